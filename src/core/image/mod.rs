@@ -1,0 +1,1 @@
+//! Fatbins, cubins and the host files that hold them.

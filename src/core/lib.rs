@@ -1,0 +1,12 @@
+//! Everything in scope-advice that needs no GPU: reading code, the recording, the rules and the reports.
+#![forbid(unsafe_code)]
+
+pub mod analysis;
+pub mod config;
+pub mod image;
+pub mod model;
+pub mod ptx;
+pub mod recording;
+pub mod report;
+pub mod sass;
+pub mod source;

@@ -1,0 +1,185 @@
+//! A kernel's site graph: its memory operations and the control flow between them.
+//!
+//! The graph may hold paths that no thread can take. It never lacks one that a thread can take.
+
+use super::{Order, Scope, Semantics};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// An index into [`SiteGraph::sites`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SiteId(pub u32);
+
+impl SiteId {
+    pub const ENTRY: SiteId = SiteId(0);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// Sites that the shadow does not tell apart: the strong sites of one source line, or the plain
+/// sites of one kind between the same synchronizing operations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ClassId(pub u32);
+
+/// Calls are expanded, so a callee has its own sites for each call path. A predicated instruction
+/// is a branch around its site. Local, constant and parameter accesses are not sites.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SiteGraph {
+    /// The first is the entry, an [`Op::Flow`].
+    pub sites: Vec<Site>,
+    pub class_count: u32,
+}
+
+impl SiteGraph {
+    pub fn site(&self, id: SiteId) -> &Site {
+        &self.sites[id.index()]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (SiteId, &Site)> {
+        (0..).map(SiteId).zip(&self.sites)
+    }
+
+    /// Whether there is anything to advise on. Other kernels run untouched.
+    pub fn has_judged_sites(&self) -> bool {
+        self.sites.iter().any(|site| site.op.semantics().is_some())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Site {
+    pub op: Op,
+    /// Program order. A site with no successor that is not an [`Op::Exit`] traps.
+    pub next: Vec<SiteId>,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Op {
+    /// The entry, a branch or a join: control flow only.
+    Flow,
+    Exit,
+    Access(Access),
+    Fence(Semantics),
+    ProxyFence(Scope),
+    Barrier(Barrier),
+    /// May touch memory or synchronize in a way that is not understood. The text says what it is.
+    Opaque(String),
+}
+
+impl Op {
+    /// The scope and order of a fence, an atomic, or a relaxed, acquire or release access. These are
+    /// the operations that get advice, and that count their executions.
+    pub fn semantics(&self) -> Option<Semantics> {
+        match self {
+            Op::Fence(semantics)
+            | Op::Access(Access {
+                strength: Strength::Scoped(semantics),
+                ..
+            }) => Some(*semantics),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Access {
+    pub kind: AccessKind,
+    pub space: Space,
+    pub strength: Strength,
+    /// Bytes for each thread. `None` for a bulk, tensor or matrix access.
+    pub width: Option<u32>,
+    /// `None` where the access cannot touch global memory.
+    pub class: Option<ClassId>,
+    /// Whether any instruction reads the loaded value.
+    pub value_used: bool,
+    /// For a load or an atomic: the branches whose direction depends on its value.
+    pub steers: Vec<SiteId>,
+    /// Part of an asynchronous copy, which has a site where it is issued and one wherever it may be
+    /// waited for. They share a class.
+    pub asynchronous: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AccessKind {
+    Load,
+    Store,
+    /// A read-modify-write that returns the old value.
+    Atomic,
+    /// A read-modify-write that is no read in the memory model: `red`.
+    Reduction,
+}
+
+impl AccessKind {
+    pub fn writes(self) -> bool {
+        self != AccessKind::Load
+    }
+
+    pub fn reads(self) -> bool {
+        matches!(self, AccessKind::Load | AccessKind::Atomic)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Space {
+    Global,
+    /// The block's own shared memory.
+    Shared,
+    /// The shared memory of any block in the cluster.
+    ClusterShared,
+    /// Any of these, or the thread's own memory.
+    Generic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Strength {
+    Plain,
+    /// Strong like `relaxed.sys`, but it gets no advice. Also `mmio` and asynchronous reductions.
+    Volatile,
+    Scoped(Semantics),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Barrier {
+    /// `bar.sync`, `bar.red` or `bar.arrive`. Every one arrives.
+    Block {
+        /// `None` if it is in a register.
+        id: Option<u32>,
+        /// It has no thread count, so all threads that have not exited take part.
+        whole_block: bool,
+        waits: bool,
+    },
+    /// `bar.warp.sync`, or a warp or warpgroup collective.
+    Warp,
+    /// An arrival at an mbarrier, or a wait on one.
+    Mbarrier { waits: bool, semantics: Semantics },
+    /// `barrier.cluster.arrive` or `barrier.cluster.wait`.
+    Cluster { waits: bool, order: Order },
+}
+
+/// Where a site comes from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// Innermost first, out through inlined and real calls. Empty without line information.
+    pub frames: Vec<Location>,
+    /// The function that holds the instruction, mangled.
+    pub function: Arc<str>,
+    /// Within that function: the statement's number in PTX, or the byte offset in SASS.
+    pub offset: u32,
+    /// The opcode with its qualifiers, such as `fence.sc.gpu`.
+    pub instruction: Arc<str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Location {
+    pub file: Arc<str>,
+    pub line: u32,
+    /// From 1; 0 if not known.
+    pub column: u32,
+}

@@ -1,0 +1,85 @@
+//! Scopes and orders, as the PTX memory model has them.
+
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// A set of threads, narrowest first. Also the level at which a word is shared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    Block,
+    Cluster,
+    Gpu,
+    Sys,
+}
+
+impl Scope {
+    pub const ALL: [Scope; 4] = [Scope::Block, Scope::Cluster, Scope::Gpu, Scope::Sys];
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Scope::Block => "block",
+            Scope::Cluster => "cluster",
+            Scope::Gpu => "gpu",
+            Scope::Sys => "sys",
+        })
+    }
+}
+
+/// A memory order. The derived ordering is for sorting only: see [`Order::includes`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Relaxed,
+    Acquire,
+    Release,
+    AcqRel,
+    Sc,
+}
+
+impl Order {
+    pub fn from_halves(acquires: bool, releases: bool) -> Order {
+        match (acquires, releases) {
+            (false, false) => Order::Relaxed,
+            (true, false) => Order::Acquire,
+            (false, true) => Order::Release,
+            (true, true) => Order::AcqRel,
+        }
+    }
+
+    pub fn acquires(self) -> bool {
+        matches!(self, Order::Acquire | Order::AcqRel | Order::Sc)
+    }
+
+    pub fn releases(self) -> bool {
+        matches!(self, Order::Release | Order::AcqRel | Order::Sc)
+    }
+
+    /// Whether this order gives all that `other` gives.
+    pub fn includes(self, other: Order) -> bool {
+        (self.acquires() || !other.acquires())
+            && (self.releases() || !other.releases())
+            && (self == Order::Sc || other != Order::Sc)
+    }
+}
+
+impl fmt::Display for Order {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Order::Relaxed => "relaxed",
+            Order::Acquire => "acquire",
+            Order::Release => "release",
+            Order::AcqRel => "acq_rel",
+            Order::Sc => "sc",
+        })
+    }
+}
+
+/// The scope and order of one operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Semantics {
+    pub scope: Scope,
+    pub order: Order,
+}

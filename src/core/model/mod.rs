@@ -1,0 +1,13 @@
+//! The data that the recorder, the analysis and the reports share.
+
+mod facts;
+mod findings;
+mod graph;
+mod memory_model;
+mod run;
+
+pub use facts::*;
+pub use findings::*;
+pub use graph::*;
+pub use memory_model::*;
+pub use run::*;

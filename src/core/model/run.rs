@@ -1,0 +1,86 @@
+//! A recording: all that the analysis and the reports need, with no GPU and no binary.
+
+use super::Kernel;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// One process, or several merged.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Recording {
+    /// Empty for code that was only inspected.
+    pub runs: Vec<Run>,
+    /// The kernels that synchronize, or might.
+    pub kernels: Vec<Kernel>,
+    /// By path, as locations spell it.
+    pub sources: BTreeMap<String, SourceFile>,
+}
+
+/// One process.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub tool_version: String,
+    pub command: Vec<String>,
+    /// The input that `wrap` gave it, such as "input 2 (2)".
+    pub label: Option<String>,
+    pub pid: u32,
+    pub outcome: Outcome,
+    pub devices: Vec<Device>,
+    /// All kernel launches, recorded or not.
+    pub launches: u64,
+    /// Distinct kernels that were launched and have nothing to advise on.
+    pub kernels_without_sync: u64,
+    /// Trouble that belongs to no one kernel, as sentences.
+    pub notes: Vec<String>,
+    pub costs: Costs,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    #[default]
+    Complete,
+    /// The process died or a kernel faulted, as the text says. The facts hold, but are not all.
+    Incomplete(String),
+    /// An input of `wrap` that failed or timed out. It has no facts.
+    Failed(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Device {
+    pub ordinal: u32,
+    pub name: String,
+    /// 90 for compute capability 9.0.
+    pub arch: u32,
+    pub multiprocessors: u32,
+}
+
+/// What the run and its recording took.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Costs {
+    /// Reading code, and building and loading twins.
+    pub instrumentation_ms: f64,
+    /// Allocating the shadow.
+    pub setup_ms: f64,
+    /// Recorded kernels on the GPU, without their sweeps.
+    pub kernel_ms: f64,
+    /// Sweeps on the GPU, or folding a trace on the host.
+    pub detection_ms: f64,
+    pub end_to_end_ms: f64,
+    /// The peak of the program's own device allocations.
+    pub application_bytes: u64,
+    /// The peak of all the tool's device allocations. The next three are parts of it.
+    pub tool_bytes: u64,
+    pub cell_bytes: u64,
+    pub counter_bytes: u64,
+    pub trace_bytes: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceFile {
+    /// A system, toolkit or library header, which the user cannot change.
+    pub library: bool,
+    /// SHA-256 of the file when it was recorded, in hex. `None` if it could not be read.
+    pub sha256: Option<String>,
+    /// By line number. A user's file is whole; of others only the lines that sites name.
+    pub lines: BTreeMap<u32, String>,
+}

@@ -1,0 +1,1 @@
+//! From PTX to sites, and from PTX to its twin.

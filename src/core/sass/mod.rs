@@ -1,0 +1,1 @@
+//! From SASS to sites.
