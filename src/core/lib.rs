@@ -10,3 +10,4 @@ pub mod recording;
 pub mod report;
 pub mod sass;
 pub mod source;
+pub mod verify;

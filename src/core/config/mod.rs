@@ -1,1 +1,272 @@
-//! The recorder's settings.
+//! Settings, read from the environment in this one place.
+//!
+//! The command turns its options into the same variables, so an option and its variable cannot
+//! disagree. A malformed value is an error that names the variable; an empty one counts as unset.
+
+mod toolkit;
+mod values;
+
+pub use toolkit::sanitizer_library;
+pub use values::{
+    Bytes, FailOn, Format, LaunchFilter, Level, RecorderKind, Rules, Seconds, WhenFull,
+};
+
+use std::ffi::OsString;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+use values::{Count, Instructions, Names, Switch};
+
+/// The names of the environment variables.
+pub mod variable {
+    pub const KERNEL: &str = "SCOPE_ADVICE_KERNEL";
+    pub const LAUNCHES: &str = "SCOPE_ADVICE_LAUNCHES";
+    pub const INSTRUCTIONS: &str = "SCOPE_ADVICE_INSTRUCTIONS";
+    pub const TIMEOUT: &str = "SCOPE_ADVICE_TIMEOUT";
+    pub const VERBOSE: &str = "SCOPE_ADVICE_VERBOSE";
+    pub const RECORDER: &str = "SCOPE_ADVICE_RECORDER";
+    pub const SASS_LAUNCHES: &str = "SCOPE_ADVICE_SASS_LAUNCHES";
+    pub const LEVEL: &str = "SCOPE_ADVICE_LEVEL";
+    pub const BUDGET: &str = "SCOPE_ADVICE_BUDGET";
+    pub const RECORD: &str = "SCOPE_ADVICE_RECORD";
+    pub const SPOOL: &str = "SCOPE_ADVICE_SPOOL";
+    pub const TRACE: &str = "SCOPE_ADVICE_TRACE";
+    pub const WHEN_FULL: &str = "SCOPE_ADVICE_WHEN_FULL";
+    pub const BUFFER: &str = "SCOPE_ADVICE_BUFFER";
+    pub const VERIFY_PLAN: &str = "SCOPE_ADVICE_VERIFY_PLAN";
+    pub const FORMAT: &str = "SCOPE_ADVICE_FORMAT";
+    pub const JSON: &str = "SCOPE_ADVICE_JSON";
+    pub const SARIF: &str = "SCOPE_ADVICE_SARIF";
+    pub const HTML: &str = "SCOPE_ADVICE_HTML";
+    pub const BASELINE: &str = "SCOPE_ADVICE_BASELINE";
+    pub const RULES: &str = "SCOPE_ADVICE_RULES";
+    pub const ALL: &str = "SCOPE_ADVICE_ALL";
+    pub const FAIL_ON: &str = "SCOPE_ADVICE_FAIL_ON";
+    pub const SANITIZER: &str = "SCOPE_ADVICE_SANITIZER";
+}
+
+pub const DEFAULT_SASS_LAUNCHES: u64 = 4;
+pub const DEFAULT_BUFFER_BYTES: u64 = 64 << 20;
+const BUFFER_BYTES: std::ops::RangeInclusive<u64> = 4 << 10..=16 << 30;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Config {
+    pub recording: Recorder,
+    pub reporting: Reporting,
+}
+
+/// What the preload library records, and where it puts it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Recorder {
+    /// Record kernels whose name contains one of these. Empty means all.
+    pub kernels: Vec<String>,
+    pub launches: Option<LaunchFilter>,
+    pub instructions: Option<Range<u32>>,
+    /// Stop recording after this long. The program goes on.
+    pub timeout: Option<Duration>,
+    pub verbose: bool,
+    pub recorder: RecorderKind,
+    /// How many launches of each kernel and shape the SASS recorder takes. `u64::MAX` for all.
+    pub sass_launches: u64,
+    pub level: Level,
+    pub budget_bytes: Option<u64>,
+    /// A file, or a folder for one file a process.
+    pub record: Option<PathBuf>,
+    /// Where each process leaves its recording for the command that started it.
+    pub spool: Option<PathBuf>,
+    pub trace: Option<TraceOptions>,
+    /// Record nothing: time the kernels of this [`crate::verify::Plan`].
+    pub verify_plan: Option<PathBuf>,
+}
+
+impl Default for Recorder {
+    fn default() -> Recorder {
+        Recorder {
+            kernels: Vec::new(),
+            launches: None,
+            instructions: None,
+            timeout: None,
+            verbose: false,
+            recorder: RecorderKind::Auto,
+            sass_launches: DEFAULT_SASS_LAUNCHES,
+            level: Level::Full,
+            budget_bytes: None,
+            record: None,
+            spool: None,
+            trace: None,
+            verify_plan: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TraceOptions {
+    pub folder: PathBuf,
+    pub drop_when_full: bool,
+    pub buffer_bytes: u64,
+}
+
+/// How a recording is judged and shown.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Reporting {
+    pub format: Format,
+    pub json: Option<PathBuf>,
+    pub sarif: Option<PathBuf>,
+    pub html: Option<PathBuf>,
+    pub baseline: Option<PathBuf>,
+    /// Add what the published rules say.
+    pub paper: bool,
+    /// Also show findings that gain nothing here, or lie in library headers.
+    pub all: bool,
+    pub fail_on: Option<FailOn>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{variable} is {value:?}: {problem}")]
+pub struct Error {
+    pub variable: &'static str,
+    pub value: String,
+    pub problem: String,
+}
+
+impl Config {
+    pub fn from_env() -> Result<Config, Error> {
+        Config::from_variables(&|name| std::env::var_os(name))
+    }
+
+    pub fn from_variables(lookup: &dyn Fn(&str) -> Option<OsString>) -> Result<Config, Error> {
+        Ok(Config {
+            recording: Variables(lookup).recorder()?,
+            reporting: Reporting::from_variables(lookup)?,
+        })
+    }
+}
+
+impl Reporting {
+    pub fn from_variables(lookup: &dyn Fn(&str) -> Option<OsString>) -> Result<Reporting, Error> {
+        let variables = Variables(lookup);
+        Ok(Reporting {
+            format: variables.parse(variable::FORMAT)?.unwrap_or_default(),
+            json: variables.path(variable::JSON),
+            sarif: variables.path(variable::SARIF),
+            html: variables.path(variable::HTML),
+            baseline: variables.path(variable::BASELINE),
+            paper: variables.parse(variable::RULES)? == Some(Rules::Paper),
+            all: variables.parse(variable::ALL)? == Some(Switch(true)),
+            fail_on: variables.parse(variable::FAIL_ON)?,
+        })
+    }
+}
+
+struct Variables<'a>(&'a dyn Fn(&str) -> Option<OsString>);
+
+impl Variables<'_> {
+    fn get(&self, name: &str) -> Option<OsString> {
+        self.0(name).filter(|value| !value.is_empty())
+    }
+
+    fn path(&self, name: &str) -> Option<PathBuf> {
+        self.get(name).map(PathBuf::from)
+    }
+
+    fn malformed(&self, variable: &'static str, problem: impl Into<String>) -> Error {
+        Error {
+            variable,
+            value: self.get(variable).unwrap_or_default().display().to_string(),
+            problem: problem.into(),
+        }
+    }
+
+    fn parse<T: FromStr<Err = String>>(&self, name: &'static str) -> Result<Option<T>, Error> {
+        let parse = |value: OsString| match value.to_str() {
+            Some(text) => text.trim().parse(),
+            None => Err("expected UTF-8 text".to_owned()),
+        };
+        self.get(name)
+            .map(|value| parse(value).map_err(|problem| self.malformed(name, problem)))
+            .transpose()
+    }
+
+    /// `original` is the published tool's name for the setting. Names such as `TIMEOUT` may be
+    /// meant for another program, so the error says how to override them.
+    fn parse_or<T: FromStr<Err = String>>(
+        &self,
+        name: &'static str,
+        original: &'static str,
+    ) -> Result<Option<T>, Error> {
+        match self.parse(name)? {
+            None => self.parse(original).map_err(|mut error| {
+                error.problem += &format!(" (it is read because {name} is not set)");
+                error
+            }),
+            value => Ok(value),
+        }
+    }
+
+    fn recorder(&self) -> Result<Recorder, Error> {
+        let launches: Option<LaunchFilter> = self.parse_or(variable::LAUNCHES, "INSTANCE")?;
+        let timeout: Option<Seconds> = self.parse_or(variable::TIMEOUT, "TIMEOUT")?;
+        Ok(Recorder {
+            kernels: self.kernels()?,
+            launches: launches.filter(|filter| !filter.is_all()),
+            instructions: self.instructions()?,
+            timeout: timeout.map(|time| time.0).filter(|time| !time.is_zero()),
+            verbose: self.verbose()?,
+            recorder: self.parse(variable::RECORDER)?.unwrap_or_default(),
+            sass_launches: (self.parse(variable::SASS_LAUNCHES)?)
+                .map_or(DEFAULT_SASS_LAUNCHES, |Count(launches)| launches),
+            level: self.parse(variable::LEVEL)?.unwrap_or_default(),
+            budget_bytes: self.parse(variable::BUDGET)?.map(|Bytes(bytes)| bytes),
+            record: self.path(variable::RECORD),
+            spool: self.path(variable::SPOOL),
+            trace: self.trace()?,
+            verify_plan: self.path(variable::VERIFY_PLAN),
+        })
+    }
+
+    fn kernels(&self) -> Result<Vec<String>, Error> {
+        Ok(match self.parse(variable::KERNEL)? {
+            Some(Names(names)) => names,
+            None => Vec::from_iter(self.get("KERNELID").map(|name| name.display().to_string())),
+        })
+    }
+
+    fn instructions(&self) -> Result<Option<Range<u32>>, Error> {
+        let bound = |name| match self.get(name) {
+            Some(text) => values::number(text.to_string_lossy().trim())
+                .map(Some)
+                .map_err(|problem| self.malformed(name, problem)),
+            None => Ok(None),
+        };
+        let range = match self.parse(variable::INSTRUCTIONS)? {
+            Some(Instructions(range)) => range,
+            None => bound("INSTR_BEGIN")?.unwrap_or(0)..bound("INSTR_END")?.unwrap_or(u32::MAX),
+        };
+        if range.is_empty() {
+            return Err(self.malformed("INSTR_END", "expected a number above INSTR_BEGIN"));
+        }
+        Ok((range != (0..u32::MAX)).then_some(range))
+    }
+
+    fn verbose(&self) -> Result<bool, Error> {
+        // The published tool takes any number but 0. `DEBUG` is so common that other text in it is
+        // taken to be another program's.
+        let set = self.parse_or(variable::VERBOSE, "TOOL_VERBOSE")?;
+        Ok(set.or_else(|| self.parse("DEBUG").ok().flatten()) == Some(Switch(true)))
+    }
+
+    fn trace(&self) -> Result<Option<TraceOptions>, Error> {
+        let drop_when_full = self.parse(variable::WHEN_FULL)? == Some(WhenFull::Drop);
+        let buffer_bytes =
+            (self.parse(variable::BUFFER)?).map_or(DEFAULT_BUFFER_BYTES, |Bytes(bytes)| bytes);
+        if !BUFFER_BYTES.contains(&buffer_bytes) {
+            return Err(self.malformed(variable::BUFFER, "expected a size from 4K to 16G"));
+        }
+        Ok(self.path(variable::TRACE).map(|folder| TraceOptions {
+            folder,
+            drop_when_full,
+            buffer_bytes,
+        }))
+    }
+}

@@ -1,0 +1,267 @@
+//! How settings are spelled. Each parser's error says what it expected.
+
+use std::ops::{Range, RangeInclusive};
+use std::str::FromStr;
+use std::time::Duration;
+
+/// An enum that is read from one of its words, in any case.
+macro_rules! choice {
+    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal,)+ }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        $(#[$meta])*
+        pub enum $name { $($(#[$variant_meta])* $variant,)+ }
+
+        impl $name {
+            pub const WORDS: &[&str] = &[$($word),+];
+        }
+
+        impl FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                match text.to_ascii_lowercase().as_str() {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(format!("expected one of {}", Self::WORDS.join(", "))),
+                }
+            }
+        }
+    };
+}
+
+choice! {
+    #[derive(Default)]
+    Format {
+        #[default]
+        Text = "text",
+        Json = "json",
+        Sarif = "sarif",
+        Html = "html",
+        /// The published tool's lines.
+        Classic = "classic",
+    }
+}
+
+choice! {
+    /// The findings that make the command fail.
+    FailOn {
+        Safe = "safe",
+        Review = "review",
+        Race = "race",
+    }
+}
+
+choice! {
+    #[derive(Default)]
+    RecorderKind {
+        #[default]
+        Auto = "auto",
+        Ptx = "ptx",
+        Sass = "sass",
+    }
+}
+
+choice! {
+    /// The paper's levels of optimisation.
+    #[derive(Default)]
+    Level {
+        /// Every event goes to one host thread.
+        Naive = "naive",
+        /// Every event goes to one of many host threads.
+        Para = "para",
+        /// As `Para`, with a sample of the accesses.
+        Sampling = "sampling",
+        /// The shadow on the device.
+        #[default]
+        Full = "full",
+    }
+}
+
+choice! {
+    Rules {
+        Default = "default",
+        Paper = "paper",
+    }
+}
+
+choice! {
+    WhenFull {
+        Wait = "wait",
+        Drop = "drop",
+    }
+}
+
+/// A whole number, in decimal or after `0x` in hex.
+pub(super) fn number<T: TryFrom<u64>>(text: &str) -> Result<T, String> {
+    let value = match text.strip_prefix("0x") {
+        Some(hex) => u64::from_str_radix(hex, 16),
+        None => text.parse(),
+    };
+    let value = value.map_err(|_| "expected a whole number")?;
+    T::try_from(value).map_err(|_| "the number is too large".to_owned())
+}
+
+/// Launches of a kernel, counted from 1: `3`, `1-10`, `100-`, `1,5-7` or `all`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LaunchFilter(Vec<RangeInclusive<u64>>);
+
+impl LaunchFilter {
+    pub fn contains(&self, launch: u64) -> bool {
+        self.0.iter().any(|range| range.contains(&launch))
+    }
+
+    pub(super) fn is_all(&self) -> bool {
+        self.0.contains(&(1..=u64::MAX))
+    }
+}
+
+impl FromStr for LaunchFilter {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let range = |part: &str| {
+            let bound = |text: &str| text.trim().parse::<u64>().ok();
+            let range = match part.trim().split_once('-') {
+                None if part == "all" => 1..=u64::MAX,
+                None => bound(part)?..=bound(part)?,
+                Some((first, "")) => bound(first)?..=u64::MAX,
+                Some((first, last)) => bound(first)?..=bound(last)?,
+            };
+            (*range.start() > 0 && !range.is_empty()).then_some(range)
+        };
+        let ranges: Option<_> = text.split(',').map(range).collect();
+        ranges.map(LaunchFilter).ok_or_else(|| {
+            "expected launches counted from 1, such as 3, 1-10, 100-, 1,5-7 or all".to_owned()
+        })
+    }
+}
+
+/// `BEGIN..END`, without `END` itself. Either may be left out.
+pub struct Instructions(pub Range<u32>);
+
+impl FromStr for Instructions {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let bound = |text: &str, open| match text.trim() {
+            "" => Some(open),
+            text => number(text).ok(),
+        };
+        text.split_once("..")
+            .and_then(|(begin, end)| Some(bound(begin, 0)?..bound(end, u32::MAX)?))
+            .filter(|range| !range.is_empty())
+            .map(Instructions)
+            .ok_or_else(|| "expected BEGIN..END with BEGIN below END, such as 10..200".to_owned())
+    }
+}
+
+/// A size, with an optional binary unit: `65536`, `512M`, `1.5GiB`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bytes(pub u64);
+
+impl FromStr for Bytes {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let expected = || "expected a size such as 65536, 512M or 1.5G".to_owned();
+        let (amount, unit) = split_unit(text).ok_or_else(expected)?;
+        let shift = match unit.as_str() {
+            "" | "b" => 0,
+            "k" | "kb" | "kib" => 10,
+            "m" | "mb" | "mib" => 20,
+            "g" | "gb" | "gib" => 30,
+            "t" | "tb" | "tib" => 40,
+            _ => return Err(expected()),
+        };
+        let bytes = amount * (1u64 << shift) as f64;
+        if bytes >= u64::MAX as f64 {
+            return Err("the size is too large".to_owned());
+        }
+        Ok(Bytes(bytes as u64))
+    }
+}
+
+/// A time in seconds, or with a unit: `30`, `500ms`, `1.5m`, `2h`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Seconds(pub Duration);
+
+impl FromStr for Seconds {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let expected = || "expected a time such as 30, 500ms or 2m".to_owned();
+        let (amount, unit) = split_unit(text).ok_or_else(expected)?;
+        let seconds = match unit.as_str() {
+            "ms" => amount / 1e3,
+            "" | "s" => amount,
+            "m" => amount * 60.0,
+            "h" => amount * 3600.0,
+            _ => return Err(expected()),
+        };
+        // Bounded so that adding it to an `Instant` cannot overflow.
+        if seconds > f64::from(u32::MAX) {
+            return Err("the time is too long".to_owned());
+        }
+        Ok(Seconds(Duration::from_secs_f64(seconds)))
+    }
+}
+
+/// A number without a sign, and what follows it in lower case.
+fn split_unit(text: &str) -> Option<(f64, String)> {
+    let end = text.find(|c: char| !c.is_ascii_digit() && c != '.');
+    let (amount, unit) = text.split_at(end.unwrap_or(text.len()));
+    Some((amount.parse().ok()?, unit.trim().to_ascii_lowercase()))
+}
+
+/// A number from 1, or `all`.
+pub struct Count(pub u64);
+
+impl FromStr for Count {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.parse() {
+            Ok(count @ 1..) => Ok(Count(count)),
+            _ if text == "all" => Ok(Count(u64::MAX)),
+            _ => Err("expected a number from 1, or all".to_owned()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Switch(pub bool);
+
+impl FromStr for Switch {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" => Ok(Switch(true)),
+            "false" | "no" | "off" => Ok(Switch(false)),
+            other => match other.parse::<u64>() {
+                Ok(number) => Ok(Switch(number != 0)),
+                Err(_) => Err("expected 1, 0, true, false, yes, no, on or off".to_owned()),
+            },
+        }
+    }
+}
+
+/// Names between commas. A comma inside brackets is part of a name, as in `scan<int, 4>`.
+pub struct Names(pub Vec<String>);
+
+impl FromStr for Names {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut depth = 0usize;
+        let parts = text.split(|c| {
+            match c {
+                '<' | '(' => depth += 1,
+                '>' | ')' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            (c == ',' && depth == 0) || c == '\n'
+        });
+        let names = parts.map(str::trim).filter(|name| !name.is_empty());
+        Ok(Names(names.map(String::from).collect()))
+    }
+}

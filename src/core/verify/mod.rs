@@ -1,0 +1,47 @@
+//! Measuring advice without a rebuild: what the command asks of the preload library, and its answer.
+//!
+//! Both travel as JSON files.
+
+use crate::model::{Semantics, SiteId};
+use serde::{Deserialize, Serialize};
+
+/// A process writes its [`Timings`] to `<spool>/<host>-<pid>.timings.json`.
+pub const TIMINGS_EXTENSION: &str = "timings.json";
+
+/// The kernels to rebuild from their PTX and time. With no edits it is the baseline.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Plan {
+    pub kernels: Vec<PlannedKernel>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PlannedKernel {
+    /// As in [`crate::model::Kernel`].
+    pub name: String,
+    pub build: String,
+    pub edits: Vec<Edit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Edit {
+    pub site: SiteId,
+    /// `None` removes the operation.
+    pub to: Option<Semantics>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timings {
+    pub kernels: Vec<KernelTime>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct KernelTime {
+    pub name: String,
+    pub build: String,
+    /// The launches that `total_ms` covers.
+    pub launches: u64,
+    pub total_ms: f64,
+    pub untimed_launches: u64,
+    /// Why the kernel did not run as planned, as a clause for people.
+    pub problem: Option<String>,
+}
