@@ -1,0 +1,188 @@
+"""The labelled cases, in each way to build them and to load the tool."""
+
+import re
+import shutil
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from ..job import Job, Test, require
+from ..program import CASES, DEFAULT_FLAGS, REPOSITORY, Program, cuda, python
+from ..results import Report, advice, is_narrowed, recorded_launches, safe_scope
+
+FIXTURES = REPOSITORY / "tests/fixtures"
+CUBIN_FLAGS = ("-O3", "-lineinfo", "-gencode", "arch=compute_90a,code=sm_90a")
+DEBUG_FLAGS = ("-G", "-arch=sm_90a")
+MOST_CASES_UNKNOWN_THROUGH_SASS = 5
+
+CUDA_CASES = sorted(CASES.glob("*.cu"))
+ALL_CASES = [*sorted(CASES.glob("*.py")), *CUDA_CASES]
+ALL_CASES.remove(CASES / "grade.py")
+
+
+def case(source: str | Path, flags: tuple[str, ...] = DEFAULT_FLAGS) -> Program:
+    path = CASES / source
+    return python(path) if path.suffix == ".py" else cuda(path, flags)
+
+
+def holds_labels(program: Program, job: Job) -> None:
+    paper = re.search(r"~ .*paper", program.source.read_text())
+    observed = job.observe(program, *(["--rules", "paper"] if paper else []))
+    observed.report.hold_to_labels(program.source)
+
+
+def no_wrong_advice(program: Program, options: list[str], job: Job) -> None:
+    report = job.observe(program, *options).report
+    require(report.sites, "the report lists no site")
+    report.hold_to_labels(program.source, only_wrong_advice=True)
+
+
+def fence_scopes(report: Report, source: Path) -> dict[int, set[str]]:
+    """For each line with a fence or an ordered access, what safe advice narrows it to."""
+    scopes: dict[int, set[str]] = {}
+    for site in report.sites_in(source):
+        if site["kind"] != "proxy-fence":
+            line = scopes.setdefault(site["line"], set())
+            line.update([safe_scope(site)] if is_narrowed(site) else [])
+    return scopes
+
+
+def sass_agrees_with_ptx(job: Job) -> None:
+    unknown, unexplained = [], []
+    for source in CUDA_CASES:
+        ptx, sass = (
+            Report(job.file_of(f"cases:{variant}/{source.stem}", ".json"))
+            for variant in ("default", "sass")
+        )
+        lines = source.read_text().splitlines()
+        wanted, got = fence_scopes(ptx, source), fence_scopes(sass, source)
+        excused = {
+            site["line"]
+            for site in sass.sites_in(source)
+            if site["status"] == "unknown" and site.get("caveats")
+        }
+        differing = [
+            line
+            for line in sorted({*wanted, *got})
+            if "~ any" not in lines[line - 1]
+            and (wanted.get(line, set()) != got.get(line, set()) or line in excused)
+        ]
+        unknown += [source.stem] if differing else []
+        unexplained += [
+            f"{source.name}:{line}: {wanted.get(line)} through PTX, {got.get(line)} through SASS"
+            for line in differing
+            if line not in excused
+        ]
+    job.remarks.append(f"cases that differ: {', '.join(unknown) or 'none'}")
+    require(not unexplained, "\n".join(unexplained))
+    require(len(unknown) <= MOST_CASES_UNKNOWN_THROUGH_SASS, "too many are unknown")
+
+
+def without_line_information(program: Program, job: Job) -> None:
+    observed = job.observe(program)
+    scopes = [safe_scope(site) for site in observed.report.sites]
+    require(scopes and set(scopes) == {"block"}, f"the scopes advised are {scopes}")
+    for text in ("-lineinfo", "count"):
+        require(text in observed.finished.stderr, f"the report does not say {text}")
+
+
+def preload_path(job: Job) -> str:
+    return job.execute([job.tool, "preload-path"]).expect().stdout.strip()
+
+
+def loaded_by(variable: str, program: Program, job: Job) -> None:
+    report = job.file(".json")
+    done = job.launch(
+        program, env={variable: preload_path(job), "SCOPE_ADVICE_JSON": report}
+    )
+    require(f"{program.source.name}:" in done.stderr, "no report on stderr")
+    Report(report).hold_to_labels(program.source)
+
+
+def classic_format(program: Program, job: Job) -> None:
+    env = {"LD_PRELOAD": preload_path(job), "SCOPE_ADVICE_FORMAT": "classic"}
+    stdout = job.execute(job.command(program), of=program, env=env).expect().stdout
+    fence = r"Fence@: [0-9a-f]+ \| Epoch: \d+ \| Info: .*block_lock\.cu:\d+ \| Type: Variant 3"
+    require(len(re.findall(fence, stdout)) == 2, f"want two fences in {stdout!r}")
+    for text in ("ok\n", "SUGGESTIONS", "COUNTERS", "TIMING", "MEMORY", "Kernel time:"):
+        require(text in stdout, f"stdout lacks {text!r}")
+
+
+def kernel_filter(program: Program, job: Job) -> None:
+    chosen = job.observe(program, env={"KERNELID": "count"})
+    chosen.report.hold_to_labels(program.source)
+    other = job.observe(program, "--kernel", "no_such_kernel", tag=".other")
+    require(other.recording.recorded_launches == 0, "the kernel was recorded")
+    narrowed = [site for site in other.report.sites if is_narrowed(site)]
+    require(not narrowed, "an unrecorded kernel is narrowed")
+
+
+def launch_filter(program: Program, job: Job) -> None:
+    """Only the third launch shares, so the first alone must not make advice safe."""
+    observed = job.observe(program, "--launches", "1")
+    (kernel,) = observed.recording.kernels
+    require(recorded_launches(kernel) == 1, "want one recorded launch")
+    observed.report.hold_to_labels(program.source, only_wrong_advice=True)
+    require(advice(observed.report.sites, "review"), "no advice for review")
+
+
+def demo(program: Program, job: Job) -> None:
+    done = job.execute([job.tool, "demo"], of=program).expect()
+    text = done.stdout + done.stderr
+    require("__threadfence_block" in text, "the demo gives no advice")
+    require("no GPU" not in text, "the demo did not use the GPU")
+
+
+def tests() -> Iterator[Test]:
+    for variant, flags in (("default", DEFAULT_FLAGS), ("cubin", CUBIN_FLAGS)):
+        for source in ALL_CASES if variant == "default" else CUDA_CASES:
+            program = case(source, flags)
+            name = f"{variant}/{source.stem}"
+            yield Test(name, partial(holds_labels, program), [program])
+    for variant, flags, options in (
+        ("debug", DEBUG_FLAGS, []),
+        ("sass", DEFAULT_FLAGS, ["--recorder", "sass"]),
+    ):
+        for source in CUDA_CASES:
+            program = case(source, flags)
+            check = partial(no_wrong_advice, program, options)
+            yield Test(f"{variant}/{source.stem}", check, [program])
+    both = [f"cases:{v}/{s.stem}" for v in ("default", "sass") for s in CUDA_CASES]
+    yield Test("sass-agrees", sass_agrees_with_ptx, after=both)
+
+    lock = case("block_lock.cu")
+    runtime = ("-cudart", "none", "-l:libcudart.so.13")
+    for name, check_program, program in (
+        (
+            "shared-runtime",
+            holds_labels,
+            case("block_lock.cu", (*DEFAULT_FLAGS, *runtime, *_runtime_path())),
+        ),
+        (
+            "no-lineinfo",
+            without_line_information,
+            case("block_lock.cu", ("-O3", "-arch=sm_90a")),
+        ),
+        ("preload", partial(loaded_by, "LD_PRELOAD"), lock),
+        ("injection", partial(loaded_by, "CUDA_INJECTION64_PATH"), lock),
+        ("classic", classic_format, lock),
+        ("kernel-filter", kernel_filter, lock),
+        ("launch-filter", launch_filter, case("third_launch_shares.cu")),
+        ("demo", demo, lock),
+    ):
+        yield Test(name, partial(check_program, program), [program])
+
+
+def _runtime_path() -> tuple[str, ...]:
+    toolkit = Path(shutil.which("nvcc") or "nvcc").resolve().parents[1]
+    return ("-Xlinker", f"-rpath={toolkit}/lib64:{toolkit}/lib")
+
+
+def update_fixtures(out: Path, passed: list[str]) -> int:
+    """Copies the recordings of the cases that passed. Returns how many."""
+    names = [n.replace(":", "/") for n in passed if re.fullmatch(r"cases:.+/.+", n)]
+    recordings = [f"{n}.sarec" for n in names if (out / f"{n}.sarec").exists()]
+    for recording in recordings:
+        (FIXTURES / recording).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(out / recording, FIXTURES / recording)
+    return len(recordings)

@@ -1,0 +1,99 @@
+"""Test programs, and a parallel nvcc that keeps what it has built."""
+
+import hashlib
+import os
+import subprocess
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[3]
+CASES = REPOSITORY / "tests/cases"
+PROGRAMS = REPOSITORY / "tests/gpu/programs"
+
+DEFAULT_FLAGS = ("-O3", "-arch=sm_90a", "-lineinfo")
+
+
+class Failure(Exception):
+    """A test did not hold. The text says how."""
+
+
+@dataclass(frozen=True)
+class Binary:
+    """What nvcc makes of one source file. `flags` may name further files."""
+
+    source: Path
+    flags: tuple[str, ...] = DEFAULT_FLAGS
+
+
+@dataclass(frozen=True)
+class Program:
+    """A command that checks its own results and prints `ok`."""
+
+    command: tuple["str | Binary", ...]
+    # The file whose labels describe the report.
+    source: Path
+    status: int = 0
+    limit_s: float = 30
+
+    @property
+    def binaries(self) -> list[Binary]:
+        return [word for word in self.command if isinstance(word, Binary)]
+
+    @property
+    def is_python(self) -> bool:
+        return self.source.suffix == ".py"
+
+    def given(self, *arguments: "str | Binary") -> "Program":
+        return replace(self, command=(*self.command, *arguments))
+
+
+def cuda(source: str | Path, flags: tuple[str, ...] = DEFAULT_FLAGS) -> Program:
+    path = PROGRAMS / source
+    return Program((Binary(path, flags),), path)
+
+
+def python(source: str | Path) -> Program:
+    path = PROGRAMS / source
+    return Program(("python3", str(path)), path, limit_s=120)
+
+
+class Builder:
+    """Builds each binary once, in the order in which they are first asked for."""
+
+    def __init__(self, cache: Path) -> None:
+        self._cache = cache
+        self._pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+        self._started: dict[Binary, Future[Path]] = {}
+        self._lock = threading.Lock()
+        version = subprocess.check_output(["nvcc", "--version"])
+        headers = sorted([*CASES.glob("*.cuh"), *PROGRAMS.rglob("*.cuh")])
+        self._common = version + b"".join(path.read_bytes() for path in headers)
+
+    def start(self, binary: Binary) -> Future[Path]:
+        with self._lock:
+            if binary not in self._started:
+                self._started[binary] = self._pool.submit(self._build, binary)
+            return self._started[binary]
+
+    def stop(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def _build(self, binary: Binary) -> Path:
+        sources = [binary.source, *(Path(f) for f in binary.flags if f.endswith(".cu"))]
+        text = b"".join(source.read_bytes() for source in sources)
+        key = hashlib.sha256(self._common + repr(binary).encode() + text).hexdigest()
+        output = self._cache / key[:16] / binary.source.stem
+        if output.exists():
+            return output
+        output.parent.mkdir(parents=True, exist_ok=True)
+        partial = output.with_suffix(f".{os.getpid()}")
+        # The programs that are already on the GPU get the processor first.
+        command = ["nice", "nvcc", "-std=c++17", f"-I{CASES}", f"-I{PROGRAMS}"]
+        command += [str(binary.source), *binary.flags, "-lcuda", "-o", str(partial)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode or done.stderr:
+            raise Failure(f"nvcc on {binary.source.name}: {done.stderr[-1500:]}")
+        partial.rename(output)
+        return output
