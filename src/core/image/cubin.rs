@@ -1,0 +1,184 @@
+//! The cubin: an ELF file of machine code, with a section for each function.
+
+use super::{Arch, Error, Features, field, within_limit};
+use object::read::elf::{ElfFile64, ElfSymbol64, Sym};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationTarget};
+use object::{SectionIndex, SymbolKind};
+
+pub const ELF_MAGIC: [u8; 4] = *b"\x7fELF";
+const EM_CUDA: u64 = 190;
+const HEADER_BYTES: usize = 64;
+const SECTION_HEADER_BYTES: u64 = 64;
+/// From this ABI version on, the architecture has moved within the flags, and the rest is in notes.
+const NOTES_ABI: u64 = 8;
+/// The bit of `st_other` that marks a kernel.
+const STO_CUDA_ENTRY: u8 = 0x10;
+
+pub struct Cubin<'a> {
+    pub(super) elf: ElfFile64<'a, LittleEndian>,
+    bytes: &'a [u8],
+}
+
+/// A function that has a section of its own. Its local subroutines follow it in that section.
+#[derive(Clone, Copy, Debug)]
+pub struct Function<'a> {
+    pub name: &'a str,
+    pub is_kernel: bool,
+    /// Its index in the symbol table.
+    pub symbol: usize,
+    /// The index of its section.
+    pub section: usize,
+    /// The whole section.
+    pub code: &'a [u8],
+}
+
+pub(super) fn corrupt(cause: impl ToString) -> Error {
+    Error::corrupt("cubin", cause)
+}
+
+pub fn is_cubin(bytes: &[u8]) -> bool {
+    bytes.starts_with(&ELF_MAGIC) && field(bytes, 18, 2) == Some(EM_CUDA)
+}
+
+/// The end of the last table or section.
+pub fn length(read: impl Fn(usize, usize) -> Option<Vec<u8>>) -> Result<usize, Error> {
+    let read = |offset: u64, length: u64| {
+        within_limit(offset.saturating_add(length))?;
+        let bytes = read(offset as usize, length as usize);
+        bytes
+            .filter(|bytes| bytes.len() as u64 == length)
+            .ok_or_else(|| corrupt("its headers lie outside readable memory"))
+    };
+    let get = |bytes: &[u8], offset, width| field(bytes, offset, width).unwrap_or(0);
+    let header = read(0, HEADER_BYTES as u64)?;
+    if !is_cubin(&header) {
+        return Err(Error::UnknownFormat);
+    }
+    let table = get(&header, 40, 8);
+    let count = match get(&header, 60, 2) {
+        // Too many for the field: the first section header holds the number.
+        0 => get(&read(table, SECTION_HEADER_BYTES)?, 32, 8),
+        count => count,
+    };
+    let sections = read(table, count.saturating_mul(SECTION_HEADER_BYTES))?;
+    let segments = get(&header, 54, 2) * get(&header, 56, 2);
+    let tables_end =
+        (table + sections.len() as u64).max(get(&header, 32, 8).saturating_add(segments));
+    // Sections that take no room in the file, such as shared memory, have types that vary with the
+    // toolkit. But the tables are written last, so a section that seems to pass them is one of those.
+    let data_end = sections
+        .chunks_exact(SECTION_HEADER_BYTES as usize)
+        .filter(|section| matches!(get(section, 4, 4), 1..=4 | 7 | 9))
+        .map(|section| get(section, 24, 8).saturating_add(get(section, 32, 8)));
+    within_limit(data_end.fold(tables_end, u64::max))
+}
+
+impl<'a> Cubin<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Cubin<'a>, Error> {
+        if !is_cubin(bytes) {
+            return Err(Error::UnknownFormat);
+        }
+        let elf = ElfFile64::parse(bytes).map_err(corrupt)?;
+        Ok(Cubin { elf, bytes })
+    }
+
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    fn header(&self, offset: usize, width: usize) -> u64 {
+        field(self.bytes, offset, width).unwrap_or(0)
+    }
+
+    fn has_notes_abi(&self) -> bool {
+        self.header(8, 1) >= NOTES_ABI
+    }
+
+    pub fn arch(&self) -> Arch {
+        let flags = self.header(48, 4) as u32;
+        let (number, specific_flag) = match self.has_notes_abi() {
+            true => (flags >> 8 & 0xff, 0x8),
+            false => (flags & 0xff, 0x800),
+        };
+        let built_with = |suffix: char| {
+            let options = self.section(".note.nv.tkinfo").unwrap_or_default();
+            let option = format!("-arch sm_{number}{suffix}");
+            memchr::memmem::find(options, option.as_bytes()).is_some()
+        };
+        let features = if flags & specific_flag != 0 || built_with('a') {
+            Features::Specific
+        } else if built_with('f') {
+            Features::Family
+        } else {
+            Features::Portable
+        };
+        Arch { number, features }
+    }
+
+    /// The `.target` of the PTX that this was compiled from, without its suffix.
+    pub fn source_arch(&self) -> Option<u32> {
+        let number = if self.has_notes_abi() {
+            let note = self
+                .section(".note.nv.cuinfo")
+                .or(self.section(".note.nv.cuver"))?;
+            let description = 12 + (field(note, 0, 4)? as usize).next_multiple_of(4);
+            field(note, description + 2, 2)?
+        } else {
+            self.header(50, 1)
+        };
+        Some(number as u32).filter(|number| *number != 0)
+    }
+
+    pub fn section(&self, name: &str) -> Option<&'a [u8]> {
+        self.elf.section_by_name(name)?.data().ok()
+    }
+
+    pub fn kernels(&self) -> impl Iterator<Item = Function<'a>> + '_ {
+        let symbols = self.elf.symbols().filter(is_kernel);
+        symbols.filter_map(|symbol| self.function_of(&symbol))
+    }
+
+    pub fn kernel(&self, name: &str) -> Result<Function<'a>, Error> {
+        let mut symbols = self.elf.symbols().filter(is_kernel);
+        symbols
+            .find(|symbol| symbol.name_bytes() == Ok(name.as_bytes()))
+            .and_then(|symbol| self.function_of(&symbol))
+            .ok_or_else(|| Error::NoKernel(name.to_owned()))
+    }
+
+    /// The names of the functions whose addresses `function` holds, each with its code if the cubin
+    /// has it. A kernel that is launched from the device is among them.
+    pub fn references(&self, function: &Function<'a>) -> Vec<(&'a str, Option<Function<'a>>)> {
+        let Ok(section) = self.elf.section_by_index(SectionIndex(function.section)) else {
+            return Vec::new();
+        };
+        let mut found: Vec<_> = section
+            .relocations()
+            .filter_map(|(_, relocation)| match relocation.target() {
+                RelocationTarget::Symbol(index) => self.elf.symbol_by_index(index).ok(),
+                _ => None,
+            })
+            .filter(|symbol| symbol.kind() == SymbolKind::Text)
+            .filter(|symbol| symbol.section_index() != Some(section.index()))
+            .filter_map(|symbol| Some((symbol.name().ok()?, self.function_of(&symbol))))
+            .collect();
+        found.sort_by_key(|(name, _)| *name);
+        found.dedup_by_key(|(name, _)| *name);
+        found
+    }
+
+    fn function_of(&self, symbol: &ElfSymbol64<'a, '_, LittleEndian>) -> Option<Function<'a>> {
+        let section = symbol.section_index()?;
+        Some(Function {
+            name: symbol.name().ok()?,
+            is_kernel: is_kernel(symbol),
+            symbol: symbol.index().0,
+            section: section.0,
+            code: self.elf.section_by_index(section).ok()?.data().ok()?,
+        })
+    }
+}
+
+fn is_kernel(symbol: &ElfSymbol64<'_, '_, LittleEndian>) -> bool {
+    symbol.kind() == SymbolKind::Text && symbol.elf_symbol().st_other().0 & STO_CUDA_ENTRY != 0
+}

@@ -1,0 +1,3 @@
+//! A cubin's line tables.
+
+pub struct SourceLines;
