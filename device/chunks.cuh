@@ -1,0 +1,69 @@
+// Where an address's cells are. An arena has two open-addressed tables of chunks, one for lines and
+// one for words. A chunk is taken by one compare-and-swap on its tag, so no thread ever waits for another.
+#pragma once
+#include "gpu.cuh"
+
+struct Geometry {
+  uint64_t bits;
+
+  SA_INLINE uint32_t line_chunks() const { return uint32_t(bits) & ((1u << SA_LINE_CHUNK_BITS) - 1); }
+  SA_INLINE uint32_t word_chunks() const { return bits >> 32; }
+  SA_INLINE uint32_t counter_shift() const { return uint32_t(bits) >> SA_LINE_CHUNK_BITS; }
+};
+
+constexpr uint32_t TAG_PAGE_SHIFT = 9;
+static_assert(SA_MAX_PLANES << 1 <= 1 << TAG_PAGE_SHIFT, "a tag holds the plane");
+static_assert(sizeof(SaArena) <= SA_CHUNKS_OFFSET, "the chunks follow the head");
+
+// The places where one chunk may be, in the order in which they are tried.
+struct Probe {
+  uint64_t tag;
+  uint32_t hash, first, count;
+
+  // `page` is an address divided by the bytes that a chunk covers.
+  SA_INLINE Probe(Geometry geometry, bool lines, uint64_t page, uint32_t plane)
+      : tag(page << TAG_PAGE_SHIFT | plane << 1 | 1), hash(uint32_t(page) + plane * 0x3c6ef35f),
+        first(lines ? 0 : geometry.line_chunks()),
+        count(lines ? geometry.line_chunks() : geometry.word_chunks()) {}
+
+  // Multiplying by the golden ratio spreads consecutive pages evenly, so most need one try.
+  SA_INLINE uint32_t next() {
+    hash = hash * 0x9e3779b1 + 0x7f4a7c15;
+    return first + __umulhi(hash, count);
+  }
+};
+
+SA_INLINE uint64_t tag_address(uint64_t arena, uint32_t chunk) { return arena - 8 - uint64_t(chunk) * 8; }
+
+SA_INLINE uint64_t chunk_address(uint64_t arena, uint32_t chunk) {
+  return arena + SA_CHUNKS_OFFSET + uint64_t(chunk) * SA_CHUNK_BYTES;
+}
+
+// Finds the chunk or takes a free one. If the table is full, raises `full` and returns SA_NONE.
+SA_INLINE uint32_t take_chunk(uint64_t arena, Probe probe, uint32_t full) {
+#pragma unroll 1
+  for (uint32_t tries = 0; tries < SA_MAX_PROBES; ++tries) {
+    uint32_t chunk = probe.next();
+    uint64_t found = load_cached(tag_address(arena, chunk));
+    if (found == 0) found = claim(tag_address(arena, chunk), probe.tag);
+    if (found == probe.tag || found == 0) return chunk;
+    if (tries == 3 && load_fresh32(SA_FIELD(arena, trouble)) & full) return SA_NONE;
+  }
+  or_into32(SA_FIELD(arena, trouble), full);
+  return SA_NONE;
+}
+
+// For the sweep, when no tag changes.
+SA_INLINE uint32_t find_chunk(uint64_t arena, Probe probe) {
+  for (uint32_t tries = 0; tries < SA_MAX_PROBES; ++tries) {
+    uint32_t chunk = probe.next();
+    uint64_t found = load_cached(tag_address(arena, chunk));
+    if (found == probe.tag) return chunk;
+    if (found == 0) break;
+  }
+  return SA_NONE;
+}
+
+SA_INLINE uint64_t counter_address(uint64_t arena, Geometry geometry, uint32_t stripe, uint32_t counter) {
+  return SA_FIELD(arena, counters) + ((stripe << geometry.counter_shift() | counter) % SA_COUNTER_CELLS) * 8;
+}
