@@ -1,3 +1,157 @@
-//! A cubin's line tables.
+//! Joins a cubin's two line tables: machine code to source lines, and machine code to PTX lines.
+//!
+//! ptxas starts a new source row only when the innermost line changes. So where two calls of one
+//! inlined function adjoin, the second seems to have the first one's callers. A row's callers are
+//! therefore believed only for the PTX that the row started on. Where that leaves a location in
+//! doubt there is none: this module may miss a line, and does not give a wrong one.
 
-pub struct SourceLines;
+use super::Cubin;
+use super::line_table::{LineTable, Pc};
+use crate::model::Location;
+use crate::source;
+use object::{Object, ObjectSection};
+use std::collections::HashMap;
+
+const PTX_SECTION: &str = ".nv_debug_ptx_txt";
+
+#[derive(Debug)]
+pub struct SourceLines<'a> {
+    source: LineTable,
+    ptx: LineTable,
+    texts: Vec<PtxText<'a>>,
+}
+
+/// The PTX of one translation unit. Its line directives and comments have become blank lines.
+#[derive(Debug)]
+pub(super) struct PtxText<'a> {
+    section: &'a str,
+    pub lines: Vec<&'a [u8]>,
+    /// For each line, the first line of its paragraph. No line directive stood within a paragraph.
+    paragraphs: Vec<usize>,
+    /// By paragraph.
+    frames: HashMap<usize, Evidence>,
+}
+
+#[derive(Debug)]
+enum Evidence {
+    /// The innermost frame alone.
+    Innermost(Vec<Location>),
+    Whole(Vec<Location>),
+    Conflicting,
+}
+
+impl<'a> PtxText<'a> {
+    fn new(section: &'a str, bytes: &'a [u8]) -> PtxText<'a> {
+        let lines: Vec<_> = bytes.split(|byte| *byte == 0).collect();
+        let mut paragraph = 0;
+        let paragraphs = lines.iter().enumerate().map(|(index, line)| {
+            if line.trim_ascii().is_empty() {
+                paragraph = index;
+            }
+            paragraph
+        });
+        PtxText {
+            section,
+            paragraphs: paragraphs.collect(),
+            lines,
+            frames: HashMap::new(),
+        }
+    }
+
+    /// Where the line with this index came from. Empty if that is not known.
+    pub fn frames(&self, line: usize) -> &[Location] {
+        match self.frames.get(&self.paragraphs[line]) {
+            Some(Evidence::Innermost(frames) | Evidence::Whole(frames)) => frames,
+            _ => &[],
+        }
+    }
+
+    fn learn(&mut self, line: usize, new: Evidence) {
+        use Evidence::{Conflicting, Innermost, Whole};
+        let paragraph = self.paragraphs[line];
+        let merged = match (self.frames.remove(&paragraph), new) {
+            (None, new) => new,
+            (Some(Whole(old)), Whole(new)) if old == new => Whole(old),
+            (Some(Innermost(old)), Innermost(new)) if old == new => Innermost(old),
+            (Some(Whole(whole)), Innermost(part)) | (Some(Innermost(part)), Whole(whole))
+                if whole.starts_with(&part) =>
+            {
+                Whole(whole)
+            }
+            _ => Conflicting,
+        };
+        self.frames.insert(paragraph, merged);
+    }
+}
+
+impl<'a> SourceLines<'a> {
+    pub fn read(cubin: &Cubin<'a>) -> SourceLines<'a> {
+        let texts = cubin.elf.sections().filter_map(|section| {
+            let name = section
+                .name()
+                .ok()
+                .filter(|name| name.starts_with(PTX_SECTION))?;
+            Some(PtxText::new(name, section.data().ok()?))
+        });
+        let mut lines = SourceLines {
+            source: LineTable::read(cubin, ".debug_line"),
+            ptx: LineTable::read(cubin, ".nv_debug_line_sass"),
+            texts: texts.collect(),
+        };
+        let starts: Vec<_> = lines.ptx.rows().map(|row| row.start).collect();
+        for pc in starts {
+            if let (Some((text, line)), Some(evidence)) = (lines.ptx_line(pc), lines.evidence(pc)) {
+                lines.texts[text].learn(line, evidence);
+            }
+        }
+        lines
+    }
+
+    pub(super) fn texts(&self) -> &[PtxText<'a>] {
+        &self.texts
+    }
+
+    /// Where the instruction at `offset` of a section came from, innermost first.
+    pub fn frames(&self, section: usize, offset: u32) -> Vec<Location> {
+        let pc = (section, offset);
+        match (self.ptx_line(pc), self.evidence(pc)) {
+            (Some((text, line)), _) => self.texts[text].frames(line).to_vec(),
+            (None, Some(Evidence::Whole(frames) | Evidence::Innermost(frames))) => frames,
+            (None, _) => Vec::new(),
+        }
+    }
+
+    /// The line of PTX that an instruction was compiled from: a key that is the same for the whole
+    /// line, and the text.
+    pub fn ptx_statement(&self, section: usize, offset: u32) -> Option<((usize, usize), &'a str)> {
+        let (text, line) = self.ptx_line((section, offset))?;
+        Some((
+            (text, line),
+            str::from_utf8(self.texts[text].lines[line]).ok()?,
+        ))
+    }
+
+    fn ptx_line(&self, pc: Pc) -> Option<(usize, usize)> {
+        let location = &self.ptx.row_at(pc)?.location;
+        let text = match self.texts.as_slice() {
+            [only] if only.section == PTX_SECTION => 0,
+            texts => texts
+                .iter()
+                .position(|text| *text.section == *location.file)?,
+        };
+        let line = (location.line as usize).checked_sub(1)?;
+        (line < self.texts[text].lines.len()).then_some((text, line))
+    }
+
+    fn evidence(&self, pc: Pc) -> Option<Evidence> {
+        let row = self
+            .source
+            .row_at(pc)
+            .filter(|row| row.location.line != 0)?;
+        if row.start == pc || !row.is_inlined() {
+            return Some(Evidence::Whole(self.source.frames(row)));
+        }
+        let is_users = !source::is_library(&row.location.file);
+        is_users.then(|| Evidence::Innermost(vec![row.location.clone()]))
+    }
+}

@@ -8,6 +8,7 @@ mod cubin;
 mod embedded_ptx;
 mod fatbin;
 mod host;
+mod line_table;
 mod lines;
 
 pub use arch::{Arch, Features};

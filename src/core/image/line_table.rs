@@ -1,0 +1,161 @@
+//! Decodes one of a cubin's DWARF line tables, with NVIDIA's extension for inlined calls.
+
+use super::Cubin;
+use crate::model::Location;
+use gimli::{AttributeValue, DebugLine, DebugLineOffset, LineInstruction, LineRow};
+use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// Its first operand is the number, from 1 in each sequence, of the row that is the call site of the
+/// rows that follow. 0 means that they are not inlined.
+const DW_LNE_NV_INLINED_CALL: gimli::DwLne = gimli::DwLne(0x90);
+/// A longer chain of inlined calls is cut short.
+const MAX_INLINE_DEPTH: usize = 256;
+
+type Bytes<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
+type Header<'a> = gimli::LineProgramHeader<Bytes<'a>>;
+
+/// An instruction's section index and its offset there.
+pub type Pc = (usize, u32);
+
+#[derive(Debug, Default)]
+pub struct LineTable {
+    rows: Vec<Row>,
+    /// In address order: where each row starts to hold. `None` ends a sequence.
+    starts: Vec<(Pc, Option<usize>)>,
+}
+
+#[derive(Debug)]
+pub struct Row {
+    pub start: Pc,
+    pub location: Location,
+    /// An earlier row.
+    caller: Option<usize>,
+}
+
+impl Row {
+    pub fn is_inlined(&self) -> bool {
+        self.caller.is_some()
+    }
+}
+
+impl LineTable {
+    /// Empty if the section is missing or cannot be decoded.
+    pub fn read(cubin: &Cubin<'_>, section: &str) -> LineTable {
+        let table = relocated(cubin, section).and_then(|bytes| decode(&bytes).ok());
+        table.unwrap_or_default()
+    }
+
+    pub fn row_at(&self, pc: Pc) -> Option<&Row> {
+        let after = self.starts.partition_point(|(start, _)| *start <= pc);
+        let row = &self.rows[self.starts[..after].last()?.1?];
+        (row.start.0 == pc.0).then_some(row)
+    }
+
+    /// The rows that hold for at least one instruction, in address order.
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.starts
+            .iter()
+            .filter_map(|(_, row)| Some(&self.rows[(*row)?]))
+    }
+
+    /// The row's own location, then those of the calls that it was inlined through.
+    pub fn frames(&self, row: &Row) -> Vec<Location> {
+        std::iter::successors(Some(row), |row| Some(&self.rows[row.caller?]))
+            .take(MAX_INLINE_DEPTH)
+            .map(|row| row.location.clone())
+            .collect()
+    }
+}
+
+/// Every function starts at address 0 of its own section, so the section's index is put into the
+/// upper half of each address.
+fn relocated(cubin: &Cubin<'_>, name: &str) -> Option<Vec<u8>> {
+    let section = cubin.elf.section_by_name(name)?;
+    let mut bytes = section.data().ok()?.to_vec();
+    for (offset, relocation) in section.relocations() {
+        let RelocationTarget::Symbol(symbol) = relocation.target() else {
+            continue;
+        };
+        let symbol = cubin.elf.symbol_by_index(symbol).ok()?;
+        let slot: &mut [u8; 8] = bytes.get_mut(offset as usize..)?.first_chunk_mut()?;
+        let addend = match relocation.has_implicit_addend() {
+            true => u64::from_le_bytes(*slot),
+            false => relocation.addend() as u64,
+        };
+        let within = symbol.address().wrapping_add(addend) as u32;
+        let section = symbol.section_index().map_or(0, |index| index.0 as u64);
+        *slot = (section << 32 | u64::from(within)).to_le_bytes();
+    }
+    Some(bytes)
+}
+
+fn decode(bytes: &[u8]) -> gimli::Result<LineTable> {
+    let section = DebugLine::new(bytes, gimli::LittleEndian);
+    let mut table = LineTable::default();
+    let mut offset = 0;
+    while offset < bytes.len() {
+        let mut program = section.program(DebugLineOffset(offset), 8, None, None)?;
+        let header = program.header().clone();
+        offset += header.unit_length() + usize::from(header.format().initial_length_size());
+
+        let mut files = HashMap::new();
+        let mut instructions = header.instructions();
+        let mut state = LineRow::new(&header);
+        let (mut first_row, mut caller) = (table.rows.len(), None);
+        while let Some(instruction) = instructions.next_instruction(&header)? {
+            if let LineInstruction::UnknownExtended(DW_LNE_NV_INLINED_CALL, mut operands) =
+                instruction
+            {
+                let number = gimli::Reader::read_uleb128_u32(&mut operands)? as usize;
+                caller = number.checked_sub(1).map(|index| first_row + index);
+            }
+            if !state.execute(instruction, &mut program)? {
+                continue;
+            }
+            let start = ((state.address() >> 32) as usize, state.address() as u32);
+            if state.end_sequence() {
+                table.starts.push((start, None));
+                (first_row, caller) = (table.rows.len(), None);
+            } else {
+                let file = files
+                    .entry(state.file_index())
+                    .or_insert_with(|| path(&header, state.file_index()));
+                let location = Location {
+                    file: Arc::clone(file),
+                    line: state.line().map_or(0, |line| line.get() as u32),
+                    column: 0,
+                };
+                let caller = caller.filter(|caller| *caller < table.rows.len());
+                table.starts.push((start, Some(table.rows.len())));
+                table.rows.push(Row {
+                    start,
+                    location,
+                    caller,
+                });
+            }
+            state.reset(&header);
+        }
+    }
+    // Of several rows at one address the last holds: the others are its call sites.
+    table
+        .starts
+        .sort_unstable_by_key(|&(start, row)| (start, std::cmp::Reverse(row)));
+    table.starts.dedup_by_key(|(start, _)| *start);
+    Ok(table)
+}
+
+fn path(header: &Header<'_>, index: u64) -> Arc<str> {
+    let text = |value| match value {
+        Some(AttributeValue::<Bytes<'_>>::String(text)) => text.to_string_lossy().into_owned(),
+        _ => String::new(),
+    };
+    let file = header.file(index);
+    let name = text(file.map(|file| file.path_name()));
+    let folder = text(file.and_then(|file| file.directory(header)));
+    match folder.is_empty() || name.starts_with('/') {
+        true => name.into(),
+        false => format!("{folder}/{name}").into(),
+    }
+}
