@@ -1,4 +1,13 @@
 //! The recording on disk: a magic line, a format version, and JSON in one zstd frame.
+//!
+//! Every index in a recording that was read is in range, so later code may index without checks.
+
+mod file;
+mod merge;
+mod validate;
+
+pub use file::{check_writable, destination, names_folder, process_file, replace_file};
+pub use merge::{Conflict, Merged, merge};
 
 use crate::model::Recording;
 use std::io::{self, Read, Write};
@@ -24,12 +33,14 @@ pub enum Error {
 pub enum ContentError {
     #[error("not a scope-advice recording")]
     NotARecording,
-    #[error("the recording has format {0}, and this scope-advice reads up to {FORMAT_VERSION}")]
+    #[error("the recording has format {0}, and this scope-advice reads format {FORMAT_VERSION}")]
     Version(u32),
     #[error("the recording unpacks to more than the limit of {} MiB", MAX_BYTES >> 20)]
     TooLarge,
     #[error("the recording is truncated or corrupt: {0}")]
     Corrupt(String),
+    #[error("the recording contradicts itself: {0}")]
+    Inconsistent(String),
 }
 
 pub fn encode(recording: &Recording, mut output: impl Write) -> io::Result<()> {
@@ -61,7 +72,10 @@ pub fn decode(mut input: impl Read) -> Result<Recording, ContentError> {
     if json.len() as u64 > MAX_BYTES {
         return Err(ContentError::TooLarge);
     }
-    serde_json::from_slice(&json).map_err(|cause| ContentError::Corrupt(cause.to_string()))
+    let mut recording =
+        serde_json::from_slice(&json).map_err(|cause| ContentError::Corrupt(cause.to_string()))?;
+    validate::validate(&mut recording).map_err(ContentError::Inconsistent)?;
+    Ok(recording)
 }
 
 pub fn read(path: &Path) -> Result<Recording, Error> {
@@ -77,17 +91,24 @@ pub fn read(path: &Path) -> Result<Recording, Error> {
 
 /// Replaces `path` atomically: a reader sees the old recording or the new one.
 pub fn write(recording: &Recording, path: &Path) -> Result<(), Error> {
-    let replace = || {
-        let folder = path
-            .parent()
-            .filter(|folder| !folder.as_os_str().is_empty());
-        let mut file = tempfile::NamedTempFile::new_in(folder.unwrap_or(Path::new(".")))?;
-        encode(recording, &mut file)?;
-        file.persist(path)?;
-        Ok(())
-    };
-    replace().map_err(|cause| Error::Write {
+    replace_file(path, |file| encode(recording, file)).map_err(|cause| Error::Write {
         path: path.into(),
         cause,
     })
+}
+
+/// The recordings directly in a folder, by name.
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let entries = || -> io::Result<Vec<PathBuf>> {
+        std::fs::read_dir(folder)?
+            .map(|entry| Ok(entry?.path()))
+            .collect()
+    };
+    let mut paths = entries().map_err(|cause| Error::Read {
+        path: folder.into(),
+        cause,
+    })?;
+    paths.retain(|path| path.extension().is_some_and(|found| found == EXTENSION));
+    paths.sort();
+    Ok(paths)
 }

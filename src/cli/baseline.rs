@@ -1,0 +1,24 @@
+//! `baseline`: the findings of recordings, as a file for `--baseline`.
+
+use crate::recordings::Recordings;
+use crate::{Exit, outputs};
+use scope_advice_core::config::Reporting;
+use scope_advice_core::report::{self, Report};
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    recordings: Recordings,
+    /// Write to this file, not to stdout
+    #[arg(long, short, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    outputs::check(args.out.as_deref(), args.recordings.files()?)?;
+    let recording = args.recordings.load()?;
+    let report = Report::new(&recording, &Reporting::default())?;
+    outputs::write_or_print(args.out.as_deref(), report::baseline(&report))?;
+    Ok(Exit::SUCCESS)
+}

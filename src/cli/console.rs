@@ -1,0 +1,35 @@
+//! The command's own words. Results go to stdout and everything else to stderr. A reader that has
+//! gone is no error, and text from users cannot carry terminal controls.
+
+use anyhow::Context;
+use scope_advice_core::report::printable;
+use std::fmt::Display;
+use std::io::{self, Write};
+
+pub fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match (stdout.write_all(text.as_ref())).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to stdout"),
+    }
+}
+
+pub fn note(message: impl Display) {
+    let lines: Vec<_> = message.to_string().split('\n').map(printable).collect();
+    let line = format!("scope-advice: {}\n", lines.join("\n"));
+    // With stderr gone there is nowhere left to complain.
+    let _ = io::stderr().write_all(line.as_bytes());
+}
+
+pub fn warning(message: impl Display) {
+    note(format_args!("warning: {message}"));
+}
+
+pub fn error(error: &anyhow::Error) {
+    note(format_args!("error: {error:#}"));
+}
+
+/// "1 input", "2 inputs".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

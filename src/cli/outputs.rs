@@ -1,0 +1,141 @@
+//! The files that a command writes. They are checked before a program runs, so that a slip in a path
+//! costs neither the run nor another file.
+
+use crate::session::Part;
+use crate::{Exit, console, recordings};
+use anyhow::{Context, ensure};
+use scope_advice_core::config::{Config, Reporting};
+use scope_advice_core::model::Recording;
+use scope_advice_core::recording;
+use scope_advice_core::report::{self, Report};
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+pub fn report_files(reporting: &Reporting) -> impl Iterator<Item = &Path> {
+    let files = [&reporting.json, &reporting.sarif, &reporting.html];
+    files.into_iter().filter_map(Option::as_deref)
+}
+
+/// Writes to the file, or without one to stdout.
+pub fn write_or_print(path: Option<&Path>, content: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    match path {
+        Some(path) => recording::replace_file(path, |file| file.write_all(content.as_ref()))
+            .with_context(|| format!("cannot write {}", path.display())),
+        None => console::print(content),
+    }
+}
+
+/// Each output must be writable, and be neither another output nor one of `inputs`.
+pub fn check<'a>(
+    outputs: impl IntoIterator<Item = &'a Path>,
+    inputs: impl IntoIterator<Item = PathBuf>,
+) -> anyhow::Result<()> {
+    let inputs: Vec<_> = inputs.into_iter().map(|path| identity(&path)).collect();
+    let mut earlier = Vec::new();
+    for path in outputs {
+        let shown = path.display();
+        recording::check_writable(path).with_context(|| format!("cannot write {shown}"))?;
+        if path.is_file() || !path.exists() {
+            let file = identity(path);
+            ensure!(
+                !inputs.contains(&file),
+                "{shown} is an input, and would be overwritten"
+            );
+            ensure!(!earlier.contains(&file), "{shown} is named for two outputs");
+            earlier.push(file);
+        }
+    }
+    Ok(())
+}
+
+fn identity(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let in_real_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    (path.canonicalize().ok().or_else(in_real_folder)).unwrap_or(path)
+}
+
+fn prepare_folder(folder: &Path) -> anyhow::Result<()> {
+    fs::create_dir_all(folder)
+        .and_then(|()| recording::check_writable(&recording::process_file(folder, "probe")))
+        .with_context(|| format!("cannot write in {}", folder.display()))
+}
+
+/// The folder that gets one recording for each process, if one was asked for.
+pub fn record_folder(config: &Config) -> Option<&Path> {
+    (config.recording.record.as_deref()).filter(|path| recording::names_folder(path))
+}
+
+/// Makes the folders of a run and checks all that can be checked of its report.
+pub fn prepare_run(config: &Config, inputs: Vec<PathBuf>) -> anyhow::Result<()> {
+    let trace = config.recording.trace.as_ref().map(|trace| &*trace.folder);
+    let folder = record_folder(config);
+    trace
+        .into_iter()
+        .chain(folder)
+        .try_for_each(prepare_folder)?;
+    let record = config
+        .recording
+        .record
+        .as_deref()
+        .filter(|_| folder.is_none());
+    check(
+        report_files(&config.reporting).chain(record),
+        inputs.into_iter().chain(config.reporting.baseline.clone()),
+    )?;
+    // Reads the baseline.
+    Report::new(&Recording::default(), &config.reporting)?;
+    Ok(())
+}
+
+/// Keeps the recording and delivers the report. A failure of one does not stop the other.
+pub fn finish_run(config: &Config, parts: Vec<Part>) -> Exit {
+    let folder = record_folder(config);
+    let mut kept = folder.map_or(Ok(()), |folder| keep_each(&parts, folder));
+    let merged = recordings::merge_parts(parts);
+    if let (Some(file), None) = (&config.recording.record, folder) {
+        kept = recording::write(&merged, file).map_err(Into::into);
+    }
+    let delivered = report::deliver(&merged, &config.reporting).map_err(anyhow::Error::from);
+    match (kept, delivered) {
+        (Ok(()), Ok(fails)) => Exit::failed_if(fails),
+        (kept, delivered) => {
+            let errors = [kept.as_ref().err(), delivered.as_ref().err()];
+            errors.into_iter().flatten().for_each(console::error);
+            if kept.is_err() || config.recording.record.is_none() {
+                rescue(&merged);
+            }
+            Exit::ERROR
+        }
+    }
+}
+
+/// Process numbers repeat, in containers above all, so an earlier file keeps its name.
+fn keep_each(parts: &[Part], folder: &Path) -> anyhow::Result<()> {
+    for part in parts {
+        let mut path = folder.join(&part.name);
+        let stem = path.file_stem().unwrap_or_default().display().to_string();
+        for copy in 2.. {
+            if !path.exists() {
+                break;
+            }
+            path.set_file_name(format!("{stem}-{copy}.{}", recording::EXTENSION));
+        }
+        recording::write(&part.recording, &path)?;
+    }
+    Ok(())
+}
+
+fn rescue(merged: &Recording) {
+    let keep = || -> anyhow::Result<PathBuf> {
+        let mut file = (tempfile::Builder::new().prefix("scope-advice-"))
+            .suffix(&format!(".{}", recording::EXTENSION))
+            .tempfile()?;
+        recording::encode(merged, &mut file)?;
+        Ok(file.keep()?.1)
+    };
+    match keep() {
+        Ok(path) => console::note(format_args!("the recording is in {}", path.display())),
+        Err(error) => console::error(&error.context("the recording is lost")),
+    }
+}

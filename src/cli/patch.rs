@@ -1,0 +1,46 @@
+//! `patch`: the advice as a unified diff on stdout. What it leaves alone is listed on stderr.
+
+use crate::options::{self, Options};
+use crate::recordings::Recordings;
+use crate::{Exit, console};
+use anyhow::{Context, ensure};
+use scope_advice_core::report::{Report, patch};
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    recordings: Recordings,
+    /// The least certain advice to take
+    #[arg(long, value_name = "WORD", default_value = "safe")]
+    include: Include,
+    /// Write paths relative to this folder, where the diff is to be applied
+    #[arg(long, value_name = "FOLDER", default_value = ".")]
+    root: PathBuf,
+    #[command(flatten)]
+    options: Options<{ options::BASELINE }>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Include {
+    Safe,
+    Review,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let reporting = args.options.0.reporting()?;
+    let shown = args.root.display();
+    let root = (args.root.canonicalize()).with_context(|| format!("--root {shown}"))?;
+    ensure!(root.is_dir(), "--root {shown} is not a folder");
+    let recording = args.recordings.load()?;
+    let report = Report::new(&recording, &reporting)?;
+    let patch = patch::make(&report, args.include == Include::Review, &root);
+    console::print(&patch.diff)?;
+    for left in &patch.left_alone {
+        console::note(format_args!("left alone: {left}"));
+    }
+    if patch.diff.is_empty() {
+        console::note("the diff is empty: there is nothing to change");
+    }
+    Ok(Exit::SUCCESS)
+}

@@ -1,0 +1,82 @@
+//! Recordings named on the command line, read and merged.
+
+use crate::console;
+use crate::session::Part;
+use anyhow::{bail, ensure};
+use scope_advice_core::model::Recording;
+use scope_advice_core::recording::{self, Merged};
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+const CONFLICTS_SHOWN: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Recordings {
+    /// Recordings, or folders of them
+    #[arg(required = true, value_name = "RECORDING", help_heading = None)]
+    pub paths: Vec<PathBuf>,
+    /// Merge recordings even if they are of different builds of the program
+    #[arg(long, help_heading = None)]
+    pub mix_builds: bool,
+}
+
+impl Recordings {
+    /// Each file once, however often it is named.
+    pub fn files(&self) -> anyhow::Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
+        for path in &self.paths {
+            if path.is_dir() {
+                let found = recording::list(path)?;
+                ensure!(
+                    !found.is_empty(),
+                    "{} holds no .{} file",
+                    path.display(),
+                    recording::EXTENSION
+                );
+                files.extend(found);
+            } else {
+                files.push(path.clone());
+            }
+        }
+        let mut seen = HashSet::new();
+        files.retain(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
+        Ok(files)
+    }
+
+    pub fn load(&self) -> anyhow::Result<Recording> {
+        // Read one at a time, since most of each repeats the others.
+        let mut failure = None;
+        let parts = self.files()?.into_iter().map_while(|file| {
+            let part = recording::read(&file).map_err(|error| failure = Some(error));
+            Some((file.display().to_string(), part.ok()?))
+        });
+        let merged = recording::merge(parts);
+        if let Some(error) = failure {
+            return Err(error.into());
+        }
+        if !merged.conflicts.is_empty() && !self.mix_builds {
+            let shown = merged.conflicts.iter().take(CONFLICTS_SHOWN);
+            bail!(
+                "the recordings are of different builds ({}):\n{}Record them again with one build, or pass --mix-builds.",
+                console::counted(merged.conflicts.len(), "difference"),
+                String::from_iter(shown.map(|conflict| format!("  {conflict}\n")))
+            );
+        }
+        Ok(noting_conflicts(merged))
+    }
+}
+
+/// Merges what one command has just recorded. Mixed builds are noted: refusing would lose the run.
+pub fn merge_parts(parts: Vec<Part>) -> Recording {
+    let parts = parts.into_iter().map(|part| (part.name, part.recording));
+    noting_conflicts(recording::merge(parts))
+}
+
+fn noting_conflicts(mut merged: Merged) -> Recording {
+    if let Some(run) = merged.recording.runs.last_mut() {
+        let notes = merged.conflicts.iter();
+        (run.notes)
+            .extend(notes.map(|conflict| format!("Different builds are mixed: {conflict}.")));
+    }
+    merged.recording
+}

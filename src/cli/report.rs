@@ -1,0 +1,33 @@
+//! `report`: the report of recordings, on stdout.
+
+use crate::options::{self, Options};
+use crate::recordings::Recordings;
+use crate::{Exit, console, outputs};
+use scope_advice_core::config::Reporting;
+use scope_advice_core::model::Recording;
+use scope_advice_core::report::{Report, wants_color};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    recordings: Recordings,
+    #[command(flatten)]
+    options: Options<{ options::REPORT }>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let reporting = args.options.0.reporting()?;
+    outputs::check(
+        outputs::report_files(&reporting),
+        (args.recordings.files()?.into_iter()).chain(reporting.baseline.clone()),
+    )?;
+    print(&args.recordings.load()?, &reporting)
+}
+
+pub fn print(recording: &Recording, reporting: &Reporting) -> anyhow::Result<Exit> {
+    let report = Report::new(recording, reporting)?;
+    report.write_files()?;
+    console::print(report.render(reporting.format, wants_color(&std::io::stdout())))?;
+    let fails = reporting.fail_on.is_some_and(|level| report.fails(level));
+    Ok(Exit::failed_if(fails))
+}

@@ -1,0 +1,29 @@
+//! `run`: records a program and reports. It ends as the program did; after a success, as
+//! `--fail-on` says.
+
+use crate::options::{self, Options, Settings};
+use crate::session::{Program, Session};
+use crate::{Exit, outputs};
+use std::ffi::OsString;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    options: Options<{ options::RUN }>,
+    #[command(flatten)]
+    program: Program,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    record_and_report(&args.program.words, &args.options.0)
+}
+
+pub fn record_and_report(words: &[OsString], settings: &Settings) -> anyhow::Result<Exit> {
+    let config = settings.config()?;
+    outputs::prepare_run(&config, Vec::from_iter(which::which(&words[0])))?;
+    // A spool inside the record folder is one that processes on other hosts can reach too.
+    let mut session = Session::new(words, settings, outputs::record_folder(&config))?;
+    let ending = session.run(None)?;
+    let reported = outputs::finish_run(&config, session.collect(&ending));
+    Ok(ending.exit.or(reported))
+}
