@@ -1,0 +1,271 @@
+//! The events of one path for each thread, and the relations that do not depend on what is read.
+//!
+//! A read-modify-write is one event, as it is one operation in the ISA.
+
+use super::paths::{Condition, Event, Path, Value};
+use super::relation::{MAX_EVENTS, Relation, Set, bit, members};
+use super::{Barrier, Code, Instruction};
+use scope_advice_core::model::{AccessKind, Order, Semantics};
+
+pub struct Events<'a> {
+    pub code: &'a Code,
+    pub list: Vec<Event>,
+    pub conditions: Vec<Condition>,
+    pub registers: Vec<Vec<Value>>,
+    pub stalled: Vec<usize>,
+    pub all: Set,
+    /// Events that take a value from memory, `red` too.
+    pub reads: Set,
+    pub writes: Set,
+    pub sc_fences: Set,
+    /// By location.
+    pub accesses: Vec<Set>,
+    pub program_order: Relation,
+    pub same_location: Relation,
+    pub morally_strong: Relation,
+    /// From an event to those that it depends on.
+    pub dependencies: Relation,
+    /// From a write to the first operation of each release pattern that holds it.
+    pub release_heads: Relation,
+    /// From a read to the last operation of each acquire pattern that holds it.
+    pub acquire_tails: Relation,
+    /// The part of base causality order that program order and barriers give.
+    pub fixed_order: Relation,
+}
+
+impl Event {
+    pub fn location(&self) -> Option<usize> {
+        match self.instruction {
+            Instruction::Access { location, .. } => Some(location),
+            _ => None,
+        }
+    }
+
+    fn kind(&self) -> Option<AccessKind> {
+        match self.instruction {
+            Instruction::Access { kind, .. } => Some(kind),
+            _ => None,
+        }
+    }
+
+    /// `None` if it is weak.
+    fn semantics(&self) -> Option<Semantics> {
+        let (barrier, order) = match self.instruction {
+            Instruction::Access { semantics, .. } => return semantics,
+            Instruction::Fence(semantics) => return Some(semantics),
+            Instruction::Arrive { barrier, releases } => {
+                (barrier, Order::from_halves(false, releases))
+            }
+            Instruction::Wait(barrier) => (barrier, Order::Acquire),
+            Instruction::Add { .. } | Instruction::Jump { .. } => return None,
+        };
+        let scope = barrier.scope;
+        Some(Semantics { scope, order })
+    }
+
+    fn has_order(&self, test: fn(Order) -> bool) -> bool {
+        self.semantics().is_some_and(|own| test(own.order))
+    }
+
+    fn is_fence(&self) -> bool {
+        matches!(self.instruction, Instruction::Fence(_))
+    }
+}
+
+impl<'a> Events<'a> {
+    /// `None` if there are too many.
+    pub fn new(code: &'a Code, paths: &[&Path]) -> Option<Events<'a>> {
+        let (lengths, meetings) = run_barriers(code, paths);
+        if lengths.iter().sum::<usize>() >= MAX_EVENTS {
+            return None;
+        }
+        let mut events = Events {
+            code,
+            list: Vec::new(),
+            conditions: Vec::new(),
+            registers: Vec::new(),
+            stalled: Vec::new(),
+            all: 0,
+            reads: 0,
+            writes: 0,
+            sc_fences: 0,
+            accesses: vec![0; code.memory.len()],
+            program_order: Relation::EMPTY,
+            same_location: Relation::EMPTY,
+            morally_strong: Relation::EMPTY,
+            dependencies: Relation::EMPTY,
+            release_heads: Relation::EMPTY,
+            acquire_tails: Relation::EMPTY,
+            fixed_order: Relation::EMPTY,
+        };
+        let mut firsts = Vec::new();
+        for (path, &length) in paths.iter().zip(&lengths) {
+            firsts.push(events.list.len());
+            events.add_thread(path, length);
+        }
+        events.relate_pairs();
+        events.fixed_order = events.program_order.clone();
+        for meeting in meetings {
+            let wait = firsts[meeting.thread] + meeting.wait;
+            let first = firsts[meeting.peer];
+            if let Some(arrival) = meeting.arrival {
+                events.synchronize(first + arrival, wait);
+            } else {
+                // An exit lets the barrier go on, but orders no memory.
+                for (reads, _) in &paths[meeting.peer].controls {
+                    events.dependencies.0[wait] |= reads << first;
+                }
+            }
+        }
+        Some(events)
+    }
+
+    fn add_thread(&mut self, path: &Path, length: usize) {
+        let first = self.list.len();
+        if path.stalls || length < path.events.len() {
+            self.stalled.push(self.registers.len());
+        }
+        for (id, event) in (first..).zip(&path.events[..length]) {
+            self.all |= bit(id);
+            self.program_order.0[id] = bit(first + length) - bit(id + 1);
+            self.dependencies.0[id] = event.depends_on << first;
+            if let Instruction::Access { kind, location, .. } = event.instruction {
+                self.accesses[location] |= bit(id);
+                self.reads |= Set::from(kind != AccessKind::Store) << id;
+                self.writes |= Set::from(kind.writes()) << id;
+            } else if event.has_order(|order| order == Order::Sc) {
+                self.sc_fences |= bit(id);
+            }
+            let operand = event.operand.moved_to(first);
+            self.list.push(Event { operand, ..*event });
+        }
+        for condition in &path.conditions {
+            if condition.events_before <= length {
+                self.conditions.push(Condition {
+                    left: condition.left.moved_to(first),
+                    right: condition.right.moved_to(first),
+                    ..*condition
+                });
+            }
+        }
+        let registers = path.registers.iter().map(|value| match value.read {
+            Some(read) if read >= length => Value::default(),
+            _ => value.moved_to(first),
+        });
+        self.registers.push(registers.collect());
+    }
+
+    fn relate_pairs(&mut self) {
+        let seat = |event: &Event| self.code.threads[event.position.thread].seat;
+        for (a, event) in self.list.iter().enumerate() {
+            let (own, location) = (event.semantics(), event.location());
+            let is_strong_read = own.is_some() && event.kind().is_some_and(AccessKind::reads);
+            let is_strong_write = own.is_some() && self.writes & bit(a) != 0;
+            let can_signal =
+                is_strong_write || matches!(event.instruction, Instruction::Arrive { .. });
+            for (b, other) in self.list.iter().enumerate() {
+                let same_thread = event.position.thread == other.position.thread;
+                let same_location = location.is_some() && location == other.location();
+                let level = seat(event).level_with(seat(other));
+                let in_scope = [own, other.semantics()]
+                    .iter()
+                    .all(|each| each.is_some_and(|each| each.scope >= level));
+                let apart = location.is_some() && other.location().is_some() && !same_location;
+                if a != b {
+                    self.same_location.0[a] |= Set::from(same_location) << b;
+                    self.morally_strong.0[a] |= Set::from((same_thread || in_scope) && !apart) << b;
+                }
+                if same_thread && (a == b || same_location || other.is_fence()) {
+                    if can_signal && b <= a && other.has_order(Order::releases) {
+                        self.release_heads.0[a] |= bit(b);
+                    }
+                    let is_red = other.kind() == Some(AccessKind::Reduction);
+                    if is_strong_read && b >= a && !is_red && other.has_order(Order::acquires) {
+                        self.acquire_tails.0[a] |= bit(b);
+                    }
+                }
+            }
+        }
+    }
+
+    /// A relaxed arrival orders memory only as the end of a release pattern.
+    fn synchronize(&mut self, arrival: usize, wait: usize) {
+        self.dependencies.0[wait] |= bit(arrival);
+        for head in members(self.release_heads.0[arrival] & self.morally_strong.0[wait]) {
+            let ordered = self.fixed_order.order(head, wait, self.all);
+            assert!(ordered, "barriers that all complete form no cycle");
+        }
+    }
+}
+
+/// A wait that ended, and the arrival of one peer, or `None` if the peer exited instead.
+struct Meeting {
+    thread: usize,
+    wait: usize,
+    peer: usize,
+    arrival: Option<usize>,
+}
+
+/// How many events of each path happen before a barrier blocks it for good, and who met whom.
+fn run_barriers(code: &Code, paths: &[&Path]) -> (Vec<usize>, Vec<Meeting>) {
+    let mut lengths = vec![0; paths.len()];
+    let mut meetings = Vec::new();
+    let mut moved = true;
+    while std::mem::take(&mut moved) {
+        for (thread, path) in paths.iter().enumerate() {
+            while let Some(event) = path.events.get(lengths[thread]) {
+                if let Instruction::Wait(barrier) = event.instruction {
+                    match meet(code, paths, &lengths, thread, barrier) {
+                        Some(met) => meetings.extend(met),
+                        None => break,
+                    }
+                }
+                lengths[thread] += 1;
+                moved = true;
+            }
+        }
+    }
+    (lengths, meetings)
+}
+
+/// `None` while the wait that `thread` stands at cannot end.
+fn meet(
+    code: &Code,
+    paths: &[&Path],
+    lengths: &[usize],
+    thread: usize,
+    barrier: Barrier,
+) -> Option<Vec<Meeting>> {
+    let arrives = |instruction: &Instruction| matches!(instruction, Instruction::Arrive { barrier: other, .. } if *other == barrier);
+    let arrivals = |peer: usize| {
+        let events = &paths[peer].events;
+        (0..events.len()).filter(move |&event| arrives(&events[event].instruction))
+    };
+    let wait = lengths[thread];
+    let round = arrivals(thread).filter(|&own| own < wait).count();
+    let round = round.checked_sub(1)?;
+    let mut met = Vec::new();
+    for (peer, other) in code.threads.iter().enumerate() {
+        if peer == thread || other.seat.level_with(code.threads[thread].seat) > barrier.scope {
+            continue;
+        }
+        let (path, arrival) = (paths[peer], arrivals(peer).nth(round));
+        let is_awaited = match arrival {
+            Some(arrival) => arrival >= lengths[peer],
+            None if barrier.everyone => path.stalls || lengths[peer] < path.events.len(),
+            None => path.stalls && other.instructions.iter().any(arrives),
+        };
+        if is_awaited {
+            return None;
+        }
+        if arrival.is_some() || barrier.everyone {
+            met.push(Meeting {
+                thread,
+                wait,
+                peer,
+                arrival,
+            });
+        }
+    }
+    Some(met)
+}

@@ -1,0 +1,390 @@
+//! Makes the recording that the recorder would make of a program.
+//!
+//! The facts hold all that any execution touches, so every execution "shares no more than the
+//! recorded ones".
+
+use super::program::{self, Action, Home, Knowledge, Program, Spot, Usage, Variable};
+use crate::checker::Seat;
+use scope_advice_core::model::*;
+use std::collections::{BTreeMap, BTreeSet};
+
+pub struct Lowered {
+    pub recording: Recording,
+    pub sites: BTreeMap<Spot, SiteRef>,
+}
+
+pub fn lower(program: &Program, reached: &BTreeSet<Spot>) -> Lowered {
+    let mut launches = BTreeMap::<_, Vec<usize>>::new();
+    for (id, thread) in program.threads.iter().enumerate() {
+        let stream = (program.knowledge == Knowledge::Streams).then_some(thread.seat.cluster);
+        launches
+            .entry((thread.seat.gpu, stream))
+            .or_default()
+            .push(id);
+    }
+    let mut lowered = Lowered {
+        recording: Recording::default(),
+        sites: BTreeMap::new(),
+    };
+    for (index, threads) in launches.values().enumerate() {
+        let mut launch = Launch::new(program, threads);
+        let (facts, gaps) = launch.evidence(reached);
+        let sites = launch.sites.iter();
+        lowered.sites.extend(sites.map(|(&spot, &site)| {
+            (
+                spot,
+                SiteRef {
+                    kernel: index,
+                    site,
+                },
+            )
+        }));
+        lowered.recording.kernels.push(Kernel {
+            name: format!("kernel{index}"),
+            module: None,
+            build: index.to_string(),
+            code: CodeKind::Ptx,
+            arch: 90,
+            ptx_version: Some(88),
+            graph: std::mem::take(&mut launch.graph),
+            launched_from: None,
+            facts,
+            gaps,
+        });
+    }
+    if program.knowledge != Knowledge::Inspected {
+        let device = |ordinal| Device {
+            ordinal,
+            name: "H100".to_owned(),
+            arch: 90,
+            multiprocessors: 132,
+        };
+        lowered.recording.runs.push(Run {
+            devices: vec![device(0), device(1)],
+            launches: launches.len() as u64,
+            ..Run::default()
+        });
+    }
+    lowered
+}
+
+/// One kernel, whose entry branches to the code of each thread.
+struct Launch<'a> {
+    program: &'a Program,
+    threads: &'a [usize],
+    graph: SiteGraph,
+    sites: BTreeMap<Spot, SiteId>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Class {
+    Strong {
+        line: u32,
+    },
+    Plain {
+        kind: AccessKind,
+        after: SiteId,
+        before: Option<SiteId>,
+    },
+}
+
+impl<'a> Launch<'a> {
+    fn new(program: &'a Program, threads: &'a [usize]) -> Launch<'a> {
+        let mut launch = Launch {
+            program,
+            threads,
+            graph: SiteGraph::default(),
+            sites: BTreeMap::new(),
+        };
+        launch.add_site(Op::Flow, None);
+        for &thread in threads {
+            launch.add_statements(thread);
+        }
+        for &thread in threads {
+            launch.add_control_flow(thread);
+        }
+        launch.add_classes();
+        launch
+    }
+
+    fn add_site(&mut self, op: Op, line: Option<u32>) -> SiteId {
+        let offset = self.graph.sites.len() as u32;
+        let frame = line.map(|line| Location {
+            file: "program.cu".into(),
+            line,
+            column: 0,
+        });
+        let frames = frame.into_iter().collect();
+        let origin = Origin {
+            frames,
+            offset,
+            ..Origin::default()
+        };
+        self.graph.sites.push(Site {
+            op,
+            next: Vec::new(),
+            origin,
+        });
+        SiteId(offset)
+    }
+
+    fn link(&mut self, from: SiteId, to: SiteId) {
+        let next = &mut self.graph.sites[from.index()].next;
+        if !next.contains(&to) {
+            next.push(to);
+        }
+    }
+
+    fn add_statements(&mut self, thread: usize) {
+        let program = self.program;
+        let mut own = Vec::new();
+        for index in 0..program.threads[thread].statements.len() {
+            let spot = (thread, index);
+            let (op, line) = (self.op(spot), program.line(spot));
+            let shared = self.sites.iter().find(|&(&other, site)| {
+                program.shared_code
+                    && !own.contains(site)
+                    && program.line(other) == line
+                    && self.graph.site(*site).op == op
+            });
+            let site = match shared {
+                Some((_, &site)) => site,
+                None => self.add_site(op, Some(line)),
+            };
+            own.push(site);
+            self.sites.insert(spot, site);
+        }
+    }
+
+    fn add_control_flow(&mut self, thread: usize) {
+        let code = &self.program.threads[thread];
+        let mut sites: Vec<_> = (0..code.statements.len())
+            .map(|index| self.sites[&(thread, index)])
+            .collect();
+        sites.push(self.add_site(Op::Exit, None));
+        self.link(SiteId::ENTRY, sites[0]);
+        for (index, pair) in sites.windows(2).enumerate() {
+            let Some((_, target)) = code.branch(index) else {
+                self.link(pair[0], pair[1]);
+                continue;
+            };
+            let branch = self.add_site(Op::Flow, None);
+            self.link(pair[0], branch);
+            self.link(branch, pair[1]);
+            self.link(branch, sites[target]);
+            if let Op::Access(access) = &mut self.graph.sites[pair[0].index()].op {
+                access.steers.push(branch);
+            }
+        }
+    }
+
+    fn add_classes(&mut self) {
+        let mut classes = BTreeMap::new();
+        for (&spot, &site) in &self.sites {
+            let synchronizes = |index| {
+                let access = self.program.at((spot.0, index)).action.access();
+                let is_plain = access.is_some_and(|access| access.strength == Strength::Plain);
+                (!is_plain).then(|| self.sites[&(spot.0, index)])
+            };
+            let Op::Access(access) = &mut self.graph.sites[site.index()].op else {
+                continue;
+            };
+            if access.class.is_some() || !matches!(access.space, Space::Global | Space::Generic) {
+                continue;
+            }
+            let class = match access.strength {
+                Strength::Plain => Class::Plain {
+                    kind: access.kind,
+                    after: (0..spot.1)
+                        .rev()
+                        .find_map(synchronizes)
+                        .unwrap_or(SiteId::ENTRY),
+                    before: (spot.1..self.program.threads[spot.0].statements.len())
+                        .find_map(synchronizes),
+                },
+                _ => Class::Strong {
+                    line: self.program.line(spot),
+                },
+            };
+            let next = ClassId(classes.len() as u32);
+            access.class = Some(*classes.entry(class).or_insert(next));
+        }
+        self.graph.class_count = classes.len() as u32;
+    }
+
+    fn seat(&self, thread: usize) -> Seat {
+        self.program.threads[thread].seat
+    }
+
+    fn op(&self, spot: Spot) -> Op {
+        let access = match self.program.at(spot).action {
+            Action::Access(access) => access,
+            Action::Fence(semantics) => return Op::Fence(semantics),
+            Action::Barrier(barrier) => return Op::Barrier(lower_barrier(barrier)),
+        };
+        if let (true, Strength::Scoped(semantics)) =
+            (access.variable.is_mbarrier(), access.strength)
+        {
+            return Op::Barrier(Barrier::Mbarrier {
+                waits: access.kind.reads(),
+                semantics,
+            });
+        }
+        let home = access.variable.home();
+        Op::Access(Access {
+            kind: access.kind,
+            space: match home {
+                _ if self.program.generic => Space::Generic,
+                Home::Global | Home::GlobalByte => Space::Global,
+                Home::Distributed if self.seat(spot.0).block != 0 => Space::ClusterShared,
+                Home::Shared | Home::Distributed => Space::Shared,
+            },
+            strength: access.strength,
+            width: Some(if home == Home::GlobalByte { 1 } else { 4 }),
+            class: None,
+            value_used: access.usage != Usage::Unused,
+            steers: Vec::new(),
+            asynchronous: false,
+        })
+    }
+
+    fn evidence(&self, reached: &BTreeSet<Spot>) -> (Vec<Facts>, Vec<Gap>) {
+        let facts = self.facts(reached);
+        let overlap = Gap {
+            run: RunId(0),
+            effect: GapEffect::WorstCase(Scope::Gpu),
+            cause: GapCause::Overlap,
+            reason: "another stream could run a kernel beside it".to_owned(),
+            launches: 1,
+            blocks_per_cluster: facts.blocks_per_cluster,
+        };
+        match self.program.knowledge {
+            Knowledge::Recorded | Knowledge::Coarse => (vec![facts], Vec::new()),
+            Knowledge::Streams => (vec![facts], vec![overlap]),
+            Knowledge::Inspected => (Vec::new(), Vec::new()),
+        }
+    }
+
+    fn facts(&self, reached: &BTreeSet<Spot>) -> Facts {
+        let ranks = self
+            .threads
+            .iter()
+            .map(|&thread| u32::from(self.seat(thread).block));
+        let blocks_per_cluster = ranks.max().unwrap_or(0) + 1;
+        let mut facts = Facts {
+            run: RunId(0),
+            device: self.seat(self.threads[0]).gpu.into(),
+            launches: 1,
+            // Even for one block's threads, as a launch of one block draws no safe advice.
+            blocks: u64::from(blocks_per_cluster) * 4,
+            threads_per_block: 128,
+            blocks_per_cluster,
+            coarse: self.program.knowledge == Knowledge::Coarse,
+            groups: Vec::new(),
+            quiet: BTreeSet::new(),
+            executions: BTreeMap::new(),
+        };
+        let mut cells = BTreeMap::<_, Vec<(ClassId, Seat)>>::new();
+        for (spot, &site) in self.sites.iter().filter(|(spot, _)| reached.contains(spot)) {
+            let op = &self.graph.site(site).op;
+            if op.semantics().is_some() {
+                // Uneven counts, so that lines are decided in all kinds of order.
+                let count =
+                    1 + u64::from(self.program.line(*spot) * 7 + self.sites.len() as u32) % 5;
+                *facts.executions.entry(site).or_default() += count;
+            }
+            let access = self.program.at(*spot).action.access();
+            if let (
+                Op::Access(Access {
+                    class: Some(class), ..
+                }),
+                Some(access),
+            ) = (op, access)
+            {
+                if access.variable.is_global() {
+                    let cell = cells.entry(self.cell(access.variable)).or_default();
+                    cell.push((*class, self.seat(spot.0)));
+                } else {
+                    facts.quiet.insert(*class);
+                }
+            }
+        }
+        for ((address, memory), touches) in cells {
+            let classes: BTreeSet<_> = touches.iter().map(|&(class, _)| class).collect();
+            let classes = Vec::from_iter(classes);
+            let levels = touches
+                .iter()
+                .map(|(_, seat)| seat.level_with(touches[0].1));
+            let level = levels.fold(Scope::Block, Scope::max);
+            let mut groups = facts.groups.iter_mut();
+            match groups.find(|group| {
+                (group.level, &group.classes, group.memory) == (level, &classes, memory)
+            }) {
+                Some(group) => group.words += 1,
+                None => facts.groups.push(Group {
+                    level,
+                    classes,
+                    memory,
+                    words: 1,
+                    address,
+                    allocation: None,
+                }),
+            }
+        }
+        facts
+    }
+
+    /// The shadow's cell for a variable. A word that a second device names is open to peers.
+    fn cell(&self, variable: Variable) -> (Address, MemoryKind) {
+        let mut users = self.program.threads.iter().filter(|thread| {
+            let mut accesses = thread
+                .statements
+                .iter()
+                .filter_map(|statement| statement.action.access());
+            accesses.any(|access| word(access.variable) == word(variable))
+        });
+        let own_gpu = self.seat(self.threads[0]).gpu;
+        let (base, memory) = if users.any(|thread| thread.seat.gpu != own_gpu) {
+            (0x2000, MemoryKind::Peer)
+        } else {
+            (0x1000, MemoryKind::Device)
+        };
+        let cells = if self.program.knowledge == Knowledge::Coarse {
+            2
+        } else {
+            u64::MAX
+        };
+        (Address(base + word(variable) % cells * 4), memory)
+    }
+}
+
+fn word(variable: Variable) -> u64 {
+    match variable.home() {
+        Home::GlobalByte => 0,
+        _ => variable.0.into(),
+    }
+}
+
+fn lower_barrier(barrier: program::Barrier) -> Barrier {
+    match barrier {
+        program::Barrier::Block => Barrier::Block {
+            id: Some(0),
+            whole_block: true,
+            waits: true,
+        },
+        program::Barrier::Named { id, waits } => Barrier::Block {
+            id: Some(id),
+            whole_block: false,
+            waits,
+        },
+        program::Barrier::Warp => Barrier::Warp,
+        program::Barrier::ClusterArrive { releases } => Barrier::Cluster {
+            waits: false,
+            order: Order::from_halves(false, releases),
+        },
+        program::Barrier::ClusterWait => Barrier::Cluster {
+            waits: true,
+            order: Order::Acquire,
+        },
+    }
+}

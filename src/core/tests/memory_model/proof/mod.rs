@@ -1,0 +1,224 @@
+//! Safe advice adds no outcome and no race to a race-free program; looser rules do.
+
+mod generate;
+mod lower;
+mod mutate;
+mod program;
+mod shrink;
+mod text;
+mod trial;
+
+use scope_advice_core::analysis::{Condition, Options};
+use scope_advice_core::model::Status;
+use std::collections::BTreeMap;
+use std::{env, fmt};
+use trial::{Edit, Harm, Subject};
+
+const KEPT: &str = include_str!("kept.txt");
+
+/// One program in this many is also searched for weakenings that the advice missed.
+const MISSED_SAMPLE: u64 = 11;
+
+/// The search goes on after a failure, until it has this many.
+const MOST_FAILURES: usize = 10;
+
+fn setting(name: &str, default: u64) -> u64 {
+    env::var(name).map_or(default, |text| {
+        text.parse()
+            .unwrap_or_else(|_| panic!("{name} is `{text}`, not a number"))
+    })
+}
+
+fn seeds() -> std::ops::Range<u64> {
+    let first = setting("SCOPE_ADVICE_PROOF_SEED", 0);
+    first..first + setting("SCOPE_ADVICE_PROOF_PROGRAMS", 4000)
+}
+
+fn fixed_subjects() -> Vec<(&'static str, Subject)> {
+    let programs = [include_str!("idioms.txt"), KEPT]
+        .into_iter()
+        .flat_map(text::parse_all);
+    let fit = |(name, program)| match Subject::new(&program) {
+        Ok(subject) => (name, subject),
+        Err(unfit) => panic!("{name}: {unfit:?}"),
+    };
+    programs.map(fit).collect()
+}
+
+/// A part of the advice makes a program that is stronger than with all of it, so this judges every part.
+fn harm(subject: &Subject, options: &Options) -> Option<Harm> {
+    subject.harm(&subject.advise(options).edits)
+}
+
+fn shrunk_failure(subject: Subject, options: &Options) -> String {
+    let smallest = shrink::shrink(subject, |subject| harm(subject, options).is_some());
+    let harm = harm(&smallest, options).expect("shrinking keeps the failure");
+    format!("{}{harm}", smallest.program)
+}
+
+#[derive(Default)]
+struct Tally {
+    programs: usize,
+    advised_programs: usize,
+    operations: usize,
+    advised_operations: usize,
+    unknown_operations: usize,
+    programs_with_false_races: usize,
+    sampled_operations: usize,
+    missed_operations: usize,
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (what, part, whole) in [
+            (
+                "programs with safe advice",
+                self.advised_programs,
+                self.programs,
+            ),
+            (
+                "operations with safe advice",
+                self.advised_operations,
+                self.operations,
+            ),
+            (
+                "operations judged unknown",
+                self.unknown_operations,
+                self.operations,
+            ),
+            (
+                "operations that could go a step weaker still",
+                self.missed_operations,
+                self.sampled_operations,
+            ),
+            (
+                "programs with a false report of a race",
+                self.programs_with_false_races,
+                self.programs,
+            ),
+        ] {
+            let share = 100.0 * part as f64 / whole.max(1) as f64;
+            writeln!(f, "{what}: {part} of {whole} ({share:.1}%)")?;
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn safe_advice_breaks_no_generated_program() {
+    let options = Options::default();
+    let (mut tally, mut failures) = (Tally::default(), BTreeMap::new());
+    for seed in seeds() {
+        let subject = generate::subject(seed);
+        let advised = subject.advise(&options);
+        let verdicts = &advised.findings.verdicts;
+        tally.programs += 1;
+        tally.advised_programs += usize::from(!advised.edits.is_empty());
+        tally.operations += verdicts.len();
+        tally.advised_operations += advised.edits.len();
+        tally.unknown_operations += verdicts
+            .iter()
+            .filter(|verdict| verdict.status == Status::Unknown)
+            .count();
+        tally.programs_with_false_races += usize::from(!advised.findings.races.is_empty());
+        if subject.harm(&advised.edits).is_some() {
+            failures.insert(shrunk_failure(subject, &options), seed);
+            if failures.len() == MOST_FAILURES {
+                break;
+            }
+        } else if seed % MISSED_SAMPLE == 0 {
+            let (operations, missed) = subject.missed_weakenings(&advised.edits);
+            tally.sampled_operations += operations;
+            tally.missed_operations += missed;
+            // A user may take only some of the advice.
+            let mut dice = mutate::Dice::new(seed);
+            let part: Vec<Edit> = advised
+                .edits
+                .into_iter()
+                .filter(|_| dice.percent(50))
+                .collect();
+            if let Some(harm) = subject.harm(&part) {
+                failures.insert(format!("{}{harm}", subject.program), seed);
+            }
+        }
+    }
+    println!("{tally}");
+    let failures: Vec<_> = failures
+        .iter()
+        .map(|(text, seed)| format!("\nseed {seed}:\n{text}"))
+        .collect();
+    assert!(failures.is_empty(), "{}", failures.concat());
+    assert!(
+        tally.advised_programs * 2 >= tally.programs,
+        "too little advice to prove anything"
+    );
+}
+
+#[test]
+fn safe_advice_breaks_no_idiom_or_kept_program() {
+    let failure = |(name, subject): &(&str, Subject)| {
+        let harm = harm(subject, &Options::default())?;
+        Some(format!("\n# {name}\n{}{harm}", subject.program))
+    };
+    let failures: String = fixed_subjects().iter().filter_map(failure).collect();
+    assert!(failures.is_empty(), "{failures}");
+}
+
+/// The first program that these rules break and the real ones do not.
+fn counterexample(options: &Options, fixed: &[(&str, Subject)]) -> Option<String> {
+    let tells_apart = |subject: &Subject| {
+        harm(subject, options).is_some() && harm(subject, &Options::default()).is_none()
+    };
+    if let Some((name, _)) = fixed.iter().find(|(_, subject)| tells_apart(subject)) {
+        return Some((*name).to_owned());
+    }
+    let subject = seeds().map(generate::subject).find(tells_apart)?;
+    Some(format!(
+        "a generated program:\n{}",
+        shrink::shrink(subject, tells_apart).program
+    ))
+}
+
+#[test]
+fn the_papers_rules_are_caught() {
+    let options = Options {
+        paper: true,
+        ..Options::default()
+    };
+    let mut harms = seeds().filter_map(|seed| harm(&generate::subject(seed), &options));
+    assert!(harms.any(|harm| harm.outcome.is_some()));
+}
+
+#[test]
+fn each_condition_of_the_rules_is_needed() {
+    let (fixed, mut uncaught) = (fixed_subjects(), Vec::new());
+    for condition in Condition::ALL {
+        let options = Options {
+            without: Some(condition),
+            ..Options::default()
+        };
+        match counterexample(&options, &fixed) {
+            Some(program) => println!("{condition:?}: {program}"),
+            None => uncaught.push(condition),
+        }
+    }
+    assert!(
+        uncaught.is_empty(),
+        "no program breaks without {uncaught:?}"
+    );
+}
+
+#[test]
+fn a_printed_program_reads_back() {
+    for seed in 0..200 {
+        let subject = generate::subject(seed);
+        let printed = subject.program.to_string();
+        let read = Subject::new(&text::parse(&printed)).expect("it is still race-free");
+        assert_eq!(read.program.to_string(), printed);
+        assert_eq!(
+            read.lower().recording,
+            subject.lower().recording,
+            "{printed}"
+        );
+    }
+}

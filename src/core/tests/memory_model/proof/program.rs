@@ -1,0 +1,432 @@
+//! The programs of the property test: short lists of statements that are easy to mutate and shrink.
+
+use crate::checker::{self, Code, Instruction, Operand, Position, Seat, Update};
+use crate::spelling;
+use scope_advice_core::model::{AccessKind, Order, Scope, Semantics, Strength};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Program {
+    pub threads: Vec<Thread>,
+    pub knowledge: Knowledge,
+    /// Statements of one line in different threads are one site, not copies.
+    pub shared_code: bool,
+    /// Accesses use generic addresses.
+    pub generic: bool,
+    /// A thread may go round a spin once more, instead of stalling at its first failure.
+    pub retry: bool,
+}
+
+/// What the recording tells the analysis.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Knowledge {
+    Recorded,
+    /// Words shared cells of the shadow.
+    Coarse,
+    /// Each cluster is a kernel in a stream of its own.
+    Streams,
+    /// The code alone.
+    Inspected,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Thread {
+    pub seat: Seat,
+    pub statements: Vec<Statement>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Statement {
+    /// `None` gives it a source line of its own.
+    pub line: Option<u32>,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Access(Access),
+    Fence(Semantics),
+    Barrier(Barrier),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Access {
+    pub kind: AccessKind,
+    pub variable: Variable,
+    pub strength: Strength,
+    pub update: Update,
+    pub operand: i32,
+    pub usage: Usage,
+}
+
+/// What becomes of the value that an access reads.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Usage {
+    Unused,
+    /// It is part of the outcome, as it is in the next two.
+    Kept,
+    /// Unless it is `value`, go back to `repeats` statements before the access.
+    Until {
+        value: i32,
+        repeats: usize,
+    },
+    /// Unless it is `value`, skip `guards` statements. To skip all is to exit early.
+    If {
+        value: i32,
+        guards: usize,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Barrier {
+    /// `__syncthreads()`.
+    Block,
+    /// For the threads of the block that use this id.
+    Named {
+        id: u32,
+        waits: bool,
+    },
+    /// For the threads of the block that use it.
+    Warp,
+    ClusterArrive {
+        releases: bool,
+    },
+    ClusterWait,
+}
+
+/// The letter tells where it lives: see [`Variable::home`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Variable(pub char);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Home {
+    Global,
+    /// One byte of a global word.
+    GlobalByte,
+    /// Each block has its own.
+    Shared,
+    /// In the shared memory of the cluster's first block.
+    Distributed,
+}
+
+impl Variable {
+    pub fn home(self) -> Home {
+        match self.0 {
+            'p' | 'q' => Home::GlobalByte,
+            's' | 't' | 'm' => Home::Shared,
+            'd' | 'e' | 'n' => Home::Distributed,
+            _ => Home::Global,
+        }
+    }
+
+    pub fn is_global(self) -> bool {
+        matches!(self.home(), Home::Global | Home::GlobalByte)
+    }
+
+    /// A reduction on it is an arrival, a load a wait.
+    pub fn is_mbarrier(self) -> bool {
+        matches!(self.0, 'm' | 'n')
+    }
+
+    /// Threads for which this is equal name the same location.
+    pub fn instance(self, seat: Seat) -> (Variable, Seat) {
+        let owner = match self.home() {
+            Home::Global | Home::GlobalByte => Seat::default(),
+            Home::Shared => seat,
+            Home::Distributed => Seat { block: 0, ..seat },
+        };
+        (self, owner)
+    }
+}
+
+impl Access {
+    /// Whether PTX has such an instruction.
+    fn is_valid(&self) -> bool {
+        let order = match self.strength {
+            Strength::Scoped(semantics) => Some(semantics.order),
+            Strength::Plain | Strength::Volatile => None,
+        };
+        let is_update = matches!(self.kind, AccessKind::Atomic | AccessKind::Reduction);
+        let fits_mbarrier = matches!(self.strength, Strength::Scoped(own) if own.scope <= Scope::Cluster)
+            && match self.kind {
+                AccessKind::Load => self.usage != Usage::Unused,
+                AccessKind::Reduction => self.update == Update::Add,
+                AccessKind::Store | AccessKind::Atomic => false,
+            };
+        order.is_none_or(|order| orders_for(Some(self.kind)).contains(&order))
+            && (order.is_some() || !is_update)
+            && (self.kind.reads() || self.usage == Usage::Unused)
+            && (self.kind != AccessKind::Reduction || self.update == Update::Add)
+            && !(is_update && self.variable.home() == Home::GlobalByte)
+            && (fits_mbarrier || !self.variable.is_mbarrier())
+    }
+}
+
+/// The orders that PTX has for a kind of access, or for a fence.
+pub fn orders_for(kind: Option<AccessKind>) -> &'static [Order] {
+    use Order::*;
+    match kind {
+        None => &[Acquire, Release, AcqRel, Sc],
+        Some(AccessKind::Load) => &[Relaxed, Acquire],
+        Some(AccessKind::Store | AccessKind::Reduction) => &[Relaxed, Release],
+        Some(AccessKind::Atomic) => &[Relaxed, Acquire, Release, AcqRel],
+    }
+}
+
+impl From<Action> for Statement {
+    fn from(action: Action) -> Statement {
+        Statement { line: None, action }
+    }
+}
+
+impl Action {
+    pub fn access(&self) -> Option<&Access> {
+        match self {
+            Action::Access(access) => Some(access),
+            _ => None,
+        }
+    }
+
+    /// Of the operations that can get advice.
+    pub fn semantics(mut self) -> Option<Semantics> {
+        self.semantics_mut().copied()
+    }
+
+    pub fn semantics_mut(&mut self) -> Option<&mut Semantics> {
+        match self {
+            Action::Fence(semantics) => Some(semantics),
+            Action::Access(Access {
+                strength: Strength::Scoped(semantics),
+                variable,
+                ..
+            }) if !variable.is_mbarrier() => Some(semantics),
+            _ => None,
+        }
+    }
+
+    pub fn orders(&self) -> &'static [Order] {
+        orders_for(self.access().map(|access| access.kind))
+    }
+}
+
+impl Thread {
+    /// Where the thread goes if the value read by this statement is not the one it wants.
+    pub fn branch(&self, index: usize) -> Option<(i32, usize)> {
+        match self.statements[index].action.access()?.usage {
+            Usage::Unused | Usage::Kept => None,
+            Usage::Until { value, repeats } => Some((value, index.saturating_sub(repeats))),
+            Usage::If { value, guards } => {
+                Some((value, self.statements.len().min(index + 1 + guards)))
+            }
+        }
+    }
+
+    /// Removes a statement, and keeps each branch and loop around the same others.
+    pub fn remove(&mut self, removed: usize) {
+        for (index, statement) in self.statements.iter_mut().enumerate() {
+            let Action::Access(Access { usage, .. }) = &mut statement.action else {
+                continue;
+            };
+            match usage {
+                Usage::Until { repeats, .. } if removed < index && index - removed <= *repeats => {
+                    *repeats -= 1
+                }
+                Usage::If { guards, .. } if index < removed && removed - index <= *guards => {
+                    *guards -= 1
+                }
+                _ => {}
+            }
+        }
+        self.statements.remove(removed);
+    }
+
+    /// Each arrival at the cluster barrier is waited for before the next, on every path.
+    fn pairs_cluster_barriers(&self) -> bool {
+        let mut is_pending = vec![false];
+        for statement in &self.statements {
+            let pending = is_pending[is_pending.len() - 1];
+            is_pending.push(match statement.action {
+                Action::Barrier(Barrier::ClusterArrive { .. }) if pending => return false,
+                Action::Barrier(Barrier::ClusterWait) if !pending => return false,
+                Action::Barrier(Barrier::ClusterArrive { .. } | Barrier::ClusterWait) => !pending,
+                _ => pending,
+            });
+        }
+        let end = self.statements.len();
+        (0..end).all(|index| {
+            let target = self.branch(index).map(|(_, target)| target);
+            target.is_none_or(|target| target == end || is_pending[target] == is_pending[index])
+        })
+    }
+}
+
+/// A statement: its thread, and its index there.
+pub type Spot = (usize, usize);
+
+/// A program as the checker takes it. Each statement that keeps a value has a register, in order.
+pub struct Compiled {
+    pub code: Code,
+    /// The variable of each location.
+    pub variables: Vec<Variable>,
+    /// By thread, the first instruction of each statement.
+    starts: Vec<Vec<usize>>,
+}
+
+impl Compiled {
+    pub fn spot(&self, position: Position) -> Spot {
+        let starts = &self.starts[position.thread];
+        (
+            position.thread,
+            starts.partition_point(|&start| start <= position.instruction) - 1,
+        )
+    }
+}
+
+impl Program {
+    pub fn new(threads: Vec<Thread>) -> Program {
+        Program {
+            threads,
+            knowledge: Knowledge::Recorded,
+            shared_code: false,
+            generic: false,
+            retry: false,
+        }
+    }
+
+    pub fn spots(&self) -> Vec<Spot> {
+        let threads = self.threads.iter().enumerate();
+        threads
+            .flat_map(|(id, thread)| (0..thread.statements.len()).map(move |index| (id, index)))
+            .collect()
+    }
+
+    pub fn at(&self, (thread, index): Spot) -> &Statement {
+        &self.threads[thread].statements[index]
+    }
+
+    pub fn at_mut(&mut self, (thread, index): Spot) -> &mut Statement {
+        &mut self.threads[thread].statements[index]
+    }
+
+    /// Lines that are not named count from 100 in the first thread, from 200 in the second, and so on.
+    pub fn line(&self, (thread, index): Spot) -> u32 {
+        self.at((thread, index))
+            .line
+            .unwrap_or(((thread + 1) * 100 + index) as u32)
+    }
+
+    pub fn is_valid(&self) -> bool {
+        let is_valid = |statement: &Statement| match statement.action {
+            Action::Access(access) => access.is_valid(),
+            Action::Fence(semantics) => semantics.order != Order::Relaxed,
+            Action::Barrier(_) => true,
+        };
+        let mut threads = self.threads.iter();
+        threads
+            .all(|thread| thread.statements.iter().all(is_valid) && thread.pairs_cluster_barriers())
+    }
+
+    pub fn compile(&self) -> Compiled {
+        let (mut instances, mut threads, mut starts) = (Vec::new(), Vec::new(), Vec::new());
+        for thread in &self.threads {
+            let (compiled, own_starts) = compile_thread(thread, &mut instances);
+            threads.push(compiled);
+            starts.push(own_starts);
+        }
+        let variables: Vec<_> = instances.iter().map(|&(variable, _)| variable).collect();
+        let code = Code {
+            threads,
+            memory: vec![0; variables.len()],
+            results: (0..variables.len())
+                .filter(|&id| variables[id].is_global())
+                .collect(),
+            retries: self.retry.into(),
+        };
+        Compiled {
+            code,
+            variables,
+            starts,
+        }
+    }
+}
+
+fn compile_thread(
+    thread: &Thread,
+    instances: &mut Vec<(Variable, Seat)>,
+) -> (checker::Thread, Vec<usize>) {
+    let (mut instructions, mut registers, mut starts) = (Vec::new(), Vec::new(), Vec::new());
+    for (index, statement) in thread.statements.iter().enumerate() {
+        starts.push(instructions.len());
+        match statement.action {
+            Action::Fence(semantics) => instructions.push(Instruction::Fence(semantics)),
+            Action::Barrier(barrier) => instructions.extend(compile_barrier(barrier)),
+            Action::Access(access) => {
+                let instance = access.variable.instance(thread.seat);
+                let known = instances.iter().position(|&known| known == instance);
+                let location = known.unwrap_or(instances.len());
+                instances.extend(known.is_none().then_some(instance));
+                let result = (access.usage != Usage::Unused).then_some(registers.len());
+                registers.extend(result.map(|_| 0));
+                instructions.push(Instruction::Access {
+                    kind: access.kind,
+                    location,
+                    semantics: match access.strength {
+                        Strength::Plain => None,
+                        Strength::Volatile => Some(Semantics {
+                            scope: Scope::Sys,
+                            order: Order::Relaxed,
+                        }),
+                        Strength::Scoped(semantics) => Some(semantics),
+                    },
+                    update: access.update,
+                    operand: Operand::Constant(access.operand),
+                    result,
+                });
+                if let Some(((value, target), result)) = thread.branch(index).zip(result) {
+                    let (left, right) = (Operand::Register(result), Operand::Constant(value));
+                    instructions.push(Instruction::Jump {
+                        left,
+                        right,
+                        if_equal: false,
+                        target,
+                    });
+                }
+            }
+        }
+    }
+    starts.push(instructions.len());
+    for instruction in &mut instructions {
+        if let Instruction::Jump { target, .. } = instruction {
+            *target = starts[*target];
+        }
+    }
+    (
+        checker::Thread {
+            seat: thread.seat,
+            registers,
+            instructions,
+        },
+        starts,
+    )
+}
+
+fn compile_barrier(barrier: Barrier) -> Vec<Instruction> {
+    let (id, waits) = match barrier {
+        Barrier::ClusterArrive { releases } => return vec![spelling::cluster_arrival(releases)],
+        Barrier::ClusterWait => return vec![Instruction::Wait(spelling::CLUSTER_BARRIER)],
+        Barrier::Block => (0, true),
+        Barrier::Named { id, waits } => (id, waits),
+        Barrier::Warp => (u32::MAX, true),
+    };
+    let everyone = barrier == Barrier::Block;
+    let barrier = checker::Barrier {
+        scope: Scope::Block,
+        id,
+        everyone,
+    };
+    let mut instructions = vec![Instruction::Arrive {
+        barrier,
+        releases: true,
+    }];
+    instructions.extend(waits.then_some(Instruction::Wait(barrier)));
+    instructions
+}
