@@ -4,7 +4,7 @@
 //! recorded ones".
 
 use super::program::{self, Action, Home, Knowledge, Program, Spot, Usage, Variable};
-use crate::checker::Seat;
+use crate::checker::{Seat, Update};
 use scope_advice_core::model::*;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -141,16 +141,19 @@ impl<'a> Launch<'a> {
         for index in 0..program.threads[thread].statements.len() {
             let spot = (thread, index);
             let (op, line) = (self.op(spot), program.line(spot));
+            let instruction = instruction(program.at(spot).action);
             let shared = self.sites.iter().find(|&(&other, site)| {
                 program.shared_code
                     && !own.contains(site)
                     && program.line(other) == line
                     && self.graph.site(*site).op == op
+                    && *self.graph.site(*site).origin.instruction == instruction
             });
             let site = match shared {
                 Some((_, &site)) => site,
                 None => self.add_site(op, Some(line)),
             };
+            self.graph.sites[site.index()].origin.instruction = instruction.into();
             own.push(site);
             self.sites.insert(spot, site);
         }
@@ -362,6 +365,20 @@ fn word(variable: Variable) -> u64 {
     match variable.home() {
         Home::GlobalByte => 0,
         _ => variable.0.into(),
+    }
+}
+
+/// The opcode of a read-modify-write, without its order and scope.
+fn instruction(action: Action) -> String {
+    let (opcode, update) = match action.access() {
+        Some(access) if access.kind == AccessKind::Atomic => ("atom", access.update),
+        Some(access) if access.kind == AccessKind::Reduction => ("red", access.update),
+        _ => return String::new(),
+    };
+    match update {
+        Update::Add | Update::Subtract => format!("{opcode}.add.u32"),
+        Update::Exchange => format!("{opcode}.exch.b32"),
+        Update::SwapIf(_) => format!("{opcode}.cas.b32"),
     }
 }
 
