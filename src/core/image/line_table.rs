@@ -26,7 +26,7 @@ pub struct LineTable {
     starts: Vec<(Pc, Option<usize>)>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Row {
     pub start: Pc,
     pub location: Location,
@@ -95,6 +95,7 @@ fn decode(bytes: &[u8]) -> gimli::Result<LineTable> {
     let section = DebugLine::new(bytes, gimli::LittleEndian);
     let mut table = LineTable::default();
     let mut offset = 0;
+    let mut sound_calls = HashMap::new();
     while offset < bytes.len() {
         let mut program = section.program(DebugLineOffset(offset), 8, None, None)?;
         let header = program.header().clone();
@@ -128,12 +129,25 @@ fn decode(bytes: &[u8]) -> gimli::Result<LineTable> {
                     column: 0,
                 };
                 let caller = caller.filter(|caller| *caller < table.rows.len());
-                table.starts.push((start, Some(table.rows.len())));
-                table.rows.push(Row {
+                let mut row = Row {
                     start,
                     location,
                     caller,
-                });
+                };
+                // ptxas sometimes writes a row twice, and counts it once.
+                if table.rows[first_row..].last() != Some(&row) {
+                    // A call site is written just before its first use. If the number says
+                    // otherwise, the count is off, and the row is not to be believed.
+                    if caller.is_some_and(|caller| {
+                        !*sound_calls
+                            .entry(caller)
+                            .or_insert(caller + 1 == table.rows.len())
+                    }) {
+                        row.location.line = 0;
+                    }
+                    table.starts.push((start, Some(table.rows.len())));
+                    table.rows.push(row);
+                }
             }
             state.reset(&header);
         }

@@ -149,7 +149,11 @@ impl<'a> SourceLines<'a> {
             .row_at(pc)
             .filter(|row| row.location.line != 0)?;
         if row.start == pc || !row.is_inlined() {
-            return Some(Evidence::Whole(self.source.frames(row)));
+            let frames = self.source.frames(row);
+            return frames
+                .iter()
+                .all(|frame| frame.line != 0)
+                .then_some(Evidence::Whole(frames));
         }
         let is_users = !source::is_library(&row.location.file);
         is_users.then(|| Evidence::Innermost(vec![row.location.clone()]))
