@@ -3,7 +3,7 @@
 use super::mutate::{self, Dice};
 use super::program::{Access, Action, Barrier, Knowledge, Program, Thread, Usage, Variable};
 use super::trial::{Subject, Unfit};
-use super::{KEPT, text};
+use super::{IDIOMS, KEPT, text};
 use crate::checker::{Seat, Update};
 use scope_advice_core::model::{AccessKind, Order, Scope, Semantics, Strength};
 use std::sync::LazyLock;
@@ -13,8 +13,8 @@ const MOST_STATEMENTS: usize = 20;
 /// How many races of a draft are mended before it is dropped.
 const REPAIRS: usize = 3;
 
-static IDIOMS: LazyLock<Vec<Program>> = LazyLock::new(|| {
-    let files = [include_str!("idioms.txt"), KEPT].into_iter();
+static STARTS: LazyLock<Vec<Program>> = LazyLock::new(|| {
+    let files = [IDIOMS, KEPT].into_iter();
     files
         .flat_map(text::parse_all)
         .map(|(_, program)| program)
@@ -27,7 +27,7 @@ pub fn subject(seed: u64) -> Subject {
         let (mut program, mutations) = match seed % 8 {
             0 => (random(dice), 0..=2),
             1..=4 => (cycle(dice), 0..=3),
-            _ => (IDIOMS[dice.below(IDIOMS.len())].clone(), 1..=5),
+            _ => (STARTS[dice.below(STARTS.len())].clone(), 1..=5),
         };
         for _ in 0..dice.within(mutations) {
             mutate::mutate(&mut program, dice);

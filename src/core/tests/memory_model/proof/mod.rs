@@ -1,5 +1,6 @@
 //! Safe advice adds no outcome and no race to a race-free program; looser rules do.
 
+mod compile;
 mod generate;
 mod lower;
 mod mutate;
@@ -12,8 +13,9 @@ use scope_advice_core::analysis::{Condition, Options};
 use scope_advice_core::model::Status;
 use std::collections::BTreeMap;
 use std::{env, fmt};
-use trial::{Edit, Harm, Subject};
+use trial::{Edit, Harm, Subject, Unfit};
 
+const IDIOMS: &str = include_str!("idioms.txt");
 const KEPT: &str = include_str!("kept.txt");
 
 /// One program in this many is also searched for weakenings that the advice missed.
@@ -35,9 +37,7 @@ fn seeds() -> std::ops::Range<u64> {
 }
 
 fn fixed_subjects() -> Vec<(&'static str, Subject)> {
-    let programs = [include_str!("idioms.txt"), KEPT]
-        .into_iter()
-        .flat_map(text::parse_all);
+    let programs = [IDIOMS, KEPT].into_iter().flat_map(text::parse_all);
     let fit = |(name, program)| match Subject::new(&program) {
         Ok(subject) => (name, subject),
         Err(unfit) => panic!("{name}: {unfit:?}"),
@@ -45,7 +45,6 @@ fn fixed_subjects() -> Vec<(&'static str, Subject)> {
     programs.map(fit).collect()
 }
 
-/// A part of the advice makes a program that is stronger than with all of it, so this judges every part.
 fn harm(subject: &Subject, options: &Options) -> Option<Harm> {
     subject.harm(&subject.advise(options).edits)
 }
@@ -219,6 +218,18 @@ fn a_printed_program_reads_back() {
             read.lower().recording,
             subject.lower().recording,
             "{printed}"
+        );
+    }
+}
+
+#[test]
+fn the_checker_finds_races() {
+    let programs = text::parse_all(include_str!("racy.txt"));
+    assert!(!programs.is_empty());
+    for (name, program) in programs {
+        assert!(
+            matches!(Subject::new(&program), Err(Unfit::Racy(_))),
+            "{name}"
         );
     }
 }

@@ -1,7 +1,6 @@
 //! The programs of the property test: short lists of statements that are easy to mutate and shrink.
 
-use crate::checker::{self, Code, Instruction, Operand, Position, Seat, Update};
-use crate::spelling;
+use crate::checker::{Seat, Update};
 use scope_advice_core::model::{AccessKind, Order, Scope, Semantics, Strength};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -262,25 +261,6 @@ impl Thread {
 /// A statement: its thread, and its index there.
 pub type Spot = (usize, usize);
 
-/// A program as the checker takes it. Each statement that keeps a value has a register, in order.
-pub struct Compiled {
-    pub code: Code,
-    /// The variable of each location.
-    pub variables: Vec<Variable>,
-    /// By thread, the first instruction of each statement.
-    starts: Vec<Vec<usize>>,
-}
-
-impl Compiled {
-    pub fn spot(&self, position: Position) -> Spot {
-        let starts = &self.starts[position.thread];
-        (
-            position.thread,
-            starts.partition_point(|&start| start <= position.instruction) - 1,
-        )
-    }
-}
-
 impl Program {
     pub fn new(threads: Vec<Thread>) -> Program {
         Program {
@@ -324,109 +304,4 @@ impl Program {
         threads
             .all(|thread| thread.statements.iter().all(is_valid) && thread.pairs_cluster_barriers())
     }
-
-    pub fn compile(&self) -> Compiled {
-        let (mut instances, mut threads, mut starts) = (Vec::new(), Vec::new(), Vec::new());
-        for thread in &self.threads {
-            let (compiled, own_starts) = compile_thread(thread, &mut instances);
-            threads.push(compiled);
-            starts.push(own_starts);
-        }
-        let variables: Vec<_> = instances.iter().map(|&(variable, _)| variable).collect();
-        let code = Code {
-            threads,
-            memory: vec![0; variables.len()],
-            results: (0..variables.len())
-                .filter(|&id| variables[id].is_global())
-                .collect(),
-            retries: self.retry.into(),
-        };
-        Compiled {
-            code,
-            variables,
-            starts,
-        }
-    }
-}
-
-fn compile_thread(
-    thread: &Thread,
-    instances: &mut Vec<(Variable, Seat)>,
-) -> (checker::Thread, Vec<usize>) {
-    let (mut instructions, mut registers, mut starts) = (Vec::new(), Vec::new(), Vec::new());
-    for (index, statement) in thread.statements.iter().enumerate() {
-        starts.push(instructions.len());
-        match statement.action {
-            Action::Fence(semantics) => instructions.push(Instruction::Fence(semantics)),
-            Action::Barrier(barrier) => instructions.extend(compile_barrier(barrier)),
-            Action::Access(access) => {
-                let instance = access.variable.instance(thread.seat);
-                let known = instances.iter().position(|&known| known == instance);
-                let location = known.unwrap_or(instances.len());
-                instances.extend(known.is_none().then_some(instance));
-                let result = (access.usage != Usage::Unused).then_some(registers.len());
-                registers.extend(result.map(|_| 0));
-                instructions.push(Instruction::Access {
-                    kind: access.kind,
-                    location,
-                    semantics: match access.strength {
-                        Strength::Plain => None,
-                        Strength::Volatile => Some(Semantics {
-                            scope: Scope::Sys,
-                            order: Order::Relaxed,
-                        }),
-                        Strength::Scoped(semantics) => Some(semantics),
-                    },
-                    update: access.update,
-                    operand: Operand::Constant(access.operand),
-                    result,
-                });
-                if let Some(((value, target), result)) = thread.branch(index).zip(result) {
-                    let (left, right) = (Operand::Register(result), Operand::Constant(value));
-                    instructions.push(Instruction::Jump {
-                        left,
-                        right,
-                        if_equal: false,
-                        target,
-                    });
-                }
-            }
-        }
-    }
-    starts.push(instructions.len());
-    for instruction in &mut instructions {
-        if let Instruction::Jump { target, .. } = instruction {
-            *target = starts[*target];
-        }
-    }
-    (
-        checker::Thread {
-            seat: thread.seat,
-            registers,
-            instructions,
-        },
-        starts,
-    )
-}
-
-fn compile_barrier(barrier: Barrier) -> Vec<Instruction> {
-    let (id, waits) = match barrier {
-        Barrier::ClusterArrive { releases } => return vec![spelling::cluster_arrival(releases)],
-        Barrier::ClusterWait => return vec![Instruction::Wait(spelling::CLUSTER_BARRIER)],
-        Barrier::Block => (0, true),
-        Barrier::Named { id, waits } => (id, waits),
-        Barrier::Warp => (u32::MAX, true),
-    };
-    let everyone = barrier == Barrier::Block;
-    let barrier = checker::Barrier {
-        scope: Scope::Block,
-        id,
-        everyone,
-    };
-    let mut instructions = vec![Instruction::Arrive {
-        barrier,
-        releases: true,
-    }];
-    instructions.extend(waits.then_some(Instruction::Wait(barrier)));
-    instructions
 }

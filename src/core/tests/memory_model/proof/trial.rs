@@ -128,6 +128,11 @@ impl Subject {
         let compiled = edited.compile();
         let behaviour =
             checker::explore(&compiled.code, Limits::NONE).expect("edits add no events");
+        assert!(
+            self.behaviour.outcomes.is_subset(&behaviour.outcomes),
+            "the advice strengthens\n{}or the checker loses an outcome of\n{edited}",
+            self.program
+        );
         let new = behaviour
             .outcomes
             .difference(&self.behaviour.outcomes)
