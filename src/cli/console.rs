@@ -2,6 +2,7 @@
 //! gone is no error, and text from users cannot carry terminal controls.
 
 use anyhow::Context;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use scope_advice_core::report::printable;
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -32,4 +33,15 @@ pub fn error(error: &anyhow::Error) {
 /// "1 input", "2 inputs".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Drawn on stderr, and only if that is a terminal.
+pub fn progress(steps: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("[{bar:30}] {pos}/{len} {elapsed} {wide_msg}");
+    let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = ProgressBar::new(steps as u64)
+        .with_style(style.progress_chars("=> "))
+        .with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(std::time::Duration::from_millis(500));
+    bar
 }

@@ -4,8 +4,12 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod baseline;
+mod capture;
 mod completions;
 mod console;
+mod demo;
+mod doctor;
+mod driver;
 mod exit;
 mod explain;
 mod library;
@@ -18,6 +22,8 @@ mod report;
 mod run;
 mod session;
 mod trace;
+mod verify;
+mod wrap;
 
 use clap::{Parser, Subcommand};
 use exit::Exit;
@@ -34,16 +40,26 @@ struct Cli {
 enum Command {
     /// Run a CUDA program, and advise on its fences and atomics
     Run(run::Args),
+    /// Run a program on each input of a conf.yaml, and advise on them together
+    Wrap(wrap::Args),
     /// Report on recordings, merged; needs no GPU
     Report(report::Args),
     /// Show why the operations on one source line are needed, or why not
     Explain(explain::Args),
     /// Print the advice as a diff for `git apply`
     Patch(patch::Args),
+    /// Measure the advice: run a program in turn with and without it, with no rebuild
+    Verify(verify::Args),
     /// List today's findings, so that --baseline passes over them
     Baseline(baseline::Args),
     /// Run a program, and write its memory events as a Perfetto timeline and CSV
     Trace(trace::Args),
+    /// Show the report of a bundled example
+    Demo(demo::Args),
+    #[command(name = demo::EXAMPLE, hide = true)]
+    DemoExample,
+    /// Say what this machine has, and what each missing piece costs
+    Doctor,
     /// Print the path of scope-advice.so, for LD_PRELOAD
     PreloadPath,
     /// Print a completion script for a shell
@@ -57,6 +73,11 @@ fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Explain(args) => explain::run(args),
         Command::Patch(args) => patch::run(args),
         Command::Baseline(args) => baseline::run(args),
+        Command::Wrap(args) => wrap::run(args),
+        Command::Verify(args) => verify::run(args),
+        Command::Demo(args) => demo::run(args),
+        Command::DemoExample => demo::example::run(),
+        Command::Doctor => doctor::run(),
         Command::Trace(args) => trace::run(args),
         Command::PreloadPath => library::print_path(),
         Command::Completions(args) => completions::run(args),

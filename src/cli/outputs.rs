@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use scope_advice_core::config::{Config, Reporting};
 use scope_advice_core::model::Recording;
 use scope_advice_core::recording;
-use scope_advice_core::report::{self, Report};
+use scope_advice_core::report::Report;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -89,16 +89,20 @@ pub fn prepare_run(config: &Config, inputs: Vec<PathBuf>) -> anyhow::Result<()> 
 }
 
 /// Keeps the recording and delivers the report. A failure of one does not stop the other.
-pub fn finish_run(config: &Config, parts: Vec<Part>) -> Exit {
+pub fn finish_run(
+    config: &Config,
+    parts: Vec<Part>,
+    deliver: fn(&Recording, &Reporting) -> anyhow::Result<Exit>,
+) -> Exit {
     let folder = record_folder(config);
     let mut kept = folder.map_or(Ok(()), |folder| keep_each(&parts, folder));
     let merged = recordings::merge_parts(parts);
     if let (Some(file), None) = (&config.recording.record, folder) {
         kept = recording::write(&merged, file).map_err(Into::into);
     }
-    let delivered = report::deliver(&merged, &config.reporting).map_err(anyhow::Error::from);
+    let delivered = deliver(&merged, &config.reporting);
     match (kept, delivered) {
-        (Ok(()), Ok(fails)) => Exit::failed_if(fails),
+        (Ok(()), Ok(exit)) => exit,
         (kept, delivered) => {
             let errors = [kept.as_ref().err(), delivered.as_ref().err()];
             errors.into_iter().flatten().for_each(console::error);

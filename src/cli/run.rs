@@ -4,6 +4,7 @@
 use crate::options::{self, Options, Settings};
 use crate::session::{Program, Session};
 use crate::{Exit, outputs};
+use scope_advice_core::report;
 use std::ffi::OsString;
 
 #[derive(clap::Args)]
@@ -24,6 +25,9 @@ pub fn record_and_report(words: &[OsString], settings: &Settings) -> anyhow::Res
     // A spool inside the record folder is one that processes on other hosts can reach too.
     let mut session = Session::new(words, settings, outputs::record_folder(&config))?;
     let ending = session.run(None)?;
-    let reported = outputs::finish_run(&config, session.collect(&ending));
+    let reported =
+        outputs::finish_run(&config, session.collect(&ending), |recording, reporting| {
+            Ok(Exit::failed_if(report::deliver(recording, reporting)?))
+        });
     Ok(ending.exit.or(reported))
 }

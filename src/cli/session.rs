@@ -36,6 +36,29 @@ pub struct Part {
     pub recording: Recording,
 }
 
+impl Part {
+    /// A recording of a program with no facts.
+    pub fn empty(words: &[OsString], pid: u32, outcome: Outcome) -> Part {
+        let run = Run {
+            tool_version: env!("CARGO_PKG_VERSION").into(),
+            command: Vec::from_iter(words.iter().map(|word| word.display().to_string())),
+            pid,
+            outcome,
+            ..Run::default()
+        };
+        Part {
+            name: file_name(&recording::process_file(
+                Path::new(""),
+                recording::EXTENSION,
+            )),
+            recording: Recording {
+                runs: vec![run],
+                ..Recording::default()
+            },
+        }
+    }
+}
+
 impl Session {
     /// `words` is not empty. The spool is made in `near`, or among the temporary files.
     pub fn new(
@@ -76,26 +99,9 @@ impl Session {
         process::run(&mut self.command, limit)
     }
 
-    /// A recording of the program with no facts.
-    pub fn empty_part(&self, pid: u32, outcome: Outcome) -> Part {
+    fn empty_part(&self, pid: u32, outcome: Outcome) -> Part {
         let words = std::iter::once(self.command.get_program()).chain(self.command.get_args());
-        let run = Run {
-            tool_version: env!("CARGO_PKG_VERSION").into(),
-            command: words.map(|word| word.display().to_string()).collect(),
-            pid,
-            outcome,
-            ..Run::default()
-        };
-        Part {
-            name: file_name(&recording::process_file(
-                Path::new(""),
-                recording::EXTENSION,
-            )),
-            recording: Recording {
-                runs: vec![run],
-                ..Recording::default()
-            },
-        }
+        Part::empty(&Vec::from_iter(words.map(OsString::from)), pid, outcome)
     }
 
     pub fn collect(&self, ending: &Ending) -> Vec<Part> {

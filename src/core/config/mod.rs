@@ -6,9 +6,9 @@
 mod toolkit;
 mod values;
 
-pub use toolkit::sanitizer_library;
+pub use toolkit::{sanitizer_library, toolkit_program};
 pub use values::{
-    Bytes, FailOn, Format, LaunchFilter, Level, RecorderKind, Rules, Seconds, WhenFull,
+    Bytes, FailOn, Format, LaunchFilter, Level, RecorderKind, Rules, Seconds, Switch, WhenFull,
 };
 
 use std::ffi::OsString;
@@ -16,7 +16,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
-use values::{Count, Instructions, Names, Switch};
+use values::{Count, Instructions, Names};
 
 /// The names of the environment variables.
 pub mod variable {

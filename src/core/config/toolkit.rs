@@ -1,4 +1,4 @@
-//! Where NVIDIA's Compute Sanitizer library may be. Nothing here loads it or runs a program.
+//! Where the optional pieces of NVIDIA's toolkit may be. Nothing here loads or runs them.
 
 use super::variable;
 use std::ffi::OsString;
@@ -16,46 +16,88 @@ const IN_PREFIX: &[&str] = &[
     "lib/aarch64-linux-gnu",
 ];
 
+const SYSTEM_PREFIXES: &[&str] = &["/usr/local/cuda", "/opt/cuda", "/usr/local", "/usr"];
+
 /// The first `libsanitizer-public.so` in: `SCOPE_ADVICE_SANITIZER` (the file or its folder, and
 /// then nowhere else), `LD_LIBRARY_PATH`, the toolkit, and NVIDIA's Python wheels.
 pub fn sanitizer_library() -> Option<PathBuf> {
-    let system = ["/usr/local/cuda", "/opt/cuda", "/usr/local", "/usr"];
-    find(&|name| std::env::var_os(name), &system)
+    Machine::THIS.sanitizer_library()
 }
 
-fn find(lookup: &dyn Fn(&str) -> Option<OsString>, system: &[&str]) -> Option<PathBuf> {
-    let path = |name| lookup(name).filter(|v| !v.is_empty()).map(PathBuf::from);
-    let list = |name| -> Vec<PathBuf> {
-        std::env::split_paths(&lookup(name).unwrap_or_default())
+/// A program such as `nvdisasm`: on `PATH`, in the toolkit, or in NVIDIA's Python wheels.
+pub fn toolkit_program(name: &str) -> Option<PathBuf> {
+    Machine::THIS.program(name)
+}
+
+struct Machine<'a> {
+    variables: &'a dyn Fn(&str) -> Option<OsString>,
+    system_prefixes: &'a [&'a str],
+}
+
+impl Machine<'_> {
+    const THIS: Machine<'static> = Machine {
+        variables: &|name| std::env::var_os(name),
+        system_prefixes: SYSTEM_PREFIXES,
+    };
+
+    fn sanitizer_library(&self) -> Option<PathBuf> {
+        let folders = match self.path(variable::SANITIZER) {
+            Some(file) if file.is_file() => return Some(file),
+            Some(folder) => vec![folder],
+            None => {
+                let prefixes = self.prefixes();
+                let inside = |prefix: &PathBuf| {
+                    Vec::from_iter(IN_PREFIX.iter().map(|folder| prefix.join(folder)))
+                };
+                [
+                    self.list("LD_LIBRARY_PATH"),
+                    prefixes.iter().flat_map(inside).collect(),
+                ]
+                .concat()
+            }
+        };
+        first_file(folders, LIBRARY)
+    }
+
+    fn program(&self, name: &str) -> Option<PathBuf> {
+        let installed = || self.prefixes().into_iter().map(|prefix| prefix.join("bin"));
+        first_file(self.list("PATH"), name).or_else(|| first_file(installed(), name))
+    }
+
+    /// Folders that may hold a toolkit's `bin` and `lib`, the likeliest first.
+    fn prefixes(&self) -> Vec<PathBuf> {
+        let named = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"];
+        let mut prefixes = Vec::from_iter(named.into_iter().filter_map(|name| self.path(name)));
+        for folder in self.list("PATH") {
+            let nvcc = folder.join("nvcc").canonicalize().ok();
+            prefixes.extend(nvcc.and_then(|nvcc| Some(nvcc.parent()?.parent()?.to_owned())));
+            prefixes.extend(folder.parent().map(Path::to_owned));
+        }
+        prefixes.extend(self.path("HOME").map(|home| home.join(".local")));
+        prefixes.extend(self.system_prefixes.iter().map(PathBuf::from));
+        let wheels: Vec<_> = (prefixes.iter().flat_map(|prefix| python_packages(prefix)))
+            .chain(self.list("PYTHONPATH"))
+            .flat_map(|packages| children(&packages.join("nvidia"), ""))
+            .collect();
+        [prefixes, wheels].concat()
+    }
+
+    fn path(&self, variable: &str) -> Option<PathBuf> {
+        let value = (self.variables)(variable).filter(|value| !value.is_empty());
+        value.map(PathBuf::from)
+    }
+
+    /// Relative entries are left out: they would load code from wherever the program happens to run.
+    fn list(&self, variable: &str) -> Vec<PathBuf> {
+        std::env::split_paths(&(self.variables)(variable).unwrap_or_default())
             .filter(|folder| folder.is_absolute())
             .collect()
-    };
-    if let Some(chosen) = path(variable::SANITIZER) {
-        return [chosen.join(LIBRARY), chosen]
-            .into_iter()
-            .find(|file| file.is_file());
     }
+}
 
-    let mut prefixes: Vec<PathBuf> = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"]
-        .into_iter()
-        .filter_map(path)
-        .collect();
-    for folder in list("PATH") {
-        let nvcc = folder.join("nvcc").canonicalize().ok();
-        prefixes.extend(folder.parent().map(Path::to_owned));
-        prefixes.extend(nvcc.and_then(|nvcc| Some(nvcc.parent()?.parent()?.to_owned())));
-    }
-    prefixes.extend(path("HOME").map(|home| home.join(".local")));
-    prefixes.extend(system.iter().map(PathBuf::from));
-
-    let wheels = (prefixes.iter().flat_map(|prefix| python_packages(prefix)))
-        .chain(list("PYTHONPATH"))
-        .flat_map(|packages| children(&packages.join("nvidia"), ""));
-    let installed = (prefixes.iter().cloned().chain(wheels))
-        .flat_map(|prefix| IN_PREFIX.iter().map(move |folder| prefix.join(folder)));
-    (list("LD_LIBRARY_PATH").into_iter().chain(installed))
-        .map(|folder| folder.join(LIBRARY))
-        .find(|file| file.is_file())
+fn first_file(folders: impl IntoIterator<Item = PathBuf>, name: &str) -> Option<PathBuf> {
+    let mut files = folders.into_iter().map(|folder| folder.join(name));
+    files.find(|file| file.is_file())
 }
 
 fn python_packages(prefix: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -72,4 +114,44 @@ fn children(folder: &Path, starting_with: &str) -> Vec<PathBuf> {
         .collect();
     paths.sort();
     paths
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Where `file` is found with this one variable set to `folder`; all under a new folder.
+    fn found(variable: &str, folder: &str, file: &str) -> bool {
+        let root = tempfile::tempdir().unwrap();
+        let file = root.path().join(file);
+        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+        std::fs::write(&file, "").unwrap();
+        let machine = Machine {
+            variables: &|name| (name == variable).then(|| root.path().join(folder).into()),
+            system_prefixes: &[],
+        };
+        machine.sanitizer_library().or(machine.program("nvdisasm")) == Some(file)
+    }
+
+    #[test]
+    fn each_way_of_installing_is_found() {
+        let wheel = "env/lib/python3.12/site-packages/nvidia/cu13";
+        for (variable, folder, holder) in [
+            ("CUDA_HOME", "cuda", "cuda/compute-sanitizer"),
+            ("PATH", "cuda/bin", "cuda/compute-sanitizer"),
+            ("PATH", "cuda/bin", "cuda/lib"),
+            ("PATH", "env/bin", &format!("{wheel}/lib")),
+            ("VIRTUAL_ENV", "env", &format!("{wheel}/lib")),
+            ("LD_LIBRARY_PATH", "any", "any"),
+            (variable::SANITIZER, "any", "any"),
+            (variable::SANITIZER, "any/libsanitizer-public.so", "any"),
+        ] {
+            let file = format!("{holder}/{LIBRARY}");
+            assert!(found(variable, folder, &file), "{variable} {file}");
+        }
+        assert!(found("PATH", "any", "any/nvdisasm"));
+        assert!(found("CUDA_HOME", "cuda", "cuda/bin/nvdisasm"));
+        assert!(found("PATH", "env/bin", &format!("{wheel}/bin/nvdisasm")));
+        assert!(!found("CUDA_HOME", "cuda", "other/bin/nvdisasm"));
+    }
 }

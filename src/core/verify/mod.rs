@@ -2,6 +2,12 @@
 //!
 //! Both travel as JSON files.
 
+mod plan;
+mod speedup;
+
+pub use plan::{Change, is_rewritable};
+pub use speedup::{CONFIDENCE_PERCENT, MIN_ROUNDS, Speedup, Verdict};
+
 use crate::model::{Semantics, SiteId};
 use serde::{Deserialize, Serialize};
 

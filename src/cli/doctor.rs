@@ -1,0 +1,139 @@
+//! `doctor`: what this machine has, and what each missing piece costs. It fails only if the
+//! installation or the settings are broken, since a machine without a GPU is still of use.
+
+use crate::driver::{Driver, OLDEST_ARCH};
+use crate::{Exit, console, library};
+use scope_advice_core::config::{self, Config, variable};
+use scope_advice_core::report::printable;
+use std::process::Command;
+
+const NO_RUNS: &str = "run, wrap, verify and trace record nothing here; \
+                       report, explain, patch, inspect and demo work";
+const NO_SASS: &str = "kernels without PTX, such as those of cuBLAS and PyTorch, are unknown";
+
+struct Check {
+    what: String,
+    /// What was found, or why nothing was.
+    found: Result<String, String>,
+    /// For a missing piece.
+    cost: String,
+    remedy: String,
+}
+
+fn check(what: &str, found: Result<String, String>, cost: &str, remedy: &str) -> Check {
+    Check {
+        what: what.into(),
+        found,
+        cost: cost.into(),
+        remedy: remedy.into(),
+    }
+}
+
+pub fn run() -> anyhow::Result<Exit> {
+    let mut checks = vec![preload_library(), settings()];
+    let broken = checks.iter().any(|check| check.found.is_err());
+    checks.extend(driver_and_gpus());
+    checks.extend([disassembler(), sanitizer()]);
+
+    let mut text = format!("scope-advice {}\n\n", env!("CARGO_PKG_VERSION"));
+    for check in checks {
+        let (mark, detail) = match &check.found {
+            Ok(detail) => ("ok", detail),
+            Err(why) => ("no", why),
+        };
+        let detail = printable(&detail.replace('\n', " "));
+        text += &format!("{mark}  {:<16} {detail}\n", check.what);
+        if check.found.is_err() {
+            text += &format!("{:21}cost: {}\n", "", check.cost);
+            text += &format!("{:21}fix:  {}\n", "", check.remedy);
+        }
+    }
+    console::print(text)?;
+    Ok(Exit::failed_if(broken))
+}
+
+fn preload_library() -> Check {
+    let load = || -> anyhow::Result<String> {
+        let path = library::path()?;
+        // The loader only warns of a library that it cannot preload.
+        let mut command = Command::new(std::env::current_exe()?);
+        command.env_clear().env("LD_PRELOAD", &path);
+        let output = command.arg("--version").output()?;
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        anyhow::ensure!(
+            output.status.success() && complaint.is_empty(),
+            "a program under it {}: {complaint}",
+            Exit::from(output.status)
+        );
+        Ok(path.display().to_string())
+    };
+    let found = load().map_err(|error| format!("{error:#}"));
+    let remedy =
+        "set XDG_CACHE_HOME to a folder of your own, or build scope-advice on this machine";
+    check("preload library", found, NO_RUNS, remedy)
+}
+
+fn settings() -> Check {
+    let found = Config::from_env().map(|config| match config == Config::default() {
+        true => "the defaults".to_owned(),
+        false => "changed by environment variables".to_owned(),
+    });
+    let found = found.map_err(|error| error.to_string());
+    check(
+        "settings",
+        found,
+        NO_RUNS,
+        "correct the variable, or unset it",
+    )
+}
+
+fn driver_and_gpus() -> Vec<Check> {
+    let remedy = "install NVIDIA's driver; in a container, pass the GPUs in";
+    let driver = match Driver::open() {
+        Ok(driver) => driver,
+        Err(why) => return vec![check("driver", Err(why), NO_RUNS, remedy)],
+    };
+    let (major, minor) = (driver.cuda_version / 1000, driver.cuda_version % 1000 / 10);
+    let version = format!("for CUDA up to {major}.{minor}");
+    let mut checks = vec![check("driver", Ok(version), NO_RUNS, remedy)];
+    if driver.devices.is_empty() {
+        let remedy = "check nvidia-smi and CUDA_VISIBLE_DEVICES";
+        checks.push(check("GPU", Err("none is visible".into()), NO_RUNS, remedy));
+    }
+    checks.extend(driver.devices.iter().map(|device| {
+        let (name, arch, count) = (&device.name, device.arch, device.multiprocessors);
+        let found = match arch >= OLDEST_ARCH {
+            true => Ok(format!("{name}, sm_{arch}, {count} multiprocessors")),
+            false => Err(format!("{name} is sm_{arch}")),
+        };
+        let remedy = format!("use a GPU from sm_{OLDEST_ARCH} on");
+        let what = format!("GPU {}", device.ordinal);
+        check(&what, found, "its kernels are not recorded", &remedy)
+    }));
+    checks
+}
+
+fn disassembler() -> Check {
+    let found = config::toolkit_program("nvdisasm").map(|path| path.display().to_string());
+    let remedy = "put the CUDA toolkit's bin folder on PATH, or pip install nvidia-cuda-nvdisasm";
+    let cost = format!("{NO_SASS}, also to inspect");
+    check("nvdisasm", found.ok_or("not found".into()), &cost, remedy)
+}
+
+fn sanitizer() -> Check {
+    let found = config::sanitizer_library().map(|path| path.display().to_string());
+    let why = match std::env::var_os(variable::SANITIZER).filter(|path| !path.is_empty()) {
+        Some(path) => format!(
+            "{} names {}, where it is not",
+            variable::SANITIZER,
+            path.display()
+        ),
+        None => "libsanitizer-public.so was not found".to_owned(),
+    };
+    let remedy = format!(
+        "install the CUDA toolkit, pip install nvidia-cuda-sanitizer-api, or set {}",
+        variable::SANITIZER
+    );
+    let cost = "kernels without PTX, such as those of cuBLAS and PyTorch, are not recorded";
+    check("Sanitizer API", found.ok_or(why), cost, &remedy)
+}

@@ -1,0 +1,81 @@
+//! The NVIDIA driver, if this machine has one.
+//!
+//! cudarc panics at a missing library or symbol, so [`Driver::open`] looks for both first.
+
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
+use cudarc::driver::{DriverError, result};
+use scope_advice_core::model::Device;
+
+/// The oldest architecture that can be recorded.
+pub const OLDEST_ARCH: u32 = 75;
+
+const SYMBOLS: &[&str] = &[
+    "cuInit",
+    "cuGetErrorString",
+    "cuDriverGetVersion",
+    "cuDeviceGetCount",
+    "cuDeviceGet",
+    "cuDeviceGetName",
+    "cuDeviceGetAttribute",
+];
+
+pub struct Driver {
+    /// The newest CUDA that it runs: 13000 for 13.0.
+    pub cuda_version: i32,
+    pub devices: Vec<Device>,
+}
+
+impl Driver {
+    /// The error is a clause that says why there is none.
+    pub fn open() -> Result<Driver, String> {
+        // SAFETY: loading the driver runs its initialisers, as in any CUDA program, and the symbols
+        // are only looked up.
+        unsafe {
+            if !sys::is_culib_present() {
+                return Err("libcuda.so.1 was not found".into());
+            }
+            let absent = |name: &&&str| sys::culib().get::<*const ()>(name.as_bytes()).is_err();
+            if let Some(name) = SYMBOLS.iter().find(absent) {
+                return Err(format!("libcuda has no {name}, so it is not a driver"));
+            }
+        }
+        Driver::query().map_err(|error| format!("the driver answers {:?}", error.0))
+    }
+
+    fn query() -> Result<Driver, DriverError> {
+        let mut cuda_version = 0;
+        // SAFETY: the pointer is to a live integer.
+        unsafe { sys::cuDriverGetVersion(&mut cuda_version) }.result()?;
+        let count = match result::init() {
+            Err(DriverError(sys::CUresult::CUDA_ERROR_NO_DEVICE)) => 0,
+            started => started.and_then(|()| result::device::get_count())?,
+        };
+        Ok(Driver {
+            cuda_version,
+            devices: (0..count).map(describe).collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+fn describe(ordinal: i32) -> Result<Device, DriverError> {
+    let device = result::device::get(ordinal)?;
+    // SAFETY: the handle has just come from the driver.
+    let get = |name| unsafe { result::device::get_attribute(device, name) }.map(|n| n as u32);
+    Ok(Device {
+        ordinal: ordinal as u32,
+        name: result::device::get_name(device)?,
+        arch: get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? * 10
+            + get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+        multiprocessors: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+    })
+}
+
+/// The first GPU that can be recorded, or a clause that says why there is none.
+pub fn usable_device() -> Result<Device, String> {
+    let devices = Driver::open()?.devices;
+    let usable = devices.iter().find(|device| device.arch >= OLDEST_ARCH);
+    usable.cloned().ok_or_else(|| match devices.first() {
+        Some(old) => format!("the {} is older than sm_{OLDEST_ARCH}", old.name),
+        None => "the driver sees no GPU".into(),
+    })
+}

@@ -1,0 +1,115 @@
+//! Which advice is tried, and in which sets.
+
+use super::trial::Trial;
+use crate::console::counted;
+use scope_advice_core::model::{Findings, Place, Recording, SiteKind, SiteRef};
+use scope_advice_core::source::demangle_short;
+use scope_advice_core::verify::{Change, Plan, is_rewritable};
+use std::path::Path;
+
+pub struct Experiment {
+    pub title: String,
+    pub changes: Vec<String>,
+    pub plan: Plan,
+    pub trials: Vec<Trial>,
+}
+
+pub struct Selection {
+    pub review: bool,
+    pub each: bool,
+    pub all: bool,
+}
+
+/// The first experiment has all the advice, maybe none. Also returns what is left out, as clauses.
+pub fn choose(
+    recording: &Recording,
+    findings: &Findings,
+    selection: &Selection,
+) -> (Vec<Experiment>, Vec<String>) {
+    let verdicts = findings.verdicts.iter();
+    let mut changes: Vec<_> =
+        (verdicts.filter_map(|each| Change::of(each, selection.review))).collect();
+    let mut left_out = Vec::new();
+    let mut leave = |changes: &mut Vec<Change>, why: &str, out: &dyn Fn(&Change) -> bool| {
+        let count = changes.extract_if(.., |change| out(change)).count();
+        if count > 0 {
+            left_out.push(format!("{} {why}", counted(count, "finding")));
+        }
+    };
+    let rewritable = |copy: &SiteRef| is_rewritable(&recording.kernels[copy.kernel]);
+    leave(
+        &mut changes,
+        "in kernels that have no PTX or did not run",
+        &|change| !change.verdict.copies.iter().any(rewritable),
+    );
+    leave(
+        &mut changes,
+        "in library headers (--all takes them)",
+        &|change| change.verdict.in_library && !selection.all,
+    );
+
+    let experiment = |title, changes: &[Change]| Experiment {
+        title,
+        changes: changes.iter().map(describe).collect(),
+        plan: Plan::new(recording, changes),
+        trials: Vec::new(),
+    };
+    let kind = if selection.review {
+        "safe and review"
+    } else {
+        "safe"
+    };
+    let mut experiments = vec![match changes.len() {
+        0 => experiment(
+            format!("There is no {kind} advice to apply, so both versions are the same code."),
+            &[],
+        ),
+        count => experiment(
+            format!("All {kind} advice, {}:", counted(count, "change")),
+            &changes,
+        ),
+    }];
+    if selection.each && changes.len() > 1 {
+        leave(
+            &mut changes,
+            "alone, with no gain expected (--all takes them)",
+            &|change| change.advice.gain_cycles == 0 && !selection.all,
+        );
+        experiments.extend(
+            changes
+                .iter()
+                .map(|change| experiment(describe(change), &[*change])),
+        );
+    }
+    (experiments, left_out)
+}
+
+fn describe(change: &Change) -> String {
+    let place = match &change.verdict.place {
+        Place::Line { file, line } => {
+            let (file, here) = (
+                Path::new(&**file),
+                std::env::current_dir().unwrap_or_default(),
+            );
+            format!(
+                "{}:{line}",
+                file.strip_prefix(here).unwrap_or(file).display()
+            )
+        }
+        Place::Code {
+            function, offset, ..
+        } => format!("{} at {offset}", demangle_short(function)),
+    };
+    let kind = match change.verdict.kind {
+        SiteKind::Fence => "fence",
+        SiteKind::Atomic => "atomic",
+        SiteKind::Load => "load",
+        SiteKind::Store => "store",
+        SiteKind::ProxyFence => "proxy fence",
+    };
+    let from = change.verdict.semantics;
+    let to = (change.to()).map_or("removed".into(), |to| {
+        format!("to {} {}", to.order, to.scope)
+    });
+    format!("{place}: {kind} {} {} {to}", from.order, from.scope)
+}

@@ -1,0 +1,232 @@
+//! `verify`: measures the advice with no rebuild, and compares what the program does with it.
+//!
+//! Every timed run compiles the same kernels from their PTX, so the versions differ in the edits
+//! alone. The command fails if the program behaves otherwise with the advice.
+
+mod experiments;
+mod output;
+mod results;
+mod table;
+mod trial;
+
+use crate::options::{self, Options};
+use crate::patch::Include;
+use crate::recordings::Recordings;
+use crate::session::Program;
+use crate::{Exit, console, outputs, process};
+use anyhow::{Context, bail, ensure};
+use experiments::{Experiment, Selection};
+use results::Measured;
+use scope_advice_core::config::Seconds;
+use scope_advice_core::model::Recording;
+use scope_advice_core::recording;
+use scope_advice_core::report::{Report, printable};
+use scope_advice_core::verify::{MIN_ROUNDS, Plan};
+use std::os::unix::fs::FileTypeExt;
+use std::path::PathBuf;
+use std::time::Duration;
+use trial::{Runner, Trial};
+
+/// With the advice a run may take this many times as long as without, and this much more to compile.
+const PATIENCE: (u32, Duration) = (10, Duration::from_secs(60));
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Take the advice from this recording or folder, and record nothing; may be repeated
+    #[arg(long, value_name = "PATH", conflicts_with = "record")]
+    recording: Vec<PathBuf>,
+    /// Keep the new recording in this file, for `patch`
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// The least certain advice to apply
+    #[arg(long, value_name = "WORD", default_value = "safe")]
+    include: Include,
+    /// Also try each finding alone
+    #[arg(long)]
+    each: bool,
+    /// Also apply findings in library headers, and try alone those with no expected gain
+    #[arg(long)]
+    all: bool,
+    /// Timed runs of each version
+    #[arg(long, value_name = "N", default_value_t = 7)]
+    #[arg(value_parser = clap::value_parser!(u16).range(MIN_ROUNDS as i64..=1000))]
+    runs: u16,
+    /// A shell command that judges each run, given its stdout; replaces comparing stdout
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<String>,
+    /// Give each run this file as its stdin (default: the command's own stdin, if it is a file)
+    #[arg(long, value_name = "FILE")]
+    stdin: Option<PathBuf>,
+    /// Kill a run after this long (default: ten times the first run, and a minute)
+    #[arg(long, value_name = "TIME")]
+    run_timeout: Option<Seconds>,
+    /// Also write the results as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    #[command(flatten)]
+    program: Program,
+    #[command(flatten)]
+    options: Options<{ options::RECORDER | options::BASELINE }>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    // What an interrupted run did is no finding.
+    verify(&args).or_else(|error| process::interruption().ok_or(error))
+}
+
+fn verify(args: &Args) -> anyhow::Result<Exit> {
+    let reporting = args.options.0.config()?.reporting;
+    let recordings = Recordings {
+        paths: args.recording.clone(),
+        mix_builds: false,
+    };
+    let runner = Runner {
+        words: &args.program.words,
+        settings: &args.options.0,
+        stdin: repeatable_stdin(args)?,
+        check: args.check.as_deref(),
+    };
+    let mut inputs = recordings.files()?;
+    inputs.extend(runner.stdin.iter().chain(&reporting.baseline).cloned());
+    inputs.extend(which::which(&runner.words[0]));
+    outputs::check(
+        args.json.iter().chain(&args.record).map(|path| &**path),
+        inputs,
+    )?;
+    Report::new(&Recording::default(), &reporting)?;
+
+    let limit = (args.run_timeout.map(|time| time.0)).filter(|time| !time.is_zero());
+    let recording = if args.recording.is_empty() {
+        console::note("recording the program");
+        runner.record(limit)?
+    } else {
+        recordings.load()?
+    };
+    ensure!(process::interruption().is_none(), "interrupted");
+    if let Some(path) = &args.record {
+        recording::write(&recording, path)?;
+    }
+    ensure!(
+        !recording.kernels.is_empty() || recording.runs.iter().any(|run| run.launches > 0),
+        "no kernel was seen, so there is nothing to measure; `scope-advice run` shows the program's output"
+    );
+    let report = Report::new(&recording, &reporting)?;
+    if !report.findings().races.is_empty() {
+        let races = console::counted(report.findings().races.len(), "possible race");
+        console::warning(format_args!("the report shows {races}: look there first"));
+    }
+    let selection = Selection {
+        review: args.include == Include::Review,
+        each: args.each,
+        all: args.all,
+    };
+    let (mut experiments, left_out) =
+        experiments::choose(&recording, report.findings(), &selection);
+
+    let unchanged = Plan::new(&recording, &[]);
+    let before = match unchanged.kernels.is_empty() {
+        true => Vec::new(),
+        false => take_turns(
+            &runner,
+            &unchanged,
+            &mut experiments,
+            args.runs.into(),
+            limit,
+        )?,
+    };
+    let results = results::judge(&before, experiments, args.check.is_some(), left_out);
+    console::print(table::render(&results))?;
+    if let Some(path) = &args.json {
+        outputs::write_or_print(Some(path), serde_json::to_string_pretty(&results)? + "\n")?;
+    }
+    let outcomes = &results.experiments;
+    let differs = outcomes.iter().any(|outcome| outcome.mismatch.is_some());
+    let mut kernels = outcomes.iter().flat_map(|outcome| &outcome.kernels);
+    let measured = kernels.any(|kernel| matches!(kernel.measured, Measured::Yes(_)));
+    ensure!(
+        differs || measured || before.is_empty(),
+        "no kernel could be measured"
+    );
+    Ok(Exit::failed_if(differs))
+}
+
+/// A file that each run can open anew.
+fn repeatable_stdin(args: &Args) -> anyhow::Result<Option<PathBuf>> {
+    if let Some(path) = &args.stdin {
+        let found = (path.metadata()).with_context(|| format!("--stdin {}", path.display()))?;
+        ensure!(
+            found.is_file(),
+            "--stdin {} is not a regular file",
+            path.display()
+        );
+        return Ok(Some(path.clone()));
+    }
+    let own = PathBuf::from("/proc/self/fd/0");
+    let kind = own.metadata().map(|found| found.file_type());
+    if kind.as_ref().is_ok_and(|kind| kind.is_fifo()) {
+        console::note(
+            "stdin is a pipe, which cannot be read again: the runs get none (see --stdin)",
+        );
+    }
+    Ok(kind.is_ok_and(|kind| kind.is_file()).then_some(own))
+}
+
+/// Runs every version once in each round, and returns the trials without the advice.
+fn take_turns(
+    runner: &Runner,
+    unchanged: &Plan,
+    experiments: &mut [Experiment],
+    rounds: usize,
+    limit: Option<Duration>,
+) -> anyhow::Result<Vec<Trial>> {
+    let progress = console::progress(1 + rounds * (1 + experiments.len()));
+    let time = |title: &str, plan: &Plan, limit| {
+        progress.set_message(printable(title));
+        let trial = runner.time(plan, limit)?;
+        ensure!(process::interruption().is_none(), "interrupted");
+        progress.inc(1);
+        Ok(trial)
+    };
+    let mut before = vec![time("warming up", unchanged, limit)?];
+    let first = &before[0];
+    if let Some(failure) = first.ending.failure() {
+        let told = format!(
+            "even without the advice, the program {failure}{}",
+            first.stderr_tail
+        );
+        ensure!(matches!(first.ending.exit, Exit::Code(_)), told);
+        progress.suspend(|| console::warning(told));
+    }
+    let limit = limit.or(Some(first.wall * PATIENCE.0 + PATIENCE.1));
+
+    let mut order: Vec<_> = std::iter::once(None)
+        .chain((0..experiments.len()).map(Some))
+        .collect();
+    for _ in 0..rounds {
+        for turn in &order {
+            let Some(index) = turn else {
+                let trial = time("without the advice", unchanged, limit)?;
+                if let Some(problem) = results::misbehaves(&trial, &before[0]) {
+                    bail!("even without the advice, {problem}");
+                }
+                before.push(trial);
+                continue;
+            };
+            let Experiment {
+                title,
+                plan,
+                trials,
+                ..
+            } = &mut experiments[*index];
+            // A version that has crashed or hung once has shown all that it can.
+            let failed = |trial| results::misbehaves(trial, &before[0]).is_some();
+            match trials.last().is_some_and(failed) {
+                true => progress.inc(1),
+                false => trials.push(time(title, plan, limit)?),
+            }
+        }
+        // Going second may be faster, so the versions swap places.
+        order.reverse();
+    }
+    Ok(before)
+}

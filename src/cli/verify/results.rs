@@ -1,0 +1,163 @@
+//! What the trials showed. The table and the JSON both render this.
+
+use super::experiments::Experiment;
+use super::output::Expected;
+use super::trial::Trial;
+use scope_advice_core::source::{demangle, demangle_short};
+use scope_advice_core::verify::{CONFIDENCE_PERCENT, Plan, PlannedKernel, Speedup};
+use serde::Serialize;
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize)]
+pub struct Results {
+    pub format: u32,
+    pub rounds: usize,
+    pub confidence_percent: u32,
+    pub compared: Compared,
+    pub experiments: Vec<Outcome>,
+    /// Advice that was not tried, as clauses.
+    pub left_out: Vec<String>,
+}
+
+/// What was held equal besides the exit status.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Compared {
+    Check,
+    Stdout { lines: usize, varying_lines: usize },
+}
+
+#[derive(Serialize)]
+pub struct Outcome {
+    pub title: String,
+    /// Empty if there is no advice, and both sides ran the same code.
+    pub changes: Vec<String>,
+    pub kernels: Vec<KernelResult>,
+    /// How a run with the advice differed from those without.
+    pub mismatch: Option<String>,
+    #[serde(skip)]
+    pub only_stdout_differs: bool,
+}
+
+#[derive(Serialize)]
+pub struct KernelResult {
+    pub name: String,
+    #[serde(skip)]
+    pub short_name: String,
+    pub build: String,
+    /// In one run without the advice.
+    pub launches: u64,
+    #[serde(flatten)]
+    pub measured: Measured,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Measured {
+    /// The times are of one launch.
+    Yes(Speedup),
+    No {
+        verdict: &'static str,
+        reason: String,
+    },
+}
+
+/// `before` is empty if no kernel can be timed, or starts with a run that warms the caches and is not timed. Its trial `n + 1` and each
+/// experiment's trial `n` are of the same round.
+pub fn judge(
+    before: &[Trial],
+    experiments: Vec<Experiment>,
+    checked: bool,
+    left_out: Vec<String>,
+) -> Results {
+    let expected = Expected::from(&Vec::from_iter(before.iter().map(|trial| &trial.output)));
+    let outcome = |experiment: Experiment| {
+        let after = || experiment.trials.iter();
+        let by_ending = after().find_map(|trial| misbehaves(trial, &before[0]));
+        let by_stdout = after().find_map(|trial| expected.difference(&trial.output));
+        let by_stdout = by_stdout.filter(|_| !checked && by_ending.is_none());
+        Outcome {
+            only_stdout_differs: by_stdout.is_some(),
+            mismatch: by_ending.or(by_stdout),
+            kernels: (measured_kernels(&experiment.plan))
+                .map(|kernel| measure(kernel, &before[1..], &experiment.trials))
+                .collect(),
+            title: experiment.title,
+            changes: experiment.changes,
+        }
+    };
+    Results {
+        format: FORMAT,
+        rounds: before.len().saturating_sub(1),
+        confidence_percent: CONFIDENCE_PERCENT,
+        compared: match checked {
+            true => Compared::Check,
+            false => Compared::Stdout {
+                lines: expected.compared_lines(),
+                varying_lines: expected.varying_lines(),
+            },
+        },
+        experiments: experiments.into_iter().map(outcome).collect(),
+        left_out,
+    }
+}
+
+/// How a run ended otherwise than `usual`, or failed its check.
+pub fn misbehaves(trial: &Trial, usual: &Trial) -> Option<String> {
+    if trial.ending.exit == usual.ending.exit {
+        return trial.failed_check.clone();
+    }
+    let ending = (trial.ending.failure()).unwrap_or_else(|| trial.ending.exit.to_string());
+    let (usual, tail) = (usual.ending.exit, &trial.stderr_tail);
+    Some(format!(
+        "the program {ending}, and at first it {usual}{tail}"
+    ))
+}
+
+/// The edited kernels, or with no edits all.
+fn measured_kernels(plan: &Plan) -> impl Iterator<Item = &PlannedKernel> {
+    let all = !plan.has_edits();
+    (plan.kernels.iter()).filter(move |kernel| all || !kernel.edits.is_empty())
+}
+
+fn measure(kernel: &PlannedKernel, before: &[Trial], after: &[Trial]) -> KernelResult {
+    let speedup = || {
+        let rounds = (before.iter().zip(after))
+            .map(|(before, after)| Ok((time(kernel, before)?.1, time(kernel, after)?.1)))
+            .collect::<Result<Vec<_>, String>>()?;
+        Speedup::of(&rounds).ok_or_else(|| "too few runs gave it a time".to_owned())
+    };
+    let first = before.first().and_then(|trial| time(kernel, trial).ok());
+    KernelResult {
+        name: demangle(&kernel.name),
+        short_name: demangle_short(&kernel.name),
+        build: kernel.build.clone(),
+        launches: first.map_or(0, |(launches, _)| launches),
+        measured: speedup().map_or_else(
+            |reason| Measured::No {
+                verdict: "not_measured",
+                reason,
+            },
+            Measured::Yes,
+        ),
+    }
+}
+
+/// The timed launches of a kernel and their mean, which stays comparable if their number varies.
+fn time(kernel: &PlannedKernel, trial: &Trial) -> Result<(u64, f64), String> {
+    let (mut launches, mut untimed, mut total_ms) = (0, 0, 0.0);
+    for time in &trial.times {
+        if (&time.name, &time.build) == (&kernel.name, &kernel.build) {
+            time.problem.clone().map_or(Ok(()), Err)?;
+            launches += time.launches;
+            untimed += time.untimed_launches;
+            total_ms += time.total_ms;
+        }
+    }
+    match (launches, untimed) {
+        (0, 0) => Err("a run did not launch this build of it".into()),
+        (0, _) => Err("none of its launches could be timed".into()),
+        _ => Ok((launches, total_ms / launches as f64)),
+    }
+}

@@ -1,0 +1,139 @@
+//! The results as text.
+
+use super::results::{Compared, KernelResult, Measured, Outcome, Results};
+use crate::console::counted;
+use scope_advice_core::report::printable;
+use scope_advice_core::verify::Verdict;
+use tabled::builder::Builder;
+use tabled::settings::{Alignment, Style, object::Columns};
+
+const CHANGES_SHOWN: usize = 12;
+
+pub fn render(results: &Results) -> String {
+    let mut lines = Vec::new();
+    for outcome in &results.experiments {
+        lines.push(outcome.title.clone());
+        let changes = outcome
+            .changes
+            .iter()
+            .filter(|each| **each != outcome.title);
+        lines.extend(
+            changes
+                .take(CHANGES_SHOWN)
+                .map(|change| format!("  {change}")),
+        );
+        if let Some(more @ 1..) = outcome.changes.len().checked_sub(CHANGES_SHOWN) {
+            lines.push(format!("  and {more} more"));
+        }
+        if !outcome.kernels.is_empty() {
+            lines.push(table(outcome));
+            lines.push(behaviour(outcome, &results.compared));
+        }
+        lines.push(String::new());
+    }
+    lines.extend((results.left_out.iter()).map(|advice| format!("Not tried: {advice}.")));
+    if results.rounds > 0 {
+        lines.push(format!(
+            "Times are of one launch on the GPU, from {} of each version in turn, both compiled from PTX.",
+            counted(results.rounds, "run")
+        ));
+        lines.push(
+            "Equal output is no proof of safety: a missing fence can pass millions of runs.".into(),
+        );
+    }
+    let text = lines.join("\n");
+    (text.trim_end().lines())
+        .map(|line| printable(line) + "\n")
+        .collect()
+}
+
+fn behaviour(outcome: &Outcome, compared: &Compared) -> String {
+    match (&outcome.mismatch, compared) {
+        (Some(mismatch), _) if outcome.only_stdout_differs => {
+            format!("DIFFERENT: {mismatch}\nIf the program prints its own timings, use --check.")
+        }
+        (Some(mismatch), _) => format!("DIFFERENT: {mismatch}"),
+        (None, Compared::Check) => "Same exit status, and the check passed, in every run.".into(),
+        (
+            None,
+            Compared::Stdout {
+                lines: 0,
+                varying_lines: 0,
+            },
+        ) => "Same exit status in every run. Nothing is printed on stdout: use --check.".into(),
+        (
+            None,
+            Compared::Stdout {
+                varying_lines: 0, ..
+            },
+        ) => "Same exit status and stdout in every run.".into(),
+        (
+            None,
+            Compared::Stdout {
+                lines,
+                varying_lines,
+            },
+        ) => format!(
+            "Same exit status in every run. On stdout: {} the same, and {} not compared, varying \
+             even without the advice. Use --check for those.",
+            counted(*lines, "line"),
+            counted(*varying_lines, "line")
+        ),
+    }
+}
+
+fn table(outcome: &Outcome) -> String {
+    let interval = format!(
+        "{}% interval",
+        scope_advice_core::verify::CONFIDENCE_PERCENT
+    );
+    let mut rows = Builder::default();
+    rows.push_record([
+        "kernel", "launches", "before", "after", "speed-up", &interval, "result",
+    ]);
+    for kernel in &outcome.kernels {
+        let mut row = vec![
+            printable(&name(kernel, outcome)),
+            kernel.launches.to_string(),
+        ];
+        match &kernel.measured {
+            Measured::Yes(found) => row.extend([
+                time(found.before_ms),
+                time(found.after_ms),
+                format!("{:.2}x", found.speedup),
+                format!("{:.2} to {:.2}", found.low, found.high),
+                String::from(match found.verdict {
+                    Verdict::Faster => "faster",
+                    Verdict::Slower => "slower",
+                    Verdict::NoChange => "no measurable change",
+                }),
+            ]),
+            Measured::No { reason, .. } => {
+                row.extend(["-"; 4].map(String::from));
+                row.push(format!("not measured: {}", printable(reason)));
+            }
+        }
+        rows.push_record(row);
+    }
+    let mut table = rows.build();
+    table
+        .with(Style::sharp())
+        .modify(Columns::new(1..6), Alignment::right());
+    table.to_string()
+}
+
+/// With the start of its build's hash, where the name alone is ambiguous.
+fn name(kernel: &KernelResult, outcome: &Outcome) -> String {
+    let namesakes = (outcome.kernels.iter()).filter(|other| other.short_name == kernel.short_name);
+    match namesakes.count() {
+        1 => kernel.short_name.clone(),
+        _ => format!("{} [{:.8}]", kernel.short_name, kernel.build),
+    }
+}
+
+fn time(milliseconds: f64) -> String {
+    match milliseconds < 1.0 {
+        true => format!("{:.1} us", milliseconds * 1e3),
+        false => format!("{milliseconds:.3} ms"),
+    }
+}

@@ -1,0 +1,173 @@
+//! `conf.yaml`, with the published wrapper's keys. Every error names its key.
+
+use super::text;
+use anyhow::{Context, anyhow, bail, ensure};
+use scope_advice_core::config::{Seconds, Switch};
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_norway::{Mapping, Value};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+const KEYS: &[&str] = &[
+    "cmd",
+    "args",
+    "input_file",
+    "tests",
+    "redirect",
+    "prolog",
+    "kernels",
+    "timeout",
+];
+
+#[derive(Debug, PartialEq)]
+pub struct Conf {
+    /// Where the file lies. Programs run here, and relative paths start here.
+    pub folder: PathBuf,
+    /// `cmd` and then `args`. Never empty.
+    pub command: Vec<String>,
+    pub input_file: PathBuf,
+    pub tests: Option<usize>,
+    pub redirect: bool,
+    pub prolog: bool,
+    pub kernels: Vec<String>,
+    pub timeout: Option<Duration>,
+}
+
+impl Conf {
+    pub fn read(path: &Path) -> anyhow::Result<Conf> {
+        let bytes = text::read(path)?;
+        let folder = path.parent().filter(|folder| *folder != Path::new(""));
+        // Other bytes do no harm in a comment, and `Entries` refuses them in a value.
+        let text = String::from_utf8_lossy(&bytes);
+        Conf::parse(&text, folder.unwrap_or(Path::new(".")))
+            .with_context(|| path.display().to_string())
+    }
+
+    fn parse(text: &str, folder: &Path) -> anyhow::Result<Conf> {
+        let entries = Entries::parse(text)?;
+        let missing = |key, meaning| anyhow!("`{key}` is missing or empty: it names {meaning}");
+        let mut command = match entries.0.get("cmd") {
+            Some(Entry::One(program)) if folder.join(program).is_file() => vec![program.clone()],
+            _ => entries.words("cmd")?,
+        };
+        if command.first().is_none_or(String::is_empty) {
+            return Err(missing("cmd", "the program"));
+        }
+        command.extend(entries.words("args")?);
+        let input_file = (entries.one("input_file")?)
+            .ok_or_else(|| missing("input_file", "a file with one input a line"))?;
+        let tests = entries.one("tests")?.map(|text| {
+            let count = text.parse().ok().filter(|count| *count > 0);
+            count.with_context(|| format!("`tests` is {text:?}: expected a number from 1"))
+        });
+        let timeout: Option<Seconds> = entries.value("timeout")?;
+        Ok(Conf {
+            folder: folder.into(),
+            command,
+            input_file: folder.join(input_file),
+            tests: tests.transpose()?,
+            redirect: entries.value("redirect")? == Some(Switch(true)),
+            prolog: entries.value("prolog")? == Some(Switch(true)),
+            kernels: entries.list("kernels"),
+            timeout: timeout.map(|time| time.0).filter(|time| !time.is_zero()),
+        })
+    }
+}
+
+enum Entry {
+    One(String),
+    List(Vec<String>),
+}
+
+/// The keys that have a value. Scalars keep their spelling, so that `1.50` and `0x10` reach the
+/// program as they were written.
+struct Entries(BTreeMap<String, Entry>);
+
+impl Entries {
+    fn parse(text: &str) -> anyhow::Result<Entries> {
+        let shapes = match serde_norway::from_str(text).context("not valid YAML")? {
+            Value::Mapping(shapes) => shapes,
+            Value::Null => return Ok(Entries(BTreeMap::new())),
+            _ => bail!("expected lines of `key: value`, such as `cmd: ./app`"),
+        };
+        for key in shapes.keys() {
+            ensure!(
+                key.as_str().is_some_and(|key| KEYS.contains(&key)),
+                "unknown key `{}`; the keys are {}",
+                serde_norway::to_string(key)?.trim_end(),
+                KEYS.join(", ")
+            );
+        }
+        let entries = serde_norway::Deserializer::from_str(text).deserialize_map(Shaped(shapes))?;
+        for key in entries.0.keys() {
+            let misread = |value: &String| value.contains(char::REPLACEMENT_CHARACTER);
+            ensure!(
+                !entries.list(key).iter().any(misread),
+                "`{key}` is not UTF-8: save the file as UTF-8 text"
+            );
+        }
+        Ok(entries)
+    }
+
+    fn list(&self, key: &str) -> Vec<String> {
+        match self.0.get(key) {
+            None => Vec::new(),
+            Some(Entry::One(text)) => vec![text.clone()],
+            Some(Entry::List(texts)) => texts.clone(),
+        }
+    }
+
+    /// A list as it is, or a string split as a shell would.
+    fn words(&self, key: &str) -> anyhow::Result<Vec<String>> {
+        match self.0.get(key) {
+            Some(Entry::One(text)) => shlex::split(text)
+                .with_context(|| format!("`{key}` has an open quote, or ends in a backslash")),
+            _ => Ok(self.list(key)),
+        }
+    }
+
+    fn one(&self, key: &str) -> anyhow::Result<Option<&str>> {
+        match self.0.get(key) {
+            None => Ok(None),
+            Some(Entry::One(text)) => Ok(Some(text.trim()).filter(|text| !text.is_empty())),
+            Some(Entry::List(_)) => bail!("`{key}` is a list: expected one value"),
+        }
+    }
+
+    fn value<T: FromStr<Err = String>>(&self, key: &str) -> anyhow::Result<Option<T>> {
+        let parse = |text: &str| {
+            (text.parse()).map_err(|problem| anyhow!("`{key}` is {text:?}: {problem}"))
+        };
+        self.one(key)?.map(parse).transpose()
+    }
+}
+
+/// A second reading, which knows from the first which values are lists. Only a reader that asks for
+/// a string gets a scalar's own spelling.
+struct Shaped(Mapping);
+
+impl<'de> Visitor<'de> for Shaped {
+    type Value = Entries;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("keys and values")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Entries, A::Error> {
+        let mut entries = BTreeMap::new();
+        while let Some(key) = map.next_key::<String>()? {
+            let entry = match self.0.get(&key) {
+                None | Some(Value::Null) => {
+                    map.next_value::<IgnoredAny>()?;
+                    continue;
+                }
+                Some(Value::Sequence(_)) => Entry::List(map.next_value()?),
+                Some(_) => Entry::One(map.next_value()?),
+            };
+            entries.insert(key, entry);
+        }
+        Ok(Entries(entries))
+    }
+}
