@@ -1,0 +1,1 @@
+"""Tests of the table code. They need no GPU."""

@@ -1,0 +1,171 @@
+"""The tables' arithmetic and judgements, on made-up reports."""
+
+import tempfile
+import unittest
+from pathlib import Path
+
+from tables import findings, gains, levels, memory, speed
+from tables.marks import Line, read_marks, sources
+from tables.programs import BENCHMARKS, PROGRAMS, Program, select
+from tables.report import Advice, Costs, Report, Site
+from tables.table import Table
+
+COSTS = Costs(
+    detection_ms=0,
+    application_bytes=1000,
+    tool_bytes=250,
+    cell_bytes=200,
+    counter_bytes=10,
+    trace_bytes=0,
+)
+SAFE_BLOCK = Advice("safe", "block", "sc", 3)
+REVIEW_BLOCK = Advice("review", "block", "sc", 3)
+SAFE_RELEASE = Advice("safe", "gpu", "release", None)
+
+
+def program(name: str) -> Program:
+    return select(name)[0]
+
+
+def fence(line: Line, *advice: Advice) -> Site:
+    return Site(line, "fence", "gpu", "sc", "advice" if advice else "needed", advice)
+
+
+def report(*sites: Site, races: int = 0) -> Report:
+    return Report(sites, races, recorded_kernels=1, unrecorded_launches=0, costs=COSTS)
+
+
+class Marks(unittest.TestCase):
+    def test_every_fence_of_a_workload_is_marked(self) -> None:
+        for each in select("workloads"):
+            marks = read_marks(each)
+            fences = {
+                (path.name, number)
+                for path in sources(each.path)
+                for number, line in enumerate(path.read_text().splitlines(), start=1)
+                if "__threadfence" in line or "tl.atomic" in line
+            }
+            self.assertEqual(fences, marks.needed | marks.expected.keys(), each.name)
+
+    def test_the_counts_are_the_papers_but_for_one(self) -> None:
+        counts = {p.name: (read_marks(p).known, p.paper.fences) for p in PROGRAMS if p.paper}
+        differing = {name: pair for name, pair in counts.items() if pair[0] != pair[1]}
+        self.assertEqual(differing, {"UT-A": (3, 2)})
+
+    def test_a_misspelt_mark_is_refused(self) -> None:
+        source = Path(self.enterContext(tempfile.TemporaryDirectory()), "typo.cu")
+        source.write_text("\n__threadfence(); //~ safe blokc\n")
+        with self.assertRaisesRegex(ValueError, "typo.cu:2: .*blokc"):
+            read_marks(Program("typo", str(source)))
+
+    def test_programs_are_chosen_by_name_or_folder(self) -> None:
+        self.assertEqual([p.name for p in select("naive, ut-a")], ["UT-A", "naive"])
+        self.assertEqual(len(select("cost,streaming")), 7)
+        with self.assertRaisesRegex(ValueError, "'nave'"):
+            select("nave")
+
+
+class Findings(unittest.TestCase):
+    def setUp(self) -> None:
+        self.workload = program("UT")
+        marks = read_marks(self.workload)
+        self.known, self.needed = sorted(marks.expected), sorted(marks.needed)
+
+    def test_a_weaker_order_is_counted_apart(self) -> None:
+        found = report(
+            fence(self.known[0], SAFE_RELEASE, REVIEW_BLOCK),
+            fence(self.known[1], SAFE_BLOCK),
+            fence(self.needed[0], SAFE_RELEASE),
+        )
+        ours, _ = findings.tabulate({self.workload: found})
+        self.assertEqual(ours.rows, [["UT", 2, 2, "Variant 3", 2, 1, 1, 0, 2]])
+        self.assertEqual((ours.problems, ours.notes[1:]), ([], []))
+
+    def test_a_miss_is_noted(self) -> None:
+        found = report(fence(self.known[0], SAFE_BLOCK), fence(self.known[1], SAFE_RELEASE))
+        ours, _ = findings.tabulate({self.workload: found})
+        self.assertEqual(ours.rows[0][1:3], [2, 1])
+        self.assertIn("is marked review block, got safe release", ours.notes[-1])
+
+    def test_narrowing_a_needed_fence_fails_and_so_does_a_race(self) -> None:
+        found = report(fence(self.needed[0], REVIEW_BLOCK), races=1)
+        ours, _ = findings.tabulate({self.workload: found})
+        self.assertEqual(len(ours.problems), 2)
+        self.assertIn(f"tree_search.cuh:{self.needed[0][1]}", ours.problems[0])
+
+    def test_the_published_rules_have_their_own_table(self) -> None:
+        flagged = Advice("paper", "block", "sc", 1)
+        found = report(fence(self.known[0], flagged), fence(self.needed[0], flagged))
+        ours, published = findings.tabulate({self.workload: found})
+        self.assertEqual(published.rows, [["UT", 2, 2, "Variant 1", 1, 1, 2]])
+        self.assertEqual((ours.rows[0][2], ours.problems), (0, []))
+
+    def test_a_failed_run_is_not_a_count_of_zero(self) -> None:
+        ours, _ = findings.tabulate({self.workload: None})
+        self.assertEqual(ours.rows[0][:3], ["UT", 2, None])
+
+
+class Levels(unittest.TestCase):
+    def test_exact_levels_must_agree_and_sampling_is_never_safe(self) -> None:
+        safe, review = (report(fence(("a.cu", 7), each)) for each in (SAFE_BLOCK, REVIEW_BLOCK))
+        agreeing = {"naive": safe, "para": safe, "sampling": review, "full": safe}
+        self.assertEqual(levels.disagreements(agreeing), [])
+        self.assertEqual(
+            levels.disagreements({**agreeing, "para": review, "sampling": safe}),
+            [
+                "para and full give different advice at a.cu:7",
+                "sampling gives safe advice at a.cu:7",
+            ],
+        )
+
+
+class Figures(unittest.TestCase):
+    def test_memory_is_split_into_the_originals_columns(self) -> None:
+        table = memory.tabulate({program("CU"): report()})
+        self.assertEqual(table.rows[0][:6], ["CU", 0.2, 0.01, 0.0, 0.04, 0.25])
+
+    def test_the_mean_says_how_many_programs_it_lacks(self) -> None:
+        slowdowns = {"CU": 2.0, "naive": 8.0, "MM": None, "GE": None}
+        table = speed.tabulate({program(n): speed.Cost(slowdown=s) for n, s in slowdowns.items()})
+        [note] = table.notes
+        self.assertIn("over 2 of 3 programs: geometric mean 4.00x, worst 8.00x (naive)", note)
+
+    def test_stalls_are_weighted_by_duration(self) -> None:
+        rows = [
+            ("ID", "Kernel Name", "Metric Name", "Metric Value"),
+            ("0", "void for_each_index<Assign<int, T>>()", gains.DURATION, "9,000"),
+            ("0", "void for_each_index<Assign<int, T>>()", gains.STALL, "0"),
+            ("1", "first(int, int)", gains.DURATION, "3,000"),
+            ("1", "first(int, int)", gains.STALL, "2"),
+            ("2", "second()", gains.DURATION, "1,000"),
+            ("2", "second()", gains.STALL, "10"),
+        ]
+        lines = ["==PROF== Connected", '{"ok": true}', *('"' + '","'.join(r) + '"' for r in rows)]
+        self.assertEqual(gains.mean_stall("\n".join(lines)), 4)
+        self.assertIsNone(gains.mean_stall("==ERROR== no permission"))
+
+    def test_the_csv_has_the_originals_columns_and_gaps_stay_empty(self) -> None:
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        table = Table("t", "Title", ["Application", "Time", "Extra"], original_columns=2)
+        table.add("a, b", 1.5, 7)
+        table.add("c")
+        table.write(folder)
+        self.assertEqual((folder / "t.csv").read_text(), 'Application,Time\n"a, b",1.5\nc,\n')
+        self.assertIn('"a, b",1.5,7', (folder / "t-full.csv").read_text())
+        self.assertEqual(table.text().splitlines()[-1].split(), ["c", "-", "-"])
+
+
+class Patches(unittest.TestCase):
+    def test_a_diff_changes_the_copy_alone(self) -> None:
+        workload = program("UT")
+        # Inside the checkout, as the default --out is.
+        results = BENCHMARKS / "results"
+        results.mkdir(exist_ok=True)
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory(dir=results)))
+        header = workload.path.with_suffix(".cuh")
+        first, second = header.read_text().splitlines()[:2]
+        name = "benchmarks/workloads/tree_search.cuh"
+        diff = f"--- a/{name}\n+++ b/{name}\n@@ -1,2 +1,2 @@\n-{first}\n+// new\n {second}\n"
+        copy = gains.patched_copy(workload, diff, folder)
+        self.assertTrue(copy.with_suffix(".cuh").read_text().startswith("// new\n"))
+        self.assertTrue(header.read_text().startswith(first))
