@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from .program import Binary, Builder, Failure, Program
@@ -34,6 +35,16 @@ class Test:
     after: Sequence[str] = ()
     # It measures time or fills the GPU's memory, so nothing else may run beside it.
     alone: bool = False
+
+
+def on(
+    program: Program,
+    name: str,
+    check: Callable[[Program, "Job"], None],
+    alone: bool = False,
+) -> Test:
+    """A test of one program."""
+    return Test(name, partial(check, program), [program], alone=alone)
 
 
 @dataclass(frozen=True)
@@ -162,6 +173,13 @@ class Job:
         path.write_text(done.expect().stdout)
         return Report(path)
 
+    def results(self, name: str = "results.json", tag: str = "") -> str:
+        """The file that a program wrote in its working folder. A copy is kept."""
+        text = (self.folder / name).read_text()
+        (self.folder / name).unlink()
+        self.file(f"{tag}.{name}").write_text(text)
+        return text
+
     def _spawn(
         self, command: list[str], added: dict[str, str], cwd: Path, limit_s: float
     ) -> Finished:
@@ -191,7 +209,7 @@ class Job:
             stdout.seek(0)
             stderr.seek(0)
             out, err = (f.read().decode(errors="replace") for f in (stdout, stderr))
-        status = process.returncode
+        status = process.wait()
         status = 128 - status if status < 0 else status
         self.seconds += seconds
         self.log(f"{out[:20000]}{err[-100000:]}[exit {status}, {seconds:.2f} s]")

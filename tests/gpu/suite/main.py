@@ -19,7 +19,18 @@ from functools import partial
 from pathlib import Path
 
 from .job import Job, Suite, Test
-from .parts import cases
+from .parts import (
+    accesses,
+    cases,
+    faults,
+    launches,
+    libraries,
+    overhead,
+    python,
+    tma,
+    trace,
+    workflow,
+)
 from .program import REPOSITORY, Builder, Failure, Program
 
 TARGET = REPOSITORY / "target/gpu-tests"
@@ -42,6 +53,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--tool", type=Path, help="default: build scope-advice with cargo")
     add("--out", type=Path, default=TARGET / "out", help="for recordings and logs")
     add("--cache", type=Path, default=TARGET / "cache", help="for built programs")
+    add("--prebuilt", type=Path, help="cases built by build-old-runtimes")
     add("--skip", action="append", default=[], metavar="PART[:TEST]")
     add("--jobs", type=int, default=8, help="CUDA programs at once (default: 8)")
     add("--time-limit", type=float, default=math.inf, metavar="SECONDS")
@@ -56,6 +68,15 @@ def parse_arguments() -> argparse.Namespace:
 def all_tests(arguments: argparse.Namespace) -> list[Test]:
     parts = {
         "cases": cases.tests(),
+        "python": python.tests(),
+        "libraries": libraries.tests(),
+        "tma": tma.tests(),
+        "accesses": accesses.tests(),
+        "launches": launches.tests(arguments.prebuilt),
+        "trace": trace.tests(),
+        "workflow": workflow.tests(),
+        "faults": faults.tests(),
+        "overhead": overhead.tests(),
     }
     return [
         replace(test, name=f"{part}:{test.name}")
@@ -91,6 +112,8 @@ def without_the_tool(tests: list[Test], build_only: bool) -> list[Test]:
             job.command(program)
         else:
             job.launch(program)
+            for results in job.folder.glob("results.*"):
+                job.results(results.name)
 
     distinct: dict[object, Test] = {}
     for test in tests:
@@ -157,11 +180,10 @@ def main() -> int:
     if arguments.list:
         print("\n".join(test.name for test in tests))
         return 0
-    nvcc = shutil.which("nvcc") or sys.exit("nvcc is not on PATH")
-    stubs = Path(nvcc).resolve().parents[1] / "lib/stubs"
-    os.environ["LIBRARY_PATH"] = os.pathsep.join(
-        filter(None, [os.environ.get("LIBRARY_PATH"), str(stubs)])
-    )
+    if arguments.update_fixtures and (arguments.native or arguments.build_only):
+        sys.exit("--update-fixtures needs a run under the tool")
+    if not shutil.which("nvcc"):
+        sys.exit("nvcc is not on PATH")
     if arguments.native or arguments.build_only:
         tests, tool = without_the_tool(tests, arguments.build_only), Path()
     else:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import subprocess
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +14,8 @@ CASES = REPOSITORY / "tests/cases"
 PROGRAMS = REPOSITORY / "tests/gpu/programs"
 
 DEFAULT_FLAGS = ("-O3", "-arch=sm_90a", "-lineinfo")
+CUBIN_FLAGS = ("-O3", "-lineinfo", "-gencode", "arch=compute_90a,code=sm_90a")
+DEBUG_FLAGS = ("-G", "-arch=sm_90a")
 
 
 class Failure(Exception):
@@ -43,7 +46,7 @@ class Program:
 
     @property
     def is_python(self) -> bool:
-        return self.source.suffix == ".py"
+        return self.command[0] == "python3"
 
     def given(self, *arguments: "str | Binary") -> "Program":
         return replace(self, command=(*self.command, *arguments))
@@ -59,6 +62,18 @@ def python(source: str | Path) -> Program:
     return Program(("python3", str(path)), path, limit_s=120)
 
 
+def _make_driver_stub(folder: Path) -> None:
+    """A libcuda to link against, as the machine may have no driver."""
+    folder.mkdir(parents=True, exist_ok=True)
+    source = folder / "stub.c"
+    source.write_text("#include <cuda.h>\n")
+    header = subprocess.check_output(["nvcc", "-E", source], text=True)
+    names = sorted(set(re.findall(r"CUresult\s+(cu\w+)\s*\(", header)))
+    source.write_text("".join(f"void {name}(void) {{}}\n" for name in names))
+    shared = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1"]
+    subprocess.check_call(["cc", *shared, source, "-o", folder / "libcuda.so"])
+
+
 class Builder:
     """Builds each binary once, in the order in which they are first asked for."""
 
@@ -70,6 +85,9 @@ class Builder:
         version = subprocess.check_output(["nvcc", "--version"])
         headers = sorted([*CASES.glob("*.cuh"), *PROGRAMS.rglob("*.cuh")])
         self._common = version + b"".join(path.read_bytes() for path in headers)
+        self._stubs = cache / f"stubs-{hashlib.sha256(version).hexdigest()[:16]}"
+        if not (self._stubs / "libcuda.so").exists():
+            _make_driver_stub(self._stubs)
 
     def start(self, binary: Binary) -> Future[Path]:
         with self._lock:
@@ -91,7 +109,8 @@ class Builder:
         partial = output.with_suffix(f".{os.getpid()}")
         # The programs that are already on the GPU get the processor first.
         command = ["nice", "nvcc", "-std=c++17", f"-I{CASES}", f"-I{PROGRAMS}"]
-        command += [str(binary.source), *binary.flags, "-lcuda", "-o", str(partial)]
+        command += [str(binary.source), *binary.flags, "-o", str(partial)]
+        command += [f"-L{self._stubs}", "-lcuda"]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode or done.stderr:
             raise Failure(f"nvcc on {binary.source.name}: {done.stderr[-1500:]}")

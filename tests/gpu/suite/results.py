@@ -1,5 +1,6 @@
 """Reads what the tool leaves: JSON reports and recordings."""
 
+import csv
 import ctypes
 import functools
 import json
@@ -109,3 +110,14 @@ def _unpack(packed: bytes) -> bytes:
             return buffer.raw[:size]
         room *= 4
     raise Failure("the recording does not unpack")
+
+
+def trace_rows(folder: Path) -> list[dict[str, str]]:
+    """The events in a trace's CSV files. Each has a value for every column."""
+    rows: list[dict[str, str]] = []
+    for path in sorted(folder.glob("*.csv")):
+        with path.open(newline="") as file:
+            rows += csv.DictReader(file, strict=True)
+    if not rows or any(None in row or None in row.values() for row in rows):
+        raise Failure("the trace's CSV is empty, or has rows of different lengths")
+    return rows

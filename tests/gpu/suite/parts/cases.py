@@ -6,13 +6,28 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from ..job import Job, Test, require
-from ..program import CASES, DEFAULT_FLAGS, REPOSITORY, Program, cuda, python
-from ..results import Report, advice, is_narrowed, recorded_launches, safe_scope
+from ..checks import holds_labels, no_wrong_advice, no_wrong_advice_through_sass
+from ..job import Job, Test, on, require
+from ..program import (
+    CASES,
+    CUBIN_FLAGS,
+    DEBUG_FLAGS,
+    DEFAULT_FLAGS,
+    REPOSITORY,
+    Program,
+    cuda,
+    python,
+)
+from ..results import (
+    Recording,
+    Report,
+    advice,
+    is_narrowed,
+    recorded_launches,
+    safe_scope,
+)
 
 FIXTURES = REPOSITORY / "tests/fixtures"
-CUBIN_FLAGS = ("-O3", "-lineinfo", "-gencode", "arch=compute_90a,code=sm_90a")
-DEBUG_FLAGS = ("-G", "-arch=sm_90a")
 MOST_CASES_UNKNOWN_THROUGH_SASS = 5
 
 CUDA_CASES = sorted(CASES.glob("*.cu"))
@@ -23,18 +38,6 @@ ALL_CASES.remove(CASES / "grade.py")
 def case(source: str | Path, flags: tuple[str, ...] = DEFAULT_FLAGS) -> Program:
     path = CASES / source
     return python(path) if path.suffix == ".py" else cuda(path, flags)
-
-
-def holds_labels(program: Program, job: Job) -> None:
-    paper = re.search(r"~ .*paper", program.source.read_text())
-    observed = job.observe(program, *(["--rules", "paper"] if paper else []))
-    observed.report.hold_to_labels(program.source)
-
-
-def no_wrong_advice(program: Program, options: list[str], job: Job) -> None:
-    report = job.observe(program, *options).report
-    require(report.sites, "the report lists no site")
-    report.hold_to_labels(program.source, only_wrong_advice=True)
 
 
 def fence_scopes(report: Report, source: Path) -> dict[int, set[str]]:
@@ -127,62 +130,54 @@ def launch_filter(program: Program, job: Job) -> None:
 
 
 def demo(program: Program, job: Job) -> None:
-    done = job.execute([job.tool, "demo"], of=program).expect()
-    text = done.stdout + done.stderr
-    require("__threadfence_block" in text, "the demo gives no advice")
-    require("no GPU" not in text, "the demo did not use the GPU")
+    recording = job.file(".sarec")
+    done = job.execute([job.tool, "demo", "--record", recording], of=program).expect()
+    require(Recording(recording).recorded_launches, "the demo recorded nothing")
+    require("__threadfence_block" in done.stdout + done.stderr, "it gives no advice")
+
+
+def shared_runtime_flags() -> tuple[str, ...]:
+    # NVIDIA's wheels have no libcudart.so, so `-cudart shared` would not link there.
+    toolkit = Path(shutil.which("nvcc") or "nvcc").resolve().parents[1]
+    path = f"-Xlinker=-rpath={toolkit}/lib64:{toolkit}/lib"
+    return (*DEFAULT_FLAGS, "-cudart=none", "-l:libcudart.so.13", path)
 
 
 def tests() -> Iterator[Test]:
-    for variant, flags in (("default", DEFAULT_FLAGS), ("cubin", CUBIN_FLAGS)):
-        for source in ALL_CASES if variant == "default" else CUDA_CASES:
-            program = case(source, flags)
-            name = f"{variant}/{source.stem}"
-            yield Test(name, partial(holds_labels, program), [program])
-    for variant, flags, options in (
-        ("debug", DEBUG_FLAGS, []),
-        ("sass", DEFAULT_FLAGS, ["--recorder", "sass"]),
+    for variant, sources, flags, check in (
+        ("default", ALL_CASES, DEFAULT_FLAGS, holds_labels),
+        ("sass", CUDA_CASES, DEFAULT_FLAGS, no_wrong_advice_through_sass),
+        ("cubin", CUDA_CASES, CUBIN_FLAGS, holds_labels),
+        ("debug", CUDA_CASES, DEBUG_FLAGS, no_wrong_advice),
     ):
-        for source in CUDA_CASES:
-            program = case(source, flags)
-            check = partial(no_wrong_advice, program, options)
-            yield Test(f"{variant}/{source.stem}", check, [program])
+        for source in sources:
+            yield on(case(source, flags), f"{variant}/{source.stem}", check)
     both = [f"cases:{v}/{s.stem}" for v in ("default", "sass") for s in CUDA_CASES]
     yield Test("sass-agrees", sass_agrees_with_ptx, after=both)
 
     lock = case("block_lock.cu")
-    runtime = ("-cudart", "none", "-l:libcudart.so.13")
-    for name, check_program, program in (
-        (
-            "shared-runtime",
-            holds_labels,
-            case("block_lock.cu", (*DEFAULT_FLAGS, *runtime, *_runtime_path())),
-        ),
-        (
-            "no-lineinfo",
-            without_line_information,
-            case("block_lock.cu", ("-O3", "-arch=sm_90a")),
-        ),
-        ("preload", partial(loaded_by, "LD_PRELOAD"), lock),
-        ("injection", partial(loaded_by, "CUDA_INJECTION64_PATH"), lock),
-        ("classic", classic_format, lock),
-        ("kernel-filter", kernel_filter, lock),
-        ("launch-filter", launch_filter, case("third_launch_shares.cu")),
-        ("demo", demo, lock),
-    ):
-        yield Test(name, partial(check_program, program), [program])
-
-
-def _runtime_path() -> tuple[str, ...]:
-    toolkit = Path(shutil.which("nvcc") or "nvcc").resolve().parents[1]
-    return ("-Xlinker", f"-rpath={toolkit}/lib64:{toolkit}/lib")
+    shared = case("block_lock.cu", shared_runtime_flags())
+    bare = case("block_lock.cu", ("-O3", "-arch=sm_90a"))
+    yield on(shared, "shared-runtime", holds_labels)
+    yield on(bare, "no-lineinfo", without_line_information)
+    yield on(lock, "preload", partial(loaded_by, "LD_PRELOAD"))
+    yield on(lock, "injection", partial(loaded_by, "CUDA_INJECTION64_PATH"))
+    yield on(lock, "classic", classic_format)
+    yield on(lock, "kernel-filter", kernel_filter)
+    yield on(case("third_launch_shares.cu"), "launch-filter", launch_filter)
+    yield on(lock, "demo", demo)
 
 
 def update_fixtures(out: Path, passed: list[str]) -> int:
-    """Copies the recordings of the cases that passed. Returns how many."""
-    names = [n.replace(":", "/") for n in passed if re.fullmatch(r"cases:.+/.+", n)]
-    recordings = [f"{n}.sarec" for n in names if (out / f"{n}.sarec").exists()]
-    for recording in recordings:
-        (FIXTURES / recording).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(out / recording, FIXTURES / recording)
-    return len(recordings)
+    """Copies the recordings of the tests that passed. Returns how many."""
+    fixtures = {
+        name: FIXTURES / f"{name.replace(':', '/')}.sarec"
+        for name in passed
+        if re.fullmatch(r"cases:.+/.+", name)
+    }
+    if "cases:demo" in passed:
+        fixtures["cases:demo"] = REPOSITORY / "src/cli/demo/example.sarec"
+    for name, fixture in fixtures.items():
+        fixture.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(out / f"{name.replace(':', '/')}.sarec", fixture)
+    return len(fixtures)

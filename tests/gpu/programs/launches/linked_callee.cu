@@ -1,0 +1,2 @@
+// The other half of linked.cu.
+__device__ int read_elsewhere(const int *word) { return *word; }

@@ -1,0 +1,81 @@
+"""From advice to a faster program: wrap, patch and verify."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from ..job import Job, Test, Words, on, require
+from ..program import CASES, Program, python
+from ..results import Report, advice, is_narrowed
+from .cases import ALL_CASES, case
+
+
+def wrap_merges_inputs(program: Program, job: Job) -> None:
+    (executable,) = job.command(program)
+    (job.folder / "inputs.txt").write_text("1\n2\n1\n")
+    settings = (
+        f"cmd: {json.dumps(executable)}\nargs: ''\ninput_file: inputs.txt\ntests: 3\n"
+    )
+    (job.folder / "conf.yaml").write_text(settings)
+    done = job.execute(
+        [job.tool, "wrap", "--json", job.file(".json")], of=program
+    ).expect()
+    sites = Report(job.file(".json")).sites_in(program.source)
+    require(len(sites) == 4, f"the report has {len(sites)} sites")
+    require(not any(map(is_narrowed, sites)), "a site is narrowed")
+    require(all(site["status"] != "unknown" for site in sites), "a site is unknown")
+    require("input 2" in done.stdout, "the report does not name input 2")
+
+
+def own_safe_advice(report: Report, source: Path) -> list[int]:
+    return [site["line"] for site in report.sites_in(source) if advice([site])]
+
+
+def patch_is_final(source: Path, job: Job) -> None:
+    recorded = f"cases:default/{source.stem}"
+    advised = own_safe_advice(Report(job.file_of(recorded, ".json")), source)
+    patch: Words = [job.tool, "patch", job.file_of(recorded, ".sarec")]
+    diff = job.execute(patch, cwd=CASES).expect().stdout
+    require(bool(diff) == bool(advised), f"advice at lines {advised}, diff {diff!r}")
+    if not diff:
+        return
+    job.file(".diff").write_text(diff)
+    for file in (source, *CASES.glob("*.cuh")):
+        shutil.copy(file, job.folder)
+    job.execute(["git", "apply", job.file(".diff")]).expect()
+    left = own_safe_advice(job.observe(case(job.folder / source.name)).report, source)
+    require(not left, f"there is still safe advice at lines {left}")
+
+
+def verify_says(verdicts: list[str], program: Program, job: Job, *options: str) -> None:
+    result = job.file(".json")
+    command: Words = [
+        job.tool,
+        "verify",
+        "--json",
+        result,
+        *options,
+        "--",
+        *job.command(program),
+    ]
+    done = job.execute(command, of=program).expect()
+    experiments = json.loads(result.read_text())["experiments"]
+    require(not any(e["mismatch"] for e in experiments), "the outputs differ")
+    kernels = [kernel for experiment in experiments for kernel in experiment["kernels"]]
+    job.remarks += [
+        f"{k['name']}: {k['verdict']}, speed-up {k['speedup']}" for k in kernels
+    ]
+    require([kernel["verdict"] for kernel in kernels] == verdicts, done.stdout[-600:])
+
+
+def tests() -> Iterator[Test]:
+    yield on(case("depends_on_input.cu"), "wrap", wrap_merges_inputs)
+    for source in ALL_CASES:
+        after = [f"cases:default/{source.stem}"]
+        yield Test(f"patch/{source.stem}", partial(patch_is_final, source), after=after)
+    yield on(case("plain_flag_spin.cu"), "verify-no-advice", partial(verify_says, []))
+    faster = partial(verify_says, ["faster"])
+    yield on(case("block_lock.cu"), "verify-lock", faster, alone=True)
+    yield on(python("python/accumulate.py"), "verify-triton", faster, alone=True)
