@@ -1,10 +1,12 @@
 //! The cubin: an ELF file of machine code, with a section for each function.
 
 use super::{Arch, Error, Features, field, within_limit};
-use object::read::elf::{ElfFile64, ElfSymbol64, Sym};
+use object::read::elf::{ElfFile64, ElfSection64, ElfSymbol64, Sym};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationTarget};
 use object::{SectionIndex, SymbolKind};
+use std::collections::{HashMap, HashSet};
 
+pub const PTX_SECTION: &str = ".nv_debug_ptx_txt";
 pub const ELF_MAGIC: [u8; 4] = *b"\x7fELF";
 const EM_CUDA: u64 = 190;
 const HEADER_BYTES: usize = 64;
@@ -64,8 +66,7 @@ pub fn length(read: impl Fn(usize, usize) -> Option<Vec<u8>>) -> Result<usize, E
     let segments = get(&header, 54, 2) * get(&header, 56, 2);
     let tables_end =
         (table + sections.len() as u64).max(get(&header, 32, 8).saturating_add(segments));
-    // Sections that take no room in the file, such as shared memory, have types that vary with the
-    // toolkit. But the tables are written last, so a section that seems to pass them is one of those.
+    // Only the standard types that hold data count: some of NVIDIA's own take no room in the file.
     let data_end = sections
         .chunks_exact(SECTION_HEADER_BYTES as usize)
         .filter(|section| matches!(get(section, 4, 4), 1..=4 | 7 | 9))
@@ -133,9 +134,22 @@ impl<'a> Cubin<'a> {
         self.elf.section_by_name(name)?.data().ok()
     }
 
-    pub fn kernels(&self) -> impl Iterator<Item = Function<'a>> + '_ {
-        let symbols = self.elf.symbols().filter(is_kernel);
+    /// Whether the cubin carries the PTX text that it was compiled from.
+    pub fn has_ptx(&self) -> bool {
+        let mut names = self
+            .elf
+            .sections()
+            .filter_map(|section| section.name_bytes().ok());
+        names.any(|name| name.starts_with(PTX_SECTION.as_bytes()))
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = Function<'a>> + '_ {
+        let symbols = self.elf.symbols();
         symbols.filter_map(|symbol| self.function_of(&symbol))
+    }
+
+    pub fn kernels(&self) -> impl Iterator<Item = Function<'a>> + '_ {
+        self.functions().filter(|function| function.is_kernel)
     }
 
     pub fn kernel(&self, name: &str) -> Result<Function<'a>, Error> {
@@ -146,29 +160,49 @@ impl<'a> Cubin<'a> {
             .ok_or_else(|| Error::NoKernel(name.to_owned()))
     }
 
-    /// The names of the functions whose addresses `function` holds, each with its code if the cubin
-    /// has it. A kernel that is launched from the device is among them.
-    pub fn references(&self, function: &Function<'a>) -> Vec<(&'a str, Option<Function<'a>>)> {
-        let Ok(section) = self.elf.section_by_index(SectionIndex(function.section)) else {
-            return Vec::new();
-        };
-        let mut found: Vec<_> = section
-            .relocations()
-            .filter_map(|(_, relocation)| match relocation.target() {
-                RelocationTarget::Symbol(index) => self.elf.symbol_by_index(index).ok(),
-                _ => None,
-            })
-            .filter(|symbol| symbol.kind() == SymbolKind::Text)
-            .filter(|symbol| symbol.section_index() != Some(section.index()))
-            .filter_map(|symbol| Some((symbol.name().ok()?, self.function_of(&symbol))))
-            .collect();
-        found.sort_by_key(|(name, _)| *name);
-        found.dedup_by_key(|(name, _)| *name);
+    /// The kernel, then the device functions in other sections that it names, directly or not.
+    pub fn with_callees(&self, kernel: Function<'a>) -> Vec<Function<'a>> {
+        let mut found = vec![kernel];
+        let mut sections = HashSet::from([kernel.section]);
+        let mut next = 0;
+        while let Some(caller) = found.get(next) {
+            let section = self.elf.section_by_index(SectionIndex(caller.section));
+            let symbols = section.iter().flat_map(|section| self.relocations(section));
+            let callees = symbols.filter_map(|(_, symbol)| self.function_of(&symbol));
+            found.extend(
+                callees.filter(|callee| !callee.is_kernel && sections.insert(callee.section)),
+            );
+            next += 1;
+        }
         found
     }
 
+    /// The symbols whose addresses the driver writes into constant bank 4, by offset.
+    pub fn address_table(&self) -> HashMap<u64, &'a str> {
+        let section = self.elf.section_by_name(".nv.constant4");
+        let symbols = section.iter().flat_map(|section| self.relocations(section));
+        symbols
+            .filter_map(|(offset, symbol)| Some((offset, symbol.name().ok()?)))
+            .collect()
+    }
+
+    fn relocations<'s>(
+        &'s self,
+        section: &ElfSection64<'a, 's, LittleEndian>,
+    ) -> impl Iterator<Item = (u64, ElfSymbol64<'a, 's, LittleEndian>)> + use<'a, 's> {
+        section
+            .relocations()
+            .filter_map(|(offset, relocation)| match relocation.target() {
+                RelocationTarget::Symbol(index) => {
+                    Some((offset, self.elf.symbol_by_index(index).ok()?))
+                }
+                _ => None,
+            })
+    }
+
     fn function_of(&self, symbol: &ElfSymbol64<'a, '_, LittleEndian>) -> Option<Function<'a>> {
-        let section = symbol.section_index()?;
+        let is_first = symbol.kind() == SymbolKind::Text && symbol.address() == 0;
+        let section = symbol.section_index().filter(|_| is_first)?;
         Some(Function {
             name: symbol.name().ok()?,
             is_kernel: is_kernel(symbol),

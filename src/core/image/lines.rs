@@ -5,14 +5,12 @@
 //! therefore believed only for the PTX that the row started on. Where that leaves a location in
 //! doubt there is none: this module may miss a line, and does not give a wrong one.
 
-use super::Cubin;
+use super::cubin::{Cubin, PTX_SECTION};
 use super::line_table::{LineTable, Pc};
 use crate::model::Location;
 use crate::source;
 use object::{Object, ObjectSection};
 use std::collections::HashMap;
-
-const PTX_SECTION: &str = ".nv_debug_ptx_txt";
 
 #[derive(Debug)]
 pub struct SourceLines<'a> {
@@ -121,14 +119,10 @@ impl<'a> SourceLines<'a> {
         }
     }
 
-    /// The line of PTX that an instruction was compiled from: a key that is the same for the whole
-    /// line, and the text.
-    pub fn ptx_statement(&self, section: usize, offset: u32) -> Option<((usize, usize), &'a str)> {
+    /// The line of PTX that an instruction was compiled from.
+    pub fn ptx_text(&self, section: usize, offset: u32) -> Option<&'a str> {
         let (text, line) = self.ptx_line((section, offset))?;
-        Some((
-            (text, line),
-            str::from_utf8(self.texts[text].lines[line]).ok()?,
-        ))
+        str::from_utf8(self.texts[text].lines[line]).ok()
     }
 
     fn ptx_line(&self, pc: Pc) -> Option<(usize, usize)> {

@@ -1,0 +1,223 @@
+//! Where control can go from each instruction of one section.
+
+use super::listing::{Instruction, Section, integer, words};
+use fixedbitset::FixedBitSet;
+use std::collections::HashMap;
+
+/// How far before a call its target's address is looked for.
+const LOOK_BACK: usize = 256;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Control<'a> {
+    Next,
+    /// To one of these. The next instruction is among them if the jump has a condition in its operands.
+    Jump(Vec<usize>),
+    /// To a subroutine in this section.
+    Call(usize),
+    /// To a function outside it.
+    CallOut(&'a str),
+    /// The text says what cannot be followed.
+    Unknown(&'static str),
+    Return,
+    Exit,
+    Trap,
+}
+
+pub struct Flow<'a> {
+    pub controls: Vec<Control<'a>>,
+    /// The instructions that control can come to from anywhere but the one before.
+    pub targets: FixedBitSet,
+    blocks: Vec<usize>,
+    /// A return leads to one extra node, and that to the instruction after every call.
+    successors: Vec<Vec<usize>>,
+    predecessors: Vec<Vec<usize>>,
+}
+
+impl<'a> Flow<'a> {
+    pub fn new(section: &Section<'a>, addresses: &HashMap<u64, &'a str>) -> Flow<'a> {
+        let count = section.instructions.len();
+        let controls: Vec<_> = (0..count)
+            .map(|at| control(section, at, addresses))
+            .collect();
+        let mut targets = FixedBitSet::with_capacity(count + 1);
+        let mut successors = vec![Vec::new(); count + 1];
+        for (at, control) in controls.iter().enumerate() {
+            let next = (at + 1 < count).then_some(at + 1);
+            match control {
+                Control::Jump(to) => {
+                    successors[at].extend(to);
+                    targets.extend(to.iter().copied());
+                }
+                Control::Call(to) => {
+                    successors[at].push(*to);
+                    successors[count].extend(next);
+                    targets.extend([*to, at + 1]);
+                }
+                Control::Return => successors[at].push(count),
+                Control::Exit | Control::Trap => {}
+                Control::CallOut(_) => {
+                    successors[at].extend(next);
+                    targets.insert(at + 1);
+                }
+                Control::Next | Control::Unknown(_) => successors[at].extend(next),
+            }
+            if section.instructions[at].guard.is_some() && *control != Control::Next {
+                successors[at].extend(next);
+            }
+        }
+        let mut predecessors = vec![Vec::new(); count + 1];
+        for (from, next) in successors.iter().enumerate() {
+            next.iter().for_each(|to| predecessors[*to].push(from));
+        }
+        let mut block = 0;
+        let blocks = (0..count).map(|at| {
+            block += usize::from(targets[at] || (at > 0 && controls[at - 1] != Control::Next));
+            block
+        });
+        Flow {
+            blocks: blocks.collect(),
+            controls,
+            targets,
+            successors,
+            predecessors,
+        }
+    }
+
+    pub fn same_block(&self, first: usize, second: usize) -> bool {
+        self.blocks[first] == self.blocks[second]
+    }
+
+    pub fn successors(&self, at: usize) -> &[usize] {
+        &self.successors[at]
+    }
+
+    pub fn predecessors(&self, at: usize) -> &[usize] {
+        &self.predecessors[at]
+    }
+
+    /// These instructions, and all that can run before one of them.
+    pub fn leading_to(&self, ends: Vec<usize>) -> FixedBitSet {
+        flood(&self.predecessors, ends)
+    }
+
+    /// These instructions, and all that can run after one of them.
+    pub fn following(&self, starts: Vec<usize>) -> FixedBitSet {
+        flood(&self.successors, starts)
+    }
+}
+
+fn flood(edges: &[Vec<usize>], mut pending: Vec<usize>) -> FixedBitSet {
+    let mut seen = FixedBitSet::with_capacity(edges.len());
+    while let Some(at) = pending.pop() {
+        if !seen.put(at) {
+            pending.extend(&edges[at]);
+        }
+    }
+    seen
+}
+
+fn control<'a>(section: &Section<'a>, at: usize, addresses: &HashMap<u64, &'a str>) -> Control<'a> {
+    let instruction = &section.instructions[at];
+    let count = section.instructions.len();
+    let local = |label: &str| {
+        section
+            .labels
+            .get(label.trim())
+            .copied()
+            .filter(|to| *to < count)
+    };
+    let target = instruction.label().and_then(local);
+    let next = (at + 1 < count).then_some(at + 1);
+    let unknown_jump = Control::Unknown("a jump whose targets are not known");
+    let has_condition =
+        !instruction.operands.starts_with('`') || instruction.has("DIV") || instruction.has("CONV");
+    match instruction.name() {
+        _ if instruction.never_runs() => Control::Next,
+        "BRA" | "JMP" => target.map_or(unknown_jump, |target| {
+            Control::Jump(
+                next.filter(|_| has_condition)
+                    .into_iter()
+                    .chain([target])
+                    .collect(),
+            )
+        }),
+        "WARPSYNC" if target.is_some() => Control::Jump(next.into_iter().chain(target).collect()),
+        "BRX" | "BRXU" | "JMX" | "JMXU" => {
+            let list = instruction
+                .operands
+                .split_once("BRANCH_TARGETS")
+                .and_then(|(_, rest)| rest.split_once('"'));
+            let targets = list.and_then(|(list, _)| list.split(',').map(local).collect());
+            targets.map_or(unknown_jump, Control::Jump)
+        }
+        "CALL" => match instruction
+            .operands
+            .split([' ', ','])
+            .find(|word| word.starts_with(['R', 'U']))
+        {
+            Some(register) => {
+                let slot = table_slot(
+                    &section.instructions[at.saturating_sub(LOOK_BACK)..at],
+                    register,
+                );
+                let callee = slot.and_then(|slot| addresses.get(&u64::from(slot)));
+                callee.map_or(Control::Unknown("a call through a pointer"), |name| {
+                    Control::CallOut(name)
+                })
+            }
+            None => match (target, instruction.label()) {
+                (Some(target), _) => Control::Call(target),
+                (None, Some(name)) => Control::CallOut(name),
+                (None, None) => Control::Unknown("a call whose target is not known"),
+            },
+        },
+        "RET" | "EXIT" | "KILL"
+            if instruction
+                .operand(0)
+                .is_some_and(|first| first.trim_start_matches(['!', 'U']).starts_with('P')) =>
+        {
+            Control::Unknown("an exit with a second condition")
+        }
+        "RET" => Control::Return,
+        "EXIT" | "KILL" => Control::Exit,
+        "BPT" if instruction.has("TRAP") => Control::Trap,
+        _ => Control::Next,
+    }
+}
+
+/// The driver's functions, such as `vprintf`, are called through an address in constant bank 4.
+fn table_slot(before: &[Instruction<'_>], register: &str) -> Option<u32> {
+    let (at, load) = last_write(before, register)?;
+    let source = load.operands().last()?;
+    match source
+        .strip_prefix("c[0x4][")
+        .and_then(|rest| rest.strip_suffix(']'))
+    {
+        Some(index) => constant(&before[..at], index),
+        None if load.name() == "MOV" || load.opcode == "IMAD.U32" || load.has("MOV") => {
+            table_slot(&before[..at], source)
+        }
+        None => None,
+    }
+}
+
+fn constant(before: &[Instruction<'_>], operand: &str) -> Option<u32> {
+    if matches!(operand, "RZ" | "URZ") {
+        return Some(0);
+    }
+    integer(operand).or_else(|| {
+        let (at, write) = last_write(before, operand)?;
+        let is_move = matches!(write.name(), "MOV" | "UMOV") || write.has("MOV");
+        constant(&before[..at], write.operands().last().filter(|_| is_move)?)
+    })
+}
+
+fn last_write<'a>(before: &[Instruction<'a>], register: &str) -> Option<(usize, Instruction<'a>)> {
+    let writes = |instruction: &Instruction<'_>| {
+        instruction
+            .operand(0)
+            .is_some_and(|first| !first.contains('[') && words(first).next() == Some(register))
+    };
+    let at = before.iter().rposition(writes)?;
+    Some((at, before[at]))
+}

@@ -1,0 +1,387 @@
+//! Builds the site graph: follows control flow from the kernel's entry and expands calls.
+
+use super::control::Control;
+use super::listing::words;
+use super::opcodes::{Completion, Step};
+use super::routine::Routine;
+use super::{Error, MAX_EXPANDED_INSTRUCTIONS, MAX_SITES, classes};
+use crate::model::{Access, Barrier, Op, Origin, Site, SiteGraph, SiteId};
+use std::collections::{HashMap, HashSet};
+
+/// A routine's index and an instruction's.
+type Place = (usize, usize);
+
+/// One call path. The kernel's own is the first.
+struct Context {
+    entry: Place,
+    /// The caller's context and the call.
+    caller: Option<(usize, Place)>,
+    /// Where a return may lead: more than one place if the function is recursive.
+    continuations: Vec<SiteId>,
+    returns: Vec<SiteId>,
+}
+
+struct Builder<'a> {
+    routines: &'a [Routine<'a>],
+    sites: Vec<Site>,
+    contexts: Vec<Context>,
+    joins: HashMap<(usize, Place), SiteId>,
+    pending: Vec<(usize, Place)>,
+    branches: HashMap<Place, Vec<SiteId>>,
+    reads: Vec<(SiteId, Place)>,
+    copies: Vec<(SiteId, Completion)>,
+    awaits: Vec<(SiteId, Completion)>,
+    instructions_read: usize,
+}
+
+/// The first routine is the kernel.
+pub fn build(routines: &[Routine<'_>]) -> Result<SiteGraph, Error> {
+    let mut builder = Builder {
+        routines,
+        sites: Vec::new(),
+        contexts: vec![Context {
+            entry: (0, 0),
+            caller: None,
+            continuations: Vec::new(),
+            returns: Vec::new(),
+        }],
+        joins: HashMap::new(),
+        pending: Vec::new(),
+        branches: HashMap::new(),
+        reads: Vec::new(),
+        copies: Vec::new(),
+        awaits: Vec::new(),
+        instructions_read: 0,
+    };
+    let entry = builder.add(&mut Vec::new(), Op::Flow, Origin::default());
+    let start = builder.join(0, (0, 0));
+    builder.link(&[entry], start);
+    while let Some((context, place)) = builder.pending.pop() {
+        builder.follow(context, place);
+        builder.check_size()?;
+    }
+    builder.link_returns();
+    builder.name_steered_branches();
+    let class_count = classes::assign(&mut builder.sites);
+    builder.repeat_copies_at_waits()?;
+    Ok(SiteGraph {
+        sites: without_idle_flow(builder.sites),
+        class_count,
+    })
+}
+
+impl Builder<'_> {
+    fn check_size(&self) -> Result<(), Error> {
+        let fits =
+            self.sites.len() <= MAX_SITES && self.instructions_read <= MAX_EXPANDED_INSTRUCTIONS;
+        fits.then_some(()).ok_or(Error::TooLarge)
+    }
+
+    /// Adds a site after those in `tail`, which it then replaces.
+    fn add(&mut self, tail: &mut Vec<SiteId>, op: Op, origin: Origin) -> SiteId {
+        let id = SiteId(self.sites.len() as u32);
+        self.sites.push(Site {
+            op,
+            next: Vec::new(),
+            origin,
+        });
+        self.link(tail, id);
+        *tail = vec![id];
+        id
+    }
+
+    fn link(&mut self, tail: &[SiteId], to: SiteId) {
+        tail.iter()
+            .for_each(|from| self.sites[from.index()].next.push(to));
+    }
+
+    fn join(&mut self, context: usize, place: Place) -> SiteId {
+        if let Some(known) = self.joins.get(&(context, place)) {
+            return *known;
+        }
+        let id = self.add(&mut Vec::new(), Op::Flow, Origin::default());
+        self.joins.insert((context, place), id);
+        self.pending.push((context, place));
+        id
+    }
+
+    fn origin(&self, mut context: usize, (routine, at): Place) -> Origin {
+        let mut origin = self.routines[routine].origin(at);
+        while let Some((outer, (routine, at))) = self.contexts[context].caller {
+            origin
+                .frames
+                .extend(self.routines[routine].origin(at).frames);
+            context = outer;
+        }
+        origin
+    }
+
+    fn add_branch(&mut self, tail: &mut Vec<SiteId>, place: Place) -> SiteId {
+        let branch = self.add(tail, Op::Flow, Origin::default());
+        self.branches.entry(place).or_default().push(branch);
+        branch
+    }
+
+    /// Reads from one join up to the next ones.
+    fn follow(&mut self, context: usize, (number, start): Place) {
+        let routine = &self.routines[number];
+        let mut tail = vec![self.joins[&(context, (number, start))]];
+        // Instructions with one guard run together or not at all, so they share a branch.
+        let mut open: Option<(&str, SiteId)> = None;
+        for (at, instruction) in routine.instructions.iter().enumerate().skip(start) {
+            let place = (number, at);
+            if at != start && routine.flow.targets[at] {
+                tail.extend(open.map(|(_, branch)| branch));
+                let next = self.join(context, place);
+                return self.link(&tail, next);
+            }
+            self.instructions_read += 1;
+            let control = &routine.flow.controls[at];
+            if !routine.steps[at].is_empty() || *control != Control::Next {
+                if open.map(|(guard, _)| guard) != instruction.guard {
+                    tail.extend(open.map(|(_, branch)| branch));
+                    open = instruction
+                        .guard
+                        .map(|guard| (guard, self.add_branch(&mut tail, place)));
+                }
+                for step in &routine.steps[at] {
+                    self.add_step(&mut tail, context, place, step);
+                }
+                if !self.transfer(&mut tail, context, place, control) {
+                    let Some((_, branch)) = open.take() else {
+                        return;
+                    };
+                    tail = vec![branch];
+                }
+            }
+            let may_change = |(guard, _): &mut (&str, SiteId)| {
+                let predicate = guard.trim_start_matches('!');
+                words(instruction.operands).any(|word| word == predicate || word.ends_with("PR"))
+            };
+            tail.extend(open.take_if(may_change).map(|(_, branch)| branch));
+        }
+    }
+
+    fn add_step(&mut self, tail: &mut Vec<SiteId>, context: usize, place: Place, step: &Step) {
+        const WARP: Op = Op::Barrier(Barrier::Warp);
+        match step {
+            Step::Site(WARP) if tail.iter().all(|last| self.sites[last.index()].op == WARP) => {}
+            Step::Site(op) => {
+                let id = self.add(tail, op.clone(), self.origin(context, place));
+                self.reads.push((id, place));
+            }
+            Step::Doubtful(semantics) => {
+                let around = self.add(tail, Op::Flow, Origin::default());
+                self.add(tail, Op::Fence(*semantics), self.origin(context, place));
+                tail.push(around);
+            }
+            Step::Asynchronous(access, completion) => {
+                let op = Op::Access(Access {
+                    asynchronous: true,
+                    ..access.clone()
+                });
+                let id = self.add(tail, op, self.origin(context, place));
+                self.copies.push((id, *completion));
+            }
+            Step::Await(completion) => {
+                let id = self.add(tail, Op::Flow, Origin::default());
+                self.awaits.push((id, *completion));
+            }
+        }
+    }
+
+    /// Whether control goes straight on to the next instruction.
+    fn transfer(
+        &mut self,
+        tail: &mut Vec<SiteId>,
+        context: usize,
+        place: Place,
+        control: &Control<'_>,
+    ) -> bool {
+        let mut opaque = |builder: &mut Self, what: String| {
+            builder.add(tail, Op::Opaque(what), builder.origin(context, place));
+        };
+        match control {
+            Control::Next | Control::CallOut("vprintf") => return true,
+            Control::Unknown(what) => {
+                opaque(self, (*what).to_owned());
+                return true;
+            }
+            Control::Trap | Control::CallOut("__assertfail") => {
+                self.add(tail, Op::Flow, Origin::default());
+            }
+            Control::CallOut(name) => match self
+                .routines
+                .iter()
+                .position(|routine| *routine.name == **name)
+            {
+                Some(callee) => self.call(tail, context, place, (callee, 0)),
+                None => {
+                    opaque(
+                        self,
+                        format!("a call to `{name}`, whose code is not in the cubin"),
+                    );
+                    return true;
+                }
+            },
+            Control::Call(target) => {
+                // ptxas also leaves long loops by a call to a plain label, which never returns.
+                let label = self.routines[place.0].instructions[place.1].label();
+                if label.is_some_and(|label| label.starts_with(".L")) {
+                    let next = self.join(context, (place.0, *target));
+                    self.link(tail, next);
+                    if !self.sets_return_address(place) {
+                        return false;
+                    }
+                }
+                self.call(tail, context, place, (place.0, *target));
+            }
+            Control::Jump(targets) => {
+                let branch = self.add_branch(tail, place);
+                for target in targets {
+                    let next = self.join(context, (place.0, *target));
+                    self.link(&[branch], next);
+                }
+            }
+            Control::Return => self.contexts[context].returns.extend(&*tail),
+            Control::Exit => {
+                self.add(tail, Op::Exit, self.origin(context, place));
+            }
+        }
+        false
+    }
+
+    /// Whether some instruction loads the offset that follows this call.
+    fn sets_return_address(&self, (routine, at): Place) -> bool {
+        let routine = &self.routines[routine];
+        let offset = format!(" {:#x}", (at + 1) * super::INSTRUCTION_BYTES);
+        routine.instructions.iter().any(|other| {
+            other.name() == "LEPC"
+                || other.operands.contains("@srel")
+                || (other.opcode.contains("MOV") && other.operands.ends_with(&offset))
+        })
+    }
+
+    fn call(&mut self, tail: &[SiteId], context: usize, call: Place, entry: Place) {
+        let mut callers =
+            std::iter::successors(Some(context), |inner| Some(self.contexts[*inner].caller?.0));
+        let recursive = callers.find(|outer| self.contexts[*outer].entry == entry);
+        let callee = recursive.unwrap_or_else(|| {
+            self.contexts.push(Context {
+                entry,
+                caller: Some((context, call)),
+                continuations: Vec::new(),
+                returns: Vec::new(),
+            });
+            self.contexts.len() - 1
+        });
+        let start = self.join(callee, entry);
+        self.link(tail, start);
+        let continuation = self.join(context, (call.0, call.1 + 1));
+        self.contexts[callee].continuations.push(continuation);
+    }
+
+    fn link_returns(&mut self) {
+        for context in std::mem::take(&mut self.contexts) {
+            for continuation in context.continuations {
+                self.link(&context.returns, continuation);
+            }
+        }
+    }
+
+    fn name_steered_branches(&mut self) {
+        for &(id, (routine, at)) in &self.reads {
+            if let (Op::Access(access), Some(steered)) = (
+                &mut self.sites[id.index()].op,
+                self.routines[routine].steered.get(&at),
+            ) {
+                let branches = steered
+                    .iter()
+                    .filter_map(|at| self.branches.get(&(routine, *at)));
+                access.steers = branches.flatten().copied().collect();
+            }
+        }
+    }
+
+    fn repeat_copies_at_waits(&mut self) -> Result<(), Error> {
+        let mut seen = HashSet::new();
+        let mut copies = std::mem::take(&mut self.copies);
+        copies.retain(|(id, completion)| match &self.sites[id.index()].op {
+            Op::Access(access) => {
+                seen.insert((access.kind, access.space, access.class, *completion as u8))
+            }
+            _ => false,
+        });
+        for (wait, awaited) in std::mem::take(&mut self.awaits) {
+            let next = std::mem::take(&mut self.sites[wait.index()].next);
+            let mut tail = vec![wait];
+            for (copy, _) in copies
+                .iter()
+                .filter(|(_, completion)| *completion == awaited)
+            {
+                let Site { op, origin, .. } = self.sites[copy.index()].clone();
+                self.add(&mut tail, op, origin);
+            }
+            self.sites[tail[0].index()].next = next;
+            self.check_size()?;
+        }
+        Ok(())
+    }
+}
+
+/// Drops the flow sites that lead to only one place and those that nothing leads to, and numbers the
+/// rest in the order of a depth-first walk.
+fn without_idle_flow(mut sites: Vec<Site>) -> Vec<Site> {
+    let mut standing_for: Vec<_> = (0..sites.len() as u32).map(SiteId).collect();
+    let resolve = |standing_for: &mut [SiteId], mut id: SiteId| {
+        while standing_for[id.index()] != id {
+            standing_for[id.index()] = standing_for[standing_for[id.index()].index()];
+            id = standing_for[id.index()];
+        }
+        id
+    };
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for (index, site) in sites.iter_mut().enumerate().rev() {
+            site.next
+                .iter_mut()
+                .for_each(|next| *next = resolve(&mut standing_for, *next));
+            site.next.sort_unstable();
+            site.next.dedup();
+            let id = SiteId(index as u32);
+            if site.op == Op::Flow && id != SiteId::ENTRY && standing_for[index] == id {
+                let mut others = site.next.iter().filter(|next| **next != id);
+                if let (Some(only), None) = (others.next(), others.next()) {
+                    standing_for[index] = *only;
+                    changed = true;
+                }
+            }
+        }
+    }
+
+    let mut numbers: Vec<Option<SiteId>> = vec![None; sites.len()];
+    let mut order = Vec::new();
+    let mut pending = vec![SiteId::ENTRY];
+    while let Some(id) = pending.pop() {
+        if numbers[id.index()].is_none() {
+            numbers[id.index()] = Some(SiteId(order.len() as u32));
+            order.push(id);
+            pending.extend(sites[id.index()].next.iter().rev());
+        }
+    }
+    let renumber = |ids: &mut Vec<SiteId>| {
+        *ids = ids.iter().filter_map(|id| numbers[id.index()]).collect();
+        ids.sort_unstable();
+        ids.dedup();
+    };
+    let mut slots: Vec<_> = sites.into_iter().map(Some).collect();
+    let kept = order.iter().filter_map(|id| slots[id.index()].take());
+    kept.map(|mut site| {
+        renumber(&mut site.next);
+        if let Op::Access(access) = &mut site.op {
+            renumber(&mut access.steers);
+        }
+        site
+    })
+    .collect()
+}

@@ -1,0 +1,386 @@
+//! What one instruction does to memory. `sequences` adds the fences and the orders.
+//!
+//! An opcode is harmless only if it is listed as such.
+
+use super::hint::Hint;
+use super::listing::{Instruction, integer};
+use crate::model::AccessKind::{self, Atomic, Load, Reduction, Store};
+use crate::model::{Access, Barrier, Op, Order, Scope, Semantics, Space, Strength};
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+/// These touch no memory that another thread can see, and order nothing. The uniform datapath's
+/// opcodes are the same with a `U` before them.
+const HARMLESS: &str = "ACQBULK ACQSHMINIT B2R BMOV BMSK BPT BRA BREAK BREV BRX BRXU BSSY BSYNC CALL \
+    CCTLL CCTLT CGAERRBAR CLEA CS2R CS2UR DADD DFMA DMNMX DMUL DSETP ENDCOLLECTIVE ERRBAR EXIT F2F \
+    F2FP F2I F2IP FADD FADD2 FADD32I FCHK FFMA FFMA2 FFMA32I FHADD FHFMA FLO FMNMX FMNMX3 FMUL FMUL2 \
+    FMUL32I FRND FSEL FSET FSETP GETLMEMBASE HADD2 HADD2_32I HFMA2 HFMA2_32I HMNMX2 HMUL2 HMUL2_32I \
+    HSET2 HSETP2 I2F I2FP I2I I2IP IABS IADD IADD3 IADD32I IDP IDP4A IMAD IMNMX IMUL IMUL32I ISCADD \
+    ISCADD32I ISETP JMP JMX JMXU KILL LDC LDCU LDGDEPBAR LDL LEA LEPC LOP LOP3 LOP32I MOV MOV32I MUFU \
+    NANOSLEEP NOP P2R P2UR PLOP3 PMTRIG POPC PRMT PSETP QSPC R2B R2P R2UP R2UR RET RPCMOV S2R S2UR \
+    SEL SETCTAID SETLMEMBASE SGXT SHF SHL SHR STL SUQUERY TXQ UBLKPF UCGABAR_GET UCGABAR_SET \
+    USETSHMSZ UTMACMDFLUSH UTMAPF UVIRTCOUNT VABSDIFF VABSDIFF4 VHMNMX VIADD VIADDMNMX VIMNMX VIMNMX3 \
+    YIELD";
+
+const COLLECTIVE: &str = "BMMA CREDUX DMMA ELECT FSWZADD HMMA IMMA MATCH MOVM OMMA QMMA REDUX SHFL \
+    USETMAXREG VOTE VOTEU WARPGROUP WARPGROUPSET WARPSYNC";
+
+/// How a thread learns that an asynchronous operation has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Completion {
+    Scoreboard,
+    MatrixGroup,
+    Mbarrier,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    Site(Op),
+    /// A fence that the source may not have. It keeps its duties, but there is a path around it, so
+    /// it stands in for no other.
+    Doubtful(Semantics),
+    Asynchronous(Access, Completion),
+    /// Asynchronous operations may end here.
+    Await(Completion),
+}
+
+const WARP: Step = Step::Site(Op::Barrier(Barrier::Warp));
+
+fn names(list: &'static str) -> HashSet<&'static str> {
+    list.split_whitespace().collect()
+}
+
+pub fn steps(instruction: &Instruction<'_>, hint: Option<Hint<'_>>) -> Vec<Step> {
+    static HARMLESS_NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| names(HARMLESS));
+    static COLLECTIVE_NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| names(COLLECTIVE));
+    let opaque = |what: &str| {
+        vec![Step::Site(Op::Opaque(format!(
+            "`{}`, {what}",
+            instruction.opcode
+        )))]
+    };
+    let hinted = |name| hint.is_some_and(|hint| hint.name() == name);
+    let ordinary = |kind, space| {
+        vec![Step::Site(Op::Access(ordinary(
+            instruction,
+            hint,
+            kind,
+            space,
+        )))]
+    };
+    let in_shared = |kind| unsized_access(kind, Space::Shared, Strength::Plain);
+    match instruction.name() {
+        _ if instruction.never_runs() => Vec::new(),
+        // Before sm_90 an mbarrier is a word of shared memory, and a wait may look like any load.
+        "LDS" if hinted("mbarrier") => mbarrier(true, hint, Order::Acquire),
+        "ATOMS" if instruction.has("ARRIVE") => {
+            [mbarrier(false, hint, Order::Release), arrival_in_shared()].concat()
+        }
+        "ARRIVES" => [
+            vec![
+                Step::Await(Completion::Scoreboard),
+                completion(Scope::Block),
+            ],
+            arrival_in_shared(),
+        ]
+        .concat(),
+
+        "LD" => ordinary(Load, Space::Generic),
+        "LDG" => ordinary(Load, Space::Global),
+        "LDS" => ordinary(Load, Space::Shared),
+        "ST" => ordinary(Store, Space::Generic),
+        "STG" => ordinary(Store, Space::Global),
+        "STS" => ordinary(Store, Space::Shared),
+        // An `atom` whose result is unused becomes `RED`, and it is still a read.
+        "ATOM" => ordinary(Atomic, Space::Generic),
+        "ATOMG" | "RED" | "REDG" => ordinary(Atomic, Space::Global),
+        "ATOMS" => ordinary(Atomic, Space::Shared),
+        "LDSM" => vec![WARP, Step::Site(Op::Access(in_shared(Load))), WARP],
+        "STSM" => vec![WARP, Step::Site(Op::Access(in_shared(Store))), WARP],
+        "BGMMA" | "HGMMA" | "IGMMA" | "QGMMA" => {
+            vec![
+                WARP,
+                Step::Asynchronous(in_shared(Load), Completion::MatrixGroup),
+                WARP,
+            ]
+        }
+        "WARPGROUP" if instruction.has("DEPBAR") => {
+            vec![WARP, Step::Await(Completion::MatrixGroup), WARP]
+        }
+
+        "LDGSTS" => [(Load, Space::Global), (Store, Space::Shared)]
+            .map(|(kind, space)| {
+                let access = Access {
+                    width: Some(width(instruction)),
+                    ..unsized_access(kind, space, Strength::Plain)
+                };
+                Step::Asynchronous(access, Completion::Scoreboard)
+            })
+            .into(),
+        "DEPBAR" => vec![Step::Await(Completion::Scoreboard)],
+        "UTMALDG" => bulk_copy(Store, Space::ClusterShared, Space::Global),
+        "UTMASTG" => bulk_copy(Store, Space::Global, Space::Shared),
+        "UTMAREDG" => bulk_copy(Reduction, Space::Global, Space::Shared),
+        name @ ("UBLKCP" | "UBLKRED") => {
+            let kind = if name == "UBLKCP" { Store } else { Reduction };
+            match instruction.modifiers().take(2).collect::<Vec<_>>()[..] {
+                ["S", "G"] => bulk_copy(kind, Space::ClusterShared, Space::Global),
+                ["G", "S"] => bulk_copy(kind, Space::Global, Space::Shared),
+                ["S", "S"] => bulk_copy(kind, Space::ClusterShared, Space::Shared),
+                _ => opaque("a copy that is not understood"),
+            }
+        }
+        "STAS" => bulk_copy(Store, Space::ClusterShared, Space::Shared).split_off(1),
+        "REDAS" => bulk_copy(Reduction, Space::ClusterShared, Space::Shared).split_off(1),
+
+        "BAR" => block_barrier(instruction).map_or_else(
+            || opaque("a barrier that is not understood"),
+            |step| vec![step],
+        ),
+        "UCGABAR_ARV" | "UCGABAR_WAIT" => {
+            let waits = instruction.name() == "UCGABAR_WAIT";
+            let order = match hint.filter(|hint| hint.name() == "barrier") {
+                Some(hint) => hint.order().unwrap_or(Order::from_halves(waits, !waits)),
+                None => Order::from_halves(waits, false),
+            };
+            vec![Step::Site(Op::Barrier(Barrier::Cluster { waits, order }))]
+        }
+        "SYNCS" if instruction.has("PHASECHK") => mbarrier(true, hint, Order::Acquire),
+        "SYNCS" if instruction.modifiers().any(|name| name.starts_with("A0")) => {
+            mbarrier(false, hint, Order::Relaxed)
+        }
+        "SYNCS" if instruction.has("ARRIVE") => mbarrier(false, hint, Order::Release),
+        "SYNCS" if instruction.has("EXCH") || instruction.has("CCTL") => {
+            vec![Step::Site(Op::Access(in_shared(Store)))]
+        }
+        // It lets another grid start. As a strong access it keeps the fences before it.
+        "PREEXIT" => vec![Step::Site(Op::Access(unsized_access(
+            Store,
+            Space::Global,
+            Strength::Volatile,
+        )))],
+
+        "MEMBAR" => Vec::new(),
+        "CCTL"
+            if ["IVALL", "PF1", "PF2", "LDCU"]
+                .iter()
+                .any(|name| instruction.has(name)) =>
+        {
+            Vec::new()
+        }
+        "UTMACCTL" if instruction.has("PF") => Vec::new(),
+        "FENCE" | "UTMACCTL" => {
+            let scope = if instruction.has("S") {
+                Scope::Block
+            } else {
+                Scope::Gpu
+            };
+            vec![Step::Site(Op::ProxyFence(scope))]
+        }
+
+        "NOP" if hint.is_some_and(|hint| hint.has("warp")) => vec![WARP],
+        // ptxas reads the active mask, and sums over the warp, to issue one atomic for all lanes.
+        "VOTE" | "VOTEU" if instruction.operands.ends_with("PT") => Vec::new(),
+        name if COLLECTIVE_NAMES.contains(name) => match hinted("atom") || hinted("red") {
+            true => Vec::new(),
+            false => vec![WARP],
+        },
+        name if HARMLESS_NAMES.contains(name)
+            || name
+                .strip_prefix('U')
+                .is_some_and(|name| HARMLESS_NAMES.contains(name)) =>
+        {
+            Vec::new()
+        }
+
+        "TEX" | "TLD" | "TLD4" | "TMML" | "TXD" => {
+            opaque("a texture read, whose address is not known")
+        }
+        "SUATOM" | "SULD" | "SURED" | "SUST" => {
+            opaque("a surface access, whose address is not known")
+        }
+        "LDGMC" => opaque("a multicast load, whose words also have other addresses"),
+        _ => opaque("an instruction that is not understood"),
+    }
+}
+
+/// The scope that a `MEMBAR` or a strong access has in the machine code, where cluster is gpu.
+pub fn machine_scope(instruction: &Instruction<'_>) -> Option<Scope> {
+    if instruction.name() != "MEMBAR" && !instruction.has("STRONG") && !instruction.has("MMIO") {
+        return None;
+    }
+    instruction.modifiers().find_map(|modifier| match modifier {
+        "CTA" | "SM" => Some(Scope::Block),
+        "GPU" => Some(Scope::Gpu),
+        "SYS" | "VC" => Some(Scope::Sys),
+        _ => None,
+    })
+}
+
+/// Whether PTX of this scope is compiled to that machine scope.
+pub fn lowers_to(scope: Scope, machine: Scope) -> bool {
+    scope == machine || (scope, machine) == (Scope::Cluster, Scope::Gpu)
+}
+
+fn ordinary(
+    instruction: &Instruction<'_>,
+    hint: Option<Hint<'_>>,
+    kind: AccessKind,
+    space: Space,
+) -> Access {
+    let machine = machine_scope(instruction);
+    let (kind, strength) = hint
+        .and_then(|hint| as_written(hint, kind, machine))
+        .unwrap_or(match (kind, machine) {
+            (Atomic, Some(scope)) => (
+                kind,
+                Strength::Scoped(Semantics {
+                    scope,
+                    order: Order::Relaxed,
+                }),
+            ),
+            (Load | Store, None) if space != Space::Shared => (kind, Strength::Plain),
+            // Relaxed, volatile and cache-hinted accesses look alike, and in shared memory plain ones too.
+            _ => (kind, Strength::Volatile),
+        });
+    let is_cluster_wide = hint.is_some_and(|hint| hint.has("shared::cluster"));
+    let result = instruction
+        .operands()
+        .find(|operand| !operand.starts_with('P'));
+    Access {
+        width: Some(width(instruction)),
+        value_used: kind.reads()
+            && result.is_some_and(|result| result.starts_with('R') && result != "RZ"),
+        ..unsized_access(
+            kind,
+            if is_cluster_wide && space == Space::Generic {
+                Space::ClusterShared
+            } else {
+                space
+            },
+            strength,
+        )
+    }
+}
+
+/// `None` if the statement cannot be what this instruction stands for.
+fn as_written(
+    hint: Hint<'_>,
+    kind: AccessKind,
+    machine: Option<Scope>,
+) -> Option<(AccessKind, Strength)> {
+    let kind = match (hint.name(), kind) {
+        ("ld" | "ldu", Load) | ("st" | "mbarrier", Store) | ("atom", Atomic) => kind,
+        ("red", Atomic) => Reduction,
+        // A part of the loop that stands in for an atomic which the hardware lacks.
+        ("atom" | "red", _) if machine.is_none() => return Some((kind, Strength::Plain)),
+        _ => return None,
+    };
+    if hint.has("volatile") || hint.has("mmio") {
+        return Some((kind, Strength::Volatile));
+    }
+    if hint.order().is_none() && matches!(kind, Load | Store) {
+        let has_cache_hint = ["ca", "cg", "cv", "wb", "wt"]
+            .iter()
+            .any(|name| hint.has(name));
+        return (machine.is_none() || has_cache_hint).then_some((kind, Strength::Plain));
+    }
+    let semantics = hint.semantics_or(Scope::Gpu, Order::Relaxed);
+    let fits = machine.is_none_or(|machine| lowers_to(semantics.scope, machine));
+    fits.then_some((kind, Strength::Scoped(semantics)))
+}
+
+fn width(instruction: &Instruction<'_>) -> u32 {
+    let bytes = instruction.modifiers().find_map(|modifier| {
+        let name = modifier.trim_start_matches(['U', 'S', 'B', 'F']);
+        let (bits, lanes) = name.split_once('x').unwrap_or((name, "1"));
+        let bits = bits.parse::<u16>().ok().filter(|bits| *bits >= 8)?;
+        Some(u32::from(bits) / 8 * u32::from(lanes.parse::<u8>().ok()?))
+    });
+    bytes.unwrap_or(4)
+}
+
+fn unsized_access(kind: AccessKind, space: Space, strength: Strength) -> Access {
+    Access {
+        kind,
+        space,
+        strength,
+        width: None,
+        class: None,
+        value_used: kind.reads(),
+        steers: Vec::new(),
+        asynchronous: false,
+    }
+}
+
+/// The read, the write and, for a copy into shared memory, the arrival that announces it.
+fn bulk_copy(kind: AccessKind, to: Space, from: Space) -> Vec<Step> {
+    let ends = if to == Space::Global {
+        Completion::Scoreboard
+    } else {
+        Completion::Mbarrier
+    };
+    let strength = if kind == Reduction {
+        Strength::Volatile
+    } else {
+        Strength::Plain
+    };
+    let mut steps = vec![
+        Step::Asynchronous(unsized_access(Load, from, Strength::Plain), ends),
+        Step::Asynchronous(unsized_access(kind, to, strength), ends),
+    ];
+    steps.extend((ends == Completion::Mbarrier).then(|| completion(Scope::Cluster)));
+    steps
+}
+
+/// The arrival that ends an asynchronous operation publishes nothing else of the thread's.
+fn completion(scope: Scope) -> Step {
+    let semantics = Semantics {
+        scope,
+        order: Order::Relaxed,
+    };
+    Step::Site(Op::Barrier(Barrier::Mbarrier {
+        waits: false,
+        semantics,
+    }))
+}
+
+fn mbarrier(waits: bool, hint: Option<Hint<'_>>, order: Order) -> Vec<Step> {
+    let semantics = match hint.filter(|hint| hint.name() == "mbarrier") {
+        Some(hint) => hint.semantics_or(Scope::Block, order),
+        None => Semantics {
+            scope: Scope::Block,
+            order,
+        },
+    };
+    let barrier = Step::Site(Op::Barrier(Barrier::Mbarrier { waits, semantics }));
+    waits
+        .then_some(Step::Await(Completion::Mbarrier))
+        .into_iter()
+        .chain([barrier])
+        .collect()
+}
+
+fn arrival_in_shared() -> Vec<Step> {
+    vec![Step::Site(Op::Access(unsized_access(
+        Reduction,
+        Space::Shared,
+        Strength::Volatile,
+    )))]
+}
+
+fn block_barrier(instruction: &Instruction<'_>) -> Option<Step> {
+    let waits = match instruction.modifiers().next()? {
+        "SYNC" | "RED" | "SYNCALL" => true,
+        "ARV" => false,
+        _ => return None,
+    };
+    let numbers = instruction
+        .operands()
+        .filter(|operand| !operand.contains('P'));
+    Some(Step::Site(Op::Barrier(Barrier::Block {
+        id: instruction.operand(0).and_then(integer),
+        whole_block: numbers.count() <= 1,
+        waits,
+    })))
+}

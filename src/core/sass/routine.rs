@@ -1,0 +1,84 @@
+//! All that is known about the instructions of one section, before calls are expanded.
+
+use super::control::Flow;
+use super::hint::Hint;
+use super::listing::{Instruction, Section};
+use super::opcodes::{self, Step};
+use super::steering::Steering;
+use super::{INSTRUCTION_BYTES, sequences};
+use crate::image::{Function, SourceLines};
+use crate::model::{Op, Origin, Space, Strength};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// What the routines of one cubin share.
+pub struct Surroundings<'a> {
+    pub arch: u32,
+    pub lines: SourceLines<'a>,
+    pub addresses: HashMap<u64, &'a str>,
+}
+
+pub struct Routine<'a> {
+    pub name: Arc<str>,
+    pub instructions: &'a [Instruction<'a>],
+    pub flow: Flow<'a>,
+    pub steps: Vec<Vec<Step>>,
+    /// For a read: the instructions whose condition depends on its value.
+    pub steered: HashMap<usize, Vec<usize>>,
+    section: usize,
+    lines: &'a SourceLines<'a>,
+}
+
+impl<'a> Routine<'a> {
+    pub fn new(
+        function: &Function<'_>,
+        section: &'a Section<'a>,
+        around: &'a Surroundings<'a>,
+    ) -> Routine<'a> {
+        let instructions = section.instructions.as_slice();
+        let flow = Flow::new(section, &around.addresses);
+        let hints: Vec<_> = (0..instructions.len())
+            .map(|at| Hint::of_line(around.lines.ptx_text(function.section, offset(at))?))
+            .collect();
+        let pairs = instructions.iter().zip(&hints);
+        let mut steps: Vec<_> = pairs
+            .map(|(instruction, hint)| opcodes::steps(instruction, *hint))
+            .collect();
+        sequences::recombine(instructions, &hints, &flow, around.arch, &mut steps);
+
+        let steering = Steering::new(instructions, &flow);
+        let may_be_wait = |at: &usize| match steps[*at].as_slice() {
+            [Step::Site(Op::Access(access))] => {
+                access.value_used
+                    && (access.space != Space::Shared || access.strength != Strength::Plain)
+            }
+            _ => false,
+        };
+        let steered = (0..steps.len())
+            .filter(may_be_wait)
+            .map(|at| (at, steering.steered_by(at)))
+            .collect();
+        Routine {
+            name: function.name.into(),
+            instructions,
+            steered,
+            flow,
+            steps,
+            section: function.section,
+            lines: &around.lines,
+        }
+    }
+
+    pub fn origin(&self, at: usize) -> Origin {
+        Origin {
+            frames: self.lines.frames(self.section, offset(at)),
+            function: Arc::clone(&self.name),
+            offset: offset(at),
+            instruction: self.instructions[at].opcode.into(),
+        }
+    }
+}
+
+fn offset(at: usize) -> u32 {
+    (at * INSTRUCTION_BYTES) as u32
+}

@@ -1,0 +1,383 @@
+//! Puts `MEMBAR` and `CCTL.IVALL` back together with the operation that they were lowered from.
+//!
+//! | PTX | machine code |
+//! |---|---|
+//! | `fence.sc`, `fence.acq_rel` | `MEMBAR`, `ERRBAR`, `CCTL`; at block scope `MEMBAR` alone |
+//! | a release | `MEMBAR.ALL`, `ERRBAR`, the access or arrival |
+//! | an acquire | the access or wait, `CCTL`; at block scope no more than the access |
+//! | a proxy fence | `MEMBAR` without `ERRBAR`, or with `FENCE.VIEW` |
+//!
+//! From sm_90 on, `fence.release` before a relaxed access is the same code as a release access, and
+//! `fence.acquire` after one the same as an acquire. They are read as one operation unless another
+//! flag could rely on the fence. Then the fence stays, as a [`Step::Doubtful`].
+
+use super::control::Flow;
+use super::hint::Hint;
+use super::listing::Instruction;
+use super::opcodes::{Completion, Step, lowers_to, machine_scope};
+use crate::model::{Access, AccessKind, Barrier, Op, Order, Scope, Semantics, Space, Strength};
+use fixedbitset::FixedBitSet;
+
+/// The first architecture with `fence.acquire`, `fence.release` and tensor maps.
+const ONE_WAY_FENCES: u32 = 90;
+/// How many instructions the scheduler may put between a `MEMBAR` and its `ERRBAR`.
+const MAX_GAP: usize = 64;
+
+pub fn recombine(
+    instructions: &[Instruction<'_>],
+    hints: &[Option<Hint<'_>>],
+    flow: &Flow<'_>,
+    arch: u32,
+    steps: &mut [Vec<Step>],
+) {
+    let mut code = Code {
+        instructions,
+        flow,
+        arch,
+        marks: (0..steps.len())
+            .filter(|&at| !steps[at].is_empty() || is_fence_part(&instructions[at]))
+            .collect(),
+        steps,
+        taken: FixedBitSet::with_capacity(instructions.len()),
+        halves: Vec::new(),
+    };
+    for (at, hint) in hints.iter().enumerate() {
+        if let Some(hint) = hint.filter(|_| is_fence_part(&instructions[at])) {
+            code.read_as_written(at, hint);
+        }
+    }
+    for (at, instruction) in instructions.iter().enumerate() {
+        match instruction.name() {
+            _ if code.taken[at] || !is_fence_part(instruction) => {}
+            "MEMBAR" => code.read_membar(at),
+            _ => code.read_invalidation(at),
+        }
+    }
+    code.settle_halves(Order::Release);
+    code.settle_halves(Order::Acquire);
+}
+
+fn is_fence_part(instruction: &Instruction<'_>) -> bool {
+    !instruction.never_runs() && (instruction.name() == "MEMBAR" || is_invalidation(instruction))
+}
+
+fn is_invalidation(instruction: &Instruction<'_>) -> bool {
+    instruction.name() == "CCTL" && instruction.has("IVALL")
+}
+
+/// A release or an acquire that is not part of a full fence.
+struct Half {
+    at: usize,
+    semantics: Semantics,
+    /// The strong access beside it.
+    access: Option<usize>,
+}
+
+struct Code<'a, 'b> {
+    instructions: &'a [Instruction<'b>],
+    flow: &'a Flow<'b>,
+    arch: u32,
+    steps: &'a mut [Vec<Step>],
+    /// The instructions that touch memory or synchronize.
+    marks: Vec<usize>,
+    /// The fence parts that have been accounted for.
+    taken: FixedBitSet,
+    halves: Vec<Half>,
+}
+
+impl Code<'_, '_> {
+    /// The marks that always run after this one, in order.
+    fn followers(&self, at: usize) -> impl Iterator<Item = usize> + '_ {
+        let later = self.marks[self.marks.partition_point(|mark| *mark <= at)..]
+            .iter()
+            .copied();
+        later.take_while(move |next| self.run_together(at, *next))
+    }
+
+    fn previous(&self, at: usize) -> Option<usize> {
+        self.marks[..self.marks.partition_point(|mark| *mark < at)]
+            .last()
+            .copied()
+    }
+
+    fn run_together(&self, first: usize, second: usize) -> bool {
+        self.flow.same_block(first, second)
+            && self.instructions[first].guard == self.instructions[second].guard
+    }
+
+    fn access(&self, at: usize) -> Option<&Access> {
+        match self.steps[at].as_slice() {
+            [Step::Site(Op::Access(access))] => Some(access),
+            _ => None,
+        }
+    }
+
+    /// An access that may be to a flag in global memory, in the direction that `order` is about.
+    fn is_flag_access(&self, at: usize, order: Order) -> bool {
+        self.access(at).is_some_and(|access| {
+            let direction = if order == Order::Release {
+                access.kind.writes()
+            } else {
+                access.kind.reads()
+            };
+            direction && access.strength != Strength::Plain && access.space != Space::Shared
+        })
+    }
+
+    fn barrier(&mut self, at: usize) -> Option<&mut Barrier> {
+        self.steps[at].iter_mut().find_map(|step| match step {
+            Step::Site(Op::Barrier(barrier)) => Some(barrier),
+            _ => None,
+        })
+    }
+
+    fn read_as_written(&mut self, at: usize, hint: Hint<'_>) {
+        let instruction = self.instructions[at];
+        if hint.is_proxy_fence() {
+            if !is_invalidation(&instruction) {
+                self.read_proxy_fence(at, hint.has("alias"));
+            }
+        } else if hint.is_fence() {
+            let unwritten = if hint.name() == "membar" {
+                Order::Sc
+            } else {
+                Order::AcqRel
+            };
+            let semantics = hint.semantics_or(Scope::Gpu, unwritten);
+            let is_first_part = match machine_scope(&instruction) {
+                Some(machine) if lowers_to(semantics.scope, machine) => true,
+                Some(_) => return,
+                None => semantics.order == Order::Acquire,
+            };
+            if is_first_part {
+                self.steps[at].push(Step::Site(Op::Fence(semantics)));
+            }
+        } else if matches!(hint.name(), "ld" | "st" | "atom" | "red")
+            && hint.order().is_none_or(|order| order == Order::Relaxed)
+        {
+            return;
+        }
+        self.taken.insert(at);
+    }
+
+    fn read_proxy_fence(&mut self, at: usize, is_alias: bool) {
+        let scope = machine_scope(&self.instructions[at]).unwrap_or(Scope::Sys);
+        let view = self.followers(at).next();
+        if let Some(view) = view.filter(|view| self.instructions[*view].name() == "FENCE") {
+            self.steps[view].clear();
+        }
+        self.steps[at].push(Step::Site(Op::ProxyFence(scope)));
+        if is_alias {
+            let what = "`fence.proxy.alias`: one word may have several addresses";
+            self.steps[at].push(Step::Site(Op::Opaque(what.to_owned())));
+        }
+    }
+
+    fn read_membar(&mut self, at: usize) {
+        let instruction = self.instructions[at];
+        let Some(scope) = machine_scope(&instruction) else {
+            let what = format!("`{}`, a fence that is not understood", instruction.opcode);
+            return self.steps[at].push(Step::Site(Op::Opaque(what)));
+        };
+        let is_sc = instruction.has("SC");
+        let order = if is_sc { Order::Sc } else { Order::AcqRel };
+        let semantics = Semantics { scope, order };
+        let next = self.followers(at).next();
+        let after = self.instructions[at + 1..]
+            .iter()
+            .take_while(|later| later.name() != "MEMBAR");
+        let is_proxy = match scope {
+            Scope::Block => {
+                !is_sc && next.is_some_and(|next| self.instructions[next].name() == "FENCE")
+            }
+            _ => !after.take(MAX_GAP).any(|later| later.name() == "ERRBAR"),
+        };
+        if is_proxy {
+            return self.read_proxy_fence(at, is_sc);
+        }
+        if !is_sc && self.joins_arrival(at, scope) {
+            return;
+        }
+        if scope == Scope::Block {
+            // A release access is the same code as this fence and a relaxed access.
+            let writes = |next| {
+                self.access(next).is_some_and(|access| {
+                    access.kind.writes() && access.strength != Strength::Plain
+                })
+            };
+            let step = match !is_sc && next.is_some_and(writes) {
+                true => Step::Doubtful(semantics),
+                false => Step::Site(Op::Fence(semantics)),
+            };
+            return self.steps[at].push(step);
+        }
+        // Nothing keeps a load from shared memory out of the middle of a fence.
+        let may_slip_in = |next: &usize| {
+            self.access(*next).is_some_and(|access| {
+                access.space == Space::Shared && (is_sc || access.kind == AccessKind::Load)
+            })
+        };
+        let end = self.followers(at).find(|next| !may_slip_in(next));
+        let end = end.filter(|end| is_invalidation(&self.instructions[*end]));
+        self.taken.extend(end);
+        if is_sc || end.is_some() {
+            return self.steps[at].push(Step::Site(Op::Fence(semantics)));
+        }
+        let access = next.filter(|next| {
+            self.is_flag_access(*next, Order::Release)
+                && machine_scope(&self.instructions[*next]) == Some(scope)
+        });
+        let semantics = Semantics {
+            scope,
+            order: Order::Release,
+        };
+        self.halves.push(Half {
+            at,
+            semantics,
+            access,
+        });
+    }
+
+    /// Whether this `MEMBAR` is the release of an arrival at a cluster barrier or an mbarrier.
+    fn joins_arrival(&mut self, at: usize, scope: Scope) -> bool {
+        let Some(mut next) = self.followers(at).next() else {
+            return false;
+        };
+        // A cluster-scope arrival starts with a fence of each scope.
+        let is_prelude =
+            scope == Scope::Block && self.instructions[next].opcode == "MEMBAR.ALL.GPU";
+        if is_prelude {
+            next = self.followers(next).next().unwrap_or(next);
+        }
+        let is_old_mbarrier = self.instructions[next].name() == "ATOMS";
+        match (self.barrier(next), scope) {
+            (Some(Barrier::Mbarrier { waits: false, .. }), Scope::Block) => {
+                is_prelude || is_old_mbarrier
+            }
+            (
+                Some(Barrier::Mbarrier {
+                    waits: false,
+                    semantics,
+                }),
+                Scope::Gpu,
+            ) => {
+                semantics.scope = Scope::Cluster;
+                true
+            }
+            (
+                Some(Barrier::Cluster {
+                    waits: false,
+                    order,
+                }),
+                Scope::Gpu,
+            ) => {
+                *order = Order::Release;
+                true
+            }
+            _ => false,
+        }
+    }
+
+    fn read_invalidation(&mut self, at: usize) {
+        let previous = self.previous(at);
+        if let Some(previous) = previous {
+            match self.barrier(previous) {
+                Some(Barrier::Cluster { waits: true, .. }) => return,
+                Some(Barrier::Mbarrier {
+                    waits: true,
+                    semantics,
+                }) => return semantics.scope = Scope::Cluster,
+                _ => {}
+            }
+            let ends_bulk_copy = self.steps[previous] == [Step::Await(Completion::Scoreboard)];
+            if ends_bulk_copy
+                || matches!(
+                    self.steps[previous].first(),
+                    Some(Step::Site(Op::ProxyFence(_)))
+                )
+            {
+                return;
+            }
+        }
+        let read = previous.filter(|read| self.is_flag_access(*read, Order::Acquire));
+        let read_scope = read.and_then(|read| machine_scope(&self.instructions[read]));
+        let scope = read_scope.unwrap_or(Scope::Gpu).max(Scope::Gpu);
+        let access = read.filter(|read| read_scope == Some(scope) && self.run_together(*read, at));
+        let semantics = Semantics {
+            scope,
+            order: Order::Acquire,
+        };
+        self.halves.push(Half {
+            at,
+            semantics,
+            access,
+        });
+    }
+
+    fn settle_halves(&mut self, order: Order) {
+        let halves: Vec<_> = self
+            .halves
+            .extract_if(.., |half| half.semantics.order == order)
+            .collect();
+        if halves.is_empty() {
+            return;
+        }
+        let mut paired = FixedBitSet::with_capacity(self.steps.len());
+        paired.extend(halves.iter().filter_map(|half| half.access));
+        let flags = || {
+            self.marks
+                .iter()
+                .copied()
+                .filter(|mark| self.is_flag_access(*mark, order))
+        };
+        let serving = |flags: Vec<usize>| match order {
+            Order::Release => self.flow.leading_to(flags),
+            _ => self.flow.following(flags),
+        };
+        let serves_any = serving(flags().collect());
+        let serves_another = serving(flags().filter(|flag| !paired[*flag]).collect());
+        let acquires_maps = self
+            .instructions
+            .iter()
+            .any(|other| other.opcode == "UTMACCTL.IV");
+
+        for Half {
+            at,
+            semantics,
+            access,
+        } in halves
+        {
+            let may_be_fence = self.arch >= ONE_WAY_FENCES;
+            match access {
+                Some(access) if !(may_be_fence && serves_another[at]) => {
+                    self.strengthen(access, semantics)
+                }
+                // The release of a tensor map is the same code as `fence.release`.
+                None if may_be_fence
+                    && order == Order::Release
+                    && (acquires_maps || !serves_any[at]) =>
+                {
+                    self.read_proxy_fence(at, false);
+                }
+                _ => self.steps[at].push(Step::Doubtful(semantics)),
+            }
+        }
+    }
+
+    fn strengthen(&mut self, at: usize, half: Semantics) {
+        if let [Step::Site(Op::Access(access))] = self.steps[at].as_mut_slice() {
+            let had = match access.strength {
+                Strength::Scoped(semantics) => semantics.order,
+                _ => Order::Relaxed,
+            };
+            let order = Order::from_halves(
+                had.acquires() || half.order.acquires(),
+                had.releases() || half.order.releases(),
+            );
+            access.strength = Strength::Scoped(Semantics {
+                scope: half.scope,
+                order,
+            });
+        }
+    }
+}
