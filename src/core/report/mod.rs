@@ -1,24 +1,62 @@
 //! Findings for people and for other tools.
+//!
+//! A [`Report`] holds the analysis's findings with what every format needs: which are suppressed or
+//! folded away, and the edits that carry them out. Text, SARIF and HTML all render the same
+//! [`diagnostic::Diagnostic`]s.
 
+mod baseline;
+mod classic;
+mod diagnostic;
+mod explain;
+mod html;
+mod json;
+mod notices;
 pub mod patch;
+mod sarif;
+mod sources;
+mod spell;
+mod suggestion;
+mod summary;
+mod suppress;
+#[cfg(test)]
+mod tests;
+mod text;
+mod witness;
+mod words;
+
+pub use baseline::baseline;
+pub use explain::explain;
+pub use words::printable;
 
 use crate::analysis;
 use crate::config::{FailOn, Format, Reporting};
-use crate::model::{Findings, Recording};
+use crate::model::{Confidence, Findings, Recording};
+use sources::Sources;
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
+use suggestion::Suggestion;
+use suppress::Suppressed;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot write {}: {cause}", path.display())]
-    Write {
-        path: PathBuf,
-        cause: std::io::Error,
-    },
+    Write { path: PathBuf, cause: io::Error },
+    #[error("cannot use the baseline {}: {problem}", path.display())]
+    Baseline { path: PathBuf, problem: String },
+    #[error("cannot explain {}: {}", printable(place), printable(problem))]
+    Explain { place: String, problem: String },
 }
 
 pub struct Report<'a> {
     recording: &'a Recording,
-    findings: Findings,
+    options: Reporting,
+    sources: Sources<'a>,
+    /// All that the analysis found.
+    judged: Findings,
+    suppressed: Suppressed,
+    unsuppressed: Findings,
+    /// By gain.
+    suggestions: Vec<Suggestion>,
 }
 
 impl<'a> Report<'a> {
@@ -27,59 +65,106 @@ impl<'a> Report<'a> {
             paper: options.paper,
             ..Default::default()
         };
-        let findings = analysis::analyze(recording, &rules);
-        Ok(Report {
+        Report::of(recording, analysis::analyze(recording, &rules), options)
+    }
+
+    fn of(recording: &'a Recording, judged: Findings, options: &Reporting) -> Result<Self, Error> {
+        let sources = Sources::new(recording);
+        let known = options
+            .baseline
+            .as_deref()
+            .map(baseline::read)
+            .transpose()?;
+        let suppressed = Suppressed::find(&judged, &sources, &known.unwrap_or_default());
+        let mut report = Report {
             recording,
-            findings,
-        })
+            options: options.clone(),
+            unsuppressed: suppressed.leave_out(&judged),
+            sources,
+            judged,
+            suppressed,
+            suggestions: Vec::new(),
+        };
+        report.suggestions = suggestion::collect(&report);
+        Ok(report)
     }
 
     pub fn recording(&self) -> &'a Recording {
         self.recording
     }
 
-    /// The findings, less those that are suppressed.
+    /// The findings, less the advice and the races that are suppressed.
     pub fn findings(&self) -> &Findings {
-        &self.findings
+        &self.unsuppressed
     }
 
-    pub fn render(&self, _format: Format, _color: bool) -> String {
-        format!("{:#?}\n", self.findings)
+    /// Only text has colour.
+    pub fn render(&self, format: Format, color: bool) -> String {
+        match format {
+            Format::Text => text::render(self, color),
+            Format::Json => json::render(self),
+            Format::Sarif => sarif::render(self),
+            Format::Html => html::render(self),
+            Format::Classic => classic::render(self),
+        }
     }
 
-    pub fn fails(&self, _threshold: FailOn) -> bool {
-        !self.findings.races.is_empty()
+    /// Whether the report shows a finding at least this serious: a race is more so than safe advice,
+    /// and that more than advice to review. What is suppressed or folded away does not count.
+    pub fn fails(&self, threshold: FailOn) -> bool {
+        let counts = |confidence| match threshold {
+            FailOn::Race => false,
+            FailOn::Safe => confidence == Confidence::Safe,
+            FailOn::Review => confidence <= Confidence::Review,
+        };
+        !self.unsuppressed.races.is_empty() || self.shown().any(|shown| counts(shown.confidence))
     }
 
-    /// Writes the JSON, SARIF and HTML files that the options name.
+    /// Writes the JSON, SARIF and HTML files that the options name. One that cannot be written does
+    /// not keep the others from being.
     pub fn write_files(&self) -> Result<(), Error> {
-        Ok(())
+        let files = [
+            (&self.options.json, Format::Json),
+            (&self.options.sarif, Format::Sarif),
+            (&self.options.html, Format::Html),
+        ];
+        let mut result = Ok(());
+        for (path, format) in files {
+            let Some(path) = path.clone() else { continue };
+            let written = std::fs::write(&path, self.render(format, false));
+            result = result.and(written.map_err(|cause| Error::Write { path, cause }));
+        }
+        result
+    }
+
+    fn shown(&self) -> impl Iterator<Item = &Suggestion> {
+        self.suggestions.iter().filter(|s| s.folded.is_none())
+    }
+
+    /// Whether the code was only read, and never run.
+    fn is_inspection(&self) -> bool {
+        self.recording.runs.is_empty()
     }
 }
 
-/// Reports at the end of a run. Returns whether `fail_on` is met.
+/// Reports at the end of a run, and writes the report's files. Returns whether `fail_on` is met.
 pub fn deliver(recording: &Recording, options: &Reporting) -> Result<bool, Error> {
     let report = Report::new(recording, options)?;
-    eprint!("{}", report.render(options.format, false));
-    Ok(options.fail_on.is_some_and(|level| report.fails(level)))
-}
-
-/// Why the operations at `place` (`FILE:LINE`) are as strong as they are.
-pub fn explain(_report: &Report, place: &str, _dot: bool) -> Result<String, Error> {
-    Ok(place.to_owned())
-}
-
-/// A baseline file that suppresses every finding of the report.
-pub fn baseline(_report: &Report) -> String {
-    String::new()
+    let written = report.write_files();
+    let color = wants_color(&io::stderr());
+    let rendered = report.render(options.format, color);
+    // The program may have closed these streams, and then there is nobody to tell.
+    if options.format == Format::Classic {
+        let _ = io::stdout().write_all(rendered.as_bytes());
+        let _ = io::stdout().flush();
+        let _ = io::stderr().write_all(text::warnings(&report, color).as_bytes());
+    } else {
+        let _ = io::stderr().write_all(rendered.as_bytes());
+    }
+    written.map(|()| options.fail_on.is_some_and(|level| report.fails(level)))
 }
 
 /// Whether a report on this stream should have colour.
-pub fn wants_color(stream: &impl std::io::IsTerminal) -> bool {
+pub fn wants_color(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-}
-
-/// `text` with control and direction characters escaped, so that a terminal shows it as text.
-pub fn printable(text: &str) -> String {
-    text.escape_debug().to_string()
 }

@@ -1,14 +1,25 @@
-//! The advice as a unified diff.
+//! The advice as a unified diff that `git apply` takes.
+//!
+//! A file is edited only if it is, byte for byte, the one that was recorded. Advice that is left
+//! alone leaves its line stronger than it need be, so the rest of the diff is still valid.
 
-use super::Report;
-use crate::model::Place;
+use super::spell::{self, Code, Edit, Language};
+use super::suggestion::{self, Folded, Suggestion};
+use super::{Report, printable};
+use crate::model::{Confidence, Place};
+use crate::source;
+use similar::TextDiff;
+use std::collections::BTreeMap;
 use std::fmt;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
 
 #[derive(Debug, Default)]
 pub struct Patch {
     /// Bytes, as a source file need not be UTF-8.
     pub diff: Vec<u8>,
+    /// How many lines' advice the diff carries out, in full or in part.
+    pub edited: usize,
     pub left_alone: Vec<LeftAlone>,
 }
 
@@ -17,14 +28,240 @@ pub struct Patch {
 pub struct LeftAlone {
     pub place: Place,
     pub reason: String,
+    name: String,
 }
 
 impl fmt::Display for LeftAlone {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}: {}", self.place, self.reason)
+        write!(f, "{}: {}", printable(&self.name), printable(&self.reason))
     }
 }
 
-pub fn make(_report: &Report, _include_review: bool, _root: &Path) -> Patch {
-    Patch::default()
+impl Patch {
+    fn leave(&mut self, report: &Report, place: &Place, reason: impl Into<String>) {
+        self.left_alone.push(LeftAlone {
+            place: place.clone(),
+            reason: reason.into(),
+            name: report.sources.name(place),
+        });
+    }
+}
+
+/// The diff's paths are relative to `root`, and files outside it are left alone.
+pub fn make(report: &Report, include_review: bool, root: &Path) -> Patch {
+    let set = if include_review {
+        Confidence::Review
+    } else {
+        Confidence::Safe
+    };
+    let mut chosen: BTreeMap<&Place, &Suggestion> = BTreeMap::new();
+    for suggestion in report.suggestions.iter().filter(|s| s.confidence <= set) {
+        if suggestion.confidence == set || !chosen.contains_key(&suggestion.place) {
+            chosen.insert(&suggestion.place, suggestion);
+        }
+    }
+    let mut patch = Patch::default();
+    let mut by_file: BTreeMap<&str, Vec<(&Place, u32)>> = BTreeMap::new();
+    for (place, suggestion) in chosen {
+        let is_library = |file: &str| {
+            report
+                .recording
+                .sources
+                .get(file)
+                .is_some_and(|f| f.library)
+        };
+        match place {
+            _ if matches!(suggestion.folded, Some(Folded::Suppressed(_))) => {
+                patch.leave(report, place, "it is suppressed");
+            }
+            Place::Code { .. } => patch.leave(
+                report,
+                place,
+                "there is no line information: compile with -lineinfo",
+            ),
+            Place::Line { file, .. } if is_library(file) => {
+                patch.leave(report, place, "it is in a system or library header");
+            }
+            Place::Line { file, line } => by_file.entry(file).or_default().push((place, *line)),
+        }
+    }
+    let mut files: BTreeMap<PathBuf, (File, Vec<&str>)> = BTreeMap::new();
+    for (&name, places) in &by_file {
+        match File::open(report, name, root) {
+            Ok(file) => files
+                .entry(file.path.clone())
+                .or_insert((file, Vec::new()))
+                .1
+                .push(name),
+            Err(reason) => places
+                .iter()
+                .for_each(|place| patch.leave(report, place.0, &reason)),
+        }
+    }
+    for (file, names) in files.values() {
+        if has_other_name(report, names[0], &root.join(&file.path)) {
+            let reason = "the program knows this file by two paths, which were judged apart";
+            let places = names.iter().flat_map(|name| &by_file[name]);
+            places.for_each(|place| patch.leave(report, place.0, reason));
+            continue;
+        }
+        let operations = suggestion::operations(report, names[0], set);
+        let mut edits: Vec<Edit> = Vec::new();
+        for &(place, line) in &by_file[names[0]] {
+            let fix = spell::fix(&file.code, line, &operations);
+            let together = spell::in_order([&edits[..], &fix.edits].concat());
+            if spell::overlap(&together) {
+                patch.leave(report, place, "its edit overlaps that of another line");
+                continue;
+            }
+            edits = together;
+            patch.edited += usize::from(!fix.edits.is_empty());
+            let part = if fix.edits.is_empty() {
+                ""
+            } else {
+                "patched in part: "
+            };
+            for shortfall in fix.shortfalls {
+                patch.leave(report, place, format!("{part}{shortfall}"));
+            }
+        }
+        patch.diff.extend(file.diff(&edits));
+    }
+    patch.left_alone.sort_by(|a, b| a.place.cmp(&b.place));
+    patch
+}
+
+/// Whether some other path of the recording leads to the same file, whose verdicts could differ.
+fn has_other_name(report: &Report, name: &str, path: &Path) -> bool {
+    let sources = &report.recording.sources;
+    let twins = sources
+        .iter()
+        .filter(|(other, file)| *other != name && file.sha256 == sources[name].sha256);
+    twins.into_iter().any(|(other, _)| {
+        let holds_verdicts = report
+            .judged
+            .verdicts
+            .iter()
+            .any(|v| matches!(&v.place, Place::Line { file, .. } if **file == **other));
+        let same = Path::new(other)
+            .canonicalize()
+            .ok()
+            .zip(path.canonicalize().ok());
+        holds_verdicts && same.is_none_or(|(other, own)| other == own)
+    })
+}
+
+struct File {
+    /// Relative to the root.
+    path: PathBuf,
+    code: Code,
+    /// It is not UTF-8, so each of its bytes was read as one character.
+    bytewise: bool,
+}
+
+impl File {
+    fn open(report: &Report, name: &str, root: &Path) -> Result<File, String> {
+        let hash = report
+            .recording
+            .sources
+            .get(name)
+            .and_then(|file| file.sha256.as_ref());
+        let hash = hash.ok_or("the file could not be read when the run was recorded")?;
+        let root = root
+            .canonicalize()
+            .map_err(|error| format!("{}: {error}", root.display()))?;
+        let mut reason = None;
+        // A recording from another machine or checkout names the file under some other folder.
+        let parts: Vec<_> = Path::new(name).components().collect();
+        let tails = (0..parts.len()).map(|skipped| &parts[skipped..]);
+        let tails =
+            tails.filter(|tail| tail.iter().all(|part| matches!(part, Component::Normal(_))));
+        let recorded = root.join(name);
+        let candidates = [recorded.clone()]
+            .into_iter()
+            .chain(tails.map(|tail| root.join(PathBuf::from_iter(tail))));
+        for candidate in candidates.filter_map(|path| path.canonicalize().ok()) {
+            let Ok(path) = candidate.strip_prefix(&root) else {
+                continue;
+            };
+            match read(&candidate) {
+                Ok(bytes) if source::sha256_hex(&bytes) == *hash => {
+                    return Ok(File::new(path, name, bytes));
+                }
+                Ok(_) => reason.get_or_insert("the file has changed since the run".into()),
+                Err(error) => reason.get_or_insert(format!("the file cannot be read: {error}")),
+            };
+            if recorded
+                .canonicalize()
+                .is_ok_and(|recorded| recorded == candidate)
+            {
+                break;
+            }
+        }
+        Err(reason.unwrap_or_else(|| format!("the file is not under {}", root.display())))
+    }
+
+    fn new(path: &Path, name: &str, bytes: Vec<u8>) -> File {
+        let (text, bytewise) = match String::from_utf8(bytes) {
+            Ok(text) => (text, false),
+            Err(other) => (
+                other.into_bytes().into_iter().map(char::from).collect(),
+                true,
+            ),
+        };
+        File {
+            path: path.to_owned(),
+            code: Code::new(text, Language::of(name)),
+            bytewise,
+        }
+    }
+
+    fn diff(&self, edits: &[Edit]) -> Vec<u8> {
+        if edits.is_empty() {
+            return Vec::new();
+        }
+        let old = &self.code.text;
+        let new = spell::apply(old, 0..old.len(), edits);
+        // As for git, only a line feed ends a line.
+        let [old, new] = [old, &new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+        let [a, b] = ["a/", "b/"].map(|side| quoted(side, &self.path));
+        let mut text = format!("diff --git {a} {b}\n--- {a}\n+++ {b}\n");
+        let diff = TextDiff::from_slices(&old, &new);
+        for hunk in diff.unified_diff().iter_hunks() {
+            text += &format!("{}\n", hunk.header());
+            for change in hunk.iter_changes() {
+                text += &format!("{}{}", change.tag(), change.value());
+                if !change.value().ends_with('\n') {
+                    text += "\n\\ No newline at end of file\n";
+                }
+            }
+        }
+        if self.bytewise {
+            text.chars().map(|c| c as u8).collect()
+        } else {
+            text.into_bytes()
+        }
+    }
+}
+
+fn read(path: &Path) -> std::io::Result<Vec<u8>> {
+    let metadata = path.metadata()?;
+    if !metadata.is_file() || metadata.len() > source::MAX_SOURCE_BYTES {
+        return Err(std::io::Error::other("it is not a source file"));
+    }
+    std::fs::read(path)
+}
+
+/// A path as git writes it: in C's quotes and escapes if it holds anything unusual.
+fn quoted(side: &str, path: &Path) -> String {
+    let bytes = path.as_os_str().as_bytes();
+    let escaped = bytes.iter().map(|&byte| match byte {
+        b'"' | b'\\' => format!("\\{}", char::from(byte)),
+        b' '..=b'~' => char::from(byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    });
+    match escaped.collect::<String>() {
+        name if name.contains([' ', '\\']) => format!("\"{side}{name}\""),
+        name => format!("{side}{name}"),
+    }
 }

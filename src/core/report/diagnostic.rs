@@ -1,0 +1,360 @@
+//! What a report says about a race or a suggestion, as data. Its text is not yet escaped.
+
+use super::spell::{self, Edit, Language, Operation};
+use super::suggestion::{self, Suggestion};
+use super::{Report, witness, words};
+use crate::model::{Advice, Confidence, Place, Race, SiteRef, Verdict};
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Race,
+    Advice(Confidence),
+    /// Something was not seen, or not judged.
+    Unknown,
+    /// Trouble with a run as a whole.
+    Warning,
+    Note,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Race => "race",
+            Kind::Advice(Confidence::Safe) => "safe",
+            Kind::Advice(Confidence::Review) => "review",
+            Kind::Advice(Confidence::Paper) => "paper",
+            Kind::Unknown => "unknown",
+            Kind::Warning => "warning",
+            Kind::Note => "note",
+        }
+    }
+}
+
+pub struct Diagnostic {
+    pub kind: Kind,
+    pub title: String,
+    /// The first is the one that the title speaks of.
+    pub marks: Vec<Mark>,
+    pub notes: Vec<Note>,
+    pub rewrites: Vec<Rewrite>,
+}
+
+pub struct Mark {
+    pub place: Place,
+    /// Bytes of the line. `None` stands for all its code.
+    pub span: Option<Range<usize>>,
+    pub label: String,
+}
+
+pub struct Note {
+    pub label: &'static str,
+    pub text: String,
+}
+
+/// Whole lines of the first mark's file, and the edits to them.
+pub struct Rewrite {
+    pub first_line: u32,
+    pub before: String,
+    pub edits: Vec<Edit>,
+}
+
+impl Rewrite {
+    pub fn after(&self) -> String {
+        spell::apply(&self.before, 0..self.before.len(), &self.edits)
+    }
+}
+
+impl Diagnostic {
+    pub fn new(kind: Kind, title: impl Into<String>) -> Diagnostic {
+        Diagnostic {
+            kind,
+            title: title.into(),
+            marks: Vec::new(),
+            notes: Vec::new(),
+            rewrites: Vec::new(),
+        }
+    }
+
+    pub fn mark(&mut self, place: &Place, label: impl Into<String>) {
+        self.marks.push(Mark {
+            place: place.clone(),
+            span: None,
+            label: label.into(),
+        });
+    }
+
+    /// Says each thing once.
+    pub fn note(&mut self, label: &'static str, text: impl Into<String>) {
+        let text = text.into();
+        if !text.is_empty() && !self.notes.iter().any(|note| note.text == text) {
+            self.notes.push(Note { label, text });
+        }
+    }
+
+    /// Names the kernels that hold these sites, and the host lines that launched them.
+    pub fn note_kernels(&mut self, report: &Report, sites: impl Iterator<Item = SiteRef>) {
+        let indices: BTreeSet<_> = sites.map(|site| site.kernel).collect();
+        let kernels = indices.into_iter().map(|index| {
+            let kernel = &report.recording.kernels[index];
+            let name = format!("`{}`", words::kernel_name(&kernel.name));
+            match &kernel.launched_from {
+                Some(host) => format!("{name} (launched at {})", report.sources.location(host)),
+                None => name,
+            }
+        });
+        self.note("kernel", words::list(kernels, 3));
+        if self
+            .marks
+            .iter()
+            .any(|mark| matches!(mark.place, Place::Code { .. }))
+        {
+            self.note("help", "compile with `-lineinfo` to see the source line");
+        }
+    }
+}
+
+pub fn of_race(report: &Report, race: &Race) -> Diagnostic {
+    let title = format!("possible data race between {}", words::parties(race.level));
+    let mut diagnostic = Diagnostic::new(Kind::Race, title);
+    let accesses: BTreeSet<_> = race
+        .accesses
+        .iter()
+        .map(|a| (!a.writes, &a.place))
+        .collect();
+    for (reads, place) in accesses {
+        diagnostic.mark(place, if reads { "read here" } else { "written here" });
+    }
+    for place in &race.related {
+        diagnostic.mark(place, "this is not enough to order them");
+    }
+    diagnostic.note("why", words::clause(&race.why));
+    diagnostic.note("address", words::word(&race.word));
+    if report.recording.runs.len() > 1 {
+        diagnostic.note("seen in", words::run(report.recording, race.run));
+    }
+    diagnostic.note_kernels(report, race.accesses.iter().map(|access| access.site));
+    diagnostic
+}
+
+pub fn of_suggestion(report: &Report, suggestion: &Suggestion) -> Diagnostic {
+    let verdicts = &report.judged.verdicts;
+    let changes: Vec<_> = suggestion
+        .changes
+        .iter()
+        .map(|(i, a)| (&verdicts[*i], a))
+        .collect();
+    let phrases = changes
+        .iter()
+        .map(|(verdict, advice)| headline(verdict, advice));
+    let title = phrases.collect::<Vec<_>>().join(", and ");
+    let mut diagnostic = Diagnostic::new(Kind::Advice(suggestion.confidence), title);
+    diagnostic.marks.push(mark_of(
+        report,
+        changes.iter().map(|change| change.0),
+        &suggestion.place,
+    ));
+    for (verdict, advice) in &changes {
+        let variant = advice
+            .variant
+            .map(|number| format!(" (the paper's Variant {number})"));
+        diagnostic.note(
+            "why",
+            words::clause(&advice.why) + &variant.unwrap_or_default(),
+        );
+        for assumption in &advice.assumptions {
+            let places = assumption
+                .places
+                .iter()
+                .map(|place| report.sources.name(place));
+            let mut text = words::clause(&assumption.text);
+            if !assumption.places.is_empty() {
+                text += &format!(" (see {})", words::list(places, 8));
+            }
+            diagnostic.note("check", text);
+        }
+        if suggestion.confidence == Confidence::Paper {
+            for against in &verdict.witnesses {
+                diagnostic.note("against it", witness::in_one_line(report, against));
+            }
+        }
+        for caveat in &verdict.caveats {
+            diagnostic.note("note", words::clause(caveat));
+        }
+    }
+    let (verdict, _) = changes[0];
+    let any_input = changes.iter().all(|change| change.1.any_input);
+    diagnostic.note("evidence", evidence(verdict, any_input));
+    if !report.is_inspection() {
+        diagnostic.note("gain", gain(suggestion.gain_cycles));
+    }
+    diagnostic.note_kernels(
+        report,
+        changes.iter().flat_map(|c| c.0.copies.iter().copied()),
+    );
+    if suggestion.confidence != Confidence::Paper {
+        add_fix(report, suggestion, &changes, &mut diagnostic);
+    }
+    diagnostic
+}
+
+/// Points at the call that the verdicts are about, and says what it compiled to.
+pub fn mark_of<'v>(
+    report: &Report,
+    verdicts: impl Iterator<Item = &'v Verdict>,
+    place: &Place,
+) -> Mark {
+    let (operations, labels): (Vec<_>, Vec<_>) = verdicts
+        .map(|verdict| {
+            (
+                Operation::new(report.recording, verdict, None),
+                describe(verdict),
+            )
+        })
+        .unzip();
+    let span = || {
+        let Place::Line { file, line } = place else {
+            return None;
+        };
+        let code = report.sources.code(file)?;
+        let (call, line) = (
+            spell::locate(code, *line, &operations)?,
+            code.line_span(*line),
+        );
+        Some(call.start - line.start..call.end.min(line.end - 1) - line.start)
+    };
+    Mark {
+        place: place.clone(),
+        span: span(),
+        label: labels.join(" and "),
+    }
+}
+
+/// `sc fence at gpu scope`
+pub fn describe(verdict: &Verdict) -> String {
+    let (now, kind) = (verdict.semantics, words::kind(verdict.kind));
+    match verdict.kind {
+        crate::model::SiteKind::ProxyFence => kind.into(),
+        _ => format!("{} {kind} at {} scope", now.order, now.scope),
+    }
+}
+
+/// `block scope and acquire order`; `None` for a removal.
+pub fn change(verdict: &Verdict, advice: &Advice) -> Option<String> {
+    let (scope, order, now) = (advice.scope?, advice.order, verdict.semantics);
+    Some(match (scope != now.scope, order != now.order) {
+        (true, true) => format!("{scope} scope and {order} order"),
+        (false, true) => format!("{order} order"),
+        (_, false) => format!("{scope} scope"),
+    })
+}
+
+fn headline(verdict: &Verdict, advice: &Advice) -> String {
+    let kind = words::kind(verdict.kind);
+    match (advice.confidence, change(verdict, advice)) {
+        (Confidence::Safe, Some(to)) => format!("this {kind} needs only {to}"),
+        (Confidence::Safe, None) => format!("this {kind} can be removed"),
+        (Confidence::Review, Some(to)) => format!("this {kind} may need only {to}"),
+        (Confidence::Review, None) => format!("this {kind} may not be needed"),
+        (Confidence::Paper, Some(to)) => format!("the published rules give this {kind} {to}"),
+        (Confidence::Paper, None) => format!("the published rules remove this {kind}"),
+    }
+}
+
+pub fn evidence(verdict: &Verdict, any_input: bool) -> String {
+    let seen = &verdict.evidence;
+    let mut parts = Vec::new();
+    if any_input {
+        parts.push("follows from the code, for any input".into());
+    }
+    if seen.launches > 0 {
+        parts.push(format!(
+            "{} in {} on {}",
+            words::count(seen.executions, "warp execution"),
+            words::count(seen.launches, "launch"),
+            words::count(seen.inputs, "input"),
+        ));
+    }
+    if seen.unrecorded_launches > 0 {
+        parts.push(format!(
+            "{} not recorded",
+            words::count(seen.unrecorded_launches, "launch")
+        ));
+    }
+    parts.join("; ")
+}
+
+fn gain(cycles: u64) -> String {
+    match cycles {
+        0 => "none that can be measured on this GPU".into(),
+        _ => format!(
+            "about {} cycles, summed over all warps",
+            words::roughly(cycles)
+        ),
+    }
+}
+
+fn add_fix(
+    report: &Report,
+    suggestion: &Suggestion,
+    changes: &[(&Verdict, &Advice)],
+    diagnostic: &mut Diagnostic,
+) {
+    let fix = &suggestion.fix;
+    let file = match &suggestion.place {
+        Place::Line { file, .. } => Some(file),
+        Place::Code { .. } => None,
+    };
+    if fix.edits.is_empty() {
+        for (verdict, advice) in changes {
+            let language = file.map(|file| Language::of(file));
+            let to = suggestion::target(advice).map(|to| spell::hint(verdict.kind, to, language));
+            diagnostic.note(
+                "help",
+                to.map_or("remove the fence".into(), |to| format!("write {to}")),
+            );
+        }
+    }
+    for shortfall in fix.shortfalls.iter().filter(|_| file.is_some()) {
+        let label = if fix.edits.is_empty() {
+            "not patched"
+        } else {
+            "patched in part"
+        };
+        diagnostic.note(label, shortfall);
+    }
+    diagnostic.note("requires", fix.requires.unwrap_or_default());
+    diagnostic.rewrites = rewrites(report, suggestion);
+}
+
+pub fn rewrites(report: &Report, suggestion: &Suggestion) -> Vec<Rewrite> {
+    let code = match &suggestion.place {
+        Place::Line { file, .. } => report.sources.code(file),
+        Place::Code { .. } => None,
+    };
+    let Some(code) = code else { return Vec::new() };
+    let lines = |edit: &Edit| {
+        let last_byte = edit.span.end.saturating_sub(1).max(edit.span.start);
+        (code.line_at(edit.span.start), code.line_at(last_byte))
+    };
+    let rewrite = |together: &[Edit]| {
+        let first_line = lines(&together[0]).0;
+        let start = code.line_span(first_line).start;
+        let end = code.line_span(lines(&together[together.len() - 1]).1).end;
+        let moved = |edit: &Edit| Edit {
+            span: edit.span.start - start..edit.span.end - start,
+            text: edit.text.clone(),
+        };
+        Rewrite {
+            first_line,
+            before: code.text[start..end].to_owned(),
+            edits: together.iter().map(moved).collect(),
+        }
+    };
+    let touching = suggestion
+        .fix
+        .edits
+        .chunk_by(|a, b| lines(a).1 == lines(b).0);
+    touching.map(rewrite).collect()
+}

@@ -1,0 +1,242 @@
+//! Why the operations at one place are as strong as they are, as text or as a DOT graph.
+
+use super::diagnostic::{self, Diagnostic, Kind};
+use super::{Error, Report, printable, summary, text, witness, words};
+use crate::model::{Place, Status, Verdict, Witness};
+use crate::source;
+use std::collections::BTreeSet;
+use std::path::Path;
+
+/// `place` is `FILE:LINE`, with as much of the path as tells the file apart, or `KERNEL+OFFSET`.
+pub fn explain(report: &Report, place: &str, dot: bool) -> Result<String, Error> {
+    let found = find(report, place).map_err(|problem| Error::Explain {
+        place: place.to_owned(),
+        problem,
+    })?;
+    let verdicts: Vec<_> = report
+        .judged
+        .verdicts
+        .iter()
+        .filter(|v| v.place == *found)
+        .collect();
+    if dot {
+        return Ok(graph(report, &verdicts));
+    }
+    let races = report.judged.races.iter().filter(|race| {
+        race.related.contains(found) || race.accesses.iter().any(|access| access.place == *found)
+    });
+    let mut all: Vec<_> = races
+        .map(|race| diagnostic::of_race(report, race))
+        .collect();
+    let suggestions = report.suggestions.iter().filter(|s| s.place == *found);
+    all.extend(suggestions.map(|suggestion| diagnostic::of_suggestion(report, suggestion)));
+    for verdict in verdicts {
+        all.extend(
+            verdict
+                .witnesses
+                .iter()
+                .map(|witness| of_witness(report, verdict, witness)),
+        );
+        if verdict.witnesses.is_empty() && verdict.status != Status::Advice {
+            all.push(without_witness(report, verdict));
+        }
+    }
+    Ok(text::diagnostics(report, all, false).trim_end().to_owned() + "\n")
+}
+
+fn find<'r>(report: &'r Report, wanted: &str) -> Result<&'r Place, String> {
+    let raced = report
+        .judged
+        .races
+        .iter()
+        .flat_map(|race| &race.accesses)
+        .map(|a| &a.place);
+    let known: BTreeSet<_> = report
+        .judged
+        .verdicts
+        .iter()
+        .map(|v| &v.place)
+        .chain(raced)
+        .collect();
+    let as_line = wanted
+        .rsplit_once(':')
+        .and_then(|(file, line)| Some((file, line.parse::<u32>().ok()?)));
+    let as_code = wanted
+        .rsplit_once("+0x")
+        .and_then(|(name, at)| Some((name, u32::from_str_radix(at, 16).ok()?)));
+    let (name, number) = as_line
+        .or(as_code)
+        .ok_or("write a place as FILE:LINE or KERNEL+0xOFFSET")?;
+    let path = name.trim_start_matches("./");
+    let holds = |place: &&Place| match place {
+        Place::Line { file, .. } => as_line.is_some() && Path::new(&**file).ends_with(path),
+        Place::Code {
+            kernel, function, ..
+        } => {
+            let names = [kernel, function]
+                .map(|symbol| [symbol.to_string(), source::demangle_short(symbol)]);
+            as_code.is_some()
+                && (names.as_flattened().iter().any(|known| known == name)
+                    || report.sources.name(place) == wanted)
+        }
+    };
+    let position = |place: &Place| match *place {
+        Place::Line { line, .. } => line,
+        Place::Code { offset, .. } => offset,
+    };
+    let mut near: Vec<_> = known.iter().copied().filter(holds).collect();
+    near.sort_by_key(|place| position(place).abs_diff(number));
+    let exact = near.partition_point(|place| position(place) == number);
+    let names = |places: &[&Place]| words::list(places.iter().map(|p| report.sources.name(p)), 5);
+    match exact {
+        1 => Ok(near[0]),
+        0 if known.is_empty() => Err("the recording has no synchronizing operation".into()),
+        0 if near.is_empty() => Err(format!(
+            "nothing synchronizes in {name}; try {}",
+            names(&Vec::from_iter(known))
+        )),
+        0 => Err(format!(
+            "nothing synchronizes there; the nearest places are {}",
+            names(&near)
+        )),
+        _ => Err(format!("it could mean {}", names(&near[..exact]))),
+    }
+}
+
+pub fn witness_title(verdict: &Verdict, witness: &Witness) -> String {
+    let (kind, duty) = (words::kind(verdict.kind), witness::duty(witness));
+    format!("this {kind} needs {} scope: it {duty}", witness.level)
+}
+
+fn of_witness(report: &Report, verdict: &Verdict, witness: &Witness) -> Diagnostic {
+    let mut diagnostic = Diagnostic::new(Kind::Note, witness_title(verdict, witness));
+    for (index, (party, step)) in witness::steps(witness).into_iter().enumerate() {
+        let label = format!(
+            "{}. {} {}",
+            index + 1,
+            witness::party(party),
+            witness::action(step.role)
+        );
+        diagnostic.mark(&step.place, label);
+    }
+    match diagnostic
+        .marks
+        .iter()
+        .position(|mark| mark.place == verdict.place)
+    {
+        Some(own) => diagnostic.marks[..=own].rotate_right(1),
+        None => diagnostic.marks.insert(
+            0,
+            diagnostic::mark_of(report, [verdict].into_iter(), &verdict.place),
+        ),
+    }
+    for (label, fact) in witness::facts(report, witness) {
+        diagnostic.note(label, fact);
+    }
+    add_context(report, verdict, diagnostic)
+}
+
+fn without_witness(report: &Report, verdict: &Verdict) -> Diagnostic {
+    let kind = words::kind(verdict.kind);
+    let mut diagnostic = match verdict.status {
+        Status::Unknown => Diagnostic::new(Kind::Unknown, format!("no verdict on this {kind}")),
+        Status::Unreached => Diagnostic::new(
+            Kind::Note,
+            format!("this {kind} never ran, so it was not judged"),
+        ),
+        _ => Diagnostic::new(
+            Kind::Note,
+            format!("the rules allow nothing weaker for this {kind}"),
+        ),
+    };
+    diagnostic.marks.push(diagnostic::mark_of(
+        report,
+        [verdict].into_iter(),
+        &verdict.place,
+    ));
+    add_context(report, verdict, diagnostic)
+}
+
+fn add_context(report: &Report, verdict: &Verdict, mut diagnostic: Diagnostic) -> Diagnostic {
+    for caveat in &verdict.caveats {
+        diagnostic.note("note", words::clause(caveat));
+    }
+    diagnostic.note("evidence", diagnostic::evidence(verdict, false));
+    diagnostic.note_kernels(report, verdict.copies.iter().copied());
+    diagnostic
+}
+
+/// A quoted DOT string of left-aligned lines, in which nothing is an escape or an entity.
+fn label<S: AsRef<str>>(lines: impl IntoIterator<Item = S>) -> String {
+    let line = |line: S| {
+        let text = printable(line.as_ref())
+            .replace('\\', "\\\\")
+            .replace('"', "\\\"");
+        text.replace('&', "&amp;") + "\\l"
+    };
+    format!("\"{}\"", lines.into_iter().map(line).collect::<String>())
+}
+
+fn graph(report: &Report, verdicts: &[&Verdict]) -> String {
+    let mut lines = vec!["  node [shape=box, fontname=monospace];".to_owned()];
+    let node = |place: &Place, heading: String| {
+        let source = report
+            .sources
+            .text_at(place)
+            .map(|text| words::shorten(text.trim(), 80));
+        label(
+            [heading, report.sources.short_name(place)]
+                .into_iter()
+                .chain(source),
+        )
+    };
+    for (v, verdict) in verdicts.iter().enumerate() {
+        if verdict.witnesses.is_empty() {
+            let heading = format!(
+                "{}: {}",
+                diagnostic::describe(verdict),
+                summary::verdict_text(verdict)
+            );
+            lines.push(format!("  v{v} [label={}];", node(&verdict.place, heading)));
+        }
+        for (w, witness) in verdict.witnesses.iter().enumerate() {
+            let facts = witness::facts(report, witness)
+                .into_iter()
+                .map(|(name, fact)| format!("{name}: {fact}"));
+            let caption = label([witness_title(verdict, witness)].into_iter().chain(facts));
+            lines.push(format!(
+                "  subgraph cluster_{v}_{w} {{\n    label={caption};"
+            ));
+            let steps = witness::steps(witness);
+            if steps.is_empty() {
+                lines.push(format!(
+                    "    v{v}w{w} [label={}];",
+                    node(&verdict.place, diagnostic::describe(verdict))
+                ));
+            }
+            for (s, &(party, step)) in steps.iter().enumerate() {
+                let heading = format!("{} {}", witness::party(party), witness::action(step.role));
+                let judged = step.party == 0 && step.place == verdict.place;
+                let style = if judged {
+                    ", style=bold, color=blue"
+                } else {
+                    ""
+                };
+                lines.push(format!(
+                    "    v{v}w{w}s{s} [label={}{style}];",
+                    node(&step.place, heading)
+                ));
+                if let Some(previous) = s.checked_sub(1) {
+                    let style = if steps[previous].0 == party {
+                        ""
+                    } else {
+                        " [style=dashed, label=\" then\"]"
+                    };
+                    lines.push(format!("    v{v}w{w}s{previous} -> v{v}w{w}s{s}{style};"));
+                }
+            }
+            lines.push("  }".into());
+        }
+    }
+    format!("digraph witness {{\n{}\n}}\n", lines.join("\n"))
+}

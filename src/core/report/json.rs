@@ -1,0 +1,221 @@
+//! The report as JSON. It lists everything, also what the other formats fold away.
+
+use super::suggestion::{Folded, Suggestion};
+use super::{Report, diagnostic, notices, summary, words};
+use crate::model::{Advice, Kernel, Outcome, Place, Race, Run, SiteRef, Verdict, Witness, Word};
+use crate::source;
+use serde::Serialize;
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet};
+
+const FORMAT: u32 = 1;
+
+/// Indented, with nothing in its strings that a terminal would act on.
+pub fn pretty(value: &impl Serialize) -> String {
+    let text = serde_json::to_string_pretty(value).expect("all keys are strings");
+    let mut escaped = String::with_capacity(text.len() + 1);
+    for c in text.chars() {
+        if c != '\n' && words::is_unprintable(c) {
+            escaped += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped + "\n"
+}
+
+pub fn render(report: &Report) -> String {
+    let mut suggestions = BTreeMap::new();
+    for suggestion in &report.suggestions {
+        suggestions.insert((&suggestion.place, suggestion.confidence), suggestion);
+    }
+    let sites = report.judged.verdicts.iter().map(|verdict| {
+        let advice = verdict.advice.iter().map(|given| {
+            advice(
+                report,
+                given,
+                suggestions[&(&verdict.place, given.confidence)],
+            )
+        });
+        site(report, verdict, advice.collect())
+    });
+    let races = report.judged.races.iter().zip(&report.suppressed.races);
+    let races = races.map(|(found, by)| with(race(report, found), json!({ "suppressed": by })));
+    let notices = notices::collect(report).into_iter().map(|notice| {
+        let notes = notice.notes.iter().map(|note| format!("{}: {}", note.label, note.text));
+        json!({ "kind": notice.kind.name(), "text": notice.title, "notes": notes.collect::<Vec<_>>() })
+    });
+    let names = summary::COLUMNS
+        .iter()
+        .map(|name| name.replace(" gain", "_gain_cycles"));
+    pretty(&json!({
+        "format": FORMAT,
+        "tool_version": env!("CARGO_PKG_VERSION"),
+        "checked": !notices::saw_nothing(report),
+        "summary": names.zip(summary::totals(report)).collect::<BTreeMap<_, _>>(),
+        "sites": sites.collect::<Value>(),
+        "races": races.collect::<Value>(),
+        "notices": notices.collect::<Value>(),
+        "kernels": report.recording.kernels.iter().map(kernel).collect::<Value>(),
+        "runs": report.recording.runs.iter().map(run).collect::<Value>(),
+    }))
+}
+
+/// One object with the fields of two.
+fn with(mut object: Value, more: Value) -> Value {
+    if let (Some(object), Value::Object(more)) = (object.as_object_mut(), more) {
+        object.extend(more);
+    }
+    object
+}
+
+fn place(place: &Place) -> Value {
+    match place {
+        Place::Line { file, line } => json!({ "file": file, "line": line }),
+        Place::Code {
+            kernel,
+            function,
+            offset,
+        } => json!({
+            "file": null, "line": null, "kernel": kernel, "function": function, "offset": offset,
+        }),
+    }
+}
+
+fn places(all: &[Place]) -> Value {
+    all.iter().map(place).collect()
+}
+
+fn instruction<'r>(report: &Report<'r>, at: SiteRef) -> &'r str {
+    &report.recording.kernels[at.kernel]
+        .graph
+        .site(at.site)
+        .origin
+        .instruction
+}
+
+fn site(report: &Report, verdict: &Verdict, advice: Value) -> Value {
+    let copies = verdict.copies.iter();
+    let witnesses = verdict.witnesses.iter().map(|one| witness(report, one));
+    let fields = json!({
+        "kind": verdict.kind,
+        "scope": verdict.semantics.scope,
+        "order": verdict.semantics.order,
+        "status": verdict.status,
+        "advice": advice,
+        "source": report.sources.text_at(&verdict.place),
+        "in_library": super::suggestion::is_in_library(report, verdict),
+        "instructions": copies.clone().map(|&at| instruction(report, at)).collect::<BTreeSet<_>>(),
+        "kernels": copies.map(|at| at.kernel).collect::<BTreeSet<_>>(),
+        "caveats": verdict.caveats,
+        "evidence": verdict.evidence,
+        "witnesses": witnesses.collect::<Value>(),
+    });
+    with(place(&verdict.place), fields)
+}
+
+fn advice(report: &Report, advice: &Advice, suggestion: &Suggestion) -> Value {
+    let assumptions = advice.assumptions.iter();
+    let assumptions = assumptions.map(|a| json!({ "text": a.text, "places": places(&a.places) }));
+    let rewrites = diagnostic::rewrites(report, suggestion).into_iter().map(|rewrite| {
+        json!({ "line": rewrite.first_line, "before": rewrite.before, "after": rewrite.after() })
+    });
+    let (folded, suppressed) = match suggestion.folded {
+        None => (None, None),
+        Some(Folded::NoGain) => (Some("no_gain"), None),
+        Some(Folded::Library) => (Some("library"), None),
+        Some(Folded::Suppressed(by)) => (Some("suppressed"), Some(by)),
+    };
+    json!({
+        "confidence": advice.confidence,
+        "scope": advice.scope.map_or("none".into(), |scope| scope.to_string()),
+        "order": advice.order,
+        "variant": advice.variant,
+        "why": advice.why,
+        "assumptions": assumptions.collect::<Value>(),
+        "any_input": advice.any_input,
+        "gain_cycles": advice.gain_cycles,
+        "folded": folded,
+        "suppressed": suppressed,
+        "fix": {
+            "edits": rewrites.collect::<Value>(),
+            "left_undone": suggestion.fix.shortfalls,
+            "requires": suggestion.fix.requires,
+        },
+    })
+}
+
+fn word(word: &Word) -> Value {
+    // As strings: many readers of JSON lose the low bits of large numbers.
+    let allocation = word.allocation.as_ref().map(|allocation| {
+        json!({ "name": allocation.name, "base": allocation.base.to_string(), "bytes": allocation.bytes })
+    });
+    json!({ "address": word.address.to_string(), "memory": word.memory, "allocation": allocation })
+}
+
+fn witness(report: &Report, witness: &Witness) -> Value {
+    let steps = witness.steps.iter();
+    let steps = steps.map(|step| {
+        with(
+            place(&step.place),
+            json!({ "role": step.role, "party": step.party }),
+        )
+    });
+    let run = witness
+        .run
+        .and_then(|run| report.recording.runs.get(run.0 as usize));
+    json!({
+        "duty": witness.duty,
+        "level": witness.level,
+        "run": witness.run,
+        "input": run.and_then(|run| run.label.as_ref()),
+        "only_in_some_runs": witness.only_in_some_runs,
+        "steps": steps.collect::<Value>(),
+        "payload": witness.payload.as_ref().map(word),
+        "flag": witness.flag.as_ref().map(word),
+    })
+}
+
+fn race(report: &Report, race: &Race) -> Value {
+    let accesses = race.accesses.iter().map(|access| {
+        let instruction = instruction(report, access.site);
+        with(
+            place(&access.place),
+            json!({ "writes": access.writes, "instruction": instruction }),
+        )
+    });
+    json!({
+        "level": race.level,
+        "accesses": accesses.collect::<Value>(),
+        "why": race.why,
+        "related": places(&race.related),
+        "word": word(&race.word),
+        "run": race.run,
+    })
+}
+
+fn kernel(kernel: &Kernel) -> Value {
+    json!({
+        "name": source::demangle(&kernel.name),
+        "symbol": kernel.name,
+        "module": kernel.module,
+        "build": kernel.build,
+        "code": kernel.code,
+        "arch": kernel.arch,
+        "launched_from": kernel.launched_from,
+        "recorded_launches": kernel.facts.iter().fold(0, |sum, facts| facts.launches.saturating_add(sum)),
+        "gaps": kernel.gaps,
+    })
+}
+
+fn run(run: &Run) -> Value {
+    let (outcome, problem) = match &run.outcome {
+        Outcome::Complete => ("complete", None),
+        Outcome::Incomplete(why) => ("incomplete", Some(why)),
+        Outcome::Failed(why) => ("failed", Some(why)),
+    };
+    with(
+        json!(run),
+        json!({ "outcome": outcome, "problem": problem }),
+    )
+}

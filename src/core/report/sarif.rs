@@ -1,0 +1,223 @@
+//! The report as SARIF 2.1.0, for code scanning and for editors.
+
+use super::baseline::Anchor;
+use super::diagnostic::{self, Diagnostic, Kind, Rewrite};
+use super::suggestion::Folded;
+use super::suppress::By;
+use super::{Report, json, notices, printable};
+use crate::model::{Confidence, Outcome, Place};
+use crate::source;
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+const SCHEMA: &str =
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+const ROOT: &str = "SRCROOT";
+
+/// Each rule's kind, level and description.
+const RULES: [(Kind, &str, &str); 5] = [
+    (
+        Kind::Race,
+        "error",
+        "Accesses to shared memory that nothing orders.",
+    ),
+    (
+        Kind::Advice(Confidence::Safe),
+        "warning",
+        "Synchronization that is stronger than the program needs.",
+    ),
+    (
+        Kind::Advice(Confidence::Review),
+        "note",
+        "Synchronization that can be weaker if an assumption holds.",
+    ),
+    (
+        Kind::Advice(Confidence::Paper),
+        "note",
+        "What the published rules say. It can break the program.",
+    ),
+    (
+        Kind::Unknown,
+        "note",
+        "Synchronization that could not be judged.",
+    ),
+];
+
+pub fn render(report: &Report) -> String {
+    let mut found: Vec<(Diagnostic, Option<By>)> = Vec::new();
+    for (race, by) in report.judged.races.iter().zip(&report.suppressed.races) {
+        found.push((diagnostic::of_race(report, race), *by));
+    }
+    for suggestion in &report.suggestions {
+        let by = match suggestion.folded {
+            Some(Folded::NoGain | Folded::Library) => continue,
+            Some(Folded::Suppressed(by)) => Some(by),
+            None => None,
+        };
+        found.push((diagnostic::of_suggestion(report, suggestion), by));
+    }
+    let (placed, general): (Vec<_>, Vec<_>) = notices::collect(report)
+        .into_iter()
+        .partition(|notice| !notice.marks.is_empty());
+    found.extend(placed.into_iter().map(|notice| (notice, None)));
+
+    let rules = RULES.map(|(kind, level, text)| {
+        json!({
+            "id": kind.name(),
+            "shortDescription": { "text": text },
+            "defaultConfiguration": { "level": level },
+        })
+    });
+    let notifications = general.iter().map(|notice| {
+        let level = if notice.kind == Kind::Note {
+            "note"
+        } else {
+            "warning"
+        };
+        json!({ "level": level, "message": message(notice) })
+    });
+    let complete = report
+        .recording
+        .runs
+        .iter()
+        .all(|run| run.outcome == Outcome::Complete);
+    let mut run = json!({
+        "tool": { "driver": { "name": "scope-advice", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
+        "invocations": [{
+            "executionSuccessful": complete && (report.is_inspection() || !notices::saw_nothing(report)),
+            "toolExecutionNotifications": notifications.collect::<Value>(),
+        }],
+        "columnKind": "unicodeCodePoints",
+        "results": found.iter().map(|(found, by)| result(report, found, *by)).collect::<Value>(),
+    });
+    if let Some(folder) = &report.sources.folder {
+        let uri = format!("file://{}/", encode(&folder.to_string_lossy()));
+        run["originalUriBaseIds"] = json!({ ROOT: { "uri": uri } });
+    }
+    json::pretty(&json!({ "$schema": SCHEMA, "version": "2.1.0", "runs": [run] }))
+}
+
+fn result(report: &Report, found: &Diagnostic, suppressed: Option<By>) -> Value {
+    let index = RULES
+        .iter()
+        .position(|rule| rule.0 == found.kind)
+        .unwrap_or(RULES.len() - 1);
+    let mut locations = found.marks.iter().enumerate().map(|(id, mark)| {
+        let mut location = location(report, &mark.place);
+        location["id"] = json!(id);
+        location["message"] = text(&mark.label);
+        location
+    });
+    let anchors: Vec<_> = found
+        .marks
+        .iter()
+        .map(|m| Anchor::of(&report.sources, &m.place))
+        .collect();
+    let identity = json::pretty(&(found.kind.name(), anchors));
+    let suppressions = suppressed.map(|by| match by {
+        By::Comment => json!({ "kind": "inSource" }),
+        By::Baseline => json!({ "kind": "external" }),
+    });
+    let mut result = json!({
+        "ruleId": RULES[index].0.name(),
+        "ruleIndex": index,
+        "level": RULES[index].1,
+        "message": message(found),
+        "locations": locations.next().into_iter().collect::<Value>(),
+        "relatedLocations": locations.collect::<Value>(),
+        "partialFingerprints": BTreeMap::from([("sourceText/v1", source::sha256_hex(identity.as_bytes()))]),
+        "suppressions": suppressions.into_iter().collect::<Value>(),
+    });
+    if let (Some(Place::Line { file, .. }), [_, ..]) = (
+        found.marks.first().map(|mark| &mark.place),
+        &found.rewrites[..],
+    ) {
+        let replacements: Value = found.rewrites.iter().flat_map(replacements).collect();
+        let change =
+            json!({ "artifactLocation": artifact(report, file), "replacements": replacements });
+        result["fixes"] =
+            json!([{ "description": text(&found.title), "artifactChanges": [change] }]);
+    }
+    result
+}
+
+fn replacements(rewrite: &Rewrite) -> impl Iterator<Item = Value> {
+    let position = |offset: usize| {
+        let before = &rewrite.before[..offset];
+        let on_line = before.rsplit('\n').next().unwrap_or_default();
+        (
+            rewrite.first_line as usize + before.matches('\n').count(),
+            on_line.chars().count() + 1,
+        )
+    };
+    rewrite.edits.iter().map(move |edit| {
+        let (start, end) = (position(edit.span.start), position(edit.span.end));
+        json!({
+            "deletedRegion": { "startLine": start.0, "startColumn": start.1, "endLine": end.0, "endColumn": end.1 },
+            "insertedContent": { "text": edit.text },
+        })
+    })
+}
+
+fn location(report: &Report, place: &Place) -> Value {
+    match place {
+        Place::Line { file, line } => {
+            let mut region = json!({ "startLine": (*line).max(1) });
+            if let Some(text) = report.sources.text_at(place) {
+                region["snippet"] = json!({ "text": text });
+            }
+            json!({ "physicalLocation": { "artifactLocation": artifact(report, file), "region": region } })
+        }
+        Place::Code { function, .. } => json!({ "logicalLocations": [{
+            "kind": "function",
+            "fullyQualifiedName": report.sources.name(place),
+            "decoratedName": function,
+        }] }),
+    }
+}
+
+fn artifact(report: &Report, file: &str) -> Value {
+    match report.sources.path(file) {
+        path if path.starts_with('/') => json!({ "uri": format!("file://{}", encode(path)) }),
+        path => json!({ "uri": encode(path), "uriBaseId": ROOT }),
+    }
+}
+
+fn encode(path: &str) -> String {
+    let byte = |byte: u8| match byte {
+        b'/' | b'-' | b'.' | b'_' | b'~' => char::from(byte).to_string(),
+        _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    path.bytes().map(byte).collect()
+}
+
+fn message(found: &Diagnostic) -> Value {
+    let mut lines = vec![escape(&found.title)];
+    lines.extend(
+        found
+            .notes
+            .iter()
+            .map(|note| escape(&format!("{}: {}", note.label, note.text))),
+    );
+    let written = found
+        .rewrites
+        .iter()
+        .map(|rewrite| rewrite.after().trim().to_owned());
+    lines.extend(
+        written
+            .filter(|line| !line.is_empty())
+            .map(|line| escape(&format!("write: {line}"))),
+    );
+    json!({ "text": lines.join("\n") })
+}
+
+fn text(plain: &str) -> Value {
+    json!({ "text": escape(plain) })
+}
+
+/// In a SARIF message, brackets make a link and braces a placeholder.
+fn escape(plain: &str) -> String {
+    let no_links = printable(plain).replace("](", "] (");
+    no_links.replace('{', "{{").replace('}', "}}")
+}

@@ -1,0 +1,100 @@
+//! The recording's source text, and places as people read them.
+
+use super::spell::{Code, Language};
+use crate::model::{Location, Place, Recording};
+use crate::source;
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+pub struct Sources<'a> {
+    recording: &'a Recording,
+    /// The files that were recorded whole.
+    code: BTreeMap<&'a str, OnceCell<Code>>,
+    /// Paths under it are shown relative to it.
+    pub folder: Option<PathBuf>,
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(recording: &'a Recording) -> Self {
+        let whole = recording.sources.iter().filter(|(_, file)| {
+            let last = file.lines.last_key_value();
+            !file.library && last.is_some_and(|(&last, _)| last as usize == file.lines.len())
+        });
+        Sources {
+            recording,
+            code: whole
+                .map(|(path, _)| (path.as_str(), OnceCell::new()))
+                .collect(),
+            folder: std::env::current_dir()
+                .ok()
+                .filter(|folder| folder.parent().is_some()),
+        }
+    }
+
+    pub fn code(&self, file: &str) -> Option<&Code> {
+        Some(self.code.get(file)?.get_or_init(|| {
+            let lines = self.recording.sources[file].lines.values();
+            let text = lines.flat_map(|line| [line.as_str(), "\n"]).collect();
+            Code::new(text, Language::of(file))
+        }))
+    }
+
+    pub fn lines(&self, file: &str) -> Option<&'a BTreeMap<u32, String>> {
+        Some(&self.recording.sources.get(file)?.lines)
+    }
+
+    pub fn text_at(&self, place: &Place) -> Option<&'a str> {
+        match place {
+            Place::Line { file, line } => self.lines(file)?.get(line).map(String::as_str),
+            Place::Code { .. } => None,
+        }
+    }
+
+    pub fn path<'p>(&self, file: &'p str) -> &'p str {
+        let inside = |folder| Path::new(file).strip_prefix(folder).ok()?.to_str();
+        self.folder.as_ref().and_then(inside).unwrap_or(file)
+    }
+
+    pub fn location(&self, location: &Location) -> String {
+        format!("{}:{}", self.path(&location.file), location.line)
+    }
+
+    /// `lock.cu:10`, or `libblas.so: solve+0x1a0`.
+    pub fn name(&self, place: &Place) -> String {
+        match place {
+            Place::Line { file, line } => format!("{}:{line}", self.path(file)),
+            Place::Code {
+                kernel,
+                function,
+                offset,
+            } => {
+                let holder = self.recording.kernels.iter().find(|k| k.name == **kernel);
+                let module = holder.and_then(|kernel| kernel.module.as_deref());
+                let mut name =
+                    module.map_or(String::new(), |path| format!("{}: ", file_name(path)));
+                name += &source::demangle_short(kernel);
+                if function != kernel && !function.is_empty() {
+                    name += &format!(" > {}", source::demangle_short(function));
+                }
+                name + &format!("+{offset:#x}")
+            }
+        }
+    }
+
+    /// As short as a drawing needs: with no folder or library.
+    pub fn short_name(&self, place: &Place) -> String {
+        match place {
+            Place::Line { file, line } => format!("{}:{line}", file_name(file)),
+            Place::Code {
+                function, offset, ..
+            } => {
+                format!("{}+{offset:#x}", super::words::kernel_name(function))
+            }
+        }
+    }
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}

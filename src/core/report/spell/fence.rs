@@ -1,0 +1,156 @@
+//! Fences written as calls: `__threadfence`, `cuda::atomic_thread_fence` and
+//! `__nv_atomic_thread_fence`.
+//!
+//! None of these compiles to a one-sided fence. With `acquire` or `release`, libcu++ gives
+//! `fence.acq_rel` and the builtin gives `fence.sc`. So those are written as inline PTX.
+
+use super::names::{
+    self, BUILTIN_ORDERS, BUILTIN_SCOPES, LIBCU_ORDERS, LIBCU_SCOPES, THREADFENCES,
+};
+use super::statement::{self, Position};
+use super::{Call, Code, Edit, Fix, Operation, Operations, Via};
+use crate::model::{Order, Scope, Semantics, SiteKind};
+use std::ops::Range;
+
+pub const ONE_SIDED_NEEDS: &str = "sm_90 and PTX 8.6 (CUDA 12.8)";
+pub const CLUSTER_NEEDS: &str = "sm_90";
+pub const HOST_TOO: &str = "the function is also compiled for the CPU, whose threads were not seen";
+
+pub struct Fence {
+    tokens: Range<usize>,
+    name: usize,
+    scope: Scope,
+    /// `None` where compilers differ in what they make of it.
+    order: Option<Order>,
+    family: Family,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Family {
+    Intrinsic,
+    /// `cuda::atomic_thread_fence`
+    Libcu,
+    /// The same in `cuda::std`, which takes no scope, or with its namespace left out.
+    LibcuStd,
+    Builtin,
+}
+
+impl Fence {
+    pub fn at(code: &Code, name: usize) -> Option<Fence> {
+        let (family, orders, scopes) = match code.word(name) {
+            "__nv_atomic_thread_fence" => (Family::Builtin, BUILTIN_ORDERS, BUILTIN_SCOPES),
+            "atomic_thread_fence" if code.word(name.wrapping_sub(2)) == "cuda" => {
+                (Family::Libcu, LIBCU_ORDERS, LIBCU_SCOPES)
+            }
+            "atomic_thread_fence" => (Family::LibcuStd, LIBCU_ORDERS, LIBCU_SCOPES),
+            word => THREADFENCES
+                .parse(word)
+                .map(|_| (Family::Intrinsic, LIBCU_ORDERS, THREADFENCES))?,
+        };
+        let arguments = code.arguments(name + 1)?;
+        let (order, scope) = match &arguments[..] {
+            [] => (Order::Sc, THREADFENCES.parse(code.word(name))?),
+            [order] => (orders.parse(code.plain_name(order)?)?, Scope::Sys),
+            [order, scope] => (
+                orders.parse(code.plain_name(order)?)?,
+                scopes.parse(code.plain_name(scope)?)?,
+            ),
+            _ => return None,
+        };
+        Some(Fence {
+            tokens: code.path_start(name)..code.partner(name + 1)? + 1,
+            name,
+            scope,
+            order: matches!(order, Order::Sc | Order::AcqRel).then_some(order),
+            family,
+        })
+    }
+
+    /// The fence as a call in the family that the user chose, if that has one for it.
+    fn as_call(&self, to: Semantics) -> Option<String> {
+        let two_sided = matches!(to.order, Order::Sc | Order::AcqRel);
+        match self.family {
+            Family::Libcu if two_sided && to.scope != Scope::Cluster => Some(format!(
+                "cuda::atomic_thread_fence(cuda::{}, cuda::{})",
+                LIBCU_ORDERS.name(to.order),
+                LIBCU_SCOPES.name(to.scope)
+            )),
+            Family::Builtin if two_sided => Some(format!(
+                "__nv_atomic_thread_fence({}, {})",
+                BUILTIN_ORDERS.name(to.order),
+                BUILTIN_SCOPES.name(to.scope)
+            )),
+            _ => None,
+        }
+    }
+}
+
+impl Call for Fence {
+    fn span(&self, code: &Code) -> Range<usize> {
+        code.span_of(&self.tokens)
+    }
+
+    fn emits(&self, operation: &Operation) -> bool {
+        let libcu = matches!(self.family, Family::Libcu | Family::LibcuStd);
+        operation.kind == SiteKind::Fence
+            && operation.from.scope == self.scope
+            && self.order.is_none_or(|order| order == operation.from.order)
+            && match operation.via {
+                Via::Direct => true,
+                Via::Intrinsic => !libcu,
+                Via::Libcu => libcu,
+                Via::Library(_) => false,
+            }
+    }
+
+    fn rewrite(&self, code: &Code, own: &[&Operation], _: &Operations) -> Result<Fix, String> {
+        if statement::is_redefined(code, code.word(self.name)) {
+            return Err(format!("`{}` is a macro here", code.word(self.name)));
+        }
+        let libcu = matches!(self.family, Family::Libcu | Family::LibcuStd);
+        if libcu && statement::may_run_on_host(code, self.name) {
+            return Err(HOST_TOO.into());
+        }
+        let Some(advised) = own[0].to else {
+            return statement::remove(code, &self.tokens).map(Fix::of);
+        };
+        let (to, mut fix) = available(own[0], advised);
+        if to != own[0].from {
+            let is_statement = statement::position(code, &self.tokens) != Position::Expression;
+            let text = self.as_call(to).unwrap_or_else(|| spell(to, is_statement));
+            fix.edits.push(Edit::new(self.span(code), text));
+        }
+        Ok(fix)
+    }
+}
+
+/// The weakest fence that the target has and that gives `to`, and a fix that says what it takes.
+pub fn available(operation: &Operation, mut to: Semantics) -> (Semantics, Fix) {
+    let mut fix = Fix::default();
+    if to.scope == Scope::Cluster {
+        fix.requires = Some(CLUSTER_NEEDS);
+    }
+    if !matches!(to.order, Order::Sc | Order::AcqRel) {
+        if operation.has_one_sided_fences && to.order != Order::Relaxed {
+            fix.requires = Some(ONE_SIDED_NEEDS);
+        } else {
+            let order = std::mem::replace(&mut to.order, Order::AcqRel);
+            fix.shortfalls
+                .push(format!("`fence.{order}` needs {ONE_SIDED_NEEDS}"));
+        }
+    }
+    (to, fix)
+}
+
+/// Exactly this fence, with no header and no semicolon.
+pub fn spell(to: Semantics, is_statement: bool) -> String {
+    let ptx = format!(
+        "asm volatile(\"fence{};\" ::: \"memory\")",
+        names::qualifiers(to)
+    );
+    match to.order {
+        Order::Sc => format!("{}()", THREADFENCES.name(to.scope)),
+        _ if is_statement => ptx,
+        _ => format!("[] {{ {ptx}; }}()"),
+    }
+}

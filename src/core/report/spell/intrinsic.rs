@@ -1,0 +1,119 @@
+//! `atomicAdd` and its kin. They are all relaxed, so only their scope changes.
+
+use super::names::{self, BUILTIN_SCOPES, INTRINSIC_SUFFIXES};
+use super::{Call, Code, Edit, Fix, Operation, Operations, Via, statement};
+use crate::model::{Order, Scope, SiteKind};
+use std::ops::Range;
+
+/// Each intrinsic, the operation in its opcode, and the builtin that can give it cluster scope.
+const FAMILY: [(&str, &str, Option<&str>); 11] = [
+    ("atomicAdd", ".add", Some("__nv_atomic_fetch_add")),
+    ("atomicSub", ".add", Some("__nv_atomic_fetch_sub")),
+    ("atomicAnd", ".and", Some("__nv_atomic_fetch_and")),
+    ("atomicOr", ".or", Some("__nv_atomic_fetch_or")),
+    ("atomicXor", ".xor", Some("__nv_atomic_fetch_xor")),
+    ("atomicMin", ".min", Some("__nv_atomic_fetch_min")),
+    ("atomicMax", ".max", Some("__nv_atomic_fetch_max")),
+    ("atomicExch", ".exch", Some("__nv_atomic_exchange_n")),
+    ("atomicCAS", ".cas", Some("__nv_atomic_compare_exchange_n")),
+    ("atomicInc", ".inc", None),
+    ("atomicDec", ".dec", None),
+];
+
+pub struct Atomic {
+    name: usize,
+    close: usize,
+    stem: &'static str,
+    opcode: &'static str,
+    builtin: Option<&'static str>,
+    scope: Scope,
+}
+
+impl Atomic {
+    pub fn at(code: &Code, name: usize) -> Option<Atomic> {
+        let word = code.word(name);
+        let &(stem, opcode, builtin) = FAMILY.iter().find(|entry| word.starts_with(entry.0))?;
+        let first = code.path_start(name);
+        if name - first > 1 || matches!(code.word_before(first), "." | "->") {
+            return None;
+        }
+        code.arguments(name + 1)?;
+        Some(Atomic {
+            name,
+            close: code.partner(name + 1)?,
+            stem,
+            opcode,
+            builtin,
+            scope: INTRINSIC_SUFFIXES.parse(&word[stem.len()..])?,
+        })
+    }
+
+    fn at_cluster_scope(&self, code: &Code, operation: &Operation) -> Option<Vec<Edit>> {
+        let wide = [".v2", ".v4", "128"]
+            .iter()
+            .any(|w| operation.instructions.contains(w));
+        let builtin = self.builtin.filter(|_| operation.has_builtins && !wide)?;
+        let name = code.span_of(&(code.path_start(self.name)..self.name + 1));
+        let tail = format!(
+            "__NV_ATOMIC_RELAXED, {}",
+            BUILTIN_SCOPES.name(Scope::Cluster)
+        );
+        if self.stem != "atomicCAS" {
+            let end = code.span(self.close - 1).end;
+            return Some(vec![
+                Edit::new(name, builtin),
+                Edit::insert(end, format!(", {tail}")),
+            ]);
+        }
+        // The builtin returns a bool, not the old value. A helper function would become the
+        // operation's line for all its callers, so the adapter stays on this line.
+        let adapter = format!(
+            "([](auto *at, auto from, auto to) {{ auto old = decltype(+*at)(from); \
+             {builtin}(at, &old, to, false, __NV_ATOMIC_RELAXED, {tail}); return old; }})"
+        );
+        Some(vec![Edit::new(name, adapter)])
+    }
+}
+
+impl Call for Atomic {
+    fn span(&self, code: &Code) -> Range<usize> {
+        code.span_of(&(self.name..self.close + 1))
+    }
+
+    fn emits(&self, operation: &Operation) -> bool {
+        operation.kind == SiteKind::Atomic
+            && operation.via <= Via::Intrinsic
+            && (operation.from.scope, operation.from.order) == (self.scope, Order::Relaxed)
+            && operation.instructions.contains(self.opcode)
+    }
+
+    fn rewrite(&self, code: &Code, own: &[&Operation], _: &Operations) -> Result<Fix, String> {
+        let name = code.word(self.name);
+        if statement::is_redefined(code, name) {
+            return Err(format!("`{name}` is a macro here"));
+        }
+        if own[0].instructions.contains("16") {
+            return Err(format!(
+                "`{}` has no other scope for 16-bit types",
+                self.stem
+            ));
+        }
+        let scope = own[0].target().scope;
+        let mut fix = Fix::default();
+        if scope == Scope::Cluster {
+            if let Some(edits) = self.at_cluster_scope(code, own[0]) {
+                fix.edits = edits;
+                fix.requires = Some("sm_90 and CUDA 12.8");
+                return Ok(fix);
+            }
+            fix.shortfalls
+                .push(format!("this `{}` has no cluster-scope form", self.stem));
+        }
+        let suffix = INTRINSIC_SUFFIXES.name(names::without_cluster(scope));
+        fix.edits.push(Edit::new(
+            code.span(self.name),
+            format!("{}{suffix}", self.stem),
+        ));
+        Ok(fix)
+    }
+}

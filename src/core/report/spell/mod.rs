@@ -1,0 +1,199 @@
+//! Turns advice into edits of the user's source, in the language that the source is written in.
+//!
+//! An edit never gives less than was advised. It gives more only where the language has no exact
+//! spelling, and then says so. A call is edited only if it is the one thing on its line that would
+//! compile to the advised operation; otherwise the line is refused, with the reason.
+
+mod code;
+mod fence;
+mod inline_ptx;
+mod intrinsic;
+mod libcu;
+mod names;
+mod nv_atomic;
+mod operation;
+mod ordered;
+mod statement;
+mod triton;
+
+pub use code::{Code, Language};
+pub use names::hint;
+pub use operation::{Operation, Via};
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// Replaces some bytes of a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Edit {
+    pub span: Range<usize>,
+    pub text: String,
+}
+
+impl Edit {
+    fn new(span: Range<usize>, text: impl Into<String>) -> Edit {
+        let text = text.into();
+        Edit { span, text }
+    }
+
+    fn insert(at: usize, text: impl Into<String>) -> Edit {
+        Edit::new(at..at, text)
+    }
+}
+
+/// What carries out one line's advice. With no edits, the shortfalls say why.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Fix {
+    /// Two lines' fixes may share an edit, of a declaration or an `#include`.
+    pub edits: Vec<Edit>,
+    /// The parts of the advice that the edits leave undone, as clauses.
+    pub shortfalls: Vec<String>,
+    /// What the new spelling asks of the compiler and the GPU.
+    pub requires: Option<&'static str>,
+}
+
+impl Fix {
+    pub fn refused(reason: impl Into<String>) -> Fix {
+        Fix {
+            shortfalls: vec![reason.into()],
+            ..Fix::default()
+        }
+    }
+
+    fn of(edit: Edit) -> Fix {
+        Fix {
+            edits: vec![edit],
+            ..Fix::default()
+        }
+    }
+
+    fn merge(&mut self, other: Fix) {
+        self.edits.extend(other.edits);
+        self.requires = self.requires.or(other.requires);
+        for shortfall in other.shortfalls {
+            if !self.shortfalls.contains(&shortfall) {
+                self.shortfalls.push(shortfall);
+            }
+        }
+    }
+}
+
+/// Every judged operation of a file by line, also those that are to stay as they are.
+pub type Operations = BTreeMap<u32, Vec<Operation>>;
+
+/// A piece of source that compiles to synchronizing operations.
+trait Call {
+    /// Its bytes. The compiler attributes it to the line on which they start.
+    fn span(&self, code: &Code) -> Range<usize>;
+
+    /// Whether it could have compiled to this operation.
+    fn emits(&self, operation: &Operation) -> bool;
+
+    /// `own` holds the operations that it emits: not empty, and no two of one kind.
+    fn rewrite(&self, code: &Code, own: &[&Operation], file: &Operations) -> Result<Fix, String>;
+}
+
+/// A member call's name may stand this many lines below the start of its receiver.
+const MAX_CALL_LINES: u32 = 3;
+
+fn calls_on(code: &Code, line: u32) -> Vec<Box<dyn Call>> {
+    fn boxed(call: impl Call + 'static) -> Box<dyn Call> {
+        Box::new(call)
+    }
+    let mut calls = Vec::new();
+    for at in code.tokens_on(line).start..code.tokens_on(line.saturating_add(MAX_CALL_LINES)).end {
+        if code.language == Language::Python {
+            calls.extend(triton::Atomic::at(code, at).map(boxed));
+            continue;
+        }
+        calls.extend(fence::Fence::at(code, at).map(boxed));
+        calls.extend(intrinsic::Atomic::at(code, at).map(boxed));
+        calls.extend(libcu::Member::at(code, at).map(boxed));
+        calls.extend(nv_atomic::Builtin::at(code, at).map(boxed));
+        calls.extend(inline_ptx::instructions(code, at).into_iter().map(boxed));
+    }
+    calls.retain(|call| code.line_at(call.span(code).start) == line);
+    calls
+}
+
+/// The edits that give each operation of `line` its new scope and order.
+pub fn fix(code: &Code, line: u32, file: &Operations) -> Fix {
+    let operations = file.get(&line).map_or(&[][..], Vec::as_slice);
+    let calls = calls_on(code, line);
+    let emitters = |operation| calls.iter().filter(|call| call.emits(operation)).count();
+    let mut fix = Fix::default();
+    for operation in operations.iter().filter(|operation| operation.changes()) {
+        if emitters(operation) == 0 {
+            fix.merge(Fix::refused(not_found(operation)));
+        }
+    }
+    for call in &calls {
+        let own: Vec<_> = operations.iter().filter(|op| call.emits(op)).collect();
+        if !own.iter().any(|operation| operation.changes()) {
+            continue;
+        }
+        let alike = |kind| own.iter().filter(|other| other.kind == kind).count();
+        fix.merge(if own.iter().any(|operation| emitters(operation) > 1) {
+            Fix::refused("the line has several operations of this kind: give each its own line")
+        } else if own.iter().any(|operation| alike(operation.kind) > 1) {
+            Fix::refused("the line compiles to different operations in different kernels")
+        } else {
+            let rewritten = call.rewrite(code, &own, file);
+            rewritten.unwrap_or_else(Fix::refused)
+        });
+    }
+    fix.edits
+        .retain(|edit| code.text[edit.span.clone()] != edit.text);
+    fix.edits = in_order(fix.edits);
+    if overlap(&fix.edits) {
+        return Fix::refused("the line's operations are nested in each other");
+    }
+    fix
+}
+
+fn not_found(operation: &Operation) -> String {
+    match &operation.via {
+        Via::Library(file) => format!("the operation is inside {file}, which this line calls"),
+        _ => {
+            "the operation is not spelled out on this line: it comes from a macro or an overloaded \
+              operator, or its scope or order is not a literal"
+                .into()
+        }
+    }
+}
+
+/// The bytes of the one call on `line` that compiles to one of the operations.
+pub fn locate(code: &Code, line: u32, operations: &[Operation]) -> Option<Range<usize>> {
+    let mut calls = calls_on(code, line);
+    calls.retain(|call| operations.iter().any(|operation| call.emits(operation)));
+    match &calls[..] {
+        [call] => Some(call.span(code)),
+        _ => None,
+    }
+}
+
+/// Sorted by position, each edit once.
+pub fn in_order(mut edits: Vec<Edit>) -> Vec<Edit> {
+    edits.sort_by_key(|edit| (edit.span.start, edit.span.end));
+    edits.dedup();
+    edits
+}
+
+/// Whether any two of these sorted edits touch the same bytes.
+pub fn overlap(edits: &[Edit]) -> bool {
+    edits
+        .windows(2)
+        .any(|pair| pair[0].span.end > pair[1].span.start)
+}
+
+/// `text[within]` after the edits, which are sorted, apart, and all inside that range.
+pub fn apply(text: &str, within: Range<usize>, edits: &[Edit]) -> String {
+    let mut result = String::new();
+    let mut at = within.start;
+    for edit in edits {
+        result += &text[at..edit.span.start];
+        result += &edit.text;
+        at = edit.span.end;
+    }
+    result + &text[at..within.end]
+}

@@ -1,0 +1,117 @@
+//! What libcu++ and the `__nv_atomic` builtins have in common: an access that takes a C++ memory order.
+//!
+//! `seq_cst` compiles to two operations, a `fence.sc` and then the access, and each gets its own
+//! advice. The fence is folded into the access's order where that loses nothing. Otherwise it is
+//! written out before the access.
+
+use super::statement::{self, Position};
+use super::{Code, Edit, Fix, Operation, fence};
+use crate::model::{Order, Semantics, SiteKind};
+use std::ops::Range;
+
+/// The order of the access that a call with this C++ order compiles to.
+fn compiled_order(kind: SiteKind, written: Order) -> Order {
+    match (written, kind) {
+        (Order::Sc, SiteKind::Store) => Order::Relaxed,
+        (Order::Sc, _) => Order::Acquire,
+        _ => written,
+    }
+}
+
+/// Whether a call that makes an access of this kind and C++ order could compile to the operation.
+pub fn emits(kind: SiteKind, written: Order, operation: &Operation) -> bool {
+    if operation.kind == SiteKind::Fence {
+        written == Order::Sc && operation.from.order == Order::Sc
+    } else {
+        operation.kind == kind && operation.from.order == compiled_order(kind, written)
+    }
+}
+
+/// The scope and C++ order to give the call, and the edits that put a fence before it if need be.
+pub fn plan(
+    code: &Code,
+    call: &Range<usize>,
+    open: usize,
+    written: Order,
+    own: &[&Operation],
+) -> Result<(Semantics, Fix), String> {
+    let fence = own
+        .iter()
+        .find(|operation| operation.kind == SiteKind::Fence);
+    let access = own
+        .iter()
+        .find(|operation| operation.kind != SiteKind::Fence);
+    let access = access.filter(|_| fence.is_some() == (written == Order::Sc));
+    let access =
+        access.ok_or("the call did not compile to the operations that its order implies")?;
+    let wanted = access.target();
+    let Some((fence, to)) = fence.and_then(|fence| Some((fence, fence.to?))) else {
+        return Ok((wanted, Fix::default()));
+    };
+    let joined = |order| Semantics {
+        scope: wanted.scope.max(to.scope),
+        order,
+    };
+    if to == joined(Order::Sc) && wanted == joined(access.from.order) {
+        return Ok((to, Fix::default()));
+    }
+    if to == joined(Order::Release) && fence.serves_own_line && access.kind != SiteKind::Load {
+        let order = Order::from_halves(wanted.order.acquires(), true);
+        return Ok((joined(order), Fix::default()));
+    }
+    if reads_memory_first(code, call, open) {
+        let reason = "the call's fence cannot be written apart, as its operands read memory";
+        return Ok((joined(Order::Sc), Fix::refused(reason)));
+    }
+    let (to, mut fix) = fence::available(fence, to);
+    let span = code.span_of(call);
+    if statement::position(code, call) == Position::InBlock {
+        fix.edits.push(Edit::insert(
+            span.start,
+            format!("{}; ", fence::spell(to, true)),
+        ));
+    } else {
+        fix.edits.push(Edit::insert(
+            span.start,
+            format!("({}, ", fence::spell(to, false)),
+        ));
+        fix.edits.push(Edit::insert(span.end, ")"));
+    }
+    Ok((wanted, fix))
+}
+
+/// Whether working out the call's operands may load or call anything, which a fence in front of the
+/// call would no longer order. The one `*`, `[` or `->` that names the atomic's own word does not count.
+fn reads_memory_first(code: &Code, call: &Range<usize>, open: usize) -> bool {
+    let starts_operand = |at| matches!(code.word_before(at), "(" | "," | "{") || at == call.start;
+    let dereferences = |at: usize| match code.word(at) {
+        "[" => true,
+        "->" => at + 2 != open,
+        "*" => {
+            starts_operand(at)
+                || !code
+                    .word_before(at)
+                    .ends_with(|c: char| c.is_alphanumeric() || c == ')' || c == '_')
+        }
+        _ => false,
+    };
+    let calls = |at: usize| {
+        code.word(at) == "("
+            && at != open
+            && at != call.start
+            && code.is_name(at - 1)
+            && code.word_before(at) != "atomic_ref"
+    };
+    let is_member = matches!(code.word(open.wrapping_sub(2)), "." | "->");
+    let first_argument = code.arguments(open).and_then(|all| all.first().cloned());
+    let own_word = match first_argument {
+        _ if is_member => call.start..open,
+        Some(argument) if code.word(argument.start) == "&" => argument,
+        _ => 0..0,
+    };
+    let (inside, outside): (Vec<_>, Vec<_>) = call
+        .clone()
+        .filter(|&at| dereferences(at))
+        .partition(|at| own_word.contains(at));
+    inside.len() > 1 || !outside.is_empty() || call.clone().any(calls)
+}

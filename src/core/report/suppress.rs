@@ -1,0 +1,102 @@
+//! Findings that the user has set aside, by a comment or in a baseline.
+//!
+//! A suppressed line stays as it is written. That is stronger than was advised, so the other advice
+//! still holds.
+
+use super::baseline::Baseline;
+use super::sources::Sources;
+use crate::model::{Findings, Place, Status};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+const MARKER: &str = "scope-advice:";
+const ADVICE_WORD: &str = "ignore";
+const RACE_WORD: &str = "ignore-race";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum By {
+    Comment,
+    Baseline,
+}
+
+pub struct Suppressed {
+    pub advice: BTreeMap<Place, By>,
+    /// One for each race.
+    pub races: Vec<Option<By>>,
+}
+
+impl Suppressed {
+    pub fn find(findings: &Findings, sources: &Sources, baseline: &Baseline) -> Suppressed {
+        let by = |commented: bool, known: bool| {
+            commented
+                .then_some(By::Comment)
+                .or(known.then_some(By::Baseline))
+        };
+        let advised = findings.verdicts.iter().filter(|v| !v.advice.is_empty());
+        let advice = advised.filter_map(|verdict| {
+            let place = &verdict.place;
+            let commented = has_comment(sources, place, ADVICE_WORD);
+            Some((
+                place.clone(),
+                by(commented, baseline.has_advice(sources, place))?,
+            ))
+        });
+        let races = findings.races.iter().map(|race| {
+            let mut places = race.accesses.iter().map(|access| &access.place);
+            let commented = places.any(|place| has_comment(sources, place, RACE_WORD));
+            by(commented, baseline.has_race(sources, race))
+        });
+        Suppressed {
+            advice: advice.collect(),
+            races: races.collect(),
+        }
+    }
+
+    pub fn leave_out(&self, findings: &Findings) -> Findings {
+        let mut rest = findings.clone();
+        let mut races = self.races.iter();
+        rest.races
+            .retain(|_| races.next().is_some_and(Option::is_none));
+        for verdict in &mut rest.verdicts {
+            if self.advice.contains_key(&verdict.place) {
+                verdict.advice.clear();
+                if verdict.status == Status::Advice {
+                    verdict.status = Status::Needed;
+                }
+            }
+        }
+        rest
+    }
+}
+
+/// Whether a comment with this word is on the line, or among the lines of comment just above it.
+fn has_comment(sources: &Sources, place: &Place, word: &str) -> bool {
+    let Place::Line { file, line } = place else {
+        return false;
+    };
+    let Some(code) = sources.code(file) else {
+        return false;
+    };
+    let comments_on = |line| {
+        let bytes = code.line_span(line);
+        let first = code
+            .comments
+            .partition_point(|span| span.end <= bytes.start);
+        code.comments[first..]
+            .iter()
+            .take_while(move |span| span.start < bytes.end)
+    };
+    let only_comment =
+        |&line: &u32| code.tokens_on(line).is_empty() && comments_on(line).count() > 0;
+    let above = (1..*line).rev().take_while(only_comment);
+    let mut comments = above.chain([*line]).flat_map(comments_on);
+    comments.any(|span| {
+        code.text[span.clone()].split(MARKER).skip(1).any(|rest| {
+            let mut words = rest
+                .trim_start()
+                .split(|c: char| !c.is_alphabetic() && c != '-');
+            words.next() == Some(word)
+        })
+    })
+}

@@ -1,0 +1,177 @@
+//! The report for a terminal, in the manner of a compiler's diagnostics.
+
+use super::diagnostic::{self, Diagnostic, Kind, Mark, Rewrite};
+use super::{Report, notices, printable, summary};
+use crate::model::Place;
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Patch, Renderer, Snippet};
+use std::ops::Range;
+
+pub fn render(report: &Report, color: bool) -> String {
+    let suggestions = report
+        .shown()
+        .map(|shown| diagnostic::of_suggestion(report, shown));
+    let all = races(report)
+        .chain(suggestions)
+        .chain(notices::ruled_out(report))
+        .chain(notices::collect(report));
+    diagnostics(report, all, color) + &summary::render(report)
+}
+
+/// What must not go unsaid when the chosen format has no room for it.
+pub fn warnings(report: &Report, color: bool) -> String {
+    diagnostics(report, races(report).chain(notices::collect(report)), color)
+}
+
+fn races(report: &Report) -> impl Iterator<Item = Diagnostic> {
+    let races = report.unsuppressed.races.iter();
+    races.map(|race| diagnostic::of_race(report, race))
+}
+
+pub fn diagnostics(
+    report: &Report,
+    all: impl IntoIterator<Item = Diagnostic>,
+    color: bool,
+) -> String {
+    let renderer = if color {
+        Renderer::styled()
+    } else {
+        Renderer::plain()
+    };
+    let one = |diagnostic| renderer.render(&groups(report, &diagnostic)) + "\n\n";
+    all.into_iter().map(one).collect()
+}
+
+fn groups(report: &Report, diagnostic: &Diagnostic) -> Vec<Group<'static>> {
+    let text = printable(&diagnostic.title);
+    let title = match diagnostic.kind {
+        Kind::Race => Level::ERROR
+            .with_name("warning")
+            .primary_title(text)
+            .id("race"),
+        Kind::Advice(_) => Level::HELP
+            .with_name("advice")
+            .primary_title(text)
+            .id(diagnostic.kind.name()),
+        Kind::Unknown => Level::WARNING.with_name("unknown").primary_title(text),
+        Kind::Warning => Level::WARNING.primary_title(text),
+        Kind::Note => Level::NOTE.primary_title(text),
+    };
+    let mut main = Group::with_title(title);
+    let has_text = |mark: &&Mark| report.sources.text_at(&mark.place).is_some();
+    let mut with_text: Vec<_> = diagnostic.marks.iter().filter(has_text).collect();
+    while let Some(Place::Line { file, .. }) = with_text.first().map(|mark| &mark.place) {
+        let in_file =
+            |mark: &&Mark| matches!(&mark.place, Place::Line { file: f, .. } if f == file);
+        let marks;
+        (marks, with_text) = with_text.into_iter().partition(in_file);
+        main = main.element(snippet(report, file, &marks));
+    }
+    for mark in diagnostic.marks.iter().filter(|mark| !has_text(mark)) {
+        let name = report.sources.name(&mark.place);
+        main = main.element(Origin::path(printable(&format!("{name}: {}", mark.label))));
+    }
+    for note in &diagnostic.notes {
+        main = main.element(
+            Level::NOTE
+                .with_name(note.label)
+                .message(printable(&note.text)),
+        );
+    }
+    let mut groups = vec![main];
+    if !diagnostic.rewrites.is_empty() {
+        let removes = |rewrite: &Rewrite| rewrite.edits.iter().all(|edit| edit.text.is_empty());
+        let help = if diagnostic.rewrites.iter().all(removes) {
+            "remove it"
+        } else {
+            "write instead"
+        };
+        groups.push(
+            Level::HELP
+                .secondary_title(help)
+                .elements(diagnostic.rewrites.iter().map(patches)),
+        );
+    }
+    groups
+}
+
+/// The marked lines of one file. The lines between them are there for the renderer to show or fold.
+fn snippet(
+    report: &Report,
+    file: &str,
+    marks: &[&Mark],
+) -> Snippet<'static, annotate_snippets::Annotation<'static>> {
+    let line_of = |mark: &&Mark| match mark.place {
+        Place::Line { line, .. } => line,
+        Place::Code { .. } => 0,
+    };
+    let first = marks.iter().map(line_of).min().unwrap_or_default();
+    let lines = report.sources.lines(file);
+    let text_of = |line| {
+        lines
+            .and_then(|lines| lines.get(&line))
+            .map_or("", String::as_str)
+    };
+    let mut source = String::new();
+    let mut starts = Vec::new();
+    for line in first..=marks.iter().map(line_of).max().unwrap_or_default() {
+        starts.push(source.len());
+        source += &(printable(text_of(line)) + "\n");
+    }
+    let annotations: Vec<_> = (marks.iter().enumerate())
+        .map(|(index, mark)| {
+            let (line, start) = (
+                text_of(line_of(mark)),
+                starts[(line_of(mark) - first) as usize],
+            );
+            let span = mark
+                .span
+                .clone()
+                .unwrap_or_else(|| code_of(report, &mark.place, line));
+            let offset = |at: usize| start + printable(line.get(..at).unwrap_or(line)).len();
+            let kind = if index == 0 {
+                AnnotationKind::Primary
+            } else {
+                AnnotationKind::Context
+            };
+            kind.span(offset(span.start)..offset(span.end))
+                .label(printable(&mark.label))
+        })
+        .collect();
+    Snippet::source(source)
+        .path(printable(report.sources.path(file)))
+        .line_start(first as usize)
+        .annotations(annotations)
+}
+
+/// The bytes of a line without its indentation and, where that is known, its comment.
+fn code_of(report: &Report, place: &Place, text: &str) -> Range<usize> {
+    if let Place::Line { file, line } = place
+        && let Some(code) = report.sources.code(file)
+        && let tokens = code.tokens_on(*line)
+        && !tokens.is_empty()
+    {
+        let (span, start) = (code.span_of(&tokens), code.line_span(*line).start);
+        return span.start - start..span.end - start;
+    }
+    let end = text.trim_end().len();
+    end - text.trim().len()..end
+}
+
+fn patches(rewrite: &Rewrite) -> Snippet<'static, Patch<'static>> {
+    let shown = |text: &str| {
+        text.split('\n')
+            .map(printable)
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+    let offset = |at| shown(&rewrite.before[..at]).len();
+    let patches = rewrite.edits.iter().map(|edit| {
+        Patch::new(
+            offset(edit.span.start)..offset(edit.span.end),
+            shown(&edit.text),
+        )
+    });
+    Snippet::source(shown(&rewrite.before))
+        .line_start(rewrite.first_line as usize)
+        .patches(patches)
+}

@@ -1,0 +1,161 @@
+//! The small phrases that all formats share.
+
+use crate::model::{MemoryKind, Recording, RunId, Scope, SiteKind, Word};
+use crate::source;
+
+/// `text` with control and direction characters escaped, so that it shows as what it is.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_unprintable(c) {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+pub fn is_unprintable(c: char) -> bool {
+    let marks = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}');
+    let breaks_or_turns = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    marks || breaks_or_turns || (c.is_control() && c != '\t')
+}
+
+pub fn shorten(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some(_) => text.chars().take(most - 1).chain(['…']).collect(),
+        None => text.to_owned(),
+    }
+}
+
+/// Demangled, and cut where templates make it long.
+pub fn kernel_name(mangled: &str) -> String {
+    shorten(&source::demangle_short(mangled), 72)
+}
+
+/// `12,345`
+pub fn number(value: u64) -> String {
+    let digits = value.to_string();
+    let mut grouped = String::new();
+    for (index, digit) in digits.chars().enumerate() {
+        if index > 0 && (digits.len() - index).is_multiple_of(3) {
+            grouped.push(',');
+        }
+        grouped.push(digit);
+    }
+    grouped
+}
+
+/// `1.2M`, for estimates.
+pub fn roughly(value: u64) -> String {
+    let units = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")];
+    match units.into_iter().find(|unit| value as f64 >= unit.0) {
+        Some((size, unit)) => format!("{:.1}{unit}", value as f64 / size),
+        None => value.to_string(),
+    }
+}
+
+/// `1 launch`, `2 launches`
+pub fn count(value: impl TryInto<u64>, noun: &str) -> String {
+    let value = value.try_into().unwrap_or(u64::MAX);
+    let ending = match value {
+        1 => "",
+        _ if noun.ends_with("ch") => "es",
+        _ => "s",
+    };
+    format!("{} {noun}{ending}", number(value))
+}
+
+/// `a, b, c and 4 more`
+pub fn list(items: impl IntoIterator<Item = String>, most: usize) -> String {
+    let mut items: Vec<_> = items.into_iter().collect();
+    if items.len() > most {
+        let more = items.drain(most..).count();
+        items.push(format!("{more} more"));
+    }
+    match items.split_last() {
+        Some((last, [])) => last.clone(),
+        Some((last, others)) => format!("{} and {last}", others.join(", ")),
+        None => String::new(),
+    }
+}
+
+/// A sentence as a clause of a diagnostic: no capital, no full stop.
+pub fn clause(sentence: &str) -> String {
+    let mut clause = sentence.trim().to_owned();
+    if clause.contains(". ") {
+        return clause;
+    }
+    clause.truncate(clause.trim_end_matches('.').len());
+    let first_word = clause.split(' ').next().unwrap_or_default();
+    let is_plain_word = first_word.chars().skip(1).all(|c| c.is_ascii_lowercase());
+    if let Some(first) = clause.get_mut(..1).filter(|_| is_plain_word) {
+        first.make_ascii_lowercase();
+    }
+    clause
+}
+
+pub fn kind(kind: SiteKind) -> &'static str {
+    match kind {
+        SiteKind::Fence => "fence",
+        SiteKind::Atomic => "atomic",
+        SiteKind::Load => "load",
+        SiteKind::Store => "store",
+        SiteKind::ProxyFence => "proxy fence",
+    }
+}
+
+/// Who shares a word at this level.
+pub fn parties(level: Scope) -> &'static str {
+    match level {
+        Scope::Block => "threads of one block",
+        Scope::Cluster => "blocks of one cluster",
+        Scope::Gpu => "different blocks",
+        Scope::Sys => "the GPU and the CPU or another device",
+    }
+}
+
+/// `0x7f10, byte 16 of allocation 3 (cuMemAlloc), which has 256 bytes`
+pub fn word(word: &Word) -> String {
+    let mut text = word.address.to_string();
+    if let Some(allocation) = &word.allocation {
+        let offset = word.address.0.saturating_sub(allocation.base.0);
+        text += &format!(", byte {} of {}", number(offset), allocation.name);
+        text += &format!(", which has {}", count(allocation.bytes, "byte"));
+    }
+    text + match word.memory {
+        MemoryKind::Device => "",
+        MemoryKind::Managed => ", in managed memory",
+        MemoryKind::Host => ", in host memory",
+        MemoryKind::Peer => ", in memory that another device can reach",
+        MemoryKind::Exported => ", in memory that another process can reach",
+        MemoryKind::Multicast => ", in multicast memory",
+        MemoryKind::Unknown => ", in memory that the driver did not know",
+    }
+}
+
+/// The input's label, or else the command and its process.
+pub fn run(recording: &Recording, id: RunId) -> String {
+    let Some(run) = recording.runs.get(id.0 as usize) else {
+        return "a run".into();
+    };
+    run.label.clone().unwrap_or_else(|| {
+        let command = shorten(&run.command.join(" "), 60);
+        match (recording.runs.len(), command.is_empty()) {
+            (1, _) => "the run".into(),
+            (_, true) => format!("process {}", run.pid),
+            (_, false) => format!("`{command}` (process {})", run.pid),
+        }
+    })
+}
+
+/// Keeps both ends, as a place ends in its line or offset.
+pub fn cut_middle(text: &str, most: usize) -> String {
+    let length = text.chars().count();
+    if length <= most {
+        return text.to_owned();
+    }
+    let tail = text.chars().skip(length - most / 2);
+    shorten(text, most / 2).chars().chain(tail).collect()
+}
