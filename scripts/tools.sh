@@ -1,0 +1,90 @@
+# shellcheck shell=bash
+# Functions that fetch what the tests need. Source this from the repository's root.
+# All goes into .tools/, but for a few system packages, which are installed only if they are missing.
+
+tools=$PWD/.tools
+
+# Runs a command that fills .tools/NAME, unless that was done for the same STAMP.
+once() {
+  local folder=$tools/$1 stamp=$2
+  shift 2
+  [[ -f $folder.stamp && $(<"$folder.stamp") == "$stamp" ]] && return
+  echo "Fetching .tools/${folder##*/}" >&2
+  rm -rf "$folder" "$folder.stamp"
+  mkdir -p "$tools"
+  "$@" "$folder"
+  echo "$stamp" >"$folder.stamp"
+}
+
+system_install() {
+  local as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  if ! command -v apt-get >/dev/null; then
+    echo "Install your system's equivalent of these Debian packages: $*" >&2
+    return 1
+  fi
+  echo "Installing $*" >&2
+  # One unreachable source need not hold these packages; the install says if it does.
+  "${as_root[@]}" apt-get update -qq || true
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@" >/dev/null
+}
+
+make_venv() {
+  python3 -c 'import ensurepip' 2>/dev/null || system_install python3-venv
+  python3 -m venv "$1"
+  "$1/bin/pip" install --quiet --disable-pip-version-check --only-binary :all: -r scripts/requirements-lint.txt
+}
+
+use_linters() {
+  once venv "$tools $(<scripts/requirements-lint.txt)" make_venv
+  export PATH=$tools/venv/bin:$PATH
+}
+
+make_toolkit() {
+  "$tools/venv/bin/pip" install --quiet --disable-pip-version-check --only-binary :all: --no-deps \
+    --target "$1.wheels" --upgrade -r scripts/requirements-cuda.txt
+  mv "$1.wheels/nvidia/cu13" "$1"
+  rm -r "$1.wheels"
+  chmod -R +x "$1/bin" "$1/nvvm/bin"
+  ln -s lib "$1/lib64"
+  ln -sf libcudart.so.13 "$1/lib/libcudart.so"
+  # The wheels have no libcuda. To link against it, the names of its functions are enough.
+  mkdir -p "$1/lib/stubs"
+  cc -E -P "$1/include/cuda.h" | grep -oE 'CUresult +cu\w+' | sort -u | sed -E 's/CUresult +(.*)/void \1(void) {}/' |
+    cc -shared -fPIC -Wl,-soname,libcuda.so.1 -x c - -o "$1/lib/stubs/libcuda.so"
+}
+
+use_toolkit() {
+  command -v g++ >/dev/null || system_install g++
+  use_linters
+  once cuda "$(<scripts/requirements-cuda.txt)" make_toolkit
+  export PATH=$tools/cuda/bin:$PATH
+}
+
+# bindgen needs libclang, and the HTML report is tested in a browser.
+use_test_programs() {
+  [[ -n ${LIBCLANG_PATH:-} ]] || compgen -G '/usr/lib*/libclang.so*' >/dev/null ||
+    compgen -G '/usr/lib/llvm*/lib/libclang.so' >/dev/null || system_install libclang-dev
+  command -v chromium >/dev/null || command -v chromium-browser >/dev/null || system_install chromium
+}
+
+make_cross_rust() {
+  local version=$1 target=$2 folder=$3 host
+  host=$(rustc -vV | sed -n 's/^host: //p')
+  if command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --no-deps --prefix "$folder" --override-channels -c conda-forge \
+      "rust=$version" "rust-std-$host=$version" "rust-std-$target=$version" libzlib
+  else
+    RUSTUP_HOME=$folder rustup toolchain install --no-self-update --profile minimal --target "$target" "$version"
+    ln -s "toolchains/$version-$host/bin" "$folder/bin"
+  fi
+}
+
+# The oldest Rust that Cargo.toml allows, with the standard library for aarch64.
+use_cross_rust() {
+  local version
+  version=$(sed -n 's/^rust-version = "\(.*\)"/\1.0/p' Cargo.toml)
+  command -v aarch64-linux-gnu-gcc >/dev/null || system_install gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+  once rust "$tools $version" make_cross_rust "$version" aarch64-unknown-linux-gnu
+  export PATH=$tools/rust/bin:$PATH
+}
