@@ -1,6 +1,40 @@
 //! From PTX text to a kernel's site graph, its twin and its rewrite.
+//!
+//! The reader parses what bears on memory and control flow, and passes the rest through. It errs
+//! towards more paths and wider address spaces, and what it does not understand becomes an opaque site.
+//!
+//! ```text
+//! text -> Module -> Body -> Program -> Traces -> graph, Roots -> KernelCode -> twin, rewrite
+//! ```
 
-use crate::model::Kernel;
+mod body;
+mod constants;
+mod declaration;
+mod def_use;
+mod effect;
+mod extract;
+mod graph;
+mod instruction;
+mod isa;
+mod kernel;
+mod limits;
+mod lines;
+mod module;
+mod program;
+pub mod rewrite;
+mod roots;
+mod symbols;
+mod text;
+mod tracing;
+pub mod twin;
+mod value;
+mod variables;
+
+pub use extract::Twin;
+pub use kernel::{KernelCode, Parameter};
+pub use module::Module;
+pub use roots::{Root, RootSource};
+pub use variables::{VARIABLE_TABLE, Variable};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -13,107 +47,4 @@ pub enum Error {
     /// The kernel cannot be run from a module of its own. The text is a clause for people.
     #[error("{0}")]
     Unsupported(String),
-}
-
-fn pending<T>() -> Result<T, Error> {
-    Err(Error::Unsupported("the PTX reader is not built yet".into()))
-}
-
-pub struct Module {}
-
-impl Module {
-    pub fn parse(_text: &str) -> Result<Module, Error> {
-        pending()
-    }
-    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
-        std::iter::empty()
-    }
-    pub fn has_kernel(&self, _name: &str) -> bool {
-        false
-    }
-    pub fn may_synchronize(&self, _name: &str) -> bool {
-        true
-    }
-    pub fn read_kernel(&self, _name: &str) -> Result<KernelCode, Error> {
-        pending()
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Parameter {
-    pub size: u32,
-    pub align: u32,
-    pub offset: u32,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum RootSource {
-    Parameter { index: u32, offset: u32 },
-    Variable(String),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Root {
-    pub source: RootSource,
-    pub written: bool,
-    pub strong: bool,
-    pub scattered: bool,
-    pub tensor_map: bool,
-}
-
-pub struct KernelCode {
-    pub name: String,
-    pub graph: crate::model::SiteGraph,
-    pub parameters: Vec<Parameter>,
-    pub roots: Vec<Root>,
-    pub untraced_accesses: bool,
-    pub untraced_writes: bool,
-    pub untraced_strong: bool,
-    pub uses_setmaxnreg: bool,
-    pub launches_children: bool,
-    kernel: Kernel,
-}
-
-impl KernelCode {
-    pub fn to_kernel(&self) -> Kernel {
-        self.kernel.clone()
-    }
-    pub fn is_self_contained(&self) -> bool {
-        true
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Variable {
-    pub name: String,
-    pub can_be_copied: bool,
-}
-
-pub struct Twin {
-    pub ptx: String,
-    pub variables: Vec<Variable>,
-    pub counters: Vec<crate::model::SiteId>,
-    pub skippable: Vec<(usize, crate::model::ClassId)>,
-    /// Where the added parameter starts in a packed parameter buffer, and its size.
-    pub added_parameter: Option<Parameter>,
-}
-
-pub mod twin {
-    use super::*;
-    pub use super::{Twin, Variable};
-    pub struct Hooks {}
-    impl Hooks {
-        pub fn parse(_text: &str) -> Result<Hooks, Error> {
-            pending()
-        }
-    }
-    pub struct Options<'a> {
-        pub hooks: &'a Hooks,
-        pub max_registers: Option<u32>,
-        pub skip_read_only: bool,
-        pub own_variables: &'a [String],
-    }
-    pub fn build(_module: &Module, _code: &KernelCode, _options: &Options) -> Result<Twin, Error> {
-        pending()
-    }
 }

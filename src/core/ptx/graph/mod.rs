@@ -1,0 +1,86 @@
+//! Builds the site graph of an expanded program, in passes over a draft.
+
+mod classes;
+mod control;
+mod copies;
+mod steering;
+
+use super::effect::Completion;
+use super::program::Point;
+use super::tracing::Traces;
+use super::{Error, limits};
+use crate::model::{Op, Origin, Site, SiteGraph, SiteId};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+#[derive(Clone, Debug)]
+struct Node {
+    op: Op,
+    next: Vec<usize>,
+    point: Point,
+    role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    Ordinary,
+    /// An asynchronous access, where it is issued.
+    Issue(Completion),
+    /// The place where such accesses may end.
+    Await(Completion),
+    /// One of them, at such a place.
+    Echo,
+}
+
+/// The graph, and the sites of each instruction where it is executed.
+pub fn build(traces: &Traces) -> Result<(SiteGraph, HashMap<Point, Vec<SiteId>>), Error> {
+    let mut nodes = control::without_trivial_flow(control::draft(traces));
+    limits::SITES.check(nodes.len())?;
+    let class_count = classes::assign(traces, &mut nodes);
+    copies::echo_at_waits(traces.program, &mut nodes)?;
+    let mut nodes = control::without_trivial_flow(nodes);
+    steering::fill(traces, &mut nodes)?;
+
+    let mut sites_at: HashMap<Point, Vec<SiteId>> = HashMap::new();
+    let mut sites = Vec::with_capacity(nodes.len());
+    for (id, node) in (0..).map(SiteId).zip(nodes) {
+        if node.op != Op::Flow && node.role != Role::Echo {
+            sites_at.entry(node.point).or_default().push(id);
+        }
+        sites.push(Site {
+            op: node.op,
+            next: node.next.iter().map(|&next| SiteId(next as u32)).collect(),
+            origin: origin(traces, node.point),
+        });
+    }
+    Ok((SiteGraph { sites, class_count }, sites_at))
+}
+
+fn origin(traces: &Traces, point: Point) -> Origin {
+    let (module, program) = (traces.module, traces.program);
+    let frames = program.call_path(point).flat_map(|step| {
+        let position = program.instruction(step).and_then(|own| own.position);
+        program
+            .routine(step.frame)
+            .body
+            .positions
+            .frames(module, position)
+    });
+    let opcode = program
+        .instruction(point)
+        .map(|own| Arc::clone(&own.opcode));
+    Origin {
+        frames: frames.collect(),
+        function: Arc::clone(&module.functions[program.routine(point.frame).function].name),
+        offset: point.statement as u32,
+        instruction: opcode.unwrap_or_default(),
+    }
+}
+
+fn predecessors(nodes: &[Node]) -> Vec<Vec<usize>> {
+    let mut before = vec![Vec::new(); nodes.len()];
+    for (index, node) in nodes.iter().enumerate() {
+        node.next.iter().for_each(|&next| before[next].push(index));
+    }
+    before
+}

@@ -1,0 +1,167 @@
+//! One instruction as written, with its names resolved. Qualifiers may come in any order.
+
+use super::declaration::{StateSpace, type_bits};
+use super::symbols::SymbolId;
+use super::text;
+use std::fmt;
+use std::sync::Arc;
+
+#[derive(Clone, Debug)]
+pub struct Instruction {
+    pub guard: Option<Guard>,
+    /// With its qualifiers.
+    pub opcode: Arc<str>,
+    pub operands: Vec<Operand>,
+    /// An index into [`super::body::Body::positions`].
+    pub position: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Guard {
+    pub negated: bool,
+    pub predicate: Operand,
+}
+
+#[derive(Clone, Debug)]
+pub struct Operand {
+    pub text: String,
+    /// The names in the text, in order.
+    pub symbols: Vec<SymbolId>,
+}
+
+/// `base + offset`, in brackets or not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Address<'a> {
+    /// A register, a variable or a number.
+    pub base: &'a str,
+    pub offset: i64,
+    /// The vector after a tensor map.
+    pub coordinates: Option<&'a str>,
+}
+
+impl<'a> Address<'a> {
+    pub fn parse(operand: &'a str) -> Option<Address<'a>> {
+        let inside = match operand.strip_prefix('[') {
+            Some(rest) => rest.rsplit_once(']')?.0,
+            None => operand,
+        };
+        let (sum, coordinates) = match inside.split_once(',') {
+            Some((sum, coordinates)) => (sum, Some(coordinates.trim())),
+            None => (inside, None),
+        };
+        let (base, terms) = sum.split_at(sum.find(['+', '-']).unwrap_or(sum.len()));
+        let base = base.trim();
+        if text::words(base).next() != Some(base) {
+            text::integer(base)?;
+        }
+        let mut terms = terms.split('+').filter(|term| !term.trim().is_empty());
+        let offset = terms.try_fold(0i64, |sum, term| {
+            Some(sum.wrapping_add(text::integer(term)?))
+        })?;
+        Some(Address {
+            base,
+            offset,
+            coordinates,
+        })
+    }
+}
+
+impl Operand {
+    pub fn integer(&self) -> Option<i64> {
+        text::integer(&self.text)
+    }
+
+    /// The symbol, if the operand is one name and nothing more.
+    pub fn as_symbol(&self) -> Option<SymbolId> {
+        let is_name = text::words(&self.text).next() == Some(&self.text);
+        self.symbols.first().copied().filter(|_| is_name)
+    }
+
+    /// The items of a vector or of a call's list.
+    pub fn elements(&self) -> Vec<Operand> {
+        let mut symbols = self.symbols.iter().copied();
+        let element = |item: &str| Operand {
+            text: item.into(),
+            symbols: symbols.by_ref().take(text::words(item).count()).collect(),
+        };
+        text::elements(&self.text)
+            .into_iter()
+            .map(element)
+            .collect()
+    }
+}
+
+impl Instruction {
+    /// The opcode up to its first dot.
+    pub fn name(&self) -> &str {
+        self.opcode.split('.').next().unwrap_or_default()
+    }
+
+    pub fn qualifiers(&self) -> impl Iterator<Item = &str> {
+        self.opcode.split('.').skip(1)
+    }
+
+    pub fn has(&self, qualifier: &str) -> bool {
+        self.qualifiers().any(|own| own == qualifier)
+    }
+
+    /// The state spaces named, a copy's destination first.
+    pub fn spaces(&self) -> impl Iterator<Item = StateSpace> {
+        self.qualifiers().filter_map(StateSpace::named)
+    }
+
+    /// The last type named, with its bits.
+    pub fn last_type(&self) -> Option<(&str, u32)> {
+        (self.opcode.rsplit('.')).find_map(|name| Some((name, type_bits(name)?)))
+    }
+
+    /// Whether this is `ld.param` or `st.param`, as `name` says.
+    pub fn moves_parameter(&self, name: &str) -> bool {
+        self.name() == name && self.spaces().next() == Some(StateSpace::Parameter)
+    }
+
+    /// The operand that it writes. A `.param` variable counts as a register.
+    pub fn destination(&self) -> Option<&Operand> {
+        let first = self.operands.first()?;
+        let writes = match self.name() {
+            "st" => self.moves_parameter("st"),
+            "call" => first.text.starts_with('('),
+            "bar" | "barrier" => self.has("red"),
+            "bra" | "brx" | "nanosleep" | "pmevent" | "stackrestore" | "setmaxnreg" => false,
+            _ => !first.text.starts_with('['),
+        };
+        writes.then_some(first)
+    }
+
+    /// The symbols that it reads, its guard among them.
+    pub fn sources(&self) -> impl Iterator<Item = SymbolId> {
+        let accumulates = self.name() == "wgmma";
+        let written = usize::from(self.destination().is_some() && !accumulates);
+        let guard = self.guard.iter().map(|guard| &guard.predicate);
+        (guard.chain(&self.operands[written..])).flat_map(|operand| operand.symbols.iter().copied())
+    }
+}
+
+impl fmt::Display for Guard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "@{}{}",
+            if self.negated { "!" } else { "" },
+            self.predicate.text
+        )
+    }
+}
+
+impl fmt::Display for Instruction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(guard) = &self.guard {
+            write!(f, "{guard} ")?;
+        }
+        f.write_str(&self.opcode)?;
+        for (index, operand) in self.operands.iter().enumerate() {
+            write!(f, "{}{}", if index == 0 { " " } else { ", " }, operand.text)?;
+        }
+        f.write_str(";")
+    }
+}

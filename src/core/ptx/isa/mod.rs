@@ -1,0 +1,166 @@
+//! The instruction set, PTX ISA 9.0. `docs/instructions.md` is this module as a table.
+//!
+//! An instruction is harmless only if it is listed as such. An unknown opcode, or a known one in an
+//! unknown form, is opaque.
+
+mod memory;
+mod sync;
+
+use super::body::{Body, Statement};
+use super::declaration::StateSpace;
+use super::effect::{Effect, Extent, Step, Touch};
+use super::instruction::{Address, Instruction};
+use super::symbols::SymbolKind;
+use crate::model::{AccessKind, Barrier, Op, Strength};
+
+pub use sync::{order_named, scope_named};
+
+/// These touch no memory that another thread can see, and order nothing.
+const HARMLESS: &str = "abs activemask add addc alloca and applypriority bfe bfi bfind bmsk brev \
+    brkpt clz cnot copysign cos createpolicy cvt cvta div dp2a dp4a ex2 fma fns getctarank isspacep \
+    istypep lg2 lop3 mad mad24 madc mapa max min mov mul mul24 nanosleep neg not or pmevent popc \
+    prefetch prefetchu prmt rcp rem rsqrt sad selp set setp shf shl shr sin slct sqrt stackrestore \
+    stacksave sub subc suq szext tanh testp txq xor vabsdiff vabsdiff2 vabsdiff4 vadd vadd2 vadd4 \
+    vavrg2 vavrg4 vmad vmax vmax2 vmax4 vmin vmin2 vmin4 vset vset2 vset4 vshl vshr vsub vsub2 vsub4";
+
+const WARP: Step = Step::Other(Op::Barrier(Barrier::Warp));
+
+fn is_harmless(name: &str) -> bool {
+    use std::{collections::HashSet, sync::LazyLock};
+    static NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| HARMLESS.split(' ').collect());
+    NAMES.contains(name)
+}
+
+pub fn effect(body: &Body, instruction: &Instruction) -> Effect {
+    let known = match instruction.name() {
+        "bra" => label(body, instruction, 0).map(|target| Effect::Branch(vec![target])),
+        "brx" => label(body, instruction, 1).and_then(|list| match body.statements.get(list + 1) {
+            Some(Statement::BranchTargets(_, targets)) => Some(Effect::Branch(targets.clone())),
+            _ => None,
+        }),
+        "call" => {
+            let callee = usize::from(instruction.destination().is_some());
+            (callee < instruction.operands.len()).then_some(Effect::Call { callee })
+        }
+        "ret" => Some(Effect::Return),
+        "exit" => Some(Effect::Exit),
+        "trap" => Some(Effect::Trap),
+        _ => steps(body, instruction)
+            .filter(|steps| steps.iter().all(|step| has_operands(instruction, step)))
+            .map(Effect::Steps),
+    };
+    known.unwrap_or_else(|| {
+        let what = format!(
+            "`{}`, an instruction that is not understood",
+            instruction.opcode
+        );
+        Effect::Steps(vec![Step::opaque(what)])
+    })
+}
+
+fn label(body: &Body, instruction: &Instruction, operand: usize) -> Option<usize> {
+    match body.kind_of(instruction.operands.get(operand)?)? {
+        SymbolKind::Label { statement } => Some(statement),
+        _ => None,
+    }
+}
+
+fn steps(body: &Body, instruction: &Instruction) -> Option<Vec<Step>> {
+    let opaque = |what: &str| {
+        Some(vec![Step::opaque(format!(
+            "`{}`, {what}",
+            instruction.opcode
+        ))])
+    };
+    match instruction.name() {
+        name if is_harmless(name) => Some(Vec::new()),
+        "st" | "red" if instruction.has("async") => memory::remote_write(instruction),
+        "st" if instruction.has("bulk") => memory::shared_fill(0),
+        "ld" | "ldu" | "st" | "atom" | "red" => memory::ordinary(instruction),
+        "multimem" => memory::multicast(instruction),
+        "cp" => memory::copy(body, instruction),
+        "discard" | "tensormap" => memory::whole_line(instruction),
+        "wmma" | "ldmatrix" | "stmatrix" | "wgmma" => memory::matrix(instruction),
+        "clusterlaunchcontrol" => memory::launch_control(instruction),
+        "fence" | "membar" => sync::fence(instruction),
+        "bar" | "barrier" => sync::barrier(instruction),
+        "mbarrier" => sync::mbarrier(instruction),
+        "shfl" | "vote" | "match" | "redux" | "elect" | "mma" | "movmatrix" | "setmaxnreg" => {
+            Some(vec![WARP])
+        }
+        "griddepcontrol" if instruction.has("wait") => Some(Vec::new()),
+        "griddepcontrol" => Some(vec![to_another_grid(AccessKind::Store)]),
+        "tex" | "tld4" => opaque("a texture read, whose address is not known"),
+        "suld" | "sust" | "sured" => opaque("a surface access, whose address is not known"),
+        "tcgen05" => opaque("a tensor-memory operation"),
+        _ => None,
+    }
+}
+
+/// Whether the operands that a step names are there, in a form that a hook can use.
+fn has_operands(instruction: &Instruction, step: &Step) -> bool {
+    let Step::Touch(touch) = step else {
+        return true;
+    };
+    let operand = |index: usize| instruction.operands.get(index).map(|own| own.text.as_str());
+    let address = operand(touch.address).filter(|text| text.starts_with('['));
+    let address = address.and_then(Address::parse);
+    match touch.extent {
+        Extent::Unaddressed => true,
+        _ if !matches!(touch.space, None | Some(StateSpace::Global)) => true,
+        Extent::Sized { size, .. } => address.is_some() && operand(size).is_some(),
+        Extent::Tensor { .. } => (address.and_then(|address| address.coordinates))
+            .is_some_and(|list| (1..=5).contains(&super::text::elements(list).len())),
+        _ => address.is_some(),
+    }
+}
+
+/// A signal that lets another grid start. As a strong access it keeps the fences before it, on the
+/// worst-case facts that such a launch gets.
+fn to_another_grid(kind: AccessKind) -> Step {
+    let touch = Touch::plain(kind, Some(StateSpace::Global), 0, Extent::Unaddressed);
+    Step::Touch(touch.with(Strength::Volatile))
+}
+
+/// Whether an opcode may be a fence, an atomic or an ordered access.
+pub fn may_be_judged(opcode: &str) -> bool {
+    let mut parts = opcode.split('.');
+    match parts.next() {
+        Some("atom" | "red") => true,
+        Some("fence" | "membar") => !parts.any(sync::restricts_fence),
+        Some("ld" | "st") => opcode.len() == 2 || parts.any(|part| order_named(part).is_some()),
+        Some("multimem") => true,
+        _ => false,
+    }
+}
+
+/// Functions that the driver supplies to any module.
+pub fn is_system_call(name: &str) -> bool {
+    matches!(name, "vprintf" | "__assertfail" | "malloc" | "free")
+}
+
+pub fn launches_child(name: &str) -> bool {
+    const PREFIXES: [&str; 5] = [
+        "cudaLaunchDevice",
+        "cudaGetParameterBuffer",
+        "__cudaCDP2LaunchDevice",
+        "__cudaCDP2GetParameterBuffer",
+        "cudaGraphLaunch",
+    ];
+    PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// The effect of calling a function that the module only declares.
+pub fn external_call(name: &str) -> Effect {
+    Effect::Steps(match name {
+        "vprintf" => Vec::new(),
+        "__assertfail" => return Effect::Trap,
+        "malloc" | "free" => vec![Step::opaque(format!(
+            "a call to `{name}`, which passes memory between threads unseen"
+        ))],
+        _ if launches_child(name) => vec![to_another_grid(AccessKind::Store)],
+        _ => vec![Step::opaque(format!(
+            "a call to `{name}`, whose code is not in the PTX"
+        ))],
+    })
+}

@@ -1,0 +1,170 @@
+//! All that is read from one kernel and its callees.
+
+use super::module::Module;
+use super::program::{Point, Program};
+use super::roots::{Root, Roots};
+use super::tracing::Traces;
+use super::value::Base;
+use super::{Error, graph, isa};
+use crate::model::{CodeKind, Kernel, SiteGraph, SiteId};
+use sha2::{Digest, Sha256};
+use std::collections::{BTreeSet, HashMap};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    pub size: u32,
+    pub align: u32,
+    /// In a packed buffer of all parameters.
+    pub offset: u32,
+}
+
+impl Parameter {
+    /// The place of a parameter that follows `earlier`.
+    pub(super) fn after(earlier: &[Parameter], size: u64, align: u32) -> Result<Parameter, Error> {
+        let end = earlier
+            .last()
+            .map_or(0, |last| u64::from(last.offset + last.size));
+        let offset = end.next_multiple_of(align.into());
+        super::limits::PARAMETER_BYTES.check(offset.saturating_add(size) as usize)?;
+        Ok(Parameter {
+            size: size as u32,
+            align,
+            offset: offset as u32,
+        })
+    }
+}
+
+#[derive(Debug)]
+pub struct KernelCode {
+    pub name: String,
+    pub graph: SiteGraph,
+    pub parameters: Vec<Parameter>,
+    pub roots: Vec<Root>,
+    /// Some access that may be global has an address that leads back to no root.
+    pub untraced_accesses: bool,
+    pub untraced_writes: bool,
+    pub untraced_strong: bool,
+    pub uses_setmaxnreg: bool,
+    pub launches_children: bool,
+    /// It has `griddepcontrol.launch_dependents`.
+    pub triggers_dependents: bool,
+    /// It was built with `-G`, so the original ran without optimisation.
+    pub is_debug_build: bool,
+    pub(super) program: Program,
+    pub(super) sites_at: HashMap<Point, Vec<SiteId>>,
+    /// The root of each of the kernel's own loads that may skip its hook.
+    pub(super) read_only: HashMap<usize, usize>,
+    /// A function's address may outlive the launch.
+    pub(super) stores_function_address: bool,
+    /// A function that is called and only declared, if the driver does not supply it.
+    pub(super) missing_function: Option<String>,
+    build: String,
+    arch: u32,
+    version: u32,
+}
+
+impl Module {
+    pub fn read_kernel(&self, name: &str) -> Result<KernelCode, Error> {
+        let kernel = self
+            .kernel(name)
+            .ok_or_else(|| Error::NoSuchKernel(name.into()))?;
+        let program = Program::expand(self, kernel)?;
+        let mut parameters = Vec::new();
+        for (_, declared) in &program.routine(0).body.parameters {
+            parameters.push(Parameter::after(
+                &parameters,
+                declared.bytes,
+                declared.align,
+            )?);
+        }
+        let traces = Traces::new(self, &program);
+        let (graph, sites_at) = graph::build(&traces)?;
+        let roots = Roots::find(&traces);
+        let externals = program.externals();
+        let externals = || externals.iter().map(|&index| &*self.functions[index].name);
+        let uses_setmaxnreg = program.live().any(|(_, own)| own.name() == "setmaxnreg");
+        let triggers_dependents = program.live().any(|(_, own)| own.has("launch_dependents"));
+        Ok(KernelCode {
+            name: name.into(),
+            parameters,
+            roots: roots.roots,
+            untraced_accesses: roots.untraced_accesses,
+            untraced_writes: roots.untraced_writes,
+            untraced_strong: roots.untraced_strong,
+            read_only: roots.read_only,
+            uses_setmaxnreg,
+            triggers_dependents,
+            launches_children: externals().any(isa::launches_child),
+            missing_function: externals()
+                .find(|name| !isa::is_system_call(name))
+                .map(String::from),
+            stores_function_address: stores_function_address(&traces),
+            is_debug_build: self.target.iter().any(|option| option == "debug"),
+            build: build_hash(self, &program, &graph),
+            arch: self.arch,
+            version: self.version,
+            graph,
+            sites_at,
+            program,
+        })
+    }
+}
+
+impl KernelCode {
+    /// The kernel with no facts and no gaps.
+    pub fn to_kernel(&self) -> Kernel {
+        Kernel {
+            name: self.name.clone(),
+            module: None,
+            build: self.build.clone(),
+            code: CodeKind::Ptx,
+            arch: self.arch,
+            ptx_version: Some(self.version),
+            graph: self.graph.clone(),
+            launched_from: None,
+            facts: Vec::new(),
+            gaps: Vec::new(),
+        }
+    }
+
+    /// False if it calls a function that the text only declares and the driver does not supply.
+    pub fn is_self_contained(&self) -> bool {
+        self.missing_function.is_none()
+    }
+}
+
+/// Whether a function's address goes anywhere but into a register, an argument or a call.
+fn stores_function_address(traces: &Traces) -> bool {
+    traces.program.live().any(|(point, instruction)| {
+        let only_moves =
+            matches!(instruction.name(), "mov" | "call") || instruction.moves_parameter("st");
+        let is_function = |base: &Base| matches!(base, Base::Function(_));
+        !only_moves
+            && (0..instruction.operands.len())
+                .skip(usize::from(instruction.destination().is_some()))
+                .any(|index| traces.operand(point, index).bases().iter().any(is_function))
+    })
+}
+
+/// Equal hashes mean equal graphs: the hash covers the code and the files that its lines are in.
+fn build_hash(module: &Module, program: &Program, graph: &SiteGraph) -> String {
+    let mut hash = Sha256::new();
+    hash.update(module.target.join(","));
+    for routine in &program.routines {
+        let function = &module.functions[routine.function];
+        for range in [&function.parameters, &function.directives]
+            .into_iter()
+            .chain(&function.body)
+        {
+            hash.update(module.slice(range));
+        }
+    }
+    let frames = graph.sites.iter().flat_map(|site| &site.origin.frames);
+    for file in frames.map(|frame| &*frame.file).collect::<BTreeSet<_>>() {
+        hash.update(file);
+    }
+    hash.finalize()[..8]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}

@@ -1,0 +1,275 @@
+//! The top level of a PTX module. Function bodies are only delimited here, and parsed on demand.
+
+use super::declaration::{self, Declaration, StateSpace};
+use super::text::{self, Cursor};
+use super::{Error, isa, limits};
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// A PTX text, indexed by its functions and variables.
+#[derive(Debug, Default)]
+pub struct Module {
+    /// Without comments. All ranges point into it.
+    pub(super) text: String,
+    /// Major * 10 + minor.
+    pub(super) version: u32,
+    /// The architecture, such as `sm_90a`, and then the options.
+    pub(super) target: Vec<String>,
+    pub(super) arch: u32,
+    pub(super) address_bits: u32,
+    pub(super) pragmas: Vec<Range<usize>>,
+    pub(super) files: HashMap<u32, Arc<str>>,
+    pub(super) functions: Vec<Function>,
+    pub(super) variables: Vec<ModuleVariable>,
+    function_index: HashMap<String, usize>,
+    variable_index: HashMap<String, usize>,
+    aliases: HashMap<String, String>,
+}
+
+#[derive(Debug)]
+pub(super) struct Function {
+    pub name: Arc<str>,
+    pub is_kernel: bool,
+    pub results: Option<Range<usize>>,
+    pub parameters: Range<usize>,
+    /// What stands between the parameters and the body, such as `.maxntid 128`.
+    pub directives: Range<usize>,
+    /// `None` if the module only declares the function.
+    pub body: Option<Range<usize>>,
+}
+
+#[derive(Debug)]
+pub(super) struct ModuleVariable {
+    pub declaration: Declaration,
+    pub is_extern: bool,
+}
+
+impl Module {
+    /// Reads up to the first NUL, as the driver does.
+    pub fn parse(text: &str) -> Result<Module, Error> {
+        limits::TEXT_BYTES.check(text.len())?;
+        let text = &text[..memchr::memchr(0, text.as_bytes()).unwrap_or(text.len())];
+        let text = text::without_comments(text.trim_start_matches('\u{feff}'))?;
+        let mut module = Module {
+            address_bits: 32,
+            ..Module::default()
+        };
+        let mut cursor = Cursor::new(&text, 0..text.len());
+        if cursor.clone().dotted() != Some("version") {
+            return Err(cursor.expected("the `.version` that opens a PTX module"));
+        }
+        while cursor.peek().is_some() {
+            module.read_item(&mut cursor)?;
+        }
+        if module.target.is_empty() {
+            return Err(cursor.expected("a `.target`"));
+        }
+        module.text = text;
+        Ok(module)
+    }
+
+    /// The kernels that the module defines, in its order.
+    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        let kernels = self.functions.iter();
+        kernels
+            .filter(|function| function.is_kernel && function.body.is_some())
+            .map(|function| &*function.name)
+    }
+
+    pub fn has_kernel(&self, name: &str) -> bool {
+        self.kernel(name).is_some()
+    }
+
+    /// The target architecture: 90 for `sm_90` and `sm_90a`.
+    pub fn arch(&self) -> u32 {
+        self.arch
+    }
+
+    /// False only if neither the kernel nor anything that it may call has a fence, an atomic or an
+    /// ordered access. It scans words and parses nothing.
+    pub fn may_synchronize(&self, name: &str) -> bool {
+        let mut pending = Vec::from_iter(self.kernel(name));
+        let mut seen: HashSet<usize> = pending.iter().copied().collect();
+        while let Some(index) = pending.pop() {
+            let function = &self.functions[index];
+            let Some(body) = function.body.clone() else {
+                if isa::is_system_call(&function.name) {
+                    continue;
+                }
+                return true;
+            };
+            let body = &self.text[body];
+            if body.contains(".callprototype") || body.contains(".calltargets") {
+                return true;
+            }
+            for word in text::words(body).filter(|word| !word.starts_with('%')) {
+                if isa::may_be_judged(word) {
+                    return true;
+                }
+                pending.extend(self.function(word).filter(|callee| seen.insert(*callee)));
+            }
+        }
+        false
+    }
+
+    pub(super) fn kernel(&self, name: &str) -> Option<usize> {
+        self.function(name).filter(|&index| {
+            self.functions[index].is_kernel && self.functions[index].body.is_some()
+        })
+    }
+
+    pub(super) fn function(&self, name: &str) -> Option<usize> {
+        let name = self.aliases.get(name).map_or(name, String::as_str);
+        self.function_index.get(name).copied()
+    }
+
+    pub(super) fn variable(&self, name: &str) -> Option<usize> {
+        self.variable_index.get(name).copied()
+    }
+
+    pub(super) fn slice(&self, range: &Range<usize>) -> &str {
+        self.text[range.clone()].trim()
+    }
+
+    fn read_item(&mut self, cursor: &mut Cursor) -> Result<(), Error> {
+        if cursor.eat(b';') {
+            return Ok(());
+        }
+        let mut is_extern = false;
+        loop {
+            let mut start = cursor.clone();
+            match cursor.dotted() {
+                Some(linkage @ ("visible" | "weak" | "common" | "extern")) => {
+                    is_extern |= linkage == "extern";
+                    continue;
+                }
+                Some("version") => self.version = read_version(cursor)?,
+                Some("target") => self.read_target(cursor)?,
+                Some("address_size") => self.address_bits = cursor.number()?,
+                Some("file") => self.files.extend([read_file(cursor)?]),
+                Some("loc") => cursor.skip_line(),
+                Some("section") => {
+                    cursor.until(b"{")?;
+                    cursor.block()?;
+                }
+                Some("pragma") => self.pragmas.push(cursor.until(b";")?),
+                Some("alias") => {
+                    let names = cursor.until(b";")?;
+                    let [alias, function] = text::split_list(cursor.slice(names))[..] else {
+                        return Err(cursor.error("an `.alias` takes two names"));
+                    };
+                    self.aliases.insert(alias.into(), function.into());
+                }
+                Some(kind @ ("entry" | "func")) => self.read_function(cursor, kind == "entry")?,
+                Some(space) if StateSpace::named(space).is_some() => {
+                    *cursor = start;
+                    for declaration in declaration::read_statement(cursor)? {
+                        self.add_variable(declaration, is_extern);
+                    }
+                }
+                None if cursor.eat(b'@') && cursor.eat(b'@') => cursor.skip_line(),
+                _ => return Err(start.expected("a function, a variable or a directive")),
+            }
+            return Ok(());
+        }
+    }
+
+    fn read_target(&mut self, cursor: &mut Cursor) -> Result<(), Error> {
+        self.target.clear();
+        while self.target.is_empty() || cursor.eat(b',') {
+            let name = cursor.name().ok_or_else(|| cursor.expected("a target"))?;
+            self.target.push(name.into());
+        }
+        self.target.sort_by_key(|name| arch_of(name).is_none());
+        self.arch = arch_of(&self.target[0])
+            .ok_or_else(|| cursor.error("the `.target` names no architecture"))?;
+        Ok(())
+    }
+
+    fn add_variable(&mut self, declaration: Declaration, is_extern: bool) {
+        let known = self.variable(&declaration.name);
+        let variable = ModuleVariable {
+            declaration,
+            is_extern,
+        };
+        match known {
+            Some(_) if is_extern => {}
+            Some(index) => self.variables[index] = variable,
+            None => {
+                let name = variable.declaration.name.clone();
+                self.variable_index.insert(name, self.variables.len());
+                self.variables.push(variable);
+            }
+        }
+    }
+
+    fn read_function(&mut self, cursor: &mut Cursor, is_kernel: bool) -> Result<(), Error> {
+        while cursor.dotted().is_some() {
+            cursor.parenthesized()?;
+        }
+        let results = cursor.parenthesized()?;
+        let name = (cursor.name()).ok_or_else(|| cursor.expected("a function's name"))?;
+        let parameters = cursor.parenthesized()?.unwrap_or(0..0);
+        let start = cursor.at;
+        // A `.pragma` in the header brings a semicolon of its own.
+        loop {
+            let piece = cursor.until(b"{;")?;
+            if !cursor.slice(piece).contains(".pragma") || !cursor.eat(b';') {
+                break;
+            }
+        }
+        let function = Function {
+            name: name.into(),
+            is_kernel,
+            results,
+            parameters,
+            directives: start..cursor.at,
+            body: match cursor.eat(b';') {
+                true => None,
+                false => Some(cursor.block()?),
+            },
+        };
+        match self.function_index.get(name) {
+            Some(_) if function.body.is_none() => {}
+            Some(&index) if self.functions[index].body.is_none() => {
+                self.functions[index] = function
+            }
+            Some(_) => return Err(cursor.error(format!("{name} is defined twice"))),
+            None => {
+                self.function_index
+                    .insert(name.into(), self.functions.len());
+                self.functions.push(function);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn arch_of(target: &str) -> Option<u32> {
+    let number = (target.strip_prefix("sm_")).or_else(|| target.strip_prefix("compute_"))?;
+    number.trim_end_matches(['a', 'f']).parse().ok()
+}
+
+fn read_version(cursor: &mut Cursor) -> Result<u32, Error> {
+    let major = cursor.number()?;
+    match cursor.dotted().and_then(|minor| minor.parse::<u32>().ok()) {
+        Some(minor @ 0..=9) if major < 100 => Ok(major * 10 + minor),
+        _ => Err(cursor.error("the `.version` is not of the form 8.6")),
+    }
+}
+
+/// What follows `.file`: a number, a path or a folder and a name, and maybe a time and a size.
+pub(super) fn read_file(cursor: &mut Cursor) -> Result<(u32, Arc<str>), Error> {
+    let number = cursor.number()?;
+    let mut path = cursor.string()?;
+    if cursor.peek() == Some(b'"') {
+        let joined = std::path::Path::new(&path).join(cursor.string()?);
+        path = joined.to_string_lossy().into_owned();
+    }
+    while cursor.eat(b',') {
+        // The time need not fit 32 bits, and nothing here reads it.
+        let _ = cursor.number();
+    }
+    Ok((number, path.into()))
+}

@@ -1,0 +1,265 @@
+//! Traces addresses: the [`Value`] of every register, as a fixed point over the def-use graph.
+
+use super::declaration::StateSpace;
+use super::def_use::{DefUse, Definition};
+use super::effect::Touch;
+use super::instruction::{Address, Instruction, Operand};
+use super::module::Module;
+use super::program::{Point, Program};
+use super::symbols::SymbolKind;
+use super::value::{Base, Exact, Value, Windows};
+use crate::model::Space;
+use std::collections::VecDeque;
+
+pub struct Traces<'a> {
+    pub module: &'a Module,
+    pub program: &'a Program,
+    pub def_use: DefUse,
+    values: Vec<Value>,
+}
+
+impl<'a> Traces<'a> {
+    pub fn new(module: &'a Module, program: &'a Program) -> Traces<'a> {
+        let def_use = DefUse::new(program);
+        let count = def_use.definitions.len();
+        let mut traces = Traces {
+            module,
+            program,
+            values: vec![Value::default(); def_use.writers.len()],
+            def_use,
+        };
+        let mut queue: VecDeque<usize> = (0..count).collect();
+        let mut is_queued = vec![true; count];
+        while let Some(index) = queue.pop_front() {
+            is_queued[index] = false;
+            let definition = &traces.def_use.definitions[index];
+            for (element, &target) in definition.targets.iter().enumerate() {
+                let value = traces
+                    .evaluate(definition, element)
+                    .join(&traces.values[target]);
+                if value != traces.values[target] {
+                    traces.values[target] = value;
+                    let readers = traces.def_use.readers[target].iter();
+                    queue.extend(
+                        readers.filter(|&&reader| !std::mem::replace(&mut is_queued[reader], true)),
+                    );
+                }
+            }
+        }
+        traces
+    }
+
+    /// Where an access goes. `None` if that is memory which no other thread can write.
+    pub fn space(&self, point: Point, touch: &Touch) -> Option<Space> {
+        let windows = match touch.space {
+            Some(space) => Windows::of(space),
+            None => self.operand(point, touch.address).windows,
+        };
+        Some(match windows {
+            Windows::PRIVATE => return None,
+            Windows::SHARED => Space::Shared,
+            _ if windows.is_within(Windows::SHARED.or(Windows::CLUSTER)) => Space::ClusterShared,
+            _ if windows.is_within(Windows::GLOBAL.or(Windows::ARGUMENT)) => Space::Global,
+            _ => Space::Generic,
+        })
+    }
+
+    /// The value of an operand. For an address in brackets, the address.
+    pub fn operand(&self, point: Point, index: usize) -> Value {
+        let operand = self
+            .program
+            .instruction(point)
+            .and_then(|own| own.operands.get(index));
+        operand.map_or(Value::untraced(Exact::Varies), |operand| {
+            self.read(point.frame, operand)
+        })
+    }
+
+    fn read(&self, frame: usize, operand: &Operand) -> Value {
+        let literal = |value: Option<i64>| {
+            Value::number(value.map_or(Exact::Varies, Exact::Is), Exact::Is(0))
+        };
+        let Some(&first) = operand.symbols.first() else {
+            return literal(operand.integer());
+        };
+        if operand.text.starts_with('{') {
+            let values = operand
+                .symbols
+                .iter()
+                .map(|&symbol| self.symbol(frame, symbol));
+            return values.fold(Value::default(), |all, one| all.join(&one));
+        }
+        match Address::parse(&operand.text) {
+            Some(address) => self
+                .symbol(frame, first)
+                .plus(&literal(Some(address.offset))),
+            None => Value::untraced(Exact::Varies),
+        }
+    }
+
+    /// What a name means as an operand: a register's content, or a variable's address.
+    fn symbol(&self, frame: usize, id: usize) -> Value {
+        let body = &self.program.routine(frame).body;
+        let symbol = &body.symbols[id];
+        // Only `cvta` makes a generic address of a shared or local variable.
+        let variable = |space: StateSpace, base| match space {
+            StateSpace::Global => Value::address(Windows::GLOBAL, base),
+            _ => Value::address(Windows::NUMBER, base),
+        };
+        match symbol.kind {
+            SymbolKind::Register { .. } => self.values[self.def_use.node(frame, id)].clone(),
+            SymbolKind::Variable(space) => {
+                let parameters = if frame == 0 {
+                    &body.parameters[..]
+                } else {
+                    &[]
+                };
+                match parameters.iter().position(|(own, _)| *own == id) {
+                    Some(index) => variable(
+                        space,
+                        Base::Parameter {
+                            index: index as u32,
+                        },
+                    ),
+                    None => variable(
+                        space,
+                        Base::Variable(self.program.frames[frame].routine, id),
+                    ),
+                }
+            }
+            SymbolKind::ModuleVariable(index) => variable(
+                self.module.variables[index].declaration.space,
+                Base::ModuleVariable(index),
+            ),
+            SymbolKind::Function(index) => Value::address(Windows::ANY, Base::Function(index)),
+            SymbolKind::Label { .. } | SymbolKind::Other => {
+                let follows_lane = matches!(symbol.name.as_str(), "%tid.x" | "%laneid");
+                Value::number(Exact::Varies, Exact::Is(follows_lane.into()))
+            }
+        }
+    }
+
+    /// What a definition gives its target number `element`.
+    fn evaluate(&self, definition: &Definition, element: usize) -> Value {
+        let instruction = self.program.instruction(definition.point);
+        match (instruction, &definition.sources[..]) {
+            (Some(instruction), _) if !definition.is_binding => {
+                self.compute(definition, instruction, element)
+            }
+            (_, [source]) => self.values[*source].clone(),
+            _ => Value::number(Exact::Varies, Exact::Is(0)),
+        }
+    }
+
+    fn compute(&self, definition: &Definition, instruction: &Instruction, element: usize) -> Value {
+        let input = |index| self.operand(definition.point, index);
+        let literal = |index: usize| instruction.operands.get(index).and_then(Operand::integer);
+        let bits = instruction.last_type().map_or(64, |(_, bits)| bits);
+        let has_vector = || {
+            instruction
+                .operands
+                .iter()
+                .any(|operand| operand.text.starts_with('{'))
+        };
+        // A value is the same in all lanes if all that it comes from is.
+        let uniform = || {
+            let strides = (1..instruction.operands.len().min(5)).map(|index| input(index).stride);
+            strides.fold(Exact::Is(0), |all, one| {
+                all.with(one, |a, b| (a == 0 && b == 0).then_some(0))
+            })
+        };
+        match instruction.name() {
+            "mov" if has_vector() && bits >= 64 => {
+                Value::untraced(uniform()).with_bases_of(&input(1))
+            }
+            "mov" if !has_vector() => input(1),
+            "st" => input(1),
+            "cvt" if !instruction.opcode.contains(".f") => Value {
+                windows: if bits < 64 {
+                    Windows::NUMBER
+                } else {
+                    input(1).windows
+                },
+                ..input(1)
+            },
+            "cvta" => input(1).as_address(match instruction.spaces().next() {
+                Some(StateSpace::Global) => Windows::GLOBAL,
+                Some(space) if !instruction.has("to") => Windows::of(space),
+                _ => Windows::NUMBER,
+            }),
+            "mapa" if instruction.spaces().next().is_some() => input(1),
+            "mapa" => input(1).as_address(Windows::CLUSTER),
+            "add" | "or" | "xor" => input(1).plus(&input(2)),
+            "sub" => input(1).plus(&input(2).negated()),
+            "mul" => input(1).times(&input(2)),
+            "mad" => input(1).times(&input(2)).plus(&input(3)),
+            "shl" => {
+                let factor = literal(2)
+                    .filter(|by| (0..63).contains(by))
+                    .map(|by| Exact::Is(1 << by));
+                input(1).times(&Value::number(
+                    factor.unwrap_or(Exact::Varies),
+                    input(2).stride,
+                ))
+            }
+            "and" if literal(2).is_some() => masked(input(1), literal(2).unwrap_or(0), bits),
+            "selp" | "min" | "max" => input(1).join(&input(2)),
+            "ld" if instruction.moves_parameter("ld") => {
+                self.parameter(definition.point, instruction, element)
+            }
+            "shr" | "div" | "rem" | "neg" | "abs" => Value::number(Exact::Varies, uniform()),
+            "atom" | "call" if bits < 64 => Value::number(Exact::Varies, Exact::Varies),
+            _ if bits < 64 => Value::number(Exact::Varies, uniform()),
+            _ => Value::untraced(uniform()),
+        }
+    }
+
+    /// What `ld.param` gives.
+    fn parameter(&self, point: Point, load: &Instruction, element: usize) -> Value {
+        let address = self.operand(point, 1);
+        let is_wide = load.last_type().is_some_and(|(_, bits)| bits == 64);
+        let base = match (address.bases(), address.offset) {
+            (_, Exact::Undefined) => return Value::default(),
+            // An argument of a call, or its result.
+            ([Base::Variable(..)], _) => {
+                let body = &self.program.routine(point.frame).body;
+                let slot = &load.operands[1];
+                return match body.kind_of(slot) {
+                    Some(SymbolKind::Variable(_)) => {
+                        self.values[self.def_use.node(point.frame, slot.symbols[0])].clone()
+                    }
+                    _ => Value::untraced(Exact::Varies),
+                };
+            }
+            _ if !is_wide => return Value::number(Exact::Varies, address.stride),
+            (&[Base::Parameter { index }], Exact::Is(offset)) => {
+                let offset = u32::try_from(offset.saturating_add(8 * element as i64));
+                offset.map_or(Base::Untraced, |offset| Base::Argument { index, offset })
+            }
+            _ => Base::Untraced,
+        };
+        Value {
+            windows: Windows::ARGUMENT,
+            operands: vec![base],
+            ..Value::number(Exact::Varies, address.stride)
+        }
+    }
+}
+
+/// A mask that keeps the high bits aligns an address. Any other makes an index.
+fn masked(value: Value, mask: i64, bits: u32) -> Value {
+    let stride = value.stride.with(Exact::Is(mask), |stride, mask| {
+        let lanes = stride.checked_mul(31)?;
+        (lanes & mask == lanes).then_some(stride)
+    });
+    let number = Value::number(Exact::Varies, stride);
+    match mask {
+        _ if bits < 64 => number.with_bases_of(&value),
+        0..=0xffff_ffff => number,
+        -0xffff_ffff..0 => Value {
+            windows: value.windows,
+            ..number.with_bases_of(&value)
+        },
+        _ => Value::untraced(stride).with_bases_of(&value),
+    }
+}

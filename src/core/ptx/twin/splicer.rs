@@ -1,0 +1,307 @@
+//! Decides where each instruction's hooks go, and passes the hooks' state down through calls.
+//!
+//! The hooks of a straight run of plain accesses wait until the run ends, so that its loads are in
+//! flight together as they were in the original.
+
+use super::hooks::{Hook, OWNER};
+use super::probe::{Numbers, Probe};
+use super::table::{ABSENT, Table};
+use super::{LAUNCH, OLDEST_ARCH, Options};
+use crate::model::{Access, ClassId, Op, SiteId, Strength};
+use crate::ptx::declaration::StateSpace;
+use crate::ptx::effect::{Effect, Step};
+use crate::ptx::extract::{Editor, Header, joined};
+use crate::ptx::instruction::{Instruction, Operand};
+use crate::ptx::kernel::{KernelCode, Parameter};
+use crate::ptx::module::Module;
+use crate::ptx::program::{Callee, Point, Routine};
+use crate::ptx::text;
+use std::collections::BTreeSet;
+
+/// The most accesses whose hooks wait. Each holds its address in two registers meanwhile.
+const LONGEST_RUN: usize = 8;
+
+pub struct Splicer<'a> {
+    module: &'a Module,
+    code: &'a KernelCode,
+    options: &'a Options<'a>,
+    added: Parameter,
+    table: Table,
+    waiting: Vec<Probe>,
+    /// Ascending.
+    pub counters: Vec<SiteId>,
+    pub skippable: BTreeSet<(usize, ClassId)>,
+}
+
+impl<'a> Splicer<'a> {
+    pub fn new(
+        module: &'a Module,
+        code: &'a KernelCode,
+        options: &'a Options,
+        added: Parameter,
+    ) -> Splicer<'a> {
+        let judged = code
+            .graph
+            .iter()
+            .filter(|(_, site)| site.op.semantics().is_some());
+        Splicer {
+            module,
+            code,
+            options,
+            added,
+            table: Table::default(),
+            waiting: Vec::new(),
+            counters: judged.map(|(id, _)| id).collect(),
+            skippable: BTreeSet::new(),
+        }
+    }
+
+    fn sites(&self, frame: usize, statement: usize) -> impl Iterator<Item = (SiteId, &Op)> {
+        let sites = self
+            .code
+            .sites_at
+            .get(&Point { frame, statement })
+            .into_iter()
+            .flatten();
+        sites.map(|&id| (id, &self.code.graph.site(id).op))
+    }
+
+    /// For each frame, the statement's first site that has a slot. `None` if no frame has one.
+    fn numbers(
+        &self,
+        routine: &Routine,
+        statement: usize,
+        slot: impl Fn(SiteId, &Op) -> Option<u32>,
+    ) -> Option<Numbers> {
+        let in_frame = |&frame: &usize| {
+            let found = self
+                .sites(frame, statement)
+                .find_map(|(id, op)| Some((id.0, slot(id, op)?)));
+            found.unwrap_or((ABSENT, ABSENT))
+        };
+        let (sites, slots): (Vec<u32>, Vec<u32>) = routine.frames.iter().map(in_frame).unzip();
+        sites
+            .iter()
+            .any(|site| *site != ABSENT)
+            .then_some(Numbers { sites, slots })
+    }
+
+    fn probe(&mut self, index: usize, statement: usize, steps: &[Step]) -> Option<Probe> {
+        let routine = &self.code.program.routines[index];
+        let touch = steps.iter().find_map(|step| match step {
+            Step::Touch(touch) if matches!(touch.space, None | Some(StateSpace::Global)) => {
+                Some(*touch)
+            }
+            _ => None,
+        });
+        let classes = self.numbers(routine, statement, |_, op| match op {
+            Op::Access(access) => access.class.map(|class| class.0),
+            _ => None,
+        });
+        let count = self.numbers(routine, statement, |id, _| {
+            self.counters
+                .binary_search(&id)
+                .ok()
+                .map(|slot| slot as u32)
+        });
+        let may_skip = index == 0 && self.options.skip_read_only;
+        let read_only = self
+            .code
+            .read_only
+            .get(&statement)
+            .copied()
+            .filter(|_| may_skip);
+        self.skippable
+            .extend(read_only.zip(classes.as_ref().map(|own| ClassId(own.slots[0]))));
+        let access = touch.zip(classes);
+        (access.is_some() || count.is_some()).then_some(Probe {
+            index: self.waiting.len(),
+            is_guarded: false,
+            access,
+            count,
+            read_only,
+        })
+    }
+
+    /// A hook after a strong read would stand between the read and the use of its value, which
+    /// makes the holder of a lock slower.
+    fn records_first(&self, routine: &Routine, statement: usize) -> bool {
+        let mut ops = routine
+            .frames
+            .iter()
+            .flat_map(|&frame| self.sites(frame, statement));
+        ops.any(|(_, op)| {
+            matches!(op, Op::Access(Access { strength, value_used: true, .. }) if *strength != Strength::Plain)
+        })
+    }
+
+    fn pass_state(
+        &mut self,
+        routine: &Routine,
+        statement: usize,
+        callee: usize,
+        call: &mut Instruction,
+        out: &mut String,
+    ) {
+        let frames = &self.code.program.frames;
+        let ordinal = |&frame: &usize| match frames[frame].callees.get(&statement) {
+            Some(Callee::Frame(callee)) => Some(frames[*callee].ordinal as u32),
+            _ => None,
+        };
+        let Some(any) = routine.frames.iter().find_map(ordinal) else {
+            return;
+        };
+        let ordinals = Vec::from_iter(
+            routine
+                .frames
+                .iter()
+                .map(|frame| ordinal(frame).unwrap_or(any)),
+        );
+        let frame = self.table.select(&ordinals, "%sa_slot", out);
+        let list = call
+            .operands
+            .get(callee + 1)
+            .filter(|own| own.text.starts_with('('));
+        let own = list.map(|own| text::elements(&own.text).join(", "));
+        let state = format!("%sa_arena, %sa_geometry, {OWNER}, {frame}");
+        let arguments = Operand {
+            text: format!("({})", joined(&state, own.as_deref().unwrap_or_default())),
+            symbols: Vec::new(),
+        };
+        call.operands.splice(
+            callee + 1..callee + 1 + usize::from(own.is_some()),
+            [arguments],
+        );
+    }
+}
+
+/// Whether the hooks of earlier accesses may wait past these steps.
+fn continues_run(steps: &[Step]) -> bool {
+    steps.iter().all(|step| {
+        matches!(step, Step::Touch(touch) if touch.strength == Strength::Plain && touch.extent.width().is_some())
+    })
+}
+
+impl Editor for Splicer<'_> {
+    const CALLEE_PARAMETERS: &'static str = ".param .b64 $sa_arena, .param .b64 $sa_geometry, .param .b32 $sa_owner, .param .b32 $sa_frame";
+
+    fn instruction(
+        &mut self,
+        index: usize,
+        statement: usize,
+        mut instruction: Instruction,
+        out: &mut String,
+    ) {
+        let routine = &self.code.program.routines[index];
+        let steps = match &routine.effects[statement] {
+            Effect::Steps(steps) => steps,
+            effect => {
+                self.boundary(out);
+                if let Effect::Call { callee } = effect {
+                    self.pass_state(routine, statement, *callee, &mut instruction, out);
+                }
+                *out += &format!("{instruction}\n");
+                return;
+            }
+        };
+        // A call's arguments are stored right before it, with no branch between.
+        let may_wait = continues_run(steps) && !instruction.moves_parameter("st");
+        if !may_wait {
+            self.boundary(out);
+        }
+        if let Some(mut probe) = self.probe(index, statement, steps) {
+            probe.save(&routine.body, &instruction, out);
+            self.waiting.push(probe);
+            if self.records_first(routine, statement) {
+                self.boundary(out);
+            }
+        }
+        *out += &format!("{instruction}\n");
+        if !may_wait || self.waiting.len() == LONGEST_RUN {
+            self.boundary(out);
+        }
+    }
+
+    fn boundary(&mut self, out: &mut String) {
+        let (skippable, others): (Vec<Probe>, Vec<Probe>) = self
+            .waiting
+            .drain(..)
+            .partition(|probe| probe.read_only.is_some());
+        let is_batch = skippable.len() > 1;
+        if is_batch {
+            *out += "{\nmov.pred %sa_any, 0;\n";
+            for (probe, root) in skippable
+                .iter()
+                .filter_map(|probe| Some((probe, probe.read_only?)))
+            {
+                probe.test_needed(root, out);
+                *out += "or.pred %sa_any, %sa_any, %sa_test;\n";
+            }
+            *out += "@!%sa_any bra $sa_skipped;\n";
+        }
+        for probe in &skippable {
+            probe.record(self.options.hooks, &mut self.table, out);
+        }
+        if is_batch {
+            *out += "$sa_skipped:\n}\n";
+        }
+        for probe in &others {
+            probe.record(self.options.hooks, &mut self.table, out);
+        }
+    }
+
+    fn prologue(&mut self, routine: usize) -> String {
+        let mut out = format!(
+            ".reg .pred %sa_test, %sa_any, %sa_runs<{LONGEST_RUN}>;\n\
+             .reg .b32 {OWNER}, %sa_frame, %sa_site, %sa_slot, %sa_axis<5>, %sa_size<{LONGEST_RUN}>;\n\
+             .reg .b64 %sa_arena, %sa_geometry, %sa_wide, %sa_length, %sa_address<{LONGEST_RUN}>;\n"
+        );
+        if routine == 0 {
+            out += &format!(
+                "ld.param.u64 %sa_arena, [{LAUNCH}];\nld.param.u64 %sa_geometry, [{LAUNCH}+8];\n\
+                 ld.param.u32 %sa_slot, [{LAUNCH}+16];\n"
+            );
+            self.options
+                .hooks
+                .splice(Hook::Owner, &["%sa_slot"], &mut out);
+        } else {
+            out += &format!(
+                "ld.param.b64 %sa_arena, [$sa_arena];\nld.param.b64 %sa_geometry, [$sa_geometry];\n\
+                 ld.param.b32 {OWNER}, [$sa_owner];\nld.param.b32 %sa_frame, [$sa_frame];\n"
+            );
+        }
+        out
+    }
+
+    fn header(&self, header: &mut Header) {
+        // PTX 8.1 raised the limit on parameters from 4 KB.
+        let oldest_version = if self.added.offset + self.added.size > 4096 {
+            81
+        } else {
+            70
+        };
+        header.version = header.version.max(oldest_version);
+        if self.module.arch < OLDEST_ARCH {
+            header.target[0] = format!("sm_{OLDEST_ARCH}");
+        }
+        header.declarations += &self.table.declaration();
+        let added = format!(".param .align 8 .b8 {LAUNCH}[{}]", self.added.size);
+        header.kernel_parameters = joined(&header.kernel_parameters, &added);
+        if let Some(most) = self
+            .options
+            .max_registers
+            .filter(|_| !self.code.uses_setmaxnreg)
+        {
+            header.kernel_directives = with_register_limit(&header.kernel_directives, most);
+        }
+    }
+}
+
+fn with_register_limit(directives: &str, most: u32) -> String {
+    let Some((before, rest)) = directives.split_once(".maxnreg") else {
+        return format!("{directives}\n.maxnreg {most}");
+    };
+    let (own, after) = rest.split_at(rest.find('.').unwrap_or(rest.len()));
+    let least = text::integer(own).map_or(most.into(), |own| own.min(most.into()));
+    format!("{before}.maxnreg {least}\n{after}")
+}

@@ -1,0 +1,223 @@
+//! What is known of a register that may hold an address. Joining two values only ever loses knowledge.
+
+use super::declaration::StateSpace;
+
+/// The windows of the generic address space that a value may point into. This part is a proof: an
+/// access whose address has one window is taken to be in it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Windows(u8);
+
+impl Windows {
+    /// No generic address.
+    pub const NUMBER: Windows = Windows(1);
+    pub const GLOBAL: Windows = Windows(2);
+    pub const SHARED: Windows = Windows(4);
+    pub const CLUSTER: Windows = Windows(8);
+    /// Local, constant or parameter memory.
+    pub const PRIVATE: Windows = Windows(16);
+    /// A kernel's argument: a global address or a number.
+    pub const ARGUMENT: Windows = Windows(32);
+    pub const ANY: Windows = Windows(64);
+
+    pub fn of(space: StateSpace) -> Windows {
+        match space {
+            StateSpace::Global => Windows::GLOBAL,
+            StateSpace::Shared => Windows::SHARED,
+            StateSpace::ClusterShared => Windows::CLUSTER,
+            _ => Windows::PRIVATE,
+        }
+    }
+
+    pub fn or(self, other: Windows) -> Windows {
+        Windows(self.0 | other.0)
+    }
+
+    pub fn is_within(self, other: Windows) -> bool {
+        self.0 != 0 && self.0 & !other.0 == 0
+    }
+
+    fn each(self) -> impl Iterator<Item = Windows> {
+        (0..7)
+            .map(move |bit| Windows(self.0 & (1 << bit)))
+            .filter(|one| one.0 != 0)
+    }
+
+    fn plus(self, other: Windows) -> Windows {
+        let global = Windows::GLOBAL.or(Windows::ARGUMENT);
+        let sum = |left: Windows, right: Windows| match (left, right) {
+            (Windows::NUMBER, only) | (only, Windows::NUMBER) => only,
+            (Windows::ARGUMENT, base) | (base, Windows::ARGUMENT) if base.is_within(global) => base,
+            _ => Windows::ANY,
+        };
+        let sums = self
+            .each()
+            .flat_map(|left| other.each().map(move |right| sum(left, right)));
+        sums.fold(Windows::default(), Windows::or)
+    }
+}
+
+/// Where an address starts from. This part is a guess.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Base {
+    /// The eight bytes at this offset of a kernel parameter.
+    Argument {
+        index: u32,
+        offset: u32,
+    },
+    /// The address of a kernel parameter itself.
+    Parameter {
+        index: u32,
+    },
+    ModuleVariable(usize),
+    /// A function's own variable, by routine and symbol.
+    Variable(usize, usize),
+    Function(usize),
+    /// Read from memory.
+    Untraced,
+}
+
+/// More candidates than this say nothing.
+const MOST_BASES: usize = 32;
+
+fn merge(bases: &mut Vec<Base>, more: &[Base]) {
+    for &base in more {
+        let is_full = bases.len() >= MOST_BASES && !matches!(base, Base::Function(_));
+        let base = if is_full && !bases.contains(&base) {
+            Base::Untraced
+        } else {
+            base
+        };
+        if let Err(at) = bases.binary_search(&base) {
+            bases.insert(at, base);
+        }
+    }
+}
+
+/// A number that is the same in every definition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Exact {
+    #[default]
+    Undefined,
+    Is(i64),
+    Varies,
+}
+
+impl Exact {
+    fn join(self, other: Exact) -> Exact {
+        match (self, other) {
+            (Exact::Undefined, only) | (only, Exact::Undefined) => only,
+            _ if self == other => self,
+            _ => Exact::Varies,
+        }
+    }
+
+    pub fn with(self, other: Exact, combine: impl Fn(i64, i64) -> Option<i64>) -> Exact {
+        match (self, other) {
+            (Exact::Undefined, _) | (_, Exact::Undefined) => Exact::Undefined,
+            (Exact::Is(left), Exact::Is(right)) => {
+                combine(left, right).map_or(Exact::Varies, Exact::Is)
+            }
+            _ => Exact::Varies,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Value {
+    pub windows: Windows,
+    /// Bases that the code has used as addresses, in `cvta` or by taking one.
+    pub pointers: Vec<Base>,
+    /// Bases that may be mere offsets.
+    pub operands: Vec<Base>,
+    /// The number itself, or for an address the distance from its base.
+    pub offset: Exact,
+    /// The difference between neighbouring lanes. A guess.
+    pub stride: Exact,
+}
+
+impl Value {
+    pub fn number(offset: Exact, stride: Exact) -> Value {
+        Value {
+            windows: Windows::NUMBER,
+            offset,
+            stride,
+            ..Value::default()
+        }
+    }
+
+    pub fn address(windows: Windows, base: Base) -> Value {
+        Value {
+            windows,
+            pointers: vec![base],
+            ..Value::number(Exact::Is(0), Exact::Is(0))
+        }
+    }
+
+    /// A value that is wide enough to be any address.
+    pub fn untraced(stride: Exact) -> Value {
+        Value {
+            windows: Windows::ANY,
+            operands: vec![Base::Untraced],
+            ..Value::number(Exact::Varies, stride)
+        }
+    }
+
+    pub fn join(mut self, other: &Value) -> Value {
+        self.windows = self.windows.or(other.windows);
+        self.offset = self.offset.join(other.offset);
+        self.stride = self.stride.join(other.stride);
+        self.with_bases_of(other)
+    }
+
+    pub fn with_bases_of(mut self, other: &Value) -> Value {
+        merge(&mut self.pointers, &other.pointers);
+        merge(&mut self.operands, &other.operands);
+        self
+    }
+
+    pub fn plus(mut self, other: &Value) -> Value {
+        self.windows = self.windows.plus(other.windows);
+        self.offset = self.offset.with(other.offset, i64::checked_add);
+        self.stride = self.stride.with(other.stride, i64::checked_add);
+        self.with_bases_of(other)
+    }
+
+    pub fn negated(&self) -> Value {
+        let negate = |exact: Exact| exact.with(Exact::Is(-1), i64::checked_mul);
+        let mut negative = Value::number(negate(self.offset), negate(self.stride));
+        // An address minus this one could lead anywhere.
+        negative.windows = match self.windows {
+            Windows(0) | Windows::NUMBER => self.windows,
+            _ => Windows::ANY,
+        };
+        negative
+    }
+
+    pub fn times(&self, other: &Value) -> Value {
+        let stride = match (self.stride, other.stride) {
+            (Exact::Undefined, _) | (_, Exact::Undefined) => Exact::Undefined,
+            (Exact::Is(0), Exact::Is(0)) => Exact::Is(0),
+            (stride, Exact::Is(0)) => stride.with(other.offset, i64::checked_mul),
+            (Exact::Is(0), stride) => stride.with(self.offset, i64::checked_mul),
+            _ => Exact::Varies,
+        };
+        Value::number(self.offset.with(other.offset, i64::checked_mul), stride)
+    }
+
+    /// The same value, now known to be an address in `windows`.
+    pub fn as_address(&self, windows: Windows) -> Value {
+        let mut address = self.clone();
+        address.windows = windows;
+        if address.pointers.is_empty() {
+            address.pointers = std::mem::take(&mut address.operands);
+        }
+        address
+    }
+
+    pub fn bases(&self) -> &[Base] {
+        match self.pointers.is_empty() {
+            true => &self.operands,
+            false => &self.pointers,
+        }
+    }
+}
