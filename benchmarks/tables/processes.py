@@ -77,7 +77,7 @@ class Contestant:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    process_group=0,
+                    start_new_session=True,
                 )
         except OSError as error:
             self.trouble = f"cannot run {command[0]}: {error.strerror}"

@@ -65,6 +65,14 @@ def read_site(site: dict[str, Any]) -> Site:
     return Site(line, site["kind"], site["scope"], site["order"], site["status"], advice)
 
 
+def unrecorded_launches(kernel: dict[str, Any]) -> int:
+    """A launch that other work could run beside has a gap even if it was recorded."""
+    in_gaps: int = sum(gap["launches"] for gap in kernel["gaps"])
+    overlapping: int = sum(gap["launches"] for gap in kernel["gaps"] if gap["cause"] == "overlap")
+    recorded: int = kernel["recorded_launches"]
+    return in_gaps - min(overlapping, recorded)
+
+
 def read_report(text: str) -> Report:
     report = json.loads(text)
     # A Python program may start other processes. The one that holds the data is the benchmark.
@@ -72,7 +80,7 @@ def read_report(text: str) -> Report:
     return Report(
         sites=tuple(map(read_site, report["sites"])),
         races=len(report["races"]),
-        recorded_kernels=sum(kernel["launches"] > 0 for kernel in report["kernels"]),
-        unrecorded_launches=sum(kernel["unrecorded_launches"] for kernel in report["kernels"]),
+        recorded_kernels=sum(kernel["recorded_launches"] > 0 for kernel in report["kernels"]),
+        unrecorded_launches=sum(map(unrecorded_launches, report["kernels"])),
         costs=Costs(**{name: costs[name] for name in Costs.__annotations__}),
     )

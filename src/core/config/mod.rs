@@ -35,6 +35,7 @@ pub mod variable {
     pub const WHEN_FULL: &str = "SCOPE_ADVICE_WHEN_FULL";
     pub const BUFFER: &str = "SCOPE_ADVICE_BUFFER";
     pub const VERIFY_PLAN: &str = "SCOPE_ADVICE_VERIFY_PLAN";
+    pub const CROSS_CHECK: &str = "SCOPE_ADVICE_CROSS_CHECK";
     pub const FORMAT: &str = "SCOPE_ADVICE_FORMAT";
     pub const JSON: &str = "SCOPE_ADVICE_JSON";
     pub const SARIF: &str = "SCOPE_ADVICE_SARIF";
@@ -78,6 +79,8 @@ pub struct Recorder {
     pub trace: Option<TraceOptions>,
     /// Record nothing: time the kernels of this [`crate::verify::Plan`].
     pub verify_plan: Option<PathBuf>,
+    /// For tests of the recorder: trace and shadow watch the same launches, and a note compares them.
+    pub cross_check: bool,
 }
 
 impl Default for Recorder {
@@ -96,6 +99,7 @@ impl Default for Recorder {
             spool: None,
             trace: None,
             verify_plan: None,
+            cross_check: false,
         }
     }
 }
@@ -222,6 +226,7 @@ impl Variables<'_> {
             spool: self.path(variable::SPOOL),
             trace: self.trace()?,
             verify_plan: self.path(variable::VERIFY_PLAN),
+            cross_check: self.parse(variable::CROSS_CHECK)? == Some(Switch(true)),
         })
     }
 

@@ -8,9 +8,7 @@ from .program import Program
 CROSS_CHECK = {"SCOPE_ADVICE_CROSS_CHECK": "1"}
 
 
-def graded(
-    program: Program, job: Job, *options: str, env: Variables | None = None
-) -> Observed:
+def graded(program: Program, job: Job, *options: str, env: Variables | None = None) -> Observed:
     """Runs the program under the tool, and holds the report to its labels."""
     paper = re.search(r"~ .*paper", program.source.read_text())
     rules = ["--rules", "paper"] if paper else []

@@ -73,8 +73,7 @@ class Finished:
     def expect(self, status: int = 0, stdout: str | None = None) -> "Finished":
         require(
             self.status == status and stdout in (None, self.stdout),
-            f"exit {self.status}, stdout {self.stdout[-300:]!r},"
-            f" stderr {self.stderr[-400:]!r}",
+            f"exit {self.status}, stdout {self.stdout[-300:]!r}, stderr {self.stderr[-400:]!r}",
         )
         return self
 
@@ -120,9 +119,7 @@ class Job:
 
     def command(self, program: Program) -> list[str]:
         return [
-            str(self.suite.builder.start(word).result())
-            if isinstance(word, Binary)
-            else word
+            str(self.suite.builder.start(word).result()) if isinstance(word, Binary) else word
             for word in program.command
         ]
 
@@ -142,9 +139,7 @@ class Job:
         added = {name: str(value) for name, value in (env or {}).items()}
         with slot:
             self.log(f"$ {shlex.join([*map('='.join, added.items()), *command])}")
-            return self._spawn(
-                command, added, cwd or self.folder, of.limit_s if of else 30
-            )
+            return self._spawn(command, added, cwd or self.folder, of.limit_s if of else 30)
 
     def launch(
         self, program: Program, prefix: Words = (), env: Variables | None = None

@@ -79,9 +79,7 @@ def all_tests(arguments: argparse.Namespace) -> list[Test]:
         "overhead": overhead.tests(),
     }
     return [
-        replace(test, name=f"{part}:{test.name}")
-        for part, tests in parts.items()
-        for test in tests
+        replace(test, name=f"{part}:{test.name}") for part, tests in parts.items() for test in tests
     ]
 
 

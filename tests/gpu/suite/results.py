@@ -16,9 +16,9 @@ Json = dict[str, Any]
 RECORDING_HEADER_BYTES = 16
 MAX_RECORDING_BYTES = 256 << 20
 
-_label_faults: Callable[[Path, Path, bool], list[str]] = runpy.run_path(
-    str(CASES / "grade.py")
-)["faults"]
+_label_faults: Callable[[Path, Path, bool], list[str]] = runpy.run_path(str(CASES / "grade.py"))[
+    "faults"
+]
 
 
 class Report:

@@ -12,9 +12,7 @@ WORDS, WIDTH, HEADS, LENGTH, BATCH, STEPS = 256, 64, 2, 64, 8, 3
 def loss_of(weights: list[torch.Tensor], text: torch.Tensor) -> torch.Tensor:
     embedding, attend, widen, narrow = weights
     state = functional.embedding(text, embedding)
-    heads = (functional.layer_norm(state, [WIDTH]) @ attend).unflatten(
-        2, (3, HEADS, -1)
-    )
+    heads = (functional.layer_norm(state, [WIDTH]) @ attend).unflatten(2, (3, HEADS, -1))
     query, key, value = heads.permute(2, 0, 3, 1, 4)
     mixed = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
     state = state + mixed.transpose(1, 2).flatten(2)

@@ -18,9 +18,7 @@ FENCE = tl.constexpr("mov.b32 $0, $1; fence.acq_rel.gpu;")
     [triton.Config({}, num_warps=4, num_stages=3), triton.Config({}, num_warps=8)],
     key=[],
     reset_to_zero=["done"],
-    do_bench=lambda call, quantiles: triton.testing.do_bench(
-        call, 1, 2, None, quantiles
-    ),
+    do_bench=lambda call, quantiles: triton.testing.do_bench(call, 1, 2, None, quantiles),
 )
 @triton.jit
 def from_host_maps(

@@ -95,9 +95,7 @@ def preload_path(job: Job) -> str:
 
 def loaded_by(variable: str, program: Program, job: Job) -> None:
     report = job.file(".json")
-    done = job.launch(
-        program, env={variable: preload_path(job), "SCOPE_ADVICE_JSON": report}
-    )
+    done = job.launch(program, env={variable: preload_path(job), "SCOPE_ADVICE_JSON": report})
     require(f"{program.source.name}:" in done.stderr, "no report on stderr")
     Report(report).hold_to_labels(program.source)
 

@@ -19,12 +19,10 @@ def says(pattern: str, text: str) -> None:
 def kept_and_marked(program: Program, job: Job) -> None:
     observed = job.observe(program)
     recording = observed.recording
-    require(
-        recorded_launches(recording.kernel("before_trouble")) == 1, "its facts are lost"
-    )
+    require(recorded_launches(recording.kernel("before_trouble")) == 1, "its facts are lost")
     outcomes = [run["outcome"] for run in recording.runs]
     require("complete" not in outcomes, f"the outcomes are {outcomes}")
-    says("incomplete", observed.finished.stderr)
+    says("recorded only in part", observed.finished.stderr)
 
 
 def status_is_passed_on(program: Program, job: Job) -> None:
@@ -68,7 +66,7 @@ def full_disk(program: Program, job: Job) -> None:
     """A limit on the program's file sizes fails its writes as a full disk would."""
     limited = ["env", "--ignore-signal=XFSZ", "prlimit", "--fsize=400"]
     stderr = job.launch(program, [job.tool, "run", "--", *limited]).stderr
-    says("too large|lost|incomplete", stderr)
+    says("too large|lost|only in part", stderr)
 
 
 def tests() -> Iterator[Test]:

@@ -17,13 +17,9 @@ def records(kernel: str, launches: int, program: Program, job: Job) -> None:
 
 
 def lists_every_fence(program: Program, job: Job) -> None:
-    listed = {
-        site["line"] for site in graded(program, job).report.sites_in(program.source)
-    }
+    listed = {site["line"] for site in graded(program, job).report.sites_in(program.source)}
     for number, line in enumerate(program.source.read_text().splitlines(), 1):
-        require(
-            "__threadfence" not in line or number in listed, f"no site at line {number}"
-        )
+        require("__threadfence" not in line or number in listed, f"no site at line {number}")
 
 
 def loading(host: str, *binaries: Binary) -> Program:
@@ -35,9 +31,7 @@ def tests(prebuilt: Path | None) -> Iterator[Test]:
     for name in ("grids", "streams", "graphs", "memory_kinds"):
         yield on(cuda(f"launches/{name}.cu"), name, holds_labels)
     for name in ("grids", "streams", "graphs", "asynchronous", "contexts"):
-        yield on(
-            cuda(f"launches/{name}.cu"), f"sass/{name}", no_wrong_advice_through_sass
-        )
+        yield on(cuda(f"launches/{name}.cu"), f"sass/{name}", no_wrong_advice_through_sass)
     for name, kernel, launches in (
         ("asynchronous", "seen_before", 101),
         ("contexts", "count", 6),

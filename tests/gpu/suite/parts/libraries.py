@@ -25,9 +25,7 @@ def fences_are_judged(program: Program, job: Job) -> None:
         reason = f"a fence is {fence['status']} with no witness: {fence.get('caveats')}"
         # Block scope is the narrowest, and needs no witness.
         judged = fence.get("advice") or fence.get("witnesses")
-        require(
-            judged or (fence["scope"], fence["status"]) == ("block", "needed"), reason
-        )
+        require(judged or (fence["scope"], fence["status"]) == ("block", "needed"), reason)
 
 
 def profiler_works(program: Program, job: Job) -> None:

@@ -21,9 +21,7 @@ def unrecorded_pytorch(program: Program, job: Job) -> None:
     recording = job.observe(program).recording
     watched = json.loads(job.results())
     added = watched["ready_at"] - start - native_start
-    job.remarks.append(
-        f"start-up: {added:+.2f} s on {native_start:.2f} s (target: under 1 s)"
-    )
+    job.remarks.append(f"start-up: {added:+.2f} s on {native_start:.2f} s (target: under 1 s)")
     for loop in ("launch_bound", "memory_bound"):
         ratio = watched[loop] / native[loop]
         job.remarks.append(f"{loop} loop: {ratio:.3f}x native (target: 1.05x)")

@@ -30,12 +30,8 @@ def matrix_products(program: Program, job: Job) -> None:
 def training(program: Program, job: Job) -> None:
     observed = job.observe(program)
     same_without_the_tool(program, TRAINING_TOLERANCE, job)
-    compiled = [
-        k for k in observed.recording.kernels if k["name"].startswith("triton_")
-    ]
-    require(
-        any(kernel["facts"] for kernel in compiled), "no compiled kernel was recorded"
-    )
+    compiled = [k for k in observed.recording.kernels if k["name"].startswith("triton_")]
+    require(any(kernel["facts"] for kernel in compiled), "no compiled kernel was recorded")
 
 
 def fences_narrowed(program: Program, job: Job) -> None:
@@ -48,10 +44,7 @@ def ranks_merge(program: Program, job: Job) -> None:
     folder = job.folder / "recordings"
     job.launch(program, [job.tool, "run", "--record", f"{folder}/", "--"])
     files = sorted(folder.glob("*.sarec"))
-    alone = [
-        job.report(file, tag=f".{n}").sites_in(program.source)
-        for n, file in enumerate(files)
-    ]
+    alone = [job.report(file, tag=f".{n}").sites_in(program.source) for n, file in enumerate(files)]
     narrowed = sorted(is_narrowed(site) for sites in alone for site in sites)
     require(narrowed == [False, True], f"each rank alone is narrowed: {narrowed}")
     job.report(folder).hold_to_labels(program.source)
@@ -77,6 +70,4 @@ def tests() -> Iterator[Test]:
         "--local-addr=127.0.0.1",
         "--nproc-per-node=2",
     )
-    yield on(
-        replace(ranks, command=(*torchrun, str(ranks.source))), "torchrun", ranks_merge
-    )
+    yield on(replace(ranks, command=(*torchrun, str(ranks.source))), "torchrun", ranks_merge)

@@ -24,12 +24,12 @@ def files_are_whole(program: Program, job: Job, *options: str) -> None:
     report, _ = traced(program, job, *options)
     report.hold_to_labels(program.source)
     rows = trace_rows(job.folder / "trace")
-    fences = [row for row in rows if row["kind"] == "fence"]
+    fences = [row for row in rows if row["event"] == "fence"]
     # One thread of each block passes the first fence, and the last of them the second.
     require(len(fences) == BLOCKS + 1, f"the CSV has {len(fences)} fences")
     require({row["scope"] for row in fences} == {"gpu"}, "a fence has the wrong scope")
     (timeline,) = (job.folder / "trace").glob("*.json")
-    events = json.loads(timeline.read_text())["traceEvents"]
+    events = json.loads(timeline.read_text())
     timed = [event for event in events if event["ph"] != "M"]
     require(all(event["ts"] >= 0 for event in timed), "an event has a negative time")
     tracks = {(event["pid"], event["tid"]) for event in timed}

@@ -11,17 +11,16 @@ from ..program import CASES, Program, python
 from ..results import Report, advice, is_narrowed
 from .cases import ALL_CASES, case
 
+# Each version runs this often, and all runs share one program's time limit.
+VERIFY_RUNS = 4
+
 
 def wrap_merges_inputs(program: Program, job: Job) -> None:
     (executable,) = job.command(program)
     (job.folder / "inputs.txt").write_text("1\n2\n1\n")
-    settings = (
-        f"cmd: {json.dumps(executable)}\nargs: ''\ninput_file: inputs.txt\ntests: 3\n"
-    )
+    settings = f"cmd: {json.dumps(executable)}\nargs: ''\ninput_file: inputs.txt\ntests: 3\n"
     (job.folder / "conf.yaml").write_text(settings)
-    done = job.execute(
-        [job.tool, "wrap", "--json", job.file(".json")], of=program
-    ).expect()
+    done = job.execute([job.tool, "wrap", "--json", job.file(".json")], of=program).expect()
     sites = Report(job.file(".json")).sites_in(program.source)
     require(len(sites) == 4, f"the report has {len(sites)} sites")
     require(not any(map(is_narrowed, sites)), "a site is narrowed")
@@ -49,23 +48,15 @@ def patch_is_final(source: Path, job: Job) -> None:
     require(not left, f"there is still safe advice at lines {left}")
 
 
-def verify_says(verdicts: list[str], program: Program, job: Job, *options: str) -> None:
+def verify_says(verdicts: list[str], program: Program, job: Job) -> None:
     result = job.file(".json")
-    command: Words = [
-        job.tool,
-        "verify",
-        "--json",
-        result,
-        *options,
-        "--",
-        *job.command(program),
-    ]
-    done = job.execute(command, of=program).expect()
+    command: Words = [job.tool, "verify", "--runs", str(VERIFY_RUNS), "--json", result, "--"]
+    done = job.execute([*command, *job.command(program)], of=program).expect()
     experiments = json.loads(result.read_text())["experiments"]
     require(not any(e["mismatch"] for e in experiments), "the outputs differ")
     kernels = [kernel for experiment in experiments for kernel in experiment["kernels"]]
     job.remarks += [
-        f"{k['name']}: {k['verdict']}, speed-up {k['speedup']}" for k in kernels
+        f"{k['name']}: {k['verdict']}, {k.get('speedup') or k['reason']}" for k in kernels
     ]
     require([kernel["verdict"] for kernel in kernels] == verdicts, done.stdout[-600:])
 
@@ -75,7 +66,8 @@ def tests() -> Iterator[Test]:
     for source in ALL_CASES:
         after = [f"cases:default/{source.stem}"]
         yield Test(f"patch/{source.stem}", partial(patch_is_final, source), after=after)
-    yield on(case("plain_flag_spin.cu"), "verify-no-advice", partial(verify_says, []))
+    unchanged = partial(verify_says, ["no_change"])
+    yield on(case("plain_flag_spin.cu"), "verify-no-advice", unchanged, alone=True)
     faster = partial(verify_says, ["faster"])
     yield on(case("block_lock.cu"), "verify-lock", faster, alone=True)
     yield on(python("python/accumulate.py"), "verify-triton", faster, alone=True)
