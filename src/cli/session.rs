@@ -106,7 +106,12 @@ impl Session {
 
     pub fn collect(&self, ending: &Ending) -> Vec<Part> {
         let lost = |error: recording::Error| {
-            let outcome = Outcome::Incomplete(format!("a recording was lost: {error}"));
+            // The spool's name would mean nothing to the user.
+            let why = match error {
+                recording::Error::Content { cause, .. } => cause.to_string(),
+                other => other.to_string(),
+            };
+            let outcome = Outcome::Incomplete(format!("a recording was lost: {why}"));
             self.empty_part(0, outcome)
         };
         let read = |path: PathBuf| Part {

@@ -95,7 +95,7 @@ fn verify(args: &Args) -> anyhow::Result<Exit> {
     )?;
     Report::new(&Recording::default(), &reporting)?;
 
-    let limit = (args.run_timeout.map(|time| time.0)).filter(|time| !time.is_zero());
+    let limit = args.run_timeout.and_then(Seconds::limit);
     let recording = if args.recording.is_empty() {
         console::note("recording the program");
         runner.record(limit)?

@@ -63,8 +63,8 @@ pub enum Measured {
     },
 }
 
-/// `before` is empty if no kernel can be timed, or starts with a run that warms the caches and is not timed. Its trial `n + 1` and each
-/// experiment's trial `n` are of the same round.
+/// `before` is empty if no kernel can be timed. Else it starts with a run that only warms the
+/// caches, so its trial `n + 1` and each experiment's trial `n` are of the same round.
 pub fn judge(
     before: &[Trial],
     experiments: Vec<Experiment>,

@@ -25,7 +25,7 @@ const KEYS: &[&str] = &[
 pub struct Conf {
     /// Where the file lies. Programs run here, and relative paths start here.
     pub folder: PathBuf,
-    /// `cmd` and then `args`. Never empty.
+    /// `cmd` and then `args`. Never empty. A program in `folder` goes before one on `PATH`.
     pub command: Vec<String>,
     pub input_file: PathBuf,
     pub tests: Option<usize>,
@@ -55,6 +55,9 @@ impl Conf {
         if command.first().is_none_or(String::is_empty) {
             return Err(missing("cmd", "the program"));
         }
+        if !command[0].contains('/') && folder.join(&command[0]).is_file() {
+            command[0].insert_str(0, "./");
+        }
         command.extend(entries.words("args")?);
         let input_file = (entries.one("input_file")?)
             .ok_or_else(|| missing("input_file", "a file with one input a line"))?;
@@ -71,7 +74,7 @@ impl Conf {
             redirect: entries.value("redirect")? == Some(Switch(true)),
             prolog: entries.value("prolog")? == Some(Switch(true)),
             kernels: entries.list("kernels"),
-            timeout: timeout.map(|time| time.0).filter(|time| !time.is_zero()),
+            timeout: timeout.and_then(Seconds::limit),
         })
     }
 }

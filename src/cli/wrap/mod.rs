@@ -13,7 +13,7 @@ use crate::{Exit, console, outputs, process, report};
 use anyhow::{Context, ensure};
 use conf::Conf;
 use inputs::Input;
-use scope_advice_core::config::variable;
+use scope_advice_core::config::{Seconds, variable};
 use scope_advice_core::model::Outcome;
 use scope_advice_core::report::printable;
 use std::ffi::OsString;
@@ -31,6 +31,9 @@ pub struct Args {
     /// Print what would run, and run nothing
     #[arg(long)]
     dry_run: bool,
+    /// Kill an input's run after this long (default: `timeout` in the configuration, else never)
+    #[arg(long, value_name = "TIME")]
+    run_timeout: Option<Seconds>,
     #[command(flatten)]
     options: Options<{ options::RUN }>,
 }
@@ -39,7 +42,10 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     if args.conf.is_dir() {
         args.conf.push("conf.yaml");
     }
-    let conf = Conf::read(&args.conf)?;
+    let mut conf = Conf::read(&args.conf)?;
+    if let Some(time) = args.run_timeout {
+        conf.timeout = time.limit();
+    }
     let inputs = inputs::read(&conf)?;
     let mut settings = args.options.0;
     if settings.get(variable::KERNEL).is_none() && !conf.kernels.is_empty() {
@@ -113,13 +119,9 @@ fn check_programs(conf: &Conf) -> anyhow::Result<()> {
         std::env::var_os("PATH"),
         std::path::absolute(folder)?,
     );
-    let hint = match !program.contains('/') && folder.join(program).is_file() {
-        true => format!("; write ./{program} for the file beside this one"),
-        false => String::new(),
-    };
     ensure!(
         found.is_ok(),
-        "`cmd` is {program:?}, which is missing or not executable{hint}"
+        "`cmd` is {program:?}, which is missing or not executable"
     );
     Ok(())
 }

@@ -3,6 +3,8 @@
 //! The command turns its options into the same variables, so an option and its variable cannot
 //! disagree. A malformed value is an error that names the variable; an empty one counts as unset.
 
+#[cfg(test)]
+mod tests;
 mod toolkit;
 mod values;
 
@@ -215,7 +217,7 @@ impl Variables<'_> {
             kernels: self.kernels()?,
             launches: launches.filter(|filter| !filter.is_all()),
             instructions: self.instructions()?,
-            timeout: timeout.map(|time| time.0).filter(|time| !time.is_zero()),
+            timeout: timeout.and_then(Seconds::limit),
             verbose: self.verbose()?,
             recorder: self.parse(variable::RECORDER)?.unwrap_or_default(),
             sass_launches: (self.parse(variable::SASS_LAUNCHES)?)

@@ -184,6 +184,13 @@ impl FromStr for Bytes {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Seconds(pub Duration);
 
+impl Seconds {
+    /// As a time limit, where 0 means none.
+    pub fn limit(self) -> Option<Duration> {
+        (!self.0.is_zero()).then_some(self.0)
+    }
+}
+
 impl FromStr for Seconds {
     type Err = String;
 

@@ -33,6 +33,9 @@ pub enum Error {
 pub enum ContentError {
     #[error("not a scope-advice recording")]
     NotARecording,
+    /// What a process leaves if it cannot write its recording, or dies before it does.
+    #[error("the file is empty: the disk was full, or the process was killed before it wrote")]
+    Empty,
     #[error("the recording has format {0}, and this scope-advice reads format {FORMAT_VERSION}")]
     Version(u32),
     #[error("the recording unpacks to more than the limit of {} MiB", MAX_BYTES >> 20)]
@@ -54,8 +57,12 @@ pub fn encode(recording: &Recording, mut output: impl Write) -> io::Result<()> {
 
 pub fn decode(mut input: impl Read) -> Result<Recording, ContentError> {
     let corrupt = |cause: io::Error| ContentError::Corrupt(cause.to_string());
-    let (mut magic, mut version) = ([0; MAGIC.len()], [0; 4]);
-    if input.read_exact(&mut magic).is_err() || magic != *MAGIC {
+    let (mut magic, mut version) = (Vec::new(), [0; 4]);
+    let mut start = input.by_ref().take(MAGIC.len() as u64);
+    if start.read_to_end(&mut magic).map_err(corrupt)? == 0 {
+        return Err(ContentError::Empty);
+    }
+    if !MAGIC.starts_with(&magic) {
         return Err(ContentError::NotARecording);
     }
     input.read_exact(&mut version).map_err(corrupt)?;

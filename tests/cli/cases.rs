@@ -1,0 +1,113 @@
+//! Recordings of the labelled cases, made on a GPU, graded against their labels.
+
+use crate::support::*;
+use scope_advice_core::{recording, source};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+#[derive(PartialEq)]
+enum Demand {
+    EveryLabel,
+    NoWrongAdvice,
+}
+
+fn cases(extensions: &[&str]) -> Vec<PathBuf> {
+    let folder = fs::read_dir(Path::new(REPOSITORY).join("tests/cases")).unwrap();
+    let mut cases = Vec::from_iter(folder.map(|entry| entry.unwrap().path()));
+    let is_wanted = |found: &std::ffi::OsStr| extensions.iter().any(|wanted| found == *wanted);
+    cases.retain(|path| path.extension().is_some_and(is_wanted) && !path.ends_with("grade.py"));
+    cases.sort();
+    assert!(!cases.is_empty());
+    cases
+}
+
+/// Labels are matched by line number, so a recording of an older text would be graded wrongly.
+fn is_recording_of(fixture: &Path, case: &Path) -> bool {
+    let today = source::sha256_hex(&fs::read(case).unwrap());
+    recording::read(fixture).is_ok_and(|recorded| {
+        let sources = recorded.sources.iter();
+        let mut versions = sources.filter(|(path, _)| path.ends_with(&file_name(case)));
+        versions.all(|(_, file)| file.sha256.as_ref() == Some(&today))
+    })
+}
+
+fn file_name(path: &Path) -> String {
+    format!("/{}", path.file_name().unwrap().display())
+}
+
+fn grade(variant: &str, extensions: &[&str], demand: Demand) {
+    let lab = Lab::new();
+    let tests = Path::new(REPOSITORY).join("tests");
+    let mut grader = lab.command_of("python3".as_ref(), "");
+    grader.arg(tests.join("cases/grade.py"));
+    grader.args(["--reports", "."]);
+    if demand == Demand::NoWrongAdvice {
+        grader.arg("--only-wrong-advice");
+    }
+
+    let (cases, mut stale) = (cases(extensions), Vec::new());
+    for case in &cases {
+        let name = case.file_stem().unwrap().display();
+        let fixture = tests.join(format!("fixtures/cases/{variant}/{name}.sarec"));
+        if !is_recording_of(&fixture, case) {
+            stale.push(name.to_string());
+            continue;
+        }
+        let text = fs::read_to_string(case).unwrap();
+        let mut labels = text.lines().filter_map(|line| line.split_once("~ "));
+        let mut report = lab.command(&format!("report --json {name}.json"));
+        if demand == Demand::EveryLabel && labels.any(|(_, labels)| labels.contains("paper")) {
+            report.args(["--rules", "paper"]);
+        }
+        finish(report.arg(fixture)).exits(0);
+        grader.arg(case);
+    }
+    let graded = finish(&mut grader);
+    assert!(
+        stale.is_empty(),
+        "{}missing or stale: {stale:?}; run tests/gpu/run cases:{variant} --update-fixtures",
+        graded.stdout
+    );
+    let all = format!("{0} of {0} cases hold", cases.len());
+    graded.exits(0).prints(&all);
+}
+
+#[test]
+fn with_ptx() {
+    grade("default", &["cu", "py"], Demand::EveryLabel);
+}
+
+#[test]
+fn from_a_cubin_with_line_information() {
+    grade("cubin", &["cu"], Demand::EveryLabel);
+}
+
+#[test]
+fn in_a_debug_build() {
+    grade("debug", &["cu"], Demand::NoWrongAdvice);
+}
+
+#[test]
+fn through_the_sass_recorder() {
+    grade("sass", &["cu"], Demand::NoWrongAdvice);
+}
+
+/// Their own tests need a GPU, or use made-up reports.
+#[test]
+fn the_gpu_tests_and_the_tables_can_read_what_the_tool_writes() {
+    let lab = Lab::new();
+    lab.run("report private.sarec --json out.json").exits(0);
+    let script = r#"
+from pathlib import Path
+from suite.results import Recording, Report, safe_scope
+from tables.report import read_report
+
+assert Recording(Path("private.sarec")).recorded_launches == 1
+assert [safe_scope(site) for site in Report(Path("out.json")).sites] == ["block"] * 4
+report = read_report(Path("out.json").read_text())
+assert (len(report.sites), report.recorded_kernels, report.unrecorded_launches) == (4, 1, 0)
+"#;
+    let mut python = lab.command_of("python3".as_ref(), "-B -c");
+    let path = format!("{REPOSITORY}/tests/gpu:{REPOSITORY}/benchmarks");
+    finish(python.arg(script).env("PYTHONPATH", path)).exits(0);
+}

@@ -1,0 +1,12 @@
+//! The command, end to end and without a GPU. Shell scripts stand in for CUDA programs: they put
+//! into the spool what the preload library would.
+
+mod cases;
+mod damage;
+mod machine;
+mod merging;
+mod recordings;
+mod run;
+mod support;
+mod verify;
+mod wrap;
