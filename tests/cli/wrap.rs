@@ -155,6 +155,13 @@ fn files_work_however_they_were_saved() {
 }
 
 #[test]
+fn a_no_break_space_is_pointed_out() {
+    let lab = lab("args: -n\u{a0}1\n", "1\n2\u{3000}3\n", "");
+    let done = lab.run("wrap --dry-run").exits(0);
+    done.says("`args`: U+00A0").says("inputs:2: U+3000");
+}
+
+#[test]
 fn a_wrong_or_missing_key_is_named() {
     let lab = lab("", "1\n", "touch ran");
     lab.write("blank", "# nothing\n");

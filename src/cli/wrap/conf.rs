@@ -125,8 +125,11 @@ impl Entries {
     /// A list as it is, or a string split as a shell would.
     fn words(&self, key: &str) -> anyhow::Result<Vec<String>> {
         match self.0.get(key) {
-            Some(Entry::One(text)) => shlex::split(text)
-                .with_context(|| format!("`{key}` has an open quote, or ends in a backslash")),
+            Some(Entry::One(line)) => {
+                text::warn_of_odd_spaces(&format!("`{key}`"), line);
+                shlex::split(line)
+                    .with_context(|| format!("`{key}` has an open quote, or ends in a backslash"))
+            }
             _ => Ok(self.list(key)),
         }
     }

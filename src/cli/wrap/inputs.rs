@@ -26,6 +26,7 @@ pub fn read(conf: &Conf) -> anyhow::Result<Vec<Input>> {
     let mut inputs = Vec::new();
     for (number, line) in lines.take(conf.tests.unwrap_or(usize::MAX)) {
         let words = words(line, conf).with_context(|| format!("{file}:{number}"))?;
+        text::warn_of_odd_spaces(&format!("{file}:{number}"), &String::from_utf8_lossy(line));
         let operator = |word: &&OsString| SHELL_OPERATORS.iter().any(|each| *word == each);
         if let Some(word) = words.iter().find(operator) {
             console::warning(format_args!(

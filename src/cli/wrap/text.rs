@@ -1,5 +1,6 @@
 //! Text files as editors save them: with any line ending, a byte-order mark, or in UTF-16.
 
+use crate::console;
 use anyhow::{Context, bail, ensure};
 use std::io::Read;
 use std::path::Path;
@@ -13,6 +14,16 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
         .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {}", path.display()))?;
     decode(&bytes).with_context(|| path.display().to_string())
+}
+
+/// Text pasted from a page or a chat may hold these, and they do not part words.
+pub fn warn_of_odd_spaces(place: &str, text: &str) {
+    if let Some(space) = text.chars().find(|c| c.is_whitespace() && !c.is_ascii()) {
+        let code = u32::from(space);
+        console::warning(format_args!(
+            "{place}: U+{code:04X} looks like a space, but does not separate arguments"
+        ));
+    }
 }
 
 fn decode(bytes: &[u8]) -> anyhow::Result<Vec<u8>> {
