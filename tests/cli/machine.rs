@@ -126,7 +126,7 @@ fn the_demos_recording_is_of_todays_example() {
 fn completions_know_the_options() {
     let lab = Lab::new();
     lab.write("script", lab.run("completions bash").exits(0).stdout);
-    let complete = "source script; COMP_WORDS=(scope-advice run --fail-on r); COMP_CWORD=3
+    let complete = "source ./script; COMP_WORDS=(scope-advice run --fail-on r); COMP_CWORD=3
         $(complete -p scope-advice | grep -o '_scope[^ ]*') scope-advice r --fail-on
         echo ${COMPREPLY[*]}";
     let done = finish(lab.command_of("bash".as_ref(), "-c").arg(complete));
