@@ -3,17 +3,20 @@
 //! `ptxas` does not inline them as functions. Each copy gets a scope of its own, inside which no
 //! name of the kernel's is used, so the hook's names may shadow any.
 
+use super::strided;
 use crate::ptx::Error;
 use crate::ptx::body::{Body, Statement};
+use crate::ptx::constants;
 use crate::ptx::extract::plain_statement;
-use crate::ptx::instruction::{Address, Instruction};
+use crate::ptx::instruction::{Address, Instruction, Operand};
 use crate::ptx::module::Module;
-use crate::ptx::symbols::SymbolKind;
+use crate::ptx::symbols::{SymbolId, SymbolKind};
+use std::collections::HashMap;
 
 /// The register that `sa_owner` leaves its result in.
 pub const OWNER: &str = "%sa_owner";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Hook {
     Owner,
     Access,
@@ -22,10 +25,13 @@ pub enum Hook {
     Tensor,
     Quiet,
     Count,
+    /// Made of `Access` and `Rows`: see [`super::strided`].
+    Strided,
 }
 
 /// Arena, geometry, owner, site and slot: what all hooks but `sa_owner` take first.
-const COMMON: [u32; 5] = [64, 64, 32, 32, 32];
+pub const COMMON: [u32; 5] = [64, 64, 32, 32, 32];
+const SITE: usize = 3;
 
 /// In the order of [`Hook`]: the name, and the bits of the further parameters.
 const SIGNATURES: [(&str, &[u32]); 7] = [
@@ -45,15 +51,32 @@ pub struct Hooks {
 
 #[derive(Debug)]
 struct Template {
+    name: &'static str,
     /// The bits of each parameter that the body reads.
     parameters: Vec<Option<u32>>,
-    body: String,
+    body: Vec<Piece>,
+}
+
+#[derive(Debug)]
+enum Piece {
+    Text(String),
+    /// A shuffle of a parameter, which is a mere copy where the argument is a number. `ptxas` keeps
+    /// such shuffles, and with a few dozen of them it can run out of predicate registers.
+    Shuffle {
+        parameter: usize,
+        as_written: String,
+        as_copy: String,
+    },
+}
+
+pub fn is_number(argument: &str) -> bool {
+    !argument.starts_with('%')
 }
 
 impl Hooks {
     pub fn parse(hooks_ptx: &str) -> Result<Hooks, Error> {
         let module = Module::parse(hooks_ptx)?;
-        let template = |&(name, own): &(&str, &[u32])| {
+        let template = |&(name, own): &(&'static str, &[u32])| {
             let common = if name == SIGNATURES[Hook::Owner as usize].0 {
                 &[][..]
             } else {
@@ -62,17 +85,34 @@ impl Hooks {
             Template::read(&module, name, &[common, own].concat())
         };
         let templates = SIGNATURES.iter().map(template).collect::<Result<_, _>>()?;
-        Ok(Hooks { templates })
+        let mut hooks = Hooks { templates };
+        let parameters = COMMON.into_iter().chain(strided::PARAMETERS);
+        hooks.templates.push(Template {
+            name: "sa_strided",
+            parameters: parameters.map(Some).collect(),
+            body: vec![Piece::Text(strided::body(&hooks))],
+        });
+        Ok(hooks)
+    }
+
+    /// Whether the hooks tell the sites of a class apart, so that each site needs its own.
+    pub(super) fn name_sites(&self) -> bool {
+        self.parameters(Hook::Access)[SITE].is_some()
+    }
+
+    pub(super) fn name(&self, hook: Hook) -> &'static str {
+        self.templates[hook as usize].name
+    }
+
+    /// The bits of each parameter that the hook reads.
+    pub(super) fn parameters(&self, hook: Hook) -> &[Option<u32>] {
+        &self.templates[hook as usize].parameters
     }
 
     /// The arguments are numbers, or registers whose names start with `%sa_`.
     pub(super) fn splice(&self, hook: Hook, arguments: &[&str], out: &mut String) {
         let template = &self.templates[hook as usize];
-        *out += &format!(
-            "{{ // {}({})\n",
-            SIGNATURES[hook as usize].0,
-            arguments.join(", ")
-        );
+        *out += &format!("{{ // {}({})\n", template.name, arguments.join(", "));
         for (index, (bits, argument)) in template.parameters.iter().zip(arguments).enumerate() {
             if let Some(bits) = bits {
                 *out += &format!(
@@ -80,12 +120,20 @@ impl Hooks {
                 );
             }
         }
-        out.extend([&template.body, "}\n"]);
+        for piece in &template.body {
+            *out += match piece {
+                Piece::Shuffle {
+                    parameter, as_copy, ..
+                } if is_number(arguments[*parameter]) => as_copy,
+                Piece::Text(as_written) | Piece::Shuffle { as_written, .. } => as_written,
+            };
+        }
+        *out += "}\n";
     }
 }
 
 impl Template {
-    fn read(module: &Module, name: &str, signature: &[u32]) -> Result<Template, Error> {
+    fn read(module: &Module, name: &'static str, signature: &[u32]) -> Result<Template, Error> {
         let refuse = |problem: &str| Error::Unsupported(format!("the hook {name} {problem}"));
         let function = module
             .function(name)
@@ -112,18 +160,26 @@ impl Template {
             )));
         }
         let mut template = Template {
+            name,
             parameters: vec![None; signature.len()],
-            body: String::new(),
+            body: Vec::new(),
         };
+        let copies = copies_of_parameters(&body);
         for statement in &body.statements {
-            let text = match statement {
-                Statement::Instruction(instruction) => (template.inline(&body, instruction))
-                    .ok_or_else(|| refuse(&format!("cannot be spliced at `{instruction}`")))?,
-                other => plain_statement(module, other),
+            let piece = match statement {
+                Statement::Instruction(instruction) => {
+                    let text = (template.inline(&body, instruction))
+                        .ok_or_else(|| refuse(&format!("cannot be spliced at `{instruction}`")))?;
+                    shuffle(instruction, &copies).unwrap_or(Piece::Text(text))
+                }
+                other => Piece::Text(plain_statement(module, other)),
             };
-            template.body += &text;
+            match (template.body.last_mut(), piece) {
+                (Some(Piece::Text(last)), Piece::Text(text)) => *last += &text,
+                (_, piece) => template.body.push(piece),
+            }
         }
-        template.body += "$sa_return:\n";
+        template.body.push(Piece::Text("$sa_return:\n".into()));
         Ok(template)
     }
 
@@ -147,10 +203,7 @@ impl Template {
         let [target, slot] = &instruction.operands[..] else {
             return None;
         };
-        let index = body
-            .parameters
-            .iter()
-            .position(|(own, _)| slot.symbols.first() == Some(own))?;
+        let index = parameter_in(body, slot)?;
         let whole = body.parameters[index].1.bits;
         self.parameters[index] = Some(whole);
         let (kind, loaded) = instruction.last_type()?;
@@ -172,4 +225,40 @@ impl Template {
              {guard}cvt.{sign}{bits}.{sign}{loaded} {target}, %sa_part;\n}}\n"
         ))
     }
+}
+
+fn parameter_in(body: &Body, slot: &Operand) -> Option<usize> {
+    let mut parameters = body.parameters.iter();
+    parameters.position(|(own, _)| slot.symbols.first() == Some(own))
+}
+
+/// The registers that only ever hold what was loaded from one parameter.
+fn copies_of_parameters(body: &Body) -> HashMap<SymbolId, usize> {
+    let once = constants::defined_once(body);
+    let copy = |(_, load): (usize, &Instruction)| match &load.operands[..] {
+        [target, slot] if load.moves_parameter("ld") => {
+            let target = target.as_symbol().filter(|&symbol| once[symbol])?;
+            Some((target, parameter_in(body, slot)?))
+        }
+        _ => None,
+    };
+    body.instructions().filter_map(copy).collect()
+}
+
+fn shuffle(instruction: &Instruction, copies: &HashMap<SymbolId, usize>) -> Option<Piece> {
+    let [result, value, ..] = &instruction.operands[..] else {
+        return None;
+    };
+    if instruction.name() != "shfl" || !instruction.has("idx") || instruction.guard.is_some() {
+        return None;
+    }
+    let (target, in_range) = match result.text.split_once('|') {
+        Some((target, in_range)) => (target, format!("mov.pred {in_range}, 1;\n")),
+        None => (result.text.as_str(), String::new()),
+    };
+    Some(Piece::Shuffle {
+        parameter: *copies.get(&value.as_symbol()?)?,
+        as_written: format!("{instruction}\n"),
+        as_copy: format!("mov.b32 {target}, {};\n{in_range}", value.text),
+    })
 }

@@ -5,8 +5,10 @@
 //! and for each root the `u64` base and `u64` length of a range that the launch does not write.
 
 mod hooks;
+mod placement;
 mod probe;
 mod splicer;
+mod strided;
 mod table;
 
 use super::Error;

@@ -1,13 +1,15 @@
 //! The hooks of one instruction: its operands are saved before it runs, and recorded then or later.
 
-use super::hooks::{Hook, Hooks, OWNER};
+use super::hooks::{Hook, OWNER};
+use super::placement::{Heat, Placement};
 use super::table::{ABSENT, Table};
 use super::{LAUNCH, RANGES_OFFSET};
 use crate::model::{AccessKind, Strength};
 use crate::ptx::body::Body;
+use crate::ptx::declaration::StateSpace;
 use crate::ptx::effect::{Extent, Touch};
 use crate::ptx::instruction::{Address, Instruction};
-use crate::ptx::symbols::SymbolKind;
+use crate::ptx::symbols::{SymbolId, SymbolKind};
 use crate::ptx::text;
 
 /// Each has one number for every frame of the function, [`ABSENT`] where it has no such site.
@@ -24,9 +26,71 @@ pub struct Probe {
     pub count: Option<Numbers>,
     /// The root in whose range the access need not be recorded.
     pub read_only: Option<usize>,
+    pub series: Option<Series>,
+}
+
+/// Plain accesses at equal distances from one register, which one probe stands for.
+#[derive(Clone, Copy)]
+pub struct Series {
+    /// `None` once the register has been overwritten.
+    pub base: Option<SymbolId>,
+    first: i64,
+    stride: i64,
+    length: i64,
+}
+
+/// Larger offsets and longer series are left alone, so that no sum of them overflows.
+const FARTHEST: u64 = 1 << 30;
+const LONGEST_SERIES: i64 = 1 << 10;
+
+impl Series {
+    /// The series of this access alone, if it can be part of one.
+    pub fn of(body: &Body, instruction: &Instruction, touch: &Touch) -> Option<Series> {
+        let operand = instruction.operands.get(touch.address)?;
+        let first = Address::parse(&operand.text)?.offset;
+        let fits = instruction.guard.is_none()
+            && touch.strength == Strength::Plain
+            && touch.space == Some(StateSpace::Global)
+            && matches!(touch.extent, Extent::Bytes(_))
+            && body.kind_of(operand) == Some(SymbolKind::Register { bits: 64 })
+            && first.unsigned_abs() <= FARTHEST;
+        fits.then(|| Series {
+            base: Some(operand.symbols[0]),
+            first,
+            stride: 0,
+            length: 1,
+        })
+    }
+
+    /// From the first address to the last.
+    fn span(&self) -> i64 {
+        self.stride * (self.length - 1)
+    }
 }
 
 impl Probe {
+    /// Takes on a later access of the same class, if it is the next in this probe's series.
+    pub fn absorb(&mut self, later: &Probe) -> bool {
+        let (Some(series), Some(next)) = (&mut self.series, later.series) else {
+            return false;
+        };
+        let (Some((touch, numbers)), Some((later_touch, later_numbers))) =
+            (&self.access, &later.access)
+        else {
+            return false;
+        };
+        let step = next.first - (series.first + series.span());
+        let continues = series.base == next.base
+            && (touch, &numbers.slots) == (later_touch, &later_numbers.slots)
+            && self.read_only == later.read_only
+            && (series.length == 1 || step == series.stride)
+            && series.length < LONGEST_SERIES;
+        if continues {
+            (series.stride, series.length) = (step, series.length + 1);
+        }
+        continues
+    }
+
     /// Copies what the hooks need, as the instruction or a later one may overwrite it.
     pub fn save(&mut self, body: &Body, instruction: &Instruction, out: &mut String) {
         let index = self.index;
@@ -91,20 +155,31 @@ impl Probe {
         }
     }
 
-    /// Sets `%sa_test` if the access ran and is outside its read-only range.
+    /// Sets `%sa_test` if the access ran and some address of it is outside its read-only range.
     pub fn test_needed(&self, root: usize, out: &mut String) {
         let (index, range) = (self.index, RANGES_OFFSET + 16 * root);
         *out += &format!(
-            "ld.param.u64 %sa_wide, [{LAUNCH}+{range}];\nsub.s64 %sa_wide, %sa_address{index}, %sa_wide;\n\
-             ld.param.u64 %sa_length, [{LAUNCH}+{}];\nsetp.ge.u64 %sa_test, %sa_wide, %sa_length;\n",
+            "ld.param.u64 %sa_wide, [{LAUNCH}+{range}];\nld.param.u64 %sa_length, [{LAUNCH}+{}];\n",
             range + 8
+        );
+        // For a series, the range shrinks to the first addresses that keep the last one inside.
+        let span = self.series.map_or(0, |series| series.span());
+        if span != 0 {
+            let (before, both) = (span.min(0).abs(), span.abs());
+            *out += &format!(
+                "add.s64 %sa_wide, %sa_wide, {before};\nsub.s64 %sa_length, %sa_length, {both};\n\
+                 max.s64 %sa_length, %sa_length, 0;\n"
+            );
+        }
+        *out += &format!(
+            "sub.s64 %sa_wide, %sa_address{index}, %sa_wide;\nsetp.ge.u64 %sa_test, %sa_wide, %sa_length;\n"
         );
         if self.is_guarded {
             *out += &format!("and.pred %sa_test, %sa_test, %sa_runs{index};\n");
         }
     }
 
-    pub fn record(&self, hooks: &Hooks, table: &mut Table, out: &mut String) {
+    pub fn record(&self, placement: &mut Placement, table: &mut Table, out: &mut String) {
         *out += "{\n";
         if let Some(root) = self.read_only {
             self.test_needed(root, out);
@@ -112,7 +187,7 @@ impl Probe {
         } else if self.is_guarded {
             *out += &format!("@!%sa_runs{} bra $sa_recorded;\n", self.index);
         }
-        let mut splice = |numbers: &Numbers, write: &dyn Fn(&[&str], &mut String)| {
+        let mut splice = |numbers: &Numbers, write: &mut dyn FnMut(&[&str], &mut String)| {
             *out += "{\n";
             let site = table.select(&numbers.sites, "%sa_site", out);
             let slot = table.select(&numbers.slots, "%sa_slot", out);
@@ -124,24 +199,24 @@ impl Probe {
             *out += "$sa_next:\n}\n";
         };
         if let Some((touch, numbers)) = &self.access {
-            splice(numbers, &|common, out| {
-                self.record_access(hooks, touch, common, out)
+            splice(numbers, &mut |common, out| {
+                self.record_access(placement, touch, common, out)
             });
         }
         if let Some(numbers) = &self.count {
-            splice(numbers, &|common, out| {
-                hooks.splice(Hook::Count, common, out)
+            splice(numbers, &mut |common, out| {
+                placement.write(Hook::Count, common, Heat::Hot, out)
             });
         }
         *out += "$sa_recorded:\n}\n";
     }
 
-    fn record_access(&self, hooks: &Hooks, touch: &Touch, common: &[&str], out: &mut String) {
+    fn record_access(&self, placement: &mut Placement, touch: &Touch, common: &[&str], out: &mut String) {
         let address = format!("%sa_address{}", self.index);
         let size = format!("%sa_size{}", self.index);
         if touch.space.is_none() {
             *out += &format!("isspacep.global %sa_test, {address};\n@%sa_test bra $sa_global;\n");
-            hooks.splice(Hook::Quiet, common, out);
+            placement.write(Hook::Quiet, common, Heat::Hot, out);
             *out +=
                 &format!("bra $sa_next;\n$sa_global:\ncvta.to.global.u64 {address}, {address};\n");
         }
@@ -149,14 +224,15 @@ impl Probe {
             Extent::Bytes(bytes) | Extent::BytesUnless { bytes, .. } => {
                 let is_plain_store =
                     touch.kind == AccessKind::Store && touch.strength == Strength::Plain;
-                (
-                    Hook::Access,
-                    vec![
-                        address,
-                        bytes.to_string(),
-                        u32::from(!is_plain_store).to_string(),
-                    ],
-                )
+                let looks_first = u32::from(!is_plain_store);
+                let mut own = vec![address, bytes.to_string(), looks_first.to_string()];
+                match self.series.filter(|series| series.span() != 0) {
+                    Some(series) => {
+                        own.extend([series.length, series.stride].map(|n| n.to_string()));
+                        (Hook::Strided, own)
+                    }
+                    None => (Hook::Access, own),
+                }
             }
             Extent::Sized { .. } => (Hook::Range, vec![address, size]),
             Extent::Line => (Hook::Range, vec![address, Extent::LINE_BYTES.to_string()]),
@@ -193,6 +269,7 @@ impl Probe {
             Extent::Unaddressed => (Hook::Quiet, Vec::new()),
         };
         let arguments = common.iter().copied().chain(own.iter().map(String::as_str));
-        hooks.splice(hook, &Vec::from_iter(arguments), out);
+        let heat = self.read_only.map_or(Heat::Hot, |_| Heat::Cold);
+        placement.write(hook, &Vec::from_iter(arguments), heat, out);
     }
 }

@@ -4,7 +4,8 @@
 //! flight together as they were in the original.
 
 use super::hooks::{Hook, OWNER};
-use super::probe::{Numbers, Probe};
+use super::placement::Placement;
+use super::probe::{Numbers, Probe, Series};
 use super::table::{ABSENT, Table};
 use super::{LAUNCH, OLDEST_ARCH, Options};
 use crate::model::{Access, ClassId, Op, SiteId, Strength};
@@ -27,6 +28,7 @@ pub struct Splicer<'a> {
     options: &'a Options<'a>,
     added: Parameter,
     table: Table,
+    placement: Placement<'a>,
     waiting: Vec<Probe>,
     /// Ascending.
     pub counters: Vec<SiteId>,
@@ -50,6 +52,7 @@ impl<'a> Splicer<'a> {
             options,
             added,
             table: Table::default(),
+            placement: Placement::new(options.hooks, code),
             waiting: Vec::new(),
             counters: judged.map(|(id, _)| id).collect(),
             skippable: BTreeSet::new(),
@@ -86,7 +89,7 @@ impl<'a> Splicer<'a> {
             .then_some(Numbers { sites, slots })
     }
 
-    fn probe(&mut self, index: usize, statement: usize, steps: &[Step]) -> Option<Probe> {
+    fn probe(&mut self, index: usize, statement: usize, instruction: &Instruction, steps: &[Step]) -> Option<Probe> {
         let routine = &self.code.program.routines[index];
         let touch = steps.iter().find_map(|step| match step {
             Step::Touch(touch) if matches!(touch.space, None | Some(StateSpace::Global)) => {
@@ -113,6 +116,8 @@ impl<'a> Splicer<'a> {
             .filter(|_| may_skip);
         self.skippable
             .extend(read_only.zip(classes.as_ref().map(|own| ClassId(own.slots[0]))));
+        let series = (touch.filter(|_| !self.options.hooks.name_sites()))
+            .and_then(|touch| Series::of(&routine.body, instruction, &touch));
         let access = touch.zip(classes);
         (access.is_some() || count.is_some()).then_some(Probe {
             index: self.waiting.len(),
@@ -120,6 +125,7 @@ impl<'a> Splicer<'a> {
             access,
             count,
             read_only,
+            series,
         })
     }
 
@@ -209,7 +215,8 @@ impl Editor for Splicer<'_> {
         if !may_wait {
             self.boundary(out);
         }
-        if let Some(mut probe) = self.probe(index, statement, steps) {
+        if let Some(mut probe) = self.probe(index, statement, &instruction, steps)
+            && !self.waiting.iter_mut().any(|earlier| earlier.absorb(&probe)) {
             probe.save(&routine.body, &instruction, out);
             self.waiting.push(probe);
             if self.records_first(routine, statement) {
@@ -217,6 +224,10 @@ impl Editor for Splicer<'_> {
             }
         }
         *out += &format!("{instruction}\n");
+        let written = instruction.destination().map_or(&[][..], |own| &own.symbols);
+        for series in self.waiting.iter_mut().flat_map(|probe| &mut probe.series) {
+            series.base.take_if(|base| written.contains(base));
+        }
         if !may_wait || self.waiting.len() == LONGEST_RUN {
             self.boundary(out);
         }
@@ -240,13 +251,13 @@ impl Editor for Splicer<'_> {
             *out += "@!%sa_any bra $sa_skipped;\n";
         }
         for probe in &skippable {
-            probe.record(self.options.hooks, &mut self.table, out);
+            probe.record(&mut self.placement, &mut self.table, out);
         }
         if is_batch {
             *out += "$sa_skipped:\n}\n";
         }
         for probe in &others {
-            probe.record(self.options.hooks, &mut self.table, out);
+            probe.record(&mut self.placement, &mut self.table, out);
         }
     }
 
@@ -285,6 +296,7 @@ impl Editor for Splicer<'_> {
             header.target[0] = format!("sm_{OLDEST_ARCH}");
         }
         header.declarations += &self.table.declaration();
+        header.declarations += &self.placement.functions;
         let added = format!(".param .align 8 .b8 {LAUNCH}[{}]", self.added.size);
         header.kernel_parameters = joined(&header.kernel_parameters, &added);
         if let Some(most) = self

@@ -1,0 +1,92 @@
+//! Whether a hook is spliced in or called. A spliced hook runs faster, but each copy takes `ptxas`
+//! tens of milliseconds and room in the instruction cache.
+
+use super::hooks::{COMMON, Hook, Hooks, is_number};
+use crate::ptx::kernel::KernelCode;
+use std::collections::HashMap;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Heat {
+    Hot,
+    /// Runs only where a load leaves its read-only range.
+    Cold,
+}
+
+impl Heat {
+    /// How many access hooks are spliced before the rest are called. A call costs more registers.
+    fn most_spliced(self) -> usize {
+        match self {
+            Heat::Hot => 40,
+            Heat::Cold => 12,
+        }
+    }
+}
+
+pub struct Placement<'a> {
+    hooks: &'a Hooks,
+    may_call: bool,
+    /// By heat.
+    spliced: [usize; 2],
+    /// By the hook and the numbers among its own arguments, which are built into the function.
+    names: HashMap<(Hook, Vec<String>), String>,
+    /// The definitions of the hooks that are called.
+    pub functions: String,
+}
+
+impl<'a> Placement<'a> {
+    pub fn new(hooks: &'a Hooks, code: &KernelCode) -> Placement<'a> {
+        // `ptxas` serializes `wgmma` around calls, and a callee would need a register count of its own.
+        let has_wgmma = code.program.live().any(|(_, own)| own.name() == "wgmma");
+        Placement {
+            hooks,
+            may_call: !(code.uses_setmaxnreg || has_wgmma),
+            spliced: [0; 2],
+            names: HashMap::new(),
+            functions: String::new(),
+        }
+    }
+
+    pub fn write(&mut self, hook: Hook, arguments: &[&str], heat: Heat, out: &mut String) {
+        let is_small = matches!(hook, Hook::Count | Hook::Quiet);
+        // Hooks that name sites send events to the host, beside which a call costs nothing.
+        let spliced = &mut self.spliced[heat as usize];
+        let pays = !self.hooks.name_sites() && (is_small || *spliced < heat.most_spliced());
+        if pays || !self.may_call {
+            *spliced += usize::from(!is_small);
+            self.hooks.splice(hook, arguments, out);
+        } else {
+            self.call(hook, arguments, out);
+        }
+    }
+
+    fn call(&mut self, hook: Hook, arguments: &[&str], out: &mut String) {
+        let (mut inside, mut formal, mut actual) = (Vec::new(), Vec::new(), Vec::new());
+        let parameters = self.hooks.parameters(hook);
+        for (index, (bits, &argument)) in parameters.iter().zip(arguments).enumerate() {
+            inside.push(match bits {
+                None => "0".into(),
+                Some(_) if index >= COMMON.len() && is_number(argument) => argument.into(),
+                Some(bits) => {
+                    formal.push(format!(".reg .b{bits} %sa_given{index}"));
+                    actual.push(argument);
+                    format!("%sa_given{index}")
+                }
+            });
+        }
+        let number = self.names.len();
+        let name = self.names.entry((hook, inside));
+        let name = name.or_insert_with_key(|(_, inside)| {
+            let name = format!("${}_{number}", self.hooks.name(hook));
+            self.functions += &format!(".func {name}({})\n{{\n", formal.join(", "));
+            let inside = Vec::from_iter(inside.iter().map(String::as_str));
+            self.hooks.splice(hook, &inside, &mut self.functions);
+            self.functions += "ret;\n}\n";
+            name
+        });
+        let (actual, own_name) = (actual.join(", "), self.hooks.name(hook));
+        *out += &format!(
+            "call {name}, ({actual}); // {own_name}({})\n",
+            arguments.join(", ")
+        );
+    }
+}
