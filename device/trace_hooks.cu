@@ -12,7 +12,7 @@ struct Recorder {
   SA_INLINE bool mode(uint32_t flag) const { return arena()->setup.trace_mode & flag; }
 
   SA_INLINE void emit(uint16_t kind, uint64_t address, uint32_t bytes, uint32_t owner,
-                      Coordinates at = {}) const {
+                      Coordinates at = {0, 0, 0, 0, 0}) const {
     uint16_t thread = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
     send(arena(),
          {0,

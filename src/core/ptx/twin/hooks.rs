@@ -60,8 +60,8 @@ struct Template {
 #[derive(Debug)]
 enum Piece {
     Text(String),
-    /// A shuffle of a parameter, which is a mere copy where the argument is a number. `ptxas` keeps
-    /// such shuffles, and with a few dozen of them it can run out of predicate registers.
+    /// A shuffle of a parameter, which is a mere copy where the argument is a number. `ptxas` would
+    /// keep the shuffle, and compile all later warp instructions for a warp that may have diverged.
     Shuffle {
         parameter: usize,
         as_written: String,

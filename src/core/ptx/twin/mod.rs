@@ -23,8 +23,9 @@ pub use hooks::Hooks;
 const LAUNCH: &str = "$sa_launch";
 /// Where its read-only ranges start.
 const RANGES_OFFSET: usize = 24;
-/// The hooks use warp instructions and atomics that older targets lack.
-const OLDEST_ARCH: u32 = 70;
+/// The hooks use 64-bit atomics that older targets lack. Any other target stays as it is: code for
+/// one before `sm_70` may rely on its warps running in lockstep, and `ptxas` then sees to that.
+const OLDEST_ARCH: u32 = 50;
 
 #[derive(Clone, Copy)]
 pub struct Options<'a> {
@@ -42,14 +43,6 @@ pub fn build(
     code: &KernelCode,
     options: &Options,
 ) -> Result<extract::Twin, Error> {
-    let needs_lockstep = (code.program.live())
-        .find(|(_, own)| matches!(own.name(), "shfl" | "vote") && !own.has("sync"));
-    if let Some((_, instruction)) = needs_lockstep {
-        let opcode = &instruction.opcode;
-        return Err(Error::Unsupported(format!(
-            "`{opcode}` needs warps that run in lockstep"
-        )));
-    }
     let size = RANGES_OFFSET + 16 * code.roots.len();
     let added = Parameter::after(&code.parameters, size as u64, 8)?;
     let mut splicer = Splicer::new(module, code, options, added);

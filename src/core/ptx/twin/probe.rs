@@ -211,7 +211,13 @@ impl Probe {
         *out += "$sa_recorded:\n}\n";
     }
 
-    fn record_access(&self, placement: &mut Placement, touch: &Touch, common: &[&str], out: &mut String) {
+    fn record_access(
+        &self,
+        placement: &mut Placement,
+        touch: &Touch,
+        common: &[&str],
+        out: &mut String,
+    ) {
         let address = format!("%sa_address{}", self.index);
         let size = format!("%sa_size{}", self.index);
         if touch.space.is_none() {

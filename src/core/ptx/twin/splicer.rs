@@ -22,6 +22,11 @@ use std::collections::BTreeSet;
 /// The most accesses whose hooks wait. Each holds its address in two registers meanwhile.
 const LONGEST_RUN: usize = 8;
 
+/// Where hooks leave `ptxas` unsure that a warp is converged, it gives a straight run of votes a
+/// predicate register each, and fails if there are too few. A trap that is never taken ends the run.
+const MOST_VOTES_IN_A_ROW: usize = 4;
+const NEVER_TAKEN: &str = "setp.eq.u64 %sa_test, %sa_arena, 0;\n@%sa_test trap;\n";
+
 pub struct Splicer<'a> {
     module: &'a Module,
     code: &'a KernelCode,
@@ -30,6 +35,7 @@ pub struct Splicer<'a> {
     table: Table,
     placement: Placement<'a>,
     waiting: Vec<Probe>,
+    votes_in_a_row: usize,
     /// Ascending.
     pub counters: Vec<SiteId>,
     pub skippable: BTreeSet<(usize, ClassId)>,
@@ -54,6 +60,7 @@ impl<'a> Splicer<'a> {
             table: Table::default(),
             placement: Placement::new(options.hooks, code),
             waiting: Vec::new(),
+            votes_in_a_row: 0,
             counters: judged.map(|(id, _)| id).collect(),
             skippable: BTreeSet::new(),
         }
@@ -89,7 +96,13 @@ impl<'a> Splicer<'a> {
             .then_some(Numbers { sites, slots })
     }
 
-    fn probe(&mut self, index: usize, statement: usize, instruction: &Instruction, steps: &[Step]) -> Option<Probe> {
+    fn probe(
+        &mut self,
+        index: usize,
+        statement: usize,
+        instruction: &Instruction,
+        steps: &[Step],
+    ) -> Option<Probe> {
         let routine = &self.code.program.routines[index];
         let touch = steps.iter().find_map(|step| match step {
             Step::Touch(touch) if matches!(touch.space, None | Some(StateSpace::Global)) => {
@@ -203,6 +216,7 @@ impl Editor for Splicer<'_> {
             Effect::Steps(steps) => steps,
             effect => {
                 self.boundary(out);
+                self.votes_in_a_row = 0;
                 if let Effect::Call { callee } = effect {
                     self.pass_state(routine, statement, *callee, &mut instruction, out);
                 }
@@ -216,7 +230,11 @@ impl Editor for Splicer<'_> {
             self.boundary(out);
         }
         if let Some(mut probe) = self.probe(index, statement, &instruction, steps)
-            && !self.waiting.iter_mut().any(|earlier| earlier.absorb(&probe)) {
+            && !self
+                .waiting
+                .iter_mut()
+                .any(|earlier| earlier.absorb(&probe))
+        {
             probe.save(&routine.body, &instruction, out);
             self.waiting.push(probe);
             if self.records_first(routine, statement) {
@@ -224,7 +242,14 @@ impl Editor for Splicer<'_> {
             }
         }
         *out += &format!("{instruction}\n");
-        let written = instruction.destination().map_or(&[][..], |own| &own.symbols);
+        self.votes_in_a_row += usize::from(instruction.name() == "vote");
+        if self.votes_in_a_row == MOST_VOTES_IN_A_ROW {
+            self.votes_in_a_row = 0;
+            *out += NEVER_TAKEN;
+        }
+        let written = instruction
+            .destination()
+            .map_or(&[][..], |own| &own.symbols);
         for series in self.waiting.iter_mut().flat_map(|probe| &mut probe.series) {
             series.base.take_if(|base| written.contains(base));
         }
