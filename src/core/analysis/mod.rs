@@ -1,10 +1,32 @@
-//! From a recording to findings.
+//! From a recording to findings. `docs/rules.md` explains the rules, and `rules` holds them.
+//!
+//! A kernel's `flow` and the `words` that it shares make a `scene`. Its `evidence` says in which
+//! scenes it is judged. The `judge` puts each of the `operations` on `trial` in all of them.
 
 mod condition;
+mod cost;
+mod evidence;
+mod flow;
+mod idioms;
+mod judge;
+mod links;
+mod operations;
+mod paper;
+mod races;
+mod rules;
+mod scene;
+mod search;
+mod trial;
+mod verdicts;
+mod witness;
+mod wording;
+mod words;
 
 pub use condition::Condition;
+pub use operations::place_of;
 
-use crate::model::{Findings, Place, Recording, SiteRef};
+use crate::model::{Confidence, Findings, Recording, Verdict};
+use std::cmp::Reverse;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -13,25 +35,23 @@ pub struct Options {
     /// For tests of the rules only: leave this condition out.
     #[doc(hidden)]
     pub without: Option<Condition>,
+    /// For tests of the limit only: allow each kernel this many steps.
+    #[doc(hidden)]
+    pub steps: Option<u64>,
 }
 
-pub fn analyze(_recording: &Recording, _options: &Options) -> Findings {
-    Findings::default()
-}
-
-/// Where the user would look for a site.
-pub fn place_of(recording: &Recording, at: SiteRef) -> Place {
-    let kernel = &recording.kernels[at.kernel];
-    let origin = &kernel.graph.site(at.site).origin;
-    match origin.frames.last() {
-        Some(frame) => Place::Line {
-            file: frame.file.clone(),
-            line: frame.line,
-        },
-        None => Place::Code {
-            kernel: kernel.name.as_str().into(),
-            function: origin.function.clone(),
-            offset: origin.offset,
-        },
+pub fn analyze(recording: &Recording, options: &Options) -> Findings {
+    let judge = judge::Judge::new(recording, options);
+    let mut verdicts = verdicts::all(&judge, options.paper);
+    verdicts.sort_by_key(|verdict| Reverse(gain(verdict)));
+    let races = judge.all_evidence().flat_map(|it| &it.races.reported);
+    Findings {
+        races: races::merge(races.cloned()),
+        verdicts,
     }
+}
+
+fn gain(verdict: &Verdict) -> u64 {
+    let own = (verdict.advice.iter()).filter(|advice| advice.confidence != Confidence::Paper);
+    own.map(|advice| advice.gain_cycles).max().unwrap_or(0)
 }

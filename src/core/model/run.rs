@@ -29,6 +29,8 @@ pub struct Run {
     pub launches: u64,
     /// Distinct kernels that were launched and have nothing to advise on.
     pub kernels_without_sync: u64,
+    /// Judge only the operations whose [`super::Origin::offset`] is in this range.
+    pub instructions: Option<std::ops::Range<u32>>,
     /// Trouble that belongs to no one kernel, as sentences.
     pub notes: Vec<String>,
     pub costs: Costs,

@@ -1,0 +1,376 @@
+//! The scenes in which one kernel is judged, and what casts doubt on them.
+//!
+//! Missing evidence adds a worse scene or takes the verdict away. It never takes a scene away, except
+//! under an assumption that the advice then names.
+
+use super::Options;
+use super::flow::Flow;
+use super::operations::place;
+use super::races::{self, Races};
+use super::scene::{Scene, Stage};
+use super::search::{Budget, MOST_STEPS};
+use super::trial::Court;
+use super::words::{self, Memory, Reading, WorstCase, access};
+use crate::model::{
+    Facts, Gap, GapCause, GapEffect, Group, Kernel, MemoryKind, Op, Outcome, Recording, RunId,
+    Scope, SiteId,
+};
+use fixedbitset::FixedBitSet;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+/// The first architecture with clusters.
+const CLUSTERS: u32 = 90;
+
+/// What `review` advice may take for granted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Assumed {
+    pub ordinary_flags: bool,
+    /// The CPU leaves managed memory alone while the kernel runs.
+    pub cpu_away: bool,
+    /// What was not recorded shares no more than what was.
+    pub typical: bool,
+}
+
+/// What kernels that may run side by side can do to each other.
+#[derive(Clone, Copy, Default)]
+pub struct Company {
+    talks_outside: bool,
+    spins_plainly: bool,
+}
+
+impl Company {
+    pub fn of(recording: &Recording) -> Company {
+        let mut company = Company::default();
+        let overlaps = |kernel: &&Kernel| kernel.gaps.iter().any(|gap| worst_level(gap).is_some());
+        for kernel in recording.kernels.iter().filter(overlaps) {
+            let code = &kernel.graph;
+            let has_outside_flag = |facts| words::outside_flag(code, facts, false).is_some();
+            company.talks_outside |= kernel.facts.iter().any(has_outside_flag);
+            company.spins_plainly |= !words::plain_spins(&Flow::new(code)).is_empty();
+        }
+        company
+    }
+}
+
+/// A scene, and the launches that it stands for.
+#[derive(Clone, Copy)]
+pub struct Sitting<'e, 'a> {
+    pub court: &'e Court<'a>,
+    /// `None` for the worst case.
+    pub facts: Option<&'a Facts>,
+}
+
+struct Recorded<'a> {
+    facts: &'a Facts,
+    /// The scene with the facts as they stand. Races are sought there.
+    as_seen: Court<'a>,
+    /// The others, by whether the CPU is away and whether lines that never ran count.
+    variants: BTreeMap<(bool, bool), Court<'a>>,
+    /// The managed word, if only such words are flags outside the device's own memory.
+    managed_flag: Option<&'a Group>,
+}
+
+pub struct Evidence<'a> {
+    pub kernel: &'a Kernel,
+    index: usize,
+    stage: Rc<Stage<'a>>,
+    recorded: Vec<Recorded<'a>>,
+    overlapped: Option<Court<'a>>,
+    any_input: OnceCell<Court<'a>>,
+    /// Why no verdict is possible. Clauses.
+    pub unknown: Vec<String>,
+    /// Why the recorded launches may not be typical. Clauses.
+    pub doubts: Vec<String>,
+    /// Not even the code can stand in for what was missed, so no advice is safe.
+    pub is_blind: bool,
+    /// The accesses of lines that no launch reached.
+    pub never_ran: Vec<SiteId>,
+    pub races: Races,
+}
+
+impl<'a> Evidence<'a> {
+    pub fn new(
+        recording: &'a Recording,
+        index: usize,
+        company: Company,
+        options: &Options,
+    ) -> Self {
+        let kernel = &recording.kernels[index];
+        let stage = Rc::new(Stage {
+            flow: Flow::new(&kernel.graph),
+            budget: Budget::new(options.steps.unwrap_or(MOST_STEPS)),
+            without: options.without,
+        });
+        let mut evidence = Evidence {
+            kernel,
+            index,
+            stage,
+            recorded: Vec::new(),
+            overlapped: None,
+            any_input: OnceCell::new(),
+            unknown: Vec::new(),
+            doubts: Vec::new(),
+            is_blind: false,
+            never_ran: Vec::new(),
+            races: Races::new(&kernel.graph),
+        };
+        evidence.weigh_gaps(recording);
+        if evidence.unknown.is_empty() {
+            evidence.add_recorded(recording);
+            evidence.add_overlapped(company);
+        }
+        evidence
+    }
+
+    /// The scenes that an operation with these copies must suit.
+    pub fn sittings(&self, copies: &[SiteId], assumed: Assumed) -> Vec<Sitting<'_, 'a>> {
+        let never_ran = self.never_reached(copies);
+        let recorded = (self.recorded.iter())
+            .filter(|it| ran(it.facts, copies) || (never_ran && !assumed.typical))
+            .map(|it| {
+                let key = (
+                    assumed.cpu_away && it.managed_flag.is_some(),
+                    !assumed.typical,
+                );
+                let variant = it.variants.get(&key).or(it.variants.get(&(key.0, false)));
+                Sitting {
+                    court: variant.unwrap_or(&it.as_seen),
+                    facts: Some(it.facts),
+                }
+            });
+        let is_open = self.is_inspected() || (!self.doubts.is_empty() && !assumed.typical);
+        let worst = (self.overlapped.iter()).chain(is_open.then(|| self.any_input()));
+        let worst = worst.map(|court| Sitting { court, facts: None });
+        recorded.chain(worst).collect()
+    }
+
+    /// The worst-case facts at every level.
+    pub fn any_input(&self) -> &Court<'a> {
+        self.any_input.get_or_init(|| {
+            self.at_worst(WorstCase {
+                level: Scope::Sys,
+                has_clusters: (self.kernel.arch < CLUSTERS && self.is_inspected()).then_some(false),
+                plain_signals: false,
+            })
+        })
+    }
+
+    /// The recorded launches, with nothing added for safety.
+    pub fn as_seen(&self) -> impl Iterator<Item = (&'a Facts, &Court<'a>)> {
+        self.recorded.iter().map(|it| (it.facts, &it.as_seen))
+    }
+
+    pub fn is_inspected(&self) -> bool {
+        self.kernel.facts.is_empty() && self.kernel.gaps.is_empty()
+    }
+
+    /// Whether any site may have run, whatever the facts say.
+    pub fn may_have_run_unseen(&self) -> bool {
+        let was_launched = |gap: &Gap| gap.cause != GapCause::NeverLaunched;
+        self.is_inspected()
+            || self.overlapped.is_some()
+            || (self.kernel.facts.is_empty() && self.kernel.gaps.iter().any(was_launched))
+    }
+
+    /// Whether the kernel ran, but none of these sites did.
+    pub fn never_reached(&self, sites: &[SiteId]) -> bool {
+        let facts = &self.kernel.facts;
+        !facts.is_empty() && !facts.iter().any(|facts| ran(facts, sites))
+    }
+
+    /// Whether launches were left out, and nothing is known of them.
+    pub fn is_unrecorded(&self) -> bool {
+        self.kernel.facts.is_empty() && self.overlapped.is_none() && !self.is_inspected()
+    }
+
+    pub fn unrecorded_launches(&self) -> u64 {
+        let has_facts = |gap: &Gap| match gap.cause {
+            GapCause::Overlap | GapCause::Sampled => !self.kernel.facts.is_empty(),
+            _ => false,
+        };
+        let gaps = self.kernel.gaps.iter().filter(|gap| !has_facts(gap));
+        gaps.fold(0, |sum, gap| sum.saturating_add(gap.launches))
+    }
+
+    pub fn managed_flags(&self) -> impl Iterator<Item = &'a Group> {
+        self.recorded.iter().filter_map(|it| it.managed_flag)
+    }
+
+    pub fn traps(&self, site: SiteId) -> bool {
+        self.stage.flow.traps(site)
+    }
+
+    pub fn is_too_large(&self) -> bool {
+        self.stage.budget.is_spent()
+    }
+
+    fn weigh_gaps(&mut self, recording: &Recording) {
+        let kernel = self.kernel;
+        let (mut unknown, mut doubts) = (BTreeSet::new(), BTreeSet::new());
+        for gap in &kernel.gaps {
+            self.is_blind |= gap.cause == GapCause::Sampled;
+            if gap.effect == GapEffect::Unknown {
+                unknown.insert(gap.reason.clone());
+            } else if gap.effect == GapEffect::Untypical || gap.cause == GapCause::Sampled {
+                doubts.insert(gap.reason.clone());
+            }
+        }
+        let opaque = kernel.graph.sites.iter().filter_map(|site| match &site.op {
+            Op::Opaque(what) => Some(format!(
+                "the kernel holds what the tool cannot follow: {what}"
+            )),
+            _ => None,
+        });
+        if self.may_have_run_unseen() || !kernel.facts.is_empty() {
+            unknown.extend(opaque);
+        } else {
+            self.is_blind |= opaque.count() > 0;
+        }
+        if !kernel.facts.is_empty() && kernel.facts.iter().all(|facts| facts.blocks <= 1) {
+            doubts.insert("every recorded launch had one block".into());
+        }
+        for facts in &kernel.facts {
+            let run = recording.runs.get(facts.run.0 as usize);
+            if run.is_some_and(|run| run.outcome != Outcome::Complete) {
+                doubts.insert("a run was recorded only in part".into());
+            }
+        }
+        self.unknown = unknown.into_iter().collect();
+        self.doubts = doubts.into_iter().collect();
+    }
+
+    fn add_recorded(&mut self, recording: &'a Recording) {
+        if self.kernel.facts.is_empty() {
+            return;
+        }
+        let (kernel, code) = (self.kernel, &self.kernel.graph);
+        let copies = self.copies_of_accesses();
+        self.never_ran = self.find_never_ran(&copies);
+        for facts in &kernel.facts {
+            let read = |cpu_away, never_ran| {
+                let reading = Reading {
+                    copies: &copies,
+                    never_ran,
+                    cpu_away,
+                };
+                Memory::recorded(code, facts, reading)
+            };
+            let mut as_seen = self.court(read(false, &[]));
+            let suspects = races::find(&as_seen.scene, facts);
+            let with_races = |mut memory: Memory<'a>| {
+                suspects
+                    .iter()
+                    .for_each(|it| memory.words[it.words].is_flag = true);
+                self.court(memory)
+            };
+            let outside = |cpu_away| words::outside_flag(code, facts, cpu_away);
+            let managed_flag = outside(false)
+                .filter(|group| group.memory == MemoryKind::Managed && outside(true).is_none());
+            let mut variants = BTreeMap::new();
+            for (cpu_away, counts_idle) in [(false, true), (true, false), (true, true)] {
+                if (!cpu_away || managed_flag.is_some())
+                    && !(counts_idle && self.never_ran.is_empty())
+                {
+                    let idle = if counts_idle {
+                        &self.never_ran[..]
+                    } else {
+                        &[]
+                    };
+                    variants.insert((cpu_away, counts_idle), with_races(read(cpu_away, idle)));
+                }
+            }
+            if !suspects.is_empty() {
+                as_seen = with_races(as_seen.scene.memory);
+                let is_all_seen =
+                    !facts.coarse && !self.has_unseen_company(facts.run) && !self.is_too_large();
+                let reported = is_all_seen.then_some((recording, self.index, facts.run));
+                self.races.add(&as_seen.scene, &suspects, reported);
+            }
+            self.recorded.push(Recorded {
+                facts,
+                as_seen,
+                variants,
+                managed_flag,
+            });
+        }
+    }
+
+    /// Something that the facts do not show may have ordered the accesses of this run.
+    fn has_unseen_company(&self, run: RunId) -> bool {
+        let hides = |gap: &Gap| worst_level(gap).is_some() || gap.cause == GapCause::Sampled;
+        (self.kernel.gaps.iter()).any(|gap| gap.run == run && hides(gap))
+    }
+
+    /// The global accesses, by source line and kind.
+    fn copies_of_accesses(&self) -> Vec<Vec<SiteId>> {
+        let mut copies: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (id, site) in self.kernel.graph.iter() {
+            if let Some(access) = access(site).filter(|access| access.class.is_some()) {
+                let key = (
+                    place(self.kernel, &site.origin),
+                    access.kind,
+                    words::is_strong(site),
+                );
+                copies.entry(key).or_default().push(id);
+            }
+        }
+        copies.into_values().collect()
+    }
+
+    fn find_never_ran(&self, copies: &[Vec<SiteId>]) -> Vec<SiteId> {
+        let code = &self.kernel.graph;
+        let mut seen = FixedBitSet::with_capacity(code.class_count as usize);
+        for facts in &self.kernel.facts {
+            seen.extend(words::classes_seen(code, facts));
+        }
+        let class = |site| access(code.site(site)).and_then(|access| access.class);
+        let has_run = |&site: &SiteId| class(site).is_some_and(|class| seen[class.0 as usize]);
+        let idle = copies.iter().filter(|sites| !sites.iter().any(has_run));
+        idle.flatten()
+            .copied()
+            .filter(|&site| !self.traps(site))
+            .collect()
+    }
+
+    fn add_overlapped(&mut self, company: Company) {
+        let gaps = || {
+            self.kernel
+                .gaps
+                .iter()
+                .filter(|gap| worst_level(gap).is_some())
+        };
+        let Some(level) = gaps().filter_map(worst_level).max() else {
+            return;
+        };
+        // Only facts show that the kernel kept to this device's memory.
+        let has_facts = |gap: &Gap| self.kernel.facts.iter().any(|facts| facts.run == gap.run);
+        let stays_inside = gaps().all(has_facts) && !company.talks_outside;
+        self.overlapped = Some(self.at_worst(WorstCase {
+            level: if stays_inside { level } else { Scope::Sys },
+            has_clusters: Some(gaps().any(|gap| gap.blocks_per_cluster > 1)),
+            plain_signals: company.spins_plainly,
+        }));
+    }
+
+    fn at_worst(&self, worst: WorstCase) -> Court<'a> {
+        self.court(Memory::at_worst(&self.stage.flow, worst))
+    }
+
+    fn court(&self, memory: Memory<'a>) -> Court<'a> {
+        Court::new(Scene::new(&self.stage, memory), self.index)
+    }
+}
+
+/// Whether any of these sites ran, or may have.
+pub fn ran(facts: &Facts, sites: &[SiteId]) -> bool {
+    sites.iter().any(|site| facts.executions.contains_key(site))
+}
+
+pub fn worst_level(gap: &Gap) -> Option<Scope> {
+    match gap.effect {
+        GapEffect::WorstCase(level) => Some(level),
+        GapEffect::Untypical | GapEffect::Unknown => None,
+    }
+}

@@ -1,0 +1,281 @@
+//! A kernel's program order and barriers: the part of the happens-before graph that no run changes.
+//!
+//! It may hold hops that no two threads can make. It lacks none that a program with defined
+//! behaviour can make.
+
+use super::Condition;
+use crate::model::{Barrier, Op, Scope, Site, SiteGraph, SiteId};
+use fixedbitset::FixedBitSet;
+use petgraph::algo::{dominators, kosaraju_scc};
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::unionfind::UnionFind;
+use petgraph::visit::Reversed;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// Barriers are told apart in pairs. With more than this many, each may meet any other.
+const MOST_PAIRED_BARRIERS: usize = 3000;
+
+/// The first nodes are the sites. The others are junctions, so that joining many sites to many takes
+/// one edge for each.
+pub type HappensBefore = DiGraph<(), Edge>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edge {
+    ProgramOrder,
+    /// From an arrival at a barrier to a wait there.
+    Barrier,
+    /// From a signal to a wait on a flag of this level. Seen from a wider level it is a hop.
+    Communication(Scope),
+    /// Between a site and the junction through which its class communicates.
+    Member,
+}
+
+pub fn node(site: SiteId) -> NodeIndex {
+    NodeIndex::new(site.index())
+}
+
+pub struct Flow<'a> {
+    pub code: &'a SiteGraph,
+    /// Program order alone, without the paths that trap.
+    order: HappensBefore,
+    trapping: FixedBitSet,
+    /// Barriers that threads may be at together.
+    meetings: Vec<Vec<SiteId>>,
+    /// Barriers at which every thread of the block waits.
+    whole_block: FixedBitSet,
+}
+
+/// What decides whether two barriers can be the same one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Resource {
+    Block(Option<u32>),
+    Warp,
+    Collective,
+    Mbarrier,
+}
+
+impl<'a> Flow<'a> {
+    pub fn new(code: &'a SiteGraph) -> Self {
+        let trapping = trapping(code);
+        let mut order = HappensBefore::new();
+        for _ in &code.sites {
+            order.add_node(());
+        }
+        for (from, site) in code.iter() {
+            for &to in site.next.iter().filter(|to| !trapping[to.index()]) {
+                order.add_edge(node(from), node(to), Edge::ProgramOrder);
+            }
+        }
+        let mut flow = Flow {
+            code,
+            order,
+            trapping,
+            meetings: Vec::new(),
+            whole_block: FixedBitSet::with_capacity(code.sites.len()),
+        };
+        flow.find_meetings();
+        flow
+    }
+
+    /// Whether every path from this site ends in a trap.
+    pub fn traps(&self, site: SiteId) -> bool {
+        self.trapping[site.index()]
+    }
+
+    pub fn is_whole_block_barrier(&self, site: SiteId) -> bool {
+        self.whole_block[site.index()]
+    }
+
+    /// Program order, and a hop from each arrival at a barrier to each wait that it may meet.
+    pub fn with_barriers(&self, without: Option<Condition>) -> HappensBefore {
+        let mut graph = self.order.clone();
+        if without == Some(Condition::BarrierHops) {
+            return graph;
+        }
+        for meeting in &self.meetings {
+            let junction = graph.add_node(());
+            for &site in meeting {
+                let (arrives, waits) = match self.code.site(site).op {
+                    Op::Barrier(Barrier::Block { waits, .. }) => (true, waits),
+                    Op::Barrier(Barrier::Mbarrier { waits, .. }) => (!waits, waits),
+                    _ => (true, true),
+                };
+                if arrives {
+                    graph.add_edge(node(site), junction, Edge::Barrier);
+                }
+                if waits {
+                    graph.add_edge(junction, node(site), Edge::Barrier);
+                }
+            }
+        }
+        graph
+    }
+
+    /// The loads that decide whether a loop with a fence in it goes round again.
+    pub fn fenced_spins(&self) -> Vec<SiteId> {
+        let mut spins = Vec::new();
+        for mut cycle in kosaraju_scc(&self.order) {
+            let op = |at: &NodeIndex| &self.code.sites[at.index()].op;
+            if cycle.len() < 2 || !cycle.iter().any(|at| matches!(op(at), Op::Fence(_))) {
+                continue;
+            }
+            cycle.sort_unstable();
+            let is_inside = |&branch: &SiteId| cycle.binary_search(&node(branch)).is_ok();
+            let steering = (cycle.iter()).filter(
+                |at| matches!(op(at), Op::Access(load) if load.steers.iter().any(is_inside)),
+            );
+            spins.extend(steering.map(|at| SiteId(at.index() as u32)));
+        }
+        spins
+    }
+
+    fn find_meetings(&mut self) {
+        let mut users: BTreeMap<Resource, Vec<SiteId>> = BTreeMap::new();
+        for (id, site) in self.code.iter().filter(|(id, _)| !self.traps(*id)) {
+            if let Some(resource) = resource(site) {
+                users.entry(resource).or_default().push(id);
+            }
+        }
+        for (resource, sites) in &users {
+            let is_whole = |&site: &SiteId| is_whole_block(self.code.site(site));
+            if matches!(resource, Resource::Block(_)) && sites.iter().all(is_whole) {
+                self.whole_block
+                    .extend(sites.iter().map(|site| site.index()));
+            }
+        }
+        if users.contains_key(&Resource::Block(None)) {
+            let others = users.split_off(&Resource::Warp);
+            let numbered = std::mem::replace(&mut users, others).into_values();
+            users.insert(Resource::Block(None), numbered.flatten().collect());
+        }
+        let mut sequence = None;
+        for (resource, sites) in users {
+            let is_in_step = resource == Resource::Collective
+                || sites.iter().all(|&site| is_aligned(self.code.site(site)));
+            if is_in_step && (2..=MOST_PAIRED_BARRIERS).contains(&sites.len()) {
+                let sequence = sequence.get_or_insert_with(|| Sequence::new(self));
+                self.meetings.extend(sequence.meetings(&sites));
+            } else {
+                self.meetings.push(sites);
+            }
+        }
+    }
+}
+
+fn resource(site: &Site) -> Option<Resource> {
+    const COLLECTIVES: [&str; 6] = ["shfl", "vote", "match", "redux", "mma", "wmma"];
+    let opcode = site.origin.instruction.split('.').next();
+    match site.op {
+        Op::Barrier(Barrier::Block { id, .. }) => Some(Resource::Block(id)),
+        Op::Barrier(Barrier::Warp) if opcode.is_some_and(|name| COLLECTIVES.contains(&name)) => {
+            Some(Resource::Collective)
+        }
+        Op::Barrier(Barrier::Warp) => Some(Resource::Warp),
+        Op::Barrier(Barrier::Mbarrier { .. }) => Some(Resource::Mbarrier),
+        _ => None,
+    }
+}
+
+fn is_whole_block(site: &Site) -> bool {
+    matches!(site.op, Op::Barrier(Barrier::Block { whole_block, waits, .. }) if whole_block && waits)
+}
+
+/// `__syncthreads()`: PTX demands that all threads of the block execute the same instruction.
+fn is_aligned(site: &Site) -> bool {
+    let instruction = &site.origin.instruction;
+    is_whole_block(site) && (instruction.starts_with("bar.") || instruction.contains(".aligned"))
+}
+
+fn trapping(code: &SiteGraph) -> FixedBitSet {
+    let mut ways_on: Vec<_> = code.sites.iter().map(|site| site.next.len()).collect();
+    let mut before = vec![Vec::new(); code.sites.len()];
+    for (from, site) in code.iter() {
+        for to in &site.next {
+            before[to.index()].push(from.index());
+        }
+    }
+    let is_trap = |&at: &usize| ways_on[at] == 0 && code.sites[at].op != Op::Exit;
+    let mut pending: Vec<_> = (0..code.sites.len()).filter(is_trap).collect();
+    let mut trapping = FixedBitSet::with_capacity(code.sites.len());
+    while let Some(at) = pending.pop() {
+        trapping.insert(at);
+        for &earlier in &before[at] {
+            ways_on[earlier] -= 1;
+            if ways_on[earlier] == 0 {
+                pending.push(earlier);
+            }
+        }
+    }
+    trapping
+}
+
+/// Which sites lie on every path to, or from, which others. Two aligned barriers that are so related
+/// never meet. Others may, as programs do put `__syncthreads()` in each arm of a divergent branch.
+struct Sequence {
+    /// For the dominator and the post-dominator tree: the numbers of each node's subtree.
+    subtrees: [Vec<Range<u32>>; 2],
+}
+
+impl Sequence {
+    fn new(flow: &Flow) -> Self {
+        let mut graph = flow.order.clone();
+        let end = graph.add_node(());
+        for (exit, _) in flow.code.iter().filter(|(_, site)| site.op == Op::Exit) {
+            graph.add_edge(node(exit), end, Edge::ProgramOrder);
+        }
+        let trees = [
+            dominators::simple_fast(&graph, node(SiteId::ENTRY)),
+            dominators::simple_fast(Reversed(&graph), end),
+        ];
+        Sequence {
+            subtrees: trees.map(|tree| number_subtrees(&graph, &tree)),
+        }
+    }
+
+    fn meetings(&self, sites: &[SiteId]) -> Vec<Vec<SiteId>> {
+        let are_in_sequence = |a: SiteId, b: SiteId| {
+            self.subtrees.iter().any(|subtrees| {
+                let (a, b) = (&subtrees[a.index()], &subtrees[b.index()]);
+                a.start < b.end && b.start < a.end
+            })
+        };
+        let mut sets = UnionFind::new(sites.len());
+        for (index, &site) in sites.iter().enumerate() {
+            for other in (0..index).filter(|&other| !are_in_sequence(site, sites[other])) {
+                sets.union(index, other);
+            }
+        }
+        let mut meetings: BTreeMap<usize, Vec<SiteId>> = BTreeMap::new();
+        for (set, &site) in sets.into_labeling().into_iter().zip(sites) {
+            meetings.entry(set).or_default().push(site);
+        }
+        meetings.into_values().collect()
+    }
+}
+
+/// Empty for a node that is not in the tree.
+fn number_subtrees(
+    graph: &HappensBefore,
+    tree: &dominators::Dominators<NodeIndex>,
+) -> Vec<Range<u32>> {
+    let mut children = vec![Vec::new(); graph.node_count()];
+    for child in graph.node_indices() {
+        if let Some(parent) = tree.immediate_dominator(child) {
+            children[parent.index()].push(child.index());
+        }
+    }
+    let mut subtrees = vec![0..0; graph.node_count()];
+    let (mut path, mut count) = (vec![tree.root().index()], 1);
+    while let Some(&parent) = path.last() {
+        if let Some(child) = children[parent].pop() {
+            subtrees[child].start = count;
+            count += 1;
+            path.push(child);
+        } else {
+            subtrees[parent].end = count;
+            path.pop();
+        }
+    }
+    subtrees
+}

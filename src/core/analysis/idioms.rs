@@ -1,0 +1,206 @@
+//! The duties that are left if the flags are ordinary locks and hand-offs. For `review` only: this
+//! drops duties that a program can rely on, as Dekker's lock does.
+//!
+//! Payload is shared data only. A path with a flag at both ends is a duty only for a fence's evident
+//! role: to acquire for the wait just before it, or to release for the signal just after it.
+
+use super::flow::Edge;
+use super::scene::{Half, Scene, written};
+use super::search::{Trail, Visit, in_program_order};
+use super::trial::{Chain, Trial};
+use super::words::{Home, access};
+use crate::model::{Op, Scope, SiteId};
+use fixedbitset::FixedBitSet;
+use petgraph::Direction;
+use std::collections::BTreeMap;
+
+pub struct Idioms {
+    levels: BTreeMap<Scope, Level>,
+}
+
+struct Level {
+    roles: BTreeMap<SiteId, Role>,
+    /// Waits that guard a fence, and the signals to their flags that follow a fence.
+    flag_operations: FixedBitSet,
+    /// For each half: the sites whose nearest fence on some path has that role.
+    served: [FixedBitSet; 2],
+}
+
+#[derive(Default)]
+struct Role {
+    /// For each half: the signals just after the fence, or the waits just before it.
+    flags: [Vec<SiteId>; 2],
+    /// The waits whose result decides whether the fence is reached.
+    guards: Vec<SiteId>,
+    /// It stands between such a wait and a signal that some other fence waits for.
+    is_relay: bool,
+}
+
+impl Role {
+    fn is_evident(&self) -> bool {
+        self.flags.iter().any(|flags| !flags.is_empty())
+    }
+}
+
+impl Idioms {
+    pub fn new(scene: &Scene) -> Idioms {
+        let levels = scene.levels(Scope::Sys);
+        Idioms {
+            levels: levels.map(|it| (it, Level::new(scene, it))).collect(),
+        }
+    }
+
+    /// Whether the fence evidently belongs to a lock of a narrower level, and to none of this one.
+    pub fn serves_only_narrower_flags(&self, fence: SiteId, level: Scope) -> bool {
+        let has_role = |level: &Level| level.roles.get(&fence).is_some_and(Role::is_evident);
+        !has_role(&self.levels[&level]) && self.levels.range(..level).any(|(_, it)| has_role(it))
+    }
+
+    pub fn duty(&self, trial: &Trial, half: Half, level: Scope) -> Option<Chain> {
+        let scene = trial.scene;
+        let is_flag = |site| scene.is_flag_for(half, site, level);
+        let is_data = |site| scene.touches_data(site, level);
+        if !trial.is_fence {
+            let is_other_flag = |site| scene.touches_flag(site, level) && !trial.is_copy(site);
+            let is_payload = |site| is_data(site) || is_other_flag(site);
+            return trial.uncovered_path(trial.copies, half, level, &is_payload, &is_flag);
+        }
+        let known = &self.levels[&level];
+        let (inner, others): (Vec<_>, Vec<_>) =
+            (trial.copies.iter()).partition(|&&copy| self.serves_only_narrower_flags(copy, level));
+        let is_unserved = |site| is_data(site) && !known.served[half as usize][site.index()];
+        trial
+            .uncovered_path(&others, half, level, &is_data, &is_flag)
+            .or_else(|| trial.uncovered_path(&inner, half, level, &is_unserved, &is_flag))
+            .or_else(|| (others.iter()).find_map(|&it| known.role_duty(trial, it, half, level)))
+    }
+}
+
+impl Level {
+    fn new(scene: &Scene, level: Scope) -> Level {
+        let fences = scene
+            .code
+            .iter()
+            .filter(|(_, it)| matches!(it.op, Op::Fence(_)));
+        let mut roles = BTreeMap::new();
+        for (fence, _) in fences {
+            let flags = Half::BOTH.map(|half| nearest_flags(scene, fence, half, level));
+            let mut guards = flags[Half::Acquire as usize].clone();
+            guards.retain(|&wait| decides(scene, wait, fence));
+            let role = Role {
+                flags,
+                guards,
+                is_relay: false,
+            };
+            roles.insert(fence, role);
+        }
+        let mut flag_operations = scene.no_sites();
+        flag_operations.extend(
+            roles
+                .values()
+                .flat_map(|it| &it.guards)
+                .map(|it| it.index()),
+        );
+        let is_awaited = |site: SiteId| {
+            let acquires = written(scene.code.site(site)).is_some_and(|it| it.order.acquires());
+            flag_operations[site.index()] || acquires
+        };
+        let hand_offs = scene.sites_of(scene.memory.words.iter().filter(|words| {
+            words.is_flag && words.level >= level && scene.memory.sites(words).any(is_awaited)
+        }));
+        for role in roles.values_mut() {
+            let signals = &mut role.flags[Half::Release as usize];
+            if !role.guards.is_empty() {
+                signals.retain(|signal| hand_offs[signal.index()]);
+                role.is_relay = !signals.is_empty();
+            }
+            let signals = signals.iter().map(|signal| signal.index());
+            flag_operations.extend(signals.filter(|&signal| hand_offs[signal]));
+        }
+        Level {
+            served: Half::BOTH.map(|half| served(scene, &roles, half, level)),
+            roles,
+            flag_operations,
+        }
+    }
+
+    fn role_duty(&self, trial: &Trial, fence: SiteId, half: Half, level: Scope) -> Option<Chain> {
+        let (scene, role) = (trial.scene, &self.roles[&fence]);
+        let flags = &role.flags[half as usize];
+        flags.iter().find_map(|&flag| {
+            // Words of shared memory are not told apart, so none counts as the flag's own.
+            let own_words = (scene.words_of(flag)).filter(|it| it.home != Home::SharedMemory);
+            let own_words = scene.sites_of(own_words);
+            let is_payload = |site: SiteId| {
+                let is_flag_traffic = own_words[site.index()] || self.flag_operations[site.index()];
+                scene.touches_flag(site, level) && (role.is_relay || !is_flag_traffic)
+            };
+            trial.uncovered_path(&[fence], half, level, &is_payload, &|site| site == flag)
+        })
+    }
+}
+
+/// The signals after a fence, or the waits before it, that no other shared word or flag precedes.
+fn nearest_flags(scene: &Scene, fence: SiteId, half: Half, level: Scope) -> Vec<SiteId> {
+    let mut flags = Vec::new();
+    let is_global = |site| access(scene.code.site(site)).is_some_and(|it| it.class.is_some());
+    let visit = |site, ()| {
+        if scene.is_flag_for(half, site, level) {
+            flags.push(site);
+        }
+        let is_global_flag = is_global(site) && scene.touches_flag(site, Scope::Block);
+        match scene.level_of(site) >= Some(level) || is_global_flag {
+            true => Visit::Stop,
+            false => Visit::Pass(()),
+        }
+    };
+    let cross = |edge, ()| matches!(edge, Edge::ProgramOrder | Edge::Barrier).then_some(());
+    scene.search(half.to_flag()).from(fence, (), cross, visit);
+    flags
+}
+
+/// Whether the wait steers a branch of which only some ways lead to the fence without waiting again.
+fn decides(scene: &Scene, wait: SiteId, fence: SiteId) -> bool {
+    let Some(read) = access(scene.code.site(wait)) else {
+        return true;
+    };
+    let waits_again = |site| {
+        let class = access(scene.code.site(site)).and_then(|other| other.class);
+        site == wait || (class.is_some() && class == read.class)
+    };
+    let visit = |site, ()| match waits_again(site) {
+        true => Visit::Stop,
+        false => Visit::found_if(site == fence),
+    };
+    let mut search = scene.search(Direction::Outgoing);
+    let mut leads_there = |way| match visit(way, ()) {
+        Visit::Found => Some(Trail::at(way)),
+        Visit::Stop => None,
+        Visit::Pass(()) => search.from(way, (), in_program_order, visit),
+    };
+    read.steers.iter().any(|&branch| {
+        let ways = &scene.code.site(branch).next;
+        let ways = ways.iter().filter(|&&way| !scene.flow().traps(way));
+        let outcomes: Vec<_> = ways.map(|&way| leads_there(way).is_some()).collect();
+        outcomes.contains(&true) && outcomes.contains(&false)
+    })
+}
+
+fn served(scene: &Scene, roles: &BTreeMap<SiteId, Role>, half: Half, level: Scope) -> FixedBitSet {
+    let mut served = scene.no_sites();
+    let mut search = scene.search(half.to_flag().opposite());
+    for (&fence, role) in roles {
+        let own = written(scene.code.site(fence));
+        let is_enough = own.is_some_and(|own| own.scope >= level && half.is_in(own.order));
+        if is_enough && !role.flags[half as usize].is_empty() {
+            search.from(fence, (), scene.with_hops(level), |site, ()| {
+                served.insert(site.index());
+                match scene.code.site(site).op {
+                    Op::Fence(_) => Visit::Stop,
+                    _ => Visit::Pass(()),
+                }
+            });
+        }
+    }
+    served
+}

@@ -1,0 +1,195 @@
+//! Decides one operation at a time, for all its copies in all kernels and launches, against the
+//! program with the earlier advice applied. That is what makes the advice valid all together.
+
+use super::Options;
+use super::cost;
+use super::evidence::{Assumed, Company, Evidence, Sitting, ran};
+use super::operations::{Edited, Operation, Operations};
+use super::paper::Reading;
+use super::trial::{Case, Need, join};
+use crate::model::{Order, Recording, Scope, Semantics, SiteId, SiteKind};
+use std::cmp::Reverse;
+
+pub struct Judge<'a> {
+    pub recording: &'a Recording,
+    pub operations: Operations,
+    /// By kernel. `None` for one with nothing to judge.
+    evidence: Vec<Option<Evidence<'a>>>,
+}
+
+/// What an operation needs in each scene that it must suit.
+pub struct Hearing<'j, 'a> {
+    pub needs: Vec<(usize, Sitting<'j, 'a>, Need)>,
+    /// The least that suits them all. `None` removes the operation.
+    pub to: Option<Semantics>,
+}
+
+/// Why an operation gets no advice, whatever the rules say.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Bar {
+    Unknown,
+    Unreached,
+    /// Only the SASS recorder's inference says that it may have run.
+    MaybeUnreached,
+    ProxyFence,
+    NearRace,
+    BeforeTrap,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(recording: &'a Recording, options: &Options) -> Self {
+        let operations = Operations::new(recording);
+        let company = Company::of(recording);
+        let weigh = |index: usize| {
+            let is_read = !recording.kernels[index].graph.sites.is_empty();
+            is_read.then(|| Evidence::new(recording, index, company, options))
+        };
+        Judge {
+            recording,
+            operations,
+            evidence: (0..recording.kernels.len()).map(weigh).collect(),
+        }
+    }
+
+    pub fn all_evidence(&self) -> impl Iterator<Item = &Evidence<'a>> {
+        self.evidence.iter().flatten()
+    }
+
+    /// The kernels that hold an operation, each with its number and its copies.
+    pub fn holders(&self, index: usize) -> impl Iterator<Item = (usize, &Evidence<'a>, &[SiteId])> {
+        let copies = self.operations.list[index].copies.iter();
+        copies.filter_map(|(&kernel, sites)| {
+            Some((kernel, self.evidence[kernel].as_ref()?, &sites[..]))
+        })
+    }
+
+    /// By warps, in all recorded launches.
+    pub fn executions(&self, index: usize) -> u64 {
+        let counts = self.holders(index).flat_map(|(_, evidence, sites)| {
+            let facts = evidence.kernel.facts.iter();
+            facts.flat_map(move |facts| sites.iter().filter_map(|site| facts.executions.get(site)))
+        });
+        counts.fold(0, |sum, &count| sum.saturating_add(count))
+    }
+
+    /// What all executions cost with these semantics. One stands in where none was counted.
+    pub fn cycles(&self, index: usize, semantics: Option<Semantics>) -> u64 {
+        let each = cost::cycles(self.operations.list[index].kind, semantics);
+        each.saturating_mul(self.executions(index).max(1))
+    }
+
+    /// The operations that are worth a hearing, the greatest total cost first.
+    pub fn docket(&self) -> Vec<usize> {
+        let mut docket: Vec<_> = (0..self.operations.list.len()).collect();
+        let written = |index: usize| Some(self.operations.list[index].semantics);
+        docket.sort_by_cached_key(|&index| Reverse(self.cycles(index, written(index))));
+        docket
+    }
+
+    pub fn bar(&self, index: usize) -> Option<Bar> {
+        let operation = &self.operations.list[index];
+        let any = |test: &dyn Fn(&Evidence, &[SiteId]) -> bool| {
+            self.holders(index)
+                .any(|(_, evidence, sites)| test(evidence, sites))
+        };
+        let is_unseen = any(&|evidence, _| evidence.may_have_run_unseen());
+        let orders = operation.semantics.order != Order::Relaxed;
+        Some(if any(&|evidence, _| !evidence.unknown.is_empty()) {
+            Bar::Unknown
+        } else if operation.kind == SiteKind::ProxyFence {
+            Bar::ProxyFence
+        } else if !is_unseen
+            && !any(&|it, sites| it.kernel.facts.iter().any(|facts| ran(facts, sites)))
+        {
+            Bar::Unreached
+        } else if orders && any(&|it, sites| sites.iter().any(|&site| it.races.is_near(site))) {
+            Bar::NearRace
+        } else if any(&|evidence, sites| sites.iter().any(|&site| evidence.traps(site))) {
+            Bar::BeforeTrap
+        } else if !is_unseen && self.executions(index) == 0 {
+            Bar::MaybeUnreached
+        } else {
+            return None;
+        })
+    }
+
+    /// `None` if there is no evidence under these assumptions, or a kernel is too large.
+    pub fn hear(&self, index: usize, edited: &Edited, assumed: Assumed) -> Option<Hearing<'_, 'a>> {
+        let sittings = self.holders(index).flat_map(|(kernel, evidence, sites)| {
+            let sittings = evidence.sittings(sites, assumed);
+            sittings.into_iter().map(move |sitting| (kernel, sitting))
+        });
+        self.hear_in(sittings, index, edited, assumed.ordinary_flags)
+    }
+
+    /// Whether this advice follows from the code alone.
+    pub fn suits_any_input(&self, index: usize, edited: &Edited, to: Option<Semantics>) -> bool {
+        let sittings = self.holders(index).map(|(kernel, evidence, _)| {
+            let court = evidence.any_input();
+            (kernel, Sitting { court, facts: None })
+        });
+        let hearing = self.hear_in(sittings, index, edited, false);
+        hearing.is_some_and(|hearing| includes(to, hearing.to))
+    }
+
+    /// What the published rules see, for a gpu-scope fence that ran.
+    pub fn paper_reading(&self, index: usize, unedited: &Edited) -> Option<Reading> {
+        let Operation {
+            kind, semantics, ..
+        } = self.operations.list[index];
+        if kind != SiteKind::Fence || semantics.scope != Scope::Gpu {
+            return None;
+        }
+        let case = self.case(index, unedited)?;
+        let readings = self.holders(index).flat_map(|(_, evidence, sites)| {
+            let courts = evidence.as_seen().filter(|(facts, _)| ran(facts, sites));
+            courts.map(move |(_, court)| Reading::of(&court.trial(case, false)))
+        });
+        readings
+            .reduce(Reading::and)
+            .filter(|_| !self.is_too_large(index))
+    }
+
+    pub fn is_too_large(&self, index: usize) -> bool {
+        self.holders(index)
+            .any(|(_, evidence, _)| evidence.is_too_large())
+    }
+
+    fn case<'j>(&'j self, operation: usize, edited: &'j Edited) -> Option<Case<'j>> {
+        Some(Case {
+            operations: &self.operations,
+            edited,
+            operation,
+            own: edited[operation]?,
+        })
+    }
+
+    fn hear_in<'j>(
+        &'j self,
+        sittings: impl Iterator<Item = (usize, Sitting<'j, 'a>)>,
+        index: usize,
+        edited: &Edited,
+        ordinary_flags: bool,
+    ) -> Option<Hearing<'j, 'a>> {
+        let case = self.case(index, edited)?;
+        let need = |sitting: Sitting| sitting.court.trial(case, ordinary_flags).need();
+        let needs: Vec<_> = sittings
+            .map(|(kernel, it)| (kernel, it, need(it)))
+            .collect();
+        let all = || needs.iter().map(|(_, _, need)| need);
+        let scope = all().map(|need| need.scope).max()?;
+        let operation = &self.operations.list[index];
+        // Within a block all fences cost the same, and `__threadfence_block()` is the one to write.
+        let order = match (operation.kind, scope) {
+            (SiteKind::Fence, Scope::Block) => operation.semantics.order,
+            _ => all().map(|need| need.order).fold(Order::Relaxed, join),
+        };
+        let to = (!all().all(|need| need.is_redundant)).then_some(Semantics { scope, order });
+        (!self.is_too_large(index)).then_some(Hearing { needs, to })
+    }
+}
+
+/// Whether `a` gives all that `b` gives.
+pub fn includes(a: Option<Semantics>, b: Option<Semantics>) -> bool {
+    b.is_none_or(|b| a.is_some_and(|a| a.scope >= b.scope && a.order.includes(b.order)))
+}

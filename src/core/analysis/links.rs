@@ -1,0 +1,106 @@
+//! When a path orders an access before another party's: each link on it has a release, a flag and an
+//! acquire of enough scope. In doubt a path counts, so that no race is reported that is none.
+
+use super::flow::Edge;
+use super::scene::{Scene, written};
+use super::search::State;
+use crate::model::{Op, Order, Scope, SiteId};
+
+/// What a path may lack and still count. A race is explained by the least that it lacks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lack {
+    Nothing,
+    Scope,
+    Acquire,
+    Release,
+    Both,
+    Flag,
+}
+
+/// How far a path has carried the first access.
+#[derive(Clone, Copy)]
+pub struct Progress {
+    phase: Phase,
+    /// The access happens before this point of another party.
+    pub has_crossed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Held,
+    Released,
+    /// This thread has read the flag, and has yet to acquire.
+    Observed,
+    /// As the last two, but by an `sc` fence, which reaches across hops.
+    ScReleased,
+    ScObserved,
+}
+
+impl Progress {
+    pub const START: Progress = Progress {
+        phase: Phase::Held,
+        has_crossed: false,
+    };
+    pub const OBSERVED: Progress = Progress {
+        phase: Phase::ScObserved,
+        has_crossed: false,
+    };
+
+    pub fn is_released(self) -> bool {
+        matches!(self.phase, Phase::Released | Phase::ScReleased)
+    }
+}
+
+impl State for Progress {
+    const COUNT: usize = 10;
+    fn index(self) -> usize {
+        self.phase as usize * 2 + usize::from(self.has_crossed)
+    }
+}
+
+/// The links between parties at one level.
+pub struct Link<'l> {
+    pub scene: &'l Scene<'l>,
+    pub level: Scope,
+    pub lack: Lack,
+}
+
+impl Link<'_> {
+    pub fn cross(&self, edge: Edge, at: Progress) -> Option<Progress> {
+        if matches!(edge, Edge::Communication(own) if own >= self.level) {
+            let phase = match at.phase {
+                Phase::Held if !matches!(self.lack, Lack::Release | Lack::Both) => return None,
+                Phase::Held | Phase::Released | Phase::Observed => Phase::Observed,
+                Phase::ScReleased | Phase::ScObserved => Phase::ScObserved,
+            };
+            let has_crossed = false;
+            return Some(Progress { phase, has_crossed });
+        }
+        let phase = match at.phase {
+            _ if !self.scene.is_hop(edge, self.level) => at.phase,
+            Phase::Released => Phase::Held,
+            Phase::Observed => return None,
+            Phase::Held | Phase::ScReleased | Phase::ScObserved => at.phase,
+        };
+        Some(Progress { phase, ..at })
+    }
+
+    pub fn pass(&self, id: SiteId, mut at: Progress) -> Progress {
+        let site = self.scene.code.site(id);
+        let can_order = matches!(site.op, Op::Fence(_)) || self.scene.touches_flag(id, self.level);
+        let order = written(site)
+            .filter(|own| can_order && (own.scope >= self.level || self.lack == Lack::Scope))
+            .map_or(Order::Relaxed, |own| own.order);
+        let acquires = order.acquires() || matches!(self.lack, Lack::Acquire | Lack::Both);
+        if acquires && matches!(at.phase, Phase::Observed | Phase::ScObserved) {
+            at.has_crossed = true;
+            at.phase = Phase::Held;
+        }
+        at.phase = match at.phase {
+            Phase::Held | Phase::Released if order == Order::Sc => Phase::ScReleased,
+            Phase::Held if order.releases() => Phase::Released,
+            phase => phase,
+        };
+        at
+    }
+}

@@ -1,0 +1,85 @@
+//! The rules of Nayak and Basu, "Over-synchronization in GPU Programs" (MICRO 2024). They can advise
+//! against a fence that is needed, and are here for comparison.
+//!
+//! On words that several blocks touch and one writes, a store keeps the same thread's next gpu-scope
+//! fence, and a plain load its previous one. Every other such fence is reported.
+
+use super::search::{Visit, in_program_order};
+use super::trial::Trial;
+use super::words::{Home, access, is_strong};
+use crate::model::{AccessKind, Op, Scope, SiteId};
+use fixedbitset::FixedBitSet;
+use petgraph::Direction;
+
+const SIDES: [Direction; 2] = [Direction::Incoming, Direction::Outgoing];
+
+/// What the published rules make of one fence in one launch.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    pub is_kept: bool,
+    /// It adjoins a barrier or another fence: Variant 2.
+    pub is_beside: bool,
+    /// It stands among accesses to shared words that bypass L1: Variant 1. Else it is Variant 3.
+    pub is_among_strong: bool,
+}
+
+impl Reading {
+    pub fn of(trial: &Trial) -> Reading {
+        let scene = trial.scene;
+        let shared = scene.sites_of(scene.memory.words.iter().filter(|words| {
+            matches!(words.home, Home::Recorded(group) if group.level.min(words.level) > Scope::Block)
+        }));
+        let is_barrier = |site| scene.flow().is_whole_block_barrier(site);
+        Reading {
+            is_kept: SIDES.into_iter().any(|side| is_kept(trial, &shared, side)),
+            is_beside: trial.adjoins(&|site| is_barrier(site) || is_other_fence(trial, site)),
+            is_among_strong: SIDES.into_iter().any(|side| {
+                finds(trial, side, |site| match access(scene.code.site(site)) {
+                    Some(_) if shared[site.index()] && is_strong(scene.code.site(site)) => {
+                        Visit::Found
+                    }
+                    Some(_) => Visit::Stop,
+                    None => Visit::Pass(()),
+                })
+            }),
+        }
+    }
+
+    pub fn and(self, other: Reading) -> Reading {
+        Reading {
+            is_kept: self.is_kept || other.is_kept,
+            is_beside: self.is_beside && other.is_beside,
+            is_among_strong: self.is_among_strong || other.is_among_strong,
+        }
+    }
+
+    /// The variant under which the fence would go to block scope.
+    pub fn narrowing_variant(self) -> u8 {
+        if self.is_among_strong { 1 } else { 3 }
+    }
+}
+
+fn is_kept(trial: &Trial, shared: &FixedBitSet, side: Direction) -> bool {
+    finds(trial, side, |id| {
+        let site = trial.scene.code.site(id);
+        let keeps = access(site).is_some_and(|access| match side {
+            Direction::Incoming => access.kind == AccessKind::Store,
+            Direction::Outgoing => access.kind == AccessKind::Load && !is_strong(site),
+        });
+        match is_other_fence(trial, id) {
+            true => Visit::Stop,
+            false => Visit::found_if(keeps && shared[id.index()]),
+        }
+    })
+}
+
+fn is_other_fence(trial: &Trial, site: SiteId) -> bool {
+    matches!(trial.scene.code.site(site).op, Op::Fence(own) if own.scope >= Scope::Gpu)
+        && !trial.is_copy(site)
+}
+
+fn finds(trial: &Trial, side: Direction, visit: impl Fn(SiteId) -> Visit<()>) -> bool {
+    let mut search = trial.scene.search(side);
+    let visit = |site, ()| visit(site);
+    (trial.copies.iter()).any(|&copy| search.from(copy, (), in_program_order, visit).is_some())
+}

@@ -1,0 +1,252 @@
+//! When is a fence needed? These rules may keep what is not needed, and never drop what is.
+//!
+//! A fence F, or the ordering half of an access, has a duty at level L for each path:
+//!
+//! | duty | path | covered by an operation that |
+//! |---|---|---|
+//! | release | payload, F, signal | releases, lies between F and the signal, with no hop from it to the signal |
+//! | acquire | wait, F, payload | acquires, lies between the wait and F, with no hop from the wait to it |
+//! | total order, at a general level | strong access, F, strong access | is an `sc` fence on the path |
+//!
+//! It needs the widest level, and the halves, that have an uncovered duty.
+
+use super::Condition::*;
+use super::flow::Edge;
+use super::scene::Half;
+use super::search::{Search, State, Trail, Visit, in_program_order};
+use super::trial::{Chain, Need, Trial};
+use crate::model::{Duty, Op, Order, Scope, SiteId};
+use petgraph::Direction;
+
+impl Trial<'_> {
+    pub fn need(&self) -> Need {
+        let mut need = Need::nothing(self.stays_sc);
+        for level in self.scene.levels(self.own.scope) {
+            for half in Half::BOTH {
+                if half.is_in(self.own.order) && !need.keeps(half) {
+                    need.add(self.ordering_duty(half, level), self.own.order);
+                }
+            }
+            if !need.has(Duty::TotalOrder) {
+                need.add(self.total_order_duty(level), self.own.order);
+            }
+        }
+        if self.scene.heeds(Atomicity) {
+            need.add(self.atomicity(), self.own.order);
+        }
+        need.is_redundant = self.is_fence && need.scope == Scope::Block && self.is_redundant(&need);
+        need
+    }
+
+    /// An `sc` fence orders more than its halves do: through the order of all `sc` fences it reaches
+    /// across relays that do not release, and across hops between a fence and its flag.
+    pub fn must_stay_sc(&self, a_fence_needs_a_hop: impl FnOnce() -> bool) -> bool {
+        self.own.order == Order::Sc
+            && ((self.scene.is_general && self.scene.heeds(ScWhenGeneral))
+                || (self.scene.heeds(ScWhenHop) && a_fence_needs_a_hop()))
+    }
+
+    fn ordering_duty(&self, half: Half, level: Scope) -> Option<Chain> {
+        let condition = match half {
+            Half::Release => ReleaseDuty,
+            Half::Acquire => AcquireDuty,
+        };
+        let is_flag = |site| self.scene.is_flag_for(half, site, level);
+        let path = |is_payload: &dyn Fn(SiteId) -> bool| {
+            self.uncovered_path(self.copies, half, level, is_payload, &is_flag)
+        };
+        // Shared data makes the clearest witness, so it is tried first.
+        let to_data = || path(&|site| self.scene.touches_data(site, level));
+        match self.idioms {
+            _ if !self.scene.heeds(condition) => None,
+            Some(idioms) => idioms.duty(self, half, level),
+            None if !self.scene.is_general => to_data(),
+            None => to_data().or_else(|| path(&|site| self.scene.is_payload(site, level))),
+        }
+    }
+
+    /// A path from payload through one of these copies to a signal, or from a wait to payload.
+    pub fn uncovered_path(
+        &self,
+        copies: &[SiteId],
+        half: Half,
+        level: Scope,
+        is_payload: &dyn Fn(SiteId) -> bool,
+        is_flag: &dyn Fn(SiteId) -> bool,
+    ) -> Option<Chain> {
+        let mut flag_side = self.scene.search(half.to_flag());
+        let mut payload_side = self.scene.search(half.to_flag().opposite());
+        let ends_path = |site| {
+            self.barrier_covers(site, Some(half), level)
+                || self.covers_from_anywhere(site, half, level)
+                || (!self.scene.heeds(CoverSide) && self.covers(site, half, level))
+        };
+        copies.iter().find_map(|&copy| {
+            // An access orders only its own flag, and an atomic's other half can be payload.
+            let flag = match self.is_fence {
+                true => self.open_flag(&mut flag_side, copy, half, level, is_flag),
+                false => is_flag(copy).then(|| Trail::at(copy)),
+            }?;
+            let payload = match self.is_own_payload(copy) && is_payload(copy) {
+                true => Trail::at(copy),
+                false => self.reach(&mut payload_side, copy, level, is_payload, &ends_path)?,
+            };
+            Some(Chain::ordering(half, level, copy, payload, flag))
+        })
+    }
+
+    /// The nearest signal after a fence, or wait before it, that no other operation covers.
+    fn open_flag(
+        &self,
+        search: &mut Search<Cover>,
+        fence: SiteId,
+        half: Half,
+        level: Scope,
+        is_flag: &dyn Fn(SiteId) -> bool,
+    ) -> Option<Trail> {
+        let cross = |edge, cover| match edge {
+            Edge::ProgramOrder | Edge::Member => Some(cover),
+            _ if !self.scene.is_hop(edge, level) => None,
+            _ if self.scene.heeds(CoverNoHop) || cover == Cover::NotYetHopped => Some(Cover::None),
+            _ => Some(cover),
+        };
+        let start = match self.only_across_hops {
+            true => Cover::NotYetHopped,
+            false => Cover::None,
+        };
+        search.from(fence, start, cross, |site, cover| {
+            let (op, covers) = (
+                &self.scene.code.site(site).op,
+                self.covers(site, half, level),
+            );
+            let is_access = matches!(op, Op::Access(_));
+            let is_open = cover == Cover::None || (cover == Cover::OfTheFlag && !is_access);
+            if is_flag(site) && is_open && !covers {
+                Visit::Found
+            } else if self.barrier_covers(site, Some(half), level)
+                || self.covers_from_anywhere(site, half, level)
+            {
+                Visit::Stop
+            } else if !covers || matches!(cover, Cover::NotYetHopped | Cover::OfAnyFlag) {
+                Visit::Pass(cover)
+            } else if matches!(op, Op::Fence(_)) || !self.scene.heeds(CoverSameFlag) {
+                Visit::Pass(Cover::OfAnyFlag)
+            } else if is_access && !self.scene.is_general && is_flag(site) {
+                // Only a simple level shows that two sites have one address.
+                Visit::Pass(Cover::OfTheFlag)
+            } else {
+                Visit::Pass(cover)
+            }
+        })
+    }
+
+    /// Whether this operation, as earlier advice left it, is strong enough to stand in.
+    fn covers(&self, site: SiteId, half: Half, level: Scope) -> bool {
+        self.stand_in(site).is_some_and(|other| {
+            (half.is_in(other.order) || !self.scene.heeds(CoverOrder))
+                && (other.scope >= level || !self.scene.heeds(CoverScope))
+                && (other.order == Order::Sc || !self.stays_sc || !self.scene.heeds(OnlyScCoversSc))
+        })
+    }
+
+    /// For `review`: a fence that is `sc` in the source covers from either side, and across hops.
+    fn covers_from_anywhere(&self, site: SiteId, half: Half, level: Scope) -> bool {
+        self.idioms.is_some_and(|idioms| {
+            matches!(self.scene.code.site(site).op, Op::Fence(own) if own.order == Order::Sc)
+                && self.covers(site, half, level)
+                && !idioms.serves_only_narrower_flags(site, level)
+        })
+    }
+
+    /// Within a block, a whole-block barrier orders all threads that have not exited. One that sees a
+    /// signal from after the barrier has not. `half` is `None` for the total order.
+    fn barrier_covers(&self, site: SiteId, half: Option<Half>, level: Scope) -> bool {
+        level == Scope::Block
+            && self.scene.flow().is_whole_block_barrier(site)
+            && (half == Some(Half::Release)
+                || !self.exits_past_barriers
+                || !self.scene.heeds(BarrierNoExit))
+    }
+
+    fn total_order_duty(&self, level: Scope) -> Option<Chain> {
+        let applies = self.is_fence && self.own.order.includes(Order::AcqRel);
+        if !applies || !self.scene.is_general || self.idioms.is_some() {
+            return None;
+        }
+        let is_strong = |site| self.scene.is_strong(site) && self.scene.heeds(TotalOrderDuty);
+        let ends_path = |site| {
+            let is_sc = self.stand_in(site).is_some_and(|it| it.order == Order::Sc);
+            (is_sc && self.covers(site, Half::Release, level))
+                || self.barrier_covers(site, None, level)
+        };
+        let mut sides = [Direction::Incoming, Direction::Outgoing].map(|to| self.scene.search(to));
+        self.copies.iter().find_map(|&copy| {
+            let before = self.reach(&mut sides[0], copy, level, &is_strong, &ends_path)?;
+            let after = self.reach(&mut sides[1], copy, level, &is_strong, &ends_path)?;
+            Some(Chain::new(Duty::TotalOrder, level, copy, before, after))
+        })
+    }
+
+    /// An access keeps the level at which its own words are shared.
+    fn atomicity(&self) -> Option<Chain> {
+        let levels = (self.copies.iter()).filter_map(|&it| Some((self.scene.level_of(it)?, it)));
+        let (level, copy) = levels.max_by_key(|&(level, _)| level)?;
+        let (level, here) = (level.min(self.own.scope), Trail::at(copy));
+        Some(Chain::new(Duty::Atomicity, level, copy, here.clone(), here))
+    }
+
+    /// A fence with no duty above its block can go if, on every path and with no access between, it
+    /// adjoins a fence that does what is left, or a whole-block barrier while nothing is left.
+    fn is_redundant(&self, need: &Need) -> bool {
+        let does_the_job = |site| match self.scene.code.site(site).op {
+            Op::Fence(_) => (self.stand_in(site)).is_some_and(|it| it.order.includes(need.order)),
+            _ => self.scene.flow().is_whole_block_barrier(site) && need.chains.is_empty(),
+        };
+        !self.scene.heeds(RemoveAdjoins) || self.adjoins(&does_the_job)
+    }
+
+    pub fn adjoins(&self, is_neighbour: &dyn Fn(SiteId) -> bool) -> bool {
+        let visit = |site, ()| match self.scene.code.site(site).op {
+            _ if is_neighbour(site) => Visit::Stop,
+            Op::Flow | Op::Fence(_) => Visit::found_if(site == SiteId::ENTRY),
+            _ => Visit::Found,
+        };
+        let mut sides = [Direction::Outgoing, Direction::Incoming].map(|to| self.scene.search(to));
+        self.copies.iter().all(|&copy| {
+            (sides.iter_mut()).any(|side| side.from(copy, (), in_program_order, visit).is_none())
+        })
+    }
+
+    fn reach(
+        &self,
+        search: &mut Search<()>,
+        from: SiteId,
+        level: Scope,
+        is_wanted: &dyn Fn(SiteId) -> bool,
+        ends_path: &dyn Fn(SiteId) -> bool,
+    ) -> Option<Trail> {
+        let visit = |site, ()| match is_wanted(site) {
+            false if ends_path(site) => Visit::Stop,
+            is_found => Visit::found_if(is_found),
+        };
+        search.from(from, (), self.scene.with_hops(level), visit)
+    }
+}
+
+/// What has been passed since the fence, or since the last hop.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cover {
+    None,
+    /// An ordered access to the level's one flag.
+    OfTheFlag,
+    OfAnyFlag,
+    /// Only flags beyond a hop are sought, and the path has had none.
+    NotYetHopped,
+}
+
+impl State for Cover {
+    const COUNT: usize = 4;
+    fn index(self) -> usize {
+        self as usize
+    }
+}

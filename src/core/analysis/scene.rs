@@ -1,0 +1,297 @@
+//! One kernel under one way of sharing memory: its happens-before graph, and each site's part in it.
+
+use super::Condition;
+use super::flow::{Edge, Flow, HappensBefore, node};
+use super::search::{Budget, Search, State};
+use super::words::{Home, Memory, Words, access, is_strong};
+use crate::model::{AccessKind, Barrier, Op, Order, Scope, Semantics, Site, SiteGraph, SiteId};
+use fixedbitset::FixedBitSet;
+use petgraph::Direction;
+use std::rc::Rc;
+
+/// What the scenes of one kernel have in common.
+pub struct Stage<'a> {
+    pub flow: Flow<'a>,
+    pub budget: Budget,
+    pub without: Option<Condition>,
+}
+
+/// One half of an order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Half {
+    Release,
+    Acquire,
+}
+
+impl Half {
+    pub const BOTH: [Half; 2] = [Half::Release, Half::Acquire];
+
+    pub fn is_in(self, order: Order) -> bool {
+        match self {
+            Half::Release => order.releases(),
+            Half::Acquire => order.acquires(),
+        }
+    }
+
+    /// A signal follows a release, and a wait precedes an acquire. The payload is the other way.
+    pub fn to_flag(self) -> Direction {
+        match self {
+            Half::Release => Direction::Outgoing,
+            Half::Acquire => Direction::Incoming,
+        }
+    }
+}
+
+/// The widest levels of the words that a site touches.
+#[derive(Clone, Copy, Default)]
+struct Part {
+    flag: Option<Scope>,
+    data: Option<Scope>,
+}
+
+pub struct Scene<'a> {
+    stage: Rc<Stage<'a>>,
+    pub code: &'a SiteGraph,
+    pub memory: Memory<'a>,
+    graph: HappensBefore,
+    parts: Vec<Part>,
+    /// `None` if every level is silent.
+    pub widest_flag: Option<Scope>,
+    /// Whether the levels that are not silent are general, rather than simple.
+    pub is_general: bool,
+}
+
+impl<'a> Scene<'a> {
+    pub fn new(stage: &Rc<Stage<'a>>, memory: Memory<'a>) -> Self {
+        let code = stage.flow.code;
+        let flags = memory.words.iter().filter(|words| words.is_flag);
+        let mut scene = Scene {
+            stage: Rc::clone(stage),
+            code,
+            graph: stage.flow.with_barriers(stage.without),
+            parts: parts(code, &memory),
+            widest_flag: flags.map(|words| words.level).max(),
+            is_general: false,
+            memory,
+        };
+        scene.add_communication();
+        scene.is_general = !scene.is_simple();
+        stage.budget.spend(scene.graph.edge_count());
+        scene
+    }
+
+    pub fn flow(&self) -> &Flow<'a> {
+        &self.stage.flow
+    }
+
+    /// False only where a test leaves the condition out.
+    pub fn heeds(&self, condition: Condition) -> bool {
+        self.stage.without != Some(condition)
+    }
+
+    pub fn search<S: State>(&self, direction: Direction) -> Search<'_, S> {
+        Search::new(&self.graph, self.parts.len(), &self.stage.budget, direction)
+    }
+
+    /// The levels within a scope that are not silent, widest first.
+    pub fn levels(&self, within: Scope) -> impl Iterator<Item = Scope> {
+        Scope::ALL.into_iter().rev().filter(move |&level| {
+            level <= within
+                && Some(level) <= self.widest_flag
+                && (level != Scope::Cluster || self.memory.has_clusters)
+        })
+    }
+
+    /// Whether the edge takes one thread's past to another, unseen from this level.
+    pub fn is_hop(&self, edge: Edge, level: Scope) -> bool {
+        match edge {
+            Edge::ProgramOrder | Edge::Member => false,
+            Edge::Barrier => true,
+            Edge::Communication(own) => own < level && self.heeds(Condition::FlagHops),
+        }
+    }
+
+    /// For [`Search::from`]: follow program order and hops.
+    pub fn with_hops<S>(&self, level: Scope) -> impl Fn(Edge, S) -> Option<S> {
+        move |edge, state| {
+            let is_inert = matches!(edge, Edge::ProgramOrder | Edge::Member);
+            (is_inert || self.is_hop(edge, level)).then_some(state)
+        }
+    }
+
+    /// The widest level at which the site's words are shared. `None` if it touches none.
+    pub fn level_of(&self, site: SiteId) -> Option<Scope> {
+        let part = self.parts[site.index()];
+        part.flag.max(part.data)
+    }
+
+    pub fn touches_flag(&self, site: SiteId, level: Scope) -> bool {
+        self.parts[site.index()].flag >= Some(level)
+    }
+
+    /// Whether the site touches a shared word that is no flag.
+    pub fn touches_data(&self, site: SiteId, level: Scope) -> bool {
+        self.parts[site.index()].data >= Some(level)
+    }
+
+    /// Whether the site is a signal, for a release, or a wait, for an acquire.
+    pub fn is_flag_for(&self, half: Half, site: SiteId, level: Scope) -> bool {
+        self.touches_flag(site, level) && can_serve(half, self.code.site(site))
+    }
+
+    pub fn is_payload(&self, site: SiteId, level: Scope) -> bool {
+        if self.is_general && self.heeds(Condition::GeneralPayload) {
+            self.level_of(site).is_some()
+        } else {
+            self.touches_data(site, level)
+        }
+    }
+
+    pub fn is_strong(&self, site: SiteId) -> bool {
+        self.touches_flag(site, Scope::Block)
+            || (is_strong(self.code.site(site)) && self.level_of(site).is_some())
+    }
+
+    /// The words that a site touches.
+    pub fn words_of(&self, site: SiteId) -> impl Iterator<Item = &Words<'a>> {
+        let holds = |sites: &Vec<SiteId>| sites.contains(&site);
+        let mut classes = FixedBitSet::with_capacity(self.memory.classes.len());
+        classes.extend((0..classes.len()).filter(|&class| holds(&self.memory.classes[class])));
+        (self.stage.budget).spend(self.parts.len() / 16 + self.memory.words.len());
+        (self.memory.words.iter()).filter(move |words| words.classes.iter().any(|&it| classes[it]))
+    }
+
+    /// The sites that touch any of these words.
+    pub fn sites_of<'s>(&'s self, words: impl IntoIterator<Item = &'s Words<'a>>) -> FixedBitSet {
+        let mut classes = FixedBitSet::with_capacity(self.memory.classes.len());
+        classes.extend(words.into_iter().flat_map(|it| it.classes.iter().copied()));
+        let members = classes.ones().flat_map(|class| &self.memory.classes[class]);
+        let mut sites = self.no_sites();
+        sites.extend(members.map(|site| site.index()));
+        sites
+    }
+
+    pub fn no_sites(&self) -> FixedBitSet {
+        FixedBitSet::with_capacity(self.parts.len())
+    }
+
+    /// Joins each signal to each wait on its flag, through junctions for the classes and the flag.
+    fn add_communication(&mut self) {
+        let mut junctions = vec![None; self.memory.classes.len()];
+        let graph = &mut self.graph;
+        for words in self.memory.words.iter().filter(|words| words.is_flag) {
+            let flag = graph.add_node(());
+            for &class in &words.classes {
+                let [signals, waits] = *junctions[class].get_or_insert_with(|| {
+                    let [signals, waits] = [(); 2].map(|()| graph.add_node(()));
+                    for &site in &self.memory.classes[class] {
+                        if can_serve(Half::Release, self.code.site(site)) {
+                            graph.add_edge(node(site), signals, Edge::Member);
+                        }
+                        if can_serve(Half::Acquire, self.code.site(site)) {
+                            graph.add_edge(waits, node(site), Edge::Member);
+                        }
+                    }
+                    [signals, waits]
+                });
+                graph.add_edge(signals, flag, Edge::Communication(words.level));
+                graph.add_edge(flag, waits, Edge::Communication(words.level));
+            }
+        }
+    }
+
+    /// With one flag that only read-modify-writes change, each wait observes all earlier signals, so
+    /// nothing is handed on through a third party, and no two flags can be seen in different orders.
+    fn is_simple(&self) -> bool {
+        let counts = |words: &&Words| words.is_flag && !self.is_only_a_hop(words);
+        let mut flags = self.memory.words.iter().filter(counts);
+        let Some(flag) = flags.next() else {
+            return true;
+        };
+        let (Home::Recorded(group), true) = (flag.home, self.memory.is_exact) else {
+            return false;
+        };
+        let sites = || self.memory.sites(flag).map(|site| self.code.site(site));
+        let accesses = || sites().filter_map(access);
+        let is_alone = flags.next().is_none() && group.words <= 4;
+        let is_whole = accesses().all(|it| it.width.map(u64::from) == Some(group.words * 4));
+        let has_store = accesses().any(|access| access.kind == AccessKind::Store);
+        let has_plain = !sites().all(is_strong);
+        let mut ordered = self
+            .code
+            .sites
+            .iter()
+            .filter_map(|site| site.op.semantics());
+        let has_narrower = ordered.any(|own| own.order != Order::Relaxed && own.scope < flag.level);
+        [
+            (Condition::SimpleOneFlag, is_alone),
+            (Condition::SimpleOneWidth, is_whole),
+            (Condition::SimpleOnlyAtomics, !has_store && !has_plain),
+            (Condition::SimpleNothingNarrower, !has_narrower),
+        ]
+        .into_iter()
+        .all(|(condition, holds)| holds || !self.heeds(condition))
+    }
+
+    /// Within one block, an mbarrier that needs no fence is a barrier like any other.
+    fn is_only_a_hop(&self, words: &Words) -> bool {
+        let needs_no_fence = |site| {
+            let site = self.code.site(site);
+            let is_ordered = written(site).is_some_and(|own| own.order != Order::Relaxed);
+            is_ordered || is_for_a_copy(site)
+        };
+        words.home == Home::Barrier
+            && words.level == Scope::Block
+            && self.memory.sites(words).all(needs_no_fence)
+    }
+}
+
+/// An arrival that an asynchronous copy makes, or that announces one.
+fn is_for_a_copy(site: &Site) -> bool {
+    let instruction = &site.origin.instruction;
+    instruction.starts_with("cp.") || instruction.contains("_tx")
+}
+
+/// The scope and order of a site in the source, barriers that have their own included.
+pub fn written(site: &Site) -> Option<Semantics> {
+    match site.op {
+        Op::Barrier(Barrier::Mbarrier { semantics, .. }) => Some(semantics),
+        Op::Barrier(Barrier::Cluster { order, .. }) => Some(Semantics {
+            scope: Scope::Cluster,
+            order,
+        }),
+        _ => site.op.semantics(),
+    }
+}
+
+/// Whether the site writes, for a release, or reads, for an acquire.
+pub fn can_serve(half: Half, site: &Site) -> bool {
+    match (&site.op, half) {
+        (Op::Access(access), Half::Release) => access.kind.writes(),
+        (Op::Access(access), Half::Acquire) => access.kind.reads(),
+        (Op::Barrier(Barrier::Mbarrier { waits, .. } | Barrier::Cluster { waits, .. }), _) => {
+            *waits == (half == Half::Acquire)
+        }
+        _ => false,
+    }
+}
+
+fn parts(code: &SiteGraph, memory: &Memory) -> Vec<Part> {
+    let mut by_class = vec![Part::default(); memory.classes.len()];
+    for words in &memory.words {
+        for &class in &words.classes {
+            let Part { flag, data } = &mut by_class[class];
+            let widest = if words.is_flag { flag } else { data };
+            *widest = (*widest).max(Some(words.level));
+        }
+    }
+    let mut parts = vec![Part::default(); code.sites.len()];
+    for (sites, of_class) in memory.classes.iter().zip(by_class) {
+        for site in sites {
+            let part = &mut parts[site.index()];
+            part.flag = part.flag.max(of_class.flag);
+            part.data = part.data.max(of_class.data);
+        }
+    }
+    parts
+}

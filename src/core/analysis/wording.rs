@@ -1,0 +1,217 @@
+//! The sentences of a verdict: why advice holds, what it assumes, and what stood in its way.
+
+use super::evidence::{Assumed, worst_level};
+use super::judge::{Bar, Hearing, Judge};
+use super::operations::place;
+use super::search::MOST_STEPS;
+use super::words::outside_flag;
+use crate::model::{
+    Advice, Assumption, Duty, MemoryKind, Order, Place, Role, Scope, SiteKind, Verdict,
+};
+use std::collections::BTreeSet;
+
+/// An assumption names at most this many lines.
+const MOST_PLACES: usize = 8;
+
+pub fn why(verdict: &Verdict, hearing: &Hearing) -> String {
+    let Some(to) = hearing.to else {
+        return "It adjoins a barrier or a fence that already does all that it is needed for."
+            .into();
+    };
+    let mut clauses = Vec::new();
+    if to.scope < verdict.semantics.scope {
+        let within = match to.scope {
+            Scope::Block => "a block",
+            Scope::Cluster => "a cluster",
+            Scope::Gpu | Scope::Sys => "this GPU",
+        };
+        let mut scenes = hearing.needs.iter().map(|(_, it, _)| &it.court.scene);
+        clauses.push(if verdict.kind != SiteKind::Fence {
+            format!("no word that it touches is both written and shared beyond {within}")
+        } else if scenes.all(|scene| scene.widest_flag <= Some(to.scope)) {
+            format!(
+                "no flag is shared beyond {within}, so nothing that it orders is handed further"
+            )
+        } else {
+            format!("it hands nothing on beyond {within} that another operation does not order")
+        });
+    }
+    if to.order != verdict.semantics.order {
+        let (had, has) = (verdict.semantics.order, to.order);
+        if had.releases() && !has.releases() {
+            clauses.push("no write to a flag relies on it to release data".into());
+        }
+        if had.acquires() && !has.acquires() {
+            clauses.push("no read of a flag relies on it to acquire data".into());
+        }
+        if has == Order::AcqRel {
+            clauses.push("nothing relies on the single order of `sc` fences".into());
+        }
+    }
+    let sentence = clauses.join(", and ");
+    let (first, rest) = sentence.split_at(sentence.len().min(1));
+    format!("{}{rest}.", first.to_uppercase())
+}
+
+pub fn papers_why(variant: u8) -> String {
+    match variant {
+        1 => {
+            "The accesses around it that other blocks share are atomic or volatile, and bypass L1."
+        }
+        2 => "It stands beside a barrier or another fence.",
+        _ => "No plain access around it, in the same thread, is shared with another block.",
+    }
+    .into()
+}
+
+pub fn rdma(verdict: &Verdict, advice: &Advice) -> Option<Assumption> {
+    let narrows_sys = verdict.semantics.scope == Scope::Sys && advice.scope != Some(Scope::Sys);
+    (narrows_sys && !advice.any_input).then(|| Assumption {
+        text: "No other device, such as a network card, reaches this memory by RDMA.".into(),
+        places: Vec::new(),
+    })
+}
+
+/// What review advice takes for granted. The verdict's witnesses say which lines that is about.
+pub fn assumptions(
+    judge: &Judge,
+    index: usize,
+    assumed: Assumed,
+    verdict: &Verdict,
+) -> Vec<Assumption> {
+    let mut assumptions = Vec::new();
+    let mut add = |text: String, places: BTreeSet<Place>| {
+        let places = places.into_iter().take(MOST_PLACES).collect();
+        assumptions.push(Assumption { text, places });
+    };
+    let flags = || {
+        let witnesses = verdict.witnesses.iter();
+        let steps = witnesses.flat_map(|witness| &witness.steps);
+        let flags = steps.filter(|step| matches!(step.role, Role::Signal | Role::Wait));
+        flags.map(|step| step.place.clone()).collect()
+    };
+    if assumed.ordinary_flags {
+        add(ordinary_flags(verdict), flags());
+    }
+    if assumed.cpu_away {
+        let mut managed = judge
+            .holders(index)
+            .flat_map(|(_, it, _)| it.managed_flags());
+        let name = managed.find_map(|group| group.allocation.as_ref());
+        let name = name.map_or(String::new(), |it| format!(", such as {},", it.name));
+        let text = format!(
+            "The CPU and other devices leave managed memory{name} alone while the kernel runs."
+        );
+        add(text, flags());
+    }
+    if assumed.typical {
+        let doubts: BTreeSet<_> = judge
+            .holders(index)
+            .flat_map(|(_, it, _)| &it.doubts)
+            .collect();
+        for doubt in doubts {
+            let text =
+                format!("Other launches share no more than the recorded ones, although {doubt}.");
+            add(text, BTreeSet::new());
+        }
+        let idle = judge.holders(index).flat_map(|(_, evidence, _)| {
+            let (kernel, sites) = (evidence.kernel, evidence.never_ran.iter());
+            sites.map(move |&site| place(kernel, &kernel.graph.site(site).origin))
+        });
+        let idle: BTreeSet<_> = idle.collect();
+        if !idle.is_empty() {
+            add(
+                "The lines that never ran share nothing more widely than those that did.".into(),
+                idle,
+            );
+        }
+        let is_idle_somewhere =
+            (judge.holders(index)).any(|(_, it, sites)| it.never_reached(sites));
+        if is_idle_somewhere {
+            add(
+                "The kernels that hold this line and never reached it need no more of it.".into(),
+                BTreeSet::new(),
+            );
+        }
+    }
+    if assumptions.is_empty() {
+        assumptions.push(Assumption {
+            text: "The other advice to review in this kernel holds.".into(),
+            places: Vec::new(),
+        });
+    }
+    assumptions
+}
+
+fn ordinary_flags(verdict: &Verdict) -> String {
+    let mut text = String::from(
+        "The flags are ordinary locks and hand-offs: each has its own release just before the write \
+         and its own acquire just after the read, and no data is passed on through a third block",
+    );
+    if verdict
+        .witnesses
+        .iter()
+        .any(|it| it.duty == Duty::TotalOrder)
+    {
+        text += "; and no thread relies on this fence to order its write of one flag before its use of \
+                 another, as in Dekker's lock";
+    }
+    text + "."
+}
+
+pub fn too_large() -> String {
+    format!(
+        "the kernel is too large: its analysis takes over {} million steps",
+        MOST_STEPS / 1_000_000
+    )
+}
+
+/// Why there is no verdict, or what missing evidence may have cost.
+pub fn caveats(judge: &Judge, index: usize, bar: Option<Bar>) -> Vec<String> {
+    let mut caveats = BTreeSet::new();
+    for (_, evidence, _) in judge.holders(index) {
+        if bar == Some(Bar::Unknown) {
+            caveats.extend(evidence.unknown.iter().cloned());
+            continue;
+        }
+        let kernel = evidence.kernel;
+        let overlaps = kernel.gaps.iter().filter(|gap| worst_level(gap).is_some());
+        caveats.extend(
+            overlaps.map(|gap| format!("all memory counts as shared, because {}", gap.reason)),
+        );
+        caveats.extend(evidence.doubts.iter().cloned());
+        let outside = kernel
+            .facts
+            .iter()
+            .find_map(|it| outside_flag(&kernel.graph, it, false));
+        caveats.extend(outside.map(|group| outside_memory(group.memory)));
+        if kernel.facts.iter().any(|facts| facts.coarse) {
+            caveats.insert(
+                "words may look more shared than they were, as the recording is coarse".into(),
+            );
+        }
+    }
+    let reason = match bar {
+        Some(Bar::MaybeUnreached) => "the SASS recorder cannot tell whether it ran",
+        Some(Bar::ProxyFence) => "proxy fences are not judged, and always stay",
+        Some(Bar::NearRace) => {
+            "it is on a path to or from plain accesses that may race, which may rely on it"
+        }
+        Some(Bar::BeforeTrap) => {
+            "it leads to a trap, and what the host reads after one is not judged"
+        }
+        Some(Bar::Unknown | Bar::Unreached) | None => return caveats.into_iter().collect(),
+    };
+    [reason.to_owned()].into_iter().chain(caveats).collect()
+}
+
+fn outside_memory(memory: MemoryKind) -> String {
+    let kind = match memory {
+        MemoryKind::Managed => "managed memory",
+        MemoryKind::Host => "host memory",
+        MemoryKind::Peer | MemoryKind::Multicast => "memory that another device can reach",
+        MemoryKind::Exported => "memory that another process can reach",
+        MemoryKind::Device | MemoryKind::Unknown => "memory of an unknown kind",
+    };
+    format!("all memory counts as shared with the whole system, because a flag may be in {kind}")
+}

@@ -1,0 +1,355 @@
+//! Which sites touch which words, and how widely those are shared: as recorded, or at worst.
+//!
+//! Words may look more shared than they were, and sites may seem to touch words that they did not.
+//! Never the reverse.
+
+use super::flow::Flow;
+use crate::model::{
+    Access, AccessKind, Barrier, Facts, Group, MemoryKind, Op, Scope, Site, SiteGraph, SiteId,
+    Space, Strength,
+};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Words that the same sites touch.
+#[derive(Clone)]
+pub struct Words<'a> {
+    /// The level at which they are shared; block if nothing writes them.
+    pub level: Scope,
+    /// Indices into [`Memory::classes`].
+    pub classes: Vec<usize>,
+    pub is_flag: bool,
+    pub home: Home<'a>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Home<'a> {
+    Recorded(&'a Group),
+    /// Global words of which nothing is known.
+    Assumed,
+    /// Words that a line would touch if it ran.
+    NeverTouched,
+    SharedMemory,
+    /// The state of mbarriers or of the cluster barrier.
+    Barrier,
+}
+
+#[derive(Clone)]
+pub struct Memory<'a> {
+    /// The sites of the recording's classes, and then of those made up here.
+    pub classes: Vec<Vec<SiteId>>,
+    pub words: Vec<Words<'a>>,
+    /// Blocks may be in clusters of several.
+    pub has_clusters: bool,
+    /// The groups are all there is, and no wider than they look.
+    pub is_exact: bool,
+}
+
+/// How to read one launch's facts.
+#[derive(Clone, Copy)]
+pub struct Reading<'r> {
+    /// Sites that share a source line and a kind, and so stand in for each other.
+    pub copies: &'r [Vec<SiteId>],
+    /// Sites to count in, although no copy of their line ever ran.
+    pub never_ran: &'r [SiteId],
+    /// The CPU leaves managed memory alone.
+    pub cpu_away: bool,
+}
+
+/// The worst that unseen launches may do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct WorstCase {
+    pub level: Scope,
+    /// `None` if it is not known.
+    pub has_clusters: Option<bool>,
+    /// Some other kernel may spin on a plain store of this one.
+    pub plain_signals: bool,
+}
+
+pub fn access(site: &Site) -> Option<&Access> {
+    match &site.op {
+        Op::Access(access) => Some(access),
+        _ => None,
+    }
+}
+
+pub fn is_strong(site: &Site) -> bool {
+    access(site).is_some_and(|access| access.strength != Strength::Plain)
+}
+
+/// The classes that ran, or may have.
+pub fn classes_seen(code: &SiteGraph, facts: &Facts) -> BTreeSet<usize> {
+    let grouped = facts.groups.iter().flat_map(|group| &group.classes);
+    let counted = (facts.executions.keys()).filter_map(|&site| access(code.site(site))?.class);
+    let classes = grouped.chain(&facts.quiet).copied().chain(counted);
+    classes.map(|class| class.0 as usize).collect()
+}
+
+/// A recorded word outside this device's own memory through which the kernel may talk to a party that
+/// no recording shows. In a kernel with a system fence, a plain access may be meant as such a flag.
+pub fn outside_flag<'a>(code: &SiteGraph, facts: &'a Facts, cpu_away: bool) -> Option<&'a Group> {
+    let mut outside = (facts.groups.iter())
+        .filter(|group| is_outside(group.memory, cpu_away))
+        .peekable();
+    outside.peek()?;
+    let strong = code.sites.iter().filter(|site| is_strong(site));
+    let strong: BTreeSet<_> = strong.filter_map(|site| access(site)?.class).collect();
+    let has_system_fence = (facts.executions.keys())
+        .any(|&site| matches!(code.site(site).op, Op::Fence(own) if own.scope == Scope::Sys));
+    let is_strong = |group: &&Group| group.classes.iter().any(|class| strong.contains(class));
+    let first = outside.peek().copied();
+    outside
+        .find(is_strong)
+        .or(first.filter(|_| has_system_fence))
+}
+
+pub fn is_outside(memory: MemoryKind, cpu_away: bool) -> bool {
+    memory != MemoryKind::Device && !(cpu_away && memory == MemoryKind::Managed)
+}
+
+impl<'a> Memory<'a> {
+    pub fn recorded(code: &SiteGraph, facts: &'a Facts, reading: Reading) -> Self {
+        let is_exposed = outside_flag(code, facts, reading.cpu_away).is_some();
+        let mut memory = Memory::new(code, facts.blocks_per_cluster > 1);
+        memory.is_exact = !facts.coarse && !is_exposed;
+        let seen = classes_seen(code, facts);
+        memory.lend_classes(code, &seen, reading.copies);
+        let uses: Vec<_> = (memory.classes.iter().map(|sites| Use::of(code, sites))).collect();
+        let mut grouped = BTreeSet::new();
+        for group in &facts.groups {
+            let classes: Vec<_> = group.classes.iter().map(|class| class.0 as usize).collect();
+            let used = (classes.iter()).fold(Use::default(), |all, &class| all.and(uses[class]));
+            grouped.extend(classes.iter().copied());
+            let (level, is_flag) = if is_exposed {
+                let is_outside = is_outside(group.memory, reading.cpu_away);
+                (Scope::Sys, used.strongly || is_outside)
+            } else if used.to_write {
+                (group.level, used.is_flag())
+            } else {
+                (Scope::Block, false)
+            };
+            memory.words.push(Words {
+                level,
+                classes,
+                is_flag,
+                home: Home::Recorded(group),
+            });
+        }
+        for &class in seen.difference(&grouped) {
+            memory.words.push(Words {
+                level: Scope::Block,
+                classes: vec![class],
+                is_flag: false,
+                home: Home::Assumed,
+            });
+        }
+        let quiet = facts.quiet.iter().map(|class| class.0 as usize);
+        let ungrouped = seen.difference(&grouped).copied();
+        let strays = quiet
+            .chain(ungrouped)
+            .flat_map(|class| &memory.classes[class]);
+        let strays: BTreeSet<_> = strays.copied().collect();
+        memory.add_shared_memory(code, memory.has_clusters, |site| strays.contains(&site));
+        memory.add_never_touched(code, reading.never_ran);
+        memory
+    }
+
+    /// Every global word is shared, and every strong access is to a flag.
+    pub fn at_worst(flow: &Flow, worst: WorstCase) -> Self {
+        let code = flow.code;
+        let mut memory = Memory::new(code, worst.has_clusters.unwrap_or(true));
+        let mut flags = plain_spins(flow);
+        let plain_signals = worst.plain_signals || !flags.is_empty();
+        for class in 0..memory.classes.len() {
+            let sites = &memory.classes[class];
+            if plain_signals {
+                let writes =
+                    |site: &&SiteId| access(code.site(**site)).is_some_and(|it| it.kind.writes());
+                flags.extend(sites.iter().filter(writes));
+            }
+            memory.words.push(Words {
+                level: worst.level,
+                classes: vec![class],
+                is_flag: Use::of(code, sites).strongly,
+                home: Home::Assumed,
+            });
+        }
+        memory.add(flags, worst.level, true, Home::Assumed);
+        let spans_blocks = (worst.has_clusters).unwrap_or_else(|| may_reach_other_blocks(code));
+        memory.add_shared_memory(code, spans_blocks, |_| true);
+        memory
+    }
+
+    pub fn sites<'s>(&'s self, words: &'s Words) -> impl Iterator<Item = SiteId> + 's {
+        let classes = words.classes.iter();
+        classes.flat_map(|&class| &self.classes[class]).copied()
+    }
+
+    fn new(code: &SiteGraph, has_clusters: bool) -> Self {
+        let mut classes = vec![Vec::new(); code.class_count as usize];
+        for (id, site) in code.iter() {
+            if let Some(class) = access(site).and_then(|access| access.class) {
+                classes[class.0 as usize].push(id);
+            }
+        }
+        Memory {
+            classes,
+            words: Vec::new(),
+            has_clusters,
+            is_exact: false,
+        }
+    }
+
+    fn add(&mut self, sites: Vec<SiteId>, level: Scope, is_flag: bool, home: Home<'a>) {
+        if !sites.is_empty() {
+            self.words.push(Words {
+                level,
+                classes: vec![self.classes.len()],
+                is_flag,
+                home,
+            });
+            self.classes.push(sites);
+        }
+    }
+
+    /// A copy that did not run, as in the remainder of an unrolled loop, would touch the words that
+    /// the other copies of its line did.
+    fn lend_classes(&mut self, code: &SiteGraph, seen: &BTreeSet<usize>, copies: &[Vec<SiteId>]) {
+        for sites in copies {
+            let class = |site: SiteId| Some(access(code.site(site))?.class?.0 as usize);
+            let seen_class = |site: SiteId| class(site).filter(|class| seen.contains(class));
+            let lenders: BTreeSet<_> = sites.iter().copied().filter_map(seen_class).collect();
+            for &idle in sites.iter().filter(|&&site| seen_class(site).is_none()) {
+                for &lender in &lenders {
+                    self.classes[lender].push(idle);
+                }
+            }
+        }
+    }
+
+    fn add_never_touched(&mut self, code: &SiteGraph, sites: &[SiteId]) {
+        let mut by_level: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for &site in sites {
+            let level = match access(code.site(site)).map(|access| access.strength) {
+                Some(Strength::Scoped(own)) => own.scope,
+                Some(Strength::Volatile) => Scope::Sys,
+                _ => Scope::Gpu,
+            };
+            let is_flag = Use::of(code, &[site]).is_flag();
+            by_level.entry((level, is_flag)).or_default().push(site);
+        }
+        for ((level, is_flag), sites) in by_level {
+            self.add(sites, level, is_flag, Home::NeverTouched);
+        }
+    }
+
+    /// Shared memory is not recorded, so any two of its strong accesses may be to one word.
+    fn add_shared_memory(
+        &mut self,
+        code: &SiteGraph,
+        spans_blocks: bool,
+        generic_may_be_shared: impl Fn(SiteId) -> bool,
+    ) {
+        let level = if spans_blocks {
+            Scope::Cluster
+        } else {
+            Scope::Block
+        };
+        let mut plain_and_strong = [Vec::new(), Vec::new()];
+        let (mut mbarriers, mut cluster_barriers) = (Vec::new(), Vec::new());
+        for (id, site) in code.iter() {
+            match &site.op {
+                Op::Access(access) => {
+                    let is_shared = match access.space {
+                        Space::Global => false,
+                        Space::Shared | Space::ClusterShared => true,
+                        Space::Generic => generic_may_be_shared(id),
+                    };
+                    if is_shared {
+                        plain_and_strong[usize::from(is_strong(site))].push(id);
+                    }
+                }
+                Op::Barrier(Barrier::Mbarrier { .. }) => mbarriers.push(id),
+                Op::Barrier(Barrier::Cluster { .. }) => cluster_barriers.push(id),
+                _ => {}
+            }
+        }
+        for sites in plain_and_strong {
+            let is_flag = Use::of(code, &sites).is_flag();
+            self.add(sites, level, is_flag, Home::SharedMemory);
+        }
+        self.add(mbarriers, level, true, Home::Barrier);
+        self.add(cluster_barriers, level, true, Home::Barrier);
+    }
+}
+
+/// The plain global loads that a loop with a fence may be spinning on.
+pub fn plain_spins(flow: &Flow) -> Vec<SiteId> {
+    let mut spins = flow.fenced_spins();
+    spins.retain(|&site| {
+        let site = flow.code.site(site);
+        !is_strong(site) && access(site).is_some_and(|load| load.class.is_some())
+    });
+    spins
+}
+
+/// Whether the code could use another block's shared memory, if it were launched in clusters.
+fn may_reach_other_blocks(code: &SiteGraph) -> bool {
+    code.sites.iter().any(|site| match &site.op {
+        Op::Access(access) => matches!(access.space, Space::ClusterShared | Space::Generic),
+        Op::Barrier(Barrier::Mbarrier { semantics, .. }) => semantics.scope > Scope::Block,
+        Op::Barrier(barrier) => matches!(barrier, Barrier::Cluster { .. }),
+        _ => false,
+    })
+}
+
+/// How some sites use a word.
+#[derive(Clone, Copy, Default)]
+struct Use {
+    to_write: bool,
+    strongly: bool,
+    /// A strong access depends on the order of the writes, or leaves a value that does.
+    in_order: bool,
+    /// One bit for each kind of update that commutes with itself.
+    updates: u8,
+}
+
+impl Use {
+    fn of(code: &SiteGraph, sites: &[SiteId]) -> Use {
+        let uses = sites.iter().filter_map(|&site| {
+            let site = code.site(site);
+            let (access, strongly) = (access(site)?, is_strong(site));
+            let updates = match access.kind {
+                AccessKind::Atomic | AccessKind::Reduction => commuting_update(site),
+                AccessKind::Load | AccessKind::Store => 0,
+            };
+            Some(Use {
+                to_write: access.kind.writes(),
+                strongly,
+                in_order: strongly && (access.value_used || updates == 0),
+                updates,
+            })
+        });
+        uses.fold(Use::default(), Use::and)
+    }
+
+    fn and(self, other: Use) -> Use {
+        Use {
+            to_write: self.to_write || other.to_write,
+            strongly: self.strongly || other.strongly,
+            in_order: self.in_order || other.in_order,
+            updates: self.updates | other.updates,
+        }
+    }
+
+    /// A tally, whose updates commute and return nothing that is used, tells no thread anything.
+    fn is_flag(self) -> bool {
+        self.in_order || self.updates.count_ones() > 1
+    }
+}
+
+fn commuting_update(site: &Site) -> u8 {
+    const UPDATES: [&str; 8] = ["add", "min", "max", "and", "or", "xor", "inc", "dec"];
+    let position = |part: &str| UPDATES.iter().position(|it| it.eq_ignore_ascii_case(part));
+    let update = site.origin.instruction.split('.').find_map(position);
+    update.map_or(0, |index| 1 << index)
+}
