@@ -61,11 +61,20 @@ use_toolkit() {
   export PATH=$tools/cuda/bin:$PATH
 }
 
-# bindgen needs libclang, and the HTML report is tested in a browser.
+make_triton() {
+  "$tools/venv/bin/pip" install --quiet --disable-pip-version-check --only-binary :all: --no-deps \
+    --target "$1" -r scripts/requirements-triton.txt
+}
+
+# bindgen needs libclang. Reports are tested with a browser and Graphviz, and patches with Triton's compiler.
 use_test_programs() {
   [[ -n ${LIBCLANG_PATH:-} ]] || compgen -G '/usr/lib*/libclang.so*' >/dev/null ||
     compgen -G '/usr/lib/llvm*/lib/libclang.so' >/dev/null || system_install libclang-dev
   command -v chromium >/dev/null || command -v chromium-browser >/dev/null || system_install chromium
+  command -v dot >/dev/null || system_install graphviz
+  use_linters
+  once triton "$(python3 -V) $(<scripts/requirements-triton.txt)" make_triton
+  export PYTHONPATH=$tools/triton
 }
 
 make_cross_rust() {

@@ -39,6 +39,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     for left in &patch.left_alone {
         console::note(format_args!("left alone: {left}"));
     }
+    for needs in &patch.requires {
+        console::note(format_args!("some edits need {needs}"));
+    }
     if patch.diff.is_empty() {
         console::note("the diff is empty: there is nothing to change");
     }

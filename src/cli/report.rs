@@ -6,6 +6,7 @@ use crate::{Exit, console, outputs};
 use scope_advice_core::config::Reporting;
 use scope_advice_core::model::Recording;
 use scope_advice_core::report::{Report, wants_color};
+use std::io::Write;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,6 +29,9 @@ pub fn print(recording: &Recording, reporting: &Reporting) -> anyhow::Result<Exi
     let report = Report::new(recording, reporting)?;
     report.write_files()?;
     console::print(report.render(reporting.format, wants_color(&std::io::stdout())))?;
+    let unsaid = report.left_unsaid(reporting.format, wants_color(&std::io::stderr()));
+    // With stderr gone there is nowhere left to complain.
+    let _ = std::io::stderr().write_all(unsaid.as_bytes());
     let fails = reporting.fail_on.is_some_and(|level| report.fails(level));
     Ok(Exit::failed_if(fails))
 }

@@ -129,7 +129,7 @@ impl Anchor {
             )
         };
         let best = (0..alike.len()).max_by_key(|&index| likeness(index));
-        best.is_some_and(|best| alike[best] == *line && (likeness(best).0 > 0 || alike.len() == 1))
+        best.is_some_and(|best| alike[best] == *line && likeness(best).0 > 0)
     }
 }
 

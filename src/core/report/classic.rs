@@ -3,8 +3,8 @@
 //! Its three variants can only say "block scope" and "remove", and have no room for a confidence. So
 //! only such advice is printed, and only if it is safe, unless the paper's rules were asked for.
 
-use super::{Report, printable};
-use crate::model::{Confidence, Costs, Op, Scope, SiteKind};
+use super::{Report, printable, words};
+use crate::model::{Advice, Confidence, Costs, Op, Scope, SiteKind, Verdict};
 use std::collections::BTreeMap;
 
 pub fn render(report: &Report) -> String {
@@ -16,7 +16,6 @@ pub fn render(report: &Report) -> String {
     };
     let verdicts = report.judged.verdicts.iter();
     let fences = verdicts.filter(|verdict| verdict.kind == SiteKind::Fence);
-    let sum = |counts: &mut dyn Iterator<Item = u64>| counts.fold(0, u64::saturating_add);
     let facts = report
         .recording
         .kernels
@@ -28,13 +27,10 @@ pub fn render(report: &Report) -> String {
     lines.extend(suggestions(report));
     lines.extend([
         heading("COUNTERS"),
-        format!(
-            "Launches: {}",
-            sum(&mut runs.iter().map(|run| run.launches))
-        ),
+        format!("Launches: {}", report.launches()),
         format!(
             "Recorded launches: {}",
-            sum(&mut facts.map(|facts| facts.launches))
+            words::sum(facts.map(|facts| facts.launches))
         ),
         format!(
             "Static fences: {}",
@@ -42,7 +38,7 @@ pub fn render(report: &Report) -> String {
         ),
         format!(
             "Fence executions: {}",
-            sum(&mut fences.map(|v| v.evidence.executions))
+            words::sum(fences.map(|v| v.evidence.executions))
         ),
         heading("TIMING"),
         format!(
@@ -75,19 +71,18 @@ fn heading(name: &str) -> String {
     format!("========== {name} ==========")
 }
 
+pub fn can_say(verdict: &Verdict, advice: &Advice) -> bool {
+    verdict.kind == SiteKind::Fence
+        && verdict.semantics.scope > Scope::Block
+        && advice.confidence != Confidence::Review
+        && advice.scope.is_none_or(|to| to == Scope::Block)
+}
+
 /// One line for each fence instruction, in the order of the code.
 fn suggestions(report: &Report) -> impl Iterator<Item = String> {
     let mut lines = BTreeMap::new();
-    let fences = report
-        .unsuppressed
-        .verdicts
-        .iter()
-        .filter(|v| v.kind == SiteKind::Fence);
-    for verdict in fences.filter(|verdict| verdict.semantics.scope > Scope::Block) {
-        let sayable = verdict.advice.iter().filter(|advice| {
-            advice.confidence != Confidence::Review
-                && advice.scope.is_none_or(|to| to == Scope::Block)
-        });
+    for verdict in &report.unsuppressed.verdicts {
+        let sayable = verdict.advice.iter().filter(|one| can_say(verdict, one));
         let Some(advice) = sayable.max_by_key(|advice| advice.confidence) else {
             continue;
         };

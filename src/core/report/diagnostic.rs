@@ -1,6 +1,6 @@
 //! What a report says about a race or a suggestion, as data. Its text is not yet escaped.
 
-use super::spell::{self, Edit, Language, Operation};
+use super::spell::{self, Code, Edit, Language, Operation};
 use super::suggestion::{self, Suggestion};
 use super::{Report, witness, words};
 use crate::model::{Advice, Confidence, Place, Race, SiteRef, Verdict};
@@ -214,15 +214,13 @@ pub fn mark_of<'v>(
         })
         .unzip();
     let span = || {
-        let Place::Line { file, line } = place else {
+        let (code, &Place::Line { line, .. }) = (report.sources.code_at(place)?, place) else {
             return None;
         };
-        let code = report.sources.code(file)?;
-        let (call, line) = (
-            spell::locate(code, *line, &operations)?,
-            code.line_span(*line),
-        );
-        Some(call.start - line.start..call.end.min(line.end - 1) - line.start)
+        let call = spell::locate(code, line, &operations)?;
+        let line = code.line_span(line);
+        let on_line = call.start.checked_sub(line.start)?..call.end.min(line.end - 1) - line.start;
+        Some(on_line)
     };
     Mark {
         place: place.clone(),
@@ -324,16 +322,25 @@ fn add_fix(
         };
         diagnostic.note(label, shortfall);
     }
-    diagnostic.note("requires", fix.requires.unwrap_or_default());
-    diagnostic.rewrites = rewrites(report, suggestion);
+    let mut requires = fix.requires.unwrap_or_default().to_owned();
+    if fix.needs_guard() {
+        requires += "; `patch` keeps the old line for older GPUs, under an `#if`";
+    }
+    diagnostic.note("requires", requires);
+    if let Some(code) = report.sources.code_at(&suggestion.place) {
+        diagnostic.rewrites = rewrites(code, &fix.edits);
+    }
 }
 
-pub fn rewrites(report: &Report, suggestion: &Suggestion) -> Vec<Rewrite> {
-    let code = match &suggestion.place {
-        Place::Line { file, .. } => report.sources.code(file),
-        Place::Code { .. } => None,
-    };
-    let Some(code) = code else { return Vec::new() };
+/// The edits as a tool should apply them, which is with their guards.
+pub fn guarded_rewrites(report: &Report, suggestion: &Suggestion) -> Vec<Rewrite> {
+    let code = report.sources.code_at(&suggestion.place);
+    code.map_or(Vec::new(), |code| {
+        rewrites(code, &suggestion.fix.guarded(code))
+    })
+}
+
+fn rewrites(code: &Code, edits: &[Edit]) -> Vec<Rewrite> {
     let lines = |edit: &Edit| {
         let last_byte = edit.span.end.saturating_sub(1).max(edit.span.start);
         (code.line_at(edit.span.start), code.line_at(last_byte))
@@ -352,9 +359,6 @@ pub fn rewrites(report: &Report, suggestion: &Suggestion) -> Vec<Rewrite> {
             edits: together.iter().map(moved).collect(),
         }
     };
-    let touching = suggestion
-        .fix
-        .edits
-        .chunk_by(|a, b| lines(a).1 == lines(b).0);
+    let touching = edits.chunk_by(|a, b| lines(a).1 == lines(b).0);
     touching.map(rewrite).collect()
 }

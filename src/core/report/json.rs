@@ -1,7 +1,7 @@
 //! The report as JSON. It lists everything, also what the other formats fold away.
 
 use super::suggestion::{Folded, Suggestion};
-use super::{Report, diagnostic, notices, summary, words};
+use super::{Report, counts, diagnostic, notices, words};
 use crate::model::{Advice, Kernel, Outcome, Place, Race, Run, SiteRef, Verdict, Witness, Word};
 use crate::source;
 use serde::Serialize;
@@ -45,14 +45,11 @@ pub fn render(report: &Report) -> String {
         let notes = notice.notes.iter().map(|note| format!("{}: {}", note.label, note.text));
         json!({ "kind": notice.kind.name(), "text": notice.title, "notes": notes.collect::<Vec<_>>() })
     });
-    let names = summary::COLUMNS
-        .iter()
-        .map(|name| name.replace(" gain", "_gain_cycles"));
     pretty(&json!({
         "format": FORMAT,
         "tool_version": env!("CARGO_PKG_VERSION"),
-        "checked": !notices::saw_nothing(report),
-        "summary": names.zip(summary::totals(report)).collect::<BTreeMap<_, _>>(),
+        "checked": !report.checked_nothing(),
+        "summary": counts::totals(report),
         "sites": sites.collect::<Value>(),
         "races": races.collect::<Value>(),
         "notices": notices.collect::<Value>(),
@@ -117,7 +114,7 @@ fn site(report: &Report, verdict: &Verdict, advice: Value) -> Value {
 fn advice(report: &Report, advice: &Advice, suggestion: &Suggestion) -> Value {
     let assumptions = advice.assumptions.iter();
     let assumptions = assumptions.map(|a| json!({ "text": a.text, "places": places(&a.places) }));
-    let rewrites = diagnostic::rewrites(report, suggestion).into_iter().map(|rewrite| {
+    let rewrites = diagnostic::guarded_rewrites(report, suggestion).into_iter().map(|rewrite| {
         json!({ "line": rewrite.first_line, "before": rewrite.before, "after": rewrite.after() })
     });
     let (folded, suppressed) = match suggestion.folded {
@@ -203,7 +200,7 @@ fn kernel(kernel: &Kernel) -> Value {
         "code": kernel.code,
         "arch": kernel.arch,
         "launched_from": kernel.launched_from,
-        "recorded_launches": kernel.facts.iter().fold(0, |sum, facts| facts.launches.saturating_add(sum)),
+        "recorded_launches": words::sum(kernel.facts.iter().map(|facts| facts.launches)),
         "gaps": kernel.gaps,
     })
 }

@@ -6,6 +6,7 @@
 
 mod baseline;
 mod classic;
+mod counts;
 mod diagnostic;
 mod explain;
 mod html;
@@ -28,10 +29,11 @@ pub use baseline::baseline;
 pub use explain::explain;
 pub use words::printable;
 
-use crate::analysis;
 use crate::config::{FailOn, Format, Reporting};
-use crate::model::{Confidence, Findings, Recording};
+use crate::model::{Confidence, Findings, Outcome, Recording};
+use crate::{analysis, recording};
 use sources::Sources;
+use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use suggestion::Suggestion;
@@ -109,15 +111,26 @@ impl<'a> Report<'a> {
         }
     }
 
+    /// What the format has no room for, as text for stderr. Only the classic format leaves any.
+    pub fn left_unsaid(&self, format: Format, color: bool) -> String {
+        match format {
+            Format::Classic => text::beside_classic(self, color),
+            _ => String::new(),
+        }
+    }
+
     /// Whether the report shows a finding at least this serious: a race is more so than safe advice,
-    /// and that more than advice to review. What is suppressed or folded away does not count.
+    /// and that more than advice to review. What is suppressed or folded away does not count. A run
+    /// in which nothing was checked always fails.
     pub fn fails(&self, threshold: FailOn) -> bool {
         let counts = |confidence| match threshold {
             FailOn::Race => false,
             FailOn::Safe => confidence == Confidence::Safe,
             FailOn::Review => confidence <= Confidence::Review,
         };
-        !self.unsuppressed.races.is_empty() || self.shown().any(|shown| counts(shown.confidence))
+        self.checked_nothing()
+            || !self.unsuppressed.races.is_empty()
+            || self.shown().any(|shown| counts(shown.confidence))
     }
 
     /// Writes the JSON, SARIF and HTML files that the options name. One that cannot be written does
@@ -131,7 +144,9 @@ impl<'a> Report<'a> {
         let mut result = Ok(());
         for (path, format) in files {
             let Some(path) = path.clone() else { continue };
-            let written = std::fs::write(&path, self.render(format, false));
+            let written = recording::replace_file(&path, |file| {
+                file.write_all(self.render(format, false).as_bytes())
+            });
             result = result.and(written.map_err(|cause| Error::Write { path, cause }));
         }
         result
@@ -139,6 +154,26 @@ impl<'a> Report<'a> {
 
     fn shown(&self) -> impl Iterator<Item = &Suggestion> {
         self.suggestions.iter().filter(|s| s.folded.is_none())
+    }
+
+    /// How many of a list to show: all with `--all`, else the usual number.
+    fn limit(&self, usual: usize) -> usize {
+        if self.options.all { usize::MAX } else { usual }
+    }
+
+    /// Whether a program ran and no kernel was examined, so that the lack of findings means nothing.
+    fn checked_nothing(&self) -> bool {
+        let Recording { runs, kernels, .. } = self.recording;
+        !runs.is_empty()
+            && runs.iter().all(|run| run.kernels_without_sync == 0)
+            && kernels.iter().all(|kernel| kernel.graph.sites.is_empty())
+    }
+
+    /// The launches of all runs that count as evidence.
+    fn launches(&self) -> u64 {
+        let runs = self.recording.runs.iter();
+        let counted = runs.filter(|run| !matches!(run.outcome, Outcome::Failed(_)));
+        words::sum(counted.map(|run| run.launches))
     }
 
     /// Whether the code was only read, and never run.
@@ -157,14 +192,19 @@ pub fn deliver(recording: &Recording, options: &Reporting) -> Result<bool, Error
     if options.format == Format::Classic {
         let _ = io::stdout().write_all(rendered.as_bytes());
         let _ = io::stdout().flush();
-        let _ = io::stderr().write_all(text::warnings(&report, color).as_bytes());
     } else {
         let _ = io::stderr().write_all(rendered.as_bytes());
     }
+    let _ = io::stderr().write_all(report.left_unsaid(options.format, color).as_bytes());
     written.map(|()| options.fail_on.is_some_and(|level| report.fails(level)))
 }
 
 /// Whether a report on this stream should have colour.
 pub fn wants_color(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+    stream.is_terminal() && allows_color(std::env::var_os)
+}
+
+fn allows_color(variable: impl Fn(&'static str) -> Option<OsString>) -> bool {
+    variable("NO_COLOR").is_none_or(|value| value.is_empty())
+        && variable("TERM").is_none_or(|terminal| terminal != "dumb")
 }

@@ -12,14 +12,6 @@ const NAMED: usize = 3;
 /// How many groups of one kind are spelled out without `--all`.
 const GROUPS: usize = 8;
 
-fn limit(report: &Report, usual: usize) -> usize {
-    if report.options.all {
-        usize::MAX
-    } else {
-        usual
-    }
-}
-
 pub fn collect(report: &Report) -> Vec<Diagnostic> {
     let mut notices = unknown_verdicts(report);
     notices.extend(gaps(report));
@@ -28,31 +20,12 @@ pub fn collect(report: &Report) -> Vec<Diagnostic> {
     notices
 }
 
-/// Whether no kernel was examined, so that the lack of findings means nothing.
-pub fn saw_nothing(report: &Report) -> bool {
-    let recording = report.recording;
-    recording.kernels.is_empty()
-        && recording
-            .runs
-            .iter()
-            .all(|run| run.kernels_without_sync == 0)
-}
-
 fn nothing_seen(report: &Report) -> Option<Diagnostic> {
-    if !saw_nothing(report) {
+    if !report.checked_nothing() {
         return None;
     }
-    let launches = report
-        .recording
-        .runs
-        .iter()
-        .fold(0, |sum, run| run.launches.saturating_add(sum));
-    let (title, help) = if report.is_inspection() {
-        (
-            "no kernel with a fence, an atomic or an ordered access was found".into(),
-            "",
-        )
-    } else if launches == 0 {
+    let launches = report.launches();
+    let (title, help) = if launches == 0 {
         (
             "no kernel launch was seen, so nothing was checked".into(),
             "see that the program gets as far as its first launch, and try `scope-advice doctor`",
@@ -67,7 +40,9 @@ fn nothing_seen(report: &Report) -> Option<Diagnostic> {
         )
     };
     let mut notice = Diagnostic::new(Kind::Warning, title);
-    notice.note("help", help);
+    if report.recording.kernels.is_empty() {
+        notice.note("help", help);
+    }
     Some(notice)
 }
 
@@ -94,12 +69,12 @@ fn runs(report: &Report) -> Vec<Diagnostic> {
         if what.is_empty() {
             let mut notice = Diagnostic::new(Kind::Warning, words::clause(why));
             if report.recording.runs.len() > 1 {
-                notice.note("in", words::list(names, limit(report, NAMED)));
+                notice.note("in", words::list(names, report.limit(NAMED)));
             }
             return notice;
         }
         let each = if names.len() > 1 { "each of " } else { "" };
-        let names = words::list(names, limit(report, GROUPS));
+        let names = words::list(names, report.limit(GROUPS));
         let mut notice = Diagnostic::new(Kind::Warning, format!("{each}{names} {what}"));
         notice.note("why", words::clause(why));
         notice
@@ -120,13 +95,13 @@ fn unknown_verdicts(report: &Report) -> Vec<Diagnostic> {
     let mut groups: Vec<_> = by_reason.into_iter().collect();
     let has_source = |v: &&Verdict| !v.in_library && matches!(v.place, Place::Line { .. });
     groups.sort_by_key(|(_, verdicts)| (!verdicts.iter().any(has_source), Reverse(verdicts.len())));
-    let rest = groups.split_off(groups.len().min(limit(report, GROUPS)));
+    let rest = groups.split_off(groups.len().min(report.limit(GROUPS)));
     let title = |count: usize| format!("no verdict on {}", words::count(count, "operation"));
     let mut notices = Vec::new();
     for (reasons, mut verdicts) in groups {
         let mut notice = Diagnostic::new(Kind::Unknown, title(verdicts.len()));
         verdicts.sort_by_key(|verdict| (!has_source(verdict), &verdict.place));
-        let (named, others) = verdicts.split_at(verdicts.len().min(limit(report, NAMED)));
+        let (named, others) = verdicts.split_at(verdicts.len().min(report.limit(NAMED)));
         for verdict in named {
             notice.marks.push(diagnostic::mark_of(
                 report,
@@ -209,7 +184,7 @@ fn gaps(report: &Report) -> Vec<Diagnostic> {
         };
         let mut groups: Vec<_> = by_reason.into_iter().collect();
         groups.sort_by_key(|group| Reverse(group.1.len()));
-        let rest = groups.split_off(groups.len().min(limit(report, GROUPS)));
+        let rest = groups.split_off(groups.len().min(report.limit(GROUPS)));
         for (reason, members) in groups {
             let quoted = names(&members)
                 .into_iter()
@@ -217,11 +192,9 @@ fn gaps(report: &Report) -> Vec<Diagnostic> {
             let mut text = format!(
                 "{}: {}",
                 words::clause(reason),
-                words::list(quoted, limit(report, NAMED))
+                words::list(quoted, report.limit(NAMED))
             );
-            let launches = members
-                .iter()
-                .fold(0, |sum, member| member.1.saturating_add(sum));
+            let launches = words::sum(members.iter().map(|member| member.1));
             if launches > 0 {
                 text += &format!(" ({})", words::count(launches, "launch"));
             }
@@ -267,7 +240,7 @@ pub fn ruled_out(report: &Report) -> Vec<Diagnostic> {
         );
         let mut notice = Diagnostic::new(Kind::Note, title);
         let mut places = places.into_iter();
-        for (place, label) in places.by_ref().take(limit(report, GROUPS)) {
+        for (place, label) in places.by_ref().take(report.limit(GROUPS)) {
             notice.mark(place, label);
         }
         let others = places.map(|(place, _)| report.sources.name(place));

@@ -9,7 +9,7 @@ use super::{Report, printable};
 use crate::model::{Confidence, Place};
 use crate::source;
 use similar::TextDiff;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -21,6 +21,8 @@ pub struct Patch {
     /// How many lines' advice the diff carries out, in full or in part.
     pub edited: usize,
     pub left_alone: Vec<LeftAlone>,
+    /// What the new spellings ask of the GPU and the compiler, such as "sm_90".
+    pub requires: BTreeSet<&'static str>,
 }
 
 /// Advice that the diff does not carry out in full.
@@ -109,13 +111,14 @@ pub fn make(report: &Report, include_review: bool, root: &Path) -> Patch {
         let mut edits: Vec<Edit> = Vec::new();
         for &(place, line) in &by_file[names[0]] {
             let fix = spell::fix(&file.code, line, &operations);
-            let together = spell::in_order([&edits[..], &fix.edits].concat());
+            let together = spell::in_order([edits.clone(), fix.guarded(&file.code)].concat());
             if spell::overlap(&together) {
                 patch.leave(report, place, "its edit overlaps that of another line");
                 continue;
             }
             edits = together;
             patch.edited += usize::from(!fix.edits.is_empty());
+            patch.requires.extend(fix.requires);
             let part = if fix.edits.is_empty() {
                 ""
             } else {
@@ -225,7 +228,8 @@ impl File {
         // As for git, only a line feed ends a line.
         let [old, new] = [old, &new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
         let [a, b] = ["a/", "b/"].map(|side| quoted(side, &self.path));
-        let mut text = format!("diff --git {a} {b}\n--- {a}\n+++ {b}\n");
+        // After a `diff --git` line, git would take the paths from the top of the repository.
+        let mut text = format!("--- {a}\n+++ {b}\n");
         let diff = TextDiff::from_slices(&old, &new);
         for hunk in diff.unified_diff().iter_hunks() {
             text += &format!("{}\n", hunk.header());

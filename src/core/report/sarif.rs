@@ -19,7 +19,7 @@ const RULES: [(Kind, &str, &str); 5] = [
     (
         Kind::Race,
         "error",
-        "Accesses to shared memory that nothing orders.",
+        "Conflicting accesses that nothing orders.",
     ),
     (
         Kind::Advice(Confidence::Safe),
@@ -44,9 +44,9 @@ const RULES: [(Kind, &str, &str); 5] = [
 ];
 
 pub fn render(report: &Report) -> String {
-    let mut found: Vec<(Diagnostic, Option<By>)> = Vec::new();
+    let mut results = Vec::new();
     for (race, by) in report.judged.races.iter().zip(&report.suppressed.races) {
-        found.push((diagnostic::of_race(report, race), *by));
+        results.push(result(report, &diagnostic::of_race(report, race), *by));
     }
     for suggestion in &report.suggestions {
         let by = match suggestion.folded {
@@ -54,12 +54,18 @@ pub fn render(report: &Report) -> String {
             Some(Folded::Suppressed(by)) => Some(by),
             None => None,
         };
-        found.push((diagnostic::of_suggestion(report, suggestion), by));
+        let mut found = diagnostic::of_suggestion(report, suggestion);
+        let mut entry = result(report, &found, by);
+        found.rewrites = diagnostic::guarded_rewrites(report, suggestion);
+        if let (Place::Line { file, .. }, [_, ..]) = (&suggestion.place, &found.rewrites[..]) {
+            entry["fixes"] = json!([fix(report, file, &found)]);
+        }
+        results.push(entry);
     }
     let (placed, general): (Vec<_>, Vec<_>) = notices::collect(report)
         .into_iter()
         .partition(|notice| !notice.marks.is_empty());
-    found.extend(placed.into_iter().map(|notice| (notice, None)));
+    results.extend(placed.iter().map(|notice| result(report, notice, None)));
 
     let rules = RULES.map(|(kind, level, text)| {
         json!({
@@ -84,11 +90,11 @@ pub fn render(report: &Report) -> String {
     let mut run = json!({
         "tool": { "driver": { "name": "scope-advice", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
         "invocations": [{
-            "executionSuccessful": complete && (report.is_inspection() || !notices::saw_nothing(report)),
+            "executionSuccessful": complete && !report.checked_nothing(),
             "toolExecutionNotifications": notifications.collect::<Value>(),
         }],
         "columnKind": "unicodeCodePoints",
-        "results": found.iter().map(|(found, by)| result(report, found, *by)).collect::<Value>(),
+        "results": results,
     });
     if let Some(folder) = &report.sources.folder {
         let uri = format!("file://{}/", encode(&folder.to_string_lossy()));
@@ -118,7 +124,7 @@ fn result(report: &Report, found: &Diagnostic, suppressed: Option<By>) -> Value 
         By::Comment => json!({ "kind": "inSource" }),
         By::Baseline => json!({ "kind": "external" }),
     });
-    let mut result = json!({
+    json!({
         "ruleId": RULES[index].0.name(),
         "ruleIndex": index,
         "level": RULES[index].1,
@@ -127,18 +133,14 @@ fn result(report: &Report, found: &Diagnostic, suppressed: Option<By>) -> Value 
         "relatedLocations": locations.collect::<Value>(),
         "partialFingerprints": BTreeMap::from([("sourceText/v1", source::sha256_hex(identity.as_bytes()))]),
         "suppressions": suppressions.into_iter().collect::<Value>(),
-    });
-    if let (Some(Place::Line { file, .. }), [_, ..]) = (
-        found.marks.first().map(|mark| &mark.place),
-        &found.rewrites[..],
-    ) {
-        let replacements: Value = found.rewrites.iter().flat_map(replacements).collect();
-        let change =
-            json!({ "artifactLocation": artifact(report, file), "replacements": replacements });
-        result["fixes"] =
-            json!([{ "description": text(&found.title), "artifactChanges": [change] }]);
-    }
-    result
+    })
+}
+
+fn fix(report: &Report, file: &str, found: &Diagnostic) -> Value {
+    let replacements: Value = found.rewrites.iter().flat_map(replacements).collect();
+    let change =
+        json!({ "artifactLocation": artifact(report, file), "replacements": replacements });
+    json!({ "description": text(&found.title), "artifactChanges": [change] })
 }
 
 fn replacements(rewrite: &Rewrite) -> impl Iterator<Item = Value> {

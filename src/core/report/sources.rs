@@ -40,6 +40,13 @@ impl<'a> Sources<'a> {
         }))
     }
 
+    pub fn code_at(&self, place: &Place) -> Option<&Code> {
+        match place {
+            Place::Line { file, .. } => self.code(file),
+            Place::Code { .. } => None,
+        }
+    }
+
     pub fn lines(&self, file: &str) -> Option<&'a BTreeMap<u32, String>> {
         Some(&self.recording.sources.get(file)?.lines)
     }

@@ -1,8 +1,8 @@
 //! Advice by source line, which is how a user acts on it: one line can hold several operations.
 
-use super::Report;
 use super::spell::{self, Fix, Operation, Operations, Via};
 use super::suppress::By;
+use super::{Report, words};
 use crate::model::{Advice, Confidence, Place, Semantics, Verdict};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -87,9 +87,7 @@ pub fn collect(report: &Report) -> Vec<Suggestion> {
                 .iter()
                 .map(|change| &report.judged.verdicts[change.0]);
             let in_library = changed.all(|verdict| is_in_library(report, verdict));
-            let gain_cycles = changes
-                .iter()
-                .fold(0, |sum, c| c.1.gain_cycles.saturating_add(sum));
+            let gain_cycles = words::sum(changes.iter().map(|change| change.1.gain_cycles));
             let gains = gain_cycles > safe_gain || confidence == Confidence::Paper;
             let folded = match report.suppressed.advice.get(place) {
                 Some(&by) => Some(Folded::Suppressed(by)),

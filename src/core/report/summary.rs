@@ -1,38 +1,12 @@
 //! The end of a report: what is folded away, what was seen, and a table by kernel.
 
 use super::suggestion::Folded;
-use super::{Report, diagnostic, notices, printable, words};
-use crate::model::{Confidence, Outcome, SiteRef, Status, Verdict};
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use super::{Report, counts, diagnostic, printable, words};
+use crate::model::{Outcome, Status, Verdict};
+use std::collections::BTreeSet;
 use tabled::builder::Builder;
 use tabled::settings::object::Columns;
 use tabled::settings::{Alignment, Style};
-
-/// How many kernels get a row of their own without `--all`.
-const KERNEL_ROWS: usize = 12;
-
-/// The table's columns after the kernel's name. An operation counts in one of the six after `races`.
-pub const COLUMNS: [&str; 8] = [
-    "races",
-    "safe",
-    "review",
-    "folded",
-    "needed",
-    "unreached",
-    "unknown",
-    "safe gain",
-];
-const RACES: usize = 0;
-const SAFE: usize = 1;
-const REVIEW: usize = 2;
-const FOLDED: usize = 3;
-const NEEDED: usize = 4;
-const UNREACHED: usize = 5;
-const UNKNOWN: usize = 6;
-const GAIN: usize = 7;
-
-pub type Counts = [u64; COLUMNS.len()];
 
 pub fn render(report: &Report) -> String {
     let mut text = String::new();
@@ -42,13 +16,13 @@ pub fn render(report: &Report) -> String {
     for line in lines(report) {
         text += &(printable(&line) + "\n");
     }
-    if !report.recording.kernels.is_empty() {
-        text += &table(kernel_rows(report), Some(1));
-    }
-    text
+    text + &table(counts::kernel_rows(report), Some(1))
 }
 
 fn table(rows: Vec<Vec<String>>, first_number: Option<usize>) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
     let cell = |text: &String| printable(text).replace('\t', " ");
     let mut table = Builder::from_iter(rows.iter().map(|row| row.iter().map(cell))).build();
     table.with(Style::sharp());
@@ -56,129 +30,6 @@ fn table(rows: Vec<Vec<String>>, first_number: Option<usize>) -> String {
         table.modify(Columns::new(column..), Alignment::right());
     }
     format!("{table}\n")
-}
-
-/// Each verdict's column.
-fn columns(report: &Report) -> Vec<usize> {
-    let by_status = report
-        .judged
-        .verdicts
-        .iter()
-        .map(|verdict| match verdict.status {
-            Status::Advice => FOLDED,
-            Status::Needed => NEEDED,
-            Status::Unreached => UNREACHED,
-            Status::Unknown => UNKNOWN,
-        });
-    let mut columns: Vec<_> = by_status.collect();
-    for (index, advice) in report.shown().flat_map(|shown| &shown.changes) {
-        match advice.confidence {
-            Confidence::Safe => columns[*index] = SAFE,
-            Confidence::Review => columns[*index] = columns[*index].min(REVIEW),
-            Confidence::Paper => {}
-        }
-    }
-    columns
-}
-
-/// The counts over everything that lies in one of the kernels that `wanted` accepts.
-fn counts(report: &Report, columns: &[usize], wanted: impl Fn(usize) -> bool) -> Counts {
-    let mut counts = Counts::default();
-    for (verdict, &column) in report.unsuppressed.verdicts.iter().zip(columns) {
-        if verdict.copies.iter().any(|copy| wanted(copy.kernel)) {
-            counts[column] += 1;
-            if column == SAFE {
-                let safe = verdict
-                    .advice
-                    .iter()
-                    .find(|a| a.confidence == Confidence::Safe);
-                counts[GAIN] = counts[GAIN].saturating_add(safe.map_or(0, |a| a.gain_cycles));
-            }
-        }
-    }
-    let races = report.unsuppressed.races.iter();
-    let races = races.filter(|race| race.accesses.iter().any(|a| wanted(a.site.kernel)));
-    counts[RACES] = races.count() as u64;
-    counts
-}
-
-pub fn totals(report: &Report) -> Counts {
-    counts(report, &columns(report), |_| true)
-}
-
-/// A header, the kernels with the most to act on, the others together, and the total.
-pub fn kernel_rows(report: &Report) -> Vec<Vec<String>> {
-    let kernels = &report.recording.kernels;
-    let columns = columns(report);
-    let mut rank: BTreeMap<usize, (bool, Reverse<usize>)> = BTreeMap::new();
-    for access in report
-        .unsuppressed
-        .races
-        .iter()
-        .flat_map(|race| &race.accesses)
-    {
-        rank.insert(access.site.kernel, (true, Reverse(0)));
-    }
-    let by_gain = report
-        .shown()
-        .flat_map(|shown| &shown.changes)
-        .map(|change| change.0);
-    for (position, index) in by_gain.chain(0..columns.len()).enumerate() {
-        for SiteRef { kernel, .. } in &report.judged.verdicts[index].copies {
-            rank.entry(*kernel).or_insert((false, Reverse(position)));
-        }
-    }
-    let mut order: Vec<_> = (0..kernels.len()).collect();
-    order.sort_by_key(|kernel| Reverse(rank.get(kernel)));
-    let most = if report.options.all {
-        usize::MAX
-    } else {
-        KERNEL_ROWS
-    };
-    let (named, others) = order.split_at(order.len().min(most));
-    let row = |name: String, members: &[usize]| {
-        let members: BTreeSet<_> = members.iter().copied().collect();
-        let counts = counts(report, &columns, |kernel| members.contains(&kernel));
-        let unread = members
-            .iter()
-            .all(|&kernel| kernels[kernel].graph.sites.is_empty());
-        let cells = counts
-            .iter()
-            .enumerate()
-            .map(|(column, &count)| match column {
-                UNKNOWN if unread => "all".into(),
-                _ if count == 0 => "-".into(),
-                GAIN => format!("{} cycles", words::roughly(count)),
-                _ => words::number(count),
-            });
-        std::iter::once(name).chain(cells).collect::<Vec<_>>()
-    };
-    let mut rows = vec![
-        ["kernel"]
-            .iter()
-            .chain(&COLUMNS)
-            .map(|name| name.to_string())
-            .collect(),
-    ];
-    for &kernel in named {
-        rows.push(row(
-            words::shorten(&words::kernel_name(&kernels[kernel].name), 40),
-            &[kernel],
-        ));
-    }
-    if !others.is_empty() {
-        rows.push(row(
-            format!("({})", words::count(others.len(), "more kernel")),
-            others,
-        ));
-    }
-    if order.len() > 1 {
-        rows.push(row("(all)".into(), &order));
-    }
-    if report.is_inspection() {
-        rows.iter_mut().for_each(|row| row.truncate(1 + GAIN));
-    }
-    rows
 }
 
 /// A verdict in a few words.
@@ -269,8 +120,11 @@ fn what_was_seen(report: &Report) -> String {
     let recording = report.recording;
     let operations = words::count(report.judged.verdicts.len(), "synchronizing operation");
     let kernels = words::count(recording.kernels.len(), "kernel");
-    if notices::saw_nothing(report) {
+    if report.checked_nothing() {
         return "nothing was checked".into();
+    }
+    if report.is_inspection() && recording.kernels.is_empty() {
+        return "no kernel with a fence, an atomic or an ordered access was found".into();
     }
     if report.is_inspection() {
         return format!(
@@ -281,10 +135,7 @@ fn what_was_seen(report: &Report) -> String {
         .runs
         .iter()
         .filter(|run| !matches!(run.outcome, Outcome::Failed(_)));
-    let launches = runs
-        .clone()
-        .fold(0, |sum, run| run.launches.saturating_add(sum));
-    let mut seen = words::count(launches, "launch");
+    let mut seen = words::count(report.launches(), "launch");
     if recording.runs.len() > 1 {
         seen += &format!(" in {}", words::count(runs.clone().count(), "run"));
     }

@@ -1,7 +1,7 @@
 //! The report for a terminal, in the manner of a compiler's diagnostics.
 
 use super::diagnostic::{self, Diagnostic, Kind, Mark, Rewrite};
-use super::{Report, notices, printable, summary};
+use super::{Report, classic, notices, printable, summary, words};
 use crate::model::Place;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Patch, Renderer, Snippet};
 use std::ops::Range;
@@ -17,9 +17,19 @@ pub fn render(report: &Report, color: bool) -> String {
     diagnostics(report, all, color) + &summary::render(report)
 }
 
-/// What must not go unsaid when the chosen format has no room for it.
-pub fn warnings(report: &Report, color: bool) -> String {
-    diagnostics(report, races(report).chain(notices::collect(report)), color)
+/// What the classic format has no room for.
+pub fn beside_classic(report: &Report, color: bool) -> String {
+    let verdicts = &report.judged.verdicts;
+    let more = report.shown().filter(|shown| {
+        let mut changes = shown.changes.iter();
+        !changes.all(|(index, advice)| classic::can_say(&verdicts[*index], advice))
+    });
+    let more = Some(more.count()).filter(|&count| count > 0).map(|count| {
+        let findings = words::count(count, "more finding");
+        Diagnostic::new(Kind::Note, format!("the text format shows {findings}"))
+    });
+    let all = races(report).chain(notices::collect(report)).chain(more);
+    diagnostics(report, all, color)
 }
 
 fn races(report: &Report) -> impl Iterator<Item = Diagnostic> {

@@ -34,6 +34,11 @@ pub fn kernel_name(mangled: &str) -> String {
     shorten(&source::demangle_short(mangled), 72)
 }
 
+/// Counts come from a file, so they may be anything.
+pub fn sum(counts: impl IntoIterator<Item = u64>) -> u64 {
+    counts.into_iter().fold(0, u64::saturating_add)
+}
+
 /// `12,345`
 pub fn number(value: u64) -> String {
     let digits = value.to_string();

@@ -4,7 +4,7 @@ mod drawing;
 mod listing;
 
 use super::diagnostic::{self, Diagnostic, Mark, Rewrite};
-use super::{Report, explain, notices, printable, suggestion, summary, witness};
+use super::{Report, counts, explain, notices, printable, suggestion, summary, witness};
 use crate::model::{Place, SiteKind, Verdict};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -45,10 +45,9 @@ pub fn render(report: &Report) -> String {
                 header {
                     h1 { "scope-advice" @if let Some(command) = command { " " code { (command) } } }
                     @for line in summary::lines(report) { p { (prose(&line)) } }
-                    @if !report.recording.kernels.is_empty() { (table("counts", &summary::kernel_rows(report))) }
+                    (table("counts", &counts::kernel_rows(report)))
                 }
                 (section(report, "races", "Possible races", races.collect()))
-                (section(report, "notices", "What was not seen", notices::collect(report)))
                 (section(report, "advice", "Advice, by gain", advice.collect()))
                 @if !folded.is_empty() {
                     details #folded {
@@ -56,6 +55,7 @@ pub fn render(report: &Report) -> String {
                         @for one in &folded { (card(report, one)) }
                     }
                 }
+                (section(report, "notices", "What was not seen", notices::collect(report)))
                 (section(report, "inputs", "Ruled out by an input", notices::ruled_out(report)))
                 (witnesses(report))
                 (listing::render(report))

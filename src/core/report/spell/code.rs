@@ -159,6 +159,15 @@ impl Code {
         start(index).map_or(end..end, |first| first..start(index + 1).unwrap_or(end))
     }
 
+    /// That of the first line.
+    pub fn line_ending(&self) -> &'static str {
+        if self.text[self.line_span(1)].ends_with("\r\n") {
+            "\r\n"
+        } else {
+            "\n"
+        }
+    }
+
     pub fn tokens_on(&self, line: u32) -> Range<usize> {
         let bytes = self.line_span(line);
         let before = |offset| self.tokens.partition_point(|t| t.span.start < offset);

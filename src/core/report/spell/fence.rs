@@ -8,11 +8,11 @@ use super::names::{
     self, BUILTIN_ORDERS, BUILTIN_SCOPES, LIBCU_ORDERS, LIBCU_SCOPES, THREADFENCES,
 };
 use super::statement::{self, Position};
-use super::{Call, Code, Edit, Fix, Operation, Operations, Via};
+use super::{Call, Code, Edit, Fix, Operation, Operations, Via, guard};
 use crate::model::{Order, Scope, Semantics, SiteKind};
 use std::ops::Range;
 
-pub const ONE_SIDED_NEEDS: &str = "sm_90 and PTX 8.6 (CUDA 12.8)";
+pub const SM_90_AND_CUDA_12_8: &str = "sm_90 and CUDA 12.8";
 pub const CLUSTER_NEEDS: &str = "sm_90";
 pub const HOST_TOO: &str = "the function is also compiled for the CPU, whose threads were not seen";
 
@@ -114,7 +114,7 @@ impl Call for Fence {
         let Some(advised) = own[0].to else {
             return statement::remove(code, &self.tokens).map(Fix::of);
         };
-        let (to, mut fix) = available(own[0], advised);
+        let (to, mut fix) = available(code, self.span(code), own[0], advised);
         if to != own[0].from {
             let is_statement = statement::position(code, &self.tokens) != Position::Expression;
             let text = self.as_call(to).unwrap_or_else(|| spell(to, is_statement));
@@ -124,21 +124,32 @@ impl Call for Fence {
     }
 }
 
-/// The weakest fence that the target has and that gives `to`, and a fix that says what it takes.
-pub fn available(operation: &Operation, mut to: Semantics) -> (Semantics, Fix) {
+/// The weakest fence that gives `to` and can stand in for `call`, and a fix that says what it takes.
+pub fn available(
+    code: &Code,
+    call: Range<usize>,
+    operation: &Operation,
+    mut to: Semantics,
+) -> (Semantics, Fix) {
+    let is_two_sided = |order: Order| order.includes(Order::AcqRel);
     let mut fix = Fix::default();
     if to.scope == Scope::Cluster {
         fix.requires = Some(CLUSTER_NEEDS);
     }
-    if !matches!(to.order, Order::Sc | Order::AcqRel) {
-        if operation.has_one_sided_fences && to.order != Order::Relaxed {
-            fix.requires = Some(ONE_SIDED_NEEDS);
-        } else {
-            let order = std::mem::replace(&mut to.order, Order::AcqRel);
-            fix.shortfalls
-                .push(format!("`fence.{order}` needs {ONE_SIDED_NEEDS}"));
-        }
+    if is_two_sided(to.order) || to.order == operation.from.order {
+        return (to, fix);
     }
+    let obstacle = if !operation.has_one_sided_fences {
+        format!("needs {SM_90_AND_CUDA_12_8}")
+    } else if !guard::fits(code, &call) {
+        "needs an `#if` for older GPUs, which cannot stand here".into()
+    } else {
+        fix.requires = Some(SM_90_AND_CUDA_12_8);
+        fix.guard = Some(call);
+        return (to, fix);
+    };
+    let order = std::mem::replace(&mut to.order, Order::AcqRel);
+    fix.shortfalls.push(format!("`fence.{order}` {obstacle}"));
     (to, fix)
 }
 

@@ -130,7 +130,7 @@ impl Call for Instruction {
                 )))
             }
             Some(to) if self.kind == SiteKind::Fence => {
-                let (to, mut fix) = fence::available(own[0], to);
+                let (to, mut fix) = fence::available(code, self.span(code), own[0], to);
                 if to != self.semantics {
                     fix.edits
                         .push(edit(format!("fence{}", names::qualifiers(to))));

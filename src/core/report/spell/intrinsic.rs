@@ -1,7 +1,7 @@
 //! `atomicAdd` and its kin. They are all relaxed, so only their scope changes.
 
 use super::names::{self, BUILTIN_SCOPES, INTRINSIC_SUFFIXES};
-use super::{Call, Code, Edit, Fix, Operation, Operations, Via, statement};
+use super::{Call, Code, Edit, Fix, Operation, Operations, Via, fence, statement};
 use crate::model::{Order, Scope, SiteKind};
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ const FAMILY: [(&str, &str, Option<&str>); 11] = [
     ("atomicXor", ".xor", Some("__nv_atomic_fetch_xor")),
     ("atomicMin", ".min", Some("__nv_atomic_fetch_min")),
     ("atomicMax", ".max", Some("__nv_atomic_fetch_max")),
-    ("atomicExch", ".exch", Some("__nv_atomic_exchange_n")),
+    ("atomicExch", ".exch", Some("__nv_atomic_exchange")),
     ("atomicCAS", ".cas", Some("__nv_atomic_compare_exchange_n")),
     ("atomicInc", ".inc", None),
     ("atomicDec", ".dec", None),
@@ -58,19 +58,24 @@ impl Atomic {
             "__NV_ATOMIC_RELAXED, {}",
             BUILTIN_SCOPES.name(Scope::Cluster)
         );
-        if self.stem != "atomicCAS" {
-            let end = code.span(self.close - 1).end;
-            return Some(vec![
-                Edit::new(name, builtin),
-                Edit::insert(end, format!(", {tail}")),
-            ]);
-        }
-        // The builtin returns a bool, not the old value. A helper function would become the
-        // operation's line for all its callers, so the adapter stays on this line.
-        let adapter = format!(
-            "([](auto *at, auto from, auto to) {{ auto old = decltype(+*at)(from); \
-             {builtin}(at, &old, to, false, __NV_ATOMIC_RELAXED, {tail}); return old; }})"
-        );
+        // Two builtins differ from their intrinsics: one gives no old value, and the simple form of the
+        // other takes no float. A helper function would become the operation's line for all its
+        // callers, so the adapter stays on this line.
+        let adapter = match self.stem {
+            "atomicCAS" => format!(
+                "([](auto *at, auto from, auto to) {{ decltype(+*at) old = from; \
+                 {builtin}(at, &old, to, false, __NV_ATOMIC_RELAXED, {tail}); return old; }})"
+            ),
+            "atomicExch" => format!(
+                "([](auto *at, auto to) {{ decltype(+*at) value = to, old; \
+                 {builtin}(at, &value, &old, {tail}); return old; }})"
+            ),
+            _ => {
+                let end = code.span(self.close - 1).end;
+                let arguments = Edit::insert(end, format!(", {tail}"));
+                return Some(vec![Edit::new(name, builtin), arguments]);
+            }
+        };
         Some(vec![Edit::new(name, adapter)])
     }
 }
@@ -103,7 +108,7 @@ impl Call for Atomic {
         if scope == Scope::Cluster {
             if let Some(edits) = self.at_cluster_scope(code, own[0]) {
                 fix.edits = edits;
-                fix.requires = Some("sm_90 and CUDA 12.8");
+                fix.requires = Some(fence::SM_90_AND_CUDA_12_8);
                 return Ok(fix);
             }
             fix.shortfalls

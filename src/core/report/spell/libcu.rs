@@ -117,6 +117,10 @@ impl Call for Member {
         operation.via == Via::Libcu && ordered::emits(self.kind, self.order, operation)
     }
 
+    fn may_be_lookalike(&self) -> bool {
+        true
+    }
+
     fn rewrite(&self, code: &Code, own: &[&Operation], file: &Operations) -> Result<Fix, String> {
         if statement::may_run_on_host(code, self.name) {
             return Err(fence::HOST_TOO.into());
@@ -261,8 +265,7 @@ impl RefType {
                 edits.push(Edit::new(code.span_of(&(self.name - 2..self.name)), ""));
                 if statement::include_of(code, "cuda/atomic").is_none() {
                     let beside = statement::include_of(code, "cuda/std/atomic")?;
-                    let crlf = code.text[beside.clone()].ends_with('\r');
-                    let ending = if crlf { "\r\n" } else { "\n" };
+                    let ending = code.line_ending();
                     edits.push(Edit::insert(
                         beside.start,
                         format!("#include <cuda/atomic>{ending}"),

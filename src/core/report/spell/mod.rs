@@ -1,11 +1,12 @@
 //! Turns advice into edits of the user's source, in the language that the source is written in.
 //!
 //! An edit never gives less than was advised. It gives more only where the language has no exact
-//! spelling, and then says so. A call is edited only if it is the one thing on its line that would
-//! compile to the advised operation; otherwise the line is refused, with the reason.
+//! spelling, and then says so. A call is edited only if it is certain to have compiled to the
+//! advised operation; otherwise the line is refused, with the reason.
 
 mod code;
 mod fence;
+mod guard;
 mod inline_ptx;
 mod intrinsic;
 mod libcu;
@@ -20,8 +21,8 @@ pub use code::{Code, Language};
 pub use names::hint;
 pub use operation::{Operation, Via};
 
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Range, RangeInclusive};
 
 /// Replaces some bytes of a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,6 +51,8 @@ pub struct Fix {
     pub shortfalls: Vec<String>,
     /// What the new spelling asks of the compiler and the GPU.
     pub requires: Option<&'static str>,
+    /// The bytes of a call whose new spelling must be kept from older GPUs. See [`Fix::guarded`].
+    guard: Option<Range<usize>>,
 }
 
 impl Fix {
@@ -70,6 +73,8 @@ impl Fix {
     fn merge(&mut self, other: Fix) {
         self.edits.extend(other.edits);
         self.requires = self.requires.or(other.requires);
+        self.guard = (self.guard.take().into_iter().chain(other.guard))
+            .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
         for shortfall in other.shortfalls {
             if !self.shortfalls.contains(&shortfall) {
                 self.shortfalls.push(shortfall);
@@ -83,11 +88,16 @@ pub type Operations = BTreeMap<u32, Vec<Operation>>;
 
 /// A piece of source that compiles to synchronizing operations.
 trait Call {
-    /// Its bytes. The compiler attributes it to the line on which they start.
+    /// Its bytes. The compiler may attribute it to any of their lines.
     fn span(&self, code: &Code) -> Range<usize>;
 
     /// Whether it could have compiled to this operation.
     fn emits(&self, operation: &Operation) -> bool;
+
+    /// Whether its name is so common that it may be a call of something else.
+    fn may_be_lookalike(&self) -> bool {
+        false
+    }
 
     /// `own` holds the operations that it emits: not empty, and no two of one kind.
     fn rewrite(&self, code: &Code, own: &[&Operation], file: &Operations) -> Result<Fix, String>;
@@ -100,8 +110,13 @@ fn calls_on(code: &Code, line: u32) -> Vec<Box<dyn Call>> {
     fn boxed(call: impl Call + 'static) -> Box<dyn Call> {
         Box::new(call)
     }
+    let first = code.tokens_on(line).start;
+    let end = code.tokens_on(line.saturating_add(MAX_CALL_LINES)).end;
+    // `asm volatile (` has its bracket two tokens on.
+    let around = (first..end).take(1).flat_map(|first| code.parents(first));
+    let before = around.flat_map(|open| open.saturating_sub(2)..open);
     let mut calls = Vec::new();
-    for at in code.tokens_on(line).start..code.tokens_on(line.saturating_add(MAX_CALL_LINES)).end {
+    for at in before.chain(first..end).collect::<BTreeSet<_>>() {
         if code.language == Language::Python {
             calls.extend(triton::Atomic::at(code, at).map(boxed));
             continue;
@@ -112,8 +127,13 @@ fn calls_on(code: &Code, line: u32) -> Vec<Box<dyn Call>> {
         calls.extend(nv_atomic::Builtin::at(code, at).map(boxed));
         calls.extend(inline_ptx::instructions(code, at).into_iter().map(boxed));
     }
-    calls.retain(|call| code.line_at(call.span(code).start) == line);
+    calls.retain(|call| lines_of(code, &**call).contains(&line));
     calls
+}
+
+fn lines_of(code: &Code, call: &dyn Call) -> RangeInclusive<u32> {
+    let span = call.span(code);
+    code.line_at(span.start)..=code.line_at(span.end - 1)
 }
 
 /// The edits that give each operation of `line` its new scope and order.
@@ -133,8 +153,13 @@ pub fn fix(code: &Code, line: u32, file: &Operations) -> Fix {
             continue;
         }
         let alike = |kind| own.iter().filter(|other| other.kind == kind).count();
-        fix.merge(if own.iter().any(|operation| emitters(operation) > 1) {
-            Fix::refused("the line has several operations of this kind: give each its own line")
+        let mut other_lines = file
+            .range(lines_of(code, &**call))
+            .filter(|other| *other.0 != line);
+        let is_in_doubt = other_lines.any(|(_, all)| all.iter().any(|other| call.emits(other)))
+            || (call.may_be_lookalike() && own.iter().any(|operation| emitters(operation) > 1));
+        fix.merge(if is_in_doubt {
+            Fix::refused("the call shares a line with another of its kind: give each its own")
         } else if own.iter().any(|operation| alike(operation.kind) > 1) {
             Fix::refused("the line compiles to different operations in different kernels")
         } else {
@@ -154,11 +179,7 @@ pub fn fix(code: &Code, line: u32, file: &Operations) -> Fix {
 fn not_found(operation: &Operation) -> String {
     match &operation.via {
         Via::Library(file) => format!("the operation is inside {file}, which this line calls"),
-        _ => {
-            "the operation is not spelled out on this line: it comes from a macro or an overloaded \
-              operator, or its scope or order is not a literal"
-                .into()
-        }
+        _ => "it comes from a macro or an operator, or its scope or order is not a literal".into(),
     }
 }
 

@@ -110,15 +110,16 @@ pub fn hint(kind: SiteKind, to: Semantics, language: Option<Language>) -> String
         SiteKind::Load => "ld",
         SiteKind::Store => "st",
     };
+    let ptx = format!("`{opcode}{}`", qualifiers(to));
     match language {
         Some(Language::Python) if kind != SiteKind::Fence => format!(
             "`sem=\"{}\", scope=\"{}\"`",
             PTX_ORDERS.name(to.order),
             PTX_SCOPES.name(without_cluster(to.scope))
         ),
-        Some(Language::Cpp) if to.order == Order::Sc => {
-            format!("`{}()`", THREADFENCES.name(to.scope))
+        Some(Language::Cpp) | None if to.order == Order::Sc => {
+            format!("`{}()` (in PTX, {ptx})", THREADFENCES.name(to.scope))
         }
-        _ => format!("what compiles to `{opcode}{}`", qualifiers(to)),
+        _ => format!("what compiles to {ptx}"),
     }
 }

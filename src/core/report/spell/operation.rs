@@ -1,7 +1,8 @@
 //! What the compiled code tells about an operation that is to be spelled anew.
 
 use crate::model::{
-    Barrier, Kernel, Op, Place, Recording, Semantics, SiteId, SiteKind, SiteRef, Strength, Verdict,
+    Barrier, Kernel, Location, Op, Place, Recording, Semantics, SiteId, SiteKind, SiteRef,
+    Strength, Verdict,
 };
 use std::sync::Arc;
 
@@ -36,17 +37,15 @@ pub enum Via {
 
 impl Via {
     pub fn of(recording: &Recording, place: &Place, at: SiteRef) -> Via {
-        let Place::Line { file, line } = place else {
+        if matches!(place, Place::Code { .. }) {
             return Via::Direct;
-        };
+        }
         let frames = &recording.kernels[at.kernel]
             .graph
             .site(at.site)
             .origin
             .frames;
-        let inner = frames
-            .iter()
-            .take_while(|f| (&f.file, f.line) != (file, *line));
+        let inner = frames.iter().take_while(|frame| !is_at(frame, place));
         let Some(callee) = inner.last() else {
             return Via::Direct;
         };
@@ -66,6 +65,10 @@ impl Via {
             Via::Library(name.into())
         }
     }
+}
+
+fn is_at(frame: &Location, place: &Place) -> bool {
+    matches!(place, Place::Line { file, line } if (file, *line) == (&frame.file, frame.line))
 }
 
 impl Operation {

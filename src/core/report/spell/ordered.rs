@@ -63,8 +63,8 @@ pub fn plan(
         let reason = "the call's fence cannot be written apart, as its operands read memory";
         return Ok((joined(Order::Sc), Fix::refused(reason)));
     }
-    let (to, mut fix) = fence::available(fence, to);
     let span = code.span_of(call);
+    let (to, mut fix) = fence::available(code, span.clone(), fence, to);
     if statement::position(code, call) == Position::InBlock {
         fix.edits.push(Edit::insert(
             span.start,

@@ -41,11 +41,12 @@ fn header(code: &Code, index: usize) -> impl Iterator<Item = &str> {
 
 /// Takes out the statement that `tokens` and the semicolon after them make.
 pub fn remove(code: &Code, tokens: &Range<usize>) -> Result<Edit, String> {
-    let span = code.span_of(&(tokens.start..tokens.end + 1));
+    let span = || code.span_of(&(tokens.start..tokens.end + 1));
     match position(code, tokens) {
         Position::Expression => Err("the fence is part of a larger expression".into()),
-        Position::Body => Ok(Edit::new(span, "{}")),
+        Position::Body => Ok(Edit::new(span(), "{}")),
         Position::InBlock => {
+            let span = span();
             let first = code.line_span(code.line_at(span.start));
             let last = code.line_span(code.line_at(span.end - 1));
             let before = &code.text[first.start..span.start];

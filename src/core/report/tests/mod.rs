@@ -1,1 +1,51 @@
-//! Tests of the reports.
+//! The tests give the reports their findings, so they hold whatever the rules say. Only `cases`
+//! goes through the analysis.
+
+mod bench;
+mod browser;
+mod cuda;
+mod formats;
+mod hostile;
+mod patching;
+mod sample;
+mod sarif;
+mod suppressing;
+mod triton;
+
+use super::Report;
+use crate::model::{Advice, Confidence, Evidence, Order, Place, Scope, Semantics};
+use crate::model::{SiteKind, Status, Verdict};
+
+const fn at(order: Order, scope: Scope) -> Semantics {
+    Semantics { scope, order }
+}
+
+fn needed(place: Place, kind: SiteKind, semantics: Semantics) -> Verdict {
+    Verdict {
+        place,
+        kind,
+        semantics,
+        copies: Vec::new(),
+        status: Status::Needed,
+        in_library: false,
+        advice: Vec::new(),
+        caveats: Vec::new(),
+        witnesses: Vec::new(),
+        evidence: Evidence::default(),
+    }
+}
+
+/// `None` advises to remove the operation.
+fn advise(verdict: &mut Verdict, confidence: Confidence, to: Option<Semantics>, gain_cycles: u64) {
+    verdict.status = Status::Advice;
+    verdict.advice.push(Advice {
+        confidence,
+        scope: to.map(|to| to.scope),
+        order: to.unwrap_or(verdict.semantics).order,
+        variant: None,
+        why: "Nothing needs more.".into(),
+        assumptions: Vec::new(),
+        any_input: false,
+        gain_cycles,
+    });
+}

@@ -1,0 +1,206 @@
+//! What the text, JSON and classic formats say, and when a report fails.
+
+use super::sample::{FILE, PLAIN, Sample, line};
+use super::{advise, at};
+use crate::config::{FailOn, Format};
+use crate::model::{Confidence, Gap, GapCause, GapEffect, Order, Outcome, Run, RunId, Scope};
+use crate::report::{allows_color, explain};
+use serde_json::json;
+
+#[test]
+fn text() {
+    insta::assert_snapshot!(Sample::full(&PLAIN).render(Format::Text));
+}
+
+#[test]
+fn all_unfolds_what_gains_nothing_and_what_is_in_a_library() {
+    let mut sample = Sample::full(&PLAIN);
+    for all in [false, true] {
+        sample.options.all = all;
+        let text = sample.render(Format::Text);
+        assert_eq!(text.contains("--> sum.cu:7"), all);
+        assert_eq!(text.contains("--> /usr/include/queue.h:40"), all);
+        assert_eq!(text.contains("--all"), !all);
+    }
+}
+
+#[test]
+fn explanation() {
+    let sample = Sample::full(&PLAIN);
+    let places = ["sum.cu:3", "./sum.cu:9", "/src/app/sum.cu:10", "sum+0xa0"];
+    let mut texts = Vec::from(places.map(|place| explain(&sample.report(), place, false).unwrap()));
+    for place in ["sum.cu:1", "um.cu:3", "sum.cu", "sum+0xa1"] {
+        let error = explain(&sample.report(), place, false).unwrap_err();
+        texts.push(error.to_string());
+    }
+    insta::assert_snapshot!(texts.join("\n"));
+}
+
+#[test]
+fn json() {
+    let text = Sample::full(&PLAIN).render(Format::Json);
+    let mut report: serde_json::Value = serde_json::from_str(&text).unwrap();
+    assert_eq!(report["tool_version"].take(), env!("CARGO_PKG_VERSION"));
+    let sites = report["sites"].take();
+    let brief = |site: &serde_json::Value| {
+        let advice = &site["advice"][0];
+        json!([site["line"], site["status"], advice["folded"]])
+    };
+    assert_eq!(
+        Vec::from_iter(sites.as_array().unwrap().iter().map(brief)),
+        [
+            json!([3, "needed", null]),
+            json!([4, "needed", null]),
+            json!([6, "advice", null]),
+            json!([7, "advice", "no_gain"]),
+            json!([8, "advice", null]),
+            json!([9, "unreached", null]),
+            json!([10, "unknown", null]),
+            json!([40, "advice", "library"]),
+            json!([null, "advice", null]),
+        ]
+    );
+    report["sites"] = json!([sites[0], sites[4]]);
+    insta::assert_snapshot!(format!("{report:#}"));
+}
+
+#[test]
+fn the_manual_names_every_json_field() {
+    fn check(value: &serde_json::Value, manual: &str) {
+        for (key, inner) in value.as_object().into_iter().flatten() {
+            assert!(manual.contains(&format!("`{key}`")), "{key}");
+            check(inner, manual);
+        }
+        let items = value.as_array().into_iter().flatten();
+        items.for_each(|item| check(item, manual));
+    }
+    let manual = include_str!("../../../../docs/reports.md");
+    check(&Sample::full(&PLAIN).json(Format::Json), manual);
+}
+
+#[test]
+fn classic() {
+    let mut sample = Sample::full(&PLAIN);
+    let unsaid = sample.report().left_unsaid(Format::Classic, false);
+    for words in ["possible data race", "no verdict", "shows 1 more finding"] {
+        assert!(unsaid.contains(words), "{unsaid}");
+    }
+    sample.findings.verdicts.last_mut().unwrap().advice[0].scope = None;
+    let needed = &mut sample.findings.verdicts[0];
+    advise(
+        needed,
+        Confidence::Paper,
+        Some(at(Order::Sc, Scope::Block)),
+        1,
+    );
+    needed.advice[0].variant = Some(1);
+    insta::assert_snapshot!(sample.render(Format::Classic));
+}
+
+#[test]
+fn colour_is_only_for_text_and_only_where_it_is_wanted() {
+    let sample = Sample::full(&PLAIN);
+    for format in Format::WORDS.iter().map(|word| word.parse().unwrap()) {
+        let has_colour = |color| sample.report().render(format, color).contains('\x1b');
+        assert_eq!(
+            [false, true].map(has_colour),
+            [false, format == Format::Text]
+        );
+    }
+    let with = |name, value: &str| allows_color(|asked| (asked == name).then(|| value.into()));
+    assert!(with("TERM", "xterm") && with("NO_COLOR", ""));
+    assert!(!with("TERM", "dumb") && !with("NO_COLOR", "0"));
+    assert!(!crate::report::wants_color(&tempfile::tempfile().unwrap()));
+}
+
+fn failing(sample: &Sample) -> [bool; 3] {
+    [FailOn::Race, FailOn::Safe, FailOn::Review].map(|level| sample.report().fails(level))
+}
+
+#[test]
+fn a_threshold_is_met_by_what_is_shown_and_at_least_as_serious() {
+    let mut sample = Sample::full(&PLAIN);
+    assert_eq!(failing(&sample), [true, true, true]);
+    sample.findings.races.clear();
+    assert_eq!(failing(&sample), [false, true, true]);
+    let verdicts = &mut sample.findings.verdicts;
+    verdicts.retain(|verdict| verdict.place == line(FILE, 7) || verdict.place == line(FILE, 8));
+    assert_eq!(failing(&sample), [false, false, true]);
+    sample.findings.verdicts.pop();
+    assert_eq!(failing(&sample), [false, false, false]);
+    sample.options.all = true;
+    assert_eq!(failing(&sample), [false, true, true]);
+}
+
+#[test]
+fn a_run_that_saw_no_kernel_never_looks_clean() {
+    let mut sample = Sample::empty(&PLAIN);
+    sample.recording.kernels.clear();
+    let failed = Outcome::Failed("it timed out".into());
+    for (launches, outcome) in [(0, Outcome::Complete), (5, Outcome::Complete), (5, failed)] {
+        let run = &mut sample.recording.runs[0];
+        (run.launches, run.outcome) = (launches, outcome);
+        for format in Format::WORDS.iter().map(|word| word.parse().unwrap()) {
+            let all = sample.render(format) + &sample.report().left_unsaid(format, false);
+            assert!(all.contains("so nothing was checked"), "{format:?}: {all}");
+        }
+        assert_eq!(sample.json(Format::Json)["checked"], false);
+        let invocation = &sample.json(Format::Sarif)["runs"][0]["invocations"][0];
+        assert_eq!(invocation["executionSuccessful"], false);
+        assert_eq!(failing(&sample), [true; 3]);
+    }
+    sample.recording.runs = vec![Run {
+        launches: 5,
+        kernels_without_sync: 1,
+        ..Run::default()
+    }];
+    assert!(!sample.render(Format::Text).contains("nothing was checked"));
+    assert_eq!(failing(&sample), [false; 3]);
+}
+
+#[test]
+fn what_was_not_seen_is_grouped_by_its_reason() {
+    let mut sample = Sample::empty(&PLAIN);
+    let kernel = sample.recording.kernels.pop().unwrap();
+    for number in 0..200 {
+        let mut unread = kernel.clone();
+        unread.name = format!("gemm_{number:03}");
+        unread.gaps.push(Gap {
+            run: RunId(0),
+            effect: GapEffect::Unknown,
+            cause: GapCause::Code,
+            reason: "it has no PTX".into(),
+            launches: 2,
+            blocks_per_cluster: 1,
+        });
+        sample.recording.kernels.push(unread);
+    }
+    for (label, outcome) in [
+        ("input 2 (big)", Outcome::Failed("It timed out.".into())),
+        (
+            "input 3 (odd)",
+            Outcome::Incomplete("A kernel faulted.".into()),
+        ),
+    ] {
+        sample.recording.runs.push(Run {
+            label: Some(label.into()),
+            outcome,
+            launches: 1,
+            ..Run::default()
+        });
+    }
+    insta::assert_snapshot!(sample.render(Format::Text));
+    assert_eq!(failing(&sample), [true; 3]);
+}
+
+#[test]
+fn a_file_that_cannot_be_written_does_not_cost_the_others() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut sample = Sample::full(&PLAIN);
+    sample.options.json = Some(folder.path().join("missing/a.json"));
+    sample.options.html = Some(folder.path().join("a.html"));
+    let error = sample.report().write_files().unwrap_err().to_string();
+    assert!(error.contains("missing/a.json"), "{error}");
+    let page = std::fs::read_to_string(folder.path().join("a.html")).unwrap();
+    assert_eq!(page, sample.render(Format::Html));
+}

@@ -1,0 +1,103 @@
+//! SARIF against its schema, and its fixes against the patch.
+
+use super::bench::Project;
+use super::sample::{HOSTILE, PLAIN, Sample, TEXT};
+use crate::config::Format;
+use crate::report::patch;
+use serde_json::{Value, json};
+use std::sync::LazyLock;
+
+pub fn validate(log: &Value) -> Result<(), String> {
+    static SCHEMA: LazyLock<(boon::Schemas, boon::SchemaIndex)> = LazyLock::new(|| {
+        let schema = serde_json::from_str(include_str!("data/sarif-schema-2.1.0.json"));
+        let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+        compiler.enable_format_assertions();
+        compiler.add_resource("urn:sarif", schema.unwrap()).unwrap();
+        let index = compiler.compile("urn:sarif", &mut schemas).unwrap();
+        (schemas, index)
+    });
+    (SCHEMA.0.validate(log, SCHEMA.1)).map_err(|error| format!("{error:#}"))
+}
+
+#[test]
+fn every_log_fits_the_schema() {
+    let mut suppressing = Sample::full(&PLAIN);
+    suppressing.edit(|text| text.replace("for the tile", "scope-advice: ignore"));
+    suppressing.options.all = true;
+    let mut nothing = Sample::empty(&PLAIN);
+    nothing.recording.kernels.clear();
+    for sample in [
+        Sample::full(&PLAIN),
+        Sample::full(&HOSTILE),
+        suppressing,
+        nothing,
+    ] {
+        let mut log = sample.json(Format::Sarif);
+        validate(&log).unwrap();
+        log["runs"][0]["columnKind"] = json!("bytes");
+        validate(&log).unwrap_err();
+    }
+}
+
+#[test]
+fn results_come_in_the_order_of_the_text_report() {
+    let log = Sample::full(&PLAIN).json(Format::Sarif);
+    let brief = |result: &Value| {
+        let at = &result["locations"][0]["physicalLocation"];
+        let (uri, line) = (&at["artifactLocation"]["uri"], &at["region"]["startLine"]);
+        json!([result["ruleId"], result["level"], uri, line])
+    };
+    assert_eq!(
+        Vec::from_iter(
+            log["runs"][0]["results"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(brief)
+        ),
+        [
+            json!(["race", "error", "sum.cu", 2]),
+            json!(["review", "note", "sum.cu", 8]),
+            json!(["safe", "warning", "sum.cu", 6]),
+            json!(["safe", "warning", null, null]),
+            json!(["unknown", "note", "sum.cu", 10]),
+        ]
+    );
+}
+
+#[test]
+fn the_fixes_make_the_same_file_as_the_patch() {
+    let mut sample = Sample::full(&PLAIN);
+    let wide = |text: &str| text.replace("  atomicAdd(tile", "  /* 😀 */ atomicAdd(tile");
+    sample.edit(wide);
+    sample.options.all = true;
+    let project = Project::new();
+    let file = project.write("sum.cu", wide(TEXT));
+    project.apply(&patch::make(&sample.report(), true, &project.root));
+
+    let log = sample.json(Format::Sarif);
+    let results = log["runs"][0]["results"].as_array().unwrap().iter();
+    let changes = results.map(|result| &result["fixes"][0]["artifactChanges"][0]);
+    let mut replacements: Vec<_> = changes
+        .flat_map(|change| change["replacements"].as_array().into_iter().flatten())
+        .collect();
+    let position = |replacement: &Value, side: &str| {
+        let number = |unit| replacement["deletedRegion"][format!("{side}{unit}")].as_u64();
+        let [line, column] = ["Line", "Column"].map(|unit| number(unit).unwrap() as usize - 1);
+        let text = wide(TEXT);
+        let above = text.split_inclusive('\n').take(line);
+        above.flat_map(str::chars).count() + column
+    };
+    replacements.sort_by_key(|one| position(one, "start"));
+    let mut fixed: Vec<char> = wide(TEXT).chars().collect();
+    for one in replacements.into_iter().rev() {
+        let inserted = one["insertedContent"]["text"].as_str().unwrap();
+        fixed.splice(
+            position(one, "start")..position(one, "end"),
+            inserted.chars(),
+        );
+    }
+    let fixed = String::from_iter(fixed);
+    assert_ne!(fixed, wide(TEXT));
+    assert_eq!(fixed, std::fs::read_to_string(file).unwrap());
+}
