@@ -94,7 +94,8 @@ impl Operand {
 impl Instruction {
     /// The opcode up to its first dot.
     pub fn name(&self) -> &str {
-        self.opcode.split('.').next().unwrap_or_default()
+        let dot = self.opcode.bytes().position(|byte| byte == b'.');
+        &self.opcode[..dot.unwrap_or(self.opcode.len())]
     }
 
     pub fn qualifiers(&self) -> impl Iterator<Item = &str> {
@@ -102,7 +103,9 @@ impl Instruction {
     }
 
     pub fn has(&self, qualifier: &str) -> bool {
-        self.qualifiers().any(|own| own == qualifier)
+        let mut parts = self.opcode.as_bytes().split(|byte| *byte == b'.');
+        parts.next();
+        parts.any(|own| own == qualifier.as_bytes())
     }
 
     /// The state spaces named, a copy's destination first.
