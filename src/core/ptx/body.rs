@@ -30,12 +30,15 @@ pub struct Body {
     pub positions: Positions,
     /// For each statement: whether it is a label that another statement names.
     pub is_target: Vec<bool>,
+    /// Its size: the statements, and the names in them.
+    pub terms: usize,
 }
 
 impl Body {
     /// The body is empty if the module only declares the function.
     pub fn parse(module: &Module, function: usize) -> Result<Body, Error> {
         let function = &module.functions[function];
+        limits::KERNEL_BYTES.check(function.bytes())?;
         let mut reader = Reader {
             cursor: Cursor::new(&module.text, function.body.clone().unwrap_or(0..0)),
             scopes: Scopes::new(module),
@@ -43,6 +46,7 @@ impl Body {
             positions: Positions::default(),
             statements: Vec::new(),
             unresolved: Vec::new(),
+            terms: 0,
         };
         let mut header = |range| -> Result<Vec<(SymbolId, Declaration)>, Error> {
             let declare = |declaration: Declaration| {
@@ -60,8 +64,9 @@ impl Body {
         let results = header(function.results.clone().unwrap_or(0..0))?;
         while reader.cursor.peek().is_some() {
             reader.read_statement()?;
-            limits::STATEMENTS.check(reader.statements.len())?;
+            limits::TERMS.check(reader.statements.len())?;
         }
+        reader.terms = reader.statements.len() + parameters.len() + results.len();
         let is_target = reader.resolve()?;
         Ok(Body {
             statements: reader.statements,
@@ -70,6 +75,7 @@ impl Body {
             results: results.into_iter().map(|(symbol, _)| symbol).collect(),
             positions: reader.positions,
             is_target,
+            terms: reader.terms,
         })
     }
 
@@ -106,6 +112,7 @@ struct Reader<'a> {
     positions: Positions,
     statements: Vec<Statement>,
     unresolved: Vec<Unresolved<'a>>,
+    terms: usize,
 }
 
 impl<'a> Reader<'a> {
@@ -241,6 +248,8 @@ impl<'a> Reader<'a> {
                         .map(|guard| &mut guard.predicate);
                     for (operand, text) in guard.chain(&mut instruction.operands).zip(&names.texts)
                     {
+                        self.terms += text::words(text).count().max(1);
+                        limits::TERMS.check(self.terms)?;
                         operand.symbols = text::words(text)
                             .map(|word| self.scopes.resolve(names.scope, names.statement, word))
                             .collect();
@@ -249,6 +258,8 @@ impl<'a> Reader<'a> {
                 Statement::BranchTargets(_, targets) => {
                     *targets = branch_targets(&self.scopes, &names)?;
                     targets.iter().for_each(|&label| is_target[label] = true);
+                    self.terms += targets.len();
+                    limits::TERMS.check(self.terms)?;
                 }
                 _ => {}
             }
@@ -268,7 +279,7 @@ fn branch_targets(scopes: &Scopes, list: &Unresolved) -> Result<Vec<usize>, Erro
     let mut add = |name: &str| match scopes.find(list.scope, list.statement, name) {
         Some((_, SymbolKind::Label { statement })) => {
             targets.push(statement);
-            limits::STATEMENTS.check(targets.len())
+            limits::TERMS.check(targets.len())
         }
         _ => Err(list.at.error(format!("there is no label {name:?}"))),
     };

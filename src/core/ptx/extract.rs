@@ -73,8 +73,11 @@ pub fn extract<E: Editor>(
     let variables = Variables::new(module, code, own_variables)?;
     let routines = &code.program.routines;
     let mut bodies = Vec::new();
+    let mut bytes = 0;
     for (index, routine) in routines.iter().enumerate() {
         let statements = write_body(module, code, &variables, index, routine, editor)?;
+        bytes += statements.len();
+        limits::TWIN_BYTES.check(bytes)?;
         bodies.push(format!(
             "{{\n{}{}{statements}}}\n",
             variables.registers(),
@@ -250,10 +253,7 @@ pub fn plain_statement(module: &Module, statement: &Statement) -> String {
         Statement::Open => "{\n".into(),
         Statement::Close => "}\n".into(),
         Statement::Label(name) => format!("{name}:\n"),
-        Statement::Declarations(all) => all
-            .iter()
-            .map(|own| variables::declare(module, own) + "\n")
-            .collect(),
+        Statement::Declarations(all) => variables::declare(module, all),
         Statement::BranchTargets(labels, _) => format!(".branchtargets {labels};\n"),
         Statement::Directive(text) => format!("{text};\n"),
         Statement::Instruction(instruction) => format!("{instruction}\n"),

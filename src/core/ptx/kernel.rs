@@ -77,7 +77,7 @@ impl Module {
                 declared.align,
             )?);
         }
-        let traces = Traces::new(self, &program);
+        let traces = Traces::new(self, &program)?;
         let (graph, sites_at) = graph::build(&traces)?;
         let roots = Roots::find(&traces);
         let externals = program.externals();

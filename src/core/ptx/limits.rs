@@ -26,8 +26,14 @@ impl Limit {
 pub const TEXT_BYTES: Limit = Limit::new("the size of the PTX in bytes", 1 << 30);
 pub const NESTING: Limit = Limit::new("the depth of nested scopes", 128);
 pub const CALL_DEPTH: Limit = Limit::new("the depth of calls", 128);
-pub const STATEMENTS: Limit = Limit::new("the number of statements, calls expanded", 2_000_000);
+pub const KERNEL_BYTES: Limit =
+    Limit::new("the size of a kernel in bytes, calls expanded", 256 << 20);
+pub const TERMS: Limit = Limit::new(
+    "the number of statements and names in a kernel, calls expanded",
+    4_000_000,
+);
 pub const SITES: Limit = Limit::new("the number of sites", 200_000);
+pub const FRAMES: Limit = Limit::new("the number of source locations of all sites", 8_000_000);
 pub const DEPENDENCES: Limit =
     Limit::new("the number of dependences between instructions", 50_000_000);
 pub const TWIN_BYTES: Limit = Limit::new("the size of the twin in bytes", 64 << 20);

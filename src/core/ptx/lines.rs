@@ -7,9 +7,6 @@ use crate::model::Location;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-/// Longer chains of inlined calls lose their outermost frames.
-const DEEPEST_INLINING: usize = 256;
-
 /// A file's number, a line and a column.
 type Coordinates = [u32; 3];
 
@@ -17,6 +14,7 @@ type Coordinates = [u32; 3];
 struct Position {
     at: Coordinates,
     inlined_at: Option<usize>,
+    depth: usize,
 }
 
 /// The positions of one function.
@@ -64,8 +62,14 @@ impl Positions {
 
     fn push(&mut self, at: Coordinates, inlined_at: Option<usize>) -> usize {
         self.latest.insert(at, self.all.len());
-        self.all.push(Position { at, inlined_at });
+        let depth = 1 + self.depth(inlined_at);
+        self.all.push(Position { at, inlined_at, depth });
         self.all.len() - 1
+    }
+
+    /// The length of the chain that starts at a position.
+    pub fn depth(&self, position: Option<usize>) -> usize {
+        position.map_or(0, |index| self.all[index].depth)
     }
 
     /// Innermost first. Line 0 is the compiler's way to say "no one line", and gives no frame.
@@ -75,7 +79,7 @@ impl Positions {
         position: Option<usize>,
     ) -> impl Iterator<Item = Location> {
         let chain = std::iter::successors(position, |&inner| self.all[inner].inlined_at);
-        chain.take(DEEPEST_INLINING).filter_map(|index| {
+        chain.filter_map(|index| {
             let [file, line, column] = self.all[index].at;
             let file = module
                 .files

@@ -39,6 +39,12 @@ pub(super) struct Function {
     pub body: Option<Range<usize>>,
 }
 
+impl Function {
+    pub fn bytes(&self) -> usize {
+        self.parameters.len() + self.body.as_ref().map_or(0, Range::len)
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct ModuleVariable {
     pub declaration: Declaration,
@@ -104,7 +110,9 @@ impl Module {
                 return true;
             }
             for word in text::words(body).filter(|word| !word.starts_with('%')) {
-                if isa::may_be_judged(word) {
+                // A space may stand before a qualifier.
+                let after = &body[word.as_ptr().addr() - body.as_ptr().addr() + word.len()..];
+                if isa::may_be_judged(word, after.trim_start().starts_with('.')) {
                     return true;
                 }
                 pending.extend(self.function(word).filter(|callee| seen.insert(*callee)));
@@ -269,7 +277,7 @@ pub(super) fn read_file(cursor: &mut Cursor) -> Result<(u32, Arc<str>), Error> {
     }
     while cursor.eat(b',') {
         // The time need not fit 32 bits, and nothing here reads it.
-        let _ = cursor.number();
+        cursor.digits();
     }
     Ok((number, path.into()))
 }

@@ -21,6 +21,8 @@ pub struct Routine {
     pub effects: Vec<Effect>,
     pub frames: Vec<usize>,
     defined_once: Vec<bool>,
+    /// Those of the body, and the targets of each branch.
+    terms: usize,
 }
 
 /// One statement on one call path.
@@ -74,8 +76,9 @@ pub struct Program {
     pub routines: Vec<Routine>,
     pub frames: Vec<Frame>,
     routine_of: HashMap<usize, usize>,
-    statement_count: usize,
-    is_recursive: bool,
+    terms: usize,
+    bytes: usize,
+    pub is_recursive: bool,
 }
 
 impl Program {
@@ -209,8 +212,10 @@ impl Program {
         }
         let index = self.routine_of[&function];
         let routine = &mut self.routines[index];
-        self.statement_count += 1 + routine.effects.len();
-        limits::STATEMENTS.check(self.statement_count)?;
+        self.terms += 1 + routine.terms;
+        self.bytes += module.functions[function].bytes();
+        limits::TERMS.check(self.terms)?;
+        limits::KERNEL_BYTES.check(self.bytes)?;
         self.frames.push(Frame {
             routine: index,
             ordinal: routine.frames.len(),
@@ -285,13 +290,22 @@ pub fn arguments(call: &Instruction) -> Vec<Operand> {
 impl Routine {
     fn parse(module: &Module, function: usize) -> Result<Routine, Error> {
         let body = Body::parse(module, function)?;
-        let effect = |statement| match body.instruction(statement) {
-            Some(instruction) => isa::effect(&body, instruction),
-            None => Effect::Steps(Vec::new()),
+        let mut terms = body.terms;
+        let effect = |statement| {
+            let effect = match body.instruction(statement) {
+                Some(instruction) => isa::effect(module, &body, instruction),
+                None => Effect::Steps(Vec::new()),
+            };
+            if let Effect::Branch(targets) = &effect {
+                terms += targets.len();
+            }
+            limits::TERMS.check(terms).map(|()| effect)
         };
+        let effects = (0..body.statements.len()).map(effect).collect::<Result<_, _>>()?;
         Ok(Routine {
             function,
-            effects: (0..body.statements.len()).map(effect).collect(),
+            effects,
+            terms,
             defined_once: constants::defined_once(&body),
             frames: Vec::new(),
             body,

@@ -244,9 +244,14 @@ impl<'a> Cursor<'a> {
         Some(&self.text[start + 1..self.at])
     }
 
+    /// A token that starts with a digit.
+    pub fn digits(&mut self) -> Option<&'a str> {
+        self.token(|first| first.is_ascii_digit())
+    }
+
     pub fn number(&mut self) -> Result<u32, Error> {
         let mut start = self.clone();
-        self.token(|first| first.is_ascii_digit())
+        self.digits()
             .and_then(integer)
             .and_then(|value| u32::try_from(value).ok())
             .ok_or_else(|| start.expected("a number"))

@@ -8,6 +8,7 @@ use super::module::Module;
 use super::program::{Point, Program};
 use super::symbols::SymbolKind;
 use super::value::{Base, Exact, Value, Windows};
+use super::{Error, limits};
 use crate::model::Space;
 use std::collections::VecDeque;
 
@@ -19,7 +20,7 @@ pub struct Traces<'a> {
 }
 
 impl<'a> Traces<'a> {
-    pub fn new(module: &'a Module, program: &'a Program) -> Traces<'a> {
+    pub fn new(module: &'a Module, program: &'a Program) -> Result<Traces<'a>, Error> {
         let def_use = DefUse::new(program);
         let count = def_use.definitions.len();
         let mut traces = Traces {
@@ -30,6 +31,7 @@ impl<'a> Traces<'a> {
         };
         let mut queue: VecDeque<usize> = (0..count).collect();
         let mut is_queued = vec![true; count];
+        let mut steps = 0;
         while let Some(index) = queue.pop_front() {
             is_queued[index] = false;
             let definition = &traces.def_use.definitions[index];
@@ -37,7 +39,10 @@ impl<'a> Traces<'a> {
                 let value = traces
                     .evaluate(definition, element)
                     .join(&traces.values[target]);
+                steps += 1 + definition.sources.len() + value.pointers.len();
+                limits::DEPENDENCES.check(steps)?;
                 if value != traces.values[target] {
+                    steps += traces.def_use.readers[target].len();
                     traces.values[target] = value;
                     let readers = traces.def_use.readers[target].iter();
                     queue.extend(
@@ -46,7 +51,7 @@ impl<'a> Traces<'a> {
                 }
             }
         }
-        traces
+        Ok(traces)
     }
 
     /// Where an access goes. `None` if that is memory which no other thread can write.
@@ -114,14 +119,14 @@ impl<'a> Traces<'a> {
                 } else {
                     &[]
                 };
-                match parameters.iter().position(|(own, _)| *own == id) {
-                    Some(index) => variable(
+                match parameters.binary_search_by_key(&id, |(own, _)| *own) {
+                    Ok(index) => variable(
                         space,
                         Base::Parameter {
                             index: index as u32,
                         },
                     ),
-                    None => variable(
+                    Err(_) => variable(
                         space,
                         Base::Variable(self.program.frames[frame].routine, id),
                     ),

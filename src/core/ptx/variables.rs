@@ -3,7 +3,6 @@
 //! Constant memory is read as global memory throughout, since one module cannot name another's
 //! constant bank.
 
-use super::Error;
 use super::body::Body;
 use super::declaration::{Declaration, StateSpace};
 use super::instruction::{Address, Instruction};
@@ -11,7 +10,7 @@ use super::kernel::KernelCode;
 use super::module::Module;
 use super::roots::RootSource;
 use super::symbols::SymbolKind;
-use super::text;
+use super::{Error, limits, text};
 use std::collections::BTreeSet;
 
 /// The `.const` array of 64-bit addresses that the loader fills, one for each [`Variable`].
@@ -44,6 +43,7 @@ pub struct Variables {
     bound: Vec<usize>,
     pub table: Vec<Variable>,
     pub declarations: String,
+    takes_constant_address: bool,
 }
 
 impl Variables {
@@ -61,7 +61,10 @@ impl Variables {
             bound: Vec::new(),
             table: Vec::new(),
             declarations: String::new(),
+            takes_constant_address: (code.program.live())
+                .any(|(_, own)| own.name() == "cvta" && own.has("const")),
         };
+        let mut searches = 0..MOST_SEARCHES;
         for index in named.collect::<BTreeSet<_>>() {
             let (declared, is_extern) = (
                 &module.variables[index].declaration,
@@ -87,7 +90,8 @@ impl Variables {
                 || (stands_alone && (is_literal || own.contains(name)))
             {
                 let linkage = if is_extern { ".extern " } else { "" };
-                variables.declarations += &format!("{linkage}{}\n", declare(module, declared));
+                variables.declarations += &(linkage.to_owned() + &declare(module, std::slice::from_ref(declared)));
+                limits::TWIN_BYTES.check(variables.declarations.len())?;
                 continue;
             }
             variables.bound.push(index);
@@ -95,7 +99,9 @@ impl Variables {
                 name: name.clone(),
                 can_be_copied: stands_alone
                     && (declared.space == StateSpace::Const
-                        || is_private_table(module, code, declared)),
+                        || (initializer.is_some()
+                            && searches.next().is_some()
+                            && is_private_table(module, code, declared))),
             });
         }
         if !variables.table.is_empty() {
@@ -127,7 +133,12 @@ impl Variables {
                 .and_then(|operand| body.kind_of(operand));
             matches!(kind, Some(SymbolKind::Register { bits: ..64 }))
         };
-        if instruction.has("const") && instruction.name() != "isspacep" {
+        if instruction.name() == "isspacep" {
+            // Both would now give the answer for global memory.
+            if self.takes_constant_address && (instruction.has("const") || instruction.has("global")) {
+                return refuse("may be asked of an address in constant memory");
+            }
+        } else if instruction.has("const") {
             if is_narrow(0) && instruction.name() == "cvta" || is_narrow(1) {
                 return refuse("has a 32-bit address in constant memory");
             }
@@ -182,25 +193,27 @@ impl Variables {
     }
 }
 
+/// Each search for a variable's other users reads the whole module.
+const MOST_SEARCHES: usize = 64;
+
 /// The most module variables in one instruction.
 const TEMPORARIES: usize = 4;
 
-pub fn declare(module: &Module, declared: &Declaration) -> String {
-    let space = match declared.space {
+/// One statement that declares these names, of which there is at least one.
+pub fn declare(module: &Module, all: &[Declaration]) -> String {
+    let space = match all[0].space {
         StateSpace::Register => "reg",
         StateSpace::Parameter => "param",
         StateSpace::Local => "local",
         StateSpace::Const | StateSpace::Global => "global",
         StateSpace::Shared | StateSpace::ClusterShared => "shared",
     };
-    format!(
-        ".{space} {} {};",
-        module.slice(&declared.qualifiers),
-        module.slice(&declared.declarator)
-    )
+    let names = Vec::from_iter(all.iter().map(|own| module.slice(&own.declarator)));
+    let qualifiers = module.slice(&all[0].qualifiers);
+    format!(".{space} {qualifiers} {};\n", names.join(", "))
 }
 
-/// Whether a global variable has initial data, is named only by this kernel, and is never written.
+/// Whether a global variable is named only by this kernel, and is never written.
 fn is_private_table(module: &Module, code: &KernelCode, declared: &Declaration) -> bool {
     let source = RootSource::Variable(declared.name.clone());
     let is_written = code.untraced_writes
@@ -216,7 +229,6 @@ fn is_private_table(module: &Module, code: &KernelCode, declared: &Declaration) 
             .flat_map(|own| &module.functions[own.function].body);
         declared.declarator.contains(&at) || bodies.any(|body| body.contains(&at))
     };
-    declared.initializer.is_some()
-        && !is_written
+    !is_written
         && memchr::memmem::find_iter(module.text.as_bytes(), &declared.name).all(is_ours)
 }

@@ -26,6 +26,7 @@ pub fn echo_at_waits(program: &Program, nodes: &mut Vec<Node>) -> Result<(), Err
             alike.entry(key).or_default().push(index);
         }
     }
+    let issues: usize = alike.values().map(Vec::len).sum();
     let mut steps = 0;
     for wait in 0..before.len() {
         let Role::Await(awaited) = nodes[wait].role else {
@@ -34,7 +35,7 @@ pub fn echo_at_waits(program: &Program, nodes: &mut Vec<Node>) -> Result<(), Err
         nodes[wait].role = Role::Ordinary;
         // Any thread may wait on an mbarrier. A group is the waiting thread's own.
         let earlier = (awaited != Completion::Mbarrier).then(|| ancestors(&before, wait));
-        steps += alike.len() + earlier.as_ref().map_or(0, HashSet::len);
+        steps += issues + earlier.as_ref().map_or(0, HashSet::len);
         limits::DEPENDENCES.check(steps)?;
         let mut last = wait;
         for (&(completion, ..), copies) in &alike {

@@ -6,7 +6,7 @@ mod copies;
 mod steering;
 
 use super::effect::Completion;
-use super::program::Point;
+use super::program::{Point, Program};
 use super::tracing::Traces;
 use super::{Error, limits};
 use crate::model::{Op, Origin, Site, SiteGraph, SiteId};
@@ -36,9 +36,11 @@ enum Role {
 pub fn build(traces: &Traces) -> Result<(SiteGraph, HashMap<Point, Vec<SiteId>>), Error> {
     let mut nodes = control::without_trivial_flow(control::draft(traces));
     limits::SITES.check(nodes.len())?;
+    check_frames(traces.program, &nodes)?;
     let class_count = classes::assign(traces, &mut nodes);
     copies::echo_at_waits(traces.program, &mut nodes)?;
     let mut nodes = control::without_trivial_flow(nodes);
+    check_frames(traces.program, &nodes)?;
     steering::fill(traces, &mut nodes)?;
 
     let mut sites_at: HashMap<Point, Vec<SiteId>> = HashMap::new();
@@ -54,6 +56,15 @@ pub fn build(traces: &Traces) -> Result<(SiteGraph, HashMap<Point, Vec<SiteId>>)
         });
     }
     Ok((SiteGraph { sites, class_count }, sites_at))
+}
+
+fn check_frames(program: &Program, nodes: &[Node]) -> Result<(), Error> {
+    let steps = nodes.iter().flat_map(|node| program.call_path(node.point));
+    let depth = |step: Point| {
+        let position = program.instruction(step).and_then(|own| own.position);
+        program.routine(step.frame).body.positions.depth(position)
+    };
+    limits::FRAMES.check(steps.map(depth).sum())
 }
 
 fn origin(traces: &Traces, point: Point) -> Origin {

@@ -4,12 +4,14 @@
 //! unknown form, is opaque.
 
 mod memory;
+mod qualifiers;
 mod sync;
 
 use super::body::{Body, Statement};
 use super::declaration::StateSpace;
 use super::effect::{Effect, Extent, Step, Touch};
 use super::instruction::{Address, Instruction};
+use super::module::Module;
 use super::symbols::SymbolKind;
 use crate::model::{AccessKind, Barrier, Op, Strength};
 
@@ -31,7 +33,7 @@ fn is_harmless(name: &str) -> bool {
     NAMES.contains(name)
 }
 
-pub fn effect(body: &Body, instruction: &Instruction) -> Effect {
+pub fn effect(module: &Module, body: &Body, instruction: &Instruction) -> Effect {
     let known = match instruction.name() {
         "bra" => label(body, instruction, 0).map(|target| Effect::Branch(vec![target])),
         "brx" => label(body, instruction, 1).and_then(|list| match body.statements.get(list + 1) {
@@ -47,6 +49,7 @@ pub fn effect(body: &Body, instruction: &Instruction) -> Effect {
         "trap" => Some(Effect::Trap),
         _ => steps(body, instruction)
             .filter(|steps| steps.iter().all(|step| has_operands(instruction, step)))
+            .map(|steps| in_named_spaces(module, body, instruction, steps))
             .map(Effect::Steps),
     };
     known.unwrap_or_else(|| {
@@ -74,6 +77,7 @@ fn steps(body: &Body, instruction: &Instruction) -> Option<Vec<Step>> {
     };
     match instruction.name() {
         name if is_harmless(name) => Some(Vec::new()),
+        _ if !qualifiers::are_known(instruction) => None,
         "st" | "red" if instruction.has("async") => memory::remote_write(instruction),
         "st" if instruction.has("bulk") => memory::shared_fill(0),
         "ld" | "ldu" | "st" | "atom" | "red" => memory::ordinary(instruction),
@@ -95,6 +99,23 @@ fn steps(body: &Body, instruction: &Instruction) -> Option<Vec<Step>> {
         "tcgen05" => opaque("a tensor-memory operation"),
         _ => None,
     }
+}
+
+/// A generic access that names a variable goes to that variable's state space.
+fn in_named_spaces(module: &Module, body: &Body, instruction: &Instruction, mut steps: Vec<Step>) -> Vec<Step> {
+    for step in &mut steps {
+        if let Step::Touch(touch @ Touch { space: None, .. }) = step {
+            let address = instruction.operands.get(touch.address);
+            touch.space = match address.and_then(|own| body.kind_of(own)) {
+                Some(SymbolKind::Variable(space)) => Some(space),
+                Some(SymbolKind::ModuleVariable(index)) => {
+                    Some(module.variables[index].declaration.space)
+                }
+                _ => None,
+            };
+        }
+    }
+    steps
 }
 
 /// Whether the operands that a step names are there, in a form that a hook can use.
@@ -122,13 +143,14 @@ fn to_another_grid(kind: AccessKind) -> Step {
     Step::Touch(touch.with(Strength::Volatile))
 }
 
-/// Whether an opcode may be a fence, an atomic or an ordered access.
-pub fn may_be_judged(opcode: &str) -> bool {
+/// Whether an opcode may be a fence, an atomic or an ordered access. If it `goes_on`, further
+/// qualifiers follow.
+pub fn may_be_judged(opcode: &str, goes_on: bool) -> bool {
     let mut parts = opcode.split('.');
     match parts.next() {
         Some("atom" | "red") => true,
         Some("fence" | "membar") => !parts.any(sync::restricts_fence),
-        Some("ld" | "st") => opcode.len() == 2 || parts.any(|part| order_named(part).is_some()),
+        Some("ld" | "st") => goes_on || parts.any(|part| order_named(part).is_some()),
         Some("multimem") => true,
         _ => false,
     }

@@ -43,6 +43,12 @@ pub fn build(
     code: &KernelCode,
     options: &Options,
 ) -> Result<extract::Twin, Error> {
+    // The program has sized its stack for frames without hooks.
+    if code.program.is_recursive {
+        return Err(Error::Unsupported(
+            "it is recursive, so hooks could overflow its stack".into(),
+        ));
+    }
     let size = RANGES_OFFSET + 16 * code.roots.len();
     let added = Parameter::after(&code.parameters, size as u64, 8)?;
     let mut splicer = Splicer::new(module, code, options, added);
