@@ -63,7 +63,11 @@ impl Positions {
     fn push(&mut self, at: Coordinates, inlined_at: Option<usize>) -> usize {
         self.latest.insert(at, self.all.len());
         let depth = 1 + self.depth(inlined_at);
-        self.all.push(Position { at, inlined_at, depth });
+        self.all.push(Position {
+            at,
+            inlined_at,
+            depth,
+        });
         self.all.len() - 1
     }
 

@@ -301,7 +301,9 @@ impl Routine {
             }
             limits::TERMS.check(terms).map(|()| effect)
         };
-        let effects = (0..body.statements.len()).map(effect).collect::<Result<_, _>>()?;
+        let effects = (0..body.statements.len())
+            .map(effect)
+            .collect::<Result<_, _>>()?;
         Ok(Routine {
             function,
             effects,

@@ -30,6 +30,8 @@ pub struct Root {
     pub scattered: bool,
     /// The pointer opens a tensor map that is passed by value.
     pub tensor_map: bool,
+    /// Every access that is traced to it is a load that may skip its hook inside a read-only range.
+    pub always_skippable: bool,
 }
 
 #[derive(Debug, Default)]
@@ -62,12 +64,12 @@ impl Roots {
                 let (written, strong) = (touch.kind.writes(), touch.strength != Strength::Plain);
                 let width = touch.extent.width().filter(|width| *width >= 4);
                 let scattered = width.is_none_or(|width| address.stride != Exact::Is(width.into()));
-                if let [Some(only)] = &sources[..]
+                let may_skip = sources.len() == 1
                     && point.frame == 0
                     && space == Some(Space::Global)
                     && touch.extent.width().is_some()
-                    && !(written || strong)
-                {
+                    && !(written || strong);
+                if may_skip && let Some(only) = &sources[0] {
                     plain_loads.push((point.statement, only.clone()));
                 }
                 for source in sources {
@@ -83,7 +85,9 @@ impl Roots {
                         strong,
                         scattered,
                         tensor_map,
+                        always_skippable: true,
                     });
+                    root.always_skippable &= may_skip;
                     root.written |= written;
                     root.strong |= strong;
                     root.scattered |= scattered;

@@ -90,7 +90,8 @@ impl Variables {
                 || (stands_alone && (is_literal || own.contains(name)))
             {
                 let linkage = if is_extern { ".extern " } else { "" };
-                variables.declarations += &(linkage.to_owned() + &declare(module, std::slice::from_ref(declared)));
+                variables.declarations +=
+                    &(linkage.to_owned() + &declare(module, std::slice::from_ref(declared)));
                 limits::TWIN_BYTES.check(variables.declarations.len())?;
                 continue;
             }
@@ -135,7 +136,9 @@ impl Variables {
         };
         if instruction.name() == "isspacep" {
             // Both would now give the answer for global memory.
-            if self.takes_constant_address && (instruction.has("const") || instruction.has("global")) {
+            if self.takes_constant_address
+                && (instruction.has("const") || instruction.has("global"))
+            {
                 return refuse("may be asked of an address in constant memory");
             }
         } else if instruction.has("const") {
@@ -229,6 +232,5 @@ fn is_private_table(module: &Module, code: &KernelCode, declared: &Declaration) 
             .flat_map(|own| &module.functions[own.function].body);
         declared.declarator.contains(&at) || bodies.any(|body| body.contains(&at))
     };
-    !is_written
-        && memchr::memmem::find_iter(module.text.as_bytes(), &declared.name).all(is_ours)
+    !is_written && memchr::memmem::find_iter(module.text.as_bytes(), &declared.name).all(is_ours)
 }

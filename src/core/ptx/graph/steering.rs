@@ -44,7 +44,9 @@ pub fn fill(traces: &Traces, nodes: &mut [Node]) -> Result<(), Error> {
                 && bits != 0
             {
                 let own = (0..batch.len()).filter(|bit| bits >> bit & 1 == 1);
-                access.steers.extend(own.map(|bit| SiteId(batch[bit] as u32)));
+                access
+                    .steers
+                    .extend(own.map(|bit| SiteId(batch[bit] as u32)));
                 steps += bits.count_ones() as usize;
             }
         }
@@ -86,7 +88,9 @@ impl Sources {
         for (point, instruction) in traces.program.live() {
             for variable in variables(traces, point, |touch| touch.kind.writes()) {
                 let operands = instruction.operands.iter();
-                let stored = operands.skip_while(|own| !own.text.starts_with('[')).skip(1);
+                let stored = operands
+                    .skip_while(|own| !own.text.starts_with('['))
+                    .skip(1);
                 let values = stored.flat_map(|own| def_use.nodes(point.frame, &own.symbols));
                 let variable = vertex_of(variable);
                 edges.extend(values.map(|value| (variable, value)));
@@ -100,7 +104,9 @@ impl Sources {
         graph.extend_with_edges(edges.iter().map(index));
         let mut component = vec![0; count];
         for (number, members) in kosaraju_scc(&graph).iter().rev().enumerate() {
-            members.iter().for_each(|own| component[own.index()] = number);
+            members
+                .iter()
+                .for_each(|own| component[own.index()] = number);
         }
         for (user, source) in &mut edges {
             (*user, *source) = (component[*user], component[*source]);

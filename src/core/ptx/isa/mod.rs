@@ -102,7 +102,12 @@ fn steps(body: &Body, instruction: &Instruction) -> Option<Vec<Step>> {
 }
 
 /// A generic access that names a variable goes to that variable's state space.
-fn in_named_spaces(module: &Module, body: &Body, instruction: &Instruction, mut steps: Vec<Step>) -> Vec<Step> {
+fn in_named_spaces(
+    module: &Module,
+    body: &Body,
+    instruction: &Instruction,
+    mut steps: Vec<Step>,
+) -> Vec<Step> {
     for step in &mut steps {
         if let Step::Touch(touch @ Touch { space: None, .. }) = step {
             let address = instruction.operands.get(touch.address);

@@ -29,6 +29,8 @@ pub fn are_known(instruction: &Instruction) -> bool {
             || (takes_order && (order_named(own).is_some() || scope_named(own).is_some()))
             || own.starts_with("L1::")
             || own.starts_with("L2::")
-            || lists.iter().any(|list| list.split(' ').any(|known| known == own))
+            || lists
+                .iter()
+                .any(|list| list.split(' ').any(|known| known == own))
     })
 }
