@@ -84,6 +84,12 @@ impl Code {
                 break;
             }
             let bytes = entry.unpack()?;
+            if !cubin::is_cubin(&bytes) {
+                return Err(Error::corrupt(
+                    "fatbin",
+                    "an entry of machine code is no cubin",
+                ));
+            }
             let cubin = Cubin::parse(&bytes)?;
             kernels.extend(
                 cubin

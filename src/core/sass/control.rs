@@ -141,7 +141,6 @@ fn control<'a>(section: &Section<'a>, at: usize, addresses: &HashMap<u64, &'a st
                     .collect(),
             )
         }),
-        "WARPSYNC" if target.is_some() => Control::Jump(next.into_iter().chain(target).collect()),
         "BRX" | "BRXU" | "JMX" | "JMXU" => {
             let list = instruction
                 .operands

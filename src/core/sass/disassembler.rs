@@ -4,7 +4,7 @@ use super::listing::Listing;
 use super::routine::{Routine, Surroundings};
 use super::{Error, INSTRUCTION_BYTES, MAX_KERNEL_BYTES, graph, parse};
 use crate::image::{Function, SourceLines};
-use crate::model::{CodeKind, Kernel};
+use crate::model::{CodeKind, Kernel, SiteGraph};
 use crate::{config, source};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
@@ -217,17 +217,29 @@ fn kernel(
             whole.ok_or_else(|| Error::Listing(format!("it lacks code of {}", function.name)))?;
         routines.push(Routine::new(function, section, around));
     }
-    let code: Vec<_> = functions.iter().map(|function| function.code).collect();
+    let graph = graph::build(&routines)?;
     Ok(Kernel {
         name: functions[0].name.to_owned(),
         module: None,
-        build: source::sha256_hex(&code.concat())[..16].to_owned(),
+        build: build_hash(functions, &graph),
         code: CodeKind::Sass,
         arch: around.arch,
         ptx_version: None,
-        graph: graph::build(&routines)?,
+        graph,
         launched_from: None,
         facts: Vec::new(),
         gaps: Vec::new(),
     })
+}
+
+/// Equal hashes mean equal graphs, so the hash also covers what the line tables told.
+fn build_hash(functions: &Functions<'_>, graph: &SiteGraph) -> String {
+    let mut bytes = Vec::new();
+    for function in functions {
+        bytes.extend(function.code);
+    }
+    for frame in graph.sites.iter().flat_map(|site| &site.origin.frames) {
+        bytes.extend(frame.file.bytes().chain(frame.line.to_le_bytes()));
+    }
+    source::sha256_hex(&bytes)[..16].to_owned()
 }

@@ -1,7 +1,14 @@
 //! What the Compute Sanitizer's callbacks leave out: fences, and some copies.
+//!
+//! A fence is said never to have run only where that is certain, and so is the opposite.
 
-use crate::model::{Op, Site, SiteGraph, SiteId, Space};
-use std::collections::{BTreeMap, BinaryHeap, HashMap};
+use crate::model::{Barrier, Op, Site, SiteGraph, SiteId, Space};
+use fixedbitset::FixedBitSet;
+use petgraph::algo::dominators;
+use petgraph::graph::{DiGraph, NodeIndex};
+use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
+
+type Edges = Vec<Vec<usize>>;
 
 /// The sites that touch global memory without a callback: tensor stores and reductions, bulk
 /// reductions, and tensor loads unless the recorder has a callback for them.
@@ -19,6 +26,31 @@ pub fn unobservable_sites(graph: &SiteGraph, tensor_loads_fire: bool) -> Vec<Sit
         .collect()
 }
 
+/// One site of each instruction that [`infer_executions`] wants a count of: the scoped accesses, and
+/// the nearest accesses and block barriers on each side of a fence.
+pub fn counted_sites(graph: &SiteGraph) -> Vec<SiteId> {
+    let sites = &graph.sites;
+    let fences = (0..sites.len()).filter(|at| matches!(sites[*at].op, Op::Fence(_)));
+    let mut near = FixedBitSet::with_capacity(sites.len());
+    for edges in edges(graph) {
+        let mut seen = FixedBitSet::with_capacity(sites.len());
+        let mut pending: Vec<_> = fences.clone().collect();
+        while let Some(at) = pending.pop() {
+            if !seen.put(at) && !always_fires(&sites[at]) {
+                pending.extend(&edges[at]);
+            }
+        }
+        near |= seen;
+    }
+    let mut instructions = HashSet::new();
+    graph
+        .iter()
+        .filter(|(id, site)| is_scoped_access(site) || (near[id.index()] && fires(site)))
+        .filter(|(_, site)| instructions.insert(instruction(site)))
+        .map(|(id, _)| id)
+        .collect()
+}
+
 /// The executions of every fence and scoped access that may have run.
 ///
 /// `fired` has a count for each instruction that is counted, under any one of its sites; 0 says that
@@ -26,56 +58,85 @@ pub fn unobservable_sites(graph: &SiteGraph, tensor_loads_fire: bool) -> Vec<Sit
 /// treated like a fence.
 ///
 /// A fence may have run if it lies on a path from the entry to an exit that avoids every instruction
-/// that never ran. Its count is an estimate from the nearest counted instructions on each side.
+/// that never ran. It did run if all such paths to or from something that ran pass through it. Its
+/// count is then an estimate from the nearest counted instructions on each side, and otherwise 0.
 pub fn infer_executions(graph: &SiteGraph, fired: &BTreeMap<SiteId, u64>) -> BTreeMap<SiteId, u64> {
+    if graph.sites.is_empty() {
+        return BTreeMap::new();
+    }
     let counts = counts_by_site(graph, fired);
+    let [forward, backward] = edges(graph);
+    let entry = [SiteId::ENTRY.index()];
+    let exits = graph.iter().filter(|(_, site)| site.op == Op::Exit);
+    let exits: Vec<_> = exits.map(|(id, _)| id.index()).collect();
+    let before = bounds(&forward, &counts, &entry);
+    let after = bounds(&backward, &counts, &exits);
+    // A launch that trapped or was killed need not have reached any exit.
+    let ended = exits.iter().any(|exit| before[*exit].is_some());
+    let certain =
+        &unavoidable(&forward, &counts, &entry) | &unavoidable(&backward, &counts, &exits);
+
+    let executions = |at: usize| {
+        if let Some(count) = counts[at] {
+            return (count > 0).then_some(count);
+        }
+        let sides = [before[at]?, after[at].or((!ended).then_some(0))?];
+        let estimate = sides.into_iter().filter(|count| *count > 0).min();
+        Some(estimate.unwrap_or(1) * u64::from(certain[at]))
+    };
+    graph
+        .iter()
+        .filter(|(_, site)| site.op.semantics().is_some())
+        .filter_map(|(id, _)| Some((id, executions(id.index())?)))
+        .collect()
+}
+
+fn instruction(site: &Site) -> (&str, u32) {
+    (&site.origin.function, site.origin.offset)
+}
+
+fn is_scoped_access(site: &Site) -> bool {
+    matches!(site.op, Op::Access(_)) && site.op.semantics().is_some()
+}
+
+/// Whether a callback at this site's instruction shows that the site ran. A copy also has sites at
+/// its waits.
+fn fires(site: &Site) -> bool {
+    match &site.op {
+        Op::Access(access) => !access.asynchronous && access.width.is_some(),
+        Op::Barrier(barrier) => matches!(barrier, Barrier::Block { .. }),
+        _ => false,
+    }
+}
+
+/// Whether silence shows that it did not. A generic address may be local.
+fn always_fires(site: &Site) -> bool {
+    let is_generic = matches!(&site.op, Op::Access(access) if access.space == Space::Generic);
+    is_scoped_access(site) || (fires(site) && !is_generic)
+}
+
+/// The successors and the predecessors on paths that the machine code has. The path around a
+/// doubtful fence is none: it starts at a flow site that has the fence's own origin.
+fn edges(graph: &SiteGraph) -> [Edges; 2] {
     let mut forward = vec![Vec::new(); graph.sites.len()];
     let mut backward = forward.clone();
     for (from, site) in graph.iter() {
-        for to in &site.next {
+        let is_own_fence = |to: &&SiteId| {
+            site.op == Op::Flow
+                && !site.origin.instruction.is_empty()
+                && matches!(graph.site(**to).op, Op::Fence(_))
+                && instruction(graph.site(**to)) == instruction(site)
+        };
+        let fence = site.next.iter().find(is_own_fence);
+        for to in fence.map_or(&site.next[..], std::slice::from_ref) {
             forward[from.index()].push(to.index());
             backward[to.index()].push(from.index());
         }
     }
-    let exits = graph.iter().filter(|(_, site)| site.op == Op::Exit);
-    let before = bounds(&forward, &counts, graph.iter().take(1).map(|(id, _)| id));
-    let after = bounds(&backward, &counts, exits.map(|(id, _)| id));
-    // A launch that trapped or was killed need not have reached any exit.
-    let ended = after.first().is_some_and(Option::is_some);
-
-    let judged = graph
-        .iter()
-        .filter(|(_, site)| site.op.semantics().is_some());
-    judged
-        .filter_map(|(id, _)| {
-            let at = id.index();
-            if let Some(count) = counts[at] {
-                return (count > 0).then_some((id, count));
-            }
-            let sides = [
-                before[at]?,
-                if ended {
-                    after[at]?
-                } else {
-                    after[at].unwrap_or(0)
-                },
-            ];
-            Some((
-                id,
-                sides
-                    .into_iter()
-                    .filter(|count| *count > 0)
-                    .min()
-                    .unwrap_or(1),
-            ))
-        })
-        .collect()
+    [forward, backward]
 }
 
 fn counts_by_site(graph: &SiteGraph, fired: &BTreeMap<SiteId, u64>) -> Vec<Option<u64>> {
-    fn instruction(site: &Site) -> (&str, u32) {
-        (&site.origin.function, site.origin.offset)
-    }
     let mut by_instruction: HashMap<_, u64> = HashMap::new();
     for (id, count) in fired {
         if let Some(site) = graph.sites.get(id.index()) {
@@ -83,35 +144,27 @@ fn counts_by_site(graph: &SiteGraph, fired: &BTreeMap<SiteId, u64>) -> Vec<Optio
             *known = (*known).max(*count);
         }
     }
-    // Silence proves nothing where a callback may not fire: a generic address may be local, and a
-    // copy also has sites at its waits.
-    let always_fires = |site: &Site| match &site.op {
-        Op::Access(access) => {
-            !access.asynchronous && access.width.is_some() && access.space != Space::Generic
-        }
-        Op::Barrier(barrier) => matches!(barrier, crate::model::Barrier::Block { .. }),
-        _ => false,
-    };
     let count = |site: &Site| {
         let count = *by_instruction.get(&instruction(site))?;
-        let is_judged_access = matches!(site.op, Op::Access(_)) && site.op.semantics().is_some();
-        (always_fires(site) || is_judged_access).then_some(count)
+        (always_fires(site) || (fires(site) && count > 0)).then_some(count)
     };
     graph.sites.iter().map(count).collect()
 }
 
+/// The sites that ran, with their counts.
+fn ran(counts: &[Option<u64>]) -> impl Iterator<Item = (u64, usize)> + '_ {
+    let sites = counts.iter().enumerate();
+    sites.filter_map(|(at, count)| Some((count.filter(|count| *count > 0)?, at)))
+}
+
 /// For each site that can be reached from `ends` or from an instruction that ran, without passing one
 /// that never ran: the greatest count among the nearest instructions that ran, or 0 if there is none.
-fn bounds(
-    edges: &[Vec<usize>],
-    counts: &[Option<u64>],
-    ends: impl Iterator<Item = SiteId>,
-) -> Vec<Option<u64>> {
-    let ran = counts
+fn bounds(edges: &Edges, counts: &[Option<u64>], ends: &[usize]) -> Vec<Option<u64>> {
+    let mut pending: BinaryHeap<_> = ends
         .iter()
-        .enumerate()
-        .filter_map(|(at, count)| Some((count.filter(|count| *count > 0)?, at)));
-    let mut pending: BinaryHeap<_> = ends.map(|end| (0, end.index())).chain(ran).collect();
+        .map(|end| (0, *end))
+        .chain(ran(counts))
+        .collect();
     let mut bounds = vec![None; edges.len()];
     while let Some((count, at)) = pending.pop() {
         if bounds[at].is_none() {
@@ -121,4 +174,29 @@ fn bounds(
         }
     }
     bounds
+}
+
+/// The sites that lie on every path from `ends` to the entry or to some one instruction that ran,
+/// of the paths that avoid all that never ran.
+fn unavoidable(edges: &Edges, counts: &[Option<u64>], ends: &[usize]) -> FixedBitSet {
+    let root = edges.len();
+    let mut open = DiGraph::<(), (), usize>::with_capacity(root + 1, root);
+    for _ in 0..=root {
+        open.add_node(());
+    }
+    for (from, next) in edges.iter().map(Vec::as_slice).chain([ends]).enumerate() {
+        for to in next.iter().filter(|to| counts[**to] != Some(0)) {
+            open.add_edge(NodeIndex::new(from), NodeIndex::new(*to), ());
+        }
+    }
+    let tree = dominators::simple_fast(&open, NodeIndex::new(root));
+    let mut found = FixedBitSet::with_capacity(root + 1);
+    for start in ran(counts).map(|(_, at)| at).chain([SiteId::ENTRY.index()]) {
+        for above in tree.dominators(NodeIndex::new(start)).into_iter().flatten() {
+            if found.put(above.index()) {
+                break;
+            }
+        }
+    }
+    found
 }

@@ -171,8 +171,9 @@ impl Builder<'_> {
                 self.reads.push((id, place));
             }
             Step::Doubtful(semantics) => {
-                let around = self.add(tail, Op::Flow, Origin::default());
-                self.add(tail, Op::Fence(*semantics), self.origin(context, place));
+                let origin = self.origin(context, place);
+                let around = self.add(tail, Op::Flow, origin.clone());
+                self.add(tail, Op::Fence(*semantics), origin);
                 tail.push(around);
             }
             Step::Asynchronous(access, completion) => {

@@ -24,9 +24,17 @@ pub struct Hint<'a>(&'a str);
 impl<'a> Hint<'a> {
     /// `None` unless the line has exactly one such statement: inline PTX can put several on a line.
     pub fn of_line(line: &'a str) -> Option<Hint<'a>> {
+        let mut hints = Hint::all_of_line(line);
+        hints.next().filter(|_| hints.next().is_none())
+    }
+
+    pub fn any_orders(line: &str) -> bool {
+        Hint::all_of_line(line).any(Hint::orders)
+    }
+
+    fn all_of_line(line: &'a str) -> impl Iterator<Item = Hint<'a>> {
         let code = line.split_once("//").map_or(line, |(code, _)| code);
-        let mut hints = code
-            .split(';')
+        code.split(';')
             .filter_map(|statement| {
                 let mut words = statement.split([' ', '\t', '{', '}', '[', '%']);
                 let is_opcode = |word: &&str| {
@@ -42,8 +50,7 @@ impl<'a> Hint<'a> {
                 !["param", "local", "const"]
                     .iter()
                     .any(|space| hint.has(space))
-            });
-        hints.next().filter(|_| hints.next().is_none())
+            })
     }
 
     pub fn name(self) -> &'a str {
@@ -64,6 +71,12 @@ impl<'a> Hint<'a> {
     pub fn is_proxy_fence(self) -> bool {
         let restricts = ["proxy", "cp_fenceproxy", "mbarrier_init", "sync_restrict"];
         restricts.iter().any(|qualifier| self.has(qualifier))
+    }
+
+    /// Whether the statement can be the origin of a `MEMBAR` or a `CCTL.IVALL`.
+    pub fn orders(self) -> bool {
+        !matches!(self.name(), "ld" | "ldu" | "st" | "atom" | "red")
+            || self.order().is_some_and(|order| order != Order::Relaxed)
     }
 
     pub fn order(self) -> Option<Order> {

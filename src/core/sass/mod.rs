@@ -7,6 +7,7 @@
 mod classes;
 mod control;
 mod disassembler;
+mod divergence;
 mod executions;
 mod graph;
 mod hint;
@@ -18,7 +19,7 @@ mod sequences;
 mod steering;
 
 pub use disassembler::Disassembler;
-pub use executions::{infer_executions, unobservable_sites};
+pub use executions::{counted_sites, infer_executions, unobservable_sites};
 pub use scan::{may_synchronize, synchronizing_kernels};
 
 use crate::image::{self, Cubin};

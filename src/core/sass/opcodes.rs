@@ -44,7 +44,7 @@ pub enum Step {
     Await(Completion),
 }
 
-const WARP: Step = Step::Site(Op::Barrier(Barrier::Warp));
+pub const WARP: Step = Step::Site(Op::Barrier(Barrier::Warp));
 
 fn names(list: &'static str) -> HashSet<&'static str> {
     list.split_whitespace().collect()
@@ -178,7 +178,8 @@ pub fn steps(instruction: &Instruction<'_>, hint: Option<Hint<'_>>) -> Vec<Step>
             vec![Step::Site(Op::ProxyFence(scope))]
         }
 
-        "NOP" if hint.is_some_and(|hint| hint.has("warp")) => vec![WARP],
+        // All that is left of a `bar.warp.sync` in converged code.
+        "NOP" if hint.is_none_or(|hint| hint.has("warp")) => vec![WARP],
         // ptxas reads the active mask, and sums over the warp, to issue one atomic for all lanes.
         "VOTE" | "VOTEU" if instruction.operands.ends_with("PT") => Vec::new(),
         name if COLLECTIVE_NAMES.contains(name) => match hinted("atom") || hinted("red") {

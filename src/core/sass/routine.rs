@@ -5,7 +5,7 @@ use super::hint::Hint;
 use super::listing::{Instruction, Section};
 use super::opcodes::{self, Step};
 use super::steering::Steering;
-use super::{INSTRUCTION_BYTES, sequences};
+use super::{INSTRUCTION_BYTES, divergence, sequences};
 use crate::image::{Function, SourceLines};
 use crate::model::{Op, Origin, Space, Strength};
 use std::collections::HashMap;
@@ -44,6 +44,7 @@ impl<'a> Routine<'a> {
         let mut steps: Vec<_> = pairs
             .map(|(instruction, hint)| opcodes::steps(instruction, *hint))
             .collect();
+        divergence::match_barriers(instructions, &flow, &mut steps);
         sequences::recombine(instructions, &hints, &flow, around.arch, &mut steps);
 
         let steering = Steering::new(instructions, &flow);
@@ -70,8 +71,16 @@ impl<'a> Routine<'a> {
     }
 
     pub fn origin(&self, at: usize) -> Origin {
+        // A fence on a line of PTX that has none has merely inherited that line.
+        let is_fence = |step: &Step| matches!(step, Step::Doubtful(_) | Step::Site(Op::Fence(_)));
+        let is_misplaced = self.steps[at].iter().any(is_fence)
+            && (self.lines.ptx_text(self.section, offset(at)))
+                .is_some_and(|line| !Hint::any_orders(line));
         Origin {
-            frames: self.lines.frames(self.section, offset(at)),
+            frames: match is_misplaced {
+                true => Vec::new(),
+                false => self.lines.frames(self.section, offset(at)),
+            },
             function: Arc::clone(&self.name),
             offset: offset(at),
             instruction: self.instructions[at].opcode.into(),

@@ -15,6 +15,8 @@ enum Kind {
     /// `LD`, `LDG`, `ST` or `STG` with `.STRONG`.
     Strong,
     Membar,
+    /// `MEMBAR.ALL.CTA`, which can be the first part of a wider one.
+    BlockMembar,
     /// `CCTL.IVALL`.
     Invalidate,
     /// `FENCE.VIEW` or `UCGABAR_ARV`, to which a `MEMBAR` just before it belongs.
@@ -40,6 +42,7 @@ fn kind(instruction: &[u8; INSTRUCTION_BYTES], arch: u32) -> Kind {
         _ if is_never_run => Kind::Other,
         (0x18a | 0x18b | 0x18e | 0x1a2..=0x1a4 | 0x1a6 | 0x1a8 | 0x1a9, _) => Kind::Atomic,
         (0x180 | 0x181 | 0x185 | 0x186, _) if is_strong => Kind::Strong,
+        (0x192, _) if bits >> 76 & 0xf == 8 => Kind::BlockMembar,
         (0x192, _) => Kind::Membar,
         (0x18f, _) if bits >> 87 & 0xf == 4 => Kind::Invalidate,
         (_, 0x3c6 | 0x9c7) => Kind::EndsRelease,
@@ -94,8 +97,12 @@ impl<'a> Scanner<'a> {
         let mut previous = Kind::Separator;
         kinds(function.code, self.arch).any(|kind| {
             match (std::mem::replace(&mut previous, kind), kind) {
-                (Kind::Membar, Kind::EndsRelease) | (Kind::ClusterWait, Kind::Invalidate) => false,
-                (Kind::Membar, _) | (_, Kind::Atomic | Kind::Invalidate) => true,
+                (Kind::Membar | Kind::BlockMembar, Kind::EndsRelease)
+                | (Kind::BlockMembar, Kind::Membar)
+                | (Kind::ClusterWait, Kind::Invalidate) => false,
+                (Kind::Membar | Kind::BlockMembar, _) | (_, Kind::Atomic | Kind::Invalidate) => {
+                    true
+                }
                 (_, Kind::Strong) => self.has_ptx,
                 _ => false,
             }

@@ -7,6 +7,9 @@
 //! | an acquire | the access or wait, `CCTL`; at block scope no more than the access |
 //! | a proxy fence | `MEMBAR` without `ERRBAR`, or with `FENCE.VIEW` |
 //!
+//! In a kernel that also has asynchronous copies, a wider `MEMBAR` can come with a `MEMBAR.ALL.CTA`
+//! before it.
+//!
 //! From sm_90 on, `fence.release` before a relaxed access is the same code as a release access, and
 //! `fence.acquire` after one the same as an acquire. They are read as one operation unless another
 //! flag could rely on the fence. Then the fence stays, as a [`Step::Doubtful`].
@@ -42,8 +45,16 @@ pub fn recombine(
         halves: Vec::new(),
     };
     for (at, hint) in hints.iter().enumerate() {
-        if let Some(hint) = hint.filter(|_| is_fence_part(&instructions[at])) {
+        if !is_fence_part(&instructions[at]) {
+            continue;
+        }
+        let is_own_fence = hint.is_some_and(|hint| hint.scope() == Some(Scope::Block));
+        if (code.is_prelude(at) && !is_own_fence) || code.serves_debugger(at) {
+            code.taken.insert(at);
+        } else if let Some(hint) = hint.filter(|hint| hint.orders()) {
             code.read_as_written(at, hint);
+        } else if code.belongs_to_ordered_access(at) {
+            code.taken.insert(at);
         }
     }
     for (at, instruction) in instructions.iter().enumerate() {
@@ -131,6 +142,48 @@ impl Code<'_, '_> {
         })
     }
 
+    fn is_prelude(&self, at: usize) -> bool {
+        let is_wider_fence = |next: usize| {
+            let next = &self.instructions[next];
+            next.name() == "MEMBAR" && machine_scope(next) > Some(Scope::Block)
+        };
+        self.instructions[at].opcode == "MEMBAR.ALL.CTA"
+            && self.followers(at).next().is_some_and(is_wider_fence)
+    }
+
+    /// `-G` puts one before each exit.
+    fn serves_debugger(&self, at: usize) -> bool {
+        self.instructions[at].opcode == "MEMBAR.SC.VC" && self.followers(at).next().is_none()
+    }
+
+    /// Before sm_90, the parts of an ordered access can have the PTX line of whatever precedes them.
+    /// The access itself has its own line, and so its order.
+    fn belongs_to_ordered_access(&self, at: usize) -> bool {
+        let part = &self.instructions[at];
+        let (earlier, later) = self
+            .marks
+            .split_at(self.marks.partition_point(|mark| *mark < at));
+        let decides = |other: &&usize| {
+            is_fence_part(&self.instructions[**other])
+                || self
+                    .access(**other)
+                    .is_some_and(|access| access.strength != Strength::Plain)
+        };
+        let neighbour = match is_invalidation(part) {
+            true => earlier.iter().rev().take(MAX_GAP).find(decides),
+            false => later.iter().skip(1).take(MAX_GAP).find(decides),
+        };
+        let Some(Strength::Scoped(Semantics { scope, order })) =
+            neighbour.and_then(|other| Some(self.access(*other)?.strength))
+        else {
+            return false;
+        };
+        match machine_scope(part) {
+            Some(machine) => order.releases() && part.has("ALL") && lowers_to(scope, machine),
+            None => order.acquires() && scope > Scope::Block,
+        }
+    }
+
     fn read_as_written(&mut self, at: usize, hint: Hint<'_>) {
         let instruction = self.instructions[at];
         if hint.is_proxy_fence() {
@@ -152,10 +205,6 @@ impl Code<'_, '_> {
             if is_first_part {
                 self.steps[at].push(Step::Site(Op::Fence(semantics)));
             }
-        } else if matches!(hint.name(), "ld" | "st" | "atom" | "red")
-            && hint.order().is_none_or(|order| order == Order::Relaxed)
-        {
-            return;
         }
         self.taken.insert(at);
     }
@@ -240,20 +289,12 @@ impl Code<'_, '_> {
 
     /// Whether this `MEMBAR` is the release of an arrival at a cluster barrier or an mbarrier.
     fn joins_arrival(&mut self, at: usize, scope: Scope) -> bool {
-        let Some(mut next) = self.followers(at).next() else {
+        let Some(next) = self.followers(at).next() else {
             return false;
         };
-        // A cluster-scope arrival starts with a fence of each scope.
-        let is_prelude =
-            scope == Scope::Block && self.instructions[next].opcode == "MEMBAR.ALL.GPU";
-        if is_prelude {
-            next = self.followers(next).next().unwrap_or(next);
-        }
         let is_old_mbarrier = self.instructions[next].name() == "ATOMS";
         match (self.barrier(next), scope) {
-            (Some(Barrier::Mbarrier { waits: false, .. }), Scope::Block) => {
-                is_prelude || is_old_mbarrier
-            }
+            (Some(Barrier::Mbarrier { waits: false, .. }), Scope::Block) => is_old_mbarrier,
             (
                 Some(Barrier::Mbarrier {
                     waits: false,

@@ -1,0 +1,11 @@
+//! The readers of containers and machine code, against what NVIDIA's compilers really produce.
+
+mod containers;
+mod damage;
+mod embedded;
+mod executions;
+mod host_lines;
+mod line_tables;
+mod lowering;
+mod machine_code;
+mod toolchain;

@@ -1,0 +1,203 @@
+//! Runs NVIDIA's compilers, and keeps their output between runs.
+
+use scope_advice_core::model::{Kernel, Site};
+use scope_advice_core::sass::Disassembler;
+use scope_advice_core::source::{self, sha256_hex};
+use scope_advice_core::{ptx, recording};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+pub fn cases_folder() -> PathBuf {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/cases");
+    folder.canonicalize().unwrap()
+}
+
+fn files(extension: &str) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(cases_folder()).unwrap();
+    let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|found| found == extension));
+    paths.sort();
+    paths
+}
+
+pub fn cases() -> Vec<PathBuf> {
+    let cases = files("cu");
+    assert!(cases.len() > 20);
+    cases
+}
+
+/// One of the programs that only these tests use.
+pub fn sample(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/binaries/samples")
+        .join(name)
+}
+
+pub fn read(path: &Path) -> Vec<u8> {
+    std::fs::read(path).unwrap()
+}
+
+pub fn run(command: &mut Command) -> Result<Vec<u8>, String> {
+    let program = command.get_program().to_owned();
+    let output = command.output().unwrap_or_else(|cause| {
+        panic!("{program:?} must be on PATH, as tests/run arranges: {cause}")
+    });
+    match output.status.success() {
+        true => Ok(output.stdout),
+        false => Err(String::from_utf8_lossy(&output.stderr).into_owned()),
+    }
+}
+
+fn cache_folder() -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("binaries");
+    std::fs::create_dir_all(&folder).unwrap();
+    folder
+}
+
+/// The path of what `program OPTIONS INPUTS -o PATH` writes.
+pub fn build(program: &str, options: &str, inputs: &[&Path], extension: &str) -> PathBuf {
+    static SHARED: OnceLock<Vec<u8>> = OnceLock::new();
+    let shared = SHARED.get_or_init(|| {
+        let mut key = run(Command::new("nvcc").arg("--version")).unwrap();
+        key.extend(files("cuh").iter().flat_map(|header| read(header)));
+        key
+    });
+    let mut key = [shared, format!("{program} {options} {inputs:?}").as_bytes()].concat();
+    key.extend(inputs.iter().flat_map(|input| read(input)));
+
+    let folder = cache_folder();
+    let stem = inputs[0].file_stem().unwrap().to_str().unwrap();
+    let name = format!(
+        "{}-{}.{extension}",
+        stem.split('-').next().unwrap(),
+        &sha256_hex(&key)[..12]
+    );
+    let path = folder.join(&name);
+    if !path.exists() {
+        let scratch = tempfile::tempdir_in(&folder).unwrap();
+        let output = scratch.path().join(name);
+        let mut command = Command::new(program);
+        command
+            .args(options.split_whitespace())
+            .args(inputs)
+            .arg("-o")
+            .arg(&output);
+        run(&mut command).unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        std::fs::rename(output, &path).unwrap();
+    }
+    path
+}
+
+pub fn nvcc(options: &str, source: &Path, extension: &str) -> PathBuf {
+    build(
+        "nvcc",
+        &format!("-std=c++17 {options}"),
+        &[source],
+        extension,
+    )
+}
+
+/// One source as PTX with its lines, and as the cubins that ptxas makes of exactly that PTX.
+#[derive(Debug)]
+pub struct Compiled {
+    ptx: PathBuf,
+    arch: String,
+}
+
+impl Compiled {
+    pub fn new(source: &Path, arch: &str, options: &str) -> Compiled {
+        let ptx = nvcc(
+            &format!("{options} -ptx -arch=compute_{arch}"),
+            source,
+            "ptx",
+        );
+        Compiled {
+            ptx,
+            arch: arch.to_owned(),
+        }
+    }
+
+    pub fn from_ptx(text: &str, arch: &str) -> Compiled {
+        let ptx = cache_folder().join(format!(
+            "written-{}.ptx",
+            &sha256_hex(text.as_bytes())[..12]
+        ));
+        recording::replace_file(&ptx, |file| file.write_all(text.as_bytes())).unwrap();
+        Compiled {
+            ptx,
+            arch: arch.to_owned(),
+        }
+    }
+
+    pub fn optimised(source: &Path, arch: &str) -> Compiled {
+        Compiled::new(source, arch, "-O3 -lineinfo")
+    }
+
+    pub fn ptx(&self) -> String {
+        String::from_utf8(read(&self.ptx)).unwrap()
+    }
+
+    pub fn for_arch(self, arch: &str) -> Compiled {
+        Compiled {
+            arch: arch.to_owned(),
+            ..self
+        }
+    }
+
+    /// ptxas writes line tables wherever the PTX has line directives.
+    pub fn without_lines(&self) -> Compiled {
+        let text = self.ptx();
+        let code = text
+            .lines()
+            .take_while(|line| !line.trim_start().starts_with(".section"));
+        let code =
+            code.filter(|line| !matches!(line.split_whitespace().next(), Some(".loc" | ".file")));
+        Compiled::from_ptx(&Vec::from_iter(code).join("\n"), &self.arch)
+    }
+
+    pub fn cubin_file(&self, options: &str) -> PathBuf {
+        let options = format!("-arch=sm_{} {options}", self.arch);
+        build("ptxas", &options, &[&self.ptx], "cubin")
+    }
+
+    pub fn cubin(&self, options: &str) -> Vec<u8> {
+        read(&self.cubin_file(options))
+    }
+}
+
+/// An `-rdc` program of two translation units.
+pub fn linked_program(options: &str) -> PathBuf {
+    let sources = [sample("linked_main.cu"), sample("linked_callee.cu")];
+    build(
+        "nvcc",
+        &format!("-rdc=true -arch=sm_90 {options}"),
+        &[&sources[0], &sources[1]],
+        "exe",
+    )
+}
+
+/// Every kernel of a PTX text, as the PTX reader sees it.
+pub fn read_ptx(text: &str) -> Vec<Kernel> {
+    let module = ptx::Module::parse(text).unwrap();
+    let kernels = module
+        .kernel_names()
+        .map(|name| module.read_kernel(name).unwrap().to_kernel());
+    kernels.collect()
+}
+
+/// The same kernels as the machine-code reader sees them.
+pub fn read_sass(cubin: &[u8], kernels: &[Kernel]) -> Vec<Kernel> {
+    let names: Vec<_> = kernels.iter().map(|kernel| kernel.name.as_str()).collect();
+    let read = Disassembler::find()
+        .unwrap()
+        .read_kernels(cubin, &names)
+        .unwrap();
+    read.into_iter().map(Result::unwrap).collect()
+}
+
+/// The line that a report would name, or 0.
+pub fn user_line(site: &Site) -> u32 {
+    source::user_frame(&site.origin.frames).map_or(0, |frame| frame.line)
+}
