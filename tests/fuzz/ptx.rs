@@ -1,0 +1,32 @@
+//! PTX text, through the reader, the twin and the rules.
+#![no_main]
+
+use scope_advice_core::analysis;
+use scope_advice_core::model::Recording;
+use scope_advice_core::ptx::{Module, twin};
+use std::sync::LazyLock;
+
+static HOOKS: LazyLock<twin::Hooks> = LazyLock::new(|| {
+    twin::Hooks::parse(include_str!("../../device/generated/shadow_hooks.ptx")).unwrap()
+});
+
+libfuzzer_sys::fuzz_target!(|text: &[u8]| {
+    let Ok(module) = Module::parse(&String::from_utf8_lossy(text)) else {
+        return;
+    };
+    let options = twin::Options {
+        hooks: &HOOKS,
+        max_registers: None,
+        skip_read_only: true,
+        own_variables: &[],
+    };
+    let mut recording = Recording::default();
+    for name in module.kernel_names() {
+        if let Ok(code) = module.read_kernel(name) {
+            assert!(module.may_synchronize(name) || !code.graph.has_judged_sites());
+            let _ = twin::build(&module, &code, &options);
+            recording.kernels.push(code.to_kernel());
+        }
+    }
+    analysis::analyze(&recording, &analysis::Options::default());
+});
