@@ -12,6 +12,7 @@ mod doctor;
 mod driver;
 mod exit;
 mod explain;
+mod inspect;
 mod library;
 mod options;
 mod outputs;
@@ -44,6 +45,8 @@ enum Command {
     Wrap(wrap::Args),
     /// Report on recordings, merged; needs no GPU
     Report(report::Args),
+    /// List the fences and atomics in a binary, with the advice that holds for any input; needs no GPU
+    Inspect(inspect::Args),
     /// Show why the operations on one source line are needed, or why not
     Explain(explain::Args),
     /// Print the advice as a diff for `git apply`
@@ -70,6 +73,7 @@ fn dispatch(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::Run(args) => run::run(args),
         Command::Report(args) => report::run(args),
+        Command::Inspect(args) => inspect::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Patch(args) => patch::run(args),
         Command::Baseline(args) => baseline::run(args),

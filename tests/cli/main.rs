@@ -3,6 +3,7 @@
 
 mod cases;
 mod damage;
+mod inspect;
 mod machine;
 mod merging;
 mod recordings;
