@@ -158,14 +158,16 @@ impl Trial<'_> {
         })
     }
 
-    /// Within a block, a whole-block barrier orders all threads that have not exited. One that sees a
-    /// signal from after the barrier has not. `half` is `None` for the total order.
+    /// Within a block, a whole-block barrier orders all threads that have not exited before it.
+    /// `half` is `None` for the total order.
     fn barrier_covers(&self, site: SiteId, half: Option<Half>, level: Scope) -> bool {
+        let partner_may_exit = match half {
+            Some(Half::Release) => self.exits.after_acquiring,
+            _ => self.exits.after_a_flag,
+        };
         level == Scope::Block
             && self.scene.flow().is_whole_block_barrier(site)
-            && (half == Some(Half::Release)
-                || !self.exits_past_barriers
-                || !self.scene.heeds(BarrierNoExit))
+            && !(partner_may_exit && self.scene.heeds(BarrierNoExit))
     }
 
     fn total_order_duty(&self, level: Scope) -> Option<Chain> {

@@ -14,7 +14,7 @@ use std::cell::OnceCell;
 pub struct Court<'a> {
     pub scene: Scene<'a>,
     kernel: usize,
-    exits_past_barriers: OnceCell<bool>,
+    exits: OnceCell<Exits>,
     a_fence_needs_a_hop: OnceCell<bool>,
     idioms: OnceCell<Idioms>,
 }
@@ -28,14 +28,21 @@ pub struct Case<'t> {
     pub own: Semantics,
 }
 
+/// What a thread can do between its last whole-block barrier and its exit.
+#[derive(Clone, Copy)]
+pub struct Exits {
+    pub after_a_flag: bool,
+    /// It can wait on a flag, and make another access.
+    pub after_acquiring: bool,
+}
+
 pub struct Trial<'t> {
     pub scene: &'t Scene<'t>,
     pub copies: &'t [SiteId],
     pub own: Semantics,
     pub is_fence: bool,
     pub stays_sc: bool,
-    /// A thread may use a flag and then exit, with no whole-block barrier between.
-    pub exits_past_barriers: bool,
+    pub exits: Exits,
     /// Count only duties that have a hop between the fence and its flag.
     pub only_across_hops: bool,
     /// Present if the flags are taken for ordinary locks and hand-offs.
@@ -50,7 +57,7 @@ impl<'a> Court<'a> {
         Court {
             scene,
             kernel,
-            exits_past_barriers: OnceCell::new(),
+            exits: OnceCell::new(),
             a_fence_needs_a_hop: OnceCell::new(),
             idioms: OnceCell::new(),
         }
@@ -77,7 +84,7 @@ impl<'a> Court<'a> {
             own,
             is_fence: true,
             stays_sc: false,
-            exits_past_barriers: *self.exits_past_barriers.get_or_init(|| self.find_exit()),
+            exits: *self.exits.get_or_init(|| self.find_exits()),
             only_across_hops: false,
             idioms: None,
             kernel: self.kernel,
@@ -101,15 +108,29 @@ impl<'a> Court<'a> {
         })
     }
 
-    fn find_exit(&self) -> bool {
+    fn find_exits(&self) -> Exits {
         let scene = &self.scene;
-        let visit = |site, ()| match scene.flow().is_whole_block_barrier(site) {
-            true => Visit::Stop,
-            false => Visit::found_if(scene.is_strong(site)),
+        let last_before = |ends: &[SiteId], is_wanted: &dyn Fn(SiteId) -> bool| {
+            let (mut search, mut found) = (scene.search(Direction::Incoming), Vec::new());
+            for &end in ends {
+                search.from(end, (), in_program_order, |site, ()| {
+                    found.extend(is_wanted(site).then_some(site));
+                    match scene.flow().is_whole_block_barrier(site) {
+                        true => Visit::Stop,
+                        false => Visit::Pass(()),
+                    }
+                });
+            }
+            found
         };
-        let mut search = scene.search(Direction::Incoming);
-        let mut exits = scene.code.iter().filter(|(_, site)| site.op == Op::Exit);
-        exits.any(|(exit, _)| search.from(exit, (), in_program_order, visit).is_some())
+        let exits = scene.code.iter().filter(|(_, site)| site.op == Op::Exit);
+        let exits: Vec<_> = exits.map(|(id, _)| id).collect();
+        let accesses = last_before(&exits, &|site| scene.level_of(site).is_some());
+        let is_wait = |site| scene.is_flag_for(Half::Acquire, site, Scope::Block);
+        Exits {
+            after_a_flag: accesses.iter().any(|&site| scene.is_strong(site)),
+            after_acquiring: !last_before(&accesses, &is_wait).is_empty(),
+        }
     }
 }
 

@@ -141,7 +141,7 @@ impl<'a> Launch<'a> {
         for index in 0..program.threads[thread].statements.len() {
             let spot = (thread, index);
             let (op, line) = (self.op(spot), program.line(spot));
-            let instruction = instruction(program.at(spot).action);
+            let instruction = instruction(program, program.at(spot).action);
             let shared = self.sites.iter().find(|&(&other, site)| {
                 program.shared_code
                     && !own.contains(site)
@@ -238,12 +238,12 @@ impl<'a> Launch<'a> {
             kind: access.kind,
             space: match home {
                 _ if self.program.generic => Space::Generic,
-                Home::Global | Home::GlobalByte => Space::Global,
+                Home::Global | Home::GlobalHalf => Space::Global,
                 Home::Distributed if self.seat(spot.0).block != 0 => Space::ClusterShared,
                 Home::Shared | Home::Distributed => Space::Shared,
             },
             strength: access.strength,
-            width: Some(if home == Home::GlobalByte { 1 } else { 4 }),
+            width: Some(if home == Home::GlobalHalf { 2 } else { 4 }),
             class: None,
             value_used: access.usage != Usage::Unused,
             steers: Vec::new(),
@@ -363,13 +363,29 @@ impl<'a> Launch<'a> {
 
 fn word(variable: Variable) -> u64 {
     match variable.home() {
-        Home::GlobalByte => 0,
+        Home::GlobalHalf => 0,
         _ => variable.0.into(),
     }
 }
 
-/// The opcode of a read-modify-write, without its order and scope.
-fn instruction(action: Action) -> String {
+/// Whether threads that share a `syncthreads` site pass the same ones, as an aligned barrier demands.
+fn barriers_are_aligned(program: &Program) -> bool {
+    let is_barrier = |&spot: &Spot| program.at(spot).action == Action::Barrier(program::Barrier::Block);
+    let passed = program.threads.iter().enumerate().map(|(id, thread)| {
+        let indices = 0..thread.statements.len();
+        let is_straight = indices.clone().all(|index| thread.branch(index).is_none());
+        let barriers = indices.map(|index| (id, index)).filter(is_barrier);
+        is_straight.then(|| barriers.map(|spot| program.line(spot)).collect::<Vec<_>>())
+    });
+    let passed: BTreeSet<_> = passed.collect();
+    !program.shared_code || (passed.len() == 1 && !passed.contains(&None))
+}
+
+/// The opcode of a block barrier, or of a read-modify-write without its order and scope.
+fn instruction(program: &Program, action: Action) -> String {
+    if action == Action::Barrier(program::Barrier::Block) && barriers_are_aligned(program) {
+        return "bar.sync".to_owned();
+    }
     let (opcode, update) = match action.access() {
         Some(access) if access.kind == AccessKind::Atomic => ("atom", access.update),
         Some(access) if access.kind == AccessKind::Reduction => ("red", access.update),

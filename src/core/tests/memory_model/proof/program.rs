@@ -99,8 +99,8 @@ pub struct Variable(pub char);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Home {
     Global,
-    /// One byte of a global word.
-    GlobalByte,
+    /// One half of a global word.
+    GlobalHalf,
     /// Each block has its own.
     Shared,
     /// In the shared memory of the cluster's first block.
@@ -110,7 +110,7 @@ pub enum Home {
 impl Variable {
     pub fn home(self) -> Home {
         match self.0 {
-            'p' | 'q' => Home::GlobalByte,
+            'p' | 'q' => Home::GlobalHalf,
             's' | 't' | 'm' => Home::Shared,
             'd' | 'e' | 'n' => Home::Distributed,
             _ => Home::Global,
@@ -118,7 +118,7 @@ impl Variable {
     }
 
     pub fn is_global(self) -> bool {
-        matches!(self.home(), Home::Global | Home::GlobalByte)
+        matches!(self.home(), Home::Global | Home::GlobalHalf)
     }
 
     /// A reduction on it is an arrival, a load a wait.
@@ -129,7 +129,7 @@ impl Variable {
     /// Threads for which this is equal name the same location.
     pub fn instance(self, seat: Seat) -> (Variable, Seat) {
         let owner = match self.home() {
-            Home::Global | Home::GlobalByte => Seat::default(),
+            Home::Global | Home::GlobalHalf => Seat::default(),
             Home::Shared => seat,
             Home::Distributed => Seat { block: 0, ..seat },
         };
@@ -155,7 +155,6 @@ impl Access {
             && (order.is_some() || !is_update)
             && (self.kind.reads() || self.usage == Usage::Unused)
             && (self.kind != AccessKind::Reduction || self.update == Update::Add)
-            && !(is_update && self.variable.home() == Home::GlobalByte)
             && (fits_mbarrier || !self.variable.is_mbarrier())
     }
 }

@@ -177,7 +177,10 @@ impl Subject {
             let Some(left) = advised.map_or(Some(*original), |edit| edit.to) else {
                 return false;
             };
-            let orders = self.program.at(spots[0]).action.orders();
+            let action = self.program.at(spots[0]).action;
+            // All orders of a block fence cost the same, so the advice never changes one.
+            let is_block_fence = action.access().is_none() && left.scope == Scope::Block;
+            let orders = if is_block_fence { &[] } else { action.orders() };
             self.steps_down(left, orders).into_iter().any(|to| {
                 let step = Edit {
                     spots: spots.to_vec(),
