@@ -12,7 +12,7 @@ use super::search::{Budget, MOST_STEPS};
 use super::trial::Court;
 use super::words::{self, Memory, Reading, WorstCase, access};
 use crate::model::{
-    Facts, Gap, GapCause, GapEffect, Group, Kernel, MemoryKind, Op, Outcome, Recording, RunId,
+    Facts, Gap, GapCause, GapEffect, Group, Kernel, MemoryKind, Op, Outcome, Recording, Run, RunId,
     Scope, SiteId,
 };
 use fixedbitset::FixedBitSet;
@@ -231,11 +231,9 @@ impl<'a> Evidence<'a> {
         if !kernel.facts.is_empty() && kernel.facts.iter().all(|facts| facts.blocks <= 1) {
             doubts.insert("every recorded launch had one block".into());
         }
-        for facts in &kernel.facts {
-            let run = recording.runs.get(facts.run.0 as usize);
-            if run.is_some_and(|run| run.outcome != Outcome::Complete) {
-                doubts.insert("a run was recorded only in part".into());
-            }
+        let is_incomplete = |run: &Run| matches!(run.outcome, Outcome::Incomplete(_));
+        if recording.runs.iter().any(is_incomplete) {
+            doubts.insert("a run was recorded only in part".into());
         }
         self.unknown = unknown.into_iter().collect();
         self.doubts = doubts.into_iter().collect();

@@ -127,11 +127,11 @@ impl Trial<'_> {
                 || self.covers_from_anywhere(site, half, level)
             {
                 Visit::Stop
-            } else if !covers || matches!(cover, Cover::NotYetHopped | Cover::OfAnyFlag) {
+            } else if !covers || cover == Cover::OfAnyFlag {
                 Visit::Pass(cover)
             } else if matches!(op, Op::Fence(_)) || !self.scene.heeds(CoverSameFlag) {
                 Visit::Pass(Cover::OfAnyFlag)
-            } else if is_access && !self.scene.is_general && is_flag(site) {
+            } else if cover == Cover::None && is_access && !self.scene.is_general && is_flag(site) {
                 // Only a simple level shows that two sites have one address.
                 Visit::Pass(Cover::OfTheFlag)
             } else {

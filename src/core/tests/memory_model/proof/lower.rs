@@ -370,7 +370,8 @@ fn word(variable: Variable) -> u64 {
 
 /// Whether threads that share a `syncthreads` site pass the same ones, as an aligned barrier demands.
 fn barriers_are_aligned(program: &Program) -> bool {
-    let is_barrier = |&spot: &Spot| program.at(spot).action == Action::Barrier(program::Barrier::Block);
+    let is_barrier =
+        |&spot: &Spot| program.at(spot).action == Action::Barrier(program::Barrier::Block);
     let passed = program.threads.iter().enumerate().map(|(id, thread)| {
         let indices = 0..thread.statements.len();
         let is_straight = indices.clone().all(|index| thread.branch(index).is_none());
