@@ -97,3 +97,34 @@ fn draft_beside(target: &Path) -> io::Result<NamedTempFile> {
             kind => kind.into(),
         })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Write;
+
+    #[test]
+    fn a_link_and_permissions_stay_and_a_failure_changes_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let [link, target] = ["link", "target"].map(|name| folder.path().join(name));
+        fs::write(&target, "old").unwrap();
+        fs::set_permissions(&target, Permissions::from_mode(0o600)).unwrap();
+        std::os::unix::fs::symlink("target", &link).unwrap();
+
+        let half = |file: &mut File| {
+            file.write_all(b"ha")
+                .and(Err(ErrorKind::StorageFull.into()))
+        };
+        assert!(replace_file(&link, half).is_err());
+        assert_eq!(fs::read(&target).unwrap(), b"old");
+
+        replace_file(&link, |file| file.write_all(b"new")).unwrap();
+        assert_eq!(fs::read(&target).unwrap(), b"new");
+        assert_eq!(
+            target.metadata().unwrap().permissions().mode() & 0o777,
+            0o600
+        );
+        assert!(link.is_symlink());
+        assert_eq!(folder.path().read_dir().unwrap().count(), 2);
+    }
+}
