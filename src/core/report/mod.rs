@@ -4,6 +4,7 @@
 //! folded away, and the edits that carry them out. Text, SARIF and HTML all render the same
 //! [`diagnostic::Diagnostic`]s.
 
+mod anchor;
 mod baseline;
 mod classic;
 mod counts;

@@ -111,12 +111,17 @@ pub fn make(report: &Report, include_review: bool, root: &Path) -> Patch {
         let mut edits: Vec<Edit> = Vec::new();
         for &(place, line) in &by_file[names[0]] {
             let fix = spell::fix(&file.code, line, &operations);
-            let together = spell::in_order([edits.clone(), fix.guarded(&file.code)].concat());
-            if spell::overlap(&together) {
+            let own = fix.guarded(&file.code);
+            let clashes = |edit: &Edit| {
+                let next = edits.partition_point(|other| other.span.end <= edit.span.start);
+                edits.get(next).is_some_and(|other| other != edit && other.span.start < edit.span.end)
+            };
+            if own.iter().any(clashes) {
                 patch.leave(report, place, "its edit overlaps that of another line");
                 continue;
             }
-            edits = together;
+            edits.extend(own);
+            edits = spell::in_order(edits);
             patch.edited += usize::from(!fix.edits.is_empty());
             patch.requires.extend(fix.requires);
             let part = if fix.edits.is_empty() {

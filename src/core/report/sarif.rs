@@ -1,6 +1,6 @@
 //! The report as SARIF 2.1.0, for code scanning and for editors.
 
-use super::baseline::Anchor;
+use super::anchor::Anchors;
 use super::diagnostic::{self, Diagnostic, Kind, Rewrite};
 use super::suggestion::Folded;
 use super::suppress::By;
@@ -44,9 +44,11 @@ const RULES: [(Kind, &str, &str); 5] = [
 ];
 
 pub fn render(report: &Report) -> String {
+    let anchors = Anchors::new(&report.sources);
+    let result = |found: &Diagnostic, by| result(report, &anchors, found, by);
     let mut results = Vec::new();
     for (race, by) in report.judged.races.iter().zip(&report.suppressed.races) {
-        results.push(result(report, &diagnostic::of_race(report, race), *by));
+        results.push(result(&diagnostic::of_race(report, race), *by));
     }
     for suggestion in &report.suggestions {
         let by = match suggestion.folded {
@@ -55,7 +57,7 @@ pub fn render(report: &Report) -> String {
             None => None,
         };
         let mut found = diagnostic::of_suggestion(report, suggestion);
-        let mut entry = result(report, &found, by);
+        let mut entry = result(&found, by);
         found.rewrites = diagnostic::guarded_rewrites(report, suggestion);
         if let (Place::Line { file, .. }, [_, ..]) = (&suggestion.place, &found.rewrites[..]) {
             entry["fixes"] = json!([fix(report, file, &found)]);
@@ -65,7 +67,7 @@ pub fn render(report: &Report) -> String {
     let (placed, general): (Vec<_>, Vec<_>) = notices::collect(report)
         .into_iter()
         .partition(|notice| !notice.marks.is_empty());
-    results.extend(placed.iter().map(|notice| result(report, notice, None)));
+    results.extend(placed.iter().map(|notice| result(notice, None)));
 
     let rules = RULES.map(|(kind, level, text)| {
         json!({
@@ -103,7 +105,7 @@ pub fn render(report: &Report) -> String {
     json::pretty(&json!({ "$schema": SCHEMA, "version": "2.1.0", "runs": [run] }))
 }
 
-fn result(report: &Report, found: &Diagnostic, suppressed: Option<By>) -> Value {
+fn result(report: &Report, anchors: &Anchors, found: &Diagnostic, suppressed: Option<By>) -> Value {
     let index = RULES
         .iter()
         .position(|rule| rule.0 == found.kind)
@@ -117,7 +119,7 @@ fn result(report: &Report, found: &Diagnostic, suppressed: Option<By>) -> Value 
     let anchors: Vec<_> = found
         .marks
         .iter()
-        .map(|m| Anchor::of(&report.sources, &m.place))
+        .map(|m| anchors.of(&m.place))
         .collect();
     let identity = json::pretty(&(found.kind.name(), anchors));
     let suppressions = suppressed.map(|by| match by {

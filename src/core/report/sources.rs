@@ -40,6 +40,10 @@ impl<'a> Sources<'a> {
         }))
     }
 
+    pub fn files(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.recording.sources.keys().map(String::as_str)
+    }
+
     pub fn code_at(&self, place: &Place) -> Option<&Code> {
         match place {
             Place::Line { file, .. } => self.code(file),

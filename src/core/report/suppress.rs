@@ -3,6 +3,7 @@
 //! A suppressed line stays as it is written. That is stronger than was advised, so the other advice
 //! still holds.
 
+use super::anchor::Anchors;
 use super::baseline::Baseline;
 use super::sources::Sources;
 use crate::model::{Findings, Place, Status};
@@ -28,6 +29,7 @@ pub struct Suppressed {
 
 impl Suppressed {
     pub fn find(findings: &Findings, sources: &Sources, baseline: &Baseline) -> Suppressed {
+        let known = baseline.find(&Anchors::new(sources));
         let by = |commented: bool, known: bool| {
             commented
                 .then_some(By::Comment)
@@ -39,13 +41,13 @@ impl Suppressed {
             let commented = has_comment(sources, place, ADVICE_WORD);
             Some((
                 place.clone(),
-                by(commented, baseline.has_advice(sources, place))?,
+                by(commented, known.advice.contains(place))?,
             ))
         });
         let races = findings.races.iter().map(|race| {
             let mut places = race.accesses.iter().map(|access| &access.place);
             let commented = places.any(|place| has_comment(sources, place, RACE_WORD));
-            by(commented, baseline.has_race(sources, race))
+            by(commented, known.has_race(race))
         });
         Suppressed {
             advice: advice.collect(),

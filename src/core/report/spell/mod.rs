@@ -201,7 +201,7 @@ pub fn in_order(mut edits: Vec<Edit>) -> Vec<Edit> {
 }
 
 /// Whether any two of these sorted edits touch the same bytes.
-pub fn overlap(edits: &[Edit]) -> bool {
+fn overlap(edits: &[Edit]) -> bool {
     edits
         .windows(2)
         .any(|pair| pair[0].span.end > pair[1].span.start)
