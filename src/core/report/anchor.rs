@@ -52,7 +52,11 @@ fn squeezed(line: &str) -> String {
 fn by_text(lines: &BTreeMap<u32, String>) -> ByText {
     let all = lines.iter().map(|(&line, text)| (line, squeezed(text)));
     let filled: Vec<_> = all.filter(|(_, text)| !text.is_empty()).collect();
-    let text_at = |index| filled.get(index).map_or(String::new(), |(_, text): &(_, String)| text.clone());
+    let text_at = |index| {
+        filled
+            .get(index)
+            .map_or(String::new(), |(_, text): &(_, String)| text.clone())
+    };
     let mut found = ByText::new();
     for (index, (line, text)) in filled.iter().enumerate() {
         found.entry(text.clone()).or_default().push(Occurrence {
@@ -110,7 +114,10 @@ impl<'s> Anchors<'s> {
     /// At most one place in each file whose path ends as the anchor's does.
     pub fn find(&self, anchor: &Anchor) -> Vec<Place> {
         let in_files = |end: &str, line_in: &dyn Fn(&str) -> Option<u32>| {
-            let files = self.sources.files().filter(|file| Path::new(file).ends_with(end));
+            let files = self
+                .sources
+                .files()
+                .filter(|file| Path::new(file).ends_with(end));
             let place = |file: &str| {
                 let (line, file) = (line_in(file)?, file.into());
                 Some(Place::Line { file, line })

@@ -30,7 +30,8 @@ pub struct Known {
 
 impl Baseline {
     pub fn find(&self, anchors: &Anchors) -> Known {
-        let places = |all: &BTreeSet<Anchor>| all.iter().flat_map(|one| anchors.find(one)).collect();
+        let places =
+            |all: &BTreeSet<Anchor>| all.iter().flat_map(|one| anchors.find(one)).collect();
         Known {
             advice: places(&self.advice),
             races: self.races.iter().map(places).collect(),
@@ -40,7 +41,8 @@ impl Baseline {
 
 impl Known {
     pub fn has_race(&self, race: &Race) -> bool {
-        let holds = |places: &BTreeSet<Place>| race.accesses.iter().all(|a| places.contains(&a.place));
+        let holds =
+            |places: &BTreeSet<Place>| race.accesses.iter().all(|a| places.contains(&a.place));
         self.races.iter().any(holds)
     }
 }
@@ -48,7 +50,11 @@ impl Known {
 /// A baseline file that suppresses every finding of the report, also those suppressed now.
 pub fn baseline(report: &Report) -> String {
     let anchors = Anchors::new(&report.sources);
-    let advised = report.judged.verdicts.iter().filter(|v| !v.advice.is_empty());
+    let advised = report
+        .judged
+        .verdicts
+        .iter()
+        .filter(|v| !v.advice.is_empty());
     let of_race = |race: &Race| race.accesses.iter().map(|a| anchors.of(&a.place)).collect();
     super::json::pretty(&Baseline {
         scope_advice_baseline: FORMAT,

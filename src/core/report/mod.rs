@@ -31,7 +31,7 @@ pub use explain::explain;
 pub use words::printable;
 
 use crate::config::{FailOn, Format, Reporting};
-use crate::model::{Confidence, Findings, Outcome, Recording};
+use crate::model::{Confidence, Findings, Outcome, Recording, Status};
 use crate::{analysis, recording};
 use sources::Sources;
 use std::ffi::OsString;
@@ -162,12 +162,13 @@ impl<'a> Report<'a> {
         if self.options.all { usize::MAX } else { usual }
     }
 
-    /// Whether a program ran and no kernel was examined, so that the lack of findings means nothing.
+    /// Whether a program ran and no kernel could be judged, so that the lack of findings means nothing.
     fn checked_nothing(&self) -> bool {
-        let Recording { runs, kernels, .. } = self.recording;
+        let (runs, Findings { races, verdicts }) = (&self.recording.runs, &self.judged);
         !runs.is_empty()
             && runs.iter().all(|run| run.kernels_without_sync == 0)
-            && kernels.iter().all(|kernel| kernel.graph.sites.is_empty())
+            && races.is_empty()
+            && (verdicts.iter()).all(|v| v.status == Status::Unknown && v.advice.is_empty())
     }
 
     /// The launches of all runs that count as evidence.

@@ -16,6 +16,7 @@ pub fn collect(report: &Report) -> Vec<Diagnostic> {
     let mut notices = unknown_verdicts(report);
     notices.extend(gaps(report));
     notices.extend(runs(report));
+    notices.extend(instruction_range(report));
     notices.extend(nothing_seen(report));
     notices
 }
@@ -33,7 +34,7 @@ fn nothing_seen(report: &Report) -> Option<Diagnostic> {
     } else {
         (
             format!(
-                "no kernel was examined in {}, so nothing was checked",
+                "no kernel could be judged in {}, so nothing was checked",
                 words::count(launches, "launch")
             ),
             "see that the filters on kernels and launches match something",
@@ -44,6 +45,19 @@ fn nothing_seen(report: &Report) -> Option<Diagnostic> {
         notice.note("help", help);
     }
     Some(notice)
+}
+
+fn instruction_range(report: &Report) -> Option<Diagnostic> {
+    let runs = report.recording.runs.iter();
+    let ranges = runs.map(|run| run.instructions.as_ref().map(|range| format!("{range:?}")));
+    let ranges = ranges.collect::<Option<BTreeSet<_>>>()?;
+    (!ranges.is_empty()).then(|| {
+        let ranges = words::list(ranges, NAMED);
+        Diagnostic::new(
+            Kind::Note,
+            format!("only the instructions {ranges} were judged"),
+        )
+    })
 }
 
 fn runs(report: &Report) -> Vec<Diagnostic> {

@@ -114,7 +114,9 @@ pub fn make(report: &Report, include_review: bool, root: &Path) -> Patch {
             let own = fix.guarded(&file.code);
             let clashes = |edit: &Edit| {
                 let next = edits.partition_point(|other| other.span.end <= edit.span.start);
-                edits.get(next).is_some_and(|other| other != edit && other.span.start < edit.span.end)
+                edits
+                    .get(next)
+                    .is_some_and(|other| other != edit && other.span.start < edit.span.end)
             };
             if own.iter().any(clashes) {
                 patch.leave(report, place, "its edit overlaps that of another line");

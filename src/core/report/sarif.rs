@@ -116,11 +116,7 @@ fn result(report: &Report, anchors: &Anchors, found: &Diagnostic, suppressed: Op
         location["message"] = text(&mark.label);
         location
     });
-    let anchors: Vec<_> = found
-        .marks
-        .iter()
-        .map(|m| anchors.of(&m.place))
-        .collect();
+    let anchors: Vec<_> = found.marks.iter().map(|m| anchors.of(&m.place)).collect();
     let identity = json::pretty(&(found.kind.name(), anchors));
     let suppressions = suppressed.map(|by| match by {
         By::Comment => json!({ "kind": "inSource" }),

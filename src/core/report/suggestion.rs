@@ -27,7 +27,7 @@ pub enum Folded {
 }
 
 /// What a verdict contributes to the set of advice of this confidence.
-fn advice_in_set(verdict: &Verdict, set: Confidence) -> Option<&Advice> {
+pub fn advice_in_set(verdict: &Verdict, set: Confidence) -> Option<&Advice> {
     let find = |confidence| verdict.advice.iter().find(|a| a.confidence == confidence);
     find(set).or_else(|| find(Confidence::Safe).filter(|_| set == Confidence::Review))
 }

@@ -13,6 +13,7 @@ pub fn render(report: &Report) -> String {
     if report.is_inspection() && !report.judged.verdicts.is_empty() {
         text += &table(site_rows(report), None);
     }
+    text += "scope-advice: ";
     for line in lines(report) {
         text += &(printable(&line) + "\n");
     }
@@ -81,7 +82,7 @@ pub fn site_rows(report: &Report) -> Vec<Vec<String>> {
 
 /// The sentences above the table.
 pub fn lines(report: &Report) -> Vec<String> {
-    let mut lines = vec![format!("scope-advice: {}", what_was_seen(report))];
+    let mut lines = vec![what_was_seen(report)];
     lines.extend(folded(report));
     let verdicts = report
         .judged

@@ -39,10 +39,7 @@ impl Suppressed {
         let advice = advised.filter_map(|verdict| {
             let place = &verdict.place;
             let commented = has_comment(sources, place, ADVICE_WORD);
-            Some((
-                place.clone(),
-                by(commented, known.advice.contains(place))?,
-            ))
+            Some((place.clone(), by(commented, known.advice.contains(place))?))
         });
         let races = findings.races.iter().map(|race| {
             let mut places = race.accesses.iter().map(|access| &access.place);

@@ -175,14 +175,14 @@ pub struct Outcome {
     pub left_alone: Vec<String>,
 }
 
-fn operations(recording: &Recording, name: &str) -> BTreeSet<Operation> {
+pub fn operations(recording: &Recording, name: &str) -> BTreeSet<Operation> {
     let kernel = recording.kernels.iter().find(|kernel| kernel.name == name);
     let sites = kernel.unwrap().graph.sites.iter();
     sites.filter_map(operation).collect()
 }
 
 /// A release fence before a write may be written as a releasing write.
-fn folded(operations: &BTreeSet<Operation>) -> BTreeSet<Operation> {
+pub fn folded(operations: &BTreeSet<Operation>) -> BTreeSet<Operation> {
     match Vec::from_iter(operations)[..] {
         [&(SiteKind::Fence, fence), &(kind, access)]
             if fence.order == Order::Release && kind != SiteKind::Load =>

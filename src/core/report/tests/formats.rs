@@ -159,6 +159,14 @@ fn a_run_that_saw_no_kernel_never_looks_clean() {
 }
 
 #[test]
+fn a_report_of_some_instructions_says_so() {
+    let mut sample = Sample::full(&PLAIN);
+    sample.recording.runs[0].instructions = Some(10..20);
+    let text = sample.render(Format::Text);
+    assert!(text.contains("only the instructions 10..20 were judged"));
+}
+
+#[test]
 fn what_was_not_seen_is_grouped_by_its_reason() {
     let mut sample = Sample::empty(&PLAIN);
     let kernel = sample.recording.kernels.pop().unwrap();
