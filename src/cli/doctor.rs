@@ -5,6 +5,7 @@ use crate::driver::{Driver, OLDEST_ARCH};
 use crate::{Exit, console, library};
 use scope_advice_core::config::{self, Config, variable};
 use scope_advice_core::report::printable;
+use scope_advice_core::sass::{self, Disassembler};
 use std::process::Command;
 
 const NO_RUNS: &str = "run, wrap, verify and trace record nothing here; \
@@ -114,10 +115,14 @@ fn driver_and_gpus() -> Vec<Check> {
 }
 
 fn disassembler() -> Check {
-    let found = config::toolkit_program("nvdisasm").map(|path| path.display().to_string());
+    let found = match Disassembler::find() {
+        Ok(found) => Ok(found.path().display().to_string()),
+        Err(sass::Error::NoDisassembler) => Err("not found".into()),
+        Err(error) => Err(error.to_string()),
+    };
     let remedy = "put the CUDA toolkit's bin folder on PATH, or pip install nvidia-cuda-nvdisasm";
     let cost = format!("{NO_SASS}, also to inspect");
-    check("nvdisasm", found.ok_or("not found".into()), &cost, remedy)
+    check("nvdisasm", found, &cost, remedy)
 }
 
 fn sanitizer() -> Check {

@@ -80,6 +80,7 @@ fn doctor(flags: &[&str]) -> Done {
     let mut command = lab.command("doctor");
     command
         .env("LD_LIBRARY_PATH", lab.path(""))
+        .env(variable::NVDISASM, "/absent")
         .env(variable::SANITIZER, "/nowhere");
     finish(&mut command).exits(0).prints("ok  preload library")
 }
@@ -89,6 +90,7 @@ fn doctor_says_what_is_there_and_what_is_missing_costs() {
     (doctor(&["-DSTATUS=0"]).prints("for CUDA up to 12.4"))
         .prints("ok  GPU 0            New, sm_90, 10 multiprocessors")
         .prints("no  GPU 1            Old is sm_60")
+        .prints("names /absent")
         .prints("names /nowhere")
         .prints("cost: kernels without PTX");
     doctor(&["-DSTATUS=100"])

@@ -62,6 +62,7 @@ fn fail_on_decides_only_after_a_success() {
     lab.script("app", "leave $1; exit $2");
     lab.run("run ./app private 0").exits(0);
     lab.run("run --fail-on safe ./app private 0").exits(1);
+    lab.run("run --fail-on race true").exits(1);
     lab.run("run --fail-on race ./app private 0").exits(0);
     lab.run("run --fail-on safe ./app private 9").exits(9);
     finish(

@@ -47,6 +47,7 @@ pub mod variable {
     pub const ALL: &str = "SCOPE_ADVICE_ALL";
     pub const FAIL_ON: &str = "SCOPE_ADVICE_FAIL_ON";
     pub const SANITIZER: &str = "SCOPE_ADVICE_SANITIZER";
+    pub const NVDISASM: &str = "SCOPE_ADVICE_NVDISASM";
 }
 
 pub const DEFAULT_SASS_LAUNCHES: u64 = 4;

@@ -12,7 +12,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-const VARIABLE: &str = "SCOPE_ADVICE_NVDISASM";
 /// One run of nvdisasm reads about this much code at most. Its start takes half a second, and its
 /// memory grows with the code.
 const BATCH_BYTES: usize = 4 << 20;
@@ -30,7 +29,7 @@ impl Disassembler {
     /// `SCOPE_ADVICE_NVDISASM` if it is set; else the first on `PATH`, in the toolkit, in a conda
     /// environment, or in NVIDIA's or Triton's Python package.
     pub fn find() -> Result<Disassembler, Error> {
-        match std::env::var_os(VARIABLE).filter(|value| !value.is_empty()) {
+        match std::env::var_os(config::variable::NVDISASM).filter(|value| !value.is_empty()) {
             Some(chosen) => Disassembler::at(Path::new(&chosen)),
             None => {
                 Disassembler::at(&config::toolkit_program("nvdisasm").ok_or(Error::NoDisassembler)?)
