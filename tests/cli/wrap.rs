@@ -136,7 +136,8 @@ fn files_work_however_they_were_saved() {
     let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| {
         Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(bytes))
     };
-    let savers: [&dyn Fn(&str) -> Vec<u8>; 6] = [
+    type Saver<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+    let savers: [Saver; 6] = [
         &|text| text.into(),
         &|text| text.replace('\n', "\r\n").into(),
         &|text| text.replace('\n', "\r").into(),

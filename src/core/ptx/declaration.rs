@@ -113,7 +113,7 @@ fn read_qualifiers(cursor: &mut Cursor) -> Result<Declaration, Error> {
             "align" if is_pointer => drop(cursor.number()?),
             "align" => align = Some(cursor.number()?),
             "ptr" => is_pointer = true,
-            "attribute" => drop(cursor.parenthesized()?),
+            "attribute" => _ = cursor.parenthesized()?,
             "texref" | "surfref" | "samplerref" => (is_handle, bits) = (true, 64),
             _ => {
                 bits = type_bits(qualifier).unwrap_or(bits);
