@@ -28,7 +28,7 @@ pub enum Condition {
     BarrierNoExit,
     /// An `sc` fence stays `sc` where a level is general.
     ScWhenGeneral,
-    /// An `sc` fence stays `sc` while some fence has a hop between it and its flag.
+    /// A level is general if some `sc` fence has a hop between it and its flag.
     ScWhenHop,
     /// Only `sc` fences cover a fence that stays `sc`.
     OnlyScCoversSc,
@@ -42,7 +42,7 @@ pub enum Condition {
     SimpleOneFlag,
     /// A simple level's flag has one width.
     SimpleOneWidth,
-    /// A simple level's flag is written only by read-modify-writes.
+    /// A simple level's flag is written only by read-modify-writes, and has no weak access.
     SimpleOnlyAtomics,
     /// A simple level has no ordered operation that is narrower than its flag needs.
     SimpleNothingNarrower,

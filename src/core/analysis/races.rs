@@ -7,10 +7,10 @@ use super::links::{Lack, Link, Progress};
 use super::operations::place_of;
 use super::scene::{Half, Scene, can_serve, written};
 use super::search::{Trail, Visit};
-use super::words::{Home, Words, access, is_outside, is_strong};
+use super::words::{Home, Words, access, is_outside, is_strong_at};
 use crate::model::{
-    Facts, Group, Place, Race, RacingAccess, Recording, RunId, Scope, Site, SiteGraph, SiteId,
-    SiteRef, Strength, Word,
+    Facts, Group, Place, Race, RacingAccess, Recording, RunId, Scope, SiteGraph, SiteId, SiteRef,
+    Word,
 };
 use fixedbitset::FixedBitSet;
 use petgraph::Direction;
@@ -301,12 +301,5 @@ impl Finder<'_> {
             }
         }
         None
-    }
-}
-
-fn is_strong_at(site: &Site, level: Scope) -> bool {
-    match access(site).map(|access| access.strength) {
-        Some(Strength::Scoped(own)) => own.scope >= level,
-        _ => is_strong(site),
     }
 }

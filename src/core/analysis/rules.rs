@@ -20,7 +20,7 @@ use petgraph::Direction;
 
 impl Trial<'_> {
     pub fn need(&self) -> Need {
-        let mut need = Need::nothing(self.stays_sc);
+        let mut need = Need::nothing(self.must_stay_sc());
         for level in self.scene.levels(self.own.scope) {
             for half in Half::BOTH {
                 if half.is_in(self.own.order) && !need.keeps(half) {
@@ -38,12 +38,18 @@ impl Trial<'_> {
         need
     }
 
-    /// An `sc` fence orders more than its halves do: through the order of all `sc` fences it reaches
-    /// across relays that do not release, and across hops between a fence and its flag.
-    pub fn must_stay_sc(&self, a_fence_needs_a_hop: impl FnOnce() -> bool) -> bool {
+    /// An `sc` fence orders more than its halves do. Through the order of all `sc` fences it reaches
+    /// across relays that do not release, and across a hop between a fence and its flag.
+    pub fn must_stay_sc(&self) -> bool {
         self.own.order == Order::Sc
-            && ((self.scene.is_general && self.scene.heeds(ScWhenGeneral))
-                || (self.scene.heeds(ScWhenHop) && a_fence_needs_a_hop()))
+            && self.idioms.is_none()
+            && self.is_general(Scope::Block)
+            && self.scene.heeds(ScWhenGeneral)
+    }
+
+    /// Where a fence relies on that order to get across a hop, any other `sc` fence may be a link.
+    pub fn is_general(&self, level: Scope) -> bool {
+        self.scene.is_general || (self.widest_hop >= Some(level) && self.scene.heeds(ScWhenHop))
     }
 
     fn ordering_duty(&self, half: Half, level: Scope) -> Option<Chain> {
@@ -60,8 +66,8 @@ impl Trial<'_> {
         match self.idioms {
             _ if !self.scene.heeds(condition) => None,
             Some(idioms) => idioms.duty(self, half, level),
-            None if !self.scene.is_general => to_data(),
-            None => to_data().or_else(|| path(&|site| self.scene.is_payload(site, level))),
+            None if !self.is_general(level) || !self.scene.heeds(GeneralPayload) => to_data(),
+            None => to_data().or_else(|| path(&|site| self.scene.level_of(site).is_some())),
         }
     }
 
@@ -87,7 +93,7 @@ impl Trial<'_> {
                 true => self.open_flag(&mut flag_side, copy, half, level, is_flag),
                 false => is_flag(copy).then(|| Trail::at(copy)),
             }?;
-            let payload = match self.is_own_payload(copy) && is_payload(copy) {
+            let payload = match self.is_own_payload(copy, level) && is_payload(copy) {
                 true => Trail::at(copy),
                 false => self.reach(&mut payload_side, copy, level, is_payload, &ends_path)?,
             };
@@ -145,7 +151,9 @@ impl Trial<'_> {
         self.stand_in(site).is_some_and(|other| {
             (half.is_in(other.order) || !self.scene.heeds(CoverOrder))
                 && (other.scope >= level || !self.scene.heeds(CoverScope))
-                && (other.order == Order::Sc || !self.stays_sc || !self.scene.heeds(OnlyScCoversSc))
+                && (other.order == Order::Sc
+                    || !self.must_stay_sc()
+                    || !self.scene.heeds(OnlyScCoversSc))
         })
     }
 
@@ -172,7 +180,7 @@ impl Trial<'_> {
 
     fn total_order_duty(&self, level: Scope) -> Option<Chain> {
         let applies = self.is_fence && self.own.order.includes(Order::AcqRel);
-        if !applies || !self.scene.is_general || self.idioms.is_some() {
+        if !applies || !self.is_general(level) || self.idioms.is_some() {
             return None;
         }
         let is_strong = |site| self.scene.is_strong(site) && self.scene.heeds(TotalOrderDuty);

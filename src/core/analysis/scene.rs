@@ -3,7 +3,7 @@
 use super::Condition;
 use super::flow::{Edge, Flow, HappensBefore, node};
 use super::search::{Budget, Search, State};
-use super::words::{Home, Memory, Words, access, is_strong};
+use super::words::{Home, Memory, Words, access, is_strong, is_strong_at};
 use crate::model::{AccessKind, Barrier, Op, Order, Scope, Semantics, Site, SiteGraph, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction;
@@ -139,14 +139,6 @@ impl<'a> Scene<'a> {
         self.touches_flag(site, level) && can_serve(half, self.code.site(site))
     }
 
-    pub fn is_payload(&self, site: SiteId, level: Scope) -> bool {
-        if self.is_general && self.heeds(Condition::GeneralPayload) {
-            self.level_of(site).is_some()
-        } else {
-            self.touches_data(site, level)
-        }
-    }
-
     pub fn is_strong(&self, site: SiteId) -> bool {
         self.touches_flag(site, Scope::Block)
             || (is_strong(self.code.site(site)) && self.level_of(site).is_some())
@@ -216,7 +208,7 @@ impl<'a> Scene<'a> {
         let is_alone = flags.next().is_none() && group.words <= 4;
         let is_whole = accesses().all(|it| it.width.map(u64::from) == Some(group.words * 4));
         let has_store = accesses().any(|access| access.kind == AccessKind::Store);
-        let has_plain = !sites().all(is_strong);
+        let has_weak = !sites().all(|site| is_strong_at(site, flag.level));
         let mut ordered = self
             .code
             .sites
@@ -226,7 +218,7 @@ impl<'a> Scene<'a> {
         [
             (Condition::SimpleOneFlag, is_alone),
             (Condition::SimpleOneWidth, is_whole),
-            (Condition::SimpleOnlyAtomics, !has_store && !has_plain),
+            (Condition::SimpleOnlyAtomics, !has_store && !has_weak),
             (Condition::SimpleNothingNarrower, !has_narrower),
         ]
         .into_iter()

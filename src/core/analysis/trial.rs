@@ -15,7 +15,7 @@ pub struct Court<'a> {
     pub scene: Scene<'a>,
     kernel: usize,
     exits: OnceCell<Exits>,
-    a_fence_needs_a_hop: OnceCell<bool>,
+    widest_hop: OnceCell<Option<Scope>>,
     idioms: OnceCell<Idioms>,
 }
 
@@ -32,7 +32,7 @@ pub struct Case<'t> {
 #[derive(Clone, Copy)]
 pub struct Exits {
     pub after_a_flag: bool,
-    /// It can wait on a flag, and make another access.
+    /// It can wait on a flag, and then make another access or pass what it learned to another thread.
     pub after_acquiring: bool,
 }
 
@@ -41,7 +41,8 @@ pub struct Trial<'t> {
     pub copies: &'t [SiteId],
     pub own: Semantics,
     pub is_fence: bool,
-    pub stays_sc: bool,
+    /// The widest level at which an `sc` fence has an uncovered duty with a hop before its flag.
+    pub widest_hop: Option<Scope>,
     pub exits: Exits,
     /// Count only duties that have a hop between the fence and its flag.
     pub only_across_hops: bool,
@@ -58,7 +59,7 @@ impl<'a> Court<'a> {
             scene,
             kernel,
             exits: OnceCell::new(),
-            a_fence_needs_a_hop: OnceCell::new(),
+            widest_hop: OnceCell::new(),
             idioms: OnceCell::new(),
         }
     }
@@ -66,15 +67,14 @@ impl<'a> Court<'a> {
     pub fn trial<'t>(&'t self, case: Case<'t>, ordinary_flags: bool) -> Trial<'t> {
         let operation = &case.operations.list[case.operation];
         let idioms = || self.idioms.get_or_init(|| Idioms::new(&self.scene));
-        let mut trial = Trial {
+        let find_hop = || self.find_widest_hop();
+        Trial {
             is_fence: operation.kind == SiteKind::Fence,
+            widest_hop: *self.widest_hop.get_or_init(find_hop),
             idioms: ordinary_flags.then(idioms),
             case: Some(case),
             ..self.trial_of_fences(&operation.copies[&self.kernel], case.own)
-        };
-        let needs_a_hop = || *self.a_fence_needs_a_hop.get_or_init(|| self.find_hop());
-        trial.stays_sc = !ordinary_flags && trial.must_stay_sc(needs_a_hop);
-        trial
+        }
     }
 
     fn trial_of_fences<'t>(&'t self, copies: &'t [SiteId], own: Semantics) -> Trial<'t> {
@@ -83,7 +83,7 @@ impl<'a> Court<'a> {
             copies,
             own,
             is_fence: true,
-            stays_sc: false,
+            widest_hop: None,
             exits: *self.exits.get_or_init(|| self.find_exits()),
             only_across_hops: false,
             idioms: None,
@@ -92,10 +92,10 @@ impl<'a> Court<'a> {
         }
     }
 
-    /// Whether some `sc` fence has an uncovered duty with a hop between it and its flag. Advice never
-    /// makes one, as a cover keeps the duties of the paths that it covers.
-    fn find_hop(&self) -> bool {
-        Scope::ALL.into_iter().any(|scope| {
+    /// Advice never makes such a duty, as a cover keeps the duties of the paths that it covers.
+    fn find_widest_hop(&self) -> Option<Scope> {
+        let scopes = Scope::ALL.into_iter().filter(|_| !self.scene.is_general);
+        let levels = scopes.filter_map(|scope| {
             let order = Order::Sc;
             let own = Semantics { scope, order };
             let fences = (self.scene.code.iter()).filter(|(_, site)| site.op == Op::Fence(own));
@@ -104,8 +104,9 @@ impl<'a> Court<'a> {
                 only_across_hops: true,
                 ..self.trial_of_fences(&fences, own)
             };
-            !trial.need().chains.is_empty()
-        })
+            trial.need().chains.iter().map(|chain| chain.level).max()
+        });
+        levels.max()
     }
 
     fn find_exits(&self) -> Exits {
@@ -125,7 +126,10 @@ impl<'a> Court<'a> {
         };
         let exits = scene.code.iter().filter(|(_, site)| site.op == Op::Exit);
         let exits: Vec<_> = exits.map(|(id, _)| id).collect();
-        let accesses = last_before(&exits, &|site| scene.level_of(site).is_some());
+        let accesses = last_before(&exits, &|site| match scene.code.site(site).op {
+            Op::Barrier(_) => !scene.flow().is_whole_block_barrier(site),
+            _ => scene.level_of(site).is_some(),
+        });
         let is_wait = |site| scene.is_flag_for(Half::Acquire, site, Scope::Block);
         Exits {
             after_a_flag: accesses.iter().any(|&site| scene.is_strong(site)),
@@ -158,9 +162,9 @@ impl Trial<'_> {
     }
 
     /// At a general level an atomic's read is payload for its write, and the reverse.
-    pub fn is_own_payload(&self, copy: SiteId) -> bool {
+    pub fn is_own_payload(&self, copy: SiteId, level: Scope) -> bool {
         let kind = access(self.scene.code.site(copy)).map(|access| access.kind);
-        self.scene.is_general && self.idioms.is_none() && kind == Some(AccessKind::Atomic)
+        self.is_general(level) && self.idioms.is_none() && kind == Some(AccessKind::Atomic)
     }
 
     fn operation_at(&self, site: SiteId) -> Option<usize> {

@@ -76,6 +76,14 @@ pub fn is_strong(site: &Site) -> bool {
     access(site).is_some_and(|access| access.strength != Strength::Plain)
 }
 
+/// Whether the access is atomic with respect to parties at this level.
+pub fn is_strong_at(site: &Site, level: Scope) -> bool {
+    match access(site).map(|access| access.strength) {
+        Some(Strength::Scoped(own)) => own.scope >= level,
+        _ => is_strong(site),
+    }
+}
+
 /// The classes that ran, or may have.
 pub fn classes_seen(code: &SiteGraph, facts: &Facts) -> BTreeSet<usize> {
     let grouped = facts.groups.iter().flat_map(|group| &group.classes);

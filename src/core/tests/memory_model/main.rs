@@ -3,4 +3,5 @@
 mod checker;
 mod litmus;
 mod proof;
+mod rules;
 mod spelling;

@@ -2,11 +2,11 @@
 
 mod compile;
 mod generate;
-mod lower;
+pub mod lower;
 mod mutate;
-mod program;
+pub mod program;
 mod shrink;
-mod text;
+pub mod text;
 mod trial;
 
 use scope_advice_core::analysis::{Condition, Options};
