@@ -34,6 +34,13 @@ SA_INLINE int observe_range(void *data, uint64_t pc, uint64_t address, uint32_t 
 
 #define SA_PATCH extern "C" __device__ __noinline__ int
 
+SA_PATCH sa_enter(void *data, uint64_t) {
+  uint64_t trouble = SA_FIELD(uint64_t(data), trouble);
+  if (data && threadIdx.x == 0 && !(load_cached32(trouble) & SA_PATCHES_RAN))
+    or_into32(trouble, SA_PATCHES_RAN);
+  return 0;
+}
+
 SA_PATCH sa_global(void *data, uint64_t pc, void *address, uint32_t width, uint32_t flags, const void *) {
   constexpr uint32_t READS = 1, PREFETCH = 8;
   if (flags & PREFETCH) return 0;

@@ -266,6 +266,3 @@ extern "C" __global__ void sa_clear(uint4 *memory, uint64_t count) {
   for (uint64_t index = blockIdx.x * blockDim.x + threadIdx.x; index < count; index += gridDim.x * blockDim.x)
     memory[index] = {};
 }
-
-// One thread. It puts a ring's state on the device without a copy, which could wait on other work.
-extern "C" __global__ void sa_open_ring(SaRing *ring, SaRing state) { *ring = state; }

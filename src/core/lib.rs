@@ -9,5 +9,7 @@ pub mod ptx;
 pub mod recording;
 pub mod report;
 pub mod sass;
+pub mod shadow;
 pub mod source;
+pub mod trace;
 pub mod verify;

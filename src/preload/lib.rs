@@ -1,1 +1,22 @@
+//! `scope-advice.so`: hooks the CUDA driver, runs twins in place of kernels, and writes the recording.
+//!
+//! The program must run as it would without this library. On any trouble the original call goes
+//! through, and a gap in the recording says what was lost. No panic crosses into the program.
 
+mod code;
+mod context;
+mod driver;
+mod graphs;
+mod hooks;
+mod idle;
+mod launch;
+mod memory;
+mod objects;
+mod order;
+mod output;
+mod record;
+mod sanitizer;
+mod session;
+mod streams;
+mod threads;
+mod verifier;

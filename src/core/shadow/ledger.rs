@@ -1,0 +1,398 @@
+//! One process's kernels, facts and gaps so far. Its size does not grow with the number of launches.
+
+use crate::model::*;
+use crate::source;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+/// Past this many ways of sharing, a kernel's further ones are merged, and count as coarse.
+const MOST_SHAPES: usize = 64;
+/// Above the words of the widest single flag, a group's size tells the rules nothing more.
+const MANY_WORDS: u64 = 9;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct KernelId(usize);
+
+/// Why a launch has no facts, or not enough.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Loss {
+    pub effect: GapEffect,
+    pub cause: GapCause,
+    pub reason: String,
+}
+
+impl Loss {
+    pub fn new(effect: GapEffect, cause: GapCause, reason: impl Into<String>) -> Loss {
+        Loss {
+            effect,
+            cause,
+            reason: reason.into(),
+        }
+    }
+
+    /// The kernel is judged without facts, for parties within `reach`.
+    pub fn worst_case(reach: Scope, cause: GapCause, reason: impl Into<String>) -> Loss {
+        Loss::new(GapEffect::WorstCase(reach), cause, reason)
+    }
+
+    pub fn unfinished() -> Loss {
+        Loss::new(
+            GapEffect::Untypical,
+            GapCause::Lost,
+            "the launch was not seen to end",
+        )
+    }
+}
+
+#[derive(Clone)]
+struct Entry {
+    kernel: Kernel,
+    launches: u64,
+    /// The user did not ask about it. It matters only where it shares a line with a kernel that does.
+    bystander: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Ledger {
+    entries: Vec<Entry>,
+    by_build: HashMap<(String, String), KernelId>,
+    sources: BTreeMap<String, SourceFile>,
+    /// Counts what would change the advice; more launches of a known kind do not.
+    revision: u64,
+}
+
+/// The user's own lines that hold something to advise on.
+pub fn judged_lines(kernel: &Kernel) -> impl Iterator<Item = (Arc<str>, u32)> {
+    (kernel.graph.sites.iter())
+        .filter(|site| site.op.semantics().is_some())
+        .filter_map(|site| source::user_frame(&site.origin.frames))
+        .filter(|frame| !source::is_library(&frame.file))
+        .map(|frame| (frame.file.clone(), frame.line))
+}
+
+fn same_words(a: &Group, b: &Group) -> bool {
+    (a.level, &a.classes, a.memory) == (b.level, &b.classes, b.memory)
+}
+
+fn same_launch(a: &Facts, b: &Facts) -> bool {
+    (a.device, a.blocks == 1, a.blocks_per_cluster)
+        == (b.device, b.blocks == 1, b.blocks_per_cluster)
+}
+
+fn same_shape(a: &Facts, b: &Facts) -> bool {
+    let alike = |(a, b): (&Group, &Group)| {
+        same_words(a, b) && a.words.min(MANY_WORDS) == b.words.min(MANY_WORDS)
+    };
+    same_launch(a, b)
+        && (a.coarse, a.groups.len()) == (b.coarse, b.groups.len())
+        && a.groups.iter().zip(&b.groups).all(alike)
+}
+
+/// Returns whether `into` learned anything but counts.
+fn absorb(into: &mut Facts, facts: Facts) -> bool {
+    let size = |facts: &Facts| facts.groups.len() + facts.quiet.len() + facts.executions.len();
+    let before = size(into);
+    into.launches += facts.launches;
+    into.blocks = into.blocks.max(facts.blocks);
+    into.threads_per_block = into.threads_per_block.max(facts.threads_per_block);
+    into.quiet.extend(facts.quiet);
+    for (site, count) in facts.executions {
+        let total = into.executions.entry(site).or_default();
+        *total = total.saturating_add(count);
+    }
+    for group in facts.groups {
+        match into
+            .groups
+            .iter_mut()
+            .find(|known| same_words(known, &group))
+        {
+            Some(known) => known.words = known.words.max(group.words),
+            None => into.groups.push(group),
+        }
+    }
+    size(into) != before
+}
+
+impl Ledger {
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    fn find(&self, name: &str, build: &str) -> Option<KernelId> {
+        self.by_build
+            .get(&(name.to_owned(), build.to_owned()))
+            .copied()
+    }
+
+    /// The same build, loaded again or in another context, keeps its entry.
+    pub fn register(
+        &mut self,
+        kernel: Kernel,
+        sources: BTreeMap<String, SourceFile>,
+        bystander: bool,
+    ) -> KernelId {
+        if let Some(id) = self.find(&kernel.name, &kernel.build) {
+            self.entries[id.0].bystander &= bystander;
+            return id;
+        }
+        for (path, file) in sources {
+            let known = self.sources.entry(path).or_insert_with(|| file.clone());
+            if known.sha256 == file.sha256 {
+                known.lines.extend(file.lines);
+            }
+        }
+        let id = KernelId(self.entries.len());
+        self.by_build
+            .insert((kernel.name.clone(), kernel.build.clone()), id);
+        self.entries.push(Entry {
+            kernel,
+            launches: 0,
+            bystander,
+        });
+        self.revision += 1;
+        id
+    }
+
+    pub fn set_launched_from(&mut self, id: KernelId, line: Location) {
+        self.entries[id.0].kernel.launched_from.get_or_insert(line);
+    }
+
+    /// Returns the launch's number, from 1.
+    pub fn count_launch(&mut self, id: KernelId) -> u64 {
+        self.entries[id.0].launches += 1;
+        self.entries[id.0].launches
+    }
+
+    /// `facts.groups` must be sorted, as [`super::merge_groups`] leaves them.
+    pub fn add_facts(&mut self, id: KernelId, facts: Facts) {
+        let known = &mut self.entries[id.0].kernel.facts;
+        let crowded = known.len() >= MOST_SHAPES;
+        let learned = if let Some(same) = known.iter_mut().find(|known| same_shape(known, &facts)) {
+            absorb(same, facts)
+        } else if let Some(last) = known
+            .iter_mut()
+            .rfind(|known| crowded && same_launch(known, &facts))
+        {
+            last.coarse = true;
+            absorb(last, facts)
+        } else {
+            known.push(facts);
+            true
+        };
+        self.revision += u64::from(learned);
+    }
+
+    pub fn add_gap(&mut self, id: KernelId, loss: &Loss, launches: u64, blocks_per_cluster: u32) {
+        let gaps = &mut self.entries[id.0].kernel.gaps;
+        let same = |gap: &&mut Gap| {
+            (gap.effect, gap.cause, &gap.reason) == (loss.effect, loss.cause, &loss.reason)
+        };
+        if let Some(gap) = gaps.iter_mut().find(same) {
+            gap.launches += launches;
+            self.revision += u64::from(blocks_per_cluster > gap.blocks_per_cluster);
+            gap.blocks_per_cluster = gap.blocks_per_cluster.max(blocks_per_cluster);
+            return;
+        }
+        let Loss {
+            effect,
+            cause,
+            reason,
+        } = loss.clone();
+        gaps.push(Gap {
+            run: RunId(0),
+            effect,
+            cause,
+            reason,
+            launches,
+            blocks_per_cluster,
+        });
+        self.revision += 1;
+    }
+
+    /// For trouble that may have hidden a launch of any kernel.
+    pub fn add_gap_to_all(&mut self, loss: &Loss) {
+        for index in 0..self.entries.len() {
+            if self.entries[index].launches > 0 {
+                self.add_gap(KernelId(index), loss, 0, 1);
+            }
+        }
+    }
+
+    /// Across memory synchronization domains, gpu scope does not order two kernels.
+    pub fn widen_overlaps_to_sys(&mut self) {
+        let gaps = self
+            .entries
+            .iter_mut()
+            .flat_map(|entry| &mut entry.kernel.gaps);
+        for gap in gaps.filter(|gap| gap.cause == GapCause::Overlap) {
+            gap.effect = gap.effect.max(GapEffect::WorstCase(Scope::Sys));
+        }
+    }
+
+    pub fn into_recording(mut self, run: Run) -> Recording {
+        // A kernel with neither facts nor gaps would read as one that was only inspected.
+        for index in 0..self.entries.len() {
+            let entry = &mut self.entries[index];
+            if entry.kernel.facts.is_empty() && entry.kernel.gaps.is_empty() {
+                let launches = entry.launches;
+                entry.bystander |= launches == 0;
+                let loss = match launches {
+                    0 => Loss::new(
+                        GapEffect::Untypical,
+                        GapCause::NeverLaunched,
+                        "it was never launched",
+                    ),
+                    _ => Loss::unfinished(),
+                };
+                self.add_gap(KernelId(index), &loss, launches, 1);
+            }
+        }
+        let entries = self.entries;
+        let asked_about = entries.iter().filter(|entry| !entry.bystander);
+        let lines: BTreeSet<_> = asked_about
+            .flat_map(|entry| judged_lines(&entry.kernel))
+            .collect();
+        let matters = |entry: &Entry| {
+            !entry.bystander || judged_lines(&entry.kernel).any(|line| lines.contains(&line))
+        };
+        let kernels = entries
+            .into_iter()
+            .filter(matters)
+            .map(|entry| entry.kernel)
+            .collect();
+        Recording {
+            runs: vec![run],
+            kernels,
+            sources: self.sources,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kernel(name: &str, line: u32) -> Kernel {
+        let frames = vec![Location {
+            file: "/src/a.cu".into(),
+            line,
+            column: 0,
+        }];
+        let op = Op::Fence(Semantics {
+            scope: Scope::Gpu,
+            order: Order::Sc,
+        });
+        let site = Site {
+            op,
+            next: vec![],
+            origin: Origin {
+                frames,
+                ..Origin::default()
+            },
+        };
+        Kernel {
+            name: name.into(),
+            module: None,
+            build: "b".into(),
+            code: CodeKind::Ptx,
+            arch: 90,
+            ptx_version: None,
+            graph: SiteGraph {
+                sites: vec![site],
+                class_count: 1000,
+            },
+            launched_from: None,
+            facts: vec![],
+            gaps: vec![],
+        }
+    }
+
+    fn facts(class: u32, level: Scope, words: u64) -> Facts {
+        let classes = vec![ClassId(class)];
+        let group = Group {
+            level,
+            classes,
+            memory: MemoryKind::Device,
+            words,
+            address: Address(0),
+            allocation: None,
+        };
+        Facts {
+            run: RunId(0),
+            device: 0,
+            launches: 1,
+            blocks: 2,
+            threads_per_block: 32,
+            blocks_per_cluster: 1,
+            coarse: false,
+            groups: vec![group],
+            quiet: BTreeSet::new(),
+            executions: BTreeMap::from([(SiteId(0), 3)]),
+        }
+    }
+
+    fn record(launches: impl IntoIterator<Item = Facts>) -> Vec<Facts> {
+        let mut ledger = Ledger::default();
+        let id = ledger.register(kernel("k", 1), BTreeMap::new(), false);
+        launches
+            .into_iter()
+            .for_each(|facts| ledger.add_facts(id, facts));
+        ledger
+            .into_recording(Run::default())
+            .kernels
+            .remove(0)
+            .facts
+    }
+
+    #[test]
+    fn like_launches_share_one_entry() {
+        let kept = record((0..10_000).map(|launch| facts(0, Scope::Block, 100 + launch)));
+        assert_eq!(kept.len(), 1);
+        assert_eq!(
+            (kept[0].launches, kept[0].executions[&SiteId(0)]),
+            (10_000, 30_000)
+        );
+        assert_eq!(kept[0].groups[0].words, 10_099);
+    }
+
+    #[test]
+    fn one_flag_is_kept_apart_from_two_and_private_from_shared() {
+        let kept = record([
+            facts(0, Scope::Gpu, 1),
+            facts(0, Scope::Gpu, 2),
+            facts(0, Scope::Block, 1),
+        ]);
+        assert_eq!(kept.len(), 3);
+    }
+
+    #[test]
+    fn endless_shapes_are_merged_without_losing_a_group() {
+        let kept = record((0..500).map(|class| facts(class, Scope::Gpu, 1)));
+        assert_eq!(kept.len(), MOST_SHAPES);
+        assert_eq!(
+            kept.iter().map(|facts| facts.groups.len()).sum::<usize>(),
+            500
+        );
+        assert!(kept[MOST_SHAPES - 1].coarse);
+    }
+
+    #[test]
+    fn a_bystander_stays_only_if_it_shares_a_line() {
+        let mut ledger = Ledger::default();
+        let loss = Loss::new(GapEffect::Untypical, GapCause::Filtered, "filtered");
+        for (name, line, bystander) in
+            [("asked", 1, false), ("shares", 1, true), ("apart", 2, true)]
+        {
+            let id = ledger.register(kernel(name, line), BTreeMap::new(), bystander);
+            ledger.add_gap(id, &loss, 1, 1);
+        }
+        let kernels = ledger.into_recording(Run::default()).kernels;
+        assert_eq!(
+            kernels
+                .iter()
+                .map(|kernel| &kernel.name)
+                .collect::<Vec<_>>(),
+            ["asked", "shares"]
+        );
+    }
+}

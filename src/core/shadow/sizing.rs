@@ -1,0 +1,203 @@
+//! How many cells a launch gets. A wrong guess costs memory or precision, never soundness.
+
+use super::layout::*;
+
+const LINE_CHUNK_COVERS: u64 = 1 << (SA_LINE_SHIFT + SA_CHUNK_SHIFT);
+const WORD_CHUNK_COVERS: u64 = 1 << (SA_WORD_SHIFT + SA_CHUNK_SHIFT);
+/// Word cells for accesses that looked coalesced and are not: all of a small allocation, and the
+/// ragged edges of a large one.
+const SPARE_WORD_CHUNKS: u64 = 4096;
+const FEWEST_CHUNKS: u64 = 32;
+
+pub fn planes(classes: u32) -> u32 {
+    classes.div_ceil(SA_CLASSES_PER_PLANE).max(1)
+}
+
+/// The memory that a launch may mark.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Demand {
+    pub allocations: u64,
+    pub bytes: u64,
+    /// The part of `bytes` that may be touched by less than whole lines.
+    pub scattered_bytes: u64,
+    pub planes: u32,
+    /// How often each table overflowed in earlier launches of the kernel.
+    pub line_overflows: u32,
+    pub word_overflows: u32,
+}
+
+impl Demand {
+    /// Each makes a table four times as large, up to this many.
+    pub const MOST_OVERFLOWS: u32 = 8;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    pub line_chunks: u64,
+    pub word_chunks: u64,
+}
+
+impl Geometry {
+    pub const NONE: Geometry = Geometry {
+        line_chunks: 0,
+        word_chunks: 0,
+    };
+    pub const SMALLEST: Geometry = Geometry {
+        line_chunks: FEWEST_CHUNKS,
+        word_chunks: FEWEST_CHUNKS,
+    };
+    /// A chunk's cells and its tag.
+    pub const BYTES_PER_CHUNK: u64 = SA_CHUNK_BYTES as u64 + 8;
+    pub const MOST_CHUNKS: u64 = (1 << SA_LINE_CHUNK_BITS) - 1;
+
+    pub fn for_demand(demand: Demand) -> Geometry {
+        let planes = u64::from(demand.planes);
+        // Small allocations get room in every plane; a large one is seldom touched from many.
+        let table = |bytes: u64, covers: u64, likely_planes: u64| {
+            let chunks = bytes / covers + 2 * demand.allocations;
+            let all_planes = chunks.saturating_mul(planes).min(SPARE_WORD_CHUNKS / 4);
+            all_planes.max(chunks * planes.min(likely_planes)) * 4 / 3
+        };
+        let grown = |chunks: u64, overflows: u32| {
+            ((chunks + FEWEST_CHUNKS) << (2 * overflows.min(Demand::MOST_OVERFLOWS)))
+                .min(Geometry::MOST_CHUNKS)
+        };
+        let spare = table(demand.bytes, WORD_CHUNK_COVERS, 3)
+            .min(SPARE_WORD_CHUNKS.max(demand.bytes / LINE_CHUNK_COVERS));
+        let words = table(demand.scattered_bytes, WORD_CHUNK_COVERS, 2).max(spare);
+        Geometry {
+            line_chunks: grown(
+                table(demand.bytes, LINE_CHUNK_COVERS, 3),
+                demand.line_overflows,
+            ),
+            word_chunks: grown(words, demand.word_overflows),
+        }
+    }
+
+    pub fn chunks(self) -> u64 {
+        self.line_chunks + self.word_chunks
+    }
+
+    /// Gives up word cells first: without them facts are coarse, but without line cells there are none.
+    pub fn within(self, chunks: u64) -> Geometry {
+        let for_words = (chunks / 16).max(FEWEST_CHUNKS).min(self.word_chunks);
+        let line_chunks = self
+            .line_chunks
+            .min(chunks.saturating_sub(for_words))
+            .max(1);
+        let word_chunks = self
+            .word_chunks
+            .min(chunks.saturating_sub(line_chunks))
+            .max(1);
+        Geometry {
+            line_chunks,
+            word_chunks,
+        }
+    }
+
+    /// The form that the hooks take.
+    pub fn packed(self, counters: u32) -> u64 {
+        // Each multiprocessor's counters start on a line of their own.
+        let counter_shift = counters.next_power_of_two().max(16).trailing_zeros();
+        self.word_chunks << 32 | u64::from(counter_shift) << SA_LINE_CHUNK_BITS | self.line_chunks
+    }
+}
+
+/// A launch's dimensions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Grid {
+    pub blocks: [u32; 3],
+    pub threads: [u32; 3],
+    /// All 1 without clusters.
+    pub cluster: [u32; 3],
+}
+
+fn volume(dimensions: [u32; 3]) -> u64 {
+    (dimensions.into_iter()).fold(1, |product: u64, size| product.saturating_mul(size.into()))
+}
+
+impl Grid {
+    pub fn block_count(&self) -> u64 {
+        volume(self.blocks)
+    }
+
+    pub fn threads_per_block(&self) -> u32 {
+        u32::try_from(volume(self.threads)).unwrap_or(u32::MAX)
+    }
+
+    pub fn blocks_per_cluster(&self) -> u32 {
+        u32::try_from(volume(self.cluster))
+            .unwrap_or(u32::MAX)
+            .max(1)
+    }
+
+    /// The form that the hooks take, or `None` if a cell's owner field cannot number these blocks.
+    pub fn cluster_shape(&self) -> Option<u32> {
+        let ranks = u64::from(self.blocks_per_cluster());
+        if ranks == 1 {
+            return (self.block_count() <= 1 << SA_BLOCK_BITS).then_some(0);
+        }
+        let [x, y, z] = self.cluster;
+        (ranks <= 1 << SA_RANK_BITS && self.block_count() / ranks <= 1 << SA_CLUSTER_BITS)
+            .then(|| x | y << 8 | z << 16)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn demand(bytes: u64, scattered_bytes: u64) -> Demand {
+        Demand {
+            allocations: 2,
+            bytes,
+            scattered_bytes,
+            planes: 1,
+            ..Demand::default()
+        }
+    }
+
+    #[test]
+    fn coalesced_memory_costs_under_a_quarter_of_itself() {
+        for bytes in [128 << 20, 1 << 30, 60 << 30] {
+            let shadow =
+                Geometry::for_demand(demand(bytes, 0)).chunks() * Geometry::BYTES_PER_CHUNK;
+            assert!(shadow < bytes / 4, "{shadow} for {bytes}");
+        }
+    }
+
+    #[test]
+    fn scattered_memory_gets_a_cell_for_every_word() {
+        let geometry = Geometry::for_demand(demand(1 << 30, 1 << 29));
+        assert!(geometry.word_chunks * WORD_CHUNK_COVERS > 1 << 29);
+    }
+
+    #[test]
+    fn a_budget_takes_word_cells_before_line_cells() {
+        let wanted = Geometry::for_demand(demand(1 << 30, 1 << 30));
+        let cut = wanted.within(2 * wanted.line_chunks);
+        assert_eq!(
+            (cut.line_chunks, cut.word_chunks),
+            (wanted.line_chunks, wanted.line_chunks)
+        );
+        assert_eq!(wanted.within(wanted.chunks()), wanted);
+        assert_eq!(wanted.within(64).chunks(), 64);
+    }
+
+    #[test]
+    fn a_grid_too_large_for_the_owner_field_is_refused() {
+        let grid = |blocks, cluster| {
+            Grid {
+                blocks,
+                threads: [1; 3],
+                cluster,
+            }
+            .cluster_shape()
+        };
+        assert_eq!(grid([1 << 27, 1, 1], [1; 3]), Some(0));
+        assert_eq!(grid([1 << 27, 2, 1], [1; 3]), None);
+        assert_eq!(grid([1 << 20, 2, 1], [1, 2, 1]), Some(0x01_02_01));
+        assert_eq!(grid([1 << 21, 2, 1], [1, 2, 1]), None);
+        assert_eq!(grid([32, 1, 1], [32, 1, 1]), None);
+    }
+}

@@ -1,0 +1,178 @@
+//! The bytes that a module was loaded from, kept until a kernel of it is launched.
+
+use crate::objects;
+use parking_lot::Mutex;
+use scope_advice_core::image::{self, Code};
+use scope_advice_core::ptx;
+use std::collections::VecDeque;
+use std::ffi::{CStr, OsStr, c_char};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+
+/// A large library's modules unpack to gigabytes in all, so only the latest are kept.
+const RECENT_IMAGES: usize = 8;
+
+pub enum Source {
+    File(*const c_char),
+    Memory(usize),
+}
+
+enum Bytes {
+    Owned(Vec<u8>),
+    /// In a read-only segment of the loaded object that has this bias.
+    Loaded {
+        range: Range<usize>,
+        bias: usize,
+    },
+}
+
+pub struct Image {
+    bytes: Bytes,
+    /// `None` for code that was made or read at run time.
+    pub file: Option<PathBuf>,
+    pub siblings_listed: AtomicBool,
+}
+
+/// What nvcc puts between the runtime and a fatbin.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Wrapper {
+    magic: u32,
+    version: u32,
+    fatbin: usize,
+}
+
+const WRAPPER_MAGIC: u32 = 0x4662_43b1;
+
+impl Image {
+    fn new(bytes: Bytes, file: Option<PathBuf>) -> Image {
+        Image {
+            bytes,
+            file,
+            siblings_listed: AtomicBool::new(false),
+        }
+    }
+
+    pub fn of_bytes(bytes: &[u8], file: &Path) -> Image {
+        Image::new(Bytes::Owned(bytes.to_vec()), Some(file.into()))
+    }
+
+    /// The error is a clause for people.
+    ///
+    /// # Safety
+    /// The driver has just loaded from `source`.
+    pub unsafe fn keep(source: Source) -> Result<Image, String> {
+        match source {
+            Source::File(path) => {
+                // SAFETY: it is a path that ends in NUL.
+                let path = Path::new(OsStr::from_bytes(
+                    unsafe { CStr::from_ptr(path) }.to_bytes(),
+                ));
+                let bytes =
+                    std::fs::read(path).map_err(|cause| format!("{}: {cause}", path.display()))?;
+                Ok(Image::new(
+                    Bytes::Owned(bytes),
+                    std::path::absolute(path).ok(),
+                ))
+            }
+            // SAFETY: it is a wrapper, a fatbin or a cubin, whose headers give its length, or else text
+            // that ends in NUL. The shortest of them has four bytes.
+            Source::Memory(mut start) => unsafe {
+                if (start as *const u32).read_unaligned() == WRAPPER_MAGIC {
+                    start = (start as *const Wrapper).read_unaligned().fatbin;
+                }
+                let part = |offset, length| {
+                    std::slice::from_raw_parts((start + offset) as *const u8, length)
+                };
+                let length =
+                    match image::measure(|offset, length| Some(part(offset, length).to_vec())) {
+                        Err(image::Error::UnknownFormat) => {
+                            CStr::from_ptr(start as *const c_char).count_bytes()
+                        }
+                        length => length.map_err(|error| error.to_string())?,
+                    };
+                let (range, object) = (start..start + length, objects::holding(start));
+                let bytes = match &object {
+                    Some(object) if object.holds_constant(&range) => Bytes::Loaded {
+                        range,
+                        bias: object.bias,
+                    },
+                    _ => Bytes::Owned(part(0, length).to_vec()),
+                };
+                Ok(Image::new(bytes, object.map(|object| object.path)))
+            },
+        }
+    }
+
+    pub fn unpack(&self, arch: u32) -> Result<Unpacked, String> {
+        let bytes = match &self.bytes {
+            Bytes::Owned(bytes) => bytes,
+            Bytes::Loaded { range, bias } => {
+                let same =
+                    |object: objects::Object| object.bias == *bias && object.holds_constant(range);
+                if !objects::holding(range.start).is_some_and(same) {
+                    return Err("the library that held it was closed".into());
+                }
+                // SAFETY: the range is in a loaded, read-only segment.
+                unsafe { std::slice::from_raw_parts(range.start as *const u8, range.len()) }
+            }
+        };
+        let forces_jit = std::env::var_os("CUDA_FORCE_PTX_JIT").is_some_and(|value| value == "1");
+        let select = if forces_jit {
+            Code::select_for_jit
+        } else {
+            Code::select
+        };
+        Ok(Unpacked {
+            code: select(bytes, arch).map_err(|error| error.to_string())?,
+            modules: OnceLock::new(),
+        })
+    }
+}
+
+/// What one GPU runs of an image.
+pub struct Unpacked {
+    pub code: Code,
+    modules: OnceLock<Result<Vec<Arc<ptx::Module>>, String>>,
+}
+
+impl Unpacked {
+    pub fn modules(&self) -> Result<&[Arc<ptx::Module>], String> {
+        let parse = || match self.code.ptx_error() {
+            Some(error) => Err(error.to_string()),
+            None => (self.code.ptx().iter())
+                .map(|text| {
+                    ptx::Module::parse(text)
+                        .map(Arc::new)
+                        .map_err(|error| error.to_string())
+                })
+                .collect(),
+        };
+        self.modules
+            .get_or_init(parse)
+            .as_deref()
+            .map_err(String::clone)
+    }
+}
+
+#[derive(Default)]
+pub struct Recent(Mutex<VecDeque<(Arc<Image>, u32, Arc<Unpacked>)>>);
+
+impl Recent {
+    pub fn unpack(&self, image: &Arc<Image>, arch: u32) -> Result<Arc<Unpacked>, String> {
+        let mut recent = self.0.lock();
+        let known = recent
+            .iter()
+            .position(|(other, other_arch, _)| Arc::ptr_eq(other, image) && *other_arch == arch);
+        let unpacked = match known.and_then(|index| recent.remove(index)) {
+            Some((_, _, unpacked)) => unpacked,
+            None => Arc::new(image.unpack(arch)?),
+        };
+        recent.push_front((image.clone(), arch, unpacked.clone()));
+        recent.truncate(RECENT_IMAGES);
+        Ok(unpacked)
+    }
+}

@@ -1,0 +1,180 @@
+//! Follows the program's modules and kernel handles back to the images that they were loaded from.
+
+mod image;
+mod search;
+mod subject;
+
+pub use image::Source;
+pub use subject::{Judged, Method, PtxKernel, Subject};
+
+use crate::context::Gpu;
+use crate::driver::Function;
+use crate::hooks::Call;
+use crate::session::Session;
+use image::{Image, Recent};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::ffi::{CStr, c_char};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// What a module, library, kernel or function handle stands for.
+#[derive(Clone)]
+struct Origin {
+    image: Result<Arc<Image>, String>,
+    /// The module or library whose unloading ends it.
+    owner: usize,
+    name: Option<String>,
+    /// It is a `CUkernel`, which has a function in each context.
+    is_kernel: bool,
+}
+
+#[derive(Default)]
+pub struct Registry {
+    handles: Mutex<FxHashMap<usize, Origin>>,
+    recent: Recent,
+    by_name: search::Index,
+    /// Counts the program's changes to function attributes.
+    attribute_epoch: AtomicU64,
+}
+
+impl Registry {
+    pub fn attribute_epoch(&self) -> u64 {
+        self.attribute_epoch.load(Relaxed)
+    }
+
+    fn get(&self, handle: usize) -> Option<Origin> {
+        self.handles.lock().get(&handle).cloned()
+    }
+
+    /// Asks the driver about a handle that we did not see made, and failing that goes by its name.
+    fn origin(&self, gpu: &Gpu, handle: usize) -> Origin {
+        let known = self.get(handle);
+        let (name, owner, is_kernel) = match &known {
+            Some(origin @ Origin { name: Some(_), .. }) => {
+                (origin.name.clone(), origin.owner, origin.is_kernel)
+            }
+            _ => match (Function(handle).module(), Function(handle).kernel_origin()) {
+                (Ok(module), _) => (Function(handle).name().ok(), module.0, false),
+                (_, Ok((name, library))) => (Some(name), library, true),
+                _ => (None, 0, false),
+            },
+        };
+        match (known.or_else(|| self.get(owner)), &name) {
+            (Some(origin), _) => Origin {
+                name,
+                is_kernel,
+                ..origin
+            },
+            (None, Some(kernel)) => Origin {
+                image: self.by_name.find(kernel, gpu.device.arch),
+                owner,
+                name,
+                is_kernel,
+            },
+            (None, None) => Origin {
+                image: Err("the driver does not name it".into()),
+                owner,
+                name,
+                is_kernel,
+            },
+        }
+    }
+}
+
+/// The kernel that `handle` launches in this context. The first call reads its code.
+pub fn subject(s: &'static Session, gpu: &Gpu, handle: usize) -> Arc<Subject> {
+    if let Some(subject) = gpu.subjects.read().get(&handle) {
+        return subject.clone();
+    }
+    let _current = gpu.context.enter();
+    let subject = Arc::new(Subject::read(s, gpu, handle, s.code.origin(gpu, handle)));
+    gpu.subjects
+        .write()
+        .entry(handle)
+        .or_insert(subject)
+        .clone()
+}
+
+/// # Safety
+/// The arguments are those of a call that loads a module or a library.
+pub unsafe fn loaded(s: &Session, call: &Call, handle: *mut usize, source: Source) {
+    if call.forward() {
+        // SAFETY: the driver has just read the source and written the handle.
+        let (owner, image) = unsafe { (*handle, Image::keep(source)) };
+        s.code.handles.lock().insert(
+            owner,
+            Origin {
+                image: image.map(Arc::new),
+                owner,
+                name: None,
+                is_kernel: false,
+            },
+        );
+    }
+}
+
+/// Forgets first, since another thread may get the same handles as soon as they are free.
+pub fn unloaded(s: &Session, owner: usize) {
+    s.code
+        .handles
+        .lock()
+        .retain(|_, origin| origin.owner != owner);
+    for gpu in s.contexts.all() {
+        let gone = Vec::from_iter(
+            gpu.subjects
+                .write()
+                .extract_if(|_, subject| subject.owner == owner),
+        );
+        gone.iter().for_each(|(_, subject)| subject.retire(&gpu));
+    }
+}
+
+/// # Safety
+/// The arguments are those of a call that looks a kernel up by name.
+pub unsafe fn named(
+    s: &Session,
+    call: &Call,
+    handle: *mut usize,
+    parent: usize,
+    name: *const c_char,
+    is_kernel: bool,
+) {
+    if call.forward() {
+        // SAFETY: the driver has just read the name and written the handle.
+        let (handle, name) =
+            unsafe { (*handle, CStr::from_ptr(name).to_string_lossy().into_owned()) };
+        let mut handles = s.code.handles.lock();
+        match handles.get(&parent).cloned() {
+            Some(origin) => handles.insert(
+                handle,
+                Origin {
+                    name: Some(name),
+                    is_kernel,
+                    ..origin
+                },
+            ),
+            None => handles.remove(&handle),
+        };
+    }
+}
+
+/// # Safety
+/// The arguments are those of a call that gives a library's module, or a kernel's function.
+pub unsafe fn derived(s: &Session, call: &Call, handle: *mut usize, parent: usize) {
+    if let Some(origin) = call.forward().then(|| s.code.get(parent)).flatten() {
+        // SAFETY: the driver has just written the handle.
+        s.code.handles.lock().insert(
+            unsafe { *handle },
+            Origin {
+                is_kernel: false,
+                ..origin
+            },
+        );
+    }
+}
+
+pub fn attributes_changed(s: &Session, call: &Call) {
+    call.forward();
+    s.code.attribute_epoch.fetch_add(1, Relaxed);
+}

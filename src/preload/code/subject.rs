@@ -1,0 +1,392 @@
+//! Reads a kernel at its first launch, and chooses how to record it.
+
+use super::Origin;
+use super::image::{Image, Unpacked};
+use crate::context::Gpu;
+use crate::driver::{self, Function, Module};
+use crate::objects;
+use crate::record::{Learned, Twins};
+use crate::sanitizer::SassKernel;
+use crate::session::Session;
+use parking_lot::Mutex;
+use scope_advice_core::config::RecorderKind;
+use scope_advice_core::model::{CodeKind, GapCause, GapEffect, Kernel, Scope, SiteGraph};
+use scope_advice_core::ptx::{self, KernelCode};
+use scope_advice_core::shadow::{KernelId, Loss, judged_lines};
+use scope_advice_core::{sass, source};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+/// A kernel in one context.
+pub struct Subject {
+    handle: Function,
+    is_kernel: bool,
+    /// The module or library that it was loaded with.
+    pub owner: usize,
+    loaded: OnceLock<driver::Result<(Function, Module)>>,
+    /// With the epoch of attributes in which it was asked for.
+    required_cluster: Mutex<Option<(u64, [u32; 3])>>,
+    /// `None` if it runs untouched.
+    pub judged: Option<Arc<Judged>>,
+}
+
+/// A kernel that has something to advise on, or may have.
+pub struct Judged {
+    pub id: KernelId,
+    pub name: String,
+    pub graph: SiteGraph,
+    pub method: Method,
+    pub learned: Learned,
+    /// Its place in the plan of `verify`.
+    pub planned: Option<usize>,
+}
+
+pub enum Method {
+    Ptx(Box<PtxKernel>),
+    Sass(SassKernel),
+    /// Its launches leave this gap.
+    None(Loss),
+}
+
+pub struct PtxKernel {
+    pub module: Arc<ptx::Module>,
+    pub code: KernelCode,
+    pub twins: Twins,
+}
+
+enum Reading {
+    NothingToAdvise,
+    NotAsked,
+    Judged(Box<Kernel>, Method),
+}
+
+impl Subject {
+    pub(super) fn read(s: &'static Session, gpu: &Gpu, handle: usize, origin: Origin) -> Subject {
+        let start = Instant::now();
+        let name = origin
+            .name
+            .as_deref()
+            .unwrap_or("(a kernel without a name)");
+        let unpacked = origin
+            .image
+            .clone()
+            .and_then(|image| Ok((s.code.recent.unpack(&image, gpu.device.arch)?, image)));
+        let reader = Reader {
+            s,
+            name,
+            arch: gpu.device.arch,
+            asked: is_asked_about(s, name),
+        };
+        let reading = match &unpacked {
+            Ok((unpacked, _)) => reader.read(unpacked),
+            Err(problem) => {
+                reader.unknown(CodeKind::Sass, format!("its code was not found: {problem}"))
+            }
+        };
+        let judged = match reading {
+            Reading::NothingToAdvise => {
+                s.run.lock().kernels_without_sync += 1;
+                None
+            }
+            Reading::NotAsked => None,
+            Reading::Judged(kernel, method) => reader
+                .register(*kernel, method, unpacked.ok())
+                .map(Arc::new),
+        };
+        let took_ms = start.elapsed().as_secs_f64() * 1e3;
+        s.run.lock().costs.instrumentation_ms += took_ms;
+        let verdict = match judged.as_ref().map(|judged| &judged.method) {
+            None => "runs untouched",
+            Some(Method::Ptx(_)) => "is recorded through PTX",
+            Some(Method::Sass(_)) => "is recorded through SASS",
+            Some(Method::None(loss)) => &format!("is not recorded: {}", loss.reason),
+        };
+        s.log(format_args!("{name} {verdict} (read in {took_ms:.1} ms)"));
+        Subject {
+            handle: Function(handle),
+            is_kernel: origin.is_kernel,
+            owner: origin.owner,
+            loaded: OnceLock::new(),
+            required_cluster: Mutex::new(None),
+            judged,
+        }
+    }
+
+    /// The original as this context has it. The first call may load it, as its launch would.
+    pub fn loaded(&self, gpu: &Gpu) -> driver::Result<(Function, Module)> {
+        *self.loaded.get_or_init(|| {
+            let _current = gpu.context.enter();
+            let function = if self.is_kernel {
+                self.handle.of_kernel()?
+            } else {
+                self.handle
+            };
+            Ok((function, function.module()?))
+        })
+    }
+
+    /// All 1 if the kernel asks for none.
+    pub fn required_cluster(&self, s: &Session, gpu: &Gpu) -> [u32; 3] {
+        let (epoch, mut known) = (s.code.attribute_epoch(), self.required_cluster.lock());
+        known.take_if(|(then, _)| *then != epoch);
+        known
+            .get_or_insert_with(|| {
+                (
+                    epoch,
+                    self.loaded(gpu)
+                        .map_or([1; 3], |(function, _)| function.required_cluster()),
+                )
+            })
+            .1
+    }
+
+    /// Its module is about to be unloaded.
+    pub(super) fn retire(&self, gpu: &Gpu) {
+        if let Some(Ok((_, module))) = self.loaded.get() {
+            gpu.patches.forget(*module);
+        }
+        if let Some(Method::Ptx(kernel)) = self.judged.as_ref().map(|judged| &judged.method) {
+            kernel.twins.retire(gpu);
+        }
+    }
+}
+
+fn is_asked_about(s: &Session, name: &str) -> bool {
+    let parts = &s.config.recording.kernels;
+    let is_in = |name: &str| parts.iter().any(|part| name.contains(part));
+    parts.is_empty() || is_in(name) || is_in(&source::demangle(name))
+}
+
+struct Reader<'a> {
+    s: &'static Session,
+    name: &'a str,
+    arch: u32,
+    asked: bool,
+}
+
+impl Reader<'_> {
+    fn unknown(&self, code: CodeKind, reason: String) -> Reading {
+        let kernel = Kernel {
+            name: self.name.into(),
+            module: None,
+            build: String::new(),
+            code,
+            arch: self.arch,
+            ptx_version: None,
+            graph: SiteGraph::default(),
+            launched_from: None,
+            facts: Vec::new(),
+            gaps: Vec::new(),
+        };
+        Reading::Judged(
+            Box::new(kernel),
+            Method::None(Loss::new(GapEffect::Unknown, GapCause::Code, reason)),
+        )
+    }
+
+    fn read(&self, unpacked: &Unpacked) -> Reading {
+        let recorder = if self.s.verifier.is_some() {
+            RecorderKind::Ptx
+        } else {
+            self.s.config.recording.recorder
+        };
+        let cubin = unpacked.code.cubin_of(self.name);
+        let no_ptx = match (recorder, cubin) {
+            (RecorderKind::Sass, Some(cubin)) => return self.read_sass(cubin),
+            _ => match self.read_ptx(unpacked) {
+                Ok(reading) => return reading,
+                Err(problem) => problem,
+            },
+        };
+        match cubin {
+            Some(cubin) if recorder == RecorderKind::Auto => self.read_sass(cubin),
+            Some(cubin) if matches!(sass::may_synchronize(cubin, self.name), Ok(false)) => {
+                Reading::NothingToAdvise
+            }
+            Some(_) => self.unknown(
+                CodeKind::Sass,
+                format!("{no_ptx}, and `--recorder ptx` leaves machine code alone"),
+            ),
+            None => self.unknown(CodeKind::Ptx, no_ptx),
+        }
+    }
+
+    fn read_ptx(&self, unpacked: &Unpacked) -> Result<Reading, String> {
+        let unreadable = |problem: String| format!("its PTX cannot be read ({problem})");
+        let modules = unpacked.modules().map_err(unreadable)?;
+        let module = modules
+            .iter()
+            .find(|module| module.has_kernel(self.name))
+            .ok_or("it has no PTX for this GPU")?;
+        if !module.may_synchronize(self.name) {
+            return Ok(Reading::NothingToAdvise);
+        }
+        let code = module
+            .read_kernel(self.name)
+            .map_err(|error| unreadable(error.to_string()))?;
+        if !code.is_self_contained() && !code.launches_children {
+            return Err("it calls a function of another unit".into());
+        }
+        if !code.graph.has_judged_sites() && !code.launches_children {
+            return Ok(Reading::NothingToAdvise);
+        }
+        let kernel = Box::new(code.to_kernel());
+        if code.launches_children {
+            self.s.doubt(
+                GapEffect::Untypical,
+                format!(
+                    "{} launches kernels on the GPU",
+                    source::demangle_short(self.name)
+                ),
+            );
+            let loss = Loss::worst_case(
+                Scope::Sys,
+                GapCause::Overlap,
+                "its child grids can run beside it",
+            );
+            return Ok(Reading::Judged(kernel, Method::None(loss)));
+        }
+        Ok(Reading::Judged(
+            kernel,
+            Method::Ptx(Box::new(PtxKernel {
+                module: module.clone(),
+                code,
+                twins: Twins::default(),
+            })),
+        ))
+    }
+
+    fn read_sass(&self, cubin: &[u8]) -> Reading {
+        match sass::may_synchronize(cubin, self.name) {
+            Ok(false) => return Reading::NothingToAdvise,
+            _ if !self.asked => return Reading::NotAsked,
+            _ => {}
+        }
+        match self
+            .s
+            .sanitizer
+            .disassembler()
+            .and_then(|reader| reader.read_kernel(cubin, self.name))
+        {
+            Ok(kernel) if !kernel.graph.has_judged_sites() => Reading::NothingToAdvise,
+            Ok(kernel) => {
+                let method =
+                    SassKernel::new(self.s, &kernel).map_or_else(Method::None, Method::Sass);
+                Reading::Judged(Box::new(kernel), method)
+            }
+            Err(error) => self.unknown(
+                CodeKind::Sass,
+                format!("its machine code cannot be read: {error}"),
+            ),
+        }
+    }
+
+    fn register(
+        &self,
+        mut kernel: Kernel,
+        mut method: Method,
+        from: Option<(Arc<Unpacked>, Arc<Image>)>,
+    ) -> Option<Judged> {
+        let s = self.s;
+        let (name, graph, learned) = (
+            kernel.name.clone(),
+            kernel.graph.clone(),
+            Learned::default(),
+        );
+        if let Some(verifier) = &s.verifier {
+            let planned = Some(verifier.find(&kernel.name, &kernel.build)?);
+            return Some(Judged {
+                id: KernelId::default(),
+                name,
+                graph,
+                method,
+                learned,
+                planned,
+            });
+        }
+        if !self.asked {
+            method = Method::None(Loss::new(
+                GapEffect::Untypical,
+                GapCause::Filtered,
+                "the kernel filter left it out",
+            ));
+        }
+        kernel.module = from
+            .as_ref()
+            .and_then(|(_, image)| Some(image.file.as_ref()?.display().to_string()));
+        if let Some((unpacked, image)) = from.filter(|_| judged_lines(&kernel).next().is_some())
+            && !image.siblings_listed.swap(true, Relaxed)
+        {
+            let (code, module, name) = (kernel.code, kernel.module.clone(), name.clone());
+            s.chores.add(s, move || {
+                register_siblings(s, &unpacked, code, module, &name)
+            });
+        }
+        let id = add_to_ledger(s, kernel, !self.asked);
+        let stack = objects::call_stack();
+        s.chores.add(s, move || {
+            source::host_line(&stack)
+                .into_iter()
+                .for_each(|line| s.ledger.lock().set_launched_from(id, line))
+        });
+        Some(Judged {
+            id,
+            name,
+            graph,
+            method,
+            learned,
+            planned: None,
+        })
+    }
+}
+
+fn add_to_ledger(s: &Session, kernel: Kernel, bystander: bool) -> KernelId {
+    let sources = source::collect(std::slice::from_ref(&kernel));
+    s.ledger.lock().register(kernel, sources, bystander)
+}
+
+/// An edit to a line also changes the module's kernels that this run never launched.
+fn register_siblings(
+    s: &Session,
+    unpacked: &Unpacked,
+    code: CodeKind,
+    module: Option<String>,
+    launched: &str,
+) {
+    let add = |kernel: Kernel| {
+        if judged_lines(&kernel).next().is_some() {
+            add_to_ledger(
+                s,
+                Kernel {
+                    module: module.clone(),
+                    ..kernel
+                },
+                true,
+            );
+        }
+    };
+    if code == CodeKind::Ptx {
+        for ptx in unpacked.modules().unwrap_or_default() {
+            let names = ptx
+                .kernel_names()
+                .filter(|name| *name != launched && ptx.may_synchronize(name));
+            names
+                .filter_map(|name| ptx.read_kernel(name).ok())
+                .for_each(|code| add(code.to_kernel()));
+        }
+    } else if let Ok(reader) = s.sanitizer.disassembler() {
+        for cubin in unpacked.code.cubins() {
+            let mut names = sass::synchronizing_kernels(cubin).unwrap_or_default();
+            names.retain(|name| *name != launched);
+            if !names.is_empty() {
+                reader
+                    .read_kernels(cubin, &names)
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .for_each(&add);
+            }
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! Modules, functions and launches.
+
+use super::{Result, Stream, since};
+use cudarc::driver::sys::{self, CUfunction_attribute::*, CUjit_option::*};
+use std::ffi::{CStr, CString, c_char, c_void};
+
+/// A `CUmodule`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Module(pub usize);
+
+/// A `CUfunction`, or where said a `CUkernel`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Function(pub usize);
+
+/// A `CUlaunchAttribute`, with room for the ones that are newer than our headers.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Attribute {
+    pub id: u32,
+    pub value: [u64; 8],
+}
+
+impl Attribute {
+    /// Its value as three dimensions, unless one is zero.
+    pub fn shape(&self) -> Option<[u32; 3]> {
+        Some([
+            self.value[0] as u32,
+            (self.value[0] >> 32) as u32,
+            self.value[1] as u32,
+        ])
+        .filter(|shape| !shape.contains(&0))
+    }
+}
+
+const _: () = assert!(size_of::<Attribute>() == size_of::<sys::CUlaunchAttribute>());
+
+fn c_string(text: &str) -> CString {
+    CString::new(text).unwrap_or_default()
+}
+
+fn owned_name(name: usize) -> String {
+    // SAFETY: the driver has just returned this string, which lives as long as its function.
+    unsafe { CStr::from_ptr(name as *const c_char) }
+        .to_string_lossy()
+        .into_owned()
+}
+
+impl Module {
+    /// Waits for all running work in the context. The error has the compiler's first complaint.
+    pub fn load(ptx: &str, optimize: bool) -> std::result::Result<Module, String> {
+        let text = c_string(ptx);
+        let mut log = [0u8; 2048];
+        let mut options = [
+            CU_JIT_ERROR_LOG_BUFFER,
+            CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+            CU_JIT_OPTIMIZATION_LEVEL,
+        ];
+        let mut values = [
+            log.as_mut_ptr().cast::<c_void>(),
+            (log.len() - 1) as *mut c_void,
+            std::ptr::null_mut(),
+        ];
+        let count = if optimize { 2 } else { 3 };
+        let module = query!(cuModuleLoadDataEx(text.as_ptr().cast(), count, options.as_mut_ptr(), values.as_mut_ptr()) -> usize);
+        module.map(Module).map_err(|error| {
+            let log = CStr::from_bytes_until_nul(&log)
+                .unwrap_or_default()
+                .to_string_lossy();
+            log.lines()
+                .next()
+                .map_or_else(|| error.to_string(), |line| format!("{error}: {line}"))
+        })
+    }
+
+    pub fn unload(self) {
+        let _ = cu!(cuModuleUnload(self.0 as _));
+    }
+
+    pub fn function(self, name: &str) -> Result<Function> {
+        let name = c_string(name);
+        query!(cuModuleGetFunction(self.0 as _, name.as_ptr()) -> usize).map(Function)
+    }
+
+    /// A variable's address and size.
+    pub fn variable(self, name: &str) -> Result<(u64, u64)> {
+        let (name, mut bytes) = (c_string(name), 0);
+        let address = query!(cuModuleGetGlobal_v2(&mut bytes, self.0 as _, name.as_ptr()) -> u64)?;
+        Ok((address, bytes as u64))
+    }
+}
+
+/// A `__managed__` variable of a `CUlibrary`.
+pub fn managed_variable(library: usize, name: &str) -> Result<(u64, u64)> {
+    since(12000, "cuLibraryGetManaged")?;
+    let (name, mut bytes) = (c_string(name), 0);
+    let address = query!(cuLibraryGetManaged(&mut bytes, library as _, name.as_ptr()) -> u64)?;
+    Ok((address, bytes as u64))
+}
+
+impl Function {
+    /// For a `CUkernel`: its function in the current context.
+    pub fn of_kernel(self) -> Result<Function> {
+        since(12000, "cuKernelGetFunction")?;
+        query!(cuKernelGetFunction(self.0 as _) -> usize).map(Function)
+    }
+
+    /// For a `CUkernel`: its name and its library.
+    pub fn kernel_origin(self) -> Result<(String, usize)> {
+        since(12050, "cuKernelGetLibrary")?;
+        let name = owned_name(query!(cuKernelGetName(self.0 as _) -> usize)?);
+        Ok((name, query!(cuKernelGetLibrary(self.0 as _) -> usize)?))
+    }
+
+    pub fn name(self) -> Result<String> {
+        since(12030, "cuFuncGetName")?;
+        query!(cuFuncGetName(self.0 as _) -> usize).map(owned_name)
+    }
+
+    pub fn module(self) -> Result<Module> {
+        query!(cuFuncGetModule(self.0 as _) -> usize).map(Module)
+    }
+
+    fn attribute(self, which: sys::CUfunction_attribute) -> Result<i32> {
+        query!(cuFuncGetAttribute(which, self.0 as _) -> i32)
+    }
+
+    pub fn registers(self) -> Result<u32> {
+        self.attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)
+            .map(|count| count as u32)
+    }
+
+    /// All 1 if it asks for none.
+    pub fn required_cluster(self) -> [u32; 3] {
+        [
+            CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH,
+            CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT,
+            CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH,
+        ]
+        .map(|which| self.attribute(which).unwrap_or(1).max(1) as u32)
+    }
+
+    /// Takes on all that a program can set on `original`.
+    pub fn follow(self, original: Function) -> Result<()> {
+        for which in [
+            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+            CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+            CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
+            CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH,
+            CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT,
+            CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH,
+            CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
+        ] {
+            if let (Ok(wanted), Ok(own)) = (original.attribute(which), self.attribute(which))
+                && wanted != own
+            {
+                cu!(cuFuncSetAttribute(self.0 as _, which, wanted))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn blocks_per_multiprocessor(self, threads: u32, shared_bytes: u32) -> Result<u32> {
+        query!(cuOccupancyMaxActiveBlocksPerMultiprocessor(self.0 as _, threads as i32, shared_bytes as usize) -> u32)
+    }
+}
+
+/// A launch of ours, with its own copy of the arguments.
+pub struct KernelCall {
+    pub function: Function,
+    pub blocks: [u32; 3],
+    pub threads: [u32; 3],
+    pub shared_bytes: u32,
+    /// One for each of the function's parameters, and of its size.
+    pub arguments: Vec<Vec<u8>>,
+}
+
+impl KernelCall {
+    pub(super) fn argument_pointers(&self) -> Vec<*mut c_void> {
+        self.arguments
+            .iter()
+            .map(|bytes| bytes.as_ptr().cast_mut().cast())
+            .collect()
+    }
+
+    pub fn launch(&self, stream: Stream) -> Result<()> {
+        self.launch_as(stream, false, &[])
+    }
+
+    pub fn launch_as(
+        &self,
+        stream: Stream,
+        cooperative: bool,
+        attributes: &[Attribute],
+    ) -> Result<()> {
+        let ([gx, gy, gz], [bx, by, bz]) = (self.blocks, self.threads);
+        let (function, stream, shared) = (self.function.0 as _, stream.0 as _, self.shared_bytes);
+        let mut pointers = self.argument_pointers();
+        let (arguments, no_extra) = (pointers.as_mut_ptr(), std::ptr::null_mut());
+        if cooperative {
+            return cu!(cuLaunchCooperativeKernel(
+                function, gx, gy, gz, bx, by, bz, shared, stream, arguments
+            ));
+        }
+        if attributes.is_empty() {
+            return cu!(cuLaunchKernel(
+                function, gx, gy, gz, bx, by, bz, shared, stream, arguments, no_extra
+            ));
+        }
+        let config = sys::CUlaunchConfig {
+            gridDimX: gx,
+            gridDimY: gy,
+            gridDimZ: gz,
+            blockDimX: bx,
+            blockDimY: by,
+            blockDimZ: bz,
+            sharedMemBytes: shared,
+            hStream: stream,
+            attrs: attributes.as_ptr().cast_mut().cast(),
+            numAttrs: attributes.len() as u32,
+        };
+        cu!(cuLaunchKernelEx(&config, function, arguments, no_extra))
+    }
+}
+
+/// The types of `device/layout.h` and their like: no padding, so every byte is initialized.
+pub trait Plain: Copy {
+    fn bytes(&self) -> Vec<u8> {
+        // SAFETY: the implementing types have no padding.
+        unsafe { std::slice::from_raw_parts((&raw const *self).cast::<u8>(), size_of::<Self>()) }
+            .to_vec()
+    }
+}
+
+impl Plain for u64 {}
+impl Plain for scope_advice_core::shadow::layout::SaSetup {}
+impl Plain for scope_advice_core::shadow::layout::SaRegions {}
+impl Plain for scope_advice_core::shadow::layout::SaRing {}
+impl Plain for scope_advice_core::shadow::layout::SaInstruction {}

@@ -1,0 +1,251 @@
+//! Our own calls into the driver, through `cudarc`. Handles are opaque numbers that the driver checks;
+//! these wrappers pass it only pointers that they own or borrow.
+
+/// Calls a driver function and turns its status into a `Result`.
+macro_rules! cu {
+    ($name:ident($($argument:expr),* $(,)?)) => {{
+        // SAFETY: each caller in this module passes handles, and pointers that are valid for the call.
+        let status = unsafe { cudarc::driver::sys::$name($($argument),*) } as u32;
+        if status == 0 { Ok(()) } else { Err($crate::driver::Error { call: stringify!($name), status }) }
+    }};
+}
+
+/// Calls a driver function whose first argument receives its result.
+macro_rules! query {
+    ($name:ident($($argument:expr),*) -> $type:ty) => {{
+        let mut result: $type = Default::default();
+        cu!($name((&raw mut result).cast(), $($argument),*)).map(|()| result)
+    }};
+}
+
+mod function;
+mod graph;
+mod memory;
+mod tensor_map;
+
+pub use function::*;
+pub use graph::*;
+pub use memory::*;
+pub use tensor_map::*;
+
+use cudarc::driver::sys::{self, CUdevice_attribute::*};
+use scope_advice_core::model::Device;
+use std::ffi::{CStr, c_char};
+use std::sync::OnceLock;
+
+pub type Status = u32;
+pub const SUCCESS: Status = 0;
+pub const OUT_OF_MEMORY: Status = 2;
+pub const NOT_INITIALIZED: Status = 3;
+pub const NOT_READY: Status = 600;
+pub const UNKNOWN: Status = 999;
+
+/// Whether a status means that a kernel faulted, which ends all work in its context.
+pub fn is_kernel_fault(status: Status) -> bool {
+    matches!(status, 700 | 702 | 710 | 714..=719)
+}
+
+pub fn status_name(status: Status) -> String {
+    type GetErrorName = unsafe extern "C" fn(Status, *mut *const c_char) -> Status;
+    let mut name = std::ptr::null();
+    // SAFETY: the driver sets a static string, or leaves null. It is looked up by hand because the
+    // status may be one that `cudarc`'s enum lacks.
+    unsafe {
+        if let Ok(get_name) = sys::culib().get::<GetErrorName>(&b"cuGetErrorName"[..]) {
+            get_name(status, &mut name);
+        }
+        if name.is_null() {
+            format!("error {status}")
+        } else {
+            CStr::from_ptr(name).to_string_lossy().into_owned()
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("{call} gave {}", status_name(*status))]
+pub struct Error {
+    call: &'static str,
+    pub status: Status,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Refuses a call that this driver does not have. `version` is 12030 for CUDA 12.3.
+fn since(version: i32, call: &'static str) -> Result<()> {
+    const NOT_SUPPORTED: Status = 801;
+    static VERSION: OnceLock<i32> = OnceLock::new();
+    let own = *VERSION.get_or_init(|| query!(cuDriverGetVersion() -> i32).unwrap_or(0));
+    if own >= version {
+        Ok(())
+    } else {
+        Err(Error {
+            call,
+            status: NOT_SUPPORTED,
+        })
+    }
+}
+
+pub fn device(ordinal: u32) -> Result<Device> {
+    let attribute = |which| query!(cuDeviceGetAttribute(which, ordinal as i32) -> u32);
+    let mut name = [0u8; 256];
+    cu!(cuDeviceGetName(
+        name.as_mut_ptr().cast(),
+        255,
+        ordinal as i32
+    ))?;
+    Ok(Device {
+        ordinal,
+        name: CStr::from_bytes_until_nul(&name)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned(),
+        arch: attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? * 10
+            + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+        multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+    })
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Context(pub usize);
+
+/// Makes a context current until it is dropped.
+pub struct Current(bool);
+
+impl Drop for Current {
+    fn drop(&mut self) {
+        if self.0 {
+            let _ = query!(cuCtxPopCurrent_v2() -> usize);
+        }
+    }
+}
+
+impl Context {
+    pub fn current() -> Option<Context> {
+        query!(cuCtxGetCurrent() -> usize)
+            .ok()
+            .filter(|&handle| handle != 0)
+            .map(Context)
+    }
+
+    /// A handle can come back after a reset, but an id cannot. Old drivers give 0.
+    pub fn id(self) -> Result<u64> {
+        let mut id = 0;
+        if since(12000, "cuCtxGetId").is_ok() {
+            cu!(cuCtxGetId(self.0 as _, &mut id))?;
+        }
+        Ok(id)
+    }
+
+    pub fn enter(self) -> Current {
+        Current(Context::current() != Some(self) && cu!(cuCtxPushCurrent_v2(self.0 as _)).is_ok())
+    }
+
+    pub fn device(self) -> Result<u32> {
+        let _current = self.enter();
+        query!(cuCtxGetDevice() -> u32)
+    }
+
+    /// The device's primary context, if it is active. Asking neither creates nor ends one.
+    pub fn primary(device: u32) -> Option<Context> {
+        let (mut flags, mut active) = (0, 0);
+        cu!(cuDevicePrimaryCtxGetState(
+            device as i32,
+            &mut flags,
+            &mut active
+        ))
+        .ok()
+        .filter(|()| active != 0)?;
+        let handle = query!(cuDevicePrimaryCtxRetain(device as i32) -> usize).ok()?;
+        let _ = cu!(cuDevicePrimaryCtxRelease_v2(device as i32));
+        Some(Context(handle))
+    }
+}
+
+/// Never null: the two default streams have handles of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stream(pub usize);
+
+impl Stream {
+    pub const LEGACY: Stream = Stream(1);
+    pub const PER_THREAD: Stream = Stream(2);
+
+    /// A stream of our own, which waits for no other.
+    pub fn create() -> Result<Stream> {
+        const NON_BLOCKING: u32 = 1;
+        query!(cuStreamCreate(NON_BLOCKING) -> usize).map(Stream)
+    }
+
+    pub fn is_default(self) -> bool {
+        self == Stream::LEGACY || self == Stream::PER_THREAD
+    }
+
+    pub fn context(self) -> Result<Context> {
+        let mut context = std::ptr::null_mut();
+        cu!(cuStreamGetCtx(self.0 as _, &mut context)).map(|()| Context(context as usize))
+    }
+
+    /// Whether it waits for the legacy stream, and the legacy stream for it.
+    pub fn is_blocking(self) -> Result<bool> {
+        let mut flags = 0;
+        cu!(cuStreamGetFlags(self.0 as _, &mut flags)).map(|()| flags & 1 == 0)
+    }
+
+    /// Also true of the legacy stream while using it would break a capture.
+    pub fn is_capturing(self) -> bool {
+        let mut status = 0u32;
+        cu!(cuStreamIsCapturing(self.0 as _, (&raw mut status).cast())).is_err() || status != 0
+    }
+
+    pub fn query(self) -> Result<()> {
+        cu!(cuStreamQuery(self.0 as _))
+    }
+
+    pub fn wait_for(self, event: Event) -> Result<()> {
+        cu!(cuStreamWaitEvent(self.0 as _, event.0 as _, 0))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Event(usize);
+
+impl Event {
+    pub fn new() -> Result<Event> {
+        const DISABLE_TIMING: u32 = 2;
+        query!(cuEventCreate(DISABLE_TIMING) -> usize).map(Event)
+    }
+
+    pub fn record(self, stream: Stream) -> Result<()> {
+        cu!(cuEventRecord(self.0 as _, stream.0 as _))
+    }
+
+    pub fn query(self) -> Result<()> {
+        cu!(cuEventQuery(self.0 as _))
+    }
+
+    pub fn destroy(self) {
+        let _ = cu!(cuEventDestroy_v2(self.0 as _));
+    }
+}
+
+/// While it lives, this thread may allocate and query although a stream is being captured.
+pub struct BesideCapture(u32);
+
+impl BesideCapture {
+    pub fn new() -> BesideCapture {
+        const RELAXED: u32 = 2;
+        let mut guard = BesideCapture(RELAXED);
+        guard.exchange();
+        guard
+    }
+
+    fn exchange(&mut self) {
+        let _ = cu!(cuThreadExchangeStreamCaptureMode((&raw mut self.0).cast()));
+    }
+}
+
+impl Drop for BesideCapture {
+    fn drop(&mut self) {
+        self.exchange();
+    }
+}

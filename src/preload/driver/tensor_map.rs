@@ -1,0 +1,82 @@
+//! Checks that this driver lays a tensor map out as `device/tensor.h` reads it.
+
+use super::{Result, since};
+use cudarc::driver::sys::{self, CUtensorMapDataType::*, CUtensorMapInterleave::*};
+
+/// Bytes in an element, a nibble for each of the map's own type codes.
+const NIBBLE_PER_TYPE: u64 = 0x0004_4284_4288_4421;
+const SIZES: [u64; 5] = [1024, 3, 300, 5, 7];
+const STRIDES: [u64; 4] = [1 << 13, 3 << 13, 1 << 37, 5 << 37];
+const BOX: [u32; 5] = [32, 2, 200, 1, 2];
+const STEPS: [u32; 5] = [1, 2, 8, 1, 2];
+
+#[repr(C, align(128))]
+#[derive(Default)]
+struct Words([u32; 32]);
+
+fn encode(
+    base: u64,
+    element: sys::CUtensorMapDataType,
+    interleave: sys::CUtensorMapInterleave,
+) -> Result<[u32; 32]> {
+    since(12000, "cuTensorMapEncodeTiled")?;
+    let map = query!(cuTensorMapEncodeTiled(
+        element, 5, base as _, SIZES.as_ptr(), STRIDES.as_ptr(), BOX.as_ptr(), STEPS.as_ptr(), interleave,
+        sys::CUtensorMapSwizzle::CU_TENSOR_MAP_SWIZZLE_NONE,
+        sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_NONE,
+        sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE
+    ) -> Words)?;
+    Ok(map.0)
+}
+
+fn reads_as(words: [u32; 32], base: u64, element_bytes: u64) -> bool {
+    let word = |index: usize| u64::from(words[index]);
+    let stride = |index: usize| (word(3 + index) | (word(7) >> (4 * index) & 15) << 32) * 16;
+    let boxes = word(13) >> 24 | word(14) << 8;
+    word(0) | word(1) << 32 == base
+        && (word(2) >> 4 & 7, word(2) >> 11 & 3) == (4, 0)
+        && NIBBLE_PER_TYPE >> (4 * (word(2) >> 7 & 15)) & 15 == element_bytes
+        && (0..4).all(|index| stride(index) == STRIDES[index])
+        && (0..5).all(|index| {
+            word(8 + index) + 1 == SIZES[index]
+                && (word(13) >> (3 * index) & 7) + 1 == u64::from(STEPS[index])
+                && (boxes >> (8 * index) & 255) + 1 == u64::from(BOX[index])
+        })
+}
+
+/// `base` is any aligned device address; nothing is read there. The error says what differs.
+pub fn check_tensor_maps(base: u64) -> std::result::Result<(), String> {
+    for (element, bytes) in [
+        (CU_TENSOR_MAP_DATA_TYPE_UINT8, 1),
+        (CU_TENSOR_MAP_DATA_TYPE_UINT16, 2),
+        (CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 2),
+        (CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, 2),
+        (CU_TENSOR_MAP_DATA_TYPE_UINT32, 4),
+        (CU_TENSOR_MAP_DATA_TYPE_INT32, 4),
+        (CU_TENSOR_MAP_DATA_TYPE_FLOAT32, 4),
+        (CU_TENSOR_MAP_DATA_TYPE_FLOAT32_FTZ, 4),
+        (CU_TENSOR_MAP_DATA_TYPE_TFLOAT32, 4),
+        (CU_TENSOR_MAP_DATA_TYPE_TFLOAT32_FTZ, 4),
+        (CU_TENSOR_MAP_DATA_TYPE_UINT64, 8),
+        (CU_TENSOR_MAP_DATA_TYPE_INT64, 8),
+        (CU_TENSOR_MAP_DATA_TYPE_FLOAT64, 8),
+    ] {
+        let words = encode(base, element, CU_TENSOR_MAP_INTERLEAVE_NONE)
+            .map_err(|error| error.to_string())?;
+        if !reads_as(words, base, bytes) {
+            return Err(format!("{element:?} is encoded as {:x?}", &words[..15]));
+        }
+    }
+    match encode(
+        base,
+        CU_TENSOR_MAP_DATA_TYPE_UINT8,
+        CU_TENSOR_MAP_INTERLEAVE_16B,
+    ) {
+        Ok(words) if words[2] >> 11 & 3 != 0 => Ok(()),
+        Ok(words) => Err(format!(
+            "an interleaved map is encoded as {:x?}",
+            &words[..15]
+        )),
+        Err(error) => Err(error.to_string()),
+    }
+}

@@ -1,0 +1,164 @@
+//! Follows the program's updates of an executable graph in our copy.
+
+use super::{Executable, Member, meet, read};
+use crate::driver::{self, Graph, KernelNode, Node, node_type};
+use crate::hooks::Call;
+use crate::record::Miss;
+use crate::session::Session;
+use rustc_hash::FxHashMap;
+use scope_advice_core::model::Scope;
+
+/// With the address of the new parameters, or a graph.
+#[derive(Clone, Copy)]
+pub enum Update {
+    Whole(usize),
+    Kernel(usize),
+    /// With the parameters of CUDA 10 and 11.
+    OldKernel(usize),
+    Copy(usize),
+    Fill(usize),
+    /// A `CUgraphNodeParams`.
+    Any(usize),
+    Child(usize),
+    Enabled,
+    Other,
+}
+
+pub(super) fn pair_nodes(original: Graph, copy: Graph, pairs: &mut FxHashMap<Node, Node>) {
+    for node in original.nodes().unwrap_or_default() {
+        let Ok(own) = copy.copy_of(node) else {
+            continue;
+        };
+        pairs.insert(node, own);
+        if let (Ok(node_type::CHILD), Ok(child), Ok(own_child)) =
+            (node.kind(), node.child(), own.child())
+        {
+            pair_nodes(child, own_child, pairs);
+        }
+    }
+}
+
+/// Where a `CUgraphNodeParams` has the parameters of its type.
+const UNION_OFFSET: usize = 16;
+
+impl Update {
+    /// # Safety
+    /// The addresses are those that the program gave the driver.
+    unsafe fn plain(self) -> Update {
+        // SAFETY: the structure opens with its type, and a child's parameters with its graph.
+        unsafe {
+            match self {
+                Update::Any(at @ 1..) if *(at as *const u32) == node_type::KERNEL => {
+                    Update::Kernel(at + UNION_OFFSET)
+                }
+                Update::Any(at @ 1..) if *(at as *const u32) == node_type::CHILD => {
+                    Update::Child(*((at + UNION_OFFSET) as *const usize))
+                }
+                other => other,
+            }
+        }
+    }
+
+    /// # Safety
+    /// As [`Update::plain`].
+    unsafe fn kernel(self) -> Option<KernelNode> {
+        let (at, bytes) = match self {
+            Update::Kernel(at @ 1..) => (at, size_of::<KernelNode>()),
+            Update::OldKernel(at @ 1..) => (at, std::mem::offset_of!(KernelNode, kern)),
+            _ => return None,
+        };
+        // SAFETY: the old parameters are the start of the new, and zero is valid for the rest.
+        unsafe {
+            let mut node: KernelNode = std::mem::zeroed();
+            std::ptr::copy_nonoverlapping(at as *const u8, (&raw mut node).cast(), bytes);
+            Some(node)
+        }
+    }
+
+    /// # Safety
+    /// As [`Update::plain`].
+    unsafe fn apply(self, node: Node) -> Option<driver::Result<()>> {
+        // SAFETY: the driver has just accepted the same parameters.
+        unsafe {
+            match self {
+                Update::Copy(at) => Some(node.set_copy(at)),
+                Update::Fill(at) => Some(node.set_fill(at)),
+                Update::Any(at) => Some(node.set_any(at)),
+                _ => Some(node.set_kernel(&self.kernel()?)),
+            }
+        }
+    }
+}
+
+impl Executable {
+    /// We no longer know which of these kernels it holds, nor what they are given.
+    fn lose_track(&mut self, added: Vec<Member>) {
+        if self.template.is_ok() {
+            self.template = Err(Miss::launch(
+                "its graph was updated in a way that the recorder cannot follow",
+            ));
+        }
+        let members = &mut self.contents.members;
+        for member in added {
+            match members
+                .iter_mut()
+                .find(|known| known.kernel.id == member.kernel.id)
+            {
+                Some(known) => {
+                    known.blocks_per_cluster =
+                        known.blocks_per_cluster.max(member.blocks_per_cluster)
+                }
+                None => members.push(member),
+            }
+        }
+        members
+            .iter_mut()
+            .for_each(|member| member.reach = Scope::Sys);
+    }
+}
+
+/// # Safety
+/// The arguments are those of a call that updates an executable graph.
+pub unsafe fn updated(s: &'static Session, call: &Call, exec: usize, node: usize, update: Update) {
+    let Some(executable) = s.graphs.get(exec) else {
+        return;
+    };
+    let mut executable = executable.lock();
+    // SAFETY: the caller's promise, here and below.
+    let update = unsafe { update.plain() };
+    let added = match update {
+        Update::Whole(graph) => {
+            let contents = read(s, Graph(graph));
+            if call.forward() {
+                executable.take_on(s, Graph(graph), contents);
+            }
+            return;
+        }
+        Update::Child(graph) => read(s, Graph(graph))
+            .map(|contents| contents.members)
+            .unwrap_or_default(),
+        // SAFETY: as above.
+        _ => Vec::from_iter(unsafe {
+            update
+                .kernel()
+                .and_then(|kernel| meet(s, &kernel, Node(node).cluster())?.1)
+        }),
+    };
+    if !call.forward() {
+        return;
+    }
+    executable.replacement = None;
+    if matches!(update, Update::Enabled) {
+        executable.freeze("nodes of its graph were switched on or off");
+    }
+    let own = executable
+        .nodes
+        .get(&Node(node))
+        .filter(|_| executable.template.is_ok());
+    // SAFETY: as above.
+    let applied = own.and_then(|&own| unsafe { update.apply(own) }?.ok());
+    match applied.and_then(|()| read(s, executable.template.as_ref().ok()?.0).ok()) {
+        Some(contents) => executable.contents = contents,
+        None => executable.lose_track(added),
+    }
+}

@@ -1,0 +1,245 @@
+//! Every driver function that we intercept, in one list.
+//!
+//! An entry is the CUDA version of the signature, the symbol, its per-thread-stream variant if it has
+//! one, the arguments, and what we do. An argument that we only pass on is a `usize`: all of them travel
+//! in integer registers or 8-byte stack slots.
+#![allow(non_snake_case, clippy::too_many_arguments)]
+
+use super::call::intercept;
+use super::lookup::{Hook, get_proc_address};
+use crate::code::{self, Source};
+use crate::driver::{Function, NOT_INITIALIZED, Status};
+use crate::graphs::{self, Update};
+use crate::launch::{self, Launch, LaunchConfig};
+use crate::order::Work;
+use crate::session::Session;
+use crate::{context, memory, streams};
+use scope_advice_core::model::MemoryKind;
+use std::ffi::{CStr, c_char};
+use std::sync::atomic::AtomicUsize;
+
+macro_rules! hook {
+    ($call:ident $session:ident $version:literal $name:ident $per_thread:literal ($($argument:ident: $type:ty),*) $body:expr) => {
+        mod $name {
+            use super::*;
+
+            pub static HOOK: Hook = Hook {
+                symbol: match CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()) {
+                    Ok(symbol) => symbol,
+                    Err(_) => panic!("a symbol has no NUL inside"),
+                },
+                version: $version,
+                per_thread: $per_thread,
+                ours: || ours as *const () as usize,
+                real: AtomicUsize::new(0),
+            };
+
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $name($($argument: $type),*) -> Status {
+                // SAFETY: the caller keeps the driver function's contract.
+                unsafe { ours($($argument),*) }
+            }
+
+            /// The exported name may resolve to the driver's function, so addresses are taken of this.
+            #[allow(unused_unsafe, unused_variables, unreachable_patterns)]
+            unsafe extern "C" fn ours($($argument: $type),*) -> Status {
+                let real = HOOK.real();
+                if real == 0 {
+                    return NOT_INITIALIZED;
+                }
+                // SAFETY: `real` is the driver's function with this signature. The caller keeps its
+                // contract, which is all that the handlers ask of the arguments.
+                unsafe {
+                    let real = std::mem::transmute::<usize, unsafe extern "C" fn($($type),*) -> Status>(real);
+                    intercept(stringify!($name), $per_thread, &|| real($($argument),*), |$call| {
+                        let $session = Session::running();
+                        $body
+                    })
+                }
+            }
+        }
+    };
+}
+
+macro_rules! variants {
+    ($call:ident $session:ident $version:literal [$name:ident $($per_thread:ident)?] $arguments:tt $body:expr) => {
+        hook!($call $session $version $name false $arguments $body);
+        $(hook!($call $session $version $per_thread true $arguments $body);)?
+    };
+}
+
+macro_rules! hooks {
+    (
+        |$call:ident, $session:ident|
+        always { $($version0:literal $name0:ident $arguments0:tt => $body0:expr;)* }
+        in_session { $($version:literal $name:ident $(| $per_thread:ident)? ($($arguments:tt)*) => $body:expr;)* }
+    ) => {
+        $(variants!($call $session $version0 [$name0] $arguments0 $body0);)*
+        $(variants!($call $session $version [$name $($per_thread)?] ($($arguments)*) if let Some($session) = $session { $body });)*
+        pub static HOOKS: &[&Hook] = &[$(&$name0::HOOK,)* $(&$name::HOOK, $(&$per_thread::HOOK,)?)*];
+    };
+}
+
+type Name = *const c_char;
+type Out = *mut usize;
+type Arguments = *mut *mut u8;
+
+hooks! { |call, s|
+always {
+    11030 cuGetProcAddress(name: Name, found: Out, a: usize, b: usize) => get_proc_address(call, name, found);
+    12000 cuGetProcAddress_v2(name: Name, found: Out, a: usize, b: usize, c: usize) => get_proc_address(call, name, found);
+    2000 cuInit(flags: usize) => Session::initialize();
+}
+in_session {
+    2000 cuModuleLoad(module: Out, path: Name) => code::loaded(s, call, module, Source::File(path));
+    2000 cuModuleLoadData(module: Out, image: usize) => code::loaded(s, call, module, Source::Memory(image));
+    2010 cuModuleLoadDataEx(module: Out, image: usize, a: usize, b: usize, c: usize) => code::loaded(s, call, module, Source::Memory(image));
+    2000 cuModuleLoadFatBinary(module: Out, image: usize) => code::loaded(s, call, module, Source::Memory(image));
+    12000 cuLibraryLoadData(library: Out, image: usize, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) => code::loaded(s, call, library, Source::Memory(image));
+    12000 cuLibraryLoadFromFile(library: Out, path: Name, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) => code::loaded(s, call, library, Source::File(path));
+    2000 cuModuleUnload(module: usize) => code::unloaded(s, module);
+    12000 cuLibraryUnload(library: usize) => code::unloaded(s, library);
+    2000 cuModuleGetFunction(function: Out, module: usize, name: Name) => code::named(s, call, function, module, name, false);
+    12000 cuLibraryGetKernel(kernel: Out, library: usize, name: Name) => code::named(s, call, kernel, library, name, true);
+    12000 cuLibraryGetModule(module: Out, library: usize) => code::derived(s, call, module, library);
+    12000 cuKernelGetFunction(function: Out, kernel: usize) => code::derived(s, call, function, kernel);
+    9000 cuFuncSetAttribute(a: usize, b: usize, c: usize) => code::attributes_changed(s, call);
+    12000 cuKernelSetAttribute(a: usize, b: usize, c: usize, d: usize) => code::attributes_changed(s, call);
+
+    4000 cuLaunchKernel | cuLaunchKernel_ptsz(f: usize, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, stream: usize, arguments: Arguments, extra: Arguments)
+        => launch::launch(s, call, Launch::new(f, [gx, gy, gz], [bx, by, bz], shared, arguments, extra), call.stream(stream));
+    9000 cuLaunchCooperativeKernel | cuLaunchCooperativeKernel_ptsz(f: usize, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, stream: usize, arguments: Arguments)
+        => launch::launch(s, call, Launch::new(f, [gx, gy, gz], [bx, by, bz], shared, arguments, std::ptr::null_mut()).cooperative(), call.stream(stream));
+    11060 cuLaunchKernelEx | cuLaunchKernelEx_ptsz(config: *const LaunchConfig, f: usize, arguments: Arguments, extra: Arguments)
+        => if let Some(config) = config.as_ref() { launch::launch(s, call, Launch::configured(config, f, arguments, extra), call.stream(config.stream)) };
+    9000 cuLaunchCooperativeKernelMultiDevice(launches: usize, count: u32, flags: usize) => launch::on_many_devices(s, call, launches, count);
+    2000 cuLaunch(f: usize) => launch::unrecordable(s, call, Function(f), call.stream(0));
+    2000 cuLaunchGrid(f: usize, a: usize, b: usize) => launch::unrecordable(s, call, Function(f), call.stream(0));
+    2000 cuLaunchGridAsync(f: usize, a: usize, b: usize, stream: usize) => launch::unrecordable(s, call, Function(f), call.stream(stream));
+
+    10000 cuGraphInstantiate(exec: Out, graph: usize, a: usize, b: usize, c: usize) => graphs::instantiated(s, call, exec, graph, 0);
+    11000 cuGraphInstantiate_v2(exec: Out, graph: usize, a: usize, b: usize, c: usize) => graphs::instantiated(s, call, exec, graph, 0);
+    11040 cuGraphInstantiateWithFlags(exec: Out, graph: usize, flags: u64) => graphs::instantiated(s, call, exec, graph, flags);
+    12000 cuGraphInstantiateWithParams | cuGraphInstantiateWithParams_ptsz(exec: Out, graph: usize, flags: *const u64)
+        => graphs::instantiated(s, call, exec, graph, flags.as_ref().copied().unwrap_or(0));
+    10000 cuGraphLaunch | cuGraphLaunch_ptsz(exec: usize, stream: usize) => graphs::launch(s, call, exec, call.stream(stream));
+    10000 cuGraphExecDestroy(exec: usize) => graphs::destroyed(s, exec);
+    10020 cuGraphExecUpdate(exec: usize, graph: usize, a: usize, b: usize) => graphs::updated(s, call, exec, 0, Update::Whole(graph));
+    12000 cuGraphExecUpdate_v2(exec: usize, graph: usize, a: usize) => graphs::updated(s, call, exec, 0, Update::Whole(graph));
+    10010 cuGraphExecKernelNodeSetParams(exec: usize, node: usize, p: usize) => graphs::updated(s, call, exec, node, Update::OldKernel(p));
+    12000 cuGraphExecKernelNodeSetParams_v2(exec: usize, node: usize, p: usize) => graphs::updated(s, call, exec, node, Update::Kernel(p));
+    10020 cuGraphExecMemcpyNodeSetParams(exec: usize, node: usize, p: usize, a: usize) => graphs::updated(s, call, exec, node, Update::Copy(p));
+    10020 cuGraphExecMemsetNodeSetParams(exec: usize, node: usize, p: usize, a: usize) => graphs::updated(s, call, exec, node, Update::Fill(p));
+    12020 cuGraphExecNodeSetParams(exec: usize, node: usize, p: usize) => graphs::updated(s, call, exec, node, Update::Any(p));
+    11010 cuGraphExecChildGraphNodeSetParams(exec: usize, node: usize, graph: usize) => graphs::updated(s, call, exec, node, Update::Child(graph));
+    10020 cuGraphExecHostNodeSetParams(exec: usize, node: usize, a: usize) => graphs::updated(s, call, exec, node, Update::Other);
+    11010 cuGraphExecEventRecordNodeSetEvent(exec: usize, node: usize, a: usize) => graphs::updated(s, call, exec, node, Update::Other);
+    11010 cuGraphExecEventWaitNodeSetEvent(exec: usize, node: usize, a: usize) => graphs::updated(s, call, exec, node, Update::Other);
+    11020 cuGraphExecExternalSemaphoresSignalNodeSetParams(exec: usize, node: usize, a: usize) => graphs::updated(s, call, exec, node, Update::Other);
+    11020 cuGraphExecExternalSemaphoresWaitNodeSetParams(exec: usize, node: usize, a: usize) => graphs::updated(s, call, exec, node, Update::Other);
+    11070 cuGraphExecBatchMemOpNodeSetParams(exec: usize, node: usize, a: usize) => graphs::updated(s, call, exec, node, Update::Other);
+    11060 cuGraphNodeSetEnabled(exec: usize, node: usize, a: usize) => graphs::updated(s, call, exec, node, Update::Enabled);
+
+    4000 cuCtxDestroy_v2(context: usize) => context::destroyed(s, call, context);
+    11000 cuDevicePrimaryCtxRelease_v2(device: u32) => context::primary_released(s, call, device);
+    11000 cuDevicePrimaryCtxReset_v2(device: u32) => context::primary_released(s, call, device);
+    7000 cuDevicePrimaryCtxRelease(device: u32) => context::primary_released(s, call, device);
+    7000 cuDevicePrimaryCtxReset(device: u32) => context::primary_released(s, call, device);
+
+    2000 cuCtxSynchronize() => streams::synchronize_context(s, call, 0);
+    13000 cuCtxSynchronize_v2(context: usize) => streams::synchronize_context(s, call, context);
+    2000 cuStreamSynchronize | cuStreamSynchronize_ptsz(stream: usize) => streams::synchronize(s, call, call.stream(stream));
+    2000 cuStreamQuery | cuStreamQuery_ptsz(stream: usize) => streams::synchronize(s, call, call.stream(stream));
+    4000 cuStreamDestroy_v2(stream: usize) => streams::destroy(s, call.stream(stream));
+    2000 cuEventRecord | cuEventRecord_ptsz(event: usize, stream: usize) => streams::record_event(s, call, event, call.stream(stream));
+    11010 cuEventRecordWithFlags | cuEventRecordWithFlags_ptsz(event: usize, stream: usize, a: usize) => streams::record_event(s, call, event, call.stream(stream));
+    12050 cuCtxRecordEvent(context: usize, event: usize) => streams::forget_event(s, event);
+    12040 cuGreenCtxRecordEvent(context: usize, event: usize) => streams::forget_event(s, event);
+    4000 cuEventDestroy_v2(event: usize) => streams::forget_event(s, event);
+    3020 cuStreamWaitEvent | cuStreamWaitEvent_ptsz(stream: usize, event: usize, a: usize) => streams::wait_event(s, call, call.stream(stream), event);
+    2000 cuEventSynchronize(event: usize) => streams::synchronize_event(s, call, event);
+    2000 cuEventQuery(event: usize) => streams::synchronize_event(s, call, event);
+    10000 cuStreamBeginCapture | cuStreamBeginCapture_ptsz(stream: usize) => streams::begin_capture(s, call);
+    10010 cuStreamBeginCapture_v2 | cuStreamBeginCapture_v2_ptsz(stream: usize, a: usize) => streams::begin_capture(s, call);
+    12030 cuStreamBeginCaptureToGraph | cuStreamBeginCaptureToGraph_ptsz(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) => streams::begin_capture(s, call);
+    11000 cuStreamSetAttribute | cuStreamSetAttribute_ptsz(stream: usize, attribute: u32, a: usize) => launch::note_attribute(s, attribute);
+
+    10000 cuLaunchHostFunc | cuLaunchHostFunc_ptsz(stream: usize, a: usize, b: usize) => streams::enqueue(s, call, stream, Work::WAIT);
+    5000 cuStreamAddCallback | cuStreamAddCallback_ptsz(stream: usize, a: usize, b: usize, c: usize) => streams::enqueue(s, call, stream, Work::WAIT);
+    10000 cuWaitExternalSemaphoresAsync | cuWaitExternalSemaphoresAsync_ptsz(a: usize, b: usize, c: usize, stream: usize) => streams::enqueue(s, call, stream, Work::WAIT);
+    8000 cuStreamWaitValue32 | cuStreamWaitValue32_ptsz(stream: usize, a: usize, b: usize, c: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    9000 cuStreamWaitValue64 | cuStreamWaitValue64_ptsz(stream: usize, a: usize, b: usize, c: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    8000 cuStreamWriteValue32 | cuStreamWriteValue32_ptsz(stream: usize, a: usize, b: usize, c: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    9000 cuStreamWriteValue64 | cuStreamWriteValue64_ptsz(stream: usize, a: usize, b: usize, c: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    8000 cuStreamBatchMemOp | cuStreamBatchMemOp_ptsz(stream: usize, a: usize, b: usize, c: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    11070 cuStreamWaitValue32_v2 | cuStreamWaitValue32_v2_ptsz(stream: usize, a: usize, b: usize, c: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    11070 cuStreamWaitValue64_v2 | cuStreamWaitValue64_v2_ptsz(stream: usize, a: usize, b: usize, c: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    11070 cuStreamWriteValue32_v2 | cuStreamWriteValue32_v2_ptsz(stream: usize, a: usize, b: usize, c: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    11070 cuStreamWriteValue64_v2 | cuStreamWriteValue64_v2_ptsz(stream: usize, a: usize, b: usize, c: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    11070 cuStreamBatchMemOp_v2 | cuStreamBatchMemOp_v2_ptsz(stream: usize, a: usize, b: usize, c: usize) => streams::enqueue(s, call, stream, Work::COPY);
+
+    4000 cuMemcpyAsync | cuMemcpyAsync_ptsz(a: usize, b: usize, c: usize, stream: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    4000 cuMemcpyPeerAsync | cuMemcpyPeerAsync_ptsz(a: usize, b: usize, c: usize, d: usize, e: usize, stream: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    3020 cuMemcpyHtoDAsync_v2 | cuMemcpyHtoDAsync_v2_ptsz(a: usize, b: usize, c: usize, stream: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    3020 cuMemcpyDtoHAsync_v2 | cuMemcpyDtoHAsync_v2_ptsz(a: usize, b: usize, c: usize, stream: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    3020 cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz(a: usize, b: usize, c: usize, stream: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    3020 cuMemcpy2DAsync_v2 | cuMemcpy2DAsync_v2_ptsz(a: usize, stream: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    3020 cuMemcpy3DAsync_v2 | cuMemcpy3DAsync_v2_ptsz(a: usize, stream: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    4000 cuMemcpy3DPeerAsync | cuMemcpy3DPeerAsync_ptsz(a: usize, stream: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    12080 cuMemcpyBatchAsync | cuMemcpyBatchAsync_ptsz(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize, h: usize, stream: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    13000 cuMemcpyBatchAsync_v2 | cuMemcpyBatchAsync_v2_ptsz(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize, stream: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    12080 cuMemcpy3DBatchAsync | cuMemcpy3DBatchAsync_ptsz(a: usize, b: usize, c: usize, d: usize, stream: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    13000 cuMemcpy3DBatchAsync_v2 | cuMemcpy3DBatchAsync_v2_ptsz(a: usize, b: usize, c: usize, stream: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    3020 cuMemsetD8Async | cuMemsetD8Async_ptsz(a: usize, b: usize, c: usize, stream: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    3020 cuMemsetD16Async | cuMemsetD16Async_ptsz(a: usize, b: usize, c: usize, stream: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    3020 cuMemsetD32Async | cuMemsetD32Async_ptsz(a: usize, b: usize, c: usize, stream: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    3020 cuMemsetD2D8Async | cuMemsetD2D8Async_ptsz(a: usize, b: usize, c: usize, d: usize, e: usize, stream: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    3020 cuMemsetD2D16Async | cuMemsetD2D16Async_ptsz(a: usize, b: usize, c: usize, d: usize, e: usize, stream: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    3020 cuMemsetD2D32Async | cuMemsetD2D32Async_ptsz(a: usize, b: usize, c: usize, d: usize, e: usize, stream: usize) => streams::enqueue(s, call, stream, Work::COPY);
+    4000 cuMemcpy | cuMemcpy_ptds(target: u64, b: usize, c: usize) => streams::blocking_copy(s, call, Some(target));
+    4000 cuMemcpyPeer | cuMemcpyPeer_ptds(a: usize, b: usize, c: usize, d: usize, e: usize) => streams::blocking_copy(s, call, None);
+    3020 cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds(a: usize, b: usize, c: usize) => streams::blocking_copy(s, call, None);
+    3020 cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds(target: u64, b: usize, c: usize) => streams::blocking_copy(s, call, Some(target));
+    3020 cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds(a: usize, b: usize, c: usize) => streams::blocking_copy(s, call, None);
+    3020 cuMemcpy2D_v2 | cuMemcpy2D_v2_ptds(a: usize) => streams::blocking_copy(s, call, None);
+    3020 cuMemcpy2DUnaligned_v2 | cuMemcpy2DUnaligned_v2_ptds(a: usize) => streams::blocking_copy(s, call, None);
+    3020 cuMemcpy3D_v2 | cuMemcpy3D_v2_ptds(a: usize) => streams::blocking_copy(s, call, None);
+    4000 cuMemcpy3DPeer | cuMemcpy3DPeer_ptds(a: usize) => streams::blocking_copy(s, call, None);
+    3020 cuMemsetD8_v2 | cuMemsetD8_v2_ptds(a: usize, b: usize, c: usize) => streams::enqueue(s, call, 0, Work::BLOCKING_COPY);
+    3020 cuMemsetD16_v2 | cuMemsetD16_v2_ptds(a: usize, b: usize, c: usize) => streams::enqueue(s, call, 0, Work::BLOCKING_COPY);
+    3020 cuMemsetD32_v2 | cuMemsetD32_v2_ptds(a: usize, b: usize, c: usize) => streams::enqueue(s, call, 0, Work::BLOCKING_COPY);
+    3020 cuMemsetD2D8_v2 | cuMemsetD2D8_v2_ptds(a: usize, b: usize, c: usize, d: usize, e: usize) => streams::enqueue(s, call, 0, Work::BLOCKING_COPY);
+    3020 cuMemsetD2D16_v2 | cuMemsetD2D16_v2_ptds(a: usize, b: usize, c: usize, d: usize, e: usize) => streams::enqueue(s, call, 0, Work::BLOCKING_COPY);
+    3020 cuMemsetD2D32_v2 | cuMemsetD2D32_v2_ptds(a: usize, b: usize, c: usize, d: usize, e: usize) => streams::enqueue(s, call, 0, Work::BLOCKING_COPY);
+
+    3020 cuMemAlloc_v2(base: Out, bytes: usize) => memory::allocate(s, call, &memory::DEVICE, || (*base, bytes));
+    3020 cuMemAllocPitch_v2(base: Out, pitch: Out, a: usize, rows: usize, b: usize) => memory::allocate(s, call, &memory::DEVICE, || (*base, *pitch * rows));
+    6000 cuMemAllocManaged(base: Out, bytes: usize, a: usize) => memory::allocate(s, call, &memory::MANAGED, || (*base, bytes));
+    3020 cuMemAllocHost_v2(base: Out, bytes: usize) => memory::allocate(s, call, &memory::HOST, || (*base, bytes));
+    2020 cuMemHostAlloc(base: Out, bytes: usize, a: usize) => memory::allocate(s, call, &memory::HOST, || (*base, bytes));
+    6050 cuMemHostRegister_v2(base: usize, bytes: usize, a: usize) => memory::allocate(s, call, &memory::HOST, || (base, bytes));
+    11020 cuMemAllocAsync | cuMemAllocAsync_ptsz(base: Out, bytes: usize, a: usize) => memory::allocate(s, call, &memory::POOLED, || (*base, bytes));
+    11020 cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz(base: Out, bytes: usize, a: usize, b: usize) => memory::allocate(s, call, &memory::POOLED, || (*base, bytes));
+    10020 cuMemCreate(a: usize, b: usize, c: usize, d: usize) => memory::forward_making_room(s, call);
+    10020 cuMemMap(base: usize, bytes: usize, a: usize, b: usize, c: usize) => memory::allocate(s, call, &memory::MAPPED, || (base, bytes));
+    11000 cuIpcOpenMemHandle_v2(base: Out, handle: memory::IpcHandle, a: usize) => if call.forward() { memory::export(s, *base) };
+    4010 cuIpcOpenMemHandle(base: Out, handle: memory::IpcHandle, a: usize) => if call.forward() { memory::export(s, *base) };
+    4010 cuIpcGetMemHandle(a: usize, base: usize) => if call.forward() { memory::export(s, base) };
+    11070 cuMemGetHandleForAddressRange(a: usize, base: usize, b: usize, c: usize, d: usize) => if call.forward() { memory::export(s, base) };
+    10000 cuExternalMemoryGetMappedBuffer(base: Out, a: usize, b: usize) => if call.forward() { memory::export(s, *base) };
+    3020 cuGraphicsResourceGetMappedPointer_v2(base: Out, a: usize, b: usize) => if call.forward() && !base.is_null() { memory::export(s, *base) };
+    3020 cuMemFree_v2(base: usize) => memory::free(s, call, base, None);
+    2000 cuMemFreeHost(base: usize) => memory::free(s, call, base, None);
+    4000 cuMemHostUnregister(base: usize) => memory::free(s, call, base, None);
+    11020 cuMemFreeAsync | cuMemFreeAsync_ptsz(base: usize, a: usize) => memory::free_later(s, base);
+    10020 cuMemUnmap(base: usize, bytes: usize) => memory::free(s, call, base, Some(bytes));
+    10020 cuMemSetAccess(base: usize, a: usize, grants: *const memory::Grant, count: usize) => memory::grant(s, call, base, grants, count);
+    11020 cuMemPoolSetAccess(a: usize, b: usize, c: usize) => memory::share_handles(s, MemoryKind::Peer);
+    10020 cuMemExportToShareableHandle(a: usize, b: usize, c: usize, d: usize) => memory::share_handles(s, MemoryKind::Exported);
+    10020 cuMemImportFromShareableHandle(a: usize, b: usize, c: usize) => memory::share_handles(s, MemoryKind::Exported);
+    11020 cuMemPoolExportToShareableHandle(a: usize, b: usize, c: usize, d: usize) => memory::share_handles(s, MemoryKind::Exported);
+    11020 cuMemPoolImportPointer(base: Out, a: usize, b: usize) => if call.forward() { memory::export(s, *base) };
+    12010 cuMulticastAddDevice(a: usize, b: usize) => memory::share_handles(s, MemoryKind::Multicast);
+    4000 cuCtxEnablePeerAccess(peer: usize, a: usize) => memory::open_to_peers(s, peer);
+}
+}

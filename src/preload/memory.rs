@@ -1,0 +1,160 @@
+//! Follows the program's allocations, and what it shares of them.
+
+use crate::driver::{self, Context, OUT_OF_MEMORY};
+use crate::hooks::Call;
+use crate::session::Session;
+use crate::{context, record};
+use scope_advice_core::model::MemoryKind;
+use scope_advice_core::shadow::{Backing, Region};
+
+pub struct Allocator(&'static str, MemoryKind, Backing);
+
+pub const DEVICE: Allocator = Allocator("cudaMalloc", MemoryKind::Device, Backing::Own);
+pub const MANAGED: Allocator = Allocator("cudaMallocManaged", MemoryKind::Managed, Backing::Own);
+pub const HOST: Allocator = Allocator("pinned host memory", MemoryKind::Host, Backing::Own);
+pub const POOLED: Allocator = Allocator("cudaMallocAsync", MemoryKind::Device, Backing::Pool);
+pub const MAPPED: Allocator = Allocator("cuMemMap", MemoryKind::Device, Backing::Mapping);
+
+/// A `CUipcMemHandle`, which is passed by value.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct IpcHandle([u8; 64]);
+
+/// A `CUmemAccessDesc`.
+#[repr(C)]
+pub struct Grant {
+    location_type: u32,
+    location: u32,
+    flags: u32,
+}
+
+/// If the program's memory runs out while we hold some, it gets ours.
+pub fn forward_making_room(s: &Session, call: &Call) {
+    if call.status() == OUT_OF_MEMORY && record::give_memory_back(s) {
+        call.retry();
+    }
+}
+
+/// `result` gives the base and the size once the call has succeeded.
+pub fn allocate(
+    s: &Session,
+    call: &Call,
+    allocator: &Allocator,
+    result: impl FnOnce() -> (usize, usize),
+) {
+    forward_making_room(s, call);
+    if !call.forward() {
+        return;
+    }
+    let ((base, bytes), &Allocator(made_by, kind, backing)) = (result(), allocator);
+    // A pool or a mapping can be of the host's memory, or another device's.
+    let (kind, device) = match (backing != Backing::Own)
+        .then(|| driver::describe(base as u64))
+        .flatten()
+    {
+        Some(pointer) => (pointer.kind, pointer.device),
+        None => (
+            kind,
+            context::current(s).map_or(0, |gpu| gpu.device.ordinal),
+        ),
+    };
+    let mut all = s.allocations.lock();
+    let name = all.next_name(made_by);
+    all.insert(Region {
+        base: base as u64,
+        bytes: bytes as u64,
+        kind,
+        device,
+        backing,
+        name,
+    });
+}
+
+pub fn free(s: &Session, call: &Call, base: usize, bytes: Option<usize>) {
+    let base = base as u64;
+    // Another thread may get the address as soon as the driver has it back.
+    let freed = s.allocations.lock().holding(base).cloned();
+    if call.forward() {
+        // Results that name the memory must be read while we know it.
+        record::collect(s);
+        let mut all = s.allocations.lock();
+        if bytes.is_some() || all.holding(base) == freed.as_ref() {
+            all.remove(base..base.saturating_add(bytes.unwrap_or(1) as u64));
+        }
+    }
+}
+
+/// Launches that are still to end keep their own copy of what they were given.
+pub fn free_later(s: &Session, base: usize) {
+    s.allocations.lock().take(base as u64);
+}
+
+/// Memory that we did not see allocated, as the driver describes it.
+pub fn described(address: u64, name: &str) -> Option<Region> {
+    let driver::Pointer {
+        kind,
+        device,
+        base,
+        bytes,
+    } = driver::describe(address)?;
+    Some(Region {
+        base,
+        bytes,
+        kind,
+        device,
+        backing: Backing::Variable,
+        name: name.into(),
+    })
+}
+
+pub fn export(s: &Session, address: usize) {
+    let address = address as u64;
+    if !s.allocations.lock().share(address, MemoryKind::Exported) {
+        match described(address, "memory shared with another process or API") {
+            Some(region) => s.allocations.lock().insert(Region {
+                kind: MemoryKind::Exported,
+                ..region
+            }),
+            None => share_handles(s, MemoryKind::Exported),
+        }
+    }
+}
+
+/// # Safety
+/// The arguments are those of a `cuMemSetAccess` call.
+pub unsafe fn grant(s: &Session, call: &Call, base: usize, grants: *const Grant, count: usize) {
+    const ON_DEVICE: u32 = 1;
+    if !call.forward() || count == 0 {
+        return;
+    }
+    // SAFETY: the driver has just read them.
+    let grants = unsafe { std::slice::from_raw_parts(grants, count) };
+    let kind = match driver::describe(base as u64) {
+        None => MemoryKind::Unknown,
+        Some(pointer) => {
+            let foreign = |grant: &Grant| {
+                grant.flags != 0
+                    && (grant.location_type, grant.location) != (ON_DEVICE, pointer.device)
+            };
+            if grants.iter().any(foreign) {
+                MemoryKind::Peer
+            } else {
+                pointer.kind
+            }
+        }
+    };
+    // The range can span several mappings, and a handle can be mapped again elsewhere.
+    if kind != MemoryKind::Device {
+        share_handles(s, kind);
+    }
+}
+
+pub fn share_handles(s: &Session, kind: MemoryKind) {
+    s.allocations.lock().share_handles(kind);
+}
+
+pub fn open_to_peers(s: &Session, peer: usize) {
+    if let Ok(device) = Context(peer).device() {
+        s.allocations.lock().open_to_peers(device);
+    }
+}

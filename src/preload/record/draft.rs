@@ -1,0 +1,215 @@
+//! A launch on its way to being recorded: what would stand in for it, and the memory it may touch.
+
+use super::plan::{Footprint, Plan};
+use super::recorder::{Arena, Recorder};
+use super::twin::{LoadedTwin, Request};
+use super::{Miss, make_ready};
+use crate::code::{Judged, Method, PtxKernel, Subject};
+use crate::context::Gpu;
+use crate::driver::{KernelCall, Stream};
+use crate::launch::Launch;
+use crate::sanitizer::{self, Patched};
+use crate::session::Session;
+use scope_advice_core::model::GapCause;
+use scope_advice_core::shadow::Grid;
+use std::sync::Arc;
+
+pub enum StandIn {
+    Twin {
+        twin: Arc<LoadedTwin>,
+        arguments: Vec<Vec<u8>>,
+        shared_bytes: u32,
+    },
+    /// The original, with the Sanitizer's patches.
+    Patched(Arc<Patched>),
+}
+
+pub struct Draft {
+    pub kernel: Arc<Judged>,
+    pub grid: Grid,
+    pub footprint: Footprint,
+    pub stand_in: Result<StandIn, Miss>,
+}
+
+/// All that goes into the stream or the graph.
+pub struct Steps {
+    pub plan: Arc<Plan>,
+    pub begin: KernelCall,
+    /// `None` if the original runs.
+    pub twin: Option<KernelCall>,
+    pub after: [KernelCall; 2],
+}
+
+fn twin_for(request: &Request, launch: &Launch, grid: &Grid) -> Result<Arc<LoadedTwin>, Miss> {
+    let PtxKernel { code, twins, .. } = request.ptx;
+    if code.triggers_dependents && request.kernel.planned.is_none() {
+        return Err(Miss::Unseen(
+            GapCause::Overlap,
+            "it lets a dependent launch start beside it".into(),
+        ));
+    }
+    twins.get(request, grid, launch.shared_bytes)
+}
+
+impl Draft {
+    /// Loads and allocates what the launch needs, unless there is an `obstacle`. Call with no lock held.
+    pub fn new(
+        s: &'static Session,
+        gpu: &Gpu,
+        subject: &Subject,
+        kernel: &Arc<Judged>,
+        launch: &Launch,
+        obstacle: Option<Miss>,
+    ) -> Draft {
+        let (grid, device) = (launch.grid(s, gpu, subject), gpu.device.ordinal);
+        let clear = obstacle.map_or(Ok(()), Err);
+        let (stand_in, footprint) = match &kernel.method {
+            Method::None(loss) => (
+                Err(Miss::Gap(loss.clone())),
+                Footprint::new(s, device, kernel, None),
+            ),
+            Method::Sass(sass) => {
+                let patched = clear.and_then(|()| {
+                    sass.patch(s, gpu, subject, kernel, (grid, launch.shared_bytes))
+                });
+                (
+                    patched.map(StandIn::Patched),
+                    Footprint::new(s, device, kernel, None),
+                )
+            }
+            Method::Ptx(ptx) => {
+                let twin = clear.and_then(|()| {
+                    twin_for(
+                        &Request {
+                            s,
+                            gpu,
+                            subject,
+                            kernel,
+                            ptx,
+                        },
+                        launch,
+                        &grid,
+                    )
+                });
+                let arguments = launch.arguments(&ptx.code.parameters);
+                let roots = arguments
+                    .as_deref()
+                    .map(|arguments| (&ptx.code, arguments, twin.as_deref().ok()));
+                let footprint = Footprint::new(s, device, kernel, roots);
+                let stand_in = twin.and_then(|twin| {
+                    let arguments = arguments
+                        .ok_or_else(|| Miss::launch("its arguments do not match its parameters"))?;
+                    Ok(StandIn::Twin {
+                        twin,
+                        arguments,
+                        shared_bytes: launch.shared_bytes,
+                    })
+                });
+                (stand_in, footprint)
+            }
+        };
+        let stand_in =
+            stand_in.and_then(|stand_in| make_ready(s, gpu, footprint.wanted).map(|()| stand_in));
+        Draft {
+            kernel: kernel.clone(),
+            grid,
+            footprint,
+            stand_in,
+        }
+    }
+
+    pub fn steps(self, recorder: &mut Recorder, arena: Arena) -> Result<Steps, Miss> {
+        let Draft {
+            kernel,
+            grid,
+            footprint,
+            stand_in,
+        } = self;
+        let stand_in = stand_in?;
+        let (counters, skipped, machine_code) = match &stand_in {
+            StandIn::Twin { twin, .. } => {
+                let skipped = twin
+                    .skippable
+                    .iter()
+                    .filter(|(root, _)| footprint.read_only[*root].is_some());
+                (
+                    twin.counters.clone(),
+                    skipped.map(|(_, class)| *class).collect(),
+                    None,
+                )
+            }
+            StandIn::Patched(patched) => (
+                patched.counters.clone(),
+                Vec::new(),
+                Some(patched.machine_code),
+            ),
+        };
+        let plan = Plan {
+            cluster_shape: Plan::check(&kernel, &grid, counters.len())?,
+            ticket: recorder.next_ticket(),
+            geometry: arena.fit(footprint.wanted),
+            kernel,
+            grid,
+            footprint,
+            counters,
+            skipped,
+            machine_code,
+        };
+        let twin = match stand_in {
+            StandIn::Patched(_) => None,
+            StandIn::Twin {
+                twin,
+                mut arguments,
+                shared_bytes,
+            } => {
+                // The rewrites of `verify` have no hooks to feed.
+                arguments.extend(
+                    plan.kernel
+                        .planned
+                        .is_none()
+                        .then(|| plan.twin_argument(arena.head())),
+                );
+                Some(KernelCall {
+                    function: twin.function,
+                    blocks: grid.blocks,
+                    threads: grid.threads,
+                    shared_bytes,
+                    arguments,
+                })
+            }
+        };
+        let [begin, sweep, publish] = recorder.escort(arena, &plan);
+        Ok(Steps {
+            plan: Arc::new(plan),
+            begin,
+            twin,
+            after: [sweep, publish],
+        })
+    }
+
+    /// `start` launches the twin that it is given, or else the original. On an error it has not run.
+    pub fn run(
+        self,
+        recorder: &mut Recorder,
+        stream: Stream,
+        start: impl FnOnce(Option<&KernelCall>) -> Result<(), Miss>,
+    ) -> Result<(), Miss> {
+        let arena = recorder.clean_arena(stream)?;
+        let steps = self.steps(recorder, arena)?;
+        recorder.outlet.expect(std::slice::from_ref(&steps.plan));
+        let started = steps
+            .begin
+            .launch(stream)
+            .map_err(Miss::launch)
+            .and_then(|()| match &steps.twin {
+                Some(twin) => start(Some(twin)),
+                None => sanitizer::feeding(arena.head(), steps.plan.grid, || start(None)),
+            });
+        if started.is_err() {
+            recorder.outlet.cancel(1);
+        } else if steps.after.iter().any(|call| call.launch(stream).is_err()) {
+            recorder.dirty = true;
+        }
+        started
+    }
+}

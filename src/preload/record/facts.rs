@@ -1,0 +1,217 @@
+//! Turns a launch's result into facts, or into the gap that its trouble calls for.
+
+use super::lose;
+use super::plan::Plan;
+use super::tracer::Folded;
+use crate::memory;
+use crate::session::Session;
+use scope_advice_core::config::Level;
+use scope_advice_core::model::*;
+use scope_advice_core::shadow::layout::*;
+use scope_advice_core::shadow::{Demand, LaunchResult, Loss, RawGroup, Region, merge_groups};
+use scope_advice_core::{sass, source};
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub fn add(
+    s: &Session,
+    device: u32,
+    plan: &Plan,
+    mut result: LaunchResult,
+    folded: Option<Folded>,
+) {
+    if let (Some(verifier), Some(planned)) = (&s.verifier, plan.kernel.planned) {
+        return verifier.add_time(planned, result.kernel_ns);
+    }
+    let name = || source::demangle_short(&plan.kernel.name);
+    let blocks_per_cluster = plan.grid.blocks_per_cluster();
+    let mut run = s.run.lock();
+    run.costs.kernel_ms += result.kernel_ns as f64 / 1e6;
+    run.costs.detection_ms +=
+        (result.sweep_ns + folded.as_ref().map_or(0, |folded| folded.took_ns)) as f64 / 1e6;
+    drop(run);
+
+    if let Some(loss) = spoiled(plan, &result) {
+        return lose(s, &plan.kernel, &loss, blocks_per_cluster);
+    }
+    if result.trouble & SA_WORDS_FULL != 0 {
+        s.note(format!(
+            "The shadow ran out of word cells in {}, so its words may look more shared than they are. A larger budget may give more advice.",
+            name()
+        ));
+    }
+    if result.trouble & SA_WHOLE_TENSOR != 0 {
+        s.note(format!("An im2col or interleaved TMA copy of {} counts as touching its whole tensor, from every block.", name()));
+    }
+    let locate = |groups: Vec<RawGroup>| {
+        merge_groups(
+            groups
+                .into_iter()
+                .map(|group| locate(s, device, plan, group)),
+        )
+    };
+    let mut groups = locate(std::mem::take(&mut result.groups));
+    let mut coarse = result.trouble & (SA_WORDS_FULL | SA_WHOLE_TENSOR) != 0;
+    if let Some(folded) = folded {
+        let of_shadow = std::mem::replace(&mut groups, locate(folded.groups));
+        if s.config.recording.cross_check {
+            s.note(match of_shadow == groups {
+                true => "trace and shadow agree on a launch.".into(),
+                false => format!(
+                    "trace and shadow differ in {}: {groups:?} against {of_shadow:?}",
+                    name()
+                ),
+            });
+        }
+        if let Some(loss) = left_out(s, &result) {
+            s.ledger
+                .lock()
+                .add_gap(plan.kernel.id, &loss, 0, blocks_per_cluster);
+            coarse = true;
+        }
+    }
+    let mut executions: BTreeMap<SiteId, u64> =
+        plan.counters.iter().copied().zip(result.counters).collect();
+    match plan.machine_code {
+        Some(_) => executions = sass::infer_executions(&plan.kernel.graph, &executions),
+        None => executions.retain(|_, count| *count > 0),
+    }
+    let facts = Facts {
+        run: RunId(0),
+        device,
+        launches: 1,
+        blocks: plan.grid.block_count(),
+        threads_per_block: plan.grid.threads_per_block(),
+        blocks_per_cluster,
+        coarse,
+        groups,
+        quiet: result
+            .quiet
+            .into_iter()
+            .chain(plan.skipped.iter().copied())
+            .collect(),
+        executions,
+    };
+    s.ledger.lock().add_facts(plan.kernel.id, facts);
+}
+
+/// Why accesses are missing from the result, if any are. Later launches learn from it.
+fn spoiled(plan: &Plan, result: &LaunchResult) -> Option<Loss> {
+    let (learned, has) = (&plan.kernel.learned, |trouble: u32| {
+        result.trouble & trouble != 0
+    });
+    let grown =
+        |before: u32, trouble| (before + u32::from(has(trouble))).min(Demand::MOST_OVERFLOWS);
+    learned
+        .line_overflows
+        .fetch_max(grown(plan.footprint.overflows.0, SA_LINES_FULL), Relaxed);
+    learned
+        .word_overflows
+        .fetch_max(grown(plan.footprint.overflows.1, SA_WORDS_FULL), Relaxed);
+    let (cause, reason) = if has(SA_LINES_FULL) {
+        (
+            GapCause::Budget,
+            "the shadow ran out of memory within its budget",
+        )
+    } else if has(SA_GROUPS_FULL) {
+        (
+            GapCause::Budget,
+            "it shares memory in more ways than the sweep can list",
+        )
+    } else if has(SA_UNKNOWN_TENSOR) {
+        (
+            GapCause::Code,
+            "one of its tensor maps is of a kind that is not understood",
+        )
+    } else if has(SA_UNKNOWN_CODE) {
+        (
+            GapCause::Code,
+            "code outside the kernel's own section touched global memory",
+        )
+    } else if plan.machine_code.is_some() && !has(SA_PATCHES_RAN) {
+        return Some(Loss::new(
+            GapEffect::Unknown,
+            GapCause::Code,
+            "the Compute Sanitizer's patches did not run",
+        ));
+    } else if writes_read_only(plan, &result.groups) {
+        learned.wrote_read_only.store(true, Relaxed);
+        (
+            GapCause::Launch,
+            "it wrote to an allocation whose loads were not recorded",
+        )
+    } else {
+        return None;
+    };
+    let reach = if cause == GapCause::Budget {
+        plan.footprint.reach
+    } else {
+        Scope::Sys
+    };
+    Some(Loss::worst_case(reach, cause, reason))
+}
+
+fn writes_read_only(plan: &Plan, groups: &[RawGroup]) -> bool {
+    let regions = || {
+        plan.footprint
+            .read_only
+            .iter()
+            .flatten()
+            .map(|&place| &plan.footprint.regions[place])
+    };
+    let mut inside = groups
+        .iter()
+        .filter(|group| regions().any(|region| region.span().contains(&group.address.0)));
+    let is_written_by = |group: &RawGroup, site: &Site| matches!(&site.op, Op::Access(access) if access.kind.writes() && access.class.is_some_and(|class| group.classes.contains(&class)));
+    !plan.skipped.is_empty()
+        && inside.any(|group| {
+            plan.kernel
+                .graph
+                .sites
+                .iter()
+                .any(|site| is_written_by(group, site))
+        })
+}
+
+fn left_out(s: &Session, result: &LaunchResult) -> Option<Loss> {
+    let reason = if result.dropped_events > 0 {
+        s.trace_files.count_drops(result.dropped_events);
+        "the trace dropped events when its buffer was full"
+    } else if s.config.recording.level == Level::Sampling {
+        "only a sample of its accesses was recorded"
+    } else {
+        return None;
+    };
+    Some(Loss::new(GapEffect::Untypical, GapCause::Sampled, reason))
+}
+
+fn locate(s: &Session, device: u32, plan: &Plan, group: RawGroup) -> Group {
+    let address = group.address.0;
+    let planned = plan
+        .footprint
+        .regions
+        .iter()
+        .find(|region| region.span().contains(&address));
+    let now = s.allocations.lock().holding(address).cloned();
+    let region = planned
+        .cloned()
+        .or_else(|| now.clone())
+        .or_else(|| memory::described(address, "memory of the driver or a module"));
+    let all = s.allocations.lock();
+    let kind = |region: &Region| all.kind(region, device);
+    // It may have been shared since the launch, and outside the plan's regions a group spans a page.
+    let widest = if planned.is_some() {
+        now.as_ref().map(kind)
+    } else {
+        all.kind_of_page(address, device)
+    };
+    let own = region.as_ref().map_or(MemoryKind::Unknown, kind);
+    Group {
+        level: group.level,
+        classes: group.classes,
+        memory: widest.map_or(own, |widest| widest.max(own)),
+        words: group.words,
+        address: group.address,
+        allocation: region.as_ref().map(Region::allocation),
+    }
+}

@@ -1,0 +1,270 @@
+//! A context's arena, and the kernels that stand round a recorded launch.
+
+use super::Miss;
+use super::outlet::Outlet;
+use super::plan::Plan;
+use crate::context::Gpu;
+use crate::driver::{self, Function, KernelCall, Module, Plain, Stream};
+use crate::session::Session;
+use scope_advice_core::config::Level;
+use scope_advice_core::model::GapCause;
+use scope_advice_core::shadow::layout::*;
+use scope_advice_core::shadow::{Geometry, planes};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const SWEEP_PTX: &str = include_str!("../../../device/generated/sweep.ptx");
+/// As in `device/sweep.cu`.
+const THREADS: u32 = 256;
+const WARPS: u32 = THREADS / 32;
+const LAYER_BYTES: u32 = 12;
+const SWEEP_BLOCKS_PER_MULTIPROCESSOR: u32 = 4;
+/// A context that could not have its arena asks for memory this seldom.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Arena {
+    base: u64,
+    chunks: u64,
+}
+
+impl Arena {
+    fn tag_bytes(chunks: u64) -> u64 {
+        (chunks * 8).next_multiple_of(SA_CHUNK_BYTES.into())
+    }
+
+    fn bytes_for(chunks: u64) -> u64 {
+        Arena::tag_bytes(chunks) + u64::from(SA_CHUNKS_OFFSET) + chunks * u64::from(SA_CHUNK_BYTES)
+    }
+
+    fn chunks_in(bytes: u64) -> u64 {
+        bytes.saturating_sub((SA_CHUNKS_OFFSET + SA_CHUNK_BYTES).into()) / Geometry::BYTES_PER_CHUNK
+    }
+
+    /// What the device code takes: the tags lie below it.
+    pub fn head(self) -> u64 {
+        self.base + Arena::tag_bytes(self.chunks)
+    }
+
+    pub fn fit(self, wanted: Geometry) -> Geometry {
+        wanted.within(self.chunks)
+    }
+}
+
+pub struct Recorder {
+    begin: Function,
+    sweep: Function,
+    publish: Function,
+    clear: Function,
+    multiprocessors: u32,
+    /// For uploads.
+    pub stream: Stream,
+    /// The device's ends of the rings: results, then events.
+    rings: u64,
+    trace_mode: Option<u32>,
+    pub outlet: Arc<Outlet>,
+    arena: Option<Arena>,
+    /// The arena may hold something other than zero.
+    pub dirty: bool,
+    /// When we last got less than we wanted, and how many chunks the budget had room for.
+    refused: Option<(Instant, u64)>,
+    pub tensor_maps: Result<(), String>,
+    /// Twins of unloaded kernels.
+    pub retired: Vec<Module>,
+    tickets: u64,
+}
+
+fn trace_mode(s: &Session) -> u32 {
+    let options = &s.config.recording;
+    let drops = options
+        .trace
+        .as_ref()
+        .is_some_and(|trace| trace.drop_when_full);
+    let flags = [
+        (drops, SA_TRACE_DROP),
+        (options.level == Level::Sampling, SA_TRACE_SAMPLE),
+        (options.cross_check, SA_TRACE_AND_SHADOW),
+    ];
+    flags
+        .iter()
+        .filter(|(set, _)| *set)
+        .map(|(_, flag)| flag)
+        .sum()
+}
+
+impl Recorder {
+    /// The context is current and idle.
+    pub(super) fn new(s: &'static Session, gpu: &Gpu) -> Result<Recorder, Miss> {
+        let failed = |problem: &dyn std::fmt::Display| {
+            Miss::Unseen(
+                GapCause::Budget,
+                format!("the recorder could not start, or had no memory: {problem}"),
+            )
+        };
+        let refused = |error: driver::Error| failed(&error);
+        let rings = driver::allocate(2 * size_of::<SaRing>() as u64).map_err(refused)?;
+        let module = Module::load(SWEEP_PTX, true).map_err(|problem| failed(&problem))?;
+        let stream = Stream::create().map_err(refused)?;
+        let (outlet, ends) = Outlet::open(s, gpu).map_err(|problem| failed(&problem))?;
+        driver::upload(rings, &ends.map(|end| end.bytes()).concat(), stream).map_err(refused)?;
+        let recorder = Recorder {
+            begin: module.function("sa_begin").map_err(refused)?,
+            sweep: module.function("sa_sweep").map_err(refused)?,
+            publish: module.function("sa_publish").map_err(refused)?,
+            clear: module.function("sa_clear").map_err(refused)?,
+            multiprocessors: gpu.device.multiprocessors,
+            stream,
+            rings,
+            trace_mode: s.traces().then(|| trace_mode(s)),
+            outlet: gpu.outlet.get_or_init(|| outlet).clone(),
+            arena: None,
+            dirty: false,
+            refused: None,
+            tensor_maps: driver::check_tensor_maps(rings),
+            retired: Vec::new(),
+            tickets: 0,
+        };
+        Ok(recorder)
+    }
+
+    pub fn arena(&self) -> Option<Arena> {
+        self.arena
+    }
+
+    fn chunks(&self) -> u64 {
+        self.arena.map_or(0, |arena| arena.chunks)
+    }
+
+    pub(super) fn should_grow(&self, wanted: Geometry) -> bool {
+        // Even then only if the last try left room, or left us nothing: each try waits for the GPU.
+        let worth_a_try = |(when, room): (Instant, u64)| {
+            when.elapsed() > RETRY_AFTER && (room > self.chunks() || self.arena.is_none())
+        };
+        wanted.chunks() > self.chunks() && self.refused.is_none_or(worth_a_try)
+    }
+
+    /// The context is current and idle.
+    pub(super) fn grow(&mut self, s: &Session, wanted: Geometry) {
+        self.retired.drain(..).for_each(Module::unload);
+        if !self.should_grow(wanted) {
+            return;
+        }
+        // Growing by half at least keeps the waits for an idle context few.
+        let wanted = wanted.chunks().max(self.chunks() * 3 / 2);
+        self.release(s);
+        let budget = s
+            .config
+            .recording
+            .budget_bytes
+            .or_else(|| Some(driver::free_bytes().ok()? / 4));
+        let room = Arena::chunks_in(budget.unwrap_or(0));
+        let halves = std::iter::successors(Some(wanted.min(room)), |chunks| Some(chunks / 2));
+        self.arena = (halves.take_while(|&chunks| chunks >= 2)).find_map(|chunks| {
+            Some(Arena {
+                base: driver::allocate(Arena::bytes_for(chunks)).ok()?,
+                chunks,
+            })
+        });
+        self.refused = (self.chunks() < wanted).then(|| (Instant::now(), room));
+        self.dirty = true;
+        let Some(arena) = self.arena else { return };
+        let costs = &mut s.run.lock().costs;
+        costs.tool_bytes = costs.tool_bytes.max(Arena::bytes_for(arena.chunks));
+        costs.cell_bytes = costs
+            .cell_bytes
+            .max(arena.chunks * Geometry::BYTES_PER_CHUNK);
+        costs.counter_bytes = u64::from(SA_COUNTER_CELLS) * 8;
+    }
+
+    /// The context is current and idle. Returns whether there was an arena.
+    pub(super) fn release(&mut self, s: &Session) -> bool {
+        self.outlet.drain(s);
+        self.refused = None;
+        self.arena
+            .take()
+            .map(|arena| driver::free(arena.base))
+            .is_some()
+    }
+
+    /// The arena as it will be for the next work in `stream`: all zero.
+    pub fn clean_arena(&mut self, stream: Stream) -> Result<Arena, Miss> {
+        let arena = self.arena.ok_or_else(|| {
+            Miss::Unseen(
+                GapCause::Budget,
+                "there was no memory for the shadow within its budget".into(),
+            )
+        })?;
+        if self.dirty {
+            let count = Arena::bytes_for(arena.chunks) / 16;
+            let blocks = count
+                .div_ceil(THREADS.into())
+                .min(16 * u64::from(self.multiprocessors));
+            let clear = call(
+                self.clear,
+                blocks as u32,
+                THREADS,
+                vec![arena.base.bytes(), count.bytes()],
+            );
+            clear.launch(stream).map_err(Miss::launch)?;
+            self.dirty = false;
+        }
+        Ok(arena)
+    }
+
+    pub fn next_ticket(&mut self) -> u64 {
+        self.tickets += 1;
+        self.tickets
+    }
+
+    /// The launch before the recorded one, and the two after it.
+    pub fn escort(&self, arena: Arena, plan: &Plan) -> [KernelCall; 3] {
+        let (code_address, code_bytes, instructions) = plan.machine_code.unwrap_or_default();
+        let trace_mode = self.trace_mode.filter(|_| plan.machine_code.is_none());
+        let setup = SaSetup {
+            ticket: plan.ticket,
+            geometry: plan.packed_geometry(),
+            cluster_shape: plan.cluster_shape,
+            planes: planes(plan.kernel.graph.class_count),
+            counters: plan.counters.len() as u32,
+            trace_mode: trace_mode.unwrap_or(0),
+            results: self.rings,
+            events: trace_mode.map_or(0, |_| self.rings + size_of::<SaRing>() as u64),
+            code_address,
+            code_bytes,
+            instructions,
+        };
+        let mut regions = SaRegions::default();
+        for (slot, region) in regions.regions.iter_mut().zip(&plan.footprint.regions) {
+            *slot = SaRegion {
+                base: region.base,
+                bytes: region.bytes,
+            };
+        }
+        let arguments = || vec![arena.head().bytes(), setup.bytes()];
+        let blocks = |chunks_each: u32| {
+            let most = SWEEP_BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors;
+            plan.geometry
+                .chunks()
+                .div_ceil(chunks_each.into())
+                .min(most.into()) as u32
+        };
+        let mut sweep = call(self.sweep, blocks(WARPS), THREADS, arguments());
+        sweep.arguments.push(regions.bytes());
+        sweep.shared_bytes = WARPS * setup.planes * LAYER_BYTES;
+        [
+            call(self.begin, 1, 1, arguments()),
+            sweep,
+            call(self.publish, 1 + blocks(4 * THREADS), THREADS, arguments()),
+        ]
+    }
+}
+
+fn call(function: Function, blocks: u32, threads: u32, arguments: Vec<Vec<u8>>) -> KernelCall {
+    KernelCall {
+        function,
+        blocks: [blocks, 1, 1],
+        threads: [threads, 1, 1],
+        shared_bytes: 0,
+        arguments,
+    }
+}

@@ -1,0 +1,238 @@
+//! The thread that reads a context's events, writes them out, and folds each launch's into groups.
+
+use super::outlet::Outlet;
+use super::plan::Plan;
+use super::ring::Ring;
+use crate::idle::poll_until;
+use crate::session::Session;
+use crate::threads;
+use scope_advice_core::config::{DEFAULT_BUFFER_BYTES, Level};
+use scope_advice_core::shadow::RawGroup;
+use scope_advice_core::shadow::layout::*;
+use scope_advice_core::trace::{Fold, Touch, TracedKernel};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::time::{Duration, Instant};
+
+const BATCH: usize = 4096;
+const MOST_WORKERS: usize = 12;
+
+pub struct Folded {
+    pub ticket: u64,
+    pub groups: Vec<RawGroup>,
+    pub took_ns: u64,
+}
+
+pub struct Tracer {
+    pub folded: Receiver<Folded>,
+    /// The GPU may write to it after the thread has ended.
+    _ring: Arc<Ring>,
+}
+
+enum Job {
+    Add(Vec<Touch>),
+    Finish(Arc<Plan>, Sender<Vec<RawGroup>>),
+}
+
+fn groups_of(fold: Fold, plan: &Plan) -> Vec<RawGroup> {
+    let region = |address: u64| match plan
+        .footprint
+        .regions
+        .iter()
+        .position(|region| region.span().contains(&address))
+    {
+        Some(place) => place as u64,
+        None => u64::from(SA_MAX_REGIONS) + (address >> SA_PAGE_SHIFT),
+    };
+    fold.into_groups(plan.cluster_shape != 0, region)
+}
+
+/// Each worker has its own pages. With no workers, the reading thread folds.
+#[derive(Default)]
+struct Folders {
+    own: Fold,
+    workers: Vec<(SyncSender<Job>, Vec<Touch>)>,
+}
+
+impl Folders {
+    fn with_workers(count: usize) -> Folders {
+        let start = |_| {
+            let (jobs, inbox) = mpsc::sync_channel(8);
+            let work = move || {
+                let mut fold = Fold::default();
+                for job in inbox {
+                    match job {
+                        Job::Add(touches) => touches.into_iter().for_each(|touch| fold.add(touch)),
+                        Job::Finish(plan, reply) => {
+                            drop(reply.send(groups_of(std::mem::take(&mut fold), &plan)))
+                        }
+                    }
+                }
+            };
+            threads::spawn(work).ok().map(|_| (jobs, Vec::new()))
+        };
+        Folders {
+            own: Fold::default(),
+            workers: (0..count).filter_map(start).collect(),
+        }
+    }
+
+    fn add(&mut self, touch: Touch) -> Option<()> {
+        let count = self.workers.len() as u64;
+        if count == 0 {
+            self.own.add(touch);
+            return Some(());
+        }
+        for (page, piece) in touch.by_page() {
+            let (jobs, batch) = &mut self.workers[(page % count) as usize];
+            batch.push(piece);
+            if batch.len() == BATCH {
+                jobs.send(Job::Add(std::mem::replace(
+                    batch,
+                    Vec::with_capacity(BATCH),
+                )))
+                .ok()?;
+            }
+        }
+        Some(())
+    }
+
+    /// `None` if a worker has failed.
+    fn finish(&mut self, plan: &Arc<Plan>) -> Option<Vec<RawGroup>> {
+        let (reply, replies) = mpsc::channel();
+        for (jobs, batch) in &mut self.workers {
+            jobs.send(Job::Add(std::mem::take(batch))).ok()?;
+            jobs.send(Job::Finish(plan.clone(), reply.clone())).ok()?;
+        }
+        drop(reply);
+        let mut groups = groups_of(std::mem::take(&mut self.own), plan);
+        for _ in &self.workers {
+            groups.extend(replies.recv().ok()?);
+        }
+        Some(groups)
+    }
+}
+
+struct Events {
+    ring: Arc<Ring>,
+    position: u64,
+}
+
+impl Events {
+    fn is_ready(&self, offset: usize) -> bool {
+        let position = self.position + offset as u64;
+        self.ring.entry(position)[0].load(Acquire) as u32 == (position + 1) as u32
+    }
+
+    fn take_batch(&mut self, batch: &mut Vec<SaEvent>) {
+        batch.clear();
+        while batch.len() < BATCH && self.is_ready(batch.len()) {
+            let entry = self.ring.entry(self.position + batch.len() as u64);
+            let words: [u64; size_of::<SaEvent>() / 8] =
+                std::array::from_fn(|index| entry[index].load(Relaxed));
+            // SAFETY: an event is integers only.
+            batch.push(unsafe { std::mem::transmute::<[u64; 8], SaEvent>(words) });
+        }
+        self.position += batch.len() as u64;
+        self.ring.free_until(self.position);
+    }
+}
+
+/// However the thread ends, no kernel is left waiting for room.
+impl Drop for Events {
+    fn drop(&mut self) {
+        self.ring.free_until(u64::MAX / 2);
+    }
+}
+
+fn read(
+    s: &Session,
+    outlet: &Outlet,
+    mut events: Events,
+    mut folders: Folders,
+    results: Sender<Folded>,
+) -> Option<()> {
+    let (mut batch, mut plan, mut took) = (Vec::new(), None::<Arc<Plan>>, Duration::ZERO);
+    while !outlet.closed.load(Relaxed) {
+        poll_until(Instant::now() + Duration::from_secs(1), || {
+            events.is_ready(0)
+        });
+        events.take_batch(&mut batch);
+        let mut start = Instant::now();
+        for launch in batch.chunk_by(|_, next| u32::from(next.kind) != SA_EVENT_BEGIN) {
+            if u32::from(launch[0].kind) == SA_EVENT_BEGIN {
+                (plan, took) = (outlet.plan(launch[0].address), Duration::ZERO);
+            }
+            let Some(plan) = &plan else { continue };
+            let kernel = &plan.kernel;
+            s.trace_files.write(
+                s,
+                || {
+                    kernel
+                        .learned
+                        .names
+                        .get_or_init(|| TracedKernel::new(&kernel.name, &kernel.graph))
+                },
+                launch,
+            );
+            for touch in launch
+                .iter()
+                .filter_map(Touch::of)
+                .filter(|touch| touch.class < kernel.graph.class_count)
+            {
+                folders.add(touch)?;
+            }
+            let ends = launch
+                .iter()
+                .any(|event| u32::from(event.kind) == SA_EVENT_END);
+            let groups = if ends {
+                Some(folders.finish(plan)?)
+            } else {
+                None
+            };
+            took += std::mem::replace(&mut start, Instant::now()).elapsed();
+            if let Some(groups) = groups {
+                results
+                    .send(Folded {
+                        ticket: plan.ticket,
+                        groups,
+                        took_ns: took.as_nanos() as u64,
+                    })
+                    .ok()?;
+            }
+        }
+    }
+    Some(())
+}
+
+/// With the device's end of the ring. The context is current.
+pub fn start(s: &'static Session, outlet: Arc<Outlet>) -> Result<(Tracer, SaRing), String> {
+    let options = &s.config.recording;
+    let bytes = options
+        .trace
+        .as_ref()
+        .map_or(DEFAULT_BUFFER_BYTES, |trace| trace.buffer_bytes);
+    let (ring, device_end) = Ring::new(bytes, size_of::<SaEvent>())?;
+    s.run.lock().costs.trace_bytes += ring.capacity() * size_of::<SaEvent>() as u64;
+    let ring = Arc::new(ring);
+    let _ring = ring.clone();
+    let spare_cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() - 1);
+    let workers = if options.level == Level::Naive {
+        0
+    } else {
+        spare_cores.min(MOST_WORKERS)
+    };
+    let (results, folded) = mpsc::channel();
+    let work = move || {
+        read(
+            s,
+            &outlet,
+            Events { ring, position: 0 },
+            Folders::with_workers(workers),
+            results,
+        );
+    };
+    threads::spawn(work).map_err(|error| error.to_string())?;
+    Ok((Tracer { folded, _ring }, device_end))
+}

@@ -1,0 +1,297 @@
+//! Builds a kernel's twin, loads it, and binds it to the original's variables and attributes.
+
+use super::Miss;
+use crate::code::{Judged, PtxKernel, Subject};
+use crate::context::Gpu;
+use crate::driver::{self, Function, Module, Plain};
+use crate::idle::when_idle;
+use crate::memory;
+use crate::session::Session;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use scope_advice_core::model::{ClassId, SiteId};
+use scope_advice_core::ptx::twin::{self, Hooks};
+use scope_advice_core::ptx::{self, Twin, VARIABLE_TABLE, rewrite};
+use scope_advice_core::shadow::{Geometry, Grid, Region};
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
+
+type ParsedHooks = LazyLock<Result<Hooks, ptx::Error>>;
+
+static SHADOW_HOOKS: ParsedHooks =
+    LazyLock::new(|| Hooks::parse(include_str!("../../../device/generated/shadow_hooks.ptx")));
+static TRACE_HOOKS: ParsedHooks =
+    LazyLock::new(|| Hooks::parse(include_str!("../../../device/generated/trace_hooks.ptx")));
+
+/// A multiprocessor has four such register files, and hands registers out eight to a thread.
+const FILE_REGISTERS: u32 = 16384;
+const MOST_REGISTERS: u32 = 255;
+/// More than any multiprocessor holds.
+const MANY_BLOCKS: u64 = 64;
+const MOST_SHAPES: usize = 1024;
+
+pub struct LoadedTwin {
+    module: Module,
+    pub function: Function,
+    pub counters: Arc<[SiteId]>,
+    pub skippable: Vec<(usize, ClassId)>,
+    variables: Vec<(String, u64)>,
+}
+
+impl LoadedTwin {
+    pub fn variable(&self, name: &str) -> Option<u64> {
+        self.variables
+            .iter()
+            .find(|(known, _)| known == name)
+            .map(|(_, address)| *address)
+    }
+}
+
+/// What a launch asks of each multiprocessor.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Shape {
+    blocks: u32,
+    threads: u32,
+    shared_bytes: u32,
+}
+
+#[derive(Default)]
+struct State {
+    /// Each with the limit on its registers. Most kernels need only one.
+    builds: Vec<(u32, Result<Arc<LoadedTwin>, Miss>)>,
+    /// For the attributes of `epoch`.
+    fits: FxHashMap<Shape, Arc<LoadedTwin>>,
+    epoch: u64,
+}
+
+#[derive(Default)]
+pub struct Twins(Mutex<State>);
+
+/// The most registers at which this many blocks still fit on a multiprocessor.
+fn register_limit(blocks: u32, threads: u32) -> u32 {
+    let warps_in_file = (blocks * threads.div_ceil(32)).div_ceil(4).max(1);
+    (FILE_REGISTERS / 32 / warps_in_file / 8 * 8).min(MOST_REGISTERS)
+}
+
+pub struct Request<'a> {
+    pub s: &'static Session,
+    pub gpu: &'a Gpu,
+    pub subject: &'a Subject,
+    pub kernel: &'a Judged,
+    pub ptx: &'a PtxKernel,
+}
+
+impl Twins {
+    /// If all the original's blocks would run at once, so do this twin's: a grid may wait for itself.
+    pub fn get(
+        &self,
+        request: &Request,
+        grid: &Grid,
+        shared_bytes: u32,
+    ) -> Result<Arc<LoadedTwin>, Miss> {
+        let (mut state, epoch) = (self.0.lock(), request.s.code.attribute_epoch());
+        if std::mem::replace(&mut state.epoch, epoch) != epoch || state.fits.len() > MOST_SHAPES {
+            state.fits.clear();
+        }
+        let blocks = grid
+            .block_count()
+            .div_ceil(request.gpu.device.multiprocessors.into());
+        let shape = Shape {
+            blocks: blocks.min(MANY_BLOCKS) as u32,
+            threads: grid.threads_per_block(),
+            shared_bytes,
+        };
+        if let Some(twin) = state.fits.get(&shape) {
+            return Ok(twin.clone());
+        }
+        let twin = state.fit(request, shape)?;
+        Ok(state.fits.entry(shape).or_insert(twin).clone())
+    }
+
+    pub fn retire(&self, gpu: &Gpu) {
+        let state = std::mem::take(&mut *self.0.lock());
+        if let Some(recorder) = gpu.recorder.lock().as_mut() {
+            recorder.retired.extend(
+                state
+                    .builds
+                    .into_iter()
+                    .filter_map(|(_, twin)| Some(twin.ok()?.module)),
+            );
+        }
+    }
+}
+
+impl State {
+    fn fit(&mut self, request: &Request, shape: Shape) -> Result<Arc<LoadedTwin>, Miss> {
+        let Shape {
+            blocks,
+            threads,
+            shared_bytes,
+        } = shape;
+        let _current = request.gpu.context.enter();
+        let (original, _) = request.subject.loaded(request.gpu).map_err(Miss::code)?;
+        let original_blocks = original
+            .blocks_per_multiprocessor(threads, shared_bytes)
+            .map_err(Miss::launch)?;
+        // Twice what it needs leaves room for clusters, and for a kernel that it may wait for.
+        let (needed, kept) = match blocks <= original_blocks {
+            true => (blocks, original_blocks.min(2 * blocks)),
+            false => (
+                1,
+                (original_blocks * std::env::var("SA_KEEP").map_or(50, |v| v.parse().unwrap())
+                    / 100)
+                    .max(1),
+            ),
+        };
+        let limit = register_limit(kept, threads).max(original.registers().map_err(Miss::code)?);
+        let suits = |(own_limit, twin): &&(u32, Result<Arc<LoadedTwin>, Miss>)| {
+            *own_limit <= limit
+                || twin.as_ref().map_or(true, |twin| {
+                    twin.function.registers().is_ok_and(|used| used <= limit)
+                })
+        };
+        let twin = match self.builds.iter().find(suits) {
+            Some((_, twin)) => twin.clone()?,
+            None => {
+                super::make_ready(request.s, request.gpu, Geometry::NONE)?;
+                let twin =
+                    when_idle(request.s, request.gpu, || request.load(limit)).ok_or(Miss::Busy)?;
+                self.builds.push((limit, twin.clone()));
+                twin?
+            }
+        };
+        twin.function.follow(original).map_err(Miss::code)?;
+        let own_blocks = twin
+            .function
+            .blocks_per_multiprocessor(threads, shared_bytes)
+            .map_err(Miss::code)?;
+        match own_blocks < needed {
+            true => Err(Miss::code(
+                "with hooks, fewer of its blocks would fit on the GPU at once",
+            )),
+            false => Ok(twin),
+        }
+    }
+}
+
+impl Request<'_> {
+    fn build(&self, registers: u32, own_variables: &[String]) -> Result<Twin, Miss> {
+        let (s, PtxKernel { module, code, .. }) = (self.s, self.ptx);
+        let twin = match (&s.verifier, self.kernel.planned) {
+            (Some(verifier), Some(planned)) => {
+                rewrite::build(module, code, verifier.edits(planned), own_variables)
+            }
+            _ => {
+                let hooks = if s.traces() {
+                    &TRACE_HOOKS
+                } else {
+                    &SHADOW_HOOKS
+                };
+                let options = twin::Options {
+                    hooks: hooks.as_ref().map_err(Miss::code)?,
+                    max_registers: Some(registers).filter(|&limit| limit < MOST_REGISTERS),
+                    skip_read_only: !s.traces(),
+                    own_variables,
+                };
+                twin::build(module, code, &options)
+            }
+        };
+        twin.map_err(|error| Miss::code(format_args!("its twin cannot be built: {error}")))
+    }
+
+    fn find_variable(&self, name: &str) -> Option<u64> {
+        let (_, module) = self.subject.loaded(self.gpu).ok()?;
+        let (base, bytes) = module
+            .variable(name)
+            .or_else(|_| driver::managed_variable(self.subject.owner, name))
+            .ok()?;
+        if let Some(region) = memory::described(base, &scope_advice_core::source::demangle(name)) {
+            self.s.allocations.lock().insert(Region {
+                base,
+                bytes,
+                ..region
+            });
+        }
+        Some(base)
+    }
+
+    /// The context is current and idle, and has a recorder.
+    fn load(&self, registers: u32) -> Result<Arc<LoadedTwin>, Miss> {
+        let start = Instant::now();
+        let (stream, tensor_maps) = (self.gpu.recorder.lock().as_mut())
+            .map(|recorder| {
+                recorder.retired.drain(..).for_each(Module::unload);
+                (recorder.stream, recorder.tensor_maps.clone())
+            })
+            .ok_or(Miss::Busy)?;
+        let uses_maps = self
+            .kernel
+            .graph
+            .sites
+            .iter()
+            .any(|site| site.origin.instruction.contains(".tensor."));
+        if let (true, None, Err(problem)) = (uses_maps, self.kernel.planned, tensor_maps) {
+            return Err(Miss::unknown(format!(
+                "this driver's tensor maps are not understood ({problem})"
+            )));
+        }
+
+        let mut twin = self.build(registers, &[])?;
+        let (mut variables, mut copied) = (Vec::new(), Vec::new());
+        for variable in &twin.variables {
+            match self.find_variable(&variable.name) {
+                Some(address) => variables.push((variable.name.clone(), address)),
+                None if variable.can_be_copied => copied.push(variable.name.clone()),
+                None => {
+                    return Err(Miss::code(format_args!(
+                        "the driver does not know its variable {}",
+                        variable.name
+                    )));
+                }
+            }
+        }
+        if !copied.is_empty() {
+            twin = self.build(registers, &copied)?;
+        }
+        let built = start.elapsed();
+        // Optimising a `-G` build could turn a loop that waits on a plain load into an endless one.
+        let module = Module::load(&twin.ptx, !self.ptx.code.is_debug_build).map_err(|problem| {
+            Miss::code(format_args!(
+                "its twin does not compile or load ({problem})"
+            ))
+        })?;
+        let function = module.function(&self.kernel.name).map_err(Miss::code)?;
+        if !variables.is_empty() {
+            let (table, _) = module.variable(VARIABLE_TABLE).map_err(Miss::code)?;
+            let addresses =
+                Vec::from_iter(variables.iter().flat_map(|(_, address)| address.bytes()));
+            driver::upload(table, &addresses, stream).map_err(Miss::code)?;
+        }
+        let (name, took, used) = (
+            &self.kernel.name,
+            start.elapsed(),
+            function.registers().unwrap_or(0),
+        );
+        self.s.run.lock().costs.instrumentation_ms += took.as_secs_f64() * 1e3;
+        self.s.log(format_args!("{name}: twin built in {built:.1?} and loaded by {took:.1?}, with {used} of {registers} registers"));
+        Ok(Arc::new(LoadedTwin {
+            module,
+            function,
+            counters: twin.counters.into(),
+            skippable: twin.skippable,
+            variables,
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::register_limit;
+
+    #[test]
+    fn the_register_limit_keeps_the_blocks_on_their_multiprocessor() {
+        let limits = [(8, 256), (2, 1024), (1, 1024), (6, 256), (3, 384), (1, 32)]
+            .map(|(blocks, threads)| register_limit(blocks, threads));
+        assert_eq!(limits, [32, 32, 64, 40, 56, 255]);
+    }
+}

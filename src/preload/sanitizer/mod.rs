@@ -1,0 +1,48 @@
+//! Records kernels that have no PTX, through NVIDIA's Compute Sanitizer API.
+
+#[allow(non_camel_case_types, non_snake_case, dead_code, unsafe_op_in_unsafe_fn, clippy::all, clippy::undocumented_unsafe_blocks)]
+#[rustfmt::skip]
+mod bindings;
+mod kernel;
+mod library;
+mod patches;
+
+pub use kernel::{Patched, SassKernel};
+pub use library::feeding;
+pub use patches::Patches;
+
+use crate::session::Session;
+use library::Library;
+use scope_advice_core::config::RecorderKind;
+use scope_advice_core::sass::{self, Disassembler};
+use std::sync::OnceLock;
+
+#[derive(Default)]
+pub struct Sanitizer {
+    library: OnceLock<Result<Library, String>>,
+    disassembler: OnceLock<Result<Disassembler, sass::Error>>,
+}
+
+impl Sanitizer {
+    /// Subscribes before the driver starts, so that the library learns of every context and module.
+    pub fn prepare(&self, s: &Session) {
+        if s.config.recording.recorder != RecorderKind::Ptx
+            && s.verifier.is_none()
+            && std::env::var_os("SA_LAZY").is_none()
+        {
+            let _ = self.library();
+        }
+    }
+
+    /// The error is a clause for people.
+    fn library(&self) -> Result<&Library, &String> {
+        self.library.get_or_init(Library::subscribe).as_ref()
+    }
+
+    pub fn disassembler(&self) -> Result<&Disassembler, sass::Error> {
+        self.disassembler
+            .get_or_init(Disassembler::find)
+            .as_ref()
+            .map_err(Clone::clone)
+    }
+}

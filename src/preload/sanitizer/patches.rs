@@ -1,0 +1,96 @@
+//! Which of a context's modules are patched. Patches slow every kernel of a module, so they are lifted
+//! as soon as one of them is launched unrecorded.
+
+use crate::code::Subject;
+use crate::context::Gpu;
+use crate::driver::Module;
+use crate::idle::when_idle;
+use crate::record::Miss;
+use crate::session::Session;
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+#[derive(Default)]
+struct State {
+    loaded: bool,
+    patched: FxHashSet<Module>,
+    /// A graph holds its kernels' code as it was, so that code must not change.
+    pinned: FxHashSet<Module>,
+}
+
+#[derive(Default)]
+pub struct Patches {
+    state: Mutex<State>,
+    ever_used: AtomicBool,
+}
+
+impl Patches {
+    pub(super) fn has(&self, module: Module) -> bool {
+        self.state.lock().patched.contains(&module)
+    }
+
+    /// The context is current and idle.
+    pub(super) fn apply(&self, s: &Session, gpu: &Gpu, module: Module) -> Result<(), Miss> {
+        let (library, mut state) = (
+            s.sanitizer
+                .library()
+                .map_err(|problem| Miss::unknown(problem.clone()))?,
+            self.state.lock(),
+        );
+        if state.patched.contains(&module) {
+            return Ok(());
+        }
+        if state.pinned.contains(&module) {
+            return Err(Miss::code(
+                "a graph uses its module, whose machine code therefore cannot be patched",
+            ));
+        }
+        if !state.loaded {
+            library.add_patches(gpu.context).map_err(Miss::unknown)?;
+            state.loaded = true;
+        }
+        library.patch(module).map_err(Miss::unknown)?;
+        state.patched.insert(module);
+        self.ever_used.store(true, Relaxed);
+        Ok(())
+    }
+
+    /// Call with no lock held.
+    pub fn lift_from(&self, s: &Session, gpu: &Gpu, subject: &Subject) {
+        let module = self
+            .ever_used
+            .load(Relaxed)
+            .then(|| subject.loaded(gpu).ok())
+            .flatten();
+        let Some((_, module)) = module else { return };
+        let can_go =
+            |state: &State| state.patched.contains(&module) && !state.pinned.contains(&module);
+        if can_go(&self.state.lock()) {
+            when_idle(s, gpu, || {
+                let mut state = self.state.lock();
+                if can_go(&state)
+                    && s.sanitizer
+                        .library()
+                        .is_ok_and(|library| library.unpatch(module).is_ok())
+                {
+                    state.patched.remove(&module);
+                }
+            });
+        }
+    }
+
+    /// The kernel is about to go into an executable graph.
+    pub fn pin(&self, s: &Session, gpu: &Gpu, subject: &Subject) {
+        self.lift_from(s, gpu, subject);
+        if let Ok((_, module)) = subject.loaded(gpu) {
+            self.state.lock().pinned.insert(module);
+        }
+    }
+
+    pub fn forget(&self, module: Module) {
+        let mut state = self.state.lock();
+        state.patched.remove(&module);
+        state.pinned.remove(&module);
+    }
+}

@@ -1,0 +1,349 @@
+//! Follows the program's streams, events and waits into the [`Order`].
+
+use crate::context::{self, Gpu};
+use crate::driver::{self, BesideCapture, Context, Event, NOT_READY, Stream};
+use crate::hooks::Call;
+use crate::order::{Clock, Open, Order, Role, StreamId, Work};
+use crate::session::Session;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use scope_advice_core::model::{GapCause, Outcome, Scope};
+use scope_advice_core::shadow::Loss;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    Legacy {
+        context: u64,
+    },
+    PerThread {
+        context: u64,
+        thread: u64,
+    },
+    Made(Stream),
+    /// Its handle may already be another stream's.
+    Destroyed(StreamId),
+}
+
+/// One of the program's streams.
+pub struct Lane {
+    pub gpu: Arc<Gpu>,
+    pub stream: Stream,
+    id: StreamId,
+    /// Recorded after its work, where we cannot ask the stream itself.
+    marker: Option<Event>,
+}
+
+#[derive(Default)]
+struct State {
+    order: Order,
+    lanes: FxHashMap<Key, Arc<Lane>>,
+}
+
+#[derive(Default)]
+pub struct Streams {
+    state: Mutex<State>,
+    /// Until then no launch need ask whether its stream is being captured.
+    has_captured: AtomicBool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Activity {
+    Idle,
+    Busy,
+    /// A stream is being captured or has failed, and waiting would not help.
+    Unclear,
+}
+
+impl Streams {
+    pub fn is_captured(&self, stream: Stream) -> bool {
+        self.has_captured.load(Relaxed) && stream.is_capturing()
+    }
+
+    /// The context must be current, and the gate shut.
+    pub fn activity(&self, gpu: &Gpu) -> Activity {
+        let state = self.state.lock();
+        let lanes = state
+            .lanes
+            .values()
+            .filter(|lane| lane.gpu.key == gpu.key && state.order.is_active(lane.id));
+        let lanes = Vec::from_iter(lanes.cloned());
+        drop(state);
+        let activity = |lane: &Arc<Lane>| match lane.marker {
+            // Asking a stream that is being captured would end the capture.
+            None if self.is_captured(lane.stream) => Activity::Unclear,
+            marker => match marker.map_or_else(|| lane.stream.query(), Event::query) {
+                Ok(()) => Activity::Idle,
+                Err(error) if error.status == NOT_READY => Activity::Busy,
+                Err(_) => Activity::Unclear,
+            },
+        };
+        lanes.iter().map(activity).max().unwrap_or(Activity::Idle)
+    }
+
+    pub fn forget_context(&self, gpu: &Gpu) {
+        let State { order, lanes } = &mut *self.state.lock();
+        order.finish(&order.end_of_context(gpu.key));
+        for (_, lane) in lanes.extract_if(|_, lane| lane.gpu.key == gpu.key) {
+            order.close_stream(lane.id);
+        }
+    }
+}
+
+fn thread_number() -> u64 {
+    static THREADS: AtomicU64 = AtomicU64::new(0);
+    thread_local!(static NUMBER: u64 = THREADS.fetch_add(1, Relaxed));
+    NUMBER.with(|number| *number)
+}
+
+/// `None` if the driver does not know the stream either.
+pub fn lane(s: &Session, stream: Stream) -> Option<Arc<Lane>> {
+    let current = if stream.is_default() {
+        Some(context::current(s)?)
+    } else {
+        None
+    };
+    let key = match &current {
+        Some(gpu) if stream == Stream::LEGACY => Key::Legacy { context: gpu.key },
+        Some(gpu) => Key::PerThread {
+            context: gpu.key,
+            thread: thread_number(),
+        },
+        None => Key::Made(stream),
+    };
+    if let Some(lane) = s.streams.state.lock().lanes.get(&key) {
+        return Some(lane.clone());
+    }
+    let gpu = current.or_else(|| context::find(s, stream.context().ok()?))?;
+    let (role, marker) = match key {
+        Key::Legacy { .. } => (Role::Legacy, None),
+        Key::PerThread { .. } => (Role::Blocking, Some(Event::new().ok()?)),
+        _ if stream.is_blocking().ok()? => (Role::Blocking, None),
+        _ => (Role::NonBlocking, None),
+    };
+    let State { order, lanes } = &mut *s.streams.state.lock();
+    let lane = lanes.entry(key).or_insert_with(|| {
+        let id = order.add_stream(gpu.key, gpu.device.ordinal, role);
+        Arc::new(Lane {
+            gpu,
+            stream,
+            id,
+            marker,
+        })
+    });
+    Some(lane.clone())
+}
+
+/// Why a launch with this overlap has no facts that can be trusted alone.
+pub fn overlap(level: Scope, reach: Scope) -> Loss {
+    let other = if level == Scope::Sys {
+        "a copy or a stream memory operation"
+    } else {
+        "another kernel"
+    };
+    Loss::worst_case(
+        level.max(reach),
+        GapCause::Overlap,
+        format!("{other} could run beside it"),
+    )
+}
+
+pub fn add_overlaps(s: &Session, launches: impl IntoIterator<Item = Open>) {
+    for open in launches {
+        if let (Some(level), None) = (open.level, &s.verifier) {
+            s.ledger.lock().add_gap(
+                open.kernel,
+                &overlap(level, open.reach),
+                0,
+                open.blocks_per_cluster,
+            );
+        }
+    }
+}
+
+impl Lane {
+    /// The scope that a kernel launched now would need to talk to what may still run.
+    pub fn beside(&self, s: &Session, work: Work) -> Option<Scope> {
+        s.streams.state.lock().order.beside(self.id, work)
+    }
+
+    /// Call with the gate held, before the driver gets the work. Returns what [`Lane::beside`] would.
+    pub fn begin(&self, s: &Session, work: Work) -> Option<Scope> {
+        let mut state = s.streams.state.lock();
+        let (level, earlier) = (
+            state.order.beside(self.id, work),
+            state.order.issue(self.id, work, &[]),
+        );
+        drop(state);
+        add_overlaps(s, earlier);
+        level
+    }
+
+    /// Call once the driver has the work. Each launch comes with the overlap that its gaps already tell.
+    pub fn end(&self, s: &Session, work: Work, launches: &mut [Open]) {
+        if let Some(marker) = self.marker {
+            let _ = marker.record(self.stream);
+        }
+        let mut state = s.streams.state.lock();
+        let level = if launches.is_empty() {
+            None
+        } else {
+            state.order.beside(self.id, work)
+        };
+        let mut widened = Vec::new();
+        for open in launches.iter_mut().filter(|open| open.level < level) {
+            open.level = level;
+            widened.push(*open);
+        }
+        widened.extend(state.order.issue(self.id, work, launches));
+        drop(state);
+        add_overlaps(s, widened);
+    }
+
+    /// Passes on work that has nothing to advise on.
+    pub fn pass(&self, s: &Session, call: &Call, work: Work) {
+        let _gate = s.gate.read();
+        self.begin(s, work);
+        call.forward();
+        self.end(s, work, &mut []);
+    }
+}
+
+fn uncaptured_lane(s: &Session, stream: Stream) -> Option<Arc<Lane>> {
+    if s.streams.is_captured(stream) {
+        None
+    } else {
+        lane(s, stream)
+    }
+}
+
+pub fn enqueue(s: &Session, call: &Call, stream: usize, work: Work) {
+    if let Some(lane) = uncaptured_lane(s, call.stream(stream)) {
+        lane.pass(s, call, work);
+    }
+}
+
+/// Makes a call that waits for `clock`, and takes in what the GPU sent by then.
+fn wait(s: &Session, call: &Call, clock: &Clock) {
+    if call.forward() {
+        let State { order, lanes } = &mut *s.streams.state.lock();
+        order.finish(clock);
+        let over = lanes
+            .extract_if(|key, lane| matches!(key, Key::Destroyed(_)) && !order.is_active(lane.id));
+        over.filter_map(|(_, lane)| lane.marker)
+            .for_each(Event::destroy);
+    } else if driver::is_kernel_fault(call.status()) {
+        s.run.lock().outcome = Outcome::Incomplete(format!(
+            "a kernel faulted with {}",
+            driver::status_name(call.status())
+        ));
+        let faulted = Context::current();
+        let contexts = s.contexts.all();
+        let outlets = contexts
+            .iter()
+            .filter(|gpu| Some(gpu.context) == faulted)
+            .filter_map(|gpu| gpu.outlet.get());
+        outlets.for_each(|outlet| outlet.close(s));
+    } else {
+        return;
+    }
+    crate::record::collect(s);
+    s.keeper.catch_up(s);
+}
+
+/// Only a copy to the host is sure to have waited for its stream. `target` is `None` for the others.
+pub fn blocking_copy(s: &Session, call: &Call, target: Option<u64>) {
+    let Some(lane) = uncaptured_lane(s, call.stream(0)) else {
+        return;
+    };
+    let waits =
+        target.is_some_and(|target| driver::describe(target).is_none_or(|it| it.is_on_host()));
+    lane.begin(s, Work::BLOCKING_COPY);
+    let before = if waits {
+        s.streams.state.lock().order.end_of(lane.id)
+    } else {
+        Clock::default()
+    };
+    call.forward();
+    if !waits {
+        lane.end(s, Work::BLOCKING_COPY, &mut []);
+    }
+    wait(s, call, &before);
+}
+
+pub fn synchronize(s: &Session, call: &Call, stream: Stream) {
+    if let Some(lane) = uncaptured_lane(s, stream) {
+        let clock = s.streams.state.lock().order.end_of(lane.id);
+        wait(s, call, &clock);
+    }
+}
+
+pub fn synchronize_context(s: &Session, call: &Call, context: usize) {
+    if let Some(gpu) = if context == 0 {
+        context::current(s)
+    } else {
+        context::find(s, Context(context))
+    } {
+        let clock = s.streams.state.lock().order.end_of_context(gpu.key);
+        wait(s, call, &clock);
+    }
+}
+
+pub fn synchronize_event(s: &Session, call: &Call, event: usize) {
+    let clock = s.streams.state.lock().order.event(event);
+    wait(s, call, &clock);
+}
+
+pub fn record_event(s: &Session, call: &Call, event: usize, stream: Stream) {
+    if let Some(lane) = uncaptured_lane(s, stream) {
+        s.streams.state.lock().order.record_event(event, lane.id);
+        if call.forward() {
+            return;
+        }
+    }
+    forget_event(s, event);
+}
+
+pub fn forget_event(s: &Session, event: usize) {
+    s.streams.state.lock().order.forget_event(event);
+}
+
+pub fn wait_event(s: &Session, call: &Call, stream: Stream, event: usize) {
+    let Some(lane) = uncaptured_lane(s, stream) else {
+        return;
+    };
+    let clock = s.streams.state.lock().order.event(event);
+    // This can make the stream join a capture.
+    let _gate = s.gate.read();
+    if call.forward() && !s.streams.is_captured(stream) {
+        s.streams.state.lock().order.wait_for(lane.id, &clock);
+    }
+}
+
+pub fn destroy(s: &Session, stream: Stream) {
+    let _gate = s.gate.read();
+    let captured = s.streams.is_captured(stream);
+    let State { order, lanes } = &mut *s.streams.state.lock();
+    let Some(lane) = lanes.remove(&Key::Made(stream)) else {
+        return;
+    };
+    if order.is_active(lane.id) && !captured {
+        let (_current, _beside_capture) = (lane.gpu.context.enter(), BesideCapture::new());
+        if let Ok(marker) = Event::new().and_then(|marker| marker.record(stream).map(|()| marker)) {
+            let ghost = Lane {
+                gpu: lane.gpu.clone(),
+                marker: Some(marker),
+                ..*lane
+            };
+            lanes.insert(Key::Destroyed(lane.id), Arc::new(ghost));
+        }
+    }
+    order.close_stream(lane.id);
+}
+
+pub fn begin_capture(s: &Session, call: &Call) {
+    let _gate = s.gate.read();
+    s.streams.has_captured.store(true, Relaxed);
+    call.forward();
+}
