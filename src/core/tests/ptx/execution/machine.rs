@@ -1,0 +1,347 @@
+//! Runs one warp of simple PTX, written one statement to a line. It shares no code with the product.
+//!
+//! Lanes that are furthest behind run first, so they part at branches and meet again after them.
+//! Memory has no state: a load gives a function of its address.
+
+use std::collections::HashMap;
+
+pub const LANES: usize = 32;
+/// Generic addresses from here on are in shared memory.
+const SHARED_WINDOW: u64 = 1 << 60;
+const TABLE_ADDRESS: u64 = 1 << 50;
+
+/// An instruction that does more than compute.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    pub opcode: String,
+    /// Those that it reads.
+    pub values: Vec<u64>,
+    /// Its `.loc` line, and then those of the calls that lead to it.
+    pub lines: Vec<u32>,
+}
+
+impl Event {
+    pub fn global_address(&self) -> Option<u64> {
+        let address = self.values.first().copied();
+        address.filter(|address| *address < SHARED_WINDOW)
+    }
+}
+
+struct Instruction {
+    guard: Option<(bool, String)>,
+    opcode: Vec<String>,
+    operands: Vec<String>,
+    scope: usize,
+    line: u32,
+}
+
+#[derive(Default)]
+struct Scope {
+    parent: Option<usize>,
+    registers: Vec<String>,
+    labels: HashMap<String, usize>,
+}
+
+#[derive(Default)]
+pub struct Machine {
+    code: Vec<Instruction>,
+    scopes: Vec<Scope>,
+    /// The first instruction, and the names of the parameters.
+    functions: HashMap<String, (usize, Vec<String>)>,
+    table: Vec<u64>,
+}
+
+#[derive(Default)]
+struct Lane {
+    /// The calls under way, and then the next instruction. Empty once the lane has ended.
+    stack: Vec<usize>,
+    registers: HashMap<(usize, String), u64>,
+    events: Vec<Event>,
+}
+
+fn list(text: &str) -> Vec<String> {
+    let items = text.split([',', '(', ')', '{', '}', '|']).map(str::trim);
+    items
+        .filter(|item| !item.is_empty())
+        .map(String::from)
+        .collect()
+}
+
+fn number(text: &str) -> Option<u64> {
+    match text.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => text.parse::<i64>().ok().map(|value| value as u64),
+    }
+}
+
+impl Machine {
+    pub fn load(text: &str) -> Machine {
+        let mut machine = Machine::default();
+        let (mut scope, mut line, mut parameters) = (None, 0, Vec::new());
+        for statement in text.lines() {
+            let statement = statement.split("//").next().unwrap().trim();
+            let (first, rest) = statement.split_once(' ').unwrap_or((statement, ""));
+            let rest = rest.trim_end_matches(';');
+            match first {
+                "{" => {
+                    machine.scopes.push(Scope {
+                        parent: scope,
+                        registers: std::mem::take(&mut parameters),
+                        ..Scope::default()
+                    });
+                    scope = Some(machine.scopes.len() - 1);
+                }
+                "}" => scope = machine.scopes[scope.unwrap()].parent,
+                ".func" | ".visible" => {
+                    let last_word = |item: &String| item.rsplit(' ').next().unwrap().to_owned();
+                    parameters = list(rest).iter().map(last_word).collect();
+                    let name = parameters.remove(0);
+                    let function = (machine.code.len(), parameters.clone());
+                    machine.functions.insert(name, function);
+                }
+                ".global" => {
+                    machine.table = list(rest).iter().flat_map(|own| number(own)).collect()
+                }
+                ".loc" => line = rest.split(' ').nth(1).unwrap().parse().unwrap(),
+                ".reg" => {
+                    let registers = &mut machine.scopes[scope.unwrap()].registers;
+                    for name in list(rest.split_once(' ').unwrap().1) {
+                        match name.strip_suffix('>').and_then(|own| own.split_once('<')) {
+                            Some((stem, count)) => registers
+                                .extend((0..number(count).unwrap()).map(|n| format!("{stem}{n}"))),
+                            None => registers.push(name),
+                        }
+                    }
+                }
+                _ if first.is_empty() || first.starts_with('.') => {}
+                _ if first.ends_with(':') => {
+                    let labels = &mut machine.scopes[scope.unwrap()].labels;
+                    labels.insert(first.replace(':', ""), machine.code.len());
+                }
+                _ => machine.add(statement.trim_end_matches(';'), scope.unwrap(), line),
+            }
+        }
+        machine
+    }
+
+    fn add(&mut self, statement: &str, scope: usize, line: u32) {
+        let (guard, statement) = match statement.strip_prefix('@') {
+            Some(rest) => {
+                let (guard, rest) = rest.split_once(' ').unwrap();
+                (Some((guard.starts_with('!'), guard.replace('!', ""))), rest)
+            }
+            None => (None, statement),
+        };
+        let (opcode, operands) = statement.split_once(' ').unwrap_or((statement, ""));
+        self.code.push(Instruction {
+            guard,
+            opcode: opcode.split('.').map(String::from).collect(),
+            operands: list(operands),
+            scope,
+            line,
+        });
+    }
+
+    fn around(&self, scope: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(scope), |&inner| self.scopes[inner].parent)
+    }
+
+    fn register(&self, scope: usize, name: &str) -> Option<(usize, String)> {
+        let declares = |&outer: &usize| self.scopes[outer].registers.iter().any(|own| own == name);
+        Some((self.around(scope).find(declares)?, name.into()))
+    }
+
+    fn value(&self, lane: &Lane, scope: usize, operand: &str) -> u64 {
+        let term = |term: &str| match term {
+            "$sa_by_frame" => TABLE_ADDRESS,
+            "%laneid" => lane.registers[&(0, term.into())],
+            _ => number(term).unwrap_or_else(|| {
+                let value = self
+                    .register(scope, term)
+                    .and_then(|own| lane.registers.get(&own));
+                *value.unwrap_or_else(|| panic!("{term} is read before it is set"))
+            }),
+        };
+        let terms = operand.trim_matches(['[', ']']).split('+');
+        terms.map(term).fold(0, u64::wrapping_add)
+    }
+
+    /// The events of each lane. `parameters` has the value of each `[name+offset]` of the kernel's.
+    pub fn run(&self, parameters: &HashMap<String, u64>) -> Vec<Vec<Event>> {
+        let mut lanes = Vec::from_iter((0..LANES as u64).map(|id| Lane {
+            stack: vec![self.functions["k"].0],
+            registers: [((0, "%laneid".into()), id)].into(),
+            events: Vec::new(),
+        }));
+        loop {
+            let stacks = lanes.iter().map(|lane| &lane.stack);
+            // A lane that is inside a call is ahead of one that has yet to make it.
+            let Some(stack) = stacks.filter(|stack| !stack.is_empty()).min().cloned() else {
+                return lanes.into_iter().map(|lane| lane.events).collect();
+            };
+            let instruction = &self.code[*stack.last().unwrap()];
+            let mut active = Vec::new();
+            for (id, lane) in lanes
+                .iter_mut()
+                .enumerate()
+                .filter(|(_, lane)| lane.stack == stack)
+            {
+                let holds = |(negated, name): &(bool, String)| {
+                    (self.value(lane, instruction.scope, name) != 0) != *negated
+                };
+                active.extend(instruction.guard.iter().all(holds).then_some(id));
+                *lane.stack.last_mut().unwrap() += 1;
+            }
+            let across = self.across_lanes(instruction, &lanes, &active);
+            for id in active {
+                match across {
+                    Some(value) => self.set(&mut lanes[id], instruction, 0, value),
+                    None => self.step(&mut lanes[id], instruction, parameters),
+                }
+            }
+        }
+    }
+
+    fn across_lanes(
+        &self,
+        instruction: &Instruction,
+        lanes: &[Lane],
+        active: &[usize],
+    ) -> Option<u64> {
+        let read = |id: usize, at: usize| {
+            self.value(&lanes[id], instruction.scope, &instruction.operands[at])
+        };
+        let mask = active.iter().map(|id| 1 << id).sum();
+        let (value, members) = match instruction.opcode[0].as_str() {
+            "activemask" => return Some(mask),
+            "shfl" => (read(read(active[0], 2) as usize, 1), read(active[0], 4)),
+            "vote" => (
+                active.iter().all(|&id| read(id, 1) != 0).into(),
+                read(active[0], 2),
+            ),
+            _ => return None,
+        };
+        assert_eq!(
+            members, mask,
+            "a warp instruction waits for lanes that are elsewhere"
+        );
+        Some(value)
+    }
+
+    fn set(&self, lane: &mut Lane, instruction: &Instruction, operand: usize, value: u64) {
+        let register = self.register(instruction.scope, &instruction.operands[operand]);
+        lane.registers.insert(register.unwrap(), value);
+    }
+
+    fn step(&self, lane: &mut Lane, instruction: &Instruction, parameters: &HashMap<String, u64>) {
+        let Instruction {
+            opcode,
+            operands,
+            scope,
+            ..
+        } = instruction;
+        let opcode = Vec::from_iter(opcode.iter().map(String::as_str));
+        let read = |at: usize| self.value(lane, *scope, &operands[at]);
+        let read_from = |first: usize| Vec::from_iter((first..operands.len()).map(read));
+        let value = match opcode[..] {
+            ["bra"] => {
+                let label = |outer: usize| self.scopes[outer].labels.get(&operands[0]);
+                *lane.stack.last_mut().unwrap() = *self.around(*scope).find_map(label).unwrap();
+                return;
+            }
+            ["call"] => {
+                let (start, names) = &self.functions[&operands[0]];
+                assert_eq!(names.len(), operands.len() - 1);
+                let register =
+                    |name: &String| self.register(self.code[*start].scope, name).unwrap();
+                let arguments = read_from(1);
+                lane.registers
+                    .extend(names.iter().map(register).zip(arguments));
+                *lane.stack.last_mut().unwrap() -= 1;
+                return lane.stack.push(*start);
+            }
+            ["ret"] => {
+                lane.stack.pop();
+                return lane
+                    .stack
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|call| *call += 1);
+            }
+            ["exit"] => return lane.stack.clear(),
+            ["mov", "b64"] if operands.len() == 3 => {
+                let whole = read(2);
+                self.set(lane, instruction, 1, whole >> 32);
+                whole & 0xffff_ffff
+            }
+            ["ld", "param", _] => parameters
+                .get(&operands[1])
+                .copied()
+                .unwrap_or_else(|| read(1)),
+            ["ld", "global", "nc", "u32"] => self.table[(read(1) - TABLE_ADDRESS) as usize / 4],
+            [
+                "ld" | "atom" | "st" | "fence" | "record" | "count" | "quiet",
+                ..,
+            ] => {
+                let gives_value = matches!(opcode[0], "ld" | "atom");
+                let values = read_from(gives_value.into());
+                let first = values.first().copied().unwrap_or(0);
+                let calls = lane
+                    .stack
+                    .iter()
+                    .rev()
+                    .skip(1)
+                    .map(|&call| self.code[call].line);
+                lane.events.push(Event {
+                    opcode: opcode.join("."),
+                    values,
+                    lines: [instruction.line].into_iter().chain(calls).collect(),
+                });
+                if !gives_value {
+                    return;
+                }
+                first.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 44 << 4
+            }
+            _ => compute(&opcode, &read_from(1)),
+        };
+        self.set(lane, instruction, 0, value);
+    }
+}
+
+fn compute(opcode: &[&str], inputs: &[u64]) -> u64 {
+    let is_narrow = opcode.last().unwrap().ends_with("32") && !opcode.contains(&"wide");
+    let cut = |value: u64| {
+        if is_narrow {
+            value & 0xffff_ffff
+        } else {
+            value
+        }
+    };
+    let input = |at: usize| cut(inputs[at]);
+    cut(match *opcode {
+        ["cvta", "shared", _] => input(0) + SHARED_WINDOW,
+        ["isspacep", "global"] => (input(0) < SHARED_WINDOW).into(),
+        ["mov" | "cvt" | "cvta", ..] => input(0),
+        ["not", "pred"] => (input(0) == 0).into(),
+        ["add", _] => input(0).wrapping_add(input(1)),
+        ["sub", _] => input(0).wrapping_sub(input(1)),
+        ["mul", "wide", "u32"] => input(0) * input(1),
+        ["mad", "wide", "u32"] => input(0) * input(1) + input(2),
+        ["max", "s64"] => (input(0) as i64).max(input(1) as i64) as u64,
+        ["shl", _] => input(0) << input(1),
+        ["and", _] => input(0) & input(1),
+        ["or", _] => input(0) | input(1),
+        ["xor", _] => input(0) ^ input(1),
+        ["selp", _] => input(usize::from(input(2) == 0)),
+        ["setp", relation, ..] => {
+            let holds = match relation {
+                "eq" => input(0) == input(1),
+                "ne" => input(0) != input(1),
+                "ge" => input(0) >= input(1),
+                _ => panic!("no relation {relation}"),
+            };
+            (holds && (opcode[2] != "and" || input(2) != 0)).into()
+        }
+        _ => panic!("no instruction {opcode:?}"),
+    })
+}

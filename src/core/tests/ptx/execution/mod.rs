@@ -1,0 +1,218 @@
+//! Runs random kernels and their twins on a model of one warp, with hooks that only log.
+
+mod generate;
+mod machine;
+
+use crate::support::{SHADOW, assert_assembles, in_parallel, read};
+use machine::{Event, Machine};
+use scope_advice_core::model::{ClassId, Op, SiteGraph, SiteId};
+use scope_advice_core::ptx::twin::Hooks;
+use scope_advice_core::ptx::{KernelCode, RootSource};
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+
+const SEEDS: u64 = 80;
+const HOOK_EVENTS: [&str; 3] = ["record", "count", "quiet"];
+
+/// With `name_sites`, as the trace hooks do, each access keeps a hook of its own.
+fn logging_hooks(name_sites: bool) -> Hooks {
+    let site = if name_sites {
+        "ld.param.u32 x, [site];\n"
+    } else {
+        ""
+    };
+    let hook = |name: &str, own: &str, body: &str| {
+        format!(
+            ".func sa_{name}(.param .b64 arena, .param .b64 geometry, .param .b32 owner, .param .b32 site, \
+             .param .b32 slot{own}) {{\n.reg .b64 a, b, c;\n.reg .b32 s, w, x, y;\n.reg .pred p;\n\
+             ld.param.u32 s, [slot];\n{site}{body}\n}}\n"
+        )
+    };
+    let span = ", .param .b64 at, .param .b32 bytes";
+    let record = "ld.param.u64 a, [at]; ld.param.u32 w, [bytes];";
+    let rows = "ld.param.u32 y, [rows]; ld.param.u64 b, [stride]; mov.u32 x, 0;
+        again: setp.ge.u32 p, x, y; @p ret; record a, w, s; add.s64 a, a, b; add.u32 x, x, 1; bra again;";
+    let axes: String = (0..6)
+        .map(|axis| format!(", .param .b32 axis{axis}"))
+        .collect();
+    let text = [
+        ".version 7.1\n.target sm_75\n.func (.param .b32 code) sa_owner(.param .b32 shape) { st.param.b32 [code], 1; }\n".into(),
+        hook("access", &format!("{span}, .param .b32 looks"), &format!("{record} record a, w, s;")),
+        hook("range", span, "trap;"),
+        hook("rows", &format!("{span}, .param .b32 rows, .param .b64 stride"), &format!("{record} {rows}")),
+        hook("tensor", &format!(", .param .b64 map{axes}"), "trap;"),
+        hook("quiet", "", "quiet s;"),
+        hook("count", "", "count s;"),
+    ];
+    Hooks::parse(&text.concat()).unwrap()
+}
+
+fn root_address(index: u32) -> u64 {
+    u64::from(index + 1) << 32
+}
+
+/// The kernel's and the twin's parameters, and the read-only range that each root is given.
+fn launch(code: &KernelCode, seed: u64) -> (HashMap<String, u64>, Vec<Range<u64>>) {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let mut values =
+        HashMap::from_iter((0..3).map(|index| (format!("[root{index}]"), root_address(index))));
+    values.extend(["", "+8", "+16"].map(|offset| (format!("[$sa_launch{offset}]"), 1)));
+    let mut ranges = Vec::new();
+    for (number, root) in code.roots.iter().enumerate() {
+        let RootSource::Parameter { index, .. } = root.source else {
+            panic!("there are no variables");
+        };
+        let base = root_address(index) - 128 * rng.u64(..4);
+        let length = [0, 256, 512, 1024, 1 << 20][rng.usize(..5)];
+        values.insert(format!("[$sa_launch+{}]", 24 + 16 * number), base);
+        values.insert(format!("[$sa_launch+{}]", 32 + 16 * number), length);
+        ranges.push(base..base + length);
+    }
+    (values, ranges)
+}
+
+/// The site of each event, by its lines.
+fn sites_by_lines(graph: &SiteGraph) -> HashMap<Vec<u32>, SiteId> {
+    let sites = graph
+        .iter()
+        .filter(|(_, site)| !matches!(site.op, Op::Flow | Op::Exit));
+    let lines = |id| {
+        graph
+            .site(id)
+            .origin
+            .frames
+            .iter()
+            .map(|frame| frame.line)
+            .collect()
+    };
+    sites.map(|(id, _)| (lines(id), id)).collect()
+}
+
+fn width(event: &Event) -> u64 {
+    let (_, bits) = event.opcode.rsplit_once(['u', 'b']).unwrap();
+    bits.parse::<u64>().unwrap() / 8
+}
+
+fn check_twin(seed: u64, hooks: &Hooks) -> (usize, usize) {
+    let text = generate::program(seed);
+    let kernel = read(&text);
+    let (graph, twin) = (&kernel.code.graph, kernel.twin(hooks).unwrap());
+    let (parameters, ranges) = launch(&kernel.code, seed);
+    let sites = sites_by_lines(graph);
+    let original = Machine::load(&text).run(&parameters);
+    let instrumented = Machine::load(&twin.ptx).run(&parameters);
+
+    let (mut touched, mut recorded) = (BTreeSet::new(), BTreeSet::new());
+    for (expected, events) in original.iter().zip(&instrumented) {
+        let (hooked, own): (Vec<_>, Vec<_>) = events
+            .iter()
+            .partition(|event| HOOK_EVENTS.contains(&&*event.opcode));
+        let effect = |event: &Event| (event.opcode.clone(), event.values.clone());
+        let is_same = own.into_iter().map(effect).eq(expected.iter().map(effect));
+        assert!(is_same, "seed {seed}: the twin does something else");
+
+        let (mut executed, mut elsewhere) = (Vec::new(), BTreeSet::new());
+        for event in expected {
+            let site = sites[&event.lines];
+            let op = &graph.site(site).op;
+            executed.extend(op.semantics().map(|_| site));
+            if let Op::Access(access) = op
+                && !event.opcode.contains("shared")
+            {
+                let class = access.class.unwrap();
+                match event.global_address() {
+                    Some(at) => touched.extend((at..at + width(event)).map(|byte| (byte, class))),
+                    None => drop(elsewhere.insert(class)),
+                }
+            }
+        }
+        let (mut counted, mut quiet) = (Vec::new(), BTreeSet::new());
+        for event in hooked {
+            match (event.opcode.as_str(), &event.values[..]) {
+                ("record", &[at, bytes, class]) => {
+                    recorded.extend((at..at + bytes).map(|byte| (byte, ClassId(class as u32))));
+                }
+                ("count", &[counter]) => counted.push(twin.counters[counter as usize]),
+                (_, values) => drop(quiet.insert(ClassId(values[0] as u32))),
+            }
+        }
+        executed.sort();
+        counted.sort();
+        assert_eq!(counted, executed, "seed {seed}");
+        assert_eq!(quiet, elsewhere, "seed {seed}");
+    }
+    assert_eq!(
+        recorded.difference(&touched).next(),
+        None,
+        "seed {seed}: never touched"
+    );
+    for (byte, class) in touched.difference(&recorded) {
+        let mut skippable = twin.skippable.iter();
+        let may_skip = skippable.any(|(root, own)| own == class && ranges[*root].contains(byte));
+        assert!(
+            may_skip,
+            "seed {seed}: {byte:#x} of {class:?} is not recorded"
+        );
+    }
+    (recorded.len(), touched.len())
+}
+
+#[test]
+fn a_twin_does_the_same_and_records_exactly_what_it_touches() {
+    let totals = std::sync::Mutex::new((0, 0));
+    let hooks = [logging_hooks(false), logging_hooks(true)];
+    in_parallel(0..SEEDS, |seed| {
+        let (recorded, touched) = check_twin(seed, &hooks[usize::from(seed % 4 == 0)]);
+        let mut totals = totals.lock().unwrap();
+        *totals = (totals.0 + recorded, totals.1 + touched);
+    });
+    let (recorded, touched) = totals.into_inner().unwrap();
+    assert!(
+        0 < recorded && recorded < touched,
+        "some loads are skipped, not all"
+    );
+}
+
+/// The sites that may come next after one, with only control flow between.
+fn followers(graph: &SiteGraph, site: SiteId) -> BTreeSet<SiteId> {
+    let mut reached = BTreeSet::new();
+    let mut pending = graph.site(site).next.clone();
+    while let Some(next) = pending.pop() {
+        if reached.insert(next) && graph.site(next).op == Op::Flow {
+            pending.extend(&graph.site(next).next);
+        }
+    }
+    reached
+}
+
+#[test]
+fn every_path_that_a_thread_takes_is_in_the_graph() {
+    in_parallel(0..SEEDS, |seed| {
+        let text = generate::program(seed);
+        let code = read(&text).code;
+        let (graph, sites) = (&code.graph, sites_by_lines(&code.graph));
+        for events in Machine::load(&text).run(&launch(&code, seed).0) {
+            let mut at = SiteId::ENTRY;
+            for site in events.iter().map(|event| sites[&event.lines]) {
+                assert!(
+                    followers(graph, at).contains(&site),
+                    "seed {seed}: {at:?} to {site:?}"
+                );
+                at = site;
+            }
+            let ends = followers(graph, at)
+                .iter()
+                .any(|&last| graph.site(last).op == Op::Exit);
+            assert!(ends, "seed {seed}: no exit after {at:?}");
+        }
+    });
+}
+
+#[test]
+fn the_random_kernels_and_their_twins_are_valid_ptx() {
+    in_parallel(0..4, |seed| {
+        let text = generate::program(seed);
+        assert_assembles(&text, "a random kernel");
+        assert_assembles(&read(&text).twin(&SHADOW).unwrap().ptx, "its twin");
+    });
+}

@@ -1,0 +1,11 @@
+//! The PTX reader, the twin and the rewrite. These tests need `nvcc` and `ptxas` on the PATH.
+
+mod execution;
+mod graph;
+mod instructions;
+mod limits;
+mod programs;
+mod rewrite;
+mod support;
+mod syntax;
+mod twin;

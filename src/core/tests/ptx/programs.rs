@@ -1,0 +1,173 @@
+//! `ptxas` accepts the twins of what real compilers make.
+
+use crate::support::{
+    SHADOW, TRACE, assert_assembles, in_parallel, in_repository, ptxas, read, text_of, toolkit,
+};
+use scope_advice_core::image::Code;
+use scope_advice_core::model::{Op, SiteGraph};
+use scope_advice_core::ptx::twin::{self, Hooks};
+use scope_advice_core::ptx::{Module, rewrite};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const OPTIMISED: [&str; 3] = ["-O3", "-lineinfo", "-arch=sm_90a"];
+/// Between them: locks, libcu++, cooperative groups, module variables, TMA and clusters.
+const VARIED_CASES: [&str; 6] = [
+    "nested_locks",
+    "default_atomic_ref",
+    "fence_before_grid_sync",
+    "managed_counter",
+    "tma_neighbour_tile",
+    "cluster_mailbox",
+];
+
+fn compile(source: &Path, flags: &[&str]) -> String {
+    let mut nvcc = Command::new("nvcc");
+    nvcc.args(["-ptx", "-std=c++17"]).args(flags).arg(source);
+    for folder in ["tests/cases", "tests/gpu/programs"] {
+        nvcc.arg("-I").arg(in_repository(folder));
+    }
+    String::from_utf8(toolkit(&mut nvcc).unwrap().0).unwrap()
+}
+
+fn case(name: &str) -> PathBuf {
+    in_repository(&format!("tests/cases/{name}.cu"))
+}
+
+/// Checks each kernel that would be recorded, and gives their graphs.
+fn check_twins(text: &str, all_hooks: &[&Hooks]) -> Vec<SiteGraph> {
+    let module = Module::parse(text).unwrap();
+    let mut graphs = Vec::new();
+    for name in module.kernel_names() {
+        let code = module.read_kernel(name).unwrap();
+        if !code.graph.has_judged_sites() {
+            continue;
+        }
+        assert!(module.may_synchronize(name), "{name}");
+        let is_opaque = |op: &&Op| matches!(op, Op::Opaque(_));
+        assert_eq!(
+            code.graph.sites.iter().map(|site| &site.op).find(is_opaque),
+            None,
+            "{name}"
+        );
+        for hooks in all_hooks {
+            let twin = twin::build(&module, &code, &crate::support::options(hooks)).unwrap();
+            assert_assembles(&twin.ptx, name);
+        }
+        let baseline = rewrite::build(&module, &code, &[], &[]).unwrap();
+        let judged = |graph: &SiteGraph| {
+            Vec::from_iter(graph.sites.iter().flat_map(|site| site.op.semantics()))
+        };
+        assert_eq!(
+            judged(&read(&baseline.ptx).code.graph),
+            judged(&code.graph),
+            "{name}"
+        );
+        graphs.push(code.graph);
+    }
+    assert!(!graphs.is_empty());
+    graphs
+}
+
+/// The fences and atomics, each with its outermost line.
+fn judged_lines(graphs: &[SiteGraph]) -> Vec<(String, Option<u32>)> {
+    let sites = graphs.iter().flat_map(|graph| &graph.sites);
+    let judged = sites.filter(|site| site.op.semantics().is_some());
+    judged
+        .map(|site| {
+            (
+                site.origin.instruction.to_string(),
+                site.origin.frames.last().map(|at| at.line),
+            )
+        })
+        .collect()
+}
+
+#[test]
+fn every_case_has_a_twin_and_its_cubin_carries_the_same_code() {
+    let files = std::fs::read_dir(in_repository("tests/cases")).unwrap();
+    let sources = files
+        .map(|file| file.unwrap().path())
+        .filter(|path| path.extension() == Some("cu".as_ref()));
+    in_parallel(sources, |source| {
+        let text = compile(&source, &OPTIMISED);
+        let graphs = check_twins(&text, &[&SHADOW, &TRACE]);
+        let (cubin, _) = ptxas(&text, &["-lineinfo"]).unwrap();
+        let embedded = Code::select(&cubin, 90).unwrap();
+        let is_varied = VARIED_CASES.iter().any(|name| case(name) == source);
+        let hooks = Vec::from_iter(is_varied.then_some(&*SHADOW));
+        let from_cubin = check_twins(&embedded.ptx()[0], &hooks);
+        assert_eq!(
+            judged_lines(&from_cubin),
+            judged_lines(&graphs),
+            "{source:?}"
+        );
+    });
+}
+
+#[test]
+fn debug_builds_and_other_targets_have_twins() {
+    let debug = VARIED_CASES.map(|name| (name, ["-G", "-arch=sm_90a"]));
+    let older = VARIED_CASES[..4]
+        .iter()
+        .map(|&name| (name, ["-O3", "-arch=sm_75"]));
+    let portable = [("cluster_mailbox", ["-rdc=true", "-arch=sm_90"])];
+    in_parallel(
+        debug.into_iter().chain(older).chain(portable),
+        |(name, flags)| {
+            check_twins(&compile(&case(name), &flags), &[&SHADOW, &TRACE]);
+        },
+    );
+}
+
+#[test]
+fn cubs_scan_and_radix_sort_have_twins() {
+    let text = compile(&in_repository("tests/gpu/programs/cub.cu"), &OPTIMISED);
+    assert_eq!(check_twins(&text, &[&SHADOW, &TRACE]).len(), 3);
+}
+
+#[test]
+fn variables_printf_and_each_way_to_load_have_twins() {
+    in_parallel(["module_data", "loads"], |name| {
+        let source = in_repository(&format!("tests/gpu/programs/accesses/{name}.cu"));
+        check_twins(&compile(&source, &OPTIMISED), &[&SHADOW]);
+    });
+}
+
+fn triton(name: &str) -> String {
+    text_of(&format!("src/core/tests/ptx/inputs/triton_{name}.ptx"))
+}
+
+#[test]
+fn tritons_atomics_are_on_their_python_lines() {
+    let source = text_of("src/core/tests/ptx/inputs/triton_kernels.py");
+    let calls = judged_lines(&check_twins(&triton("locked_sum"), &[&SHADOW, &TRACE]));
+    let expected = [
+        ("relaxed.add", "tl.atomic_add"),
+        ("cas", "tl.atomic_cas"),
+        ("release.exch", "tl.atomic_xchg"),
+    ];
+    assert_eq!(calls.len(), expected.len());
+    for ((opcode, line), (operation, call)) in calls.iter().zip(expected) {
+        assert!(opcode.contains(operation), "{opcode}");
+        assert!(
+            source
+                .lines()
+                .nth(line.unwrap() as usize - 1)
+                .unwrap()
+                .contains(call)
+        );
+    }
+}
+
+#[test]
+fn tritons_tensor_maps_and_specialised_warps_have_twins() {
+    // Triton 3.6 cannot specialise a kernel that has an atomic, so this one is given a fence.
+    let specialised = triton("specialised").replacen("ret;", "fence.acq_rel.gpu; ret;", 1);
+    assert!(read(&specialised).code.uses_setmaxnreg);
+    in_parallel([triton("built_maps"), specialised], |text| {
+        check_twins(&text, &[&SHADOW, &TRACE]);
+        let code = read(&text).code;
+        assert!(!code.untraced_accesses, "each map leads to a parameter");
+    });
+}
