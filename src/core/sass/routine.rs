@@ -44,7 +44,7 @@ impl<'a> Routine<'a> {
         let mut steps: Vec<_> = pairs
             .map(|(instruction, hint)| opcodes::steps(instruction, *hint))
             .collect();
-        divergence::match_barriers(instructions, &flow, &mut steps);
+        divergence::simplify_barriers(instructions, &flow, &mut steps);
         sequences::recombine(instructions, &hints, &flow, around.arch, &mut steps);
 
         let steering = Steering::new(instructions, &flow);

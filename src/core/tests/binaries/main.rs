@@ -1,5 +1,6 @@
 //! The readers of containers and machine code, against what NVIDIA's compilers really produce.
 
+mod advice;
 mod containers;
 mod damage;
 mod embedded;

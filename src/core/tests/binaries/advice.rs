@@ -1,0 +1,129 @@
+//! Both readers' graphs of each case, judged on the same made-up facts.
+
+use crate::toolchain::{Compiled, cases, read_ptx, read_sass, user_line};
+use scope_advice_core::analysis;
+use scope_advice_core::image::Code;
+use scope_advice_core::model::*;
+use std::collections::{BTreeMap, BTreeSet};
+
+const SEEDS: u64 = 24;
+const WORDS: usize = 3;
+
+/// The line and the class of each access that may be global.
+fn classes(graph: &SiteGraph) -> impl Iterator<Item = (u32, ClassId)> {
+    graph.sites.iter().filter_map(|site| match &site.op {
+        Op::Access(access) => Some((user_line(site), access.class?)),
+        _ => None,
+    })
+}
+
+/// One launch in which everything ran, and each of the `global` lines touched one word. The seed
+/// gives the words and their levels.
+fn facts(graph: &SiteGraph, global: &BTreeSet<u32>, seed: u64) -> Facts {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let levels = [Scope::Block, Scope::Block, Scope::Cluster, Scope::Gpu];
+    let levels = [(); WORDS].map(|()| random.choice(levels).unwrap());
+    let word_of_line = [(); 64].map(|()| random.usize(..WORDS));
+    let (mut by_word, mut quiet) = ([(); WORDS].map(|()| BTreeSet::new()), BTreeSet::new());
+    for (line, class) in classes(graph) {
+        match global.contains(&line) {
+            true => by_word[word_of_line[line as usize % 64]].insert(class),
+            false => quiet.insert(class),
+        };
+    }
+    let groups = (0..)
+        .zip(levels)
+        .zip(by_word)
+        .map(|((word, level), classes)| Group {
+            level,
+            classes: classes.into_iter().collect(),
+            memory: MemoryKind::Device,
+            words: 1,
+            address: Address(0x1000 * word),
+            allocation: None,
+        });
+    let judged = graph
+        .iter()
+        .filter(|(_, site)| site.op.semantics().is_some());
+    Facts {
+        run: RunId(0),
+        device: 0,
+        launches: 1,
+        blocks: 8,
+        threads_per_block: 128,
+        blocks_per_cluster: if levels.contains(&Scope::Cluster) {
+            2
+        } else {
+            1
+        },
+        coarse: false,
+        groups: groups.filter(|group| !group.classes.is_empty()).collect(),
+        quiet,
+        executions: judged.map(|(id, _)| (id, 100)).collect(),
+    }
+}
+
+/// The scope that safe advice leaves to each operation.
+fn scopes(
+    kernels: &[Kernel],
+    global: &BTreeSet<u32>,
+    seed: u64,
+) -> BTreeMap<(u32, SiteKind), Option<Scope>> {
+    let mut recording = Recording {
+        runs: vec![Run::default()],
+        kernels: kernels.to_vec(),
+        ..Recording::default()
+    };
+    for kernel in &mut recording.kernels {
+        kernel.facts.push(facts(&kernel.graph, global, seed));
+    }
+    let findings = analysis::analyze(&recording, &analysis::Options::default());
+    let scope = |verdict: &Verdict| {
+        let Place::Line { line, .. } = verdict.place else {
+            panic!("{verdict:?} has no line");
+        };
+        let safe = verdict
+            .advice
+            .iter()
+            .find(|advice| advice.confidence == Confidence::Safe);
+        (
+            (line, verdict.kind),
+            safe.map_or(Some(verdict.semantics.scope), |advice| advice.scope),
+        )
+    };
+    let verdicts = findings.verdicts.iter();
+    verdicts
+        .filter(|verdict| verdict.kind != SiteKind::ProxyFence)
+        .map(scope)
+        .collect()
+}
+
+#[test]
+fn every_case_gets_the_same_scopes_from_its_machine_code() {
+    let (mut faults, mut advised) = (Vec::new(), BTreeSet::new());
+    for case in cases() {
+        let cubin = Compiled::optimised(&case, "90a").cubin("-lineinfo");
+        // The cubin's own PTX, in which code that nvcc gave no line has the same one as in the cubin.
+        let from_ptx = read_ptx(&Code::select(&cubin, 90).unwrap().ptx()[0]);
+        let from_sass = read_sass(&cubin, &from_ptx);
+        let global: BTreeSet<_> = from_ptx
+            .iter()
+            .flat_map(|kernel| classes(&kernel.graph))
+            .map(|(line, _)| line)
+            .collect();
+        for seed in 0..SEEDS {
+            let (expected, found) = (
+                scopes(&from_ptx, &global, seed),
+                scopes(&from_sass, &global, seed),
+            );
+            if found != expected {
+                faults.push(format!(
+                    "{case:?}, seed {seed}: {found:?}, not {expected:?}"
+                ));
+            }
+            advised.extend(found.into_values());
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    assert_eq!(advised.len(), 1 + Scope::ALL.len());
+}
