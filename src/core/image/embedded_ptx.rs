@@ -1,7 +1,8 @@
 //! Turns the PTX text that a `-lineinfo` or `-G` cubin carries back into an ordinary module.
 //!
 //! That text has lost its line directives and the contents of its debug sections. The directives are
-//! put back from the line tables, and a statement whose line is not known gets line 0.
+//! put back from the line tables, and a statement whose line is not known gets line 0. A `-G` text
+//! keeps the `debug` in its target, which ptxas accepts only with those sections.
 
 use super::lines::PtxText;
 use super::{Cubin, SourceLines};
@@ -40,11 +41,7 @@ fn restore(text: &PtxText<'_>) -> String {
             current = text.frames(index);
             output.locate(current);
         }
-        match code.starts_with(".target") {
-            // The debug sections that this promises are gone.
-            true => output.text += &code.replace(", debug", ""),
-            false => output.text += &line,
-        }
+        output.text += &line;
         output.text.push('\n');
         if !code.is_empty() {
             between_statements = code.ends_with([';', ':', '{', '}']);

@@ -61,7 +61,9 @@ impl<'a> Flow<'a> {
                 }
                 Control::Next | Control::Unknown(_) => successors[at].extend(next),
             }
-            if section.instructions[at].guard.is_some() && *control != Control::Next {
+            let instruction = &section.instructions[at];
+            let may_not_run = instruction.guard.is_some() || instruction.second_guard().is_some();
+            if may_not_run && *control != Control::Next {
                 successors[at].extend(next);
             }
         }
@@ -152,7 +154,7 @@ fn control<'a>(section: &Section<'a>, at: usize, addresses: &HashMap<u64, &'a st
         "CALL" => match instruction
             .operands
             .split([' ', ','])
-            .find(|word| word.starts_with(['R', 'U']))
+            .find(|word| word.trim_start_matches('U').starts_with('R'))
         {
             Some(register) => {
                 let slot = table_slot(
@@ -170,13 +172,6 @@ fn control<'a>(section: &Section<'a>, at: usize, addresses: &HashMap<u64, &'a st
                 (None, None) => Control::Unknown("a call whose target is not known"),
             },
         },
-        "RET" | "EXIT" | "KILL"
-            if instruction
-                .operand(0)
-                .is_some_and(|first| first.trim_start_matches(['!', 'U']).starts_with('P')) =>
-        {
-            Control::Unknown("an exit with a second condition")
-        }
         "RET" => Control::Return,
         "EXIT" | "KILL" => Control::Exit,
         "BPT" if instruction.has("TRAP") => Control::Trap,

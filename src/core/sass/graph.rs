@@ -147,11 +147,15 @@ impl Builder<'_> {
                 for step in &routine.steps[at] {
                     self.add_step(&mut tail, context, place, step);
                 }
+                let skip = instruction
+                    .second_guard()
+                    .map(|_| self.add_branch(&mut tail, place));
                 if !self.transfer(&mut tail, context, place, control) {
-                    let Some((_, branch)) = open.take() else {
-                        return;
-                    };
-                    tail = vec![branch];
+                    tail = Vec::from_iter(open.take().map(|(_, branch)| branch));
+                }
+                tail.extend(skip);
+                if tail.is_empty() {
+                    return;
                 }
             }
             let may_change = |(guard, _): &mut (&str, SiteId)| {

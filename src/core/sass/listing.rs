@@ -34,6 +34,19 @@ impl<'a> Instruction<'a> {
         self.operands().nth(index)
     }
 
+    /// An exit, a return, a call or a table jump can have another condition as its first operand.
+    pub fn second_guard(&self) -> Option<&'a str> {
+        let transfers = matches!(
+            self.name(),
+            "BRX" | "BRXU" | "CALL" | "EXIT" | "JMX" | "JMXU" | "KILL" | "RET"
+        );
+        let is_predicate = |first: &&str| first.trim_start_matches(['!', 'U']).starts_with('P');
+        transfers
+            .then(|| self.operand(0))
+            .flatten()
+            .filter(is_predicate)
+    }
+
     /// ptxas pads with such instructions to get around hardware hazards.
     pub fn never_runs(&self) -> bool {
         matches!(self.guard, Some("!PT" | "!UPT"))

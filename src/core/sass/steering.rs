@@ -109,6 +109,9 @@ fn uses(instruction: &Instruction<'_>, control: &Control<'_>) -> Uses {
         Some(guard) => uses.conditions = Registers::named(guard, 1),
         None => uses.kills = uses.writes,
     }
+    if let Some(guard) = instruction.second_guard() {
+        uses.conditions = uses.conditions.or(Registers::named(guard, 1));
+    }
     if matches!(control, Control::Jump(_)) {
         uses.conditions = uses.conditions.or(uses.reads);
     }

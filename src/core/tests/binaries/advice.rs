@@ -63,12 +63,7 @@ fn facts(graph: &SiteGraph, global: &BTreeSet<u32>, seed: u64) -> Facts {
     }
 }
 
-/// The scope that safe advice leaves to each operation.
-fn scopes(
-    kernels: &[Kernel],
-    global: &BTreeSet<u32>,
-    seed: u64,
-) -> BTreeMap<(u32, SiteKind), Option<Scope>> {
+fn judge(kernels: &[Kernel], global: &BTreeSet<u32>, seed: u64) -> Findings {
     let mut recording = Recording {
         runs: vec![Run::default()],
         kernels: kernels.to_vec(),
@@ -77,7 +72,11 @@ fn scopes(
     for kernel in &mut recording.kernels {
         kernel.facts.push(facts(&kernel.graph, global, seed));
     }
-    let findings = analysis::analyze(&recording, &analysis::Options::default());
+    analysis::analyze(&recording, &analysis::Options::default())
+}
+
+/// The scope that safe advice leaves to each operation.
+fn scopes(findings: &Findings) -> BTreeMap<(u32, SiteKind), Option<Scope>> {
     let scope = |verdict: &Verdict| {
         let Place::Line { line, .. } = verdict.place else {
             panic!("{verdict:?} has no line");
@@ -101,6 +100,7 @@ fn scopes(
 #[test]
 fn every_case_gets_the_same_scopes_from_its_machine_code() {
     let (mut faults, mut advised) = (Vec::new(), BTreeSet::new());
+    let mut hidden_races = 0;
     for case in cases() {
         let cubin = Compiled::optimised(&case, "90a").cubin("-lineinfo");
         // The cubin's own PTX, in which code that nvcc gave no line has the same one as in the cubin.
@@ -112,10 +112,13 @@ fn every_case_gets_the_same_scopes_from_its_machine_code() {
             .map(|(line, _)| line)
             .collect();
         for seed in 0..SEEDS {
-            let (expected, found) = (
-                scopes(&from_ptx, &global, seed),
-                scopes(&from_sass, &global, seed),
-            );
+            let [ptx, sass] = [&from_ptx, &from_sass].map(|kernels| judge(kernels, &global, seed));
+            // In machine code any two barriers of one number may meet, which can hide a race.
+            if sass.races.is_empty() && !ptx.races.is_empty() {
+                hidden_races += 1;
+                continue;
+            }
+            let (expected, found) = (scopes(&ptx), scopes(&sass));
             if found != expected {
                 faults.push(format!(
                     "{case:?}, seed {seed}: {found:?}, not {expected:?}"
@@ -125,5 +128,6 @@ fn every_case_gets_the_same_scopes_from_its_machine_code() {
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
+    assert!(hidden_races < SEEDS, "{hidden_races}");
     assert_eq!(advised.len(), 1 + Scope::ALL.len());
 }

@@ -1,10 +1,9 @@
 //! Truncated, corrupt and oversized images.
 
 use crate::containers::fatbin;
-use crate::toolchain::{Compiled, nvcc, read, read_ptx, run, sample};
+use crate::toolchain::{Compiled, StandIn, nvcc, read, sample};
 use scope_advice_core::image::{self, Code, Error, MAX_IMAGE_BYTES};
 use scope_advice_core::sass::{self, Disassembler};
-use std::process::Command;
 
 /// Goes through everything that reads an image without nvdisasm.
 fn read_all(file: &[u8]) -> Result<usize, Error> {
@@ -97,25 +96,12 @@ fn a_decompression_bomb_is_refused() {
 
 #[test]
 fn a_garbled_listing_is_read_or_refused_without_a_panic() {
-    let compiled = Compiled::optimised(&sample("jumps.cu"), "90");
-    let (cubin, name) = (
-        compiled.cubin("-lineinfo"),
-        read_ptx(&compiled.ptx()).remove(0).name,
-    );
-    let listing = run(Command::new("nvdisasm")
-        .arg("-c")
-        .arg(compiled.cubin_file("-lineinfo")));
-    let listing = String::from_utf8(listing.unwrap()).unwrap();
-    let words: Vec<_> = listing.split(' ').filter(|word| !word.is_empty()).collect();
-
-    // `install` writes the script, as a file that this process wrote may be open in a fork of it.
-    let folder = tempfile::tempdir().unwrap();
-    let [draft, script, output] =
-        ["draft", "nvdisasm", "nvdisasm.out"].map(|name| folder.path().join(name));
-    std::fs::write(&draft, "#!/bin/sh\nexec cat \"$0.out\"\n").unwrap();
-    run(Command::new("install").args([&draft, &script])).unwrap();
-    let stand_in = Disassembler::at(&script).unwrap();
-
+    let stand_in = StandIn::new(&Compiled::optimised(&sample("jumps.cu"), "90"));
+    let words: Vec<_> = stand_in
+        .listing
+        .split(' ')
+        .filter(|word| !word.is_empty())
+        .collect();
     let mut random = fastrand::Rng::with_seed(3);
     let mut refused = 0;
     for _ in 0..300 {
@@ -128,8 +114,7 @@ fn a_garbled_listing_is_read_or_refused_without_a_panic() {
                 garbled[to] = words[from];
             }
         }
-        std::fs::write(&output, garbled.join(" ")).unwrap();
-        match stand_in.read_kernel(&cubin, &name) {
+        match stand_in.read(&garbled.join(" ")) {
             Ok(kernel) => drop(sass::infer_executions(&kernel.graph, &Default::default())),
             Err(_) => refused += 1,
         }

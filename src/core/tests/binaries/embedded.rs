@@ -88,11 +88,9 @@ fn the_restored_text_compiles() {
     let case = cases_folder().join("default_atomic_ref.cu");
     for (nvcc_options, ptxas_options) in [("-O3 -lineinfo", "-lineinfo"), ("-G", "-g")] {
         let path = folder.path().join("restored.ptx");
-        std::fs::write(
-            &path,
-            restored(&Compiled::new(&case, "90", nvcc_options).cubin(ptxas_options)),
-        )
-        .unwrap();
+        let text = restored(&Compiled::new(&case, "90", nvcc_options).cubin(ptxas_options));
+        assert_eq!(text.contains(".target sm_90, debug"), nvcc_options == "-G");
+        std::fs::write(&path, text.replace(", debug", "")).unwrap();
         let cubin = build("ptxas", "-arch=sm_90 -lineinfo", &[&path], "cubin");
         assert!(Code::select(&read(&cubin), 90).unwrap().ptx()[0].contains("fence.sc.sys"));
         std::fs::remove_file(cubin).unwrap();

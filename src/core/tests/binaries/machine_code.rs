@@ -1,7 +1,8 @@
 //! The graphs read from machine code, against the PTX reader's graphs of the same source.
 
 use crate::toolchain::{
-    Compiled, cases, cases_folder, linked_program, read, read_ptx, read_sass, sample, user_line,
+    Compiled, StandIn, cases, cases_folder, linked_program, read, read_ptx, read_sass, sample,
+    user_line,
 };
 use scope_advice_core::image::{self, Code};
 use scope_advice_core::model::{Barrier, Kernel, Op, Order, Site, SiteGraph, Space};
@@ -184,4 +185,30 @@ fn a_fence_in_another_translation_unit_has_a_site_for_each_call() {
         .map(|site| site.origin.frames.iter().map(|frame| frame.line).collect())
         .collect();
     assert_eq!(lines, [[3, 11], [3, 13]]);
+}
+
+#[test]
+fn a_condition_among_the_operands_is_a_branch_like_a_guard() {
+    let graphs = |case: &str, from: &str, spellings: [&str; 2]| {
+        let stand_in = StandIn::new(&Compiled::optimised(&cases_folder().join(case), "90a"));
+        let listing = stand_in.listing.split(' ').filter(|word| !word.is_empty());
+        let listing = Vec::from_iter(listing).join(" ");
+        assert!(listing.contains(from), "{listing}");
+        spellings.map(|to| stand_in.read(&listing.replace(from, to)).unwrap().graph)
+    };
+    let [guarded, operand] = graphs("last_block_reduce.cu", "@P0 EXIT", ["@P0 EXIT", "EXIT P0"]);
+    assert_eq!(operand, guarded);
+    for (from, spellings) in [
+        (
+            "CALL.REL.NOINC",
+            ["@P5 CALL.REL.NOINC", "CALL.REL.NOINC P5,"],
+        ),
+        (
+            "RET.REL.NODEC",
+            ["@!P5 RET.REL.NODEC", "RET.REL.NODEC !P5,"],
+        ),
+    ] {
+        let [guarded, operand] = graphs("one_line_two_kernels.cu", from, spellings);
+        assert_eq!(operand, guarded, "{from}");
+    }
 }

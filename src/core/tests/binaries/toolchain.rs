@@ -1,7 +1,7 @@
 //! Runs NVIDIA's compilers, and keeps their output between runs.
 
 use scope_advice_core::model::{Kernel, Site};
-use scope_advice_core::sass::Disassembler;
+use scope_advice_core::sass::{self, Disassembler};
 use scope_advice_core::source::{self, sha256_hex};
 use scope_advice_core::{ptx, recording};
 use std::io::Write;
@@ -200,4 +200,41 @@ pub fn read_sass(cubin: &[u8], kernels: &[Kernel]) -> Vec<Kernel> {
 /// The line that a report would name, or 0.
 pub fn user_line(site: &Site) -> u32 {
     source::user_frame(&site.origin.frames).map_or(0, |frame| frame.line)
+}
+
+/// Reads one kernel through an nvdisasm that prints whatever it is told to.
+pub struct StandIn {
+    /// What the real one prints.
+    pub listing: String,
+    cubin: Vec<u8>,
+    kernel: String,
+    folder: tempfile::TempDir,
+}
+
+impl StandIn {
+    pub fn new(compiled: &Compiled) -> StandIn {
+        let (file, folder) = (
+            compiled.cubin_file("-lineinfo"),
+            tempfile::tempdir().unwrap(),
+        );
+        // A file that this process wrote may be open in a fork of it, and could not run.
+        let draft = folder.path().join("draft");
+        std::fs::write(&draft, "#!/bin/sh\nexec cat \"$0.out\"\n").unwrap();
+        run(Command::new("install")
+            .arg(draft)
+            .arg(folder.path().join("nvdisasm")))
+        .unwrap();
+        let listing = run(Command::new("nvdisasm").arg("-c").arg(&file)).unwrap();
+        StandIn {
+            listing: String::from_utf8(listing).unwrap(),
+            cubin: read(&file),
+            kernel: read_ptx(&compiled.ptx()).remove(0).name,
+            folder,
+        }
+    }
+
+    pub fn read(&self, listing: &str) -> Result<Kernel, sass::Error> {
+        std::fs::write(self.folder.path().join("nvdisasm.out"), listing).unwrap();
+        Disassembler::at(self.folder.path())?.read_kernel(&self.cubin, &self.kernel)
+    }
 }
