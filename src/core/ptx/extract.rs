@@ -21,7 +21,7 @@ pub struct Twin {
     pub ptx: String,
     /// In the order of [`super::VARIABLE_TABLE`], which is absent if there are none.
     pub variables: Vec<Variable>,
-    /// The site that each execution counter belongs to.
+    /// The site that each execution counter belongs to. [`super::twin::executions`] gives the rest.
     pub counters: Vec<SiteId>,
     /// Roots, each with a class that has loads which are not recorded inside that root's range.
     pub skippable: Vec<(usize, ClassId)>,

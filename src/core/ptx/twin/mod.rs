@@ -1,9 +1,10 @@
 //! The twin: a kernel in a module of its own, with a hook at each access that may be global and a
-//! counter at each operation that gets advice.
+//! count of each operation that gets advice.
 //!
 //! The entry has one more parameter: `u64` arena, `u64` geometry, `u32` cluster shape, `u32` padding,
 //! and for each root the `u64` base and `u64` length of a range that the launch does not write.
 
+mod counters;
 mod hooks;
 mod placement;
 mod probe;
@@ -17,6 +18,7 @@ use super::kernel::{KernelCode, Parameter};
 use super::module::Module;
 use splicer::Splicer;
 
+pub use counters::executions;
 pub use hooks::Hooks;
 
 /// The name of the added parameter.

@@ -7,7 +7,7 @@ use super::hooks::{Hook, OWNER};
 use super::placement::Placement;
 use super::probe::{Numbers, Probe, Series};
 use super::table::{ABSENT, Table};
-use super::{LAUNCH, OLDEST_ARCH, Options};
+use super::{LAUNCH, OLDEST_ARCH, Options, counters};
 use crate::model::{Access, ClassId, Op, SiteId, Strength};
 use crate::ptx::declaration::StateSpace;
 use crate::ptx::effect::{Effect, Step};
@@ -48,10 +48,6 @@ impl<'a> Splicer<'a> {
         options: &'a Options,
         added: Parameter,
     ) -> Splicer<'a> {
-        let judged = code
-            .graph
-            .iter()
-            .filter(|(_, site)| site.op.semantics().is_some());
         Splicer {
             module,
             code,
@@ -61,7 +57,7 @@ impl<'a> Splicer<'a> {
             placement: Placement::new(options.hooks, code),
             waiting: Vec::new(),
             votes_in_a_row: 0,
-            counters: judged.map(|(id, _)| id).collect(),
+            counters: counters::choose(&code.graph, options.hooks.name_sites()),
             skippable: BTreeSet::new(),
         }
     }

@@ -214,6 +214,15 @@ fn the_rows_of_a_tile_share_a_hook_except_in_a_trace() {
 }
 
 #[test]
+fn operations_that_always_run_together_share_a_counter_except_in_a_trace() {
+    let body =
+        "membar.gl; bar.sync 0; red.shared.add.u32 [s], 1; @p membar.cta; membar.sys; membar.sys;";
+    let kernel = read(&module("", body));
+    assert_eq!(hooks_in(&kernel.twin(&SHADOW).unwrap()), ["count"; 3]);
+    assert_eq!(hooks_in(&kernel.twin(&TRACE).unwrap()), ["count"; 5]);
+}
+
+#[test]
 fn a_hook_gets_the_operands_of_its_copy_or_matrix() {
     for (instruction, expected) in [
         (

@@ -6,9 +6,9 @@ mod machine;
 use crate::support::{SHADOW, assert_assembles, in_parallel, read};
 use machine::{Event, Machine};
 use scope_advice_core::model::{ClassId, Op, SiteGraph, SiteId};
-use scope_advice_core::ptx::twin::Hooks;
+use scope_advice_core::ptx::twin::{self, Hooks};
 use scope_advice_core::ptx::{KernelCode, RootSource};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
 const SEEDS: u64 = 80;
@@ -111,11 +111,13 @@ fn check_twin(seed: u64, hooks: &Hooks) -> (usize, usize) {
         let is_same = own.into_iter().map(effect).eq(expected.iter().map(effect));
         assert!(is_same, "seed {seed}: the twin does something else");
 
-        let (mut executed, mut elsewhere) = (Vec::new(), BTreeSet::new());
+        let (mut executed, mut elsewhere) = (BTreeMap::new(), BTreeSet::new());
         for event in expected {
             let site = sites[&event.lines];
             let op = &graph.site(site).op;
-            executed.extend(op.semantics().map(|_| site));
+            if op.semantics().is_some() {
+                *executed.entry(site).or_insert(0) += 1;
+            }
             if let Op::Access(access) = op
                 && !event.opcode.contains("shared")
             {
@@ -126,19 +128,20 @@ fn check_twin(seed: u64, hooks: &Hooks) -> (usize, usize) {
                 }
             }
         }
-        let (mut counted, mut quiet) = (Vec::new(), BTreeSet::new());
+        let mut counted = BTreeMap::from_iter(twin.counters.iter().map(|&site| (site, 0)));
+        let mut quiet = BTreeSet::new();
         for event in hooked {
             match (event.opcode.as_str(), &event.values[..]) {
                 ("record", &[at, bytes, class]) => {
                     recorded.extend((at..at + bytes).map(|byte| (byte, ClassId(class as u32))));
                 }
-                ("count", &[counter]) => counted.push(twin.counters[counter as usize]),
+                ("count", &[counter]) => {
+                    *counted.get_mut(&twin.counters[counter as usize]).unwrap() += 1
+                }
                 (_, values) => drop(quiet.insert(ClassId(values[0] as u32))),
             }
         }
-        executed.sort();
-        counted.sort();
-        assert_eq!(counted, executed, "seed {seed}");
+        assert_eq!(twin::executions(graph, &counted), executed, "seed {seed}");
         assert_eq!(quiet, elsewhere, "seed {seed}");
     }
     assert_eq!(
