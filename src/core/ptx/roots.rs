@@ -132,7 +132,7 @@ fn candidates(
         let fits = u64::from(offset) + 8 <= parameters[index as usize].1.bytes;
         fits.then_some(RootSource::Parameter { index, offset })
     };
-    let bases = match (touch.extent, address.bases(), address.offset) {
+    let bases = match (touch.extent, &address.bases()[..], address.offset) {
         (Extent::Tensor { .. }, &[Base::Parameter { index }], Exact::Is(offset)) => {
             return (
                 vec![
@@ -144,7 +144,7 @@ fn candidates(
             );
         }
         (Extent::Tensor { .. }, ..) => in_built_maps.bases(),
-        (_, bases, _) => bases,
+        _ => address.bases(),
     };
     if bases.is_empty() {
         return (vec![None], false);

@@ -223,7 +223,7 @@ impl<'a> Traces<'a> {
     fn parameter(&self, point: Point, load: &Instruction, element: usize) -> Value {
         let address = self.operand(point, 1);
         let is_wide = load.last_type().is_some_and(|(_, bits)| bits == 64);
-        let base = match (address.bases(), address.offset) {
+        let base = match (&address.bases()[..], address.offset) {
             (_, Exact::Undefined) => return Value::default(),
             // An argument of a call, or its result.
             ([Base::Variable(..)], _) => {

@@ -127,8 +127,10 @@ pub struct Value {
     pub windows: Windows,
     /// Bases that the code has used as addresses, in `cvta` or by taking one.
     pub pointers: Vec<Base>,
-    /// Bases that may be mere offsets.
+    /// Bases that are mere offsets once they are added to a pointer.
     pub operands: Vec<Base>,
+    /// Some definition has none of `pointers` in it.
+    pub may_lack_pointer: bool,
     /// The number itself, or for an address the distance from its base.
     pub offset: Exact,
     /// The difference between neighbouring lanes. A guess.
@@ -139,6 +141,7 @@ impl Value {
     pub fn number(offset: Exact, stride: Exact) -> Value {
         Value {
             windows: Windows::NUMBER,
+            may_lack_pointer: true,
             offset,
             stride,
             ..Value::default()
@@ -149,6 +152,7 @@ impl Value {
         Value {
             windows,
             pointers: vec![base],
+            may_lack_pointer: false,
             ..Value::number(Exact::Is(0), Exact::Is(0))
         }
     }
@@ -166,12 +170,22 @@ impl Value {
         self.windows = self.windows.or(other.windows);
         self.offset = self.offset.join(other.offset);
         self.stride = self.stride.join(other.stride);
-        self.with_bases_of(other)
-    }
-
-    pub fn with_bases_of(mut self, other: &Value) -> Value {
+        self.may_lack_pointer |= other.may_lack_pointer;
         merge(&mut self.pointers, &other.pointers);
         merge(&mut self.operands, &other.operands);
+        self
+    }
+
+    /// A value that is made of this one and another.
+    pub fn with_bases_of(mut self, other: &Value) -> Value {
+        if !other.may_lack_pointer {
+            self.operands.clear();
+        }
+        if self.may_lack_pointer {
+            merge(&mut self.operands, &other.operands);
+        }
+        merge(&mut self.pointers, &other.pointers);
+        self.may_lack_pointer &= other.may_lack_pointer;
         self
     }
 
@@ -206,18 +220,19 @@ impl Value {
 
     /// The same value, now known to be an address in `windows`.
     pub fn as_address(&self, windows: Windows) -> Value {
-        let mut address = self.clone();
-        address.windows = windows;
-        if address.pointers.is_empty() {
-            address.pointers = std::mem::take(&mut address.operands);
+        Value {
+            windows,
+            pointers: self.bases(),
+            operands: Vec::new(),
+            may_lack_pointer: false,
+            ..*self
         }
-        address
     }
 
-    pub fn bases(&self) -> &[Base] {
-        match self.pointers.is_empty() {
-            true => &self.operands,
-            false => &self.pointers,
-        }
+    /// Where the value may start from, if it is used as an address.
+    pub fn bases(&self) -> Vec<Base> {
+        let mut bases = self.pointers.clone();
+        merge(&mut bases, &self.operands);
+        bases
     }
 }

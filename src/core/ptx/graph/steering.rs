@@ -150,9 +150,9 @@ fn variables(traces: &Traces, point: Point, is_chosen: impl Fn(&Touch) -> bool) 
         if let Step::Touch(touch) = step
             && is_chosen(touch)
         {
-            let address = traces.operand(point, touch.address);
-            found.extend(address.bases().iter().filter(is_own));
-            let is_untraced = touch.space.is_none() && address.bases().contains(&Base::Untraced);
+            let bases = traces.operand(point, touch.address).bases();
+            found.extend(bases.iter().filter(is_own));
+            let is_untraced = touch.space.is_none() && bases.contains(&Base::Untraced);
             if is_untraced || (touch.kind.reads() && !found.is_empty()) {
                 found.push(Base::Untraced);
             }

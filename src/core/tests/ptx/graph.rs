@@ -212,6 +212,47 @@ fn roots_say_how_each_allocation_is_used() {
 }
 
 #[test]
+fn a_store_writes_each_root_that_its_address_may_come_from_but_no_offset() {
+    let (shared, global) = ("cvta.shared.u64 c, near;", "cvta.to.global.u64 c, a;");
+    for (address, written, untraced) in [
+        (format!("{shared} selp.b64 c, c, b, p;"), &[1][..], false),
+        (
+            format!("{shared} @p add.s64 c, b, 4; add.s64 c, c, 4;"),
+            &[1],
+            false,
+        ),
+        (
+            format!("{global} selp.b64 d, c, b, p; cvta.to.global.u64 c, d;"),
+            &[0, 1],
+            false,
+        ),
+        (format!("{global} @p ld.local.u64 c, [0];"), &[0], true),
+        (format!("{global} add.s64 c, c, b;"), &[0], false),
+        (
+            format!("{global} ld.local.u64 d, [0]; add.s64 c, d, c;"),
+            &[0],
+            false,
+        ),
+        (
+            format!("{global} mov.b64 {{x, y}}, c; mov.b64 c, {{x, y}};"),
+            &[0],
+            false,
+        ),
+    ] {
+        let code = kernel(&format!("{address} st.u32 [c], x;")).code;
+        let roots = written
+            .iter()
+            .map(|&index| (RootSource::Parameter { index, offset: 0 }, true));
+        let found = code
+            .roots
+            .iter()
+            .map(|root| (root.source.clone(), root.written));
+        assert_eq!(Vec::from_iter(found), Vec::from_iter(roots), "{address}");
+        assert_eq!(code.untraced_writes, untraced, "{address}");
+    }
+}
+
+#[test]
 fn only_a_plain_load_of_one_unwritten_root_may_be_skipped() {
     for (body, may_skip) in [
         ("ld.global.u32 x, [a];", true),
