@@ -24,12 +24,11 @@ pub struct Counts {
 
 impl Counts {
     /// Each column's heading and count, and whether it is shown even if it is empty.
-    fn columns(&self) -> [(&'static str, u64, bool); 7] {
+    fn columns(&self) -> [(&'static str, u64, bool); 6] {
         [
             ("races", self.races, true),
             ("safe", self.safe, true),
             ("review", self.review, false),
-            ("folded", self.folded, false),
             ("needed", self.needed, true),
             ("unreached", self.unreached, false),
             ("unknown", self.unknown, false),
@@ -104,7 +103,7 @@ pub fn kernel_rows(report: &Report) -> Vec<Vec<String>> {
     });
     let named = kernels.iter().map(|&(kernel, counts)| {
         let name = words::kernel_name(&report.recording.kernels[kernel].name);
-        (words::shorten(&name, 40), counts)
+        (words::shorten(&name, 48), counts)
     });
 
     let mut header = vec!["kernel".to_owned()];

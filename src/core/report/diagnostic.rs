@@ -105,11 +105,7 @@ impl Diagnostic {
             }
         });
         self.note("kernel", words::list(kernels, 3));
-        if self
-            .marks
-            .iter()
-            .any(|mark| matches!(mark.place, Place::Code { .. }))
-        {
+        if (self.marks.iter()).any(|mark| report.sources.lacks_lineinfo(&mark.place)) {
             self.note("help", "compile with `-lineinfo` to see the source line");
         }
     }
@@ -145,10 +141,7 @@ pub fn of_suggestion(report: &Report, suggestion: &Suggestion) -> Diagnostic {
         .iter()
         .map(|(i, a)| (&verdicts[*i], a))
         .collect();
-    let phrases = changes
-        .iter()
-        .map(|(verdict, advice)| headline(verdict, advice));
-    let title = phrases.collect::<Vec<_>>().join(", and ");
+    let title = headline(suggestion.confidence, &changes);
     let mut diagnostic = Diagnostic::new(Kind::Advice(suggestion.confidence), title);
     diagnostic.marks.push(mark_of(
         report,
@@ -156,28 +149,29 @@ pub fn of_suggestion(report: &Report, suggestion: &Suggestion) -> Diagnostic {
         &suggestion.place,
     ));
     for (verdict, advice) in &changes {
-        let variant = advice
-            .variant
-            .map(|number| format!(" (the paper's Variant {number})"));
-        diagnostic.note(
-            "why",
-            words::clause(&advice.why) + &variant.unwrap_or_default(),
-        );
-        for assumption in &advice.assumptions {
-            let places = assumption
-                .places
-                .iter()
-                .map(|place| report.sources.name(place));
-            let mut text = words::clause(&assumption.text);
-            if !assumption.places.is_empty() {
-                text += &format!(" (see {})", words::list(places, 8));
-            }
-            diagnostic.note("check", text);
+        let mut why = words::clause(&advice.why);
+        if changes.len() > 1 {
+            why = format!("for the {}, {why}", words::kind(verdict.kind));
         }
-        if suggestion.confidence == Confidence::Paper {
-            for against in &verdict.witnesses {
-                diagnostic.note("against it", witness::in_one_line(report, against));
-            }
+        why.extend(
+            advice
+                .variant
+                .map(|number| format!(" (the paper's Variant {number})")),
+        );
+        diagnostic.note("why", why);
+    }
+    for assumption in changes.iter().flat_map(|change| &change.1.assumptions) {
+        let mut text = words::clause(&assumption.text);
+        if !assumption.places.is_empty() {
+            text += &format!(" (see {})", report.sources.list(&assumption.places, 8));
+        }
+        diagnostic.note("check", text);
+    }
+    for (verdict, advice) in &changes {
+        let mut telling = witness::telling(verdict).into_iter();
+        let against = telling.find(|witness| advice.scope < Some(witness.level));
+        if let Some(against) = against.filter(|_| advice.confidence == Confidence::Paper) {
+            diagnostic.note("against it", witness::in_one_line(report, against));
         }
         for caveat in &verdict.caveats {
             diagnostic.note("note", words::clause(caveat));
@@ -186,9 +180,10 @@ pub fn of_suggestion(report: &Report, suggestion: &Suggestion) -> Diagnostic {
     let (verdict, _) = changes[0];
     let any_input = changes.iter().all(|change| change.1.any_input);
     diagnostic.note("evidence", evidence(verdict, any_input));
-    if !report.is_inspection() {
-        diagnostic.note("gain", gain(suggestion.gain_cycles));
-    }
+    diagnostic.note(
+        "gain",
+        gain(suggestion.gain_cycles, verdict.evidence.executions),
+    );
     diagnostic.note_kernels(
         report,
         changes.iter().flat_map(|c| c.0.copies.iter().copied()),
@@ -225,7 +220,10 @@ pub fn mark_of<'v>(
     Mark {
         place: place.clone(),
         span: span(),
-        label: labels.join(" and "),
+        label: match &labels[..] {
+            [label] => label.clone(),
+            _ => format!("compiles to: {}", labels.join(", ")),
+        },
     }
 }
 
@@ -248,9 +246,23 @@ pub fn change(verdict: &Verdict, advice: &Advice) -> Option<String> {
     })
 }
 
-fn headline(verdict: &Verdict, advice: &Advice) -> String {
-    let kind = words::kind(verdict.kind);
-    match (advice.confidence, change(verdict, advice)) {
+fn headline(confidence: Confidence, changes: &[(&Verdict, &Advice)]) -> String {
+    let (kind, to) = match changes {
+        [(verdict, advice)] => (words::kind(verdict.kind), change(verdict, advice)),
+        _ => {
+            let left = changes.iter().map(|(verdict, advice)| {
+                let (kind, order) = (words::kind(verdict.kind), advice.order);
+                match advice.scope {
+                    Some(scope) => format!("a {scope}-scope {order} {kind}"),
+                    None => format!("no {kind}"),
+                }
+            });
+            let mut left: Vec<_> = left.collect();
+            left.sort_by_key(|phrase| phrase.starts_with("no"));
+            ("line", Some(words::list(left, usize::MAX)))
+        }
+    };
+    match (confidence, to) {
         (Confidence::Safe, Some(to)) => format!("this {kind} needs only {to}"),
         (Confidence::Safe, None) => format!("this {kind} can be removed"),
         (Confidence::Review, Some(to)) => format!("this {kind} may need only {to}"),
@@ -283,13 +295,15 @@ pub fn evidence(verdict: &Verdict, any_input: bool) -> String {
     parts.join("; ")
 }
 
-fn gain(cycles: u64) -> String {
-    match cycles {
-        0 => "none that can be measured on this GPU".into(),
-        _ => format!(
-            "about {} cycles, summed over all warps",
-            words::roughly(cycles)
-        ),
+/// Empty for an operation whose executions were not counted.
+fn gain(cycles: u64, executions: u64) -> String {
+    match cycles.checked_div(executions) {
+        None => String::new(),
+        Some(0) => "none on this GPU".into(),
+        Some(each) => {
+            let (each, all) = (words::number(each), words::roughly(cycles));
+            format!("about {each} cycles each time, {all} in all")
+        }
     }
 }
 
@@ -324,7 +338,7 @@ fn add_fix(
     }
     let mut requires = fix.requires.unwrap_or_default().to_owned();
     if fix.needs_guard() {
-        requires += "; `patch` keeps the old line for older GPUs, under an `#if`";
+        requires += " (`patch` adds an `#if` for older GPUs)";
     }
     diagnostic.note("requires", requires);
     if let Some(code) = report.sources.code_at(&suggestion.place) {

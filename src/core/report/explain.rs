@@ -13,38 +13,42 @@ pub fn explain(report: &Report, place: &str, dot: bool) -> Result<String, Error>
         place: place.to_owned(),
         problem,
     })?;
-    let verdicts: Vec<_> = report
-        .judged
-        .verdicts
-        .iter()
-        .filter(|v| v.place == *found)
-        .collect();
+    let verdicts = report.judged.verdicts.iter();
+    let verdicts: Vec<_> = verdicts.filter(|v| found.contains(&&v.place)).collect();
     if dot {
         return Ok(graph(report, &verdicts));
     }
     let races = report.judged.races.iter().filter(|race| {
-        race.related.contains(found) || race.accesses.iter().any(|access| access.place == *found)
+        let accesses = race.accesses.iter().map(|access| &access.place);
+        accesses.chain(&race.related).any(|at| found.contains(&at))
     });
     let mut all: Vec<_> = races
         .map(|race| diagnostic::of_race(report, race))
         .collect();
-    let suggestions = report.suggestions.iter().filter(|s| s.place == *found);
+    let suggestions = report
+        .suggestions
+        .iter()
+        .filter(|s| found.contains(&&s.place));
     all.extend(suggestions.map(|suggestion| diagnostic::of_suggestion(report, suggestion)));
     for verdict in verdicts {
-        all.extend(
-            verdict
-                .witnesses
-                .iter()
-                .map(|witness| of_witness(report, verdict, witness)),
-        );
-        if verdict.witnesses.is_empty() && verdict.status != Status::Advice {
-            all.push(without_witness(report, verdict));
+        let witnesses = witness::telling(verdict).into_iter();
+        let mut own: Vec<_> = witnesses
+            .map(|one| of_witness(report, verdict, one))
+            .collect();
+        // Advice has given the context already.
+        if verdict.advice.is_empty() {
+            if own.is_empty() {
+                own.push(without_witness(report, verdict));
+            }
+            add_context(report, verdict, &mut own[0]);
         }
+        all.extend(own);
     }
     Ok(text::diagnostics(report, all, false).trim_end().to_owned() + "\n")
 }
 
-fn find<'r>(report: &'r Report, wanted: &str) -> Result<&'r Place, String> {
+/// One place, or several in kernels whose names are the same as far as they are shown.
+fn find<'r>(report: &'r Report, wanted: &str) -> Result<Vec<&'r Place>, String> {
     let raced = report
         .judged
         .races
@@ -77,7 +81,10 @@ fn find<'r>(report: &'r Report, wanted: &str) -> Result<&'r Place, String> {
                 .map(|symbol| [symbol.to_string(), source::demangle_short(symbol)]);
             as_code.is_some()
                 && (names.as_flattened().iter().any(|known| known == name)
-                    || report.sources.name(place) == wanted)
+                    || report
+                        .sources
+                        .name(place)
+                        .starts_with(&format!("{name}+0x")))
         }
     };
     let position = |place: &Place| match *place {
@@ -87,35 +94,27 @@ fn find<'r>(report: &'r Report, wanted: &str) -> Result<&'r Place, String> {
     let mut near: Vec<_> = known.iter().copied().filter(holds).collect();
     near.sort_by_key(|place| position(place).abs_diff(number));
     let exact = near.partition_point(|place| position(place) == number);
-    let names = |places: &[&Place]| words::list(places.iter().map(|p| report.sources.name(p)), 5);
+    let names = |places: &[&Place]| words::list(places.iter().map(|p| report.sources.name(p)), 3);
     match exact {
-        1 => Ok(near[0]),
         0 if known.is_empty() => Err("the recording has no synchronizing operation".into()),
         0 if near.is_empty() => Err(format!(
             "nothing synchronizes in {name}; try {}",
             names(&Vec::from_iter(known))
         )),
-        0 => Err(format!(
-            "nothing synchronizes there; the nearest places are {}",
-            names(&near)
-        )),
-        _ => Err(format!("it could mean {}", names(&near[..exact]))),
+        0 => Err(format!("nothing synchronizes there; try {}", names(&near))),
+        2.. if as_line.is_some() => Err(format!("it could mean {}", names(&near[..exact]))),
+        _ => Ok(near[..exact].to_vec()),
     }
 }
 
-pub fn witness_title(verdict: &Verdict, witness: &Witness) -> String {
-    let (kind, duty) = (words::kind(verdict.kind), witness::duty(witness));
-    format!("this {kind} needs {} scope: it {duty}", witness.level)
-}
-
 fn of_witness(report: &Report, verdict: &Verdict, witness: &Witness) -> Diagnostic {
-    let mut diagnostic = Diagnostic::new(Kind::Note, witness_title(verdict, witness));
+    let mut diagnostic = Diagnostic::new(Kind::Note, witness::title(verdict, witness));
     for (index, (party, step)) in witness::steps(witness).into_iter().enumerate() {
         let label = format!(
             "{}. {} {}",
             index + 1,
-            witness::party(party),
-            witness::action(step.role)
+            witness::party(witness, party),
+            witness::action(witness, step)
         );
         diagnostic.mark(&step.place, label);
     }
@@ -133,7 +132,7 @@ fn of_witness(report: &Report, verdict: &Verdict, witness: &Witness) -> Diagnost
     for (label, fact) in witness::facts(report, witness) {
         diagnostic.note(label, fact);
     }
-    add_context(report, verdict, diagnostic)
+    diagnostic
 }
 
 fn without_witness(report: &Report, verdict: &Verdict) -> Diagnostic {
@@ -144,26 +143,22 @@ fn without_witness(report: &Report, verdict: &Verdict) -> Diagnostic {
             Kind::Note,
             format!("this {kind} never ran, so it was not judged"),
         ),
-        _ => Diagnostic::new(
-            Kind::Note,
-            format!("the rules allow nothing weaker for this {kind}"),
-        ),
+        _ => Diagnostic::new(Kind::Note, format!("there is no advice for this {kind}")),
     };
     diagnostic.marks.push(diagnostic::mark_of(
         report,
         [verdict].into_iter(),
         &verdict.place,
     ));
-    add_context(report, verdict, diagnostic)
+    diagnostic
 }
 
-fn add_context(report: &Report, verdict: &Verdict, mut diagnostic: Diagnostic) -> Diagnostic {
+fn add_context(report: &Report, verdict: &Verdict, diagnostic: &mut Diagnostic) {
     for caveat in &verdict.caveats {
         diagnostic.note("note", words::clause(caveat));
     }
     diagnostic.note("evidence", diagnostic::evidence(verdict, false));
     diagnostic.note_kernels(report, verdict.copies.iter().copied());
-    diagnostic
 }
 
 /// A quoted DOT string of left-aligned lines, in which nothing is an escape or an entity.
@@ -199,11 +194,11 @@ fn graph(report: &Report, verdicts: &[&Verdict]) -> String {
             );
             lines.push(format!("  v{v} [label={}];", node(&verdict.place, heading)));
         }
-        for (w, witness) in verdict.witnesses.iter().enumerate() {
+        for (w, witness) in witness::telling(verdict).into_iter().enumerate() {
             let facts = witness::facts(report, witness)
                 .into_iter()
                 .map(|(name, fact)| format!("{name}: {fact}"));
-            let caption = label([witness_title(verdict, witness)].into_iter().chain(facts));
+            let caption = label([witness::title(verdict, witness)].into_iter().chain(facts));
             lines.push(format!(
                 "  subgraph cluster_{v}_{w} {{\n    label={caption};"
             ));
@@ -215,7 +210,11 @@ fn graph(report: &Report, verdicts: &[&Verdict]) -> String {
                 ));
             }
             for (s, &(party, step)) in steps.iter().enumerate() {
-                let heading = format!("{} {}", witness::party(party), witness::action(step.role));
+                let heading = format!(
+                    "{} {}",
+                    witness::party(witness, party),
+                    witness::action(witness, step)
+                );
                 let judged = step.party == 0 && step.place == verdict.place;
                 let style = if judged {
                     ", style=bold, color=blue"

@@ -115,7 +115,11 @@ fn unknown_verdicts(report: &Report) -> Vec<Diagnostic> {
     for (reasons, mut verdicts) in groups {
         let mut notice = Diagnostic::new(Kind::Unknown, title(verdicts.len()));
         verdicts.sort_by_key(|verdict| (!has_source(verdict), &verdict.place));
-        let (named, others) = verdicts.split_at(verdicts.len().min(report.limit(NAMED)));
+        // An offset in a library tells the user nothing that the kernel's name does not.
+        let is_own = |v: &&&Verdict| has_source(v) || report.sources.lacks_lineinfo(&v.place);
+        let worth_naming = verdicts.iter().filter(|v| report.options.all || is_own(v));
+        let worth_naming: Vec<_> = worth_naming.copied().collect();
+        let (named, others) = worth_naming.split_at(worth_naming.len().min(report.limit(NAMED)));
         for verdict in named {
             notice.marks.push(diagnostic::mark_of(
                 report,
@@ -126,10 +130,8 @@ fn unknown_verdicts(report: &Report) -> Vec<Diagnostic> {
         for reason in reasons {
             notice.note("why", words::clause(reason));
         }
-        let places = others
-            .iter()
-            .map(|verdict| report.sources.name(&verdict.place));
-        notice.note("also at", words::list(places, NAMED));
+        let places = others.iter().map(|verdict| &verdict.place);
+        notice.note("also at", report.sources.list(places, GROUPS));
         notice.note_kernels(
             report,
             verdicts.iter().flat_map(|v| v.copies.iter().copied()),
@@ -152,7 +154,18 @@ fn unknown_verdicts(report: &Report) -> Vec<Diagnostic> {
 fn gaps(report: &Report) -> Vec<Diagnostic> {
     type ByReason<'r> = BTreeMap<&'r str, Vec<(&'r Kernel, u64)>>;
     let mut by_effect: BTreeMap<Reverse<GapEffect>, ByReason> = BTreeMap::new();
-    for kernel in &report.recording.kernels {
+    let unknown = report
+        .judged
+        .verdicts
+        .iter()
+        .filter(|v| v.status == Status::Unknown);
+    let mut said = BTreeSet::new();
+    for verdict in unknown {
+        for copy in &verdict.copies {
+            said.extend(verdict.caveats.iter().map(|reason| (copy.kernel, reason)));
+        }
+    }
+    for (index, kernel) in report.recording.kernels.iter().enumerate() {
         let mut add = |effect, reason, launches| {
             let reasons = by_effect.entry(Reverse(effect)).or_default();
             reasons.entry(reason).or_default().push((kernel, launches));
@@ -163,7 +176,10 @@ fn gaps(report: &Report) -> Vec<Diagnostic> {
             reason,
             launches,
             ..
-        } in &kernel.gaps
+        } in kernel
+            .gaps
+            .iter()
+            .filter(|gap| !said.contains(&(index, &gap.reason)))
         {
             add(
                 if unread { GapEffect::Unknown } else { *effect },
@@ -187,7 +203,10 @@ fn gaps(report: &Report) -> Vec<Diagnostic> {
             }
             GapEffect::WorstCase(level) => Diagnostic::new(
                 Kind::Note,
-                format!("{kernels} had to be judged as if all memory were shared at {level} level"),
+                format!(
+                    "{kernels} had to be judged as if all memory were shared between {}",
+                    words::parties(level)
+                ),
             ),
             GapEffect::Untypical => Diagnostic::new(
                 Kind::Note,
@@ -209,7 +228,7 @@ fn gaps(report: &Report) -> Vec<Diagnostic> {
                 words::list(quoted, report.limit(NAMED))
             );
             let launches = words::sum(members.iter().map(|member| member.1));
-            if launches > 0 {
+            if launches > 0 && !matches!(effect, GapEffect::WorstCase(_)) {
                 text += &format!(" ({})", words::count(launches, "launch"));
             }
             notice.note("why", text);
@@ -257,8 +276,8 @@ pub fn ruled_out(report: &Report) -> Vec<Diagnostic> {
         for (place, label) in places.by_ref().take(report.limit(GROUPS)) {
             notice.mark(place, label);
         }
-        let others = places.map(|(place, _)| report.sources.name(place));
-        notice.note("also at", words::list(others, usize::MAX));
+        let others = places.map(|(place, _)| place);
+        notice.note("also at", report.sources.list(others, usize::MAX));
         notice.note(
             "why",
             "it shares memory more widely than other inputs that reach these lines",

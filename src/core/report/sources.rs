@@ -1,11 +1,21 @@
 //! The recording's source text, and places as people read them.
 
 use super::spell::{Code, Language};
+use super::words;
 use crate::model::{Location, Place, Recording};
 use crate::source;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+
+const VENDOR_LIBRARIES: [&str; 6] = [
+    "libcublas",
+    "libcudnn",
+    "libcufft",
+    "libcusolver",
+    "libcusparse",
+    "libnccl",
+];
 
 pub struct Sources<'a> {
     recording: &'a Recording,
@@ -71,6 +81,32 @@ impl<'a> Sources<'a> {
         format!("{}:{}", self.path(&location.file), location.line)
     }
 
+    fn module(&self, kernel: &str) -> Option<&'a str> {
+        let holder = self.recording.kernels.iter().find(|k| k.name == kernel);
+        holder?.module.as_deref()
+    }
+
+    /// Whether the place has no line, in code that the user could compile again.
+    pub fn lacks_lineinfo(&self, place: &Place) -> bool {
+        let is_installed = |path: &str| {
+            let is_nvidias = VENDOR_LIBRARIES
+                .iter()
+                .any(|name| file_name(path).starts_with(name));
+            is_nvidias || source::is_library(path)
+        };
+        matches!(place, Place::Code { kernel, .. } if !self.module(kernel).is_some_and(is_installed))
+    }
+
+    /// `lock.cu:10, 12, queue.h:4 and 3 more`
+    pub fn list<'p>(&self, places: impl IntoIterator<Item = &'p Place>, most: usize) -> String {
+        let mut last_file = None;
+        let name = |place: &'p Place| match place {
+            Place::Line { file, line } if last_file.replace(file) == Some(file) => line.to_string(),
+            _ => self.short_name(place),
+        };
+        words::list(places.into_iter().map(name), most)
+    }
+
     /// `lock.cu:10`, or `libblas.so: solve+0x1a0`.
     pub fn name(&self, place: &Place) -> String {
         match place {
@@ -80,13 +116,12 @@ impl<'a> Sources<'a> {
                 function,
                 offset,
             } => {
-                let holder = self.recording.kernels.iter().find(|k| k.name == **kernel);
-                let module = holder.and_then(|kernel| kernel.module.as_deref());
+                let module = self.module(kernel);
                 let mut name =
                     module.map_or(String::new(), |path| format!("{}: ", file_name(path)));
-                name += &source::demangle_short(kernel);
+                name += &words::kernel_name(kernel);
                 if function != kernel && !function.is_empty() {
-                    name += &format!(" > {}", source::demangle_short(function));
+                    name += &format!(" > {}", words::kernel_name(function));
                 }
                 name + &format!("+{offset:#x}")
             }
@@ -100,7 +135,7 @@ impl<'a> Sources<'a> {
             Place::Code {
                 function, offset, ..
             } => {
-                format!("{}+{offset:#x}", super::words::kernel_name(function))
+                format!("{}+{offset:#x}", words::kernel_name(function))
             }
         }
     }

@@ -96,12 +96,7 @@ pub fn lines(report: &Report) -> Vec<String> {
             .map(|v| &v.place)
             .collect()
     };
-    let named = |status| {
-        words::list(
-            places(status).iter().map(|p| report.sources.short_name(p)),
-            4,
-        )
-    };
+    let named = |status| report.sources.list(places(status), 6);
     if !report.is_inspection() && !places(Status::Needed).is_empty() {
         let needed = named(Status::Needed);
         lines.push(format!(

@@ -6,6 +6,9 @@ use crate::model::Place;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Patch, Renderer, Snippet};
 use std::ops::Range;
 
+/// What is left of 100 columns beside a note's margin.
+const NOTE_COLUMNS: usize = 92;
+
 pub fn render(report: &Report, color: bool) -> String {
     let suggestions = report
         .shown()
@@ -81,11 +84,10 @@ fn groups(report: &Report, diagnostic: &Diagnostic) -> Vec<Group<'static>> {
         main = main.element(Origin::path(printable(&format!("{name}: {}", mark.label))));
     }
     for note in &diagnostic.notes {
-        main = main.element(
-            Level::NOTE
-                .with_name(note.label)
-                .message(printable(&note.text)),
-        );
+        main = main.element(Level::NOTE.with_name(note.label).message(wrapped(
+            &printable(&note.text),
+            NOTE_COLUMNS - note.label.len(),
+        )));
     }
     let mut groups = vec![main];
     if !diagnostic.rewrites.is_empty() {
@@ -102,6 +104,25 @@ fn groups(report: &Report, diagnostic: &Diagnostic) -> Vec<Group<'static>> {
         );
     }
     groups
+}
+
+/// Breaks lines at spaces, but not inside backticks.
+fn wrapped(text: &str, columns: usize) -> String {
+    let mut is_code = false;
+    let pieces = text.split(|c| {
+        is_code ^= c == '`';
+        c == ' ' && !is_code
+    });
+    let mut lines: Vec<String> = Vec::new();
+    for piece in pieces {
+        match lines.last_mut() {
+            Some(line) if line.chars().count() + piece.chars().count() < columns => {
+                line.extend([" ", piece])
+            }
+            _ => lines.push(piece.into()),
+        }
+    }
+    lines.join("\n")
 }
 
 /// The marked lines of one file. The lines between them are there for the renderer to show or fold.

@@ -1,7 +1,42 @@
 //! A witness in words: who writes, which flag, who reads.
 
 use super::{Report, words};
-use crate::model::{Duty, Role, Step, Witness};
+use crate::model::{Confidence, Duty, Order, Role, Scope, Step, Verdict, Witness};
+
+/// The witnesses that say something of their own, those that hold under any assumption first.
+pub fn telling(verdict: &Verdict) -> Vec<&Witness> {
+    let all = || verdict.witnesses.iter();
+    let is_implied = |witness: &Witness| {
+        witness.duty == Duty::Atomicity
+            && all().any(|other| other.duty != witness.duty && other.level >= witness.level)
+    };
+    let mut telling: Vec<_> = all().filter(|witness| !is_implied(witness)).collect();
+    telling.sort_by_key(|witness| is_assumed_away(verdict, witness));
+    telling
+}
+
+/// Whether the advice to review takes it for granted that this does not happen.
+pub fn is_assumed_away(verdict: &Verdict, witness: &Witness) -> bool {
+    let needs = match witness.duty {
+        Duty::Release => Order::Release,
+        Duty::Acquire => Order::Acquire,
+        Duty::TotalOrder => Order::Sc,
+        Duty::Atomicity => Order::Relaxed,
+    };
+    verdict.advice.iter().any(|advice| {
+        advice.confidence == Confidence::Review
+            && (advice.scope < Some(witness.level) || !advice.order.includes(needs))
+    })
+}
+
+pub fn title(verdict: &Verdict, witness: &Witness) -> String {
+    let (kind, level, duty) = (words::kind(verdict.kind), witness.level, duty(witness));
+    if is_assumed_away(verdict, witness) {
+        format!("the advice to review assumes that nothing relies on this: the {kind} {duty}")
+    } else {
+        format!("this {kind} needs {level} scope: it {duty}")
+    }
+}
 
 /// The steps, each with its party's number in the order of first appearance.
 pub fn steps(witness: &Witness) -> Vec<(usize, &Step)> {
@@ -22,69 +57,77 @@ pub fn steps(witness: &Witness) -> Vec<(usize, &Step)> {
         .collect()
 }
 
-/// `thread A`
-pub fn party(number: usize) -> String {
-    format!("thread {}", ('A'..='Z').nth(number).unwrap_or('Z'))
+/// `block A`
+pub fn party(witness: &Witness, number: usize) -> String {
+    let noun = match witness.level {
+        Scope::Block => "thread",
+        Scope::Cluster | Scope::Gpu => "block",
+        Scope::Sys => "side",
+    };
+    format!("{noun} {}", ('A'..='Z').nth(number).unwrap_or('Z'))
 }
 
-pub fn action(role: Role) -> &'static str {
-    match role {
-        Role::PayloadWrite => "writes the data",
-        Role::PayloadRead => "reads the data",
-        Role::Hop => "synchronizes with a thread that carries on for it",
-        Role::Fence => "fences",
-        Role::Signal => "writes the flag",
-        Role::Wait => "reads the flag",
+pub fn action(witness: &Witness, step: &Step) -> &'static str {
+    match (step.role, witness.duty) {
+        (Role::PayloadWrite, _) => "writes the data",
+        (Role::PayloadRead, _) => "reads the data",
+        (Role::Hop, _) => "synchronizes internally",
+        (Role::Fence, _) => "fences",
+        (Role::Signal, Duty::Atomicity) => "writes the word",
+        (Role::Wait, Duty::Atomicity) => "reads the word",
+        (Role::Signal, Duty::TotalOrder) => "writes a flag",
+        (Role::Wait, Duty::TotalOrder) => "reads a flag",
+        (Role::Signal, _) => "writes the flag",
+        (Role::Wait, _) => "reads the flag",
     }
 }
 
 /// What the operation does for this communication, to follow "it".
-pub fn duty(witness: &Witness) -> String {
-    let parties = words::parties(witness.level);
+fn duty(witness: &Witness) -> String {
+    let other = match witness.level {
+        Scope::Block => "another thread of its block",
+        Scope::Cluster => "another block of its cluster",
+        Scope::Gpu => "another block",
+        Scope::Sys => "the CPU or another device",
+    };
     match witness.duty {
-        Duty::Release => format!("releases data that passes between {parties}"),
-        Duty::Acquire => format!("acquires data that passes between {parties}"),
-        Duty::TotalOrder => format!("keeps two accesses in one order for {parties}"),
-        Duty::Atomicity => format!("is on a word that {parties} share"),
+        Duty::Release => format!("releases data to {other}"),
+        Duty::Acquire => format!("acquires data from {other}"),
+        Duty::TotalOrder => format!("makes {other} see two accesses in order"),
+        Duty::Atomicity => format!("shares its word with {other}"),
     }
 }
 
 /// The addresses and the run, each with its label.
 pub fn facts(report: &Report, witness: &Witness) -> Vec<(&'static str, String)> {
-    let seen = match witness.run {
-        Some(run) if witness.only_in_some_runs => {
-            format!(
-                "{}, but not in every other run",
-                words::run(report.recording, run)
-            )
-        }
-        Some(run) => words::run(report.recording, run),
-        None => "no recorded launch: the code allows it, and nothing rules it out".into(),
+    let labels = match witness.duty {
+        Duty::Release | Duty::Acquire => ["data", "flag"],
+        Duty::TotalOrder => ["flag", "flag"],
+        Duty::Atomicity => ["word", "word"],
     };
-    let mut facts = Vec::new();
-    facts.extend(
-        witness
-            .payload
-            .as_ref()
-            .map(|word| ("data", words::word(word))),
-    );
-    facts.extend(
-        witness
-            .flag
-            .as_ref()
-            .map(|word| ("flag", words::word(word))),
-    );
+    let known = labels.into_iter().zip([&witness.payload, &witness.flag]);
+    let mut facts: Vec<_> = known
+        .filter_map(|(label, word)| Some((label, words::word(word.as_ref()?))))
+        .collect();
+    let seen = match witness.run.map(|run| words::run(report.recording, run)) {
+        None => "no recorded launch, but the code allows it".into(),
+        Some(run) if witness.only_in_some_runs => format!("{run}, but not in every run"),
+        Some(run) if report.recording.runs.len() > 1 => run,
+        Some(_) => return facts,
+    };
     facts.push(("seen in", seen));
     facts
 }
 
 pub fn in_one_line(report: &Report, witness: &Witness) -> String {
-    let steps = steps(witness).into_iter().map(|(number, step)| {
-        let place = report.sources.short_name(&step.place);
-        format!("{} {} ({place})", party(number), action(step.role))
-    });
-    match steps.collect::<Vec<_>>().join(", ") {
-        path if path.is_empty() => format!("it {}", duty(witness)),
-        path => format!("it {}: {path}", duty(witness)),
+    let mut text = format!("it {}", duty(witness));
+    for (index, part) in steps(witness).chunk_by(|a, b| a.0 == b.0).enumerate() {
+        let told = part.iter().map(|(_, step)| {
+            let place = report.sources.short_name(&step.place);
+            format!("{} ({place})", action(witness, step))
+        });
+        let (joint, party) = ([":", ";"][index.min(1)], party(witness, part[0].0));
+        text += &format!("{joint} {party} {}", words::list(told, usize::MAX));
     }
+    text
 }

@@ -29,9 +29,23 @@ pub fn shorten(text: &str, most: usize) -> String {
     }
 }
 
-/// Demangled, and cut where templates make it long.
+/// Demangled, and with only as many template arguments as fit a line.
 pub fn kernel_name(mangled: &str) -> String {
-    shorten(&source::demangle_short(mangled), 72)
+    const MOST: usize = 72;
+    let name = source::demangle_short(mangled);
+    if name.chars().count() <= MOST {
+        return name;
+    }
+    let mut depth = 0;
+    let cuts = name.char_indices().take(MOST - 3).filter(|&(_, c)| {
+        depth += i32::from("<(".contains(c)) - i32::from(">)".contains(c));
+        depth == 1 && "<,".contains(c)
+    });
+    match cuts.last() {
+        Some((at, '<')) => format!("{}<…>", &name[..at]),
+        Some((at, _)) => format!("{}, …>", &name[..at]),
+        None => shorten(&name, MOST),
+    }
 }
 
 /// Counts come from a file, so they may be anything.

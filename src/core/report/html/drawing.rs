@@ -1,6 +1,6 @@
 //! A witness as SVG: a lane for each thread, and an arrow for each step of happens-before.
 
-use crate::model::{Role, Step, Verdict, Witness};
+use crate::model::{Step, Verdict, Witness};
 use crate::report::{Report, printable, witness, words};
 use maud::{Markup, html};
 
@@ -30,10 +30,10 @@ pub fn render(report: &Report, verdict: &Verdict, witness: &Witness) -> Markup {
     html! {
         svg role="img" width=(width) height=(height) viewBox={ "0 0 " (width) " " (height) } {
             title { (printable(&witness::in_one_line(report, witness))) }
-            @for lane in 0..lanes { text.lane x=(left(lane)) y="18" { (witness::party(lane)) } }
+            @for lane in 0..lanes { text.lane x=(left(lane)) y="18" { (witness::party(witness, lane)) } }
             @for (index, &(lane, step)) in steps.iter().enumerate() {
                 @let judged = step.party == 0 && step.place == verdict.place;
-                (step_box(report, step, judged, left(lane), tops[index]))
+                (step_box(report, witness, step, judged, left(lane), tops[index]))
                 @if let Some(previous) = index.checked_sub(1) {
                     (arrow((left(steps[previous].0), tops[previous]), (left(lane), tops[index])))
                 }
@@ -42,7 +42,14 @@ pub fn render(report: &Report, verdict: &Verdict, witness: &Witness) -> Markup {
     }
 }
 
-fn step_box(report: &Report, step: &Step, judged: bool, x: usize, y: usize) -> Markup {
+fn step_box(
+    report: &Report,
+    witness: &Witness,
+    step: &Step,
+    judged: bool,
+    x: usize,
+    y: usize,
+) -> Markup {
     let origin = &report.recording.kernels[step.site.kernel]
         .graph
         .site(step.site.site)
@@ -51,12 +58,8 @@ fn step_box(report: &Report, step: &Step, judged: bool, x: usize, y: usize) -> M
         .sources
         .text_at(&step.place)
         .unwrap_or(&origin.instruction);
-    let action = if step.role == Role::Hop {
-        "hands over"
-    } else {
-        witness::action(step.role)
-    };
-    let place = words::cut_middle(&printable(&report.sources.short_name(&step.place)), 32);
+    let action = witness::action(witness, step);
+    let place = words::cut_middle(&printable(&report.sources.short_name(&step.place)), 26);
     html! {
         rect.judged[judged] x=(x) y=(y) width=(BOX_WIDTH) height=(BOX_HEIGHT) rx="6" {}
         text.action x=(x + 10) y=(y + 19) { (action) }

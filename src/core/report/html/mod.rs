@@ -4,8 +4,8 @@ mod drawing;
 mod listing;
 
 use super::diagnostic::{self, Diagnostic, Mark, Rewrite};
-use super::{Report, counts, explain, notices, printable, suggestion, summary, witness};
-use crate::model::{Place, SiteKind, Verdict};
+use super::{Report, counts, notices, printable, suggestion, summary, witness};
+use crate::model::{Duty, Place, Verdict};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
@@ -154,10 +154,9 @@ fn rewrite(rewrite: &Rewrite) -> Markup {
 /// A drawing for each reason to keep a fence or an ordered access.
 fn witnesses(report: &Report) -> Markup {
     let is_drawn = |verdict: &&Verdict| {
-        let orders =
-            verdict.kind == SiteKind::Fence || verdict.witnesses.iter().any(|w| w.steps.len() > 1);
+        let orders = verdict.witnesses.iter().any(|w| w.duty != Duty::Atomicity);
         let shown = report.options.all || !suggestion::is_in_library(report, verdict);
-        orders && shown && !verdict.witnesses.is_empty()
+        orders && shown
     };
     let mut verdicts: Vec<_> = report.judged.verdicts.iter().filter(is_drawn).collect();
     verdicts.sort_by_key(|verdict| &verdict.place);
@@ -165,9 +164,10 @@ fn witnesses(report: &Report) -> Markup {
         @if !verdicts.is_empty() {
             section #witnesses {
                 h2 { "What must stay, and why" }
-                @for verdict in verdicts { @for one in &verdict.witnesses {
-                    article.needed {
-                        h3 { span.tag { "needed" } " " (explain::witness_title(verdict, one)) }
+                @for verdict in verdicts { @for one in witness::telling(verdict) {
+                    @let tag = if witness::is_assumed_away(verdict, one) { "review" } else { "needed" };
+                    article class=(tag) {
+                        h3 { span.tag { (tag) } " " (witness::title(verdict, one)) }
                         p { (link(report, &verdict.place)) " " span.label { (diagnostic::describe(verdict)) } }
                         @if !one.steps.is_empty() { div.scroll { (drawing::render(report, verdict, one)) } }
                         (facts(witness::facts(report, one).into_iter()))

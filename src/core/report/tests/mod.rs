@@ -3,6 +3,7 @@
 
 mod bench;
 mod browser;
+mod cases;
 mod cuda;
 mod formats;
 mod hostile;
