@@ -12,8 +12,8 @@ use super::search::{Budget, MOST_STEPS};
 use super::trial::Court;
 use super::words::{self, Memory, Reading, WorstCase, access};
 use crate::model::{
-    Facts, Gap, GapCause, GapEffect, Group, Kernel, MemoryKind, Op, Outcome, Recording, Run, RunId,
-    Scope, SiteId,
+    Facts, Gap, GapCause, GapEffect, Group, Kernel, MemoryKind, Op, Outcome, Place, Recording, Run,
+    RunId, Scope, SiteId,
 };
 use fixedbitset::FixedBitSet;
 use std::cell::OnceCell;
@@ -85,8 +85,10 @@ pub struct Evidence<'a> {
     pub doubts: Vec<String>,
     /// Not even the code can stand in for what was missed, so no advice is safe.
     pub is_blind: bool,
-    /// The accesses of lines that no launch reached.
-    pub never_ran: Vec<SiteId>,
+    /// The lines with global accesses that no launch reached.
+    pub idle_lines: BTreeSet<Place>,
+    /// The kind of memory that makes the kernel talk to parties outside the device.
+    pub outside: Option<MemoryKind>,
     pub races: Races,
 }
 
@@ -113,7 +115,8 @@ impl<'a> Evidence<'a> {
             unknown: Vec::new(),
             doubts: Vec::new(),
             is_blind: false,
-            never_ran: Vec::new(),
+            idle_lines: BTreeSet::new(),
+            outside: None,
             races: Races::new(&kernel.graph),
         };
         evidence.weigh_gaps(recording);
@@ -245,7 +248,14 @@ impl<'a> Evidence<'a> {
         }
         let (kernel, code) = (self.kernel, &self.kernel.graph);
         let copies = self.copies_of_accesses();
-        self.never_ran = self.find_never_ran(&copies);
+        let never_ran = self.find_never_ran(&copies);
+        let line = |&site: &SiteId| place(kernel, &code.site(site).origin);
+        let outside = kernel
+            .facts
+            .iter()
+            .find_map(|it| words::outside_flag(code, it, false));
+        self.outside = outside.map(|group| group.memory);
+        self.idle_lines = never_ran.iter().map(line).collect();
         for facts in &kernel.facts {
             let read = |cpu_away, never_ran| {
                 let reading = Reading {
@@ -268,14 +278,8 @@ impl<'a> Evidence<'a> {
                 .filter(|group| group.memory == MemoryKind::Managed && outside(true).is_none());
             let mut variants = BTreeMap::new();
             for (cpu_away, counts_idle) in [(false, true), (true, false), (true, true)] {
-                if (!cpu_away || managed_flag.is_some())
-                    && !(counts_idle && self.never_ran.is_empty())
-                {
-                    let idle = if counts_idle {
-                        &self.never_ran[..]
-                    } else {
-                        &[]
-                    };
+                if (!cpu_away || managed_flag.is_some()) && !(counts_idle && never_ran.is_empty()) {
+                    let idle = if counts_idle { &never_ran[..] } else { &[] };
                     variants.insert((cpu_away, counts_idle), with_races(read(cpu_away, idle)));
                 }
             }

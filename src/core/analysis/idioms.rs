@@ -8,7 +8,7 @@ use super::flow::Edge;
 use super::scene::{Half, Scene, written};
 use super::search::{Trail, Visit, in_program_order};
 use super::trial::{Chain, Trial};
-use super::words::{Home, access};
+use super::words::{Home, Words, access};
 use crate::model::{Op, Scope, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction;
@@ -105,13 +105,16 @@ impl Level {
             let acquires = written(scene.code.site(site)).is_some_and(|it| it.order.acquires());
             flag_operations[site.index()] || acquires
         };
-        let hand_offs = scene.sites_of(scene.memory.words.iter().filter(|words| {
-            words.is_flag && words.level >= level && scene.memory.sites(words).any(is_awaited)
-        }));
+        // Where the words are not known, any signal may be waited for, and none is sure to be.
+        let flags = || (scene.memory.words.iter()).filter(|it| it.is_flag && it.level >= level);
+        let is_recorded = |words: &&Words| matches!(words.home, Home::Recorded(_));
+        let unknown = scene.sites_of(flags().filter(|words| !is_recorded(words)));
+        let is_hand_off = |words: &&Words| scene.memory.sites(words).any(is_awaited);
+        let hand_offs = scene.sites_of(flags().filter(is_recorded).filter(is_hand_off));
         for role in roles.values_mut() {
             let signals = &mut role.flags[Half::Release as usize];
             if !role.guards.is_empty() {
-                signals.retain(|signal| hand_offs[signal.index()]);
+                signals.retain(|signal| hand_offs[signal.index()] || unknown[signal.index()]);
                 role.is_relay = !signals.is_empty();
             }
             let signals = signals.iter().map(|signal| signal.index());
@@ -130,11 +133,13 @@ impl Level {
         flags.iter().find_map(|&flag| {
             // Words of shared memory are not told apart, so none counts as the flag's own.
             let own_words = (scene.words_of(flag)).filter(|it| it.home != Home::SharedMemory);
-            let own_words = scene.sites_of(own_words);
-            let is_payload = |site: SiteId| {
-                let is_flag_traffic = own_words[site.index()] || self.flag_operations[site.index()];
-                scene.touches_flag(site, level) && (role.is_relay || !is_flag_traffic)
+            let own_words: Vec<_> = own_words.collect();
+            let is_flag_traffic = |site: SiteId| {
+                self.flag_operations[site.index()]
+                    || own_words.iter().any(|it| scene.touches(site, it))
             };
+            let is_payload =
+                |site| scene.touches_flag(site, level) && (role.is_relay || !is_flag_traffic(site));
             trial.uncovered_path(&[fence], half, level, &is_payload, &|site| site == flag)
         })
     }

@@ -6,9 +6,8 @@
 
 use super::search::{Visit, in_program_order};
 use super::trial::Trial;
-use super::words::{Home, access, is_strong};
+use super::words::{Home, Words, access, is_strong};
 use crate::model::{AccessKind, Op, Scope, SiteId};
-use fixedbitset::FixedBitSet;
 use petgraph::Direction;
 
 const SIDES: [Direction; 2] = [Direction::Incoming, Direction::Outgoing];
@@ -26,16 +25,13 @@ pub struct Reading {
 impl Reading {
     pub fn of(trial: &Trial) -> Reading {
         let scene = trial.scene;
-        let shared = scene.sites_of(scene.memory.words.iter().filter(|words| {
-            matches!(words.home, Home::Recorded(group) if group.level.min(words.level) > Scope::Block)
-        }));
         let is_barrier = |site| scene.flow().is_whole_block_barrier(site);
         Reading {
-            is_kept: SIDES.into_iter().any(|side| is_kept(trial, &shared, side)),
+            is_kept: SIDES.into_iter().any(|side| is_kept(trial, side)),
             is_beside: trial.adjoins(&|site| is_barrier(site) || is_other_fence(trial, site)),
             is_among_strong: SIDES.into_iter().any(|side| {
                 finds(trial, side, |site| match access(scene.code.site(site)) {
-                    Some(_) if shared[site.index()] && is_strong(scene.code.site(site)) => {
+                    Some(_) if is_strong(scene.code.site(site)) && is_shared(trial, site) => {
                         Visit::Found
                     }
                     Some(_) => Visit::Stop,
@@ -59,7 +55,7 @@ impl Reading {
     }
 }
 
-fn is_kept(trial: &Trial, shared: &FixedBitSet, side: Direction) -> bool {
+fn is_kept(trial: &Trial, side: Direction) -> bool {
     finds(trial, side, |id| {
         let site = trial.scene.code.site(id);
         let keeps = access(site).is_some_and(|access| match side {
@@ -68,9 +64,15 @@ fn is_kept(trial: &Trial, shared: &FixedBitSet, side: Direction) -> bool {
         });
         match is_other_fence(trial, id) {
             true => Visit::Stop,
-            false => Visit::found_if(keeps && shared[id.index()]),
+            false => Visit::found_if(keeps && is_shared(trial, id)),
         }
     })
+}
+
+fn is_shared(trial: &Trial, site: SiteId) -> bool {
+    let spans_blocks =
+        |words: &Words| matches!(words.home, Home::Recorded(it) if it.level > Scope::Block);
+    trial.scene.level_of(site) > Some(Scope::Block) && trial.scene.words_of(site).any(spans_blocks)
 }
 
 fn is_other_fence(trial: &Trial, site: SiteId) -> bool {

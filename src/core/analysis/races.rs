@@ -20,8 +20,8 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct Suspect {
     /// An index into the scene's words.
     pub words: usize,
-    /// Indices into the scene's classes: the weak access, and those that it conflicts with.
-    classes: Vec<usize>,
+    /// The weak accesses, and those that they conflict with.
+    sites: Vec<SiteId>,
     lack: Lack,
     /// The operations that come closest to ordering them.
     related: Vec<SiteId>,
@@ -53,20 +53,12 @@ impl Races {
         suspects: &[Suspect],
         report_in: Option<(&Recording, usize, RunId)>,
     ) {
-        let sites = |it: &Suspect| {
-            it.classes
-                .iter()
-                .flat_map(|&class| &scene.memory.classes[class])
-                .copied()
-                .collect::<Vec<_>>()
-        };
-        let mut sides = [Direction::Incoming, Direction::Outgoing].map(|to| scene.search(to));
         for suspect in suspects {
             let Home::Recorded(group) = scene.memory.words[suspect.words].home else {
                 continue;
             };
-            let sites = sites(suspect);
-            for &site in &sites {
+            let mut sides = [Direction::Incoming, Direction::Outgoing].map(|to| scene.search(to));
+            for &site in &suspect.sites {
                 self.near.insert(site.index());
                 for side in &mut sides {
                     side.from(site, (), scene.with_hops(group.level), |other, ()| {
@@ -77,10 +69,13 @@ impl Races {
             }
             // Threads that use different bytes of a word do not race.
             let width = |&site: &SiteId| access(scene.code.site(site))?.width;
-            let is_whole = sites.iter().filter_map(width).all(|bytes| bytes >= 4);
+            let is_whole = suspect
+                .sites
+                .iter()
+                .filter_map(width)
+                .all(|bytes| bytes >= 4);
             if let Some(report_in) = report_in.filter(|_| is_whole) {
-                self.reported
-                    .push(describe(suspect, &sites, group, report_in));
+                self.reported.push(describe(suspect, group, report_in));
             }
         }
     }
@@ -106,13 +101,12 @@ pub fn merge(races: impl IntoIterator<Item = Race>) -> Vec<Race> {
 
 fn describe(
     suspect: &Suspect,
-    sites: &[SiteId],
     group: &Group,
     (recording, kernel, run): (&Recording, usize, RunId),
 ) -> Race {
     let place = |site| place_of(recording, SiteRef { kernel, site });
     let mut accesses = BTreeMap::new();
-    for &site in sites {
+    for &site in &suspect.sites {
         let writes = can_serve(Half::Release, recording.kernels[kernel].graph.site(site));
         accesses.entry((place(site), writes)).or_insert(site);
     }
@@ -153,108 +147,99 @@ pub fn find(scene: &Scene, facts: &Facts) -> Vec<Suspect> {
     let outside = scene.memory.words.iter().filter(|words| {
         words.is_flag && matches!(words.home, Home::Recorded(it) if is_outside(it.memory, false))
     });
-    let mut finder = Finder {
-        scene,
-        outside: scene.sites_of(outside),
-        later: BTreeMap::new(),
-    };
+    let outside = &scene.sites_of(outside);
     let groups = facts.groups.iter().zip(&scene.memory.words).enumerate();
     let shared = groups.filter(|(_, (group, _))| group.level > Scope::Block);
-    shared
-        .filter_map(|(index, (group, words))| finder.suspect(index, words, group.level))
-        .collect()
+    let suspects = shared.filter_map(|(index, (group, words))| {
+        let level = group.level;
+        Finder {
+            scene,
+            outside,
+            words,
+            level,
+        }
+        .suspect(index)
+    });
+    suspects.collect()
 }
 
+/// Looks for a race on one group's words.
 struct Finder<'f> {
     scene: &'f Scene<'f>,
     /// Accesses to flags outside the device, where a party that is not recorded may answer.
-    outside: FixedBitSet,
-    /// By class and level: the sites that can be ordered after it.
-    later: BTreeMap<(usize, Scope), FixedBitSet>,
+    outside: &'f FixedBitSet,
+    words: &'f Words<'f>,
+    level: Scope,
 }
 
 impl Finder<'_> {
-    fn suspect(&mut self, index: usize, words: &Words, level: Scope) -> Option<Suspect> {
-        let scene = self.scene;
-        let sites = |class: usize| {
-            scene.memory.classes[class]
-                .iter()
-                .map(|&it| scene.code.site(it))
-        };
+    fn suspect(&self, index: usize) -> Option<Suspect> {
+        let (scene, classes) = (self.scene, || self.words.classes.iter().copied());
+        let members = |class: usize| &scene.memory.classes[class][..];
+        let sites = |class| members(class).iter().map(|&site| scene.code.site(site));
         let writes = |class| sites(class).any(|site| can_serve(Half::Release, site));
-        let is_weak = |class| sites(class).all(|site| !is_strong_at(site, level));
-        let classes = || words.classes.iter().copied();
-        // If one block wrote, any other that touched the word conflicts with it. A weak reader may be
-        // in that same block, unless nothing else explains why the word is shared.
-        let reader_conflicts =
-            classes().any(writes) && classes().all(|it| writes(it) != is_weak(it));
-        let weak = classes().filter(|&class| is_weak(class) && (writes(class) || reader_conflicts));
-        let weak: Vec<_> = weak.collect();
-        let rivals = |class| classes().filter(move |&other| writes(class) || writes(other));
-        let is_clear = |finder: &mut Self, class| {
-            finder.follows_a_wait(class, words, level)
-                || rivals(class).any(|it| {
-                    finder.precedes(class, it, level) || finder.precedes(it, class, level)
-                })
+        let is_weak = |class| sites(class).all(|site| !is_strong_at(site, self.level));
+        let all_of = |is_chosen: &dyn Fn(usize) -> bool| -> Vec<SiteId> {
+            let chosen = classes().filter(|&class| is_chosen(class));
+            chosen.flat_map(members).copied().collect()
         };
-        let racing = if reader_conflicts {
-            let is_any_clear = weak.iter().any(|&class| is_clear(self, class));
-            weak.first().copied().filter(|_| !is_any_clear)
+        // A writer conflicts with whichever other block touched the word. A weak reader may be in the
+        // writer's own block, unless no strong read explains why the word is shared.
+        let readers_conflict = classes().all(|class| writes(class) != is_weak(class));
+        let (weak, rivals): (Vec<_>, _) = if readers_conflict {
+            (vec![all_of(&is_weak)], all_of(&writes))
         } else {
-            let mut writers = weak.iter().copied();
-            writers.find(|&class| !is_clear(self, class))
-        }?;
-        let mut classes: Vec<_> = rivals(racing).chain([racing]).collect();
-        classes.dedup();
-        let (lack, related) = self.explain(racing, &classes, level);
+            let writers = classes().filter(|&class| is_weak(class) && writes(class));
+            (
+                writers.map(|class| members(class).to_vec()).collect(),
+                all_of(&|_| true),
+            )
+        };
+        if rivals.is_empty() || weak.iter().all(Vec::is_empty) {
+            return None;
+        }
+        let mut after_a_rival = scene.no_sites();
+        self.follow(&rivals, Lack::Nothing, |site| {
+            after_a_rival.insert(site.index());
+            false
+        });
+        let racing = weak.into_iter().find(|sites| {
+            !sites.iter().any(|site| after_a_rival[site.index()])
+                && !self.follows_a_wait(sites)
+                && self.path(sites, &rivals, Lack::Nothing).is_none()
+        })?;
+        let (lack, related) = self.explain(&racing, &rivals);
         Some(Suspect {
             words: index,
-            classes,
+            sites: [racing, rivals].concat(),
             lack,
             related,
         })
     }
 
     /// A plain access to a flag after a wait on it, as when its last user resets a counter.
-    fn follows_a_wait(&self, class: usize, words: &Words, level: Scope) -> bool {
-        let (scene, users) = (self.scene, self.scene.sites_of([words]));
-        let is_wait = |site: SiteId| {
-            let own = scene.code.site(site);
-            users[site.index()] && is_strong_at(own, level) && can_serve(Half::Acquire, own)
+    fn follows_a_wait(&self, sites: &[SiteId]) -> bool {
+        let scene = self.scene;
+        let visit = |id, ()| {
+            let site = scene.code.site(id);
+            let is_wait = is_strong_at(site, self.level) && can_serve(Half::Acquire, site);
+            Visit::found_if(is_wait && scene.touches(id, self.words))
         };
         let mut search = scene.search(Direction::Incoming);
-        let visit = |site, ()| Visit::found_if(is_wait(site));
-        let mut own = scene.memory.classes[class].iter();
-        words.is_flag && own.any(|&it| search.from(it, (), scene.with_hops(level), visit).is_some())
+        let mut follows = |site| search.from(site, (), scene.with_hops(self.level), visit);
+        self.words.is_flag && sites.iter().any(|&site| follows(site).is_some())
     }
 
-    fn precedes(&mut self, first: usize, second: usize, level: Scope) -> bool {
-        if !self.later.contains_key(&(first, level)) {
-            let mut later = self.scene.no_sites();
-            self.follow(first, level, Lack::Nothing, |site| {
-                later.insert(site.index());
-                false
-            });
-            self.later.insert((first, level), later);
-        }
-        let later = &self.later[&(first, level)];
-        (self.scene.memory.classes[second].iter()).any(|site| later[site.index()])
-    }
-
-    fn explain(&self, racing: usize, classes: &[usize], level: Scope) -> (Lack, Vec<SiteId>) {
-        let scene = self.scene;
-        let members = |class: usize| &scene.memory.classes[class];
+    fn explain(&self, racing: &[SiteId], rivals: &[SiteId]) -> (Lack, Vec<SiteId>) {
+        let (scene, level) = (self.scene, self.level);
         let is_narrow =
             |site: &SiteId| written(scene.code.site(*site)).is_some_and(|it| it.scope < level);
-        if members(racing).iter().all(is_narrow) {
+        if racing.iter().all(is_narrow) {
             return (Lack::Scope, Vec::new());
         }
         for lack in [Lack::Scope, Lack::Acquire, Lack::Release, Lack::Both] {
-            let pairs = classes.iter().flat_map(|&it| [(racing, it), (it, racing)]);
-            let mut trails = pairs.filter_map(|(first, second)| {
-                self.follow(first, level, lack, |site| members(second).contains(&site))
-            });
-            if let Some(trail) = trails.next() {
+            let forward = self.path(racing, rivals, lack);
+            if let Some(trail) = forward.or_else(|| self.path(rivals, racing, lack)) {
                 let passed = trail.between.iter().map(|passed| passed.site);
                 let related = passed.filter(|site| match lack {
                     Lack::Scope => is_narrow(site),
@@ -266,21 +251,27 @@ impl Finder<'_> {
         (Lack::Flag, Vec::new())
     }
 
-    /// Offers `is_wanted` each site that another party could run after an access of this class.
+    fn path(&self, from: &[SiteId], to: &[SiteId], lack: Lack) -> Option<Trail> {
+        let mut wanted = self.scene.no_sites();
+        wanted.extend(to.iter().map(|site| site.index()));
+        self.follow(from, lack, |site| wanted[site.index()])
+    }
+
+    /// Offers `is_wanted` each site that another party could run after one of these.
     fn follow(
         &self,
-        class: usize,
-        level: Scope,
+        from: &[SiteId],
         lack: Lack,
         mut is_wanted: impl FnMut(SiteId) -> bool,
     ) -> Option<Trail> {
-        let scene = self.scene;
+        let (scene, level) = (self.scene, self.level);
         let link = Link { scene, level, lack };
         let cross = |edge, at| link.cross(edge, at);
         let mut search = scene.search(Direction::Outgoing);
-        let mut starts: Vec<_> = (scene.memory.classes[class].iter())
-            .map(|&site| (site, link.pass(site, Progress::START)))
-            .collect();
+        let starts = from
+            .iter()
+            .map(|&site| (site, link.pass(site, Progress::START)));
+        let mut starts: Vec<_> = starts.collect();
         let mut outside_answered = false;
         while let Some((start, at)) = starts.pop() {
             let mut leaves = false;

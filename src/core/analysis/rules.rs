@@ -58,16 +58,15 @@ impl Trial<'_> {
             Half::Acquire => AcquireDuty,
         };
         let is_flag = |site| self.scene.is_flag_for(half, site, level);
-        let path = |is_payload: &dyn Fn(SiteId) -> bool| {
-            self.uncovered_path(self.copies, half, level, is_payload, &is_flag)
+        let is_general = self.is_general(level) && self.scene.heeds(GeneralPayload);
+        let is_payload = |site| match is_general {
+            true => self.scene.level_of(site).is_some(),
+            false => self.scene.touches_data(site, level),
         };
-        // Shared data makes the clearest witness, so it is tried first.
-        let to_data = || path(&|site| self.scene.touches_data(site, level));
         match self.idioms {
             _ if !self.scene.heeds(condition) => None,
             Some(idioms) => idioms.duty(self, half, level),
-            None if !self.is_general(level) || !self.scene.heeds(GeneralPayload) => to_data(),
-            None => to_data().or_else(|| path(&|site| self.scene.level_of(site).is_some())),
+            None => self.uncovered_path(self.copies, half, level, &is_payload, &is_flag),
         }
     }
 

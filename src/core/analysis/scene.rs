@@ -55,6 +55,8 @@ pub struct Scene<'a> {
     pub memory: Memory<'a>,
     graph: HappensBefore,
     parts: Vec<Part>,
+    /// Each site with each of its classes, sorted.
+    memberships: Vec<(SiteId, usize)>,
     /// `None` if every level is silent.
     pub widest_flag: Option<Scope>,
     /// Whether the levels that are not silent are general, rather than simple.
@@ -70,6 +72,7 @@ impl<'a> Scene<'a> {
             code,
             graph: stage.flow.with_barriers(stage.without),
             parts: parts(code, &memory),
+            memberships: memberships(&memory),
             widest_flag: flags.map(|words| words.level).max(),
             is_general: false,
             memory,
@@ -90,7 +93,7 @@ impl<'a> Scene<'a> {
     }
 
     pub fn search<S: State>(&self, direction: Direction) -> Search<'_, S> {
-        Search::new(&self.graph, self.parts.len(), &self.stage.budget, direction)
+        Search::new(&self.graph, self.code, &self.stage.budget, direction)
     }
 
     /// The levels within a scope that are not silent, widest first.
@@ -144,13 +147,17 @@ impl<'a> Scene<'a> {
             || (is_strong(self.code.site(site)) && self.level_of(site).is_some())
     }
 
-    /// The words that a site touches.
+    pub fn touches(&self, site: SiteId, words: &Words) -> bool {
+        let first = self.memberships.partition_point(|it| it.0 < site);
+        let mut own = self.memberships[first..]
+            .iter()
+            .take_while(|it| it.0 == site);
+        own.any(|(_, class)| words.classes.binary_search(class).is_ok())
+    }
+
     pub fn words_of(&self, site: SiteId) -> impl Iterator<Item = &Words<'a>> {
-        let holds = |sites: &Vec<SiteId>| sites.contains(&site);
-        let mut classes = FixedBitSet::with_capacity(self.memory.classes.len());
-        classes.extend((0..classes.len()).filter(|&class| holds(&self.memory.classes[class])));
-        (self.stage.budget).spend(self.parts.len() / 16 + self.memory.words.len());
-        (self.memory.words.iter()).filter(move |words| words.classes.iter().any(|&it| classes[it]))
+        self.stage.budget.spend(self.memory.words.len());
+        (self.memory.words.iter()).filter(move |words| self.touches(site, words))
     }
 
     /// The sites that touch any of these words.
@@ -266,6 +273,14 @@ pub fn can_serve(half: Half, site: &Site) -> bool {
         }
         _ => false,
     }
+}
+
+fn memberships(memory: &Memory) -> Vec<(SiteId, usize)> {
+    let classes = memory.classes.iter().enumerate();
+    let pairs = classes.flat_map(|(class, sites)| sites.iter().map(move |&site| (site, class)));
+    let mut pairs: Vec<_> = pairs.collect();
+    pairs.sort_unstable();
+    pairs
 }
 
 fn parts(code: &SiteGraph, memory: &Memory) -> Vec<Part> {

@@ -1,7 +1,8 @@
 //! Breadth-first search of the happens-before graph, with a small state carried along each path.
 
 use super::flow::{Edge, HappensBefore, node};
-use crate::model::SiteId;
+use super::words::is_strong;
+use crate::model::{Op, SiteGraph, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction;
 use petgraph::graph::NodeIndex;
@@ -9,7 +10,10 @@ use petgraph::visit::EdgeRef;
 use std::cell::Cell;
 
 /// How many steps the searches in one kernel may take.
-pub const MOST_STEPS: u64 = 500_000_000;
+pub const MOST_STEPS: u64 = 200_000_000;
+
+/// A trail keeps this many sites, those nearest its start.
+const LONGEST_TRAIL: usize = 32;
 
 /// Once it is spent, searches find nothing, so whoever searched must ask before trusting the answer.
 pub struct Budget(Cell<u64>);
@@ -59,7 +63,7 @@ impl Visit<()> {
 /// The path to what a search found.
 #[derive(Clone, Debug)]
 pub struct Trail {
-    /// From where it started.
+    /// The synchronizing sites on the way, from where it started.
     pub between: Vec<Passed>,
     pub end: SiteId,
 }
@@ -81,7 +85,7 @@ impl Trail {
 /// Calls of [`Search::from`] skip what earlier ones searched in vain, so all must seek the same thing.
 pub struct Search<'a, S> {
     graph: &'a HappensBefore,
-    sites: usize,
+    code: &'a SiteGraph,
     budget: &'a Budget,
     direction: Direction,
     seen: FixedBitSet,
@@ -99,13 +103,13 @@ struct Entry<S> {
 impl<'a, S: State> Search<'a, S> {
     pub fn new(
         graph: &'a HappensBefore,
-        sites: usize,
+        code: &'a SiteGraph,
         budget: &'a Budget,
         direction: Direction,
     ) -> Self {
         Search {
             graph,
-            sites,
+            code,
             budget,
             direction,
             seen: FixedBitSet::new(),
@@ -179,7 +183,7 @@ impl<'a, S: State> Search<'a, S> {
     }
 
     fn site(&self, node: NodeIndex) -> Option<SiteId> {
-        (node.index() < self.sites).then_some(SiteId(node.index() as u32))
+        (node.index() < self.code.sites.len()).then_some(SiteId(node.index() as u32))
     }
 
     fn path_to(&self, end: usize) -> Vec<Passed> {
@@ -188,13 +192,16 @@ impl<'a, S: State> Search<'a, S> {
         while entry.parent > 0 {
             let changes_thread = !entry.by_program_order;
             entry = self.queue[entry.parent as usize];
-            path.extend(self.site(entry.node).map(|site| Passed {
+            let site = self.site(entry.node).filter(|&site| {
+                let site = self.code.site(site);
+                is_strong(site) || matches!(site.op, Op::Fence(_) | Op::Barrier(_))
+            });
+            path.extend(site.map(|site| Passed {
                 site,
                 changes_thread,
             }));
         }
-        path.reverse();
-        path
+        path.iter().rev().take(LONGEST_TRAIL).copied().collect()
     }
 }
 

@@ -3,7 +3,7 @@
 use super::evidence::{Assumed, ran};
 use super::judge::{Bar, Hearing, Judge, includes};
 use super::operations::Edited;
-use super::witness::Teller;
+use super::witness;
 use super::wording;
 use crate::model::{
     Advice, Confidence, Duty, Evidence, Place, Scope, Semantics, SiteKind, Status, Verdict, Witness,
@@ -240,15 +240,13 @@ fn witnesses(judge: &Judge, hearing: &Hearing) -> Vec<Witness> {
     chains.dedup_by_key(|(.., chain)| chain.duty);
     chains.sort_by_key(|(.., chain)| std::cmp::Reverse(chain.level));
     let witnesses = chains.into_iter().map(|(kernel, sitting, run, chain)| {
-        let teller = Teller {
-            recording: judge.recording,
-            kernel,
-            scene: &sitting.court.scene,
-            chain,
-        };
         let is_widest = hearing.to.is_some_and(|to| to.scope == chain.level);
         let others_need_less = scope_by_run.values().any(|&scope| scope < chain.level);
-        teller.witness(run, run.is_some() && is_widest && others_need_less)
+        Witness {
+            run,
+            only_in_some_runs: run.is_some() && is_widest && others_need_less,
+            ..witness::of(judge.recording, kernel, &sitting.court.scene, chain)
+        }
     });
     witnesses.collect()
 }

@@ -9,23 +9,56 @@ use super::scene::{Half, Scene, can_serve, written};
 use super::search::{Trail, Visit};
 use super::trial::Chain;
 use super::words::{Home, Words};
-use crate::model::{Barrier, Duty, Op, Recording, Role, RunId, SiteId, SiteRef, Step, Witness};
+use crate::model::{Barrier, Duty, Op, Recording, Role, SiteId, SiteRef, Step, Witness};
+use petgraph::Direction;
 
 /// A path can pass any number of barriers. The first few make the point.
 const MOST_HOPS: usize = 2;
+/// How many of the flag's sites are tried as the other party's.
+const MOST_ENDS: usize = 16;
 
-pub struct Teller<'t> {
-    pub recording: &'t Recording,
-    pub kernel: usize,
-    pub scene: &'t Scene<'t>,
-    pub chain: &'t Chain,
+struct Teller<'t> {
+    recording: &'t Recording,
+    kernel: usize,
+    scene: &'t Scene<'t>,
+    chain: &'t Chain,
 }
 
 /// One party's part.
 type Part = Vec<(Role, SiteId)>;
 
+/// A witness of no particular run.
+pub fn of(recording: &Recording, kernel: usize, scene: &Scene, chain: &Chain) -> Witness {
+    let chain = &with_shared_data(scene, chain.clone());
+    let teller = Teller {
+        recording,
+        kernel,
+        scene,
+        chain,
+    };
+    teller.witness()
+}
+
+/// At a general level the nearest access makes the duty, but shared data makes the clearer story.
+fn with_shared_data(scene: &Scene, mut chain: Chain) -> Chain {
+    let (side, payload) = match chain.duty {
+        Duty::Release => (Direction::Incoming, &mut chain.before),
+        Duty::Acquire => (Direction::Outgoing, &mut chain.after),
+        Duty::TotalOrder | Duty::Atomicity => return chain,
+    };
+    let visit = |site, ()| Visit::found_if(scene.touches_data(site, chain.level));
+    if let Some(trail) =
+        scene
+            .search(side)
+            .from(chain.site, (), scene.with_hops(chain.level), visit)
+    {
+        *payload = trail;
+    }
+    chain
+}
+
 impl Teller<'_> {
-    pub fn witness(&self, run: Option<RunId>, only_in_some_runs: bool) -> Witness {
+    fn witness(&self) -> Witness {
         let Chain { duty, level, .. } = *self.chain;
         let (first, last) = (self.chain.before.end, self.chain.after.end);
         let (payload, flag) = match duty {
@@ -57,8 +90,8 @@ impl Teller<'_> {
         Witness {
             duty,
             level,
-            run,
-            only_in_some_runs,
+            run: None,
+            only_in_some_runs: false,
             steps: match duty {
                 Duty::Acquire => other.chain(own).collect(),
                 _ => own.chain(other).collect(),
@@ -84,8 +117,8 @@ impl Teller<'_> {
             ..
         } = self.chain;
         let (first, last) = match duty {
-            Duty::Release => (self.as_payload(before.end), Role::Signal),
-            Duty::Acquire => (Role::Wait, self.as_payload(after.end)),
+            Duty::Release => (self.as_payload(before.end, Half::Release), Role::Signal),
+            Duty::Acquire => (Role::Wait, self.as_payload(after.end, Half::Acquire)),
             Duty::TotalOrder => (self.as_flag(before.end), self.as_flag(after.end)),
             Duty::Atomicity => return vec![(self.as_flag(*site), *site)],
         };
@@ -106,7 +139,8 @@ impl Teller<'_> {
                 let own = self.chain.after.end;
                 let is_read = self.as_flag(own) == Role::Wait;
                 let conflicts = |&site: &SiteId| !is_read || self.as_flag(site) == Role::Signal;
-                let rival = users.filter(conflicts).min_by_key(|&site| site == own);
+                let rivals = users.filter(conflicts).take(MOST_ENDS);
+                let rival = rivals.min_by_key(|&site| site == own);
                 return Vec::from_iter(rival.map(|site| (self.as_flag(site), site)));
             }
         };
@@ -116,6 +150,7 @@ impl Teller<'_> {
         };
         let ends: Vec<_> = users
             .filter(|&site| can_serve(half, self.scene.code.site(site)))
+            .take(MOST_ENDS)
             .collect();
         let mut part = match payload.and_then(|payload| self.to_payload(&ends, half, payload)) {
             Some((end, trail)) => {
@@ -123,7 +158,7 @@ impl Teller<'_> {
                 let mut fences = passed.filter(|&it| self.is_fence(it) && self.orders(it, half));
                 let mut part = vec![(role, end)];
                 part.extend(fences.next().map(|fence| (Role::Fence, fence)));
-                part.push((self.as_payload(trail.end), trail.end));
+                part.push((self.as_payload(trail.end, half), trail.end));
                 part
             }
             None => Vec::from_iter(ends.first().map(|&end| (role, end))),
@@ -137,12 +172,11 @@ impl Teller<'_> {
     /// The shortest way from one of the other party's flag operations to its use of the payload: to a
     /// read after a wait and to a write before a signal, if there is one.
     fn to_payload(&self, ends: &[SiteId], half: Half, payload: &Words) -> Option<(SiteId, Trail)> {
-        const MOST_ENDS: usize = 8;
-        let (scene, users) = (self.scene, self.scene.sites_of([payload]));
+        let scene = self.scene;
         [true, false].into_iter().find_map(|is_picky| {
             let visit = |site: SiteId, ()| {
                 let fits = !is_picky || can_serve(half, scene.code.site(site));
-                Visit::found_if(users[site.index()] && fits)
+                Visit::found_if(fits && scene.touches(site, payload))
             };
             let mut search = scene.search(half.to_flag().opposite());
             let trails = ends.iter().filter_map(|&end| {
@@ -151,9 +185,7 @@ impl Teller<'_> {
                     search.from(end, (), scene.with_hops(self.chain.level), visit)?,
                 ))
             });
-            trails
-                .take(MOST_ENDS)
-                .min_by_key(|(_, trail)| trail.between.len())
+            trails.min_by_key(|(_, trail)| trail.between.len())
         })
     }
 
@@ -176,10 +208,11 @@ impl Teller<'_> {
         matches!(self.scene.code.site(site).op, Op::Fence(_))
     }
 
-    fn as_payload(&self, site: SiteId) -> Role {
-        match self.as_flag(site) {
-            Role::Signal => Role::PayloadWrite,
-            _ => Role::PayloadRead,
+    /// An atomic is both. Before a release it counts as a write, and after an acquire as a read.
+    fn as_payload(&self, site: SiteId, half: Half) -> Role {
+        match can_serve(half, self.scene.code.site(site)) == (half == Half::Release) {
+            true => Role::PayloadWrite,
+            false => Role::PayloadRead,
         }
     }
 

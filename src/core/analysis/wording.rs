@@ -2,9 +2,7 @@
 
 use super::evidence::{Assumed, worst_level};
 use super::judge::{Bar, Hearing, Judge};
-use super::operations::place;
 use super::search::MOST_STEPS;
-use super::words::outside_flag;
 use crate::model::{
     Advice, Assumption, Duty, MemoryKind, Order, Place, Role, Scope, SiteKind, Verdict,
 };
@@ -30,23 +28,27 @@ pub fn why(verdict: &Verdict, hearing: &Hearing) -> String {
             format!("no word that it touches is both written and shared beyond {within}")
         } else if scenes.all(|scene| scene.widest_flag <= Some(to.scope)) {
             format!(
-                "no flag is shared beyond {within}, so nothing that it orders is handed further"
+                "no flag is shared beyond {within}"
             )
         } else {
-            format!("it hands nothing on beyond {within} that another operation does not order")
+            format!("whatever it orders stays within {within}, or another operation orders it before it leaves")
         });
     }
     if to.order != verdict.semantics.order {
         let (had, has) = (verdict.semantics.order, to.order);
-        if had.releases() && !has.releases() {
-            clauses.push("no write to a flag relies on it to release data".into());
-        }
-        if had.acquires() && !has.acquires() {
-            clauses.push("no read of a flag relies on it to acquire data".into());
-        }
-        if has == Order::AcqRel {
-            clauses.push("nothing relies on the single order of `sc` fences".into());
-        }
+        let lost = Order::from_halves(
+            had.acquires() && !has.acquires(),
+            had.releases() && !has.releases(),
+        );
+        clauses.push(
+            match lost {
+                Order::Release => "no write to a flag relies on it to release data",
+                Order::Acquire => "no read of a flag relies on it to acquire data",
+                Order::Relaxed => "nothing relies on the single order of `sc` fences",
+                Order::AcqRel | Order::Sc => "no flag relies on it to release or acquire data",
+            }
+            .into(),
+        );
     }
     let sentence = clauses.join(", and ");
     let (first, rest) = sentence.split_at(sentence.len().min(1));
@@ -98,7 +100,7 @@ pub fn assumptions(
             .holders(index)
             .flat_map(|(_, it, _)| it.managed_flags());
         let name = managed.find_map(|group| group.allocation.as_ref());
-        let name = name.map_or(String::new(), |it| format!(", such as {},", it.name));
+        let name = name.map_or(String::new(), |it| format!(", such as `{}`,", it.name));
         let text = format!(
             "The CPU and other devices leave managed memory{name} alone while the kernel runs."
         );
@@ -114,10 +116,8 @@ pub fn assumptions(
                 format!("Other launches share no more than the recorded ones, although {doubt}.");
             add(text, BTreeSet::new());
         }
-        let idle = judge.holders(index).flat_map(|(_, evidence, _)| {
-            let (kernel, sites) = (evidence.kernel, evidence.never_ran.iter());
-            sites.map(move |&site| place(kernel, &kernel.graph.site(site).origin))
-        });
+        let idle = (judge.holders(index))
+            .flat_map(|(_, it, _)| it.idle_lines.iter().take(MOST_PLACES).cloned());
         let idle: BTreeSet<_> = idle.collect();
         if !idle.is_empty() {
             add(
@@ -177,14 +177,16 @@ pub fn caveats(judge: &Judge, index: usize, bar: Option<Bar>) -> Vec<String> {
         let kernel = evidence.kernel;
         let overlaps = kernel.gaps.iter().filter(|gap| worst_level(gap).is_some());
         caveats.extend(
-            overlaps.map(|gap| format!("all memory counts as shared, because {}", gap.reason)),
+            overlaps
+                .clone()
+                .map(|gap| format!("all memory counts as shared, because {}", gap.reason)),
         );
-        caveats.extend(evidence.doubts.iter().cloned());
-        let outside = kernel
-            .facts
-            .iter()
-            .find_map(|it| outside_flag(&kernel.graph, it, false));
-        caveats.extend(outside.map(|group| outside_memory(group.memory)));
+        // Doubt about the facts costs nothing where the worst case is assumed anyway.
+        let is_at_worst = evidence.outside.is_some() || overlaps.clone().next().is_some();
+        if !is_at_worst || evidence.is_blind {
+            caveats.extend(evidence.doubts.iter().cloned());
+        }
+        caveats.extend(evidence.outside.map(outside_memory));
         if kernel.facts.iter().any(|facts| facts.coarse) {
             caveats.insert(
                 "words may look more shared than they were, as the recording is coarse".into(),

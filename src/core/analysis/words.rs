@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct Words<'a> {
     /// The level at which they are shared; block if nothing writes them.
     pub level: Scope,
-    /// Indices into [`Memory::classes`].
+    /// Indices into [`Memory::classes`], sorted.
     pub classes: Vec<usize>,
     pub is_flag: bool,
     pub home: Home<'a>,

@@ -94,7 +94,7 @@ fn main() {
     println!("| kernel | sites | operations | unknown | seconds |\n|---|---|---|---|---|");
     for (name, stage) in SHAPES {
         let sites_of = |stages| kernel(stage, stages).graph.sites.len();
-        for sites in [5_000_usize, 50_000] {
+        for sites in [5_000_usize, 25_000] {
             let mut kernel = kernel(stage, sites.div_ceil(sites_of(2) - sites_of(1)));
             kernel.facts.push(facts(&kernel));
             let sites = kernel.graph.sites.len();

@@ -36,7 +36,8 @@ fn a_relay_keeps_both_halves() {
     let relay = "0.0.0: st x = 1; fence.sc.gpu; st.relaxed.gpu f = 1
 0.1.0: ld.relaxed.gpu f until 1; fence.sc.gpu; st.relaxed.gpu g = 2
 0.2.0: ld.relaxed.gpu g until 2; fence.sc.gpu; ld x";
-    for program in [relay, &relay.replace(" g ", " f ")] {
+    let inspected = format!("with: inspected\n{relay}");
+    for program in [relay, &relay.replace(" g ", " f "), &inspected] {
         assert_eq!(review(program), "release.gpu acq_rel.gpu acquire.gpu");
     }
 }
