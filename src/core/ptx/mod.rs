@@ -17,6 +17,7 @@ mod graph;
 mod instruction;
 mod isa;
 mod kernel;
+mod lanes;
 mod limits;
 mod lines;
 mod module;

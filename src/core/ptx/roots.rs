@@ -62,6 +62,8 @@ impl Roots {
                 let address = traces.operand(point, touch.address);
                 let (sources, tensor_map) = candidates(traces, touch, &address, &in_built_maps);
                 let (written, strong) = (touch.kind.writes(), touch.strength != Strength::Plain);
+                // Nothing says which devices can reach the driver's memory.
+                found.untraced_strong |= strong && address.bases().contains(&Base::Driver);
                 let width = touch.extent.width().filter(|width| *width >= 4);
                 let scattered = width.is_none_or(|width| address.stride != Exact::Is(width.into()));
                 let may_skip = sources.len() == 1
@@ -157,7 +159,7 @@ fn candidates(
                 .then(|| Some(RootSource::Variable(variable.name.clone())))
         }
         Base::Untraced | Base::Function(_) => Some(None),
-        Base::Parameter { .. } | Base::Variable(..) => None,
+        Base::Parameter { .. } | Base::Variable(..) | Base::Driver => None,
     };
     (bases.iter().filter_map(source).collect(), false)
 }

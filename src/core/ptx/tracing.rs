@@ -8,7 +8,7 @@ use super::module::Module;
 use super::program::{Point, Program};
 use super::symbols::SymbolKind;
 use super::value::{Base, Exact, Value, Windows};
-use super::{Error, limits};
+use super::{Error, lanes, limits};
 use crate::model::Space;
 use std::collections::VecDeque;
 
@@ -137,6 +137,9 @@ impl<'a> Traces<'a> {
                 Base::ModuleVariable(index),
             ),
             SymbolKind::Function(index) => Value::address(Windows::ANY, Base::Function(index)),
+            SymbolKind::Other if matches!(symbol.name.as_str(), "%envreg1" | "%envreg2") => {
+                Value::address(Windows::NUMBER, Base::Driver)
+            }
             SymbolKind::Label { .. } | SymbolKind::Other => {
                 let follows_lane = matches!(symbol.name.as_str(), "%tid.x" | "%laneid");
                 Value::number(Exact::Varies, Exact::Is(follows_lane.into()))
@@ -173,6 +176,9 @@ impl<'a> Traces<'a> {
                 all.with(one, |a, b| (a == 0 && b == 0).then_some(0))
             })
         };
+        let index = |by: Exact, stride: fn(i64, i64) -> Option<i64>| {
+            Value::number(Exact::Varies, input(1).stride.with(by, stride))
+        };
         match instruction.name() {
             "mov" if has_vector() && bits >= 64 => {
                 Value::untraced(uniform()).with_bases_of(&input(1))
@@ -198,20 +204,35 @@ impl<'a> Traces<'a> {
             "sub" => input(1).plus(&input(2).negated()),
             "mul" => input(1).times(&input(2)),
             "mad" => input(1).times(&input(2)).plus(&input(3)),
-            "shl" => {
-                let factor = literal(2)
-                    .filter(|by| (0..63).contains(by))
-                    .map(|by| Exact::Is(1 << by));
-                input(1).times(&Value::number(
-                    factor.unwrap_or(Exact::Varies),
-                    input(2).stride,
-                ))
-            }
+            "shl" => input(1).times(&Value::number(
+                lanes::power_of_two(literal(2)),
+                input(2).stride,
+            )),
             "and" if literal(2).is_some() => masked(input(1), literal(2).unwrap_or(0), bits),
             "selp" | "min" | "max" => input(1).join(&input(2)),
             "ld" if instruction.moves_parameter("ld") => {
                 self.parameter(definition.point, instruction, element)
             }
+            "shr" if literal(2).is_some() => index(lanes::power_of_two(literal(2)), lanes::divided),
+            "div" if literal(2).is_some() => index(input(2).offset, lanes::divided),
+            "rem" if literal(2).is_some() => index(input(2).offset, lanes::remainder),
+            "bfi" => {
+                let field = input(1).times(&Value::number(
+                    lanes::power_of_two(literal(3)),
+                    Exact::Is(0),
+                ));
+                let stride = field.stride.with(input(2).stride, i64::checked_add);
+                match bits {
+                    64 => Value::untraced(stride).with_bases_of(&input(2)),
+                    _ => Value::number(Exact::Varies, stride),
+                }
+            }
+            "shfl" if instruction.has("idx") => Value::number(
+                Exact::Varies,
+                input(2)
+                    .stride
+                    .with(Exact::Is(0), |from, _| (from == 0).then_some(0)),
+            ),
             "shr" | "div" | "rem" | "neg" | "abs" => Value::number(Exact::Varies, uniform()),
             "atom" | "call" if bits < 64 => Value::number(Exact::Varies, Exact::Varies),
             _ if bits < 64 => Value::number(Exact::Varies, uniform()),
@@ -253,10 +274,7 @@ impl<'a> Traces<'a> {
 
 /// A mask that keeps the high bits aligns an address. Any other makes an index.
 fn masked(value: Value, mask: i64, bits: u32) -> Value {
-    let stride = value.stride.with(Exact::Is(mask), |stride, mask| {
-        let lanes = stride.checked_mul(31)?;
-        (lanes & mask == lanes).then_some(stride)
-    });
+    let stride = value.stride.with(Exact::Is(mask), lanes::masked);
     let number = Value::number(Exact::Varies, stride);
     match mask {
         _ if bits < 64 => number.with_bases_of(&value),

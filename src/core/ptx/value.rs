@@ -72,6 +72,8 @@ pub enum Base {
     /// A function's own variable, by routine and symbol.
     Variable(usize, usize),
     Function(usize),
+    /// The driver's own memory, such as the barrier of a cooperative launch.
+    Driver,
     /// Read from memory.
     Untraced,
 }

@@ -253,6 +253,40 @@ fn a_store_writes_each_root_that_its_address_may_come_from_but_no_offset() {
 }
 
 #[test]
+fn a_root_is_scattered_unless_neighbouring_lanes_touch_neighbouring_words() {
+    for (index, scattered) in [
+        ("mov.u32 w, x;", false),
+        ("ld.shared.u32 y, [s]; mad.lo.s32 w, y, 1024, x;", false),
+        (
+            "and.b32 y, x, -32; and.b32 z, x, 31; mad.lo.s32 w, y, 24, z;",
+            false,
+        ),
+        (
+            "shr.u32 y, x, 5; rem.u32 z, x, 32; bfi.b32 w, y, z, 7, 25;",
+            false,
+        ),
+        ("shfl.sync.idx.b32 y, x, 0, 31, -1; add.u32 w, y, x;", false),
+        ("shl.b32 w, x, 1;", true),
+        ("shr.u32 w, x, 1;", true),
+        ("rem.u32 w, x, 8;", true),
+        ("shl.b32 y, x, 2; ld.shared.u32 w, [y];", true),
+    ] {
+        let body =
+            format!("mov.u32 x, %tid.x; {index} mad.wide.u32 c, w, 4, a; st.global.u32 [c], x;");
+        assert_eq!(kernel(&body).code.roots[0].scattered, scattered, "{index}");
+    }
+}
+
+#[test]
+fn a_grid_barrier_leaves_read_only_memory_read_only() {
+    let body =
+        ".reg .b64 e; mov.u32 x, %envreg2; mov.u32 y, %envreg1; cvt.u64.u32 e, x; cvt.u64.u32 d, y;
+        bfi.b64 c, d, e, 32, 32; atom.add.release.gpu.u32 z, [c+4], 1;";
+    let code = kernel(body).code;
+    assert_eq!((code.untraced_writes, code.untraced_strong), (false, true));
+}
+
+#[test]
 fn only_a_plain_load_of_one_unwritten_root_may_be_skipped() {
     for (body, may_skip) in [
         ("ld.global.u32 x, [a];", true),
