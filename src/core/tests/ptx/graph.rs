@@ -256,7 +256,7 @@ fn a_store_writes_each_root_that_its_address_may_come_from_but_no_offset() {
 fn a_root_is_scattered_unless_neighbouring_lanes_touch_neighbouring_words() {
     for (index, scattered) in [
         ("mov.u32 w, x;", false),
-        ("ld.shared.u32 y, [s]; mad.lo.s32 w, y, 1024, x;", false),
+        ("ld.shared.u32 y, [near]; mad.lo.s32 w, y, 1024, x;", false),
         (
             "and.b32 y, x, -32; and.b32 z, x, 31; mad.lo.s32 w, y, 24, z;",
             false,
