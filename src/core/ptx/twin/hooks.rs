@@ -25,7 +25,8 @@ pub enum Hook {
     Tensor,
     Quiet,
     Count,
-    /// Made of `Access` and `Rows`: see [`super::strided`].
+    /// These two are made of `Access` and `Rows`: see [`super::strided`].
+    InTurn,
     Strided,
 }
 
@@ -86,12 +87,21 @@ impl Hooks {
         };
         let templates = SIGNATURES.iter().map(template).collect::<Result<_, _>>()?;
         let mut hooks = Hooks { templates };
-        let parameters = COMMON.into_iter().chain(strided::PARAMETERS);
-        hooks.templates.push(Template {
-            name: "sa_strided",
-            parameters: parameters.map(Some).collect(),
-            body: vec![Piece::Text(strided::body(&hooks))],
-        });
+        let composed = [
+            ("sa_in_turn", strided::in_turn(&hooks)),
+            ("sa_strided", strided::by_rows(&hooks)),
+        ];
+        hooks.templates.extend(composed.map(|(name, body)| {
+            Template {
+                name,
+                parameters: COMMON
+                    .into_iter()
+                    .chain(strided::PARAMETERS)
+                    .map(Some)
+                    .collect(),
+                body: vec![Piece::Text(body)],
+            }
+        }));
         Ok(hooks)
     }
 

@@ -3,7 +3,7 @@
 use super::hooks::{Hook, OWNER};
 use super::placement::{Heat, Placement};
 use super::table::{ABSENT, Table};
-use super::{LAUNCH, RANGES_OFFSET};
+use super::{LAUNCH, RANGES_OFFSET, strided};
 use crate::model::{AccessKind, Strength};
 use crate::ptx::body::Body;
 use crate::ptx::declaration::StateSpace;
@@ -235,7 +235,7 @@ impl Probe {
                 match self.series.filter(|series| series.span() != 0) {
                     Some(series) => {
                         own.extend([series.length, series.stride].map(|n| n.to_string()));
-                        (Hook::Strided, own)
+                        (strided::hook(bytes, series.stride), own)
                     }
                     None => (Hook::Access, own),
                 }

@@ -259,6 +259,10 @@ impl Editor for Splicer<'_> {
             .waiting
             .drain(..)
             .partition(|probe| probe.read_only.is_some());
+        // With no branch before it, the first hook's own loads overlap those of the run.
+        for probe in &others {
+            probe.record(&mut self.placement, &mut self.table, out);
+        }
         let is_batch = skippable.len() > 1;
         if is_batch {
             *out += "{\nmov.pred %sa_any, 0;\n";
@@ -276,9 +280,6 @@ impl Editor for Splicer<'_> {
         }
         if is_batch {
             *out += "$sa_skipped:\n}\n";
-        }
-        for probe in &others {
-            probe.record(&mut self.placement, &mut self.table, out);
         }
     }
 

@@ -4,6 +4,7 @@
 //! Otherwise each access is marked in turn.
 
 use super::hooks::{Hook, Hooks};
+use crate::ptx::effect::Extent;
 
 /// After the common ones: the first address, the width, whether to look first, the number of
 /// accesses, and the distance between them.
@@ -29,11 +30,8 @@ mov.b64 %sa_stride, %sa_argument9;
 /// All 32 lanes are here, in one class, side by side from the start of a line. As in `sa_access`,
 /// the class rides in address bits that are otherwise zero.
 const TEST: &str = "\
-and.b64 %sa_other, %sa_stride, 127;
-setp.eq.u64 %sa_whole, %sa_other, 0;
-setp.ge.and.u32 %sa_whole, %sa_width, 4, %sa_whole;
 activemask.b32 %sa_lane;
-setp.eq.and.u32 %sa_whole, %sa_lane, 0xffffffff, %sa_whole;
+setp.eq.u32 %sa_whole, %sa_lane, 0xffffffff;
 @!%sa_whole bra $sa_in_turn;
 mov.u32 %sa_lane, %laneid;
 mul.wide.u32 %sa_start, %sa_lane, %sa_width;
@@ -57,16 +55,32 @@ add.s64 %sa_row, %sa_row, %sa_stride;
 sub.u32 %sa_rows, %sa_rows, 1;
 setp.ne.u32 %sa_whole, %sa_rows, 0;
 @%sa_whole bra $sa_in_turn;
-$sa_marked:
 ";
 
-pub fn body(hooks: &Hooks) -> String {
-    let common = ["%sa_shadow", "%sa_shape", "%sa_by", "%sa_at", "%sa_class"];
+const COMMON: [&str; 5] = ["%sa_shadow", "%sa_shape", "%sa_by", "%sa_at", "%sa_class"];
+
+/// The hook for accesses of this width at this distance.
+pub fn hook(width: u32, stride: i64) -> Hook {
+    match width >= 4 && stride % i64::from(Extent::LINE_BYTES) == 0 {
+        true => Hook::Strided,
+        false => Hook::InTurn,
+    }
+}
+
+fn each_in_turn(hooks: &Hooks) -> String {
+    let mut out = String::from("$sa_in_turn:\n.pragma \"nounroll\";\n");
+    let access = ["%sa_row", "%sa_width", "%sa_looks"];
+    hooks.splice(Hook::Access, &[&COMMON[..], &access].concat(), &mut out);
+    out + NEXT_IN_TURN
+}
+
+pub fn in_turn(hooks: &Hooks) -> String {
+    START.to_owned() + &each_in_turn(hooks)
+}
+
+pub fn by_rows(hooks: &Hooks) -> String {
     let mut out = [START, TEST].concat();
     let rows = ["%sa_start", "%sa_lane", "%sa_rows", "%sa_stride"];
-    hooks.splice(Hook::Rows, &[&common[..], &rows].concat(), &mut out);
-    out += "bra $sa_marked;\n$sa_in_turn:\n.pragma \"nounroll\";\n";
-    let access = ["%sa_row", "%sa_width", "%sa_looks"];
-    hooks.splice(Hook::Access, &[&common[..], &access].concat(), &mut out);
-    out + NEXT_IN_TURN
+    hooks.splice(Hook::Rows, &[&COMMON[..], &rows].concat(), &mut out);
+    out + "bra $sa_marked;\n" + &each_in_turn(hooks) + "$sa_marked:\n"
 }
