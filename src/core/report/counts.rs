@@ -23,7 +23,7 @@ pub struct Counts {
 }
 
 impl Counts {
-    /// Each column's heading and count, and whether it is shown even if it is empty.
+    /// Each column's heading and count, and whether it is shown for a run even if it is empty.
     fn columns(&self) -> [(&'static str, u64, bool); 6] {
         [
             ("races", self.races, true),
@@ -102,20 +102,20 @@ pub fn kernel_rows(report: &Report) -> Vec<Vec<String>> {
         (name, by_row(report, is_other)[&1])
     });
     let named = kernels.iter().map(|&(kernel, counts)| {
-        let name = words::kernel_name(&report.recording.kernels[kernel].name);
-        (words::shorten(&name, 48), counts)
+        let name = &report.recording.kernels[kernel].name;
+        (words::kernel_name_within(name, 48), counts)
     });
 
     let mut header = vec!["kernel".to_owned()];
-    let is_shown = total
-        .columns()
-        .map(|(_, count, always)| always || count > 0);
+    // Without a run there are no races to find, and no executions to count.
+    let has_run = !report.is_inspection();
+    let is_shown = (total.columns()).map(|(_, count, always)| (always && has_run) || count > 0);
     let shown = |counts: Counts| {
         let columns = counts.columns().into_iter().zip(is_shown);
         columns.filter_map(|(column, is_shown)| is_shown.then_some(column))
     };
     header.extend(shown(total).map(|column| column.0.to_owned()));
-    let has_gain = total.safe_gain_cycles > 0;
+    let has_gain = has_run && total.safe_gain_cycles > 0;
     header.extend(has_gain.then(|| "safe gain, cycles".to_owned()));
     let row = |(name, counts): (String, Counts)| {
         let cell = |count, spell: fn(u64) -> String| match count {

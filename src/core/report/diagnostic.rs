@@ -104,7 +104,7 @@ impl Diagnostic {
                 None => name,
             }
         });
-        self.note("kernel", words::list(kernels, 3));
+        self.note("kernel", words::list(kernels.collect::<BTreeSet<_>>(), 3));
         if (self.marks.iter()).any(|mark| report.sources.lacks_lineinfo(&mark.place)) {
             self.note("help", "compile with `-lineinfo` to see the source line");
         }
@@ -173,7 +173,9 @@ pub fn of_suggestion(report: &Report, suggestion: &Suggestion) -> Diagnostic {
         if let Some(against) = against.filter(|_| advice.confidence == Confidence::Paper) {
             diagnostic.note("against it", witness::in_one_line(report, against));
         }
-        for caveat in &verdict.caveats {
+        let is_checked =
+            |caveat: &&String| advice.assumptions.iter().any(|a| a.text.contains(*caveat));
+        for caveat in verdict.caveats.iter().filter(|caveat| !is_checked(caveat)) {
             diagnostic.note("note", words::clause(caveat));
         }
     }
@@ -300,6 +302,7 @@ fn gain(cycles: u64, executions: u64) -> String {
     match cycles.checked_div(executions) {
         None => String::new(),
         Some(0) => "none on this GPU".into(),
+        Some(each) if executions == 1 => format!("about {} cycles", words::number(each)),
         Some(each) => {
             let (each, all) = (words::number(each), words::roughly(cycles));
             format!("about {each} cycles each time, {all} in all")

@@ -173,7 +173,7 @@ fn label<S: AsRef<str>>(lines: impl IntoIterator<Item = S>) -> String {
 }
 
 fn graph(report: &Report, verdicts: &[&Verdict]) -> String {
-    let mut lines = vec!["  node [shape=box, fontname=monospace];".to_owned()];
+    let mut lines = vec!["  fontname=monospace; node [shape=box, fontname=monospace];".to_owned()];
     let node = |place: &Place, heading: String| {
         let source = report
             .sources

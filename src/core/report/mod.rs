@@ -31,7 +31,7 @@ pub use explain::explain;
 pub use words::printable;
 
 use crate::config::{FailOn, Format, Reporting};
-use crate::model::{Confidence, Findings, Outcome, Recording, Status};
+use crate::model::{Confidence, Findings, Outcome, Place, Recording, Status, Verdict};
 use crate::{analysis, recording};
 use sources::Sources;
 use std::ffi::OsString;
@@ -155,6 +155,15 @@ impl<'a> Report<'a> {
 
     fn shown(&self) -> impl Iterator<Item = &Suggestion> {
         self.suggestions.iter().filter(|s| s.folded.is_none())
+    }
+
+    /// Whether the user could act on the place. One in a library tells no more than its kernel's name.
+    fn is_worth_naming(&self, verdict: &Verdict) -> bool {
+        self.options.all
+            || match verdict.place {
+                Place::Line { .. } => !verdict.in_library,
+                Place::Code { .. } => self.sources.lacks_lineinfo(&verdict.place),
+            }
     }
 
     /// How many of a list to show: all with `--all`, else the usual number.

@@ -115,9 +115,7 @@ fn unknown_verdicts(report: &Report) -> Vec<Diagnostic> {
     for (reasons, mut verdicts) in groups {
         let mut notice = Diagnostic::new(Kind::Unknown, title(verdicts.len()));
         verdicts.sort_by_key(|verdict| (!has_source(verdict), &verdict.place));
-        // An offset in a library tells the user nothing that the kernel's name does not.
-        let is_own = |v: &&&Verdict| has_source(v) || report.sources.lacks_lineinfo(&v.place);
-        let worth_naming = verdicts.iter().filter(|v| report.options.all || is_own(v));
+        let worth_naming = verdicts.iter().filter(|v| report.is_worth_naming(v));
         let worth_naming: Vec<_> = worth_naming.copied().collect();
         let (named, others) = worth_naming.split_at(worth_naming.len().min(report.limit(NAMED)));
         for verdict in named {
@@ -248,7 +246,7 @@ fn gaps(report: &Report) -> Vec<Diagnostic> {
 pub fn ruled_out(report: &Report) -> Vec<Diagnostic> {
     let mut by_run: BTreeMap<RunId, BTreeMap<&Place, String>> = BTreeMap::new();
     for verdict in &report.judged.verdicts {
-        if verdict.in_library && !report.options.all {
+        if !report.is_worth_naming(verdict) {
             continue;
         }
         for witness in verdict

@@ -99,9 +99,12 @@ impl<'a> Sources<'a> {
 
     /// `lock.cu:10, 12, queue.h:4 and 3 more`
     pub fn list<'p>(&self, places: impl IntoIterator<Item = &'p Place>, most: usize) -> String {
-        let mut last_file = None;
+        let mut last = None;
         let name = |place: &'p Place| match place {
-            Place::Line { file, line } if last_file.replace(file) == Some(file) => line.to_string(),
+            Place::Line { file, line } if last.replace(file) == Some(file) => line.to_string(),
+            Place::Code {
+                function, offset, ..
+            } if last.replace(function) == Some(function) => format!("+{offset:#x}"),
             _ => self.short_name(place),
         };
         words::list(places.into_iter().map(name), most)

@@ -88,7 +88,7 @@ pub fn lines(report: &Report) -> Vec<String> {
         .judged
         .verdicts
         .iter()
-        .filter(|verdict| !verdict.in_library);
+        .filter(|verdict| report.is_worth_naming(verdict));
     let places = |status| -> BTreeSet<_> {
         verdicts
             .clone()

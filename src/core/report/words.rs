@@ -29,22 +29,32 @@ pub fn shorten(text: &str, most: usize) -> String {
     }
 }
 
-/// Demangled, and with only as many template arguments as fit a line.
 pub fn kernel_name(mangled: &str) -> String {
-    const MOST: usize = 72;
-    let name = source::demangle_short(mangled);
-    if name.chars().count() <= MOST {
+    kernel_name_within(mangled, 72)
+}
+
+/// Demangled, with only as many namespaces and template arguments as fit.
+pub fn kernel_name_within(mangled: &str, most: usize) -> String {
+    let mut name = source::demangle_short(mangled);
+    let path = name.split('<').next().unwrap_or_default();
+    if let (Some(first), Some(last)) = (path.find("::"), path.rfind("::"))
+        && first < last
+        && name.len().min(path.len() + 3) > most
+    {
+        name.replace_range(first + 2..last, "…");
+    }
+    if name.chars().count() <= most {
         return name;
     }
     let mut depth = 0;
-    let cuts = name.char_indices().take(MOST - 3).filter(|&(_, c)| {
+    let cuts = name.char_indices().take(most - 4).filter(|&(_, c)| {
         depth += i32::from("<(".contains(c)) - i32::from(">)".contains(c));
         depth == 1 && "<,".contains(c)
     });
     match cuts.last() {
         Some((at, '<')) => format!("{}<…>", &name[..at]),
         Some((at, _)) => format!("{}, …>", &name[..at]),
-        None => shorten(&name, MOST),
+        None => shorten(&name, most),
     }
 }
 

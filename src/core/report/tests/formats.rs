@@ -3,7 +3,9 @@
 use super::sample::{FILE, PLAIN, Sample, line};
 use super::{advise, at};
 use crate::config::{FailOn, Format};
-use crate::model::{Confidence, Gap, GapCause, GapEffect, Order, Outcome, Run, RunId, Scope};
+use crate::model::{
+    Confidence, Gap, GapCause, GapEffect, Order, Outcome, Run, RunId, Scope, Status,
+};
 use crate::report::{allows_color, explain};
 use serde_json::json;
 
@@ -156,6 +158,41 @@ fn a_run_that_saw_no_kernel_never_looks_clean() {
     }];
     assert!(!sample.render(Format::Text).contains("nothing was checked"));
     assert_eq!(failing(&sample), [false; 3]);
+}
+
+#[test]
+fn a_long_kernel_name_keeps_what_tells_it_apart() {
+    let scan = "_ZN3cub17CUB_300001_SM_9006detail4scan16DeviceScanKernelIiPfEEvv";
+    for (most, shown) in [
+        (
+            72,
+            "cub::CUB_300001_SM_900::detail::scan::DeviceScanKernel<int, float*>",
+        ),
+        (
+            64,
+            "cub::CUB_300001_SM_900::detail::scan::DeviceScanKernel<int, …>",
+        ),
+        (48, "cub::…::DeviceScanKernel<int, float*>"),
+        (30, "cub::…::DeviceScanKernel<…>"),
+        (12, "cub::…::Dev…"),
+    ] {
+        assert_eq!(crate::report::words::kernel_name_within(scan, most), shown);
+    }
+}
+
+#[test]
+fn offsets_in_a_closed_library_are_named_only_with_all() {
+    let mut sample = Sample::full(&PLAIN);
+    sample.recording.kernels[0].module = Some("/opt/lib/libcublas.so.13".into());
+    let bare = sample.findings.verdicts.last_mut().unwrap();
+    (bare.status, bare.advice) = (Status::Unknown, Vec::new());
+    bare.caveats = vec!["it has an unknown opcode".into()];
+    for all in [false, true] {
+        sample.options.all = all;
+        let text = sample.render(Format::Text);
+        assert!(text.contains("an unknown opcode") && !text.contains("-lineinfo"));
+        assert_eq!(text.contains("libcublas.so.13: sum+0xa0"), all);
+    }
 }
 
 #[test]
