@@ -32,6 +32,7 @@ mod value;
 mod variables;
 
 pub use extract::Twin;
+pub(crate) use isa::{order_named, scope_named};
 pub use kernel::{KernelCode, Parameter};
 pub use module::Module;
 pub use roots::{Root, RootSource};

@@ -1,6 +1,7 @@
 //! What the line of PTX behind an instruction says, where the cubin carries it.
 
 use crate::model::{Order, Scope, Semantics};
+use crate::ptx::{order_named, scope_named};
 
 const SYNCHRONIZING: &[&str] = &[
     "atom",
@@ -80,24 +81,11 @@ impl<'a> Hint<'a> {
     }
 
     pub fn order(self) -> Option<Order> {
-        self.0.split('.').find_map(|qualifier| match qualifier {
-            "relaxed" => Some(Order::Relaxed),
-            "acquire" => Some(Order::Acquire),
-            "release" => Some(Order::Release),
-            "acq_rel" => Some(Order::AcqRel),
-            "sc" => Some(Order::Sc),
-            _ => None,
-        })
+        self.0.split('.').find_map(order_named)
     }
 
     pub fn scope(self) -> Option<Scope> {
-        self.0.split('.').find_map(|qualifier| match qualifier {
-            "cta" => Some(Scope::Block),
-            "cluster" => Some(Scope::Cluster),
-            "gpu" | "gl" => Some(Scope::Gpu),
-            "sys" => Some(Scope::Sys),
-            _ => None,
-        })
+        self.0.split('.').find_map(scope_named)
     }
 
     /// The scope and order as written, or else as given.
