@@ -1,7 +1,7 @@
 //! Decides where each instruction's hooks go, and passes the hooks' state down through calls.
 //!
-//! The hooks of a straight run of plain accesses wait until the run ends, so that its loads are in
-//! flight together as they were in the original.
+//! Hooks wait until a straight run of accesses and fences ends. So its loads are in flight together as
+//! they were in the original, and a lock is released or a flag set before any of them is recorded.
 
 use super::hooks::{Hook, OWNER};
 use super::placement::Placement;
@@ -138,16 +138,34 @@ impl<'a> Splicer<'a> {
         })
     }
 
-    /// A hook after a strong read would stand between the read and the use of its value, which
-    /// makes the holder of a lock slower.
-    fn records_first(&self, routine: &Routine, statement: usize) -> bool {
-        let mut ops = routine
-            .frames
-            .iter()
-            .flat_map(|&frame| self.sites(frame, statement));
-        ops.any(|(_, op)| {
-            matches!(op, Op::Access(Access { strength, value_used: true, .. }) if *strength != Strength::Plain)
-        })
+    /// A hook after the swap that takes a lock would make its holder slower. A trace also has each
+    /// strong read before all that follows from it.
+    fn records_first(
+        &self,
+        routine: &Routine,
+        statement: usize,
+        instruction: &Instruction,
+    ) -> bool {
+        let is_swap = instruction.has("cas") || instruction.has("exch");
+        let mut ops = (routine.frames.iter()).flat_map(|&frame| self.sites(frame, statement));
+        (is_swap || self.options.hooks.name_sites())
+            && ops.any(|(_, op)| {
+                matches!(op, Op::Access(Access { strength, value_used: true, .. }) if *strength != Strength::Plain)
+            })
+    }
+
+    /// Whether the hooks of earlier accesses may wait past this step. In a trace they stay on their
+    /// side of all synchronization.
+    fn continues_run(&self, step: &Step) -> bool {
+        let passes_order = !self.options.hooks.name_sites();
+        match step {
+            Step::Touch(touch) => {
+                touch.extent.width().is_some()
+                    && (passes_order || touch.strength == Strength::Plain)
+            }
+            Step::Other(Op::Fence(_) | Op::ProxyFence(_)) => passes_order,
+            _ => false,
+        }
     }
 
     fn pass_state(
@@ -190,13 +208,6 @@ impl<'a> Splicer<'a> {
     }
 }
 
-/// Whether the hooks of earlier accesses may wait past these steps.
-fn continues_run(steps: &[Step]) -> bool {
-    steps.iter().all(|step| {
-        matches!(step, Step::Touch(touch) if touch.strength == Strength::Plain && touch.extent.width().is_some())
-    })
-}
-
 impl Editor for Splicer<'_> {
     const CALLEE_PARAMETERS: &'static str = ".param .b64 $sa_arena, .param .b64 $sa_geometry, .param .b32 $sa_owner, .param .b32 $sa_frame";
 
@@ -221,7 +232,8 @@ impl Editor for Splicer<'_> {
             }
         };
         // A call's arguments are stored right before it, with no branch between.
-        let may_wait = continues_run(steps) && !instruction.moves_parameter("st");
+        let may_wait =
+            steps.iter().all(|step| self.continues_run(step)) && !instruction.moves_parameter("st");
         if !may_wait {
             self.boundary(out);
         }
@@ -233,7 +245,7 @@ impl Editor for Splicer<'_> {
         {
             probe.save(&routine.body, &instruction, out);
             self.waiting.push(probe);
-            if self.records_first(routine, statement) {
+            if self.records_first(routine, statement, &instruction) {
                 self.boundary(out);
             }
         }

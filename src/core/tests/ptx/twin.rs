@@ -223,6 +223,22 @@ fn operations_that_always_run_together_share_a_counter_except_in_a_trace() {
 }
 
 #[test]
+fn no_hook_runs_while_a_lock_is_held_over_straight_code() {
+    let body = "again: atom.global.cas.b32 x, [a], 0, 1; setp.ne.u32 p, x, 0; @p bra again; membar.gl;
+        ld.volatile.global.u32 y, [b]; st.global.u32 [b], y; membar.gl; atom.global.exch.b32 z, [a], 0;";
+    let twin = read(&module("", body)).twin(&SHADOW).unwrap();
+    let held = twin.ptx.split_once("x, [a], 0, 1;").unwrap().1;
+    let (held, after) = held.split_once("z, [a], 0;").unwrap();
+    assert_eq!(
+        (
+            held.matches("// sa_").count(),
+            after.matches("// sa_").count()
+        ),
+        (0, 4)
+    );
+}
+
+#[test]
 fn a_hook_gets_the_operands_of_its_copy_or_matrix() {
     for (instruction, expected) in [
         (

@@ -91,7 +91,12 @@ impl Writer {
             match self.rng.u8(..20) {
                 0 => self.put(&format!("{guard}fence.sc.gpu;")),
                 1 => self.put(&format!("{guard}ld.global.u64 %a3, [%a3+8];")),
-                2 => self.put(&format!("{guard}atom.global.exch.b64 %a3, [%a3], %wide;")),
+                2 => {
+                    let operation = self.pick(&["exch.b64", "add.u64"]);
+                    self.put(&format!(
+                        "{guard}atom.global.{operation} %a3, [%a3], %wide;"
+                    ));
+                }
                 3 => self.put(&format!("{guard}ld.acquire.gpu.u32 %value, [%a4];")),
                 4 => self.put(&format!("{guard}atom.shared.add.u32 %value, [%wide], 1;")),
                 5 => self.set_predicate(register),
