@@ -182,7 +182,7 @@ fn what_cannot_be_disassembled_is_never_a_clean_result() {
     lab.run("inspect old")
         .exits(0)
         .prints("2 kernels could not be judged")
-        .prints("from sm_70 on");
+        .prints("the code is for sm_61");
 }
 
 #[test]

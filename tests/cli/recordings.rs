@@ -118,7 +118,7 @@ fn explain_gives_the_witness() {
     let lab = Lab::new();
     lab.run("explain shared.sarec lock.cu:5")
         .exits(0)
-        .prints("thread A writes the data")
+        .prints("block A writes the data")
         .prints("0x2000");
     let dot = lab.run("explain private.sarec shared.sarec lock.cu:5 --format dot");
     dot.exits(0).prints("digraph");
