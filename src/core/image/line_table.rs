@@ -12,6 +12,9 @@ use std::sync::Arc;
 const DW_LNE_NV_INLINED_CALL: gimli::DwLne = gimli::DwLne(0x90);
 /// A longer chain of inlined calls is cut short.
 const MAX_INLINE_DEPTH: usize = 256;
+/// A cubin's PTX with more lines is not read, nor is the rest of a table past as many rows. Either
+/// takes one byte in the file, and dozens in memory.
+pub const MAX_LINES: usize = 1 << 24;
 
 type Bytes<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
 type Header<'a> = gimli::LineProgramHeader<Bytes<'a>>;
@@ -96,7 +99,7 @@ fn decode(bytes: &[u8]) -> gimli::Result<LineTable> {
     let mut table = LineTable::default();
     let mut offset = 0;
     let mut sound_calls = HashMap::new();
-    while offset < bytes.len() {
+    'programs: while offset < bytes.len() {
         let mut program = section.program(DebugLineOffset(offset), 8, None, None)?;
         let header = program.header().clone();
         offset += header.unit_length() + usize::from(header.format().initial_length_size());
@@ -116,7 +119,10 @@ fn decode(bytes: &[u8]) -> gimli::Result<LineTable> {
                 continue;
             }
             let start = ((state.address() >> 32) as usize, state.address() as u32);
-            if state.end_sequence() {
+            if table.starts.len() >= MAX_LINES {
+                table.starts.push((start, None));
+                break 'programs;
+            } else if state.end_sequence() {
                 table.starts.push((start, None));
                 (first_row, caller) = (table.rows.len(), None);
             } else {

@@ -6,7 +6,7 @@
 //! doubt there is none: this module may miss a line, and does not give a wrong one.
 
 use super::cubin::{Cubin, PTX_SECTION};
-use super::line_table::{LineTable, Pc};
+use super::line_table::{LineTable, MAX_LINES, Pc};
 use crate::model::Location;
 use crate::source;
 use object::{Object, ObjectSection};
@@ -89,8 +89,18 @@ impl<'a> SourceLines<'a> {
                 .name()
                 .ok()
                 .filter(|name| name.starts_with(PTX_SECTION))?;
-            Some(PtxText::new(name, section.data().ok()?))
+            Some((name, section.data().ok()?))
         });
+        let mut texts: Vec<_> = texts.collect();
+        let mut ends = texts
+            .iter()
+            .flat_map(|(_, text)| memchr::memchr_iter(0, text));
+        if ends.nth(MAX_LINES).is_some() {
+            texts.clear();
+        }
+        let texts = texts
+            .into_iter()
+            .map(|(name, text)| PtxText::new(name, text));
         let mut lines = SourceLines {
             source: LineTable::read(cubin, ".debug_line"),
             ptx: LineTable::read(cubin, ".nv_debug_line_sass"),

@@ -2,7 +2,7 @@
 
 use crate::containers::fatbin;
 use crate::toolchain::{Compiled, StandIn, nvcc, read, sample};
-use scope_advice_core::image::{self, Code, Error, MAX_IMAGE_BYTES};
+use scope_advice_core::image::{self, Code, Cubin, Error, MAX_IMAGE_BYTES};
 use scope_advice_core::sass::{self, Disassembler};
 
 /// Goes through everything that reads an image without nvdisasm.
@@ -134,4 +134,20 @@ fn calls_that_expand_past_the_limit_are_refused() {
     let cubin = Compiled::from_ptx(&text, "90").cubin("-g");
     let read = Disassembler::find().unwrap().read_kernel(&cubin, "k");
     assert!(matches!(read.map(drop), Err(sass::Error::TooLarge)));
+}
+
+#[test]
+fn ptx_of_too_many_lines_is_passed_over() {
+    let mut cubin = Compiled::optimised(&sample("adjacent.cu"), "90").cubin("-lineinfo");
+    let text = Cubin::parse(&cubin)
+        .unwrap()
+        .section(".nv_debug_ptx_txt")
+        .unwrap();
+    let extent = |start: usize, length: usize| [start, length].map(usize::to_le_bytes).concat();
+    let old = extent(text.as_ptr().addr() - cubin.as_ptr().addr(), text.len());
+    let new = extent(cubin.len(), 17 << 20);
+    let header = memchr::memmem::rfind(&cubin, &old).unwrap();
+    cubin[header..][..new.len()].copy_from_slice(&new);
+    cubin.resize(cubin.len() + (17 << 20), 0);
+    assert!(Code::select(&cubin, 90).unwrap().ptx().is_empty());
 }
