@@ -100,11 +100,11 @@ fn is_scoped_access(site: &Site) -> bool {
 }
 
 /// Whether a callback at this site's instruction shows that the site ran. A copy also has sites at
-/// its waits.
+/// its waits, and `BAR.ARV` has no callback.
 fn fires(site: &Site) -> bool {
     match &site.op {
         Op::Access(access) => !access.asynchronous && access.width.is_some(),
-        Op::Barrier(barrier) => matches!(barrier, Barrier::Block { .. }),
+        Op::Barrier(barrier) => matches!(barrier, Barrier::Block { waits: true, .. }),
         _ => false,
     }
 }

@@ -81,3 +81,12 @@ fn only_a_tensor_copy_has_no_callback() {
     assert_eq!(opcodes(true), ["UTMASTG"]);
     assert_eq!(sass::unobservable_sites(&case("token_relay.cu"), false), []);
 }
+
+#[test]
+fn the_silence_of_an_arrival_proves_nothing() {
+    let all_but_arrivals = |line| u64::from(![9, 21].contains(&line));
+    assert_eq!(
+        fences(&case("warp_specialised.cu"), all_but_arrivals),
+        [(15, 1), (18, 1)]
+    );
+}
