@@ -6,6 +6,7 @@ mod damage;
 mod inspect;
 mod machine;
 mod merging;
+mod preload;
 mod recordings;
 mod run;
 mod support;
