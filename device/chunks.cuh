@@ -8,6 +8,7 @@ struct Geometry {
 
   SA_INLINE uint32_t line_chunks() const { return uint32_t(bits) & ((1u << SA_LINE_CHUNK_BITS) - 1); }
   SA_INLINE uint32_t word_chunks() const { return bits >> 32; }
+  SA_INLINE uint32_t chunks() const { return line_chunks() + word_chunks(); }
   SA_INLINE uint32_t counter_shift() const { return uint32_t(bits) >> SA_LINE_CHUNK_BITS; }
 };
 
@@ -37,6 +38,10 @@ SA_INLINE uint64_t tag_address(uint64_t arena, uint32_t chunk) { return arena - 
 
 SA_INLINE uint64_t chunk_address(uint64_t arena, uint32_t chunk) {
   return arena + SA_CHUNKS_OFFSET + uint64_t(chunk) * SA_CHUNK_BYTES;
+}
+
+SA_INLINE SaCopy *copy_log(uint64_t arena, Geometry geometry) {
+  return (SaCopy *)__cvta_global_to_generic(chunk_address(arena, geometry.chunks()));
 }
 
 // Finds the chunk or takes a free one. If the table is full, raises `full` and returns SA_NONE.

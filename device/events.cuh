@@ -12,23 +12,17 @@ SA_INLINE bool has_room(SaRing *ring, uint64_t end) {
 
 SA_INLINE void send(SaArena *arena, SaEvent event, bool may_drop) {
   SaRing *ring = (SaRing *)arena->setup.events;
+  if (may_drop && !has_room(ring, *(volatile uint64_t *)&ring->head + 32))
+    return add_to(SA_FIELD(uint64_t(arena), dropped_events), 1);
   uint32_t active = __activemask(), leader = __ffs(active) - 1, count = __popc(active);
-  uint64_t first = ~uint64_t(0);
-  if (lane_id() == leader) {
-    if (may_drop && !has_room(ring, *(volatile uint64_t *)&ring->head + count)) {
-      atomicAdd((unsigned long long *)&arena->dropped_events, count);
-    } else {
-      first = atomicAdd((unsigned long long *)&ring->head, count);
-      // The further back a warp is, the longer it keeps off the bus.
-      while (!has_room(ring, first + count)) {
-        uint64_t ahead = first + count - ring->capacity - *(volatile uint64_t *)&ring->seen_tail;
-        uint64_t until = now_ns() + 2000 + (int64_t(ahead) > 0 ? ahead * 4 : 0);
-        while (now_ns() < until) {}
-      }
-    }
-  }
+  uint64_t first = lane_id() == leader ? atomicAdd((unsigned long long *)&ring->head, count) : 0;
   first = __shfl_sync(active, first, leader);
-  if (first == ~uint64_t(0)) return;
+  // The further back a warp is, the longer it keeps off the bus.
+  while (!has_room(ring, first + count)) {
+    uint64_t ahead = first + count - ring->capacity - *(volatile uint64_t *)&ring->seen_tail;
+    uint64_t until = now_ns() + 2000 + (int64_t(ahead) > 0 ? ahead * 4 : 0);
+    while (now_ns() < until) {}
+  }
   uint64_t position = first + __popc(active & ((1u << lane_id()) - 1));
   uint4 *entry = (uint4 *)(ring->host_address + SA_RING_HEADER_BYTES) + (position & (ring->capacity - 1)) * 4;
   const int32_t *at = event.coordinates;
@@ -41,5 +35,5 @@ SA_INLINE void send(SaArena *arena, SaEvent event, bool may_drop) {
   ((uint2 *)entry)[1] = {event.site, event.slot};
   __threadfence_system();
   *(volatile uint32_t *)entry = uint32_t(position + 1);
-  __syncwarp(active);
+  rejoin(active);
 }

@@ -13,6 +13,15 @@ SA_INLINE uint64_t load_cached(uint64_t address) {
   return value;
 }
 
+// Zero unless `wanted`. The compiler may start it long before its place, beside the kernel's own loads.
+SA_INLINE uint64_t load_early(uint64_t address, bool wanted) {
+  uint64_t value = 0;
+  asm("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.nc.u64 %0, [%1]; }"
+      : "+l"(value)
+      : "l"(address), "r"(uint32_t(wanted)));
+  return value;
+}
+
 SA_INLINE uint32_t load_cached32(uint64_t address) {
   uint32_t value;
   asm volatile("ld.global.ca.u32 %0, [%1];" : "=r"(value) : "l"(address));
@@ -31,8 +40,15 @@ SA_INLINE uint32_t load_fresh32(uint64_t address) {
   return value;
 }
 
+SA_INLINE void prefetch(uint64_t address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
 SA_INLINE void or_into(uint64_t address, uint64_t bits) {
   asm volatile("red.global.or.b64 [%0], %1;" ::"l"(address), "l"(bits));
+}
+
+SA_INLINE void or_into_if(bool wanted, uint64_t address, uint64_t bits) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p red.global.or.b64 [%0], %1; }" ::"l"(address),
+               "l"(bits), "r"(uint32_t(wanted)));
 }
 
 SA_INLINE void or_into32(uint64_t address, uint32_t bits) {
@@ -54,6 +70,14 @@ SA_INLINE uint32_t lane_id() {
   uint32_t lane;
   asm("mov.u32 %0, %%laneid;" : "=r"(lane));
   return lane;
+}
+
+// Ends a hook that `active` lanes entered together. A loop with an atomic lets lanes run on ahead, so a
+// whole warp is brought together again. A part of one is not: lanes that entered at different times can be
+// merged meanwhile, and then a wait with a mask from before can wait for ever. For the same reason, every
+// other use of such a mask comes straight after `__activemask`, with no loop between.
+SA_INLINE void rejoin(uint32_t active) {
+  if (active == 0xffffffff) __syncwarp(0xffffffff);
 }
 
 SA_INLINE uint32_t multiprocessor_id() {

@@ -3,15 +3,16 @@
 #pragma once
 #include "gpu.cuh"
 
-constexpr uint32_t CACHED_GROUPS = 256;
+constexpr uint32_t CACHED_GROUPS = 256, CACHE_PROBES = 8;
 
+// A block's share of the memory is far below the 16 GiB at which `words` would wrap.
 struct BlockTally {
-  uint32_t group[CACHED_GROUPS];
-  uint32_t words[CACHED_GROUPS];
-  unsigned long long inverted_address[CACHED_GROUPS];
+  unsigned long long key[CACHED_GROUPS], inverted_address[CACHED_GROUPS];
+  uint32_t group[CACHED_GROUPS], words[CACHED_GROUPS];
 };
 
 SA_INLINE void add_to_group(SaArena *arena, uint32_t group, uint64_t words, uint64_t inverted_address) {
+  if (group == SA_NONE) return;
   atomicAdd((unsigned long long *)&arena->groups[group].words, words);
   atomicMax((unsigned long long *)&arena->groups[group].inverted_address, inverted_address);
 }
@@ -39,15 +40,28 @@ SA_INLINE uint32_t group_of(SaArena *arena, uint64_t key, uint32_t level, Descri
 // Cells of one group that a lane met in a row.
 struct Run {
   uint64_t key = 0, inverted_address = 0;
-  uint32_t group = SA_NONE, words = 0;
+  // Its place in the block's tally, or if that is full, its group.
+  uint32_t place = SA_NONE, group = SA_NONE, words = 0;
+
+  // Only a block's first lane to meet a group goes to the table: all at once would queue at one word.
+  template <class Describe>
+  SA_INLINE void open(SaArena *arena, BlockTally &tally, uint64_t new_key, uint32_t level,
+                      Describe describe) {
+    *this = {new_key};
+    for (uint32_t tries = 0; tries < CACHE_PROBES && place == SA_NONE; ++tries) {
+      uint32_t at = (uint32_t(key >> 40) + tries) % CACHED_GROUPS;
+      uint64_t found = ((volatile unsigned long long *)tally.key)[at];
+      if (found == 0) found = atomicCAS(&tally.key[at], 0, key);
+      if (found == 0 || found == key) place = at;
+      if (found == key) return;
+    }
+    group = group_of(arena, key, level, describe);
+    if (place != SA_NONE) tally.group[place] = group;
+  }
 
   SA_INLINE void close(SaArena *arena, BlockTally &tally) {
-    if (group == SA_NONE) return;
-    uint32_t place = group % CACHED_GROUPS, holder = ((volatile uint32_t *)tally.group)[place];
-    if (holder == SA_NONE) holder = atomicCAS(&tally.group[place], SA_NONE, group);
-    if (holder != SA_NONE && holder != group) return add_to_group(arena, group, words, inverted_address);
-    // A block's tally could wrap only after 16 GiB; the wrap is carried to the table.
-    if (atomicAdd(&tally.words[place], words) > ~words) add_to_group(arena, group, uint64_t(1) << 32, 0);
+    if (place == SA_NONE) return add_to_group(arena, group, words, inverted_address);
+    atomicAdd(&tally.words[place], words);
     if (inverted_address > ((volatile unsigned long long *)tally.inverted_address)[place])
       atomicMax(&tally.inverted_address[place], inverted_address);
   }

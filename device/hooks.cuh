@@ -13,11 +13,10 @@ SA_HOOK(sa_access, uint64_t address, uint32_t width, uint32_t look_first) {
   SA_RECORDER.access(address, width, look_first);
 }
 
-// Hooks end with the warp as converged as they found it, for the aligned instructions that may follow.
 SA_HOOK(sa_range, uint64_t address, uint32_t bytes) {
   uint32_t active = __activemask();
   SA_RECORDER.range(address, bytes);
-  __syncwarp(active);
+  rejoin(active);
 }
 
 // Every lane of the warp calls this, and they share the rows.
@@ -25,13 +24,13 @@ SA_HOOK(sa_rows, uint64_t address, uint32_t row_bytes, uint32_t rows, uint64_t s
   uint32_t active = __activemask();
 #pragma unroll 1
   for (uint32_t row = lane_id(); row < rows; row += 32) SA_RECORDER.range(address + row * stride, row_bytes);
-  __syncwarp(active);
+  rejoin(active);
 }
 
-SA_HOOK(sa_tensor, uint64_t map, int32_t x, int32_t y, int32_t z, int32_t w, int32_t v, uint32_t whole) {
+SA_HOOK(sa_tensor, uint64_t map, int32_t x, int32_t y, int32_t z, int32_t w, int32_t v, uint32_t flags) {
   uint32_t active = __activemask();
-  SA_RECORDER.tensor({reinterpret_cast<const uint32_t *>(map)}, {x, y, z, w, v}, whole);
-  __syncwarp(active);
+  SA_RECORDER.tensor({reinterpret_cast<const uint32_t *>(map)}, {x, y, z, w, v}, flags);
+  rejoin(active);
 }
 
 SA_HOOK(sa_count) { SA_RECORDER.count(); }

@@ -40,6 +40,10 @@
 #define SA_PAGE_SHIFT 21
 #define SA_TENSOR_CLAIMS 64
 
+// Flags of a TMA copy. It is no plain box, or it writes to the tensor.
+#define SA_TENSOR_WHOLE 1
+#define SA_TENSOR_WRITES 2
+
 // What went wrong in a launch.
 #define SA_WORDS_FULL 1
 #define SA_LINES_FULL 2
@@ -100,6 +104,15 @@ typedef struct SaInstruction {
 } SaInstruction;
 #define SA_INSTRUCTION_BYTES 16
 
+// A TMA copy that waits to be resolved after its launch. The log of them follows the chunks.
+typedef struct SaCopy {
+  uint32_t map[16];
+  int32_t coordinates[5];
+  uint32_t class_id;
+  uint32_t owner;
+  uint32_t flags;
+} SaCopy;
+
 // What is known of a launch before it runs.
 typedef struct SaSetup {
   uint64_t ticket;
@@ -109,6 +122,7 @@ typedef struct SaSetup {
   uint32_t planes;
   uint32_t counters;
   uint32_t trace_mode;
+  uint64_t log_capacity;
   // Addresses of an SaRing: the launches' results, and this arena's events (0 unless tracing).
   uint64_t results;
   uint64_t events;
@@ -144,6 +158,8 @@ typedef struct SaArena {
   uint64_t begin_ns;
   uint64_t sweep_ns;
   uint64_t dropped_events;
+  // Counts past the log's capacity.
+  uint64_t logged_copies;
   uint32_t trouble;
   uint32_t group_count;
   uint64_t tensor_claims[SA_TENSOR_CLAIMS];

@@ -41,15 +41,15 @@ SA_PATCH sa_enter(void *data, uint64_t) {
   return 0;
 }
 
-SA_PATCH sa_global(void *data, uint64_t pc, void *address, uint32_t width, uint32_t flags, const void *) {
+// One callback serves all spaces. With several on one generic instruction, the patched kernel faults.
+SA_PATCH sa_memory(void *data, uint64_t pc, void *pointer, uint32_t width, uint32_t flags, const void *) {
   constexpr uint32_t READS = 1, PREFETCH = 8;
   if (flags & PREFETCH) return 0;
-  return observe(data, pc, true,
-                 [&](Shadow shadow) { shadow.access(uint64_t(address), width, flags & READS); });
-}
-
-SA_PATCH sa_shared(void *data, uint64_t pc, void *, uint32_t, uint32_t, const void *) {
-  return observe_elsewhere(data, pc);
+  // Shared memory comes as a generic address, or as a block's rank above an offset.
+  constexpr uint64_t SHARED_BITS = 0xff03ffff;
+  uint64_t address = uint64_t(pointer);
+  bool global = (address & ~SHARED_BITS) != 0 && __isGlobal(pointer);
+  return observe(data, pc, global, [&](Shadow shadow) { shadow.access(address, width, flags & READS); });
 }
 
 SA_PATCH sa_barrier(void *data, uint64_t pc, uint32_t, uint32_t, uint32_t) {

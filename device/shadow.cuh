@@ -11,45 +11,63 @@ struct Shadow {
   // A class, or a counter.
   uint32_t slot;
 
-  // Marks a whole line, or `words` words within one.
-  SA_INLINE void mark(uint64_t address, bool line, uint32_t words, bool look_first) const {
-    uint64_t bits = uint64_t(1u << slot % SA_CLASSES_PER_PLANE) << 32 | owner;
-    uint64_t index;
-    uint32_t chunk;
-#pragma unroll 1
-    for (;; line = true) {
-      index = address >> (line ? SA_LINE_SHIFT : SA_WORD_SHIFT);
-      Probe probe(geometry, line, index >> SA_CHUNK_SHIFT, slot / SA_CLASSES_PER_PLANE);
-      chunk = take_chunk(arena, probe, line ? SA_LINES_FULL : SA_WORDS_FULL);
-      if (chunk != SA_NONE) break;
-      if (line) return;
-    }
-    uint64_t cell = chunk_address(arena, chunk) + uint32_t(index) % SA_CHUNK_CELLS * 8;
-    // One OR for a line costs less than waiting for a look.
-    if (line) return or_into(cell, bits);
-#pragma unroll 1
-    do {
-      if (!look_first || (load_cached(cell) & bits) != bits) or_into(cell, bits);
-      cell += 8;
-    } while (--words);
+  SA_INLINE uint64_t bits() const { return uint64_t(1u << slot % SA_CLASSES_PER_PLANE) << 32 | owner; }
+
+  SA_INLINE Probe probe(uint64_t address, bool line) const {
+    uint64_t page = address >> (line ? SA_LINE_SHIFT : SA_WORD_SHIFT) >> SA_CHUNK_SHIFT;
+    return Probe(geometry, line, page, slot / SA_CLASSES_PER_PLANE);
   }
 
-  // One lane's access. Neighbouring lanes that together cover a line mark it once.
+  SA_INLINE uint64_t cell(uint32_t chunk, uint64_t address, bool line) const {
+    uint32_t index = uint32_t(address) >> (line ? SA_LINE_SHIFT : SA_WORD_SHIFT);
+    return chunk_address(arena, chunk) + index % SA_CHUNK_CELLS * 8;
+  }
+
+  // Marks a whole line, or `words` words within one.
+  SA_INLINE void mark(uint64_t address, bool line, uint32_t words, bool look_first) const {
+    uint32_t chunk = SA_NONE;
+    if (!line) {
+      Probe likely = probe(address, false);
+      chunk = likely.next();
+      if (load_cached(tag_address(arena, chunk)) != likely.tag)
+        chunk = take_chunk(arena, probe(address, false), SA_WORDS_FULL);
+    }
+    if (chunk != SA_NONE) {
+      uint64_t at = cell(chunk, address, false);
+#pragma unroll 1
+      do {
+        if (!look_first || (load_cached(at) & bits()) != bits()) or_into(at, bits());
+        at += 8;
+      } while (--words);
+      return;
+    }
+    // One OR for a line costs less than waiting for a look.
+    chunk = take_chunk(arena, probe(address, true), SA_LINES_FULL);
+    if (chunk != SA_NONE) or_into(cell(chunk, address, true), bits());
+  }
+
+  // One lane's access. Neighbouring lanes that together cover a line mark it once, and if its chunk is
+  // in the first place that it may be, they do so with no branch.
   SA_INLINE void access(uint64_t address, uint32_t width, bool look_first) const {
     uint32_t active = __activemask();
-    bool line = false, marks = true;
+    bool line = false, is_marked = false;
     if (width >= 4) {
       uint32_t lanes = width == 4 ? 32 : width == 8 ? 16 : width == 16 ? 8 : 4;
-      uint32_t place = lane_id() & (lanes - 1), first = lane_id() - place;
+      uint32_t place = lanes == 32 ? lane_id() : lane_id() & (lanes - 1), first = lane_id() - place;
+      Probe likely = probe(address, true);
+      uint32_t chunk = likely.next();
+      uint64_t found = load_early(tag_address(arena, chunk), (uint32_t(address) % 128 | place) == 0);
       // Lanes that met in a callee by different calls have different classes.
-      uint64_t start = (address - place * width) ^ uint64_t(slot) << 51;
-      bool agrees = start == __shfl_sync(active, start, first);
-      uint32_t missing = ~__ballot_sync(active, agrees && (start & 127) == 0);
-      line = (missing >> first & 0xffffffffu >> (32 - lanes)) == 0;
-      marks = !line || place == 0;
+      uint32_t low = uint32_t(address), high = uint32_t(address >> 32) ^ slot << 19;
+      bool agrees = (low == (__shfl_sync(active, low, first) & ~127u) + place * width) &
+                    (high == __shfl_sync(active, high, first));
+      line = (~__ballot_sync(active, agrees) >> first & 0xffffffffu >> (32 - lanes)) == 0;
+      bool is_there = line & (found == likely.tag);
+      or_into_if(is_there, cell(chunk, address, true), bits());
+      is_marked = is_there | (line & (place != 0));
     }
-    if (marks) mark(address, line, (width + 3) / 4, look_first);
-    __syncwarp(active);
+    if (!is_marked) mark(address, line, (width + 3) / 4, look_first);
+    rejoin(active);
   }
 
   SA_INLINE void range(uint64_t address, uint64_t bytes) const {
@@ -78,19 +96,30 @@ struct Shadow {
     if (!(load_cached32(word) & bit)) or_into32(word, bit);
   }
 
-  // Calls visit(address, bytes, owner) for the memory of one TMA copy. A copy that is not a plain box
-  // covers its whole tensor, on behalf of every block, so that only the first such copy need do it.
+  // Calls visit(address, bytes, owner) for this thread's share of one TMA copy's memory. A copy that is
+  // not a plain box covers its whole tensor, on behalf of every block, so only the first such need do it.
   template <class Visit>
-  SA_INLINE void resolve(TensorMap map, Coordinates corner, bool whole, Visit visit) const {
+  SA_INLINE void resolve(TensorMap map, Coordinates corner, uint32_t flags, Share share, Visit visit) const {
     if (map.element_bytes() == 0 || map.rank() > 5)
       return or_into32(SA_FIELD(arena, trouble), SA_UNKNOWN_TENSOR);
-    if (!whole && !map.interleaved())
-      return for_each_box_row(map, corner,
+    if (!(flags & SA_TENSOR_WHOLE) && !map.interleaved())
+      return for_each_box_row(map, corner, flags & SA_TENSOR_WRITES, share,
                               [&](uint64_t address, uint32_t bytes) { visit(address, bytes, owner); });
     uint64_t key = scramble(scramble(map.base() + slot) + map.extent()) | 1;
-    if (claim(SA_FIELD(arena, tensor_claims) + (key >> 1) % SA_TENSOR_CLAIMS * 8, key) == key) return;
+    bool is_first = share.first == 0 &&
+                    claim(SA_FIELD(arena, tensor_claims) + (key >> 1) % SA_TENSOR_CLAIMS * 8, key) != key;
+    if (!(share.parties == 1 ? is_first : __any_sync(0xffffffff, is_first))) return;
     or_into32(SA_FIELD(arena, trouble), SA_WHOLE_TENSOR);
-    visit(map.base(), map.extent(), SA_EVERY_OWNER);
+    constexpr uint64_t PIECE = 1 << (SA_LINE_SHIFT + SA_CHUNK_SHIFT);
+    uint64_t base = map.base(), end = base + map.extent();
+#pragma unroll 1
+    for (uint64_t at = base / PIECE * PIECE + share.first * PIECE; at < end; at += share.parties * PIECE)
+      visit(max(at, base), uint32_t(min(at + PIECE, end) - max(at, base)), SA_EVERY_OWNER);
+  }
+
+  SA_INLINE void mark_copy(TensorMap map, Coordinates corner, uint32_t flags, Share share) const {
+    resolve(map, corner, flags, share,
+            [&](uint64_t address, uint32_t bytes, uint32_t by) { as(by).range(address, bytes); });
   }
 
   SA_INLINE Shadow as(uint32_t other_owner) const { return {arena, geometry, other_owner, slot}; }

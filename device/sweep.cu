@@ -1,9 +1,10 @@
-// The kernels that stand round a recorded launch, in its stream: `sa_begin`, the launch, `sa_sweep`,
-// `sa_publish`. The sweep folds the touched cells into groups and clears them; `sa_publish` hands the
-// groups to the host and clears the rest.
+// The kernels that stand round a recorded launch, in its stream: `sa_begin`, the launch, `sa_resolve` if it
+// has TMA copies, `sa_sweep`, `sa_publish`. The sweep folds the touched cells into groups and clears them;
+// `sa_publish` hands the groups to the host and clears the rest.
 #include "chunks.cuh"
 #include "events.cuh"
 #include "groups.cuh"
+#include "shadow.cuh"
 
 constexpr uint32_t THREADS = 256, WARPS = THREADS / 32, ALL_LANES = 0xffffffff;
 constexpr uint32_t BATCH = 4;
@@ -128,12 +129,12 @@ struct Sweeper {
     uint64_t address = (page << SA_CHUNK_SHIFT | index) << (lines ? SA_LINE_SHIFT : SA_WORD_SHIFT);
     uint32_t level = sharing_level(owners, clustered);
     uint64_t key = (classes + (finder.find(regions, address) << 2 | level) * 0x9e3779b97f4a7c16) | 1;
-    if (key != run.key || run.words >> 31) {
+    if (key != run.key) {
       run.close(arena, tally);
-      run = {key, 0, group_of(arena, key, level, [&](uint32_t *words) {
-               for (uint32_t layer = 0; layer < count; ++layer)
-                 words[layers[layer].plane] = cell(layers[layer], page, index) >> 32;
-             })};
+      run.open(arena, tally, key, level, [&](uint32_t *words) {
+        for (uint32_t layer = 0; layer < count; ++layer)
+          words[layers[layer].plane] = cell(layers[layer], page, index) >> 32;
+      });
     }
     run.words += lines ? 1 << SPAN_SHIFT : 1;
     run.inverted_address = max(run.inverted_address, ~address);
@@ -146,11 +147,35 @@ SA_INLINE void send_marker(SaArena *arena, uint16_t kind) {
   if (arena->setup.events) send(arena, {0, kind, 0, 0, 0, now_ns(), arena->setup.ticket, 0, 0, 0, {}}, false);
 }
 
-// One thread.
-extern "C" __global__ void sa_begin(SaArena *arena, SaSetup setup) {
+// Takes the line chunks of the `expected` regions ahead of time. Otherwise all the warps that reach a new
+// chunk together would queue to take it.
+extern "C" __global__ void sa_begin(SaArena *arena, SaSetup setup,
+                                    const __grid_constant__ SaRegions expected) {
+  constexpr uint32_t PAGE_SHIFT = SA_LINE_SHIFT + SA_CHUNK_SHIFT;
+  uint32_t thread = blockIdx.x * blockDim.x + threadIdx.x;
+  for (uint32_t index = 0; index < SA_MAX_REGIONS && expected.regions[index].bytes; ++index) {
+    SaRegion region = expected.regions[index];
+    uint64_t last = (region.base + region.bytes - 1) >> PAGE_SHIFT;
+    for (uint64_t page = (region.base >> PAGE_SHIFT) + thread; page <= last; page += gridDim.x * blockDim.x)
+      take_chunk(uint64_t(arena), Probe({setup.geometry}, true, page, 0), SA_LINES_FULL);
+  }
+  if (thread != 0) return;
   arena->setup = setup;
   send_marker(arena, SA_EVENT_BEGIN);
   arena->begin_ns = now_ns();
+}
+
+// Marks the TMA copies in the log, a warp for each, and clears it.
+extern "C" __global__ void __launch_bounds__(THREADS) sa_resolve(SaArena *arena, SaSetup setup) {
+  uint64_t count = min(arena->logged_copies, setup.log_capacity);
+  for (uint64_t index = blockIdx.x * WARPS + threadIdx.x / 32; index < count; index += gridDim.x * WARPS) {
+    SaCopy &copy = copy_log(uint64_t(arena), {setup.geometry})[index];
+    const int32_t *at = copy.coordinates;
+    Shadow shadow = {uint64_t(arena), {setup.geometry}, copy.owner, copy.class_id};
+    shadow.mark_copy({copy.map}, {at[0], at[1], at[2], at[3], at[4]}, copy.flags, {lane_id(), 32});
+    __syncwarp();
+    if (lane_id() < sizeof(SaCopy) / 4) ((uint32_t *)&copy)[lane_id()] = 0;
+  }
 }
 
 // Takes WARPS * planes layers of dynamic shared memory.
@@ -160,7 +185,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4)
   __shared__ BlockTally tally;
   static_assert(CACHED_GROUPS == THREADS, "a thread for each cached group");
   if (blockIdx.x == 0 && threadIdx.x == 0) arena->sweep_ns = now_ns();
-  tally.group[threadIdx.x] = SA_NONE, tally.words[threadIdx.x] = 0, tally.inverted_address[threadIdx.x] = 0;
+  tally.group[threadIdx.x] = SA_NONE, tally.key[threadIdx.x] = 0;
+  tally.words[threadIdx.x] = 0, tally.inverted_address[threadIdx.x] = 0;
   __syncthreads();
 
   Geometry geometry = {setup.geometry};
@@ -171,12 +197,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4)
                      geometry,
                      setup.planes,
                      setup.cluster_shape != 0};
-  uint32_t chunks = geometry.line_chunks() + geometry.word_chunks(), warps = gridDim.x * WARPS;
+  uint32_t chunks = geometry.chunks(), warps = gridDim.x * WARPS;
   for (uint32_t first = blockIdx.x * WARPS + threadIdx.x / 32; first < chunks; first += 32 * warps) {
     uint32_t chunk = first + lane_id() * warps;
     uint64_t own_tag = chunk < chunks ? load_cached(tag_address(uint64_t(arena), chunk)) : 0;
     for (uint32_t used = __ballot_sync(ALL_LANES, own_tag != 0); used; used &= used - 1) {
       uint32_t lane = __ffs(used) - 1;
+      prefetch(chunk_address(uint64_t(arena), first + lane * warps) + lane_id() * (SA_CHUNK_BYTES / 32));
       uint64_t tag = __shfl_sync(ALL_LANES, own_tag, lane);
       sweeper.sweep(first + lane * warps < geometry.line_chunks(), tag >> TAG_PAGE_SHIFT,
                     (tag >> 1) % SA_MAX_PLANES);
@@ -184,9 +211,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4)
   }
   sweeper.run.close(arena, tally);
   __syncthreads();
-  if (tally.group[threadIdx.x] != SA_NONE)
-    add_to_group(arena, tally.group[threadIdx.x], tally.words[threadIdx.x],
-                 tally.inverted_address[threadIdx.x]);
+  add_to_group(arena, tally.group[threadIdx.x], tally.words[threadIdx.x],
+               tally.inverted_address[threadIdx.x]);
 }
 
 // Takes `length` words of the ring, or none if it is full: the host then finds the launch missing.
@@ -207,7 +233,7 @@ template <class T> SA_INLINE T take(T &value) {
 
 extern "C" __global__ void __launch_bounds__(THREADS) sa_publish(SaArena *arena, SaSetup setup) {
   Geometry geometry = {setup.geometry};
-  uint32_t chunks = geometry.line_chunks() + geometry.word_chunks();
+  uint32_t chunks = geometry.chunks();
   if (blockIdx.x > 0) {
     for (uint32_t chunk = (blockIdx.x - 1) * THREADS + threadIdx.x; chunk < chunks;
          chunk += (gridDim.x - 1) * THREADS)
@@ -252,7 +278,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) sa_publish(SaArena *arena,
     put(SA_RESULT_TROUBLE, take(arena->trouble)), put(SA_RESULT_DROPPED, take(arena->dropped_events));
     put(SA_RESULT_KERNEL_NS, arena->sweep_ns - arena->begin_ns),
         put(SA_RESULT_SWEEP_NS, now_ns() - arena->sweep_ns);
-    arena->group_count = 0;
+    arena->group_count = 0, arena->logged_copies = 0;
   }
   __syncthreads();
   if (threadIdx.x != 0) return;

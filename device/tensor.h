@@ -27,12 +27,12 @@ struct TensorMap {
     return (dimension == 0 ? words[13] >> 24 : words[14] >> 8 * (dimension - 1) & 255) + 1;
   }
 
-  // From the base to the end of the last element. An interleaved element has up to 32 bytes.
+  // From the base to the end of the last 16-byte piece. An interleaved element has up to 32 bytes.
   SA_INLINE uint64_t extent() const {
     uint64_t bytes = size(0) * (interleaved() ? 32 : element_bytes());
     for (uint32_t dimension = 1; dimension < rank(); ++dimension)
       bytes += (size(dimension) - 1) * stride(dimension);
-    return bytes;
+    return (bytes + 15) / 16 * 16;
   }
 };
 
@@ -45,28 +45,34 @@ struct Coordinates {
   }
 };
 
-// Calls visit(address, bytes) for each row of the box, clipped to the tensor.
-template <class Visit> SA_INLINE void for_each_box_row(TensorMap map, Coordinates corner, Visit visit) {
+// One of several threads that take a copy's rows in turn: a thread alone, or a lane of a whole warp.
+struct Share {
+  uint32_t first, parties;
+};
+
+// Calls visit(address, bytes) for this share of the box's rows, clipped to the tensor. The hardware
+// writes whole 16-byte pieces, also past the end of a tensor's row.
+template <class Visit>
+SA_INLINE void for_each_box_row(TensorMap map, Coordinates corner, bool writes, Share share, Visit visit) {
   int64_t first = corner.x < 0 ? 0 : corner.x, end = int64_t(corner.x) + map.box(0);
   if (end > int64_t(map.size(0))) end = map.size(0);
   if (first >= end) return;
   uint32_t bytes = uint32_t(end - first) * map.element_bytes();
   uint64_t start = map.base() + first * map.element_bytes();
-  // One byte for each outer dimension's place in the box.
-  for (uint32_t places = 0;;) {
+  if (writes) bytes += -uint32_t(start + bytes) % 16;
+  for (uint32_t row = share.first;; row += share.parties) {
     uint64_t address = start;
-    bool inside = true, carry = true;
+    uint32_t rest = row;
+    bool inside = true;
 #pragma unroll 1
     for (uint32_t dimension = 1; dimension < map.rank(); ++dimension) {
-      uint32_t shift = 8 * (dimension - 1), place = places >> shift & 255;
-      int64_t index = int64_t(corner[dimension]) + place;
+      uint32_t step = map.step(dimension), places = (map.box(dimension) + step - 1) / step;
+      int64_t index = int64_t(corner[dimension]) + rest % places * step;
+      rest /= places;
       inside = inside && uint64_t(index) < map.size(dimension);
       address += index * map.stride(dimension);
-      if (!carry) continue;
-      carry = place + map.step(dimension) >= map.box(dimension);
-      places = carry ? places - (place << shift) : places + (map.step(dimension) << shift);
     }
+    if (rest != 0) return;
     if (inside) visit(address, bytes);
-    if (carry) return;
   }
 }

@@ -47,14 +47,11 @@ struct Recorder {
     if (!left_out() && bytes != 0) emit(SA_EVENT_ACCESS, address, bytes, shadow.owner);
   }
 
-  SA_INLINE void tensor(TensorMap map, Coordinates corner, bool whole) const {
+  SA_INLINE void tensor(TensorMap map, Coordinates corner, uint32_t flags) const {
     emit(SA_EVENT_TENSOR, map.base(), map.rank(), shadow.owner, corner);
-    shadow.resolve(map, corner, whole, [&](uint64_t address, uint64_t bytes, uint32_t by) {
+    shadow.resolve(map, corner, flags, {0, 1}, [&](uint64_t address, uint32_t bytes, uint32_t by) {
       if (mode(SA_TRACE_AND_SHADOW)) shadow.as(by).range(address, bytes);
-      constexpr uint64_t MOST = 1u << 30;
-#pragma unroll 1
-      for (uint64_t done = 0; done < bytes; done += MOST)
-        emit(SA_EVENT_ROW, address + done, bytes - done < MOST ? bytes - done : MOST, by);
+      emit(SA_EVENT_ROW, address, bytes, by);
     });
   }
 
@@ -64,7 +61,7 @@ struct Recorder {
     uint32_t active = __activemask(), leader = __ffs(active) - 1;
     bool follows = shadow.slot == __shfl_sync(active, shadow.slot, leader) && lane_id() != leader;
     if (!left_out() && !follows) emit(SA_EVENT_SYNC, 0, 0, shadow.owner);
-    __syncwarp(active);
+    rejoin(active);
   }
 
   SA_INLINE void quiet() const { shadow.quiet(); }

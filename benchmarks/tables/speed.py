@@ -8,8 +8,8 @@ from tables.lab import NATIVE, RECORDED, Lab, Setup
 from tables.programs import Program
 from tables.table import Table, ratio, spell
 
-# Leaves every twin in the driver's compile cache.
-WARM_UP = Setup("warm-up", size="small", repeats=0, tool=(), timed=False)
+# Leaves every twin in the driver's compile cache. A twin's register limit depends on its grid.
+WARM_UP = Setup("warm-up", repeats=0, tool=(), timed=False)
 SASS = Setup("sass", repeats=1, tool=("--recorder", "sass", "--sass-launches", "all"))
 MEMCHECK = Setup("memcheck", repeats=1, wrapper=("compute-sanitizer", "--tool", "memcheck"))
 LARGE = Setup("large", size="large")

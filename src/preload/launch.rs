@@ -290,7 +290,7 @@ pub fn launch(s: &'static Session, call: &Call, launch: Launch, stream: Stream) 
         .flatten();
     let beside = lane.begin(s, work);
     let recorded = match (beside, recorder.as_deref_mut().and_then(Option::as_mut)) {
-        (None, Some(recorder)) => draft.run(recorder, stream, |stand_in| match stand_in {
+        (None, Some(recorder)) => draft.run(s, recorder, stream, |stand_in| match stand_in {
             Some(twin) => launch.start(twin, stream).map(|()| call.succeed()),
             None => call
                 .forward()

@@ -2,10 +2,14 @@
 
 use crate::driver::{self, Context, OUT_OF_MEMORY};
 use crate::hooks::Call;
+use crate::objects::Mappings;
 use crate::session::Session;
 use crate::{context, record};
+use parking_lot::Mutex;
 use scope_advice_core::model::MemoryKind;
+use scope_advice_core::shadow::layout::SA_PAGE_SHIFT;
 use scope_advice_core::shadow::{Backing, Region};
+use std::collections::BTreeMap;
 
 pub struct Allocator(&'static str, MemoryKind, Backing);
 
@@ -90,7 +94,7 @@ pub fn free_later(s: &Session, base: usize) {
 }
 
 /// Memory that we did not see allocated, as the driver describes it.
-pub fn described(address: u64, name: &str) -> Option<Region> {
+pub fn described(address: u64) -> Option<Region> {
     let driver::Pointer {
         kind,
         device,
@@ -103,16 +107,35 @@ pub fn described(address: u64, name: &str) -> Option<Region> {
         kind,
         device,
         backing: Backing::Variable,
-        name: name.into(),
+        name: "module data".into(),
+    })
+}
+
+/// For an address that the driver does not describe: the driver's own device memory, such as the word
+/// behind `grid.sync()`, lies in address space that it reserves and that the CPU cannot touch.
+pub fn of_driver(address: u64, device: u32) -> Option<Region> {
+    static PAGES: Mutex<BTreeMap<u64, bool>> = Mutex::new(BTreeMap::new());
+    let is_reserved = || {
+        Mappings::read().and_then(|all| all.protection(address as usize)) == Some(libc::PROT_NONE)
+    };
+    let page = address >> SA_PAGE_SHIFT;
+    (*PAGES.lock().entry(page).or_insert_with(is_reserved)).then(|| Region {
+        base: page << SA_PAGE_SHIFT,
+        bytes: 1 << SA_PAGE_SHIFT,
+        kind: MemoryKind::Device,
+        device,
+        backing: Backing::Variable,
+        name: "the driver's own memory".into(),
     })
 }
 
 pub fn export(s: &Session, address: usize) {
     let address = address as u64;
     if !s.allocations.lock().share(address, MemoryKind::Exported) {
-        match described(address, "memory shared with another process or API") {
+        match described(address) {
             Some(region) => s.allocations.lock().insert(Region {
                 kind: MemoryKind::Exported,
+                name: "memory shared with another process or API".into(),
                 ..region
             }),
             None => share_handles(s, MemoryKind::Exported),

@@ -117,3 +117,33 @@ pub fn call_stack() -> Vec<(PathBuf, u64)> {
         .filter_map(frame)
         .collect()
 }
+
+/// The process's address space, at one moment.
+pub struct Mappings(String);
+
+impl Mappings {
+    pub fn read() -> Option<Mappings> {
+        Some(Mappings(
+            String::from_utf8_lossy(&std::fs::read("/proc/self/maps").ok()?).into_owned(),
+        ))
+    }
+
+    /// The protection of the mapping that holds `address`.
+    pub fn protection(&self, address: usize) -> Option<c_int> {
+        self.0.lines().find_map(|line| {
+            let (range, rest) = line.split_once(' ')?;
+            let (start, end) = range.split_once('-')?;
+            let range =
+                usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+            let flags = rest
+                .bytes()
+                .zip([libc::PROT_READ, libc::PROT_WRITE, libc::PROT_EXEC]);
+            range.contains(&address).then(|| {
+                flags
+                    .filter(|&(letter, _)| letter != b'-')
+                    .map(|(_, flag)| flag)
+                    .sum()
+            })
+        })
+    }
+}

@@ -201,9 +201,6 @@ impl Order {
 
     /// The streams that new work could run beside, each with how much of it is over by then.
     fn unordered(&mut self, id: StreamId, work: Work) -> Vec<(StreamId, u64)> {
-        if !work.starts_early && self.active.iter().all(|&other| other == id) {
-            return Vec::new();
-        }
         self.wait_implicitly(id);
         let Some(own) = self.streams.get(&id) else {
             return Vec::new();
@@ -269,12 +266,20 @@ impl Order {
         overlapped
     }
 
-    fn append(&mut self, id: StreamId, work: Work, launches: &[Open]) {
-        let Some(stream) = self.streams.get_mut(&id) else {
-            return;
-        };
+    /// Adds work to the only stream that has any, where it can overlap nothing, or else returns false.
+    /// Most launches of most programs come this way.
+    pub fn issue_alone(&mut self, id: StreamId, work: Work) -> bool {
+        let is_alone =
+            !work.starts_early && self.active.len() == 1 && self.active.first() == Some(&id);
+        if is_alone {
+            self.advance(id, work);
+        }
+        is_alone
+    }
+
+    fn advance(&mut self, id: StreamId, work: Work) -> Option<&mut Stream> {
+        let stream = self.streams.get_mut(&id)?;
         self.now += 1;
-        self.active.insert(id);
         stream.last = self.now;
         if work.kernels {
             stream.last_kernel = self.now;
@@ -282,6 +287,13 @@ impl Order {
         if work.copies && !work.blocks {
             stream.last_copy = self.now;
         }
+        Some(stream)
+    }
+
+    fn append(&mut self, id: StreamId, work: Work, launches: &[Open]) {
+        let Some(stream) = self.advance(id, work) else {
+            return;
+        };
         for &launch in launches {
             let entry = stream.open.entry(launch.kernel).or_insert((0, launch));
             // One entry stands for all the kernel's launches that are not over.
@@ -292,7 +304,7 @@ impl Order {
             };
             let blocks_per_cluster = earlier.blocks_per_cluster.max(launch.blocks_per_cluster);
             *entry = (
-                self.now,
+                stream.last,
                 Open {
                     blocks_per_cluster,
                     reach: earlier.reach.max(launch.reach),
@@ -300,6 +312,7 @@ impl Order {
                 },
             );
         }
+        self.active.insert(id);
     }
 
     pub fn record_event(&mut self, event: usize, id: StreamId) {

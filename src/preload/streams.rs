@@ -171,6 +171,9 @@ impl Lane {
     /// Call with the gate held, before the driver gets the work. Returns what [`Lane::beside`] would.
     pub fn begin(&self, s: &Session, work: Work) -> Option<Scope> {
         let mut state = s.streams.state.lock();
+        if state.order.issue_alone(self.id, work) {
+            return None;
+        }
         let (level, earlier) = (
             state.order.beside(self.id, work),
             state.order.issue(self.id, work, &[]),
@@ -186,6 +189,9 @@ impl Lane {
             let _ = marker.record(self.stream);
         }
         let mut state = s.streams.state.lock();
+        if launches.is_empty() && state.order.issue_alone(self.id, work) {
+            return;
+        }
         let level = if launches.is_empty() {
             None
         } else {

@@ -64,6 +64,7 @@ pub struct Allocations {
     open_devices: BTreeSet<u32>,
     made: u64,
     bytes: u64,
+    open_count: u64,
     held_bytes: u64,
     peak_bytes: u64,
 }
@@ -103,6 +104,7 @@ impl Allocations {
 
     fn put(&mut self, region: Region) {
         self.bytes += region.bytes;
+        self.open_count += u64::from(region.kind != MemoryKind::Device);
         self.held_bytes += region.held_bytes();
         self.peak_bytes = self.peak_bytes.max(self.held_bytes);
         self.largest = None;
@@ -113,6 +115,7 @@ impl Allocations {
     pub fn take(&mut self, base: u64) -> Option<Region> {
         let region = self.by_base.remove(&base)?;
         self.bytes -= region.bytes;
+        self.open_count -= u64::from(region.kind != MemoryKind::Device);
         self.held_bytes -= region.held_bytes();
         self.largest = None;
         Some(region)
@@ -180,6 +183,11 @@ impl Allocations {
 
     pub fn open_to_peers(&mut self, device: u32) {
         self.open_devices.insert(device);
+    }
+
+    /// Whether each is its own device's alone.
+    pub fn are_private(&self) -> bool {
+        self.open_count == 0 && self.shared_handles.is_none() && self.open_devices.is_empty()
     }
 
     /// What the region is to a kernel on `device`.
@@ -271,7 +279,9 @@ mod tests {
             [kind(&all, 512, 0), kind(&all, 512, 1)],
             [MemoryKind::Device, MemoryKind::Peer]
         );
+        assert!(all.are_private());
         all.share(1500, MemoryKind::Exported);
+        assert!(!all.are_private());
         all.share_handles(MemoryKind::Multicast);
         assert_eq!(
             [kind(&all, 512, 0), kind(&all, 1024, 0)],

@@ -25,6 +25,8 @@ pub const SA_CLASS_WORDS: u32 = 65536;
 pub const SA_MAX_REGIONS: u32 = 32;
 pub const SA_PAGE_SHIFT: u32 = 21;
 pub const SA_TENSOR_CLAIMS: u32 = 64;
+pub const SA_TENSOR_WHOLE: u32 = 1;
+pub const SA_TENSOR_WRITES: u32 = 2;
 pub const SA_WORDS_FULL: u32 = 1;
 pub const SA_LINES_FULL: u32 = 2;
 pub const SA_GROUPS_FULL: u32 = 4;
@@ -86,6 +88,15 @@ pub struct SaInstruction {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
+pub struct SaCopy {
+    pub map: [u32; 16usize],
+    pub coordinates: [i32; 5usize],
+    pub class_id: u32,
+    pub owner: u32,
+    pub flags: u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
 pub struct SaSetup {
     pub ticket: u64,
     pub geometry: u64,
@@ -93,6 +104,7 @@ pub struct SaSetup {
     pub planes: u32,
     pub counters: u32,
     pub trace_mode: u32,
+    pub log_capacity: u64,
     pub results: u64,
     pub events: u64,
     pub code_address: u64,

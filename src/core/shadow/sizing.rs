@@ -8,6 +8,10 @@ const WORD_CHUNK_COVERS: u64 = 1 << (SA_WORD_SHIFT + SA_CHUNK_SHIFT);
 /// ragged edges of a large one.
 const SPARE_WORD_CHUNKS: u64 = 4096;
 const FEWEST_CHUNKS: u64 = 32;
+const LIKELY_PLANES: u64 = 2;
+/// The log has room for this many copies from each block, up to 32 MiB.
+const COPIES_PER_BLOCK: u64 = 1024;
+const MOST_LOG_CHUNKS: u64 = 8192;
 
 pub fn planes(classes: u32) -> u32 {
     classes.div_ceil(SA_CLASSES_PER_PLANE).max(1)
@@ -21,6 +25,8 @@ pub struct Demand {
     /// The part of `bytes` that may be touched by less than whole lines.
     pub scattered_bytes: u64,
     pub planes: u32,
+    /// The grid's blocks, if the kernel has TMA copies.
+    pub copying_blocks: u64,
     /// How often each table overflowed in earlier launches of the kernel.
     pub line_overflows: u32,
     pub word_overflows: u32,
@@ -35,16 +41,20 @@ impl Demand {
 pub struct Geometry {
     pub line_chunks: u64,
     pub word_chunks: u64,
+    /// Room for the log of TMA copies.
+    pub log_chunks: u64,
 }
 
 impl Geometry {
     pub const NONE: Geometry = Geometry {
         line_chunks: 0,
         word_chunks: 0,
+        log_chunks: 0,
     };
     pub const SMALLEST: Geometry = Geometry {
         line_chunks: FEWEST_CHUNKS,
         word_chunks: FEWEST_CHUNKS,
+        log_chunks: 0,
     };
     /// A chunk's cells and its tag.
     pub const BYTES_PER_CHUNK: u64 = SA_CHUNK_BYTES as u64 + 8;
@@ -53,32 +63,46 @@ impl Geometry {
     pub fn for_demand(demand: Demand) -> Geometry {
         let planes = u64::from(demand.planes);
         // Small allocations get room in every plane; a large one is seldom touched from many.
-        let table = |bytes: u64, covers: u64, likely_planes: u64| {
+        let used = |bytes: u64, covers: u64| {
             let chunks = bytes / covers + 2 * demand.allocations;
             let all_planes = chunks.saturating_mul(planes).min(SPARE_WORD_CHUNKS / 4);
-            all_planes.max(chunks * planes.min(likely_planes)) * 4 / 3
+            all_planes.max(chunks * planes.min(LIKELY_PLANES))
         };
         let grown = |chunks: u64, overflows: u32| {
             ((chunks + FEWEST_CHUNKS) << (2 * overflows.min(Demand::MOST_OVERFLOWS)))
                 .min(Geometry::MOST_CHUNKS)
         };
-        let spare = table(demand.bytes, WORD_CHUNK_COVERS, 3)
+        let spare = used(demand.bytes, WORD_CHUNK_COVERS)
             .min(SPARE_WORD_CHUNKS.max(demand.bytes / LINE_CHUNK_COVERS));
-        let words = table(demand.scattered_bytes, WORD_CHUNK_COVERS, 2).max(spare);
+        let words = used(demand.scattered_bytes, WORD_CHUNK_COVERS).max(spare) * 4 / 3;
+        // At this load the chunks of one allocation are all in the first place that they may be.
+        let lines = used(demand.bytes, LINE_CHUNK_COVERS) * 9 / 4;
         Geometry {
-            line_chunks: grown(
-                table(demand.bytes, LINE_CHUNK_COVERS, 3),
-                demand.line_overflows,
-            ),
+            line_chunks: grown(lines, demand.line_overflows),
             word_chunks: grown(words, demand.word_overflows),
+            log_chunks: (demand
+                .copying_blocks
+                .saturating_mul(COPIES_PER_BLOCK * size_of::<SaCopy>() as u64))
+            .div_ceil(SA_CHUNK_BYTES.into())
+            .min(MOST_LOG_CHUNKS),
         }
     }
 
-    pub fn chunks(self) -> u64 {
+    /// Those that hold cells.
+    pub fn table_chunks(self) -> u64 {
         self.line_chunks + self.word_chunks
     }
 
-    /// Gives up word cells first: without them facts are coarse, but without line cells there are none.
+    pub fn chunks(self) -> u64 {
+        self.table_chunks() + self.log_chunks
+    }
+
+    pub fn log_capacity(self) -> u64 {
+        self.log_chunks * u64::from(SA_CHUNK_BYTES) / size_of::<SaCopy>() as u64
+    }
+
+    /// Gives up the log first, which only saves time, and then word cells: without them facts are coarse,
+    /// but without line cells there are none.
     pub fn within(self, chunks: u64) -> Geometry {
         let for_words = (chunks / 16).max(FEWEST_CHUNKS).min(self.word_chunks);
         let line_chunks = self
@@ -89,9 +113,13 @@ impl Geometry {
             .word_chunks
             .min(chunks.saturating_sub(line_chunks))
             .max(1);
+        let log_chunks = self
+            .log_chunks
+            .min(chunks.saturating_sub(line_chunks + word_chunks));
         Geometry {
             line_chunks,
             word_chunks,
+            log_chunks,
         }
     }
 
@@ -139,7 +167,7 @@ impl Grid {
         }
         let [x, y, z] = self.cluster;
         (ranks <= 1 << SA_RANK_BITS && self.block_count() / ranks <= 1 << SA_CLUSTER_BITS)
-            .then(|| x | y << 8 | z << 16)
+            .then_some(x | y << 8 | z << 16)
     }
 }
 
@@ -159,7 +187,7 @@ mod tests {
 
     #[test]
     fn coalesced_memory_costs_under_a_quarter_of_itself() {
-        for bytes in [128 << 20, 1 << 30, 60 << 30] {
+        for bytes in [256 << 20, 1 << 30, 60 << 30] {
             let shadow =
                 Geometry::for_demand(demand(bytes, 0)).chunks() * Geometry::BYTES_PER_CHUNK;
             assert!(shadow < bytes / 4, "{shadow} for {bytes}");

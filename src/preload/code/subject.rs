@@ -36,6 +36,7 @@ pub struct Judged {
     pub id: KernelId,
     pub name: String,
     pub graph: SiteGraph,
+    pub has_tensor_copies: bool,
     pub method: Method,
     pub learned: Learned,
     /// Its place in the plan of `verify`.
@@ -294,12 +295,17 @@ impl Reader<'_> {
             kernel.graph.clone(),
             Learned::default(),
         );
+        let has_tensor_copies = graph
+            .sites
+            .iter()
+            .any(|site| site.origin.instruction.contains(".tensor."));
         if let Some(verifier) = &s.verifier {
             let planned = Some(verifier.find(&kernel.name, &kernel.build)?);
             return Some(Judged {
                 id: KernelId::default(),
                 name,
                 graph,
+                has_tensor_copies,
                 method,
                 learned,
                 planned,
@@ -334,6 +340,7 @@ impl Reader<'_> {
             id,
             name,
             graph,
+            has_tensor_copies,
             method,
             learned,
             planned: None,

@@ -29,6 +29,44 @@ fn encode(
     Ok(map.0)
 }
 
+/// Whether a tensor map's rows, and those of its box, start and end on 128-byte lines.
+pub fn boxes_are_whole_lines(map: &[u8]) -> bool {
+    let words = Vec::from_iter(
+        map.as_chunks()
+            .0
+            .iter()
+            .take(15)
+            .map(|bytes| u64::from(u32::from_le_bytes(*bytes))),
+    );
+    let [
+        base,
+        _,
+        kind,
+        strides @ ..,
+        _,
+        size,
+        _,
+        _,
+        _,
+        _,
+        box_size,
+        _,
+    ] = &words[..]
+    else {
+        return false;
+    };
+    let element_bytes = NIBBLE_PER_TYPE >> (4 * (kind >> 7 & 15)) & 15;
+    let rows = [size + 1, (box_size >> 24) + 1].map(|elements| elements * element_bytes);
+    let strides = strides
+        .iter()
+        .take((kind >> 4 & 7) as usize)
+        .map(|stride| stride * 16);
+    strides
+        .chain(rows)
+        .chain([*base])
+        .all(|bytes| bytes % 128 == 0)
+}
+
 fn reads_as(words: [u32; 32], base: u64, element_bytes: u64) -> bool {
     let word = |index: usize| u64::from(words[index]);
     let stride = |index: usize| (word(3 + index) | (word(7) >> (4 * index) & 15) << 32) * 16;

@@ -185,7 +185,7 @@ impl Executable {
         if self.contents.context != Some(gpu.key) {
             return Err(Miss::launch("its graph spans several contexts"));
         }
-        record::make_ready(s, gpu, Geometry::NONE)?;
+        record::make_ready(s, gpu, Geometry::SMALLEST)?;
         self.replacement
             .take_if(|replacement| !replacement.is_current(s, gpu));
         self.replacement

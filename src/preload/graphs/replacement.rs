@@ -67,9 +67,9 @@ impl Blueprint {
                 found: (launch, subject, kernel),
             } = place;
             let is_sass = matches!(kernel.method, Method::Sass(_));
-            let obstacle = beside
-                .map(Miss::Overlap)
-                .or(is_sass.then(|| Miss::launch("machine code in a graph cannot be recorded")));
+            let obstacle =
+                beside.map(Miss::Overlap).or(is_sass
+                    .then(|| Miss::unknown("machine code in a graph cannot be recorded".into())));
             KernelPlace {
                 graph,
                 node,
@@ -117,7 +117,7 @@ impl Blueprint {
                 plan,
                 begin,
                 twin,
-                after: [sweep, publish],
+                after,
             } = match draft.steps(recorder, arena) {
                 Ok(steps) => steps,
                 Err(miss) => {
@@ -129,7 +129,9 @@ impl Blueprint {
             let splice = || {
                 graph.add_edge(graph.add_kernel(&begin, &node.dependencies()?)?, node)?;
                 twin.iter().try_for_each(|twin| node.set_call(twin))?;
-                let last = graph.add_kernel(&publish, &[graph.add_kernel(&sweep, &[node])?])?;
+                let last = after
+                    .iter()
+                    .try_fold(node, |last, call| graph.add_kernel(call, &[last]))?;
                 before
                     .iter()
                     .try_for_each(|&next| graph.add_edge(last, next))

@@ -5,7 +5,7 @@
 use super::call::{inside, is_inside};
 use super::list::HOOKS;
 use super::lookup::in_driver;
-use crate::objects::{self, Object};
+use crate::objects::{self, Mappings, Object};
 use crate::session::Session;
 use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
@@ -15,28 +15,10 @@ const WORD: usize = size_of::<usize>();
 /// Tables of entry points are small. Reading through a huge static array would only page it in.
 const MOST_SCANNED_BYTES: usize = 1 << 30;
 
-/// The protection of the mapping that holds `address`.
-fn protection(maps: &str, address: usize) -> Option<c_int> {
-    maps.lines().find_map(|line| {
-        let (range, rest) = line.split_once(' ')?;
-        let (start, end) = range.split_once('-')?;
-        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-        let flags = rest
-            .bytes()
-            .zip([libc::PROT_READ, libc::PROT_WRITE, libc::PROT_EXEC]);
-        range.contains(&address).then(|| {
-            flags
-                .filter(|&(letter, _)| letter != b'-')
-                .map(|(_, flag)| flag)
-                .sum()
-        })
-    })
-}
-
 /// # Safety
 /// `address` is an aligned word of a loaded object's data.
-unsafe fn overwrite(maps: &str, address: usize, value: usize) {
-    let Some(protection) = protection(maps, address) else {
+unsafe fn overwrite(maps: &Mappings, address: usize, value: usize) {
+    let Some(protection) = maps.protection(address) else {
         return;
     };
     // SAFETY: the page is mapped, is writable for the store, and gets its protection back.
@@ -75,7 +57,7 @@ fn symbol_value(driver: &Object, function: usize, name: &std::ffi::CStr) -> Opti
 }
 
 fn redirect() -> Option<()> {
-    let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
+    let maps = Mappings::read()?;
     let objects = objects::loaded();
     let driver = objects
         .iter()

@@ -3,6 +3,7 @@
 use super::call::{Call, is_inside};
 use super::list::HOOKS;
 use crate::driver::{SUCCESS, Status};
+use crate::objects;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -149,7 +150,11 @@ pub unsafe fn get_proc_address(call: &Call, name: *const c_char, found: *mut usi
 #[repr(C)]
 struct Answer(usize, usize);
 
-unsafe extern "C" fn answer_dlsym(handle: *mut c_void, name: *const c_char) -> Answer {
+unsafe extern "C" fn answer_dlsym(
+    handle: *mut c_void,
+    name: *const c_char,
+    caller: usize,
+) -> Answer {
     let ours = || {
         // With these two handles the loader itself finds our exported symbols, or should pass them by.
         if name.is_null() || handle == libc::RTLD_NEXT || handle == libc::RTLD_DEFAULT {
@@ -157,8 +162,12 @@ unsafe extern "C" fn answer_dlsym(handle: *mut c_void, name: *const c_char) -> A
         }
         // SAFETY: `dlsym` takes a string that ends in NUL.
         let name = unsafe { CStr::from_ptr(name) };
-        if !name.to_bytes().starts_with(b"cu") || is_inside() {
+        if !name.to_bytes().starts_with(b"cu") {
             return None;
+        }
+        // `cudarc` opens `libcuda.so`, which can be the toolkit's stub. We need the program's own driver.
+        if is_inside() {
+            return objects::holding(caller)?.is_ours().then(|| in_driver(name));
         }
         let hook = HOOKS.iter().find(|hook| hook.symbol == name)?;
         let real = in_driver(name);
@@ -176,13 +185,13 @@ unsafe extern "C" fn answer_dlsym(handle: *mut c_void, name: *const c_char) -> A
 pub unsafe extern "C" fn dlsym(_handle: *mut c_void, _name: *const c_char) -> *mut c_void {
     #[cfg(target_arch = "x86_64")]
     std::arch::naked_asm!(
-        "push rdi", "push rsi", "push rsi", "call {answer}", "pop rsi", "pop rsi", "pop rdi",
+        "push rdi", "push rsi", "push rsi", "mov rdx, [rsp + 24]", "call {answer}", "pop rsi", "pop rsi", "pop rdi",
         "test rax, rax", "jz 2f", "ret", "2:", "jmp rdx",
         answer = sym answer_dlsym,
     );
     #[cfg(target_arch = "aarch64")]
     std::arch::naked_asm!(
-        "stp x29, x30, [sp, #-32]!", "stp x0, x1, [sp, #16]", "bl {answer}", "mov x17, x0", "mov x16, x1",
+        "stp x29, x30, [sp, #-32]!", "stp x0, x1, [sp, #16]", "mov x2, x30", "bl {answer}", "mov x17, x0", "mov x16, x1",
         "ldp x0, x1, [sp, #16]", "ldp x29, x30, [sp], #32",
         "cbz x17, 2f", "mov x0, x17", "ret", "2:", "br x16",
         answer = sym answer_dlsym,

@@ -1,6 +1,7 @@
 //! A launch on its way to being recorded: what would stand in for it, and the memory it may touch.
 
-use super::plan::{Footprint, Plan};
+use super::footprint::{Footprint, Inputs};
+use super::plan::Plan;
 use super::recorder::{Arena, Recorder};
 use super::twin::{LoadedTwin, Request};
 use super::{Miss, make_ready};
@@ -8,7 +9,7 @@ use crate::code::{Judged, Method, PtxKernel, Subject};
 use crate::context::Gpu;
 use crate::driver::{KernelCall, Stream};
 use crate::launch::Launch;
-use crate::sanitizer::{self, Patched};
+use crate::sanitizer::Patched;
 use crate::session::Session;
 use scope_advice_core::model::GapCause;
 use scope_advice_core::shadow::Grid;
@@ -37,7 +38,7 @@ pub struct Steps {
     pub begin: KernelCall,
     /// `None` if the original runs.
     pub twin: Option<KernelCall>,
-    pub after: [KernelCall; 2],
+    pub after: Vec<KernelCall>,
 }
 
 fn twin_for(request: &Request, launch: &Launch, grid: &Grid) -> Result<Arc<LoadedTwin>, Miss> {
@@ -66,7 +67,7 @@ impl Draft {
         let (stand_in, footprint) = match &kernel.method {
             Method::None(loss) => (
                 Err(Miss::Gap(loss.clone())),
-                Footprint::new(s, device, kernel, None),
+                Footprint::new(s, device, kernel, &grid, None),
             ),
             Method::Sass(sass) => {
                 let patched = clear.and_then(|()| {
@@ -74,7 +75,7 @@ impl Draft {
                 });
                 (
                     patched.map(StandIn::Patched),
-                    Footprint::new(s, device, kernel, None),
+                    Footprint::new(s, device, kernel, &grid, None),
                 )
             }
             Method::Ptx(ptx) => {
@@ -92,10 +93,12 @@ impl Draft {
                     )
                 });
                 let arguments = launch.arguments(&ptx.code.parameters);
-                let roots = arguments
-                    .as_deref()
-                    .map(|arguments| (&ptx.code, arguments, twin.as_deref().ok()));
-                let footprint = Footprint::new(s, device, kernel, roots);
+                let inputs = arguments.as_deref().map(|arguments| Inputs {
+                    code: &ptx.code,
+                    arguments,
+                    twin: twin.as_deref().ok(),
+                });
+                let footprint = Footprint::new(s, device, kernel, &grid, inputs);
                 let stand_in = twin.and_then(|twin| {
                     let arguments = arguments
                         .ok_or_else(|| Miss::launch("its arguments do not match its parameters"))?;
@@ -178,18 +181,19 @@ impl Draft {
                 })
             }
         };
-        let [begin, sweep, publish] = recorder.escort(arena, &plan);
+        let (begin, after) = recorder.escort(arena, &plan);
         Ok(Steps {
             plan: Arc::new(plan),
             begin,
             twin,
-            after: [sweep, publish],
+            after,
         })
     }
 
     /// `start` launches the twin that it is given, or else the original. On an error it has not run.
     pub fn run(
         self,
+        s: &Session,
         recorder: &mut Recorder,
         stream: Stream,
         start: impl FnOnce(Option<&KernelCall>) -> Result<(), Miss>,
@@ -203,7 +207,11 @@ impl Draft {
             .map_err(Miss::launch)
             .and_then(|()| match &steps.twin {
                 Some(twin) => start(Some(twin)),
-                None => sanitizer::feeding(arena.head(), steps.plan.grid, || start(None)),
+                None => (s.sanitizer.library().map_err(Miss::code)?).feeding(
+                    arena.head(),
+                    steps.plan.grid,
+                    || start(None),
+                ),
             });
         if started.is_err() {
             recorder.outlet.cancel(1);

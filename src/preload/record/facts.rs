@@ -196,7 +196,8 @@ fn locate(s: &Session, device: u32, plan: &Plan, group: RawGroup) -> Group {
     let region = planned
         .cloned()
         .or_else(|| now.clone())
-        .or_else(|| memory::described(address, "memory of the driver or a module"));
+        .or_else(|| memory::described(address))
+        .or_else(|| memory::of_driver(address, device));
     let all = s.allocations.lock();
     let kind = |region: &Region| all.kind(region, device);
     // It may have been shared since the launch, and outside the plan's regions a group spans a page.

@@ -5,6 +5,7 @@
 
 mod draft;
 mod facts;
+mod footprint;
 mod outlet;
 mod plan;
 mod recorder;

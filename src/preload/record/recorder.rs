@@ -9,7 +9,7 @@ use crate::session::Session;
 use scope_advice_core::config::Level;
 use scope_advice_core::model::GapCause;
 use scope_advice_core::shadow::layout::*;
-use scope_advice_core::shadow::{Geometry, planes};
+use scope_advice_core::shadow::{Geometry, Region, planes};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -53,6 +53,7 @@ impl Arena {
 
 pub struct Recorder {
     begin: Function,
+    resolve: Function,
     sweep: Function,
     publish: Function,
     clear: Function,
@@ -109,6 +110,7 @@ impl Recorder {
         driver::upload(rings, &ends.map(|end| end.bytes()).concat(), stream).map_err(refused)?;
         let recorder = Recorder {
             begin: module.function("sa_begin").map_err(refused)?,
+            resolve: module.function("sa_resolve").map_err(refused)?,
             sweep: module.function("sa_sweep").map_err(refused)?,
             publish: module.function("sa_publish").map_err(refused)?,
             clear: module.function("sa_clear").map_err(refused)?,
@@ -216,8 +218,8 @@ impl Recorder {
         self.tickets
     }
 
-    /// The launch before the recorded one, and the two after it.
-    pub fn escort(&self, arena: Arena, plan: &Plan) -> [KernelCall; 3] {
+    /// The launch before the recorded one, and those after it.
+    pub fn escort(&self, arena: Arena, plan: &Plan) -> (KernelCall, Vec<KernelCall>) {
         let (code_address, code_bytes, instructions) = plan.machine_code.unwrap_or_default();
         let trace_mode = self.trace_mode.filter(|_| plan.machine_code.is_none());
         let setup = SaSetup {
@@ -227,36 +229,67 @@ impl Recorder {
             planes: planes(plan.kernel.graph.class_count),
             counters: plan.counters.len() as u32,
             trace_mode: trace_mode.unwrap_or(0),
+            log_capacity: plan.geometry.log_capacity(),
             results: self.rings,
             events: trace_mode.map_or(0, |_| self.rings + size_of::<SaRing>() as u64),
             code_address,
             code_bytes,
             instructions,
         };
-        let mut regions = SaRegions::default();
-        for (slot, region) in regions.regions.iter_mut().zip(&plan.footprint.regions) {
-            *slot = SaRegion {
-                base: region.base,
-                bytes: region.bytes,
-            };
-        }
         let arguments = || vec![arena.head().bytes(), setup.bytes()];
-        let blocks = |chunks_each: u32| {
+        let blocks = |items: u64, each: u32| {
             let most = SWEEP_BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors;
-            plan.geometry
-                .chunks()
-                .div_ceil(chunks_each.into())
-                .min(most.into()) as u32
+            items.div_ceil(each.into()).clamp(1, most.into()) as u32
         };
-        let mut sweep = call(self.sweep, blocks(WARPS), THREADS, arguments());
-        sweep.arguments.push(regions.bytes());
+        let (footprint, chunks) = (&plan.footprint, plan.geometry.table_chunks());
+        // A table that the budget has cut has no chunks to spare.
+        let has_room = plan.geometry.line_chunks == footprint.wanted.line_chunks;
+        let expected = footprint
+            .expected
+            .iter()
+            .filter(|_| has_room)
+            .map(|&place| &footprint.regions[place]);
+        let pages = expected
+            .clone()
+            .map(|region| region.bytes >> (SA_LINE_SHIFT + SA_CHUNK_SHIFT))
+            .max();
+        let mut begin = call(
+            self.begin,
+            blocks(pages.unwrap_or(0), THREADS),
+            THREADS,
+            arguments(),
+        );
+        begin.arguments.push(listed(expected).bytes());
+        let resolve = (setup.log_capacity > 0).then(|| {
+            call(
+                self.resolve,
+                blocks(setup.log_capacity, WARPS),
+                THREADS,
+                arguments(),
+            )
+        });
+        let mut sweep = call(self.sweep, blocks(chunks, WARPS), THREADS, arguments());
+        sweep.arguments.push(listed(&footprint.regions).bytes());
         sweep.shared_bytes = WARPS * setup.planes * LAYER_BYTES;
-        [
-            call(self.begin, 1, 1, arguments()),
-            sweep,
-            call(self.publish, 1 + blocks(4 * THREADS), THREADS, arguments()),
-        ]
+        let publish = call(
+            self.publish,
+            1 + blocks(chunks, 4 * THREADS),
+            THREADS,
+            arguments(),
+        );
+        (begin, resolve.into_iter().chain([sweep, publish]).collect())
     }
+}
+
+fn listed<'a>(regions: impl IntoIterator<Item = &'a Region>) -> SaRegions {
+    let mut list = SaRegions::default();
+    for (slot, region) in list.regions.iter_mut().zip(regions) {
+        *slot = SaRegion {
+            base: region.base,
+            bytes: region.bytes,
+        };
+    }
+    list
 }
 
 fn call(function: Function, blocks: u32, threads: u32, arguments: Vec<Vec<u8>>) -> KernelCall {

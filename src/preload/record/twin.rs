@@ -13,6 +13,7 @@ use scope_advice_core::model::{ClassId, SiteId};
 use scope_advice_core::ptx::twin::{self, Hooks};
 use scope_advice_core::ptx::{self, Twin, VARIABLE_TABLE, rewrite};
 use scope_advice_core::shadow::{Geometry, Grid, Region};
+use scope_advice_core::source;
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
@@ -136,12 +137,7 @@ impl State {
         // Twice what it needs leaves room for clusters, and for a kernel that it may wait for.
         let (needed, kept) = match blocks <= original_blocks {
             true => (blocks, original_blocks.min(2 * blocks)),
-            false => (
-                1,
-                (original_blocks * std::env::var("SA_KEEP").map_or(50, |v| v.parse().unwrap())
-                    / 100)
-                    .max(1),
-            ),
+            false => (1, (original_blocks / 2).max(1)),
         };
         let limit = register_limit(kept, threads).max(original.registers().map_err(Miss::code)?);
         let suits = |(own_limit, twin): &&(u32, Result<Arc<LoadedTwin>, Miss>)| {
@@ -205,10 +201,11 @@ impl Request<'_> {
             .variable(name)
             .or_else(|_| driver::managed_variable(self.subject.owner, name))
             .ok()?;
-        if let Some(region) = memory::described(base, &scope_advice_core::source::demangle(name)) {
+        if let Some(region) = memory::described(base) {
             self.s.allocations.lock().insert(Region {
                 base,
                 bytes,
+                name: source::demangle(name).into(),
                 ..region
             });
         }
@@ -224,13 +221,11 @@ impl Request<'_> {
                 (recorder.stream, recorder.tensor_maps.clone())
             })
             .ok_or(Miss::Busy)?;
-        let uses_maps = self
-            .kernel
-            .graph
-            .sites
-            .iter()
-            .any(|site| site.origin.instruction.contains(".tensor."));
-        if let (true, None, Err(problem)) = (uses_maps, self.kernel.planned, tensor_maps) {
+        if let (true, None, Err(problem)) = (
+            self.kernel.has_tensor_copies,
+            self.kernel.planned,
+            tensor_maps,
+        ) {
             return Err(Miss::unknown(format!(
                 "this driver's tensor maps are not understood ({problem})"
             )));

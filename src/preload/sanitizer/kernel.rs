@@ -8,7 +8,7 @@ use crate::record::{self, Miss};
 use crate::session::Session;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use scope_advice_core::model::{GapCause, GapEffect, Kernel, Op, Scope, SiteId};
+use scope_advice_core::model::{GapCause, GapEffect, Kernel, Op, SiteId};
 use scope_advice_core::sass;
 use scope_advice_core::shadow::layout::{SA_INSTRUCTION_BYTES, SA_NONE, SaInstruction};
 use scope_advice_core::shadow::{Geometry, Grid, Loss};
@@ -46,8 +46,8 @@ impl SassKernel {
             .map_err(|problem| Loss::new(GapEffect::Unknown, GapCause::Code, problem))?;
         let graph = &kernel.graph;
         if !sass::unobservable_sites(graph, false).is_empty() {
-            return Err(Loss::worst_case(
-                Scope::Sys,
+            return Err(Loss::new(
+                GapEffect::Unknown,
                 GapCause::Code,
                 "the Compute Sanitizer does not report its TMA copies",
             ));

@@ -2,25 +2,24 @@
 
 use super::bindings::*;
 use crate::driver::{Context, Module};
+use parking_lot::Mutex;
 use scope_advice_core::config;
 use scope_advice_core::shadow::Grid;
 use std::cell::Cell;
 use std::ffi::{CStr, CString, c_void};
+use std::process::{Command, Stdio};
 
-const PATCHES_PTX: &str = concat!(
-    include_str!("../../../device/generated/sanitizer_patches.ptx"),
-    "\0"
-);
+const PATCHES_PTX: &str = include_str!("../../../device/generated/sanitizer_patches.ptx");
 
 /// Our callback for each kind of instruction. A library older than the bindings lacks the bulk copies,
 /// and is refused rather than left to miss them.
 const CALLBACKS: [(Sanitizer_InstructionId, &CStr); 8] = [
     (SANITIZER_INSTRUCTION_BLOCK_ENTER, c"sa_enter"),
-    (SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, c"sa_global"),
-    (SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS, c"sa_shared"),
+    (SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, c"sa_memory"),
+    (SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS, c"sa_memory"),
     (
         SANITIZER_INSTRUCTION_REMOTE_SHARED_MEMORY_ACCESS,
-        c"sa_shared",
+        c"sa_memory",
     ),
     (SANITIZER_INSTRUCTION_BARRIER, c"sa_barrier"),
     (SANITIZER_INSTRUCTION_MEMCPY_ASYNC, c"sa_async_copy"),
@@ -37,14 +36,6 @@ const CALLBACKS: [(Sanitizer_InstructionId, &CStr); 8] = [
 thread_local! {
     /// The arena for the launch that this thread is making, and that launch's grid.
     static FEEDS: Cell<Option<(u64, Grid)>> = const { Cell::new(None) };
-}
-
-/// Runs a launch of a patched kernel, whose callbacks feed `arena`.
-pub fn feeding<T>(arena: u64, grid: Grid, launch: impl FnOnce() -> T) -> T {
-    FEEDS.set(Some((arena, grid)));
-    let result = launch();
-    FEEDS.set(None);
-    result
 }
 
 unsafe extern "C" fn on_launch(
@@ -75,7 +66,51 @@ unsafe extern "C" fn on_launch(
     }
 }
 
-pub struct Library(&'static Api);
+/// Patches have a calling convention of their own, which the driver's compiler does not offer.
+fn compile_patches(arch: u32) -> Result<Vec<u8>, String> {
+    let ptxas = config::toolkit_program("ptxas")
+        .ok_or("ptxas was not found: put the CUDA toolkit's bin folder on PATH, or run `pip install nvidia-cuda-nvcc`")?;
+    let compile = || {
+        let folder = tempfile::tempdir()?;
+        let (source, cubin) = (
+            folder.path().join("patches.ptx"),
+            folder.path().join("patches.cubin"),
+        );
+        std::fs::write(&source, PATCHES_PTX)?;
+        let mut command = Command::new(&ptxas);
+        command
+            .args([
+                "--compile-as-tools-patch",
+                &format!("-arch=sm_{arch}"),
+                "-o",
+            ])
+            .args([&cubin, &source]);
+        // The program may reap its children itself, so the output file is what counts.
+        let said = command
+            .env_remove("LD_PRELOAD")
+            .stdin(Stdio::null())
+            .output()
+            .map(|output| output.stderr);
+        std::fs::read(cubin).or_else(|_| {
+            Err(std::io::Error::other(
+                String::from_utf8_lossy(&said?).trim().to_owned(),
+            ))
+        })
+    };
+    compile().map_err(|cause| {
+        format!(
+            "{} could not compile the Sanitizer's patches: {cause}",
+            ptxas.display()
+        )
+    })
+}
+
+pub struct Library {
+    api: &'static Api,
+    subscriber: usize,
+    /// How many threads are launching a patched kernel.
+    feeders: Mutex<u32>,
+}
 
 impl Library {
     pub fn subscribe() -> Result<Library, String> {
@@ -89,8 +124,12 @@ impl Library {
                 path.display()
             )
         })?;
-        let library = Library(Box::leak(Box::new(api)));
-        let (api, mut subscriber) = (library.0, std::ptr::null_mut());
+        let mut library = Library {
+            api: Box::leak(Box::new(api)),
+            subscriber: 0,
+            feeders: Mutex::new(0),
+        };
+        let (api, mut subscriber) = (library.api, std::ptr::null_mut());
         // SAFETY: the callback and its data live for ever.
         unsafe {
             let subscribed = api.sanitizerSubscribe(
@@ -103,17 +142,35 @@ impl Library {
                 .map_err(|problem| {
                     format!("{problem}; a profiler or debugger may hold its one slot")
                 })?;
-            library.check(
-                "subscribing",
-                api.sanitizerEnableCallback(
-                    1,
-                    subscriber,
-                    SANITIZER_CB_DOMAIN_LAUNCH,
-                    SANITIZER_CBID_LAUNCH_BEGIN,
-                ),
-            )?;
         }
+        library.subscriber = subscriber as usize;
         Ok(library)
+    }
+
+    /// The callback costs every launch of the process time, so it is on only while one needs it.
+    fn add_feeder(&self, change: i32) {
+        let mut feeders = self.feeders.lock();
+        *feeders = feeders.saturating_add_signed(change);
+        let (enabled, subscriber) = ((*feeders > 0).into(), self.subscriber as _);
+        // SAFETY: the handle is our subscription's. A failure shows as patches that did not run.
+        unsafe {
+            self.api.sanitizerEnableCallback(
+                enabled,
+                subscriber,
+                SANITIZER_CB_DOMAIN_LAUNCH,
+                SANITIZER_CBID_LAUNCH_BEGIN,
+            )
+        };
+    }
+
+    /// Runs a launch of a patched kernel, whose callbacks feed `arena`.
+    pub fn feeding<T>(&self, arena: u64, grid: Grid, launch: impl FnOnce() -> T) -> T {
+        self.add_feeder(1);
+        FEEDS.set(Some((arena, grid)));
+        let result = launch();
+        FEEDS.set(None);
+        self.add_feeder(-1);
+        result
     }
 
     fn check(&self, doing: &str, result: SanitizerResult) -> Result<(), String> {
@@ -123,7 +180,7 @@ impl Library {
         let mut text = c"an unknown error".as_ptr();
         // SAFETY: the library sets a static string, or leaves ours.
         let text = unsafe {
-            self.0.sanitizerGetResultString(result, &mut text);
+            self.api.sanitizerGetResultString(result, &mut text);
             if text.is_null() {
                 c"an unknown error"
             } else {
@@ -136,11 +193,12 @@ impl Library {
         ))
     }
 
-    pub fn add_patches(&self, context: Context) -> Result<(), String> {
-        // SAFETY: the text ends in NUL.
+    pub fn add_patches(&self, context: Context, arch: u32) -> Result<(), String> {
+        let cubin = compile_patches(arch)?.leak();
+        // SAFETY: it is a whole cubin, which lives for ever.
         self.check("loading the patches", unsafe {
-            self.0
-                .sanitizerAddPatches(PATCHES_PTX.as_ptr().cast(), context.0 as _)
+            self.api
+                .sanitizerAddPatches(cubin.as_ptr().cast(), context.0 as _)
         })
     }
 
@@ -148,7 +206,7 @@ impl Library {
         for (instruction, callback) in CALLBACKS {
             // SAFETY: the name ends in NUL, and the library checks the handle.
             let result = unsafe {
-                self.0
+                self.api
                     .sanitizerPatchInstructions(instruction, module.0 as _, callback.as_ptr())
             };
             self.check(
@@ -161,14 +219,14 @@ impl Library {
         }
         // SAFETY: the library checks the handle.
         self.check("patching the module", unsafe {
-            self.0.sanitizerPatchModule(module.0 as _)
+            self.api.sanitizerPatchModule(module.0 as _)
         })
     }
 
     pub fn unpatch(&self, module: Module) -> Result<(), String> {
         // SAFETY: the library checks the handle.
         self.check("unpatching the module", unsafe {
-            self.0.sanitizerUnpatchModule(module.0 as _)
+            self.api.sanitizerUnpatchModule(module.0 as _)
         })
     }
 
@@ -177,7 +235,7 @@ impl Library {
         let (name, mut address, mut bytes) = (CString::new(kernel).unwrap_or_default(), 0, 0);
         // SAFETY: the name ends in NUL, and the results are ours.
         let result = unsafe {
-            self.0.sanitizerGetFunctionPcAndSize(
+            self.api.sanitizerGetFunctionPcAndSize(
                 module.0 as _,
                 name.as_ptr(),
                 &mut address,

@@ -8,7 +8,6 @@ mod library;
 mod patches;
 
 pub use kernel::{Patched, SassKernel};
-pub use library::feeding;
 pub use patches::Patches;
 
 use crate::session::Session;
@@ -26,16 +25,13 @@ pub struct Sanitizer {
 impl Sanitizer {
     /// Subscribes before the driver starts, so that the library learns of every context and module.
     pub fn prepare(&self, s: &Session) {
-        if s.config.recording.recorder != RecorderKind::Ptx
-            && s.verifier.is_none()
-            && std::env::var_os("SA_LAZY").is_none()
-        {
+        if s.config.recording.recorder != RecorderKind::Ptx && s.verifier.is_none() {
             let _ = self.library();
         }
     }
 
     /// The error is a clause for people.
-    fn library(&self) -> Result<&Library, &String> {
+    pub fn library(&self) -> Result<&Library, &String> {
         self.library.get_or_init(Library::subscribe).as_ref()
     }
 

@@ -47,7 +47,9 @@ impl Patches {
             ));
         }
         if !state.loaded {
-            library.add_patches(gpu.context).map_err(Miss::unknown)?;
+            library
+                .add_patches(gpu.context, gpu.device.arch)
+                .map_err(Miss::unknown)?;
             state.loaded = true;
         }
         library.patch(module).map_err(Miss::unknown)?;

@@ -11,6 +11,7 @@ use crate::ptx::effect::{Extent, Touch};
 use crate::ptx::instruction::{Address, Instruction};
 use crate::ptx::symbols::{SymbolId, SymbolKind};
 use crate::ptx::text;
+use crate::shadow::layout::{SA_TENSOR_WHOLE, SA_TENSOR_WRITES};
 
 /// Each has one number for every frame of the function, [`ABSENT`] where it has no such site.
 pub struct Numbers {
@@ -266,10 +267,9 @@ impl Probe {
             }
             Extent::Tensor { whole } => {
                 let axes = (0..5).map(|axis| format!("%sa_axis{axis}"));
-                let own = [address]
-                    .into_iter()
-                    .chain(axes)
-                    .chain([u32::from(whole).to_string()]);
+                let flags = u32::from(whole) * SA_TENSOR_WHOLE
+                    + u32::from(touch.kind.writes()) * SA_TENSOR_WRITES;
+                let own = [address].into_iter().chain(axes).chain([flags.to_string()]);
                 (Hook::Tensor, own.collect())
             }
             Extent::Unaddressed => (Hook::Quiet, Vec::new()),

@@ -12,7 +12,7 @@ __global__ void in_child(Locks locks) {
 }
 
 __global__ void on_graph_memory(Locks locks) {
-  locks.add([] { __threadfence(); }); //~ block
+  locks.add([] { __threadfence(); }); //~ keep
 }
 
 __global__ void updated(Locks locks) {
@@ -107,7 +107,7 @@ void child() {
   REQUIRE_EQUAL(locks.total(), 2 * REPLAYS * WARPS);
 }
 
-// A graph with allocation nodes cannot be cloned.
+// A graph with allocation nodes cannot be cloned, so it is judged on the worst-case facts.
 void allocation_nodes() {
   Locks locks;
   replay(instantiate(capture([&] {

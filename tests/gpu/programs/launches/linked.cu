@@ -4,8 +4,9 @@
 
 extern __device__ int read_elsewhere(const int *word);
 
+// It too could be launched as a child, unseen.
 __global__ void self_contained(Locks locks) {
-  locks.add([] { __threadfence(); }); //~ block
+  locks.add([] { __threadfence(); }); //~ likely-block
 }
 
 __global__ void calls_other_file(int *values, unsigned *arrived, int *out) {

@@ -36,7 +36,8 @@ def fault_of(trial: Json, recording: Recording) -> str | None:
         for group in kernel["facts"][0]["groups"]
         if copies & set(group["classes"]) and group["address"] < trial["arena_end"]
     ]
-    found = sum(group["words"] for group in groups if group["level"] == "gpu")
+    # The other block stores to just the words that the hardware touched.
+    found = sum(group["words"] for group in groups if set(group["classes"]) - copies)
     beyond = sum(group["words"] for group in groups) - found
     # An im2col copy may be taken to cover its whole tensor.
     if found != trial["words"] or (beyond and trial["operation"] != "im2col"):
