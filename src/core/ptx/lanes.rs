@@ -1,6 +1,7 @@
 //! Guesses how a result differs between neighbouring lanes, for the instructions that take an index
 //! apart or put one together. It assumes that a warp's indices start at a multiple of their span.
 
+use super::effect::Extent;
 use super::value::Exact;
 
 /// From the first lane to the last.
@@ -30,4 +31,29 @@ pub fn remainder(stride: i64, divisor: i64) -> Option<i64> {
 pub fn power_of_two(bits: Option<i64>) -> Exact {
     let bits = bits.filter(|bits| (0..63).contains(bits));
     bits.map_or(Exact::Varies, |bits| Exact::Is(1 << bits))
+}
+
+/// How far data from memory may move a value off a multiple of a line's bytes: by how many bits
+/// it falls short of that alignment. `None` if the value does not depend on such data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Skew(Option<u32>);
+
+impl Skew {
+    pub const ANY: Skew = Skew(Some(Extent::LINE_BYTES.ilog2()));
+
+    pub fn times(self, factor: Exact) -> Skew {
+        match factor {
+            Exact::Undefined => Skew::default(),
+            Exact::Is(by) => Skew(self.0.map(|bits| bits.saturating_sub(by.trailing_zeros()))),
+            Exact::Varies => self,
+        }
+    }
+
+    pub fn is_from_data(self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn keeps_lines_whole(self) -> bool {
+        self.0.is_none_or(|bits| bits == 0)
+    }
 }

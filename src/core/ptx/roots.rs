@@ -26,7 +26,7 @@ pub struct Root {
     pub written: bool,
     /// Some access to it is atomic, ordered or volatile.
     pub strong: bool,
-    /// In some access, neighbouring lanes may not touch neighbouring words.
+    /// In some access, a warp may not cover whole lines.
     pub scattered: bool,
     /// The pointer opens a tensor map that is passed by value.
     pub tensor_map: bool,
@@ -65,7 +65,8 @@ impl Roots {
                 // Nothing says which devices can reach the driver's memory.
                 found.untraced_strong |= strong && address.bases().contains(&Base::Driver);
                 let width = touch.extent.width().filter(|width| *width >= 4);
-                let scattered = width.is_none_or(|width| address.stride != Exact::Is(width.into()));
+                let scattered = width.is_none_or(|width| address.stride != Exact::Is(width.into()))
+                    || !address.skew.keeps_lines_whole();
                 let may_skip = sources.len() == 1
                     && point.frame == 0
                     && space == Some(Space::Global)

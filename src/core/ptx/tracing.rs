@@ -4,6 +4,7 @@ use super::declaration::StateSpace;
 use super::def_use::{DefUse, Definition};
 use super::effect::Touch;
 use super::instruction::{Address, Instruction, Operand};
+use super::lanes::Skew;
 use super::module::Module;
 use super::program::{Point, Program};
 use super::symbols::SymbolKind;
@@ -152,10 +153,25 @@ impl<'a> Traces<'a> {
         let instruction = self.program.instruction(definition.point);
         match (instruction, &definition.sources[..]) {
             (Some(instruction), _) if !definition.is_binding => {
-                self.compute(definition, instruction, element)
+                let mut value = self.compute(definition, instruction, element);
+                if self.loses_alignment(definition, instruction) {
+                    value.skew = Skew::ANY;
+                }
+                value
             }
             (_, [source]) => self.values[*source].clone(),
             _ => Value::number(Exact::Varies, Exact::Is(0)),
+        }
+    }
+
+    /// Whether the result is data from memory, or is made from such data in a way that is not followed.
+    fn loses_alignment(&self, definition: &Definition, instruction: &Instruction) -> bool {
+        match instruction.name() {
+            "mov" | "st" | "cvt" | "cvta" | "add" | "sub" | "or" | "mul" | "mad" | "shl" => false,
+            "selp" | "min" | "max" | "bfi" => false,
+            "ld" => !instruction.moves_parameter("ld"),
+            "ldu" | "atom" | "vote" | "match" => true,
+            _ => (definition.sources.iter()).any(|&source| self.values[source].skew.is_from_data()),
         }
     }
 
@@ -222,10 +238,12 @@ impl<'a> Traces<'a> {
                     Exact::Is(0),
                 ));
                 let stride = field.stride.with(input(2).stride, i64::checked_add);
-                match bits {
+                let value = match bits {
                     64 => Value::untraced(stride).with_bases_of(&input(2)),
                     _ => Value::number(Exact::Varies, stride),
-                }
+                };
+                let skew = field.skew.max(input(2).skew);
+                Value { skew, ..value }
             }
             "shfl" if instruction.has("idx") => Value::number(
                 Exact::Varies,

@@ -1,6 +1,7 @@
 //! What is known of a register that may hold an address. Joining two values only ever loses knowledge.
 
 use super::declaration::StateSpace;
+use super::lanes::Skew;
 
 /// The windows of the generic address space that a value may point into. This part is a proof: an
 /// access whose address has one window is taken to be in it.
@@ -137,6 +138,7 @@ pub struct Value {
     pub offset: Exact,
     /// The difference between neighbouring lanes. A guess.
     pub stride: Exact,
+    pub skew: Skew,
 }
 
 impl Value {
@@ -172,6 +174,7 @@ impl Value {
         self.windows = self.windows.or(other.windows);
         self.offset = self.offset.join(other.offset);
         self.stride = self.stride.join(other.stride);
+        self.skew = self.skew.max(other.skew);
         self.may_lack_pointer |= other.may_lack_pointer;
         merge(&mut self.pointers, &other.pointers);
         merge(&mut self.operands, &other.operands);
@@ -187,6 +190,7 @@ impl Value {
             merge(&mut self.operands, &other.operands);
         }
         merge(&mut self.pointers, &other.pointers);
+        self.skew = self.skew.max(other.skew);
         self.may_lack_pointer &= other.may_lack_pointer;
         self
     }
@@ -201,6 +205,7 @@ impl Value {
     pub fn negated(&self) -> Value {
         let negate = |exact: Exact| exact.with(Exact::Is(-1), i64::checked_mul);
         let mut negative = Value::number(negate(self.offset), negate(self.stride));
+        negative.skew = self.skew;
         // An address minus this one could lead anywhere.
         negative.windows = match self.windows {
             Windows(0) | Windows::NUMBER => self.windows,
@@ -217,7 +222,10 @@ impl Value {
             (Exact::Is(0), stride) => stride.with(self.offset, i64::checked_mul),
             _ => Exact::Varies,
         };
-        Value::number(self.offset.with(other.offset, i64::checked_mul), stride)
+        Value {
+            skew: (self.skew.times(other.offset)).max(other.skew.times(self.offset)),
+            ..Value::number(self.offset.with(other.offset, i64::checked_mul), stride)
+        }
     }
 
     /// The same value, now known to be an address in `windows`.

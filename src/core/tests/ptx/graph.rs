@@ -253,7 +253,7 @@ fn a_store_writes_each_root_that_its_address_may_come_from_but_no_offset() {
 }
 
 #[test]
-fn a_root_is_scattered_unless_neighbouring_lanes_touch_neighbouring_words() {
+fn a_root_is_scattered_unless_its_warps_cover_whole_lines() {
     for (index, scattered) in [
         ("mov.u32 w, x;", false),
         ("ld.shared.u32 y, [near]; mad.lo.s32 w, y, 1024, x;", false),
@@ -266,6 +266,16 @@ fn a_root_is_scattered_unless_neighbouring_lanes_touch_neighbouring_words() {
             false,
         ),
         ("shfl.sync.idx.b32 y, x, 0, 31, -1; add.u32 w, y, x;", false),
+        ("ld.shared.u32 y, [near]; add.u32 w, y, x;", true),
+        ("ld.shared.u32 y, [near]; mad.lo.s32 w, y, 8, x;", true),
+        (
+            "ld.shared.u32 y, [near]; shl.b32 z, y, 9; div.u32 t, z, 3; add.u32 w, t, x;",
+            true,
+        ),
+        (
+            "atom.shared.add.u32 y, [near], 1; shfl.sync.idx.b32 z, y, 0, 31, -1; add.u32 w, z, x;",
+            true,
+        ),
         ("shl.b32 w, x, 1;", true),
         ("shr.u32 w, x, 1;", true),
         ("rem.u32 w, x, 8;", true),
