@@ -188,12 +188,21 @@ impl<'a> Evidence<'a> {
         self.kernel.facts.is_empty() && self.overlapped.is_none() && !self.is_inspected()
     }
 
+    /// Whether the worst case stands in for facts that could not be had. Where other work runs beside
+    /// a launch, no facts would do better.
+    pub fn lacks_facts(&self) -> bool {
+        let mut gaps = self.kernel.gaps.iter();
+        gaps.any(|gap| {
+            worst_level(gap).is_some() && gap.cause != GapCause::Overlap && gap.launches > 0
+        })
+    }
+
     pub fn unrecorded_launches(&self) -> u64 {
-        let has_facts = |gap: &Gap| match gap.cause {
-            GapCause::Overlap | GapCause::Sampled => !self.kernel.facts.is_empty(),
-            _ => false,
-        };
-        let gaps = self.kernel.gaps.iter().filter(|gap| !has_facts(gap));
+        let gaps = self
+            .kernel
+            .gaps
+            .iter()
+            .filter(|gap| gap.cause != GapCause::Sampled);
         gaps.fold(0, |sum, gap| sum.saturating_add(gap.launches))
     }
 

@@ -9,13 +9,15 @@ use super::scene::{Half, Scene, written};
 use super::search::{Trail, Visit, in_program_order};
 use super::trial::{Chain, Trial};
 use super::words::{Home, Words, access};
-use crate::model::{Op, Scope, SiteId};
+use crate::model::{AccessKind, Op, Scope, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction;
 use std::collections::BTreeMap;
 
 pub struct Idioms {
     levels: BTreeMap<Scope, Level>,
+    /// Accesses to flags that nothing is released into, such as a counter that deals out work.
+    tickets: FixedBitSet,
 }
 
 struct Level {
@@ -44,21 +46,25 @@ impl Role {
 
 impl Idioms {
     pub fn new(scene: &Scene) -> Idioms {
-        let levels = scene.levels(Scope::Sys);
+        let (levels, tickets) = (scene.levels(Scope::Sys), tickets(scene));
         Idioms {
-            levels: levels.map(|it| (it, Level::new(scene, it))).collect(),
+            levels: levels
+                .map(|it| (it, Level::new(scene, &tickets, it)))
+                .collect(),
+            tickets,
         }
     }
 
-    /// Whether the fence evidently belongs to a lock of a narrower level, and to none of this one.
-    pub fn serves_only_narrower_flags(&self, fence: SiteId, level: Scope) -> bool {
-        let has_role = |level: &Level| level.roles.get(&fence).is_some_and(Role::is_evident);
-        !has_role(&self.levels[&level]) && self.levels.range(..level).any(|(_, it)| has_role(it))
+    /// Whether the fence is evidently there for the other half, or for a flag of a narrower level.
+    pub fn has_another_job(&self, fence: SiteId, half: Half, level: Scope) -> bool {
+        let mut roles = self.levels.range(..=level).map(|(_, it)| &it.roles[&fence]);
+        self.levels[&level].roles[&fence].flags[half as usize].is_empty()
+            && roles.any(Role::is_evident)
     }
 
     pub fn duty(&self, trial: &Trial, half: Half, level: Scope) -> Option<Chain> {
         let scene = trial.scene;
-        let is_flag = |site| scene.is_flag_for(half, site, level);
+        let is_flag = |site| is_live_flag(scene, &self.tickets, half, site, level);
         let is_data = |site| scene.touches_data(site, level);
         if !trial.is_fence {
             let is_other_flag = |site| scene.touches_flag(site, level) && !trial.is_copy(site);
@@ -66,25 +72,25 @@ impl Idioms {
             return trial.uncovered_path(trial.copies, half, level, &is_payload, &is_flag);
         }
         let known = &self.levels[&level];
-        let (inner, others): (Vec<_>, Vec<_>) =
-            (trial.copies.iter()).partition(|&&copy| self.serves_only_narrower_flags(copy, level));
+        let (busy, others): (Vec<_>, Vec<_>) =
+            (trial.copies.iter()).partition(|&&copy| self.has_another_job(copy, half, level));
         let is_unserved = |site| is_data(site) && !known.served[half as usize][site.index()];
         trial
             .uncovered_path(&others, half, level, &is_data, &is_flag)
-            .or_else(|| trial.uncovered_path(&inner, half, level, &is_unserved, &is_flag))
+            .or_else(|| trial.uncovered_path(&busy, half, level, &is_unserved, &is_flag))
             .or_else(|| (others.iter()).find_map(|&it| known.role_duty(trial, it, half, level)))
     }
 }
 
 impl Level {
-    fn new(scene: &Scene, level: Scope) -> Level {
+    fn new(scene: &Scene, tickets: &FixedBitSet, level: Scope) -> Level {
         let fences = scene
             .code
             .iter()
             .filter(|(_, it)| matches!(it.op, Op::Fence(_)));
         let mut roles = BTreeMap::new();
         for (fence, _) in fences {
-            let flags = Half::BOTH.map(|half| nearest_flags(scene, fence, half, level));
+            let flags = Half::BOTH.map(|half| nearest_flags(scene, tickets, fence, half, level));
             let mut guards = flags[Half::Acquire as usize].clone();
             guards.retain(|&wait| decides(scene, wait, fence));
             let role = Role {
@@ -145,12 +151,63 @@ impl Level {
     }
 }
 
+fn is_live_flag(
+    scene: &Scene,
+    tickets: &FixedBitSet,
+    half: Half,
+    site: SiteId,
+    level: Scope,
+) -> bool {
+    scene.is_flag_for(half, site, level) && !tickets[site.index()]
+}
+
+/// The sites whose flags are all recorded ones that only atomics use, with no release before them.
+fn tickets(scene: &Scene) -> FixedBitSet {
+    let (mut released, mut search) = (scene.no_sites(), scene.search(Direction::Outgoing));
+    for (id, site) in scene.code.iter() {
+        if written(site).is_some_and(|own| own.order.releases()) {
+            released.insert(id.index());
+            search.from(id, (), along_barriers, |later, ()| {
+                released.insert(later.index());
+                Visit::Pass(())
+            });
+        }
+    }
+    let is_ticket = |words: &Words| {
+        let is_draw = |site: SiteId| {
+            let kind = access(scene.code.site(site)).map(|access| access.kind);
+            kind == Some(AccessKind::Atomic) && !released[site.index()]
+        };
+        matches!(words.home, Home::Recorded(_))
+            && words.level < Scope::Sys
+            && scene.memory.sites(words).all(is_draw)
+    };
+    let others = scene
+        .memory
+        .words
+        .iter()
+        .filter(|it| it.is_flag && !is_ticket(it));
+    let mut tickets = scene.sites_of(others);
+    tickets.toggle_range(..);
+    tickets
+}
+
+fn along_barriers(edge: Edge, (): ()) -> Option<()> {
+    matches!(edge, Edge::ProgramOrder | Edge::Barrier).then_some(())
+}
+
 /// The signals after a fence, or the waits before it, that no other shared word or flag precedes.
-fn nearest_flags(scene: &Scene, fence: SiteId, half: Half, level: Scope) -> Vec<SiteId> {
+fn nearest_flags(
+    scene: &Scene,
+    tickets: &FixedBitSet,
+    fence: SiteId,
+    half: Half,
+    level: Scope,
+) -> Vec<SiteId> {
     let mut flags = Vec::new();
     let is_global = |site| access(scene.code.site(site)).is_some_and(|it| it.class.is_some());
     let visit = |site, ()| {
-        if scene.is_flag_for(half, site, level) {
+        if is_live_flag(scene, tickets, half, site, level) {
             flags.push(site);
         }
         let is_global_flag = is_global(site) && scene.touches_flag(site, Scope::Block);
@@ -159,8 +216,9 @@ fn nearest_flags(scene: &Scene, fence: SiteId, half: Half, level: Scope) -> Vec<
             false => Visit::Pass(()),
         }
     };
-    let cross = |edge, ()| matches!(edge, Edge::ProgramOrder | Edge::Barrier).then_some(());
-    scene.search(half.to_flag()).from(fence, (), cross, visit);
+    scene
+        .search(half.to_flag())
+        .from(fence, (), along_barriers, visit);
     flags
 }
 

@@ -24,6 +24,18 @@ pub struct Hearing<'j, 'a> {
     pub to: Option<Semantics>,
 }
 
+impl Hearing<'_, '_> {
+    /// Whether a recorded launch needs all the scope that is left.
+    pub fn has_facts_for_its_scope(&self) -> bool {
+        let scope = self.to.map_or(Scope::Block, |to| to.scope);
+        let mut recorded = self
+            .needs
+            .iter()
+            .filter(|(_, sitting, _)| sitting.facts.is_some());
+        scope == Scope::Block || recorded.any(|(_, _, need)| need.scope == scope)
+    }
+}
+
 /// Why an operation gets no advice, whatever the rules say.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Bar {

@@ -29,15 +29,7 @@ impl Reading {
         Reading {
             is_kept: SIDES.into_iter().any(|side| is_kept(trial, side)),
             is_beside: trial.adjoins(&|site| is_barrier(site) || is_other_fence(trial, site)),
-            is_among_strong: SIDES.into_iter().any(|side| {
-                finds(trial, side, |site| match access(scene.code.site(site)) {
-                    Some(_) if is_strong(scene.code.site(site)) && is_shared(trial, site) => {
-                        Visit::Found
-                    }
-                    Some(_) => Visit::Stop,
-                    None => Visit::Pass(()),
-                })
-            }),
+            is_among_strong: is_next_to_strong(trial, true) && !is_next_to_strong(trial, false),
         }
     }
 
@@ -53,6 +45,21 @@ impl Reading {
     pub fn narrowing_variant(self) -> u8 {
         if self.is_among_strong { 1 } else { 3 }
     }
+}
+
+/// Whether the nearest access on some path is a strong global one, to a word that is shared or is not.
+fn is_next_to_strong(trial: &Trial, shared: bool) -> bool {
+    let visit = |id| {
+        let site = trial.scene.code.site(id);
+        match access(site) {
+            Some(it) if it.class.is_some() && is_strong(site) && is_shared(trial, id) == shared => {
+                Visit::Found
+            }
+            Some(_) => Visit::Stop,
+            None => Visit::Pass(()),
+        }
+    };
+    SIDES.into_iter().any(|side| finds(trial, side, visit))
 }
 
 fn is_kept(trial: &Trial, side: Direction) -> bool {

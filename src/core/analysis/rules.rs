@@ -161,7 +161,7 @@ impl Trial<'_> {
         self.idioms.is_some_and(|idioms| {
             matches!(self.scene.code.site(site).op, Op::Fence(own) if own.order == Order::Sc)
                 && self.covers(site, half, level)
-                && !idioms.serves_only_narrower_flags(site, level)
+                && !idioms.has_another_job(site, half, level)
         })
     }
 
@@ -170,7 +170,8 @@ impl Trial<'_> {
     fn barrier_covers(&self, site: SiteId, half: Option<Half>, level: Scope) -> bool {
         let partner_may_exit = match half {
             Some(Half::Release) => self.exits.after_acquiring,
-            _ => self.exits.after_a_flag,
+            Some(Half::Acquire) => self.exits.after_signalling,
+            None => self.exits.after_a_strong_access,
         };
         level == Scope::Block
             && self.scene.flow().is_whole_block_barrier(site)

@@ -31,7 +31,8 @@ pub struct Case<'t> {
 /// What a thread can do between its last whole-block barrier and its exit.
 #[derive(Clone, Copy)]
 pub struct Exits {
-    pub after_a_flag: bool,
+    pub after_a_strong_access: bool,
+    pub after_signalling: bool,
     /// It can wait on a flag, and then make another access or pass what it learned to another thread.
     pub after_acquiring: bool,
 }
@@ -130,9 +131,11 @@ impl<'a> Court<'a> {
             Op::Barrier(_) => !scene.flow().is_whole_block_barrier(site),
             _ => scene.level_of(site).is_some(),
         });
-        let is_wait = |site| scene.is_flag_for(Half::Acquire, site, Scope::Block);
+        let is_flag = |half, site| scene.is_flag_for(half, site, Scope::Block);
+        let is_wait = |site| is_flag(Half::Acquire, site);
         Exits {
-            after_a_flag: accesses.iter().any(|&site| scene.is_strong(site)),
+            after_signalling: accesses.iter().any(|&site| is_flag(Half::Release, site)),
+            after_a_strong_access: accesses.iter().any(|&site| scene.is_strong(site)),
             after_acquiring: !last_before(&accesses, &is_wait).is_empty(),
         }
     }

@@ -29,8 +29,10 @@ pub fn all(judge: &Judge, with_paper: bool) -> Vec<Verdict> {
     for (index, hearing) in heard {
         verdicts[index].witnesses = witnesses(judge, &hearing);
     }
-    for &index in docket.iter().filter(|&&index| judge.bar(index).is_none()) {
-        give_review_advice(judge, index, &mut edited, &mut verdicts[index]);
+    for &index in &docket {
+        if verdicts[index].status != Status::Unknown && judge.bar(index).is_none() {
+            give_review_advice(judge, index, &mut edited, &mut verdicts[index]);
+        }
     }
     let unedited = operations.unedited();
     for &index in &docket {
@@ -120,6 +122,7 @@ fn give_safe_advice<'j, 'a>(
         edited[index] = hearing.to;
     } else if (is_weaker && bar == Some(Bar::MaybeUnreached))
         || holders().all(|evidence| evidence.is_unrecorded())
+        || (holders().any(|evidence| evidence.lacks_facts()) && !hearing.has_facts_for_its_scope())
     {
         verdict.status = Status::Unknown;
     }
@@ -133,7 +136,7 @@ fn give_review_advice(judge: &Judge, index: usize, edited: &mut Edited, verdict:
         typical: true,
     };
     let Some(mut hearing) = judge.hear(index, edited, assumed) else {
-        let is_cut_short = judge.is_too_large(index) && verdict.status != Status::Unknown;
+        let is_cut_short = judge.is_too_large(index);
         verdict
             .caveats
             .extend(is_cut_short.then(wording::too_large));

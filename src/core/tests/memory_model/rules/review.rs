@@ -111,3 +111,26 @@ fn the_published_rules_leave_a_needed_fence_needed() {
     );
     assert!(at(&analyze(&record(program)), 201).advice.is_empty());
 }
+
+#[test]
+fn a_counter_that_deals_out_work_hands_nothing_over() {
+    let program = "0.0.0: atom.relaxed.gpu g += 1; fence.sc.gpu; syncthreads; st x = 1; fence.sc.gpu; st.volatile f = 1
+0.1.0: atom.relaxed.gpu g += 1; ld.volatile f until 1; fence.sc.gpu; ld x";
+    assert_eq!(review(program), "none release.gpu acquire.gpu");
+}
+
+#[test]
+fn a_blocks_own_lock_leaves_shared_data_to_the_grids_lock() {
+    // As the code of a warp's first lane does, each fence may be skipped.
+    let lock = |flag, data| {
+        format!(
+            "atom.relaxed.gpu {flag} = 1 from 0 until 0; fence.sc.gpu; st {data} = 1; ld w if 0 guards 2; \
+             fence.sc.gpu; atom.relaxed.gpu {flag} = 0 unused"
+        )
+    };
+    let (own, grids) = (lock('f', 'x'), lock('g', 'y'));
+    let program = format!("0.0.0: {grids}; {own}; red.relaxed.gpu g += 0\n0.1.0: {grids}");
+    let findings = analyze(&record(&program));
+    let changes = [107, 110].map(|line| change(at(&findings, line), Confidence::Review));
+    assert_eq!(changes, ["sc.cta", "sc.cta"]);
+}
