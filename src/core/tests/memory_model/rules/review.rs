@@ -129,7 +129,8 @@ fn a_blocks_own_lock_leaves_shared_data_to_the_grids_lock() {
         )
     };
     let (own, grids) = (lock('f', 'x'), lock('g', 'y'));
-    let program = format!("0.0.0: {grids}; {own}; red.relaxed.gpu g += 0\n0.1.0: {grids}");
+    let program =
+        format!("0.0.0: {grids}; {own}; ld.volatile f; red.relaxed.gpu g += 0\n0.1.0: {grids}");
     let findings = analyze(&record(&program));
     let changes = [107, 110].map(|line| change(at(&findings, line), Confidence::Review));
     assert_eq!(changes, ["sc.cta", "sc.cta"]);
