@@ -11,6 +11,8 @@ use std::process::Command;
 const NO_RUNS: &str = "run, wrap, verify and trace record nothing here; \
                        report, explain, patch, inspect and demo work";
 const NO_SASS: &str = "kernels without PTX, such as those of cuBLAS and PyTorch, are unknown";
+const NO_SASS_RUNS: &str =
+    "kernels without PTX, such as those of cuBLAS and PyTorch, are not recorded";
 
 struct Check {
     what: String,
@@ -34,7 +36,7 @@ pub fn run() -> anyhow::Result<Exit> {
     let mut checks = vec![preload_library(), settings()];
     let broken = checks.iter().any(|check| check.found.is_err());
     checks.extend(driver_and_gpus());
-    checks.extend([disassembler(), sanitizer()]);
+    checks.extend([disassembler(), assembler(), sanitizer()]);
 
     let mut text = format!("scope-advice {}\n\n", env!("CARGO_PKG_VERSION"));
     for check in checks {
@@ -125,6 +127,14 @@ fn disassembler() -> Check {
     check("nvdisasm", found, &cost, remedy)
 }
 
+/// It compiles the Sanitizer API's patches, which the driver cannot.
+fn assembler() -> Check {
+    let found = config::toolkit_program("ptxas").map(|path| path.display().to_string());
+    let found = found.ok_or("not found".into());
+    let remedy = "put the CUDA toolkit's bin folder on PATH, or pip install nvidia-cuda-nvcc";
+    check("ptxas", found, NO_SASS_RUNS, remedy)
+}
+
 fn sanitizer() -> Check {
     let found = config::sanitizer_library().map(|path| path.display().to_string());
     let why = match std::env::var_os(variable::SANITIZER).filter(|path| !path.is_empty()) {
@@ -139,6 +149,5 @@ fn sanitizer() -> Check {
         "install the CUDA toolkit, pip install nvidia-cuda-sanitizer-api, or set {}",
         variable::SANITIZER
     );
-    let cost = "kernels without PTX, such as those of cuBLAS and PyTorch, are not recorded";
-    check("Sanitizer API", found.ok_or(why), cost, &remedy)
+    check("Sanitizer API", found.ok_or(why), NO_SASS_RUNS, &remedy)
 }

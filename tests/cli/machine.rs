@@ -91,6 +91,7 @@ fn doctor_says_what_is_there_and_what_is_missing_costs() {
         .prints("ok  GPU 0            New, sm_90, 10 multiprocessors")
         .prints("no  GPU 1            Old is sm_60")
         .prints("names /absent")
+        .prints("  ptxas  ")
         .prints("names /nowhere")
         .prints("cost: kernels without PTX");
     doctor(&["-DSTATUS=100"])
