@@ -5,7 +5,7 @@ use super::program::{Point, Program};
 use super::roots::{Root, Roots};
 use super::tracing::Traces;
 use super::value::Base;
-use super::{Error, graph, isa};
+use super::{Error, graph, isa, lanes};
 use crate::model::{CodeKind, Kernel, SiteGraph, SiteId};
 use sha2::{Digest, Sha256};
 use std::collections::{BTreeSet, HashMap};
@@ -79,7 +79,7 @@ impl Module {
         }
         let traces = Traces::new(self, &program)?;
         let (graph, sites_at) = graph::build(&traces)?;
-        let roots = Roots::find(&traces);
+        let roots = Roots::find(&traces, &lanes::in_split_warps(&graph, &sites_at));
         let externals = program.externals();
         let externals = || externals.iter().map(|&index| &*self.functions[index].name);
         let uses_setmaxnreg = program.live().any(|(_, own)| own.name() == "setmaxnreg");

@@ -1,8 +1,11 @@
-//! Guesses how a result differs between neighbouring lanes, for the instructions that take an index
-//! apart or put one together. It assumes that a warp's indices start at a multiple of their span.
+//! Guesses at whether a warp's access covers whole lines: how an index differs between neighbouring
+//! lanes, how it is aligned, and whether the lanes run together. They only size the shadow.
 
 use super::effect::Extent;
+use super::program::Point;
 use super::value::Exact;
+use crate::model::{Barrier, Op, SiteGraph, SiteId};
+use std::collections::{HashMap, HashSet};
 
 /// From the first lane to the last.
 fn span(stride: i64) -> Option<i64> {
@@ -56,4 +59,26 @@ impl Skew {
     pub fn keeps_lines_whole(self) -> bool {
         self.0.is_none_or(|bits| bits == 0)
     }
+}
+
+/// The instructions that follow a branch on a value from global memory, with no block barrier since.
+/// Lanes that have parted at a spin or a search seldom run together again before one.
+pub fn in_split_warps(graph: &SiteGraph, sites_at: &HashMap<Point, Vec<SiteId>>) -> HashSet<Point> {
+    let steers =
+        |op: &Op| matches!(op, Op::Access(read) if read.class.is_some() && !read.steers.is_empty());
+    let starts = graph.sites.iter().filter(|site| steers(&site.op));
+    let mut pending = Vec::from_iter(starts.flat_map(|site| &site.next));
+    let mut is_split = vec![false; graph.sites.len()];
+    while let Some(&id) = pending.pop() {
+        let site = graph.site(id);
+        if !matches!(site.op, Op::Barrier(Barrier::Block { .. }))
+            && !std::mem::replace(&mut is_split[id.index()], true)
+        {
+            pending.extend(&site.next);
+        }
+    }
+    let split = sites_at
+        .iter()
+        .filter(|(_, sites)| sites.iter().any(|id| is_split[id.index()]));
+    split.map(|(point, _)| *point).collect()
 }

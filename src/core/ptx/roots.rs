@@ -5,10 +5,11 @@
 
 use super::declaration::StateSpace;
 use super::effect::{Extent, Step, Touch};
+use super::program::Point;
 use super::tracing::Traces;
 use super::value::{Base, Exact, Value};
 use crate::model::{Space, Strength};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum RootSource {
@@ -45,7 +46,7 @@ pub struct Roots {
 }
 
 impl Roots {
-    pub fn find(traces: &Traces) -> Roots {
+    pub fn find(traces: &Traces, in_split_warps: &HashSet<Point>) -> Roots {
         let mut found = Roots::default();
         let mut roots = BTreeMap::new();
         let mut plain_loads = Vec::new();
@@ -66,7 +67,8 @@ impl Roots {
                 found.untraced_strong |= strong && address.bases().contains(&Base::Driver);
                 let width = touch.extent.width().filter(|width| *width >= 4);
                 let scattered = width.is_none_or(|width| address.stride != Exact::Is(width.into()))
-                    || !address.skew.keeps_lines_whole();
+                    || !address.skew.keeps_lines_whole()
+                    || in_split_warps.contains(&point);
                 let may_skip = sources.len() == 1
                     && point.frame == 0
                     && space == Some(Space::Global)

@@ -10,6 +10,9 @@ pub enum Heat {
     Hot,
     /// Runs only where a load leaves its read-only range.
     Cold,
+    /// Cold, and the loaded value steers a branch. Spliced, its atomics would make `ptxas` put a yield
+    /// in the kernel's own loop, after which the warp stays split.
+    ColdInSearch,
 }
 
 impl Heat {
@@ -18,6 +21,7 @@ impl Heat {
         match self {
             Heat::Hot => 40,
             Heat::Cold => 12,
+            Heat::ColdInSearch => 0,
         }
     }
 }
@@ -26,7 +30,7 @@ pub struct Placement<'a> {
     hooks: &'a Hooks,
     may_call: bool,
     /// By heat.
-    spliced: [usize; 2],
+    spliced: [usize; 3],
     /// By the hook and the numbers among its own arguments, which are built into the function.
     names: HashMap<(Hook, Vec<String>), String>,
     /// The definitions of the hooks that are called.
@@ -40,7 +44,7 @@ impl<'a> Placement<'a> {
         Placement {
             hooks,
             may_call: !(code.uses_setmaxnreg || has_wgmma),
-            spliced: [0; 2],
+            spliced: [0; 3],
             names: HashMap::new(),
             functions: String::new(),
         }

@@ -27,6 +27,7 @@ pub struct Probe {
     pub count: Option<Numbers>,
     /// The root in whose range the access need not be recorded.
     pub read_only: Option<usize>,
+    pub heat: Heat,
     pub series: Option<Series>,
 }
 
@@ -275,7 +276,6 @@ impl Probe {
             Extent::Unaddressed => (Hook::Quiet, Vec::new()),
         };
         let arguments = common.iter().copied().chain(own.iter().map(String::as_str));
-        let heat = self.read_only.map_or(Heat::Hot, |_| Heat::Cold);
-        placement.write(hook, &Vec::from_iter(arguments), heat, out);
+        placement.write(hook, &Vec::from_iter(arguments), self.heat, out);
     }
 }

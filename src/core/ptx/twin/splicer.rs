@@ -4,7 +4,7 @@
 //! they were in the original, and a lock is released or a flag set before any of them is recorded.
 
 use super::hooks::{Hook, OWNER};
-use super::placement::Placement;
+use super::placement::{Heat, Placement};
 use super::probe::{Numbers, Probe, Series};
 use super::table::{ABSENT, Table};
 use super::{LAUNCH, OLDEST_ARCH, Options, counters};
@@ -127,6 +127,13 @@ impl<'a> Splicer<'a> {
             .extend(read_only.zip(classes.as_ref().map(|own| ClassId(own.slots[0]))));
         let series = (touch.filter(|_| !self.options.hooks.name_sites()))
             .and_then(|touch| Series::of(&routine.body, instruction, &touch));
+        let steers =
+            |(_, op): (SiteId, &Op)| matches!(op, Op::Access(load) if !load.steers.is_empty());
+        let heat = match read_only {
+            None => Heat::Hot,
+            Some(_) if self.sites(0, statement).any(steers) => Heat::ColdInSearch,
+            Some(_) => Heat::Cold,
+        };
         let access = touch.zip(classes);
         (access.is_some() || count.is_some()).then_some(Probe {
             index: self.waiting.len(),
@@ -134,6 +141,7 @@ impl<'a> Splicer<'a> {
             access,
             count,
             read_only,
+            heat,
             series,
         })
     }

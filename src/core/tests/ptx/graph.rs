@@ -254,6 +254,7 @@ fn a_store_writes_each_root_that_its_address_may_come_from_but_no_offset() {
 
 #[test]
 fn a_root_is_scattered_unless_its_warps_cover_whole_lines() {
+    let spin = "again: atom.global.cas.b32 y, [b], 0, 1; setp.ne.u32 p, y, 0; @p bra again;";
     for (index, scattered) in [
         ("mov.u32 w, x;", false),
         ("ld.shared.u32 y, [near]; mad.lo.s32 w, y, 1024, x;", false),
@@ -276,6 +277,8 @@ fn a_root_is_scattered_unless_its_warps_cover_whole_lines() {
             "atom.shared.add.u32 y, [near], 1; shfl.sync.idx.b32 z, y, 0, 31, -1; add.u32 w, z, x;",
             true,
         ),
+        (&format!("{spin} bar.warp.sync -1; mov.u32 w, x;"), true),
+        (&format!("{spin} bar.sync 0; mov.u32 w, x;"), false),
         ("shl.b32 w, x, 1;", true),
         ("shr.u32 w, x, 1;", true),
         ("rem.u32 w, x, 8;", true),

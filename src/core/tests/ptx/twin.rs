@@ -239,6 +239,14 @@ fn no_hook_runs_while_a_lock_is_held_over_straight_code() {
 }
 
 #[test]
+fn a_search_through_read_only_memory_has_no_atomic_in_its_loop() {
+    let body = "again: ld.global.u8 x, [a]; add.s64 a, a, 1; setp.ne.u32 p, x, 0; @p bra again;";
+    let twin = read(&module("", body)).twin(&SHADOW).unwrap();
+    let search = twin.ptx.split_once("again:").unwrap().1;
+    assert!(search.contains("call $sa_access") && !search.contains("atom."));
+}
+
+#[test]
 fn a_hook_gets_the_operands_of_its_copy_or_matrix() {
     for (instruction, expected) in [
         (
