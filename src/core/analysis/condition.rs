@@ -28,7 +28,7 @@ pub enum Condition {
     BarrierNoExit,
     /// An `sc` fence stays `sc` where a level is general.
     ScWhenGeneral,
-    /// A level is general if some `sc` fence has a hop between it and its flag.
+    /// No level is simple if some `sc` fence has a hop between it and its flag.
     ScWhenHop,
     /// Only `sc` fences cover a fence that stays `sc`.
     OnlyScCoversSc,

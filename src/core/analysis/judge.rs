@@ -86,7 +86,18 @@ impl<'a> Judge<'a> {
 
     /// What all executions cost with these semantics. One stands in where none was counted.
     pub fn cycles(&self, index: usize, semantics: Option<Semantics>) -> u64 {
-        let each = cost::cycles(self.operations.list[index].kind, semantics);
+        let kind = self.operations.list[index].kind;
+        let mut kernels = self.holders(index).map(|(_, evidence, _)| evidence.kernel);
+        let is_whole = kind == SiteKind::Fence && !kernels.all(cost::has_one_way_fences);
+        let order = Order::AcqRel;
+        let built = semantics.map(|it| {
+            if is_whole {
+                Semantics { order, ..it }
+            } else {
+                it
+            }
+        });
+        let each = cost::cycles(kind, built);
         each.saturating_mul(self.executions(index).max(1))
     }
 

@@ -43,13 +43,13 @@ impl Trial<'_> {
     pub fn must_stay_sc(&self) -> bool {
         self.own.order == Order::Sc
             && self.idioms.is_none()
-            && self.is_general(Scope::Block)
+            && self.is_general()
             && self.scene.heeds(ScWhenGeneral)
     }
 
     /// Where a fence relies on that order to get across a hop, any other `sc` fence may be a link.
-    pub fn is_general(&self, level: Scope) -> bool {
-        self.scene.is_general || (self.widest_hop >= Some(level) && self.scene.heeds(ScWhenHop))
+    pub fn is_general(&self) -> bool {
+        self.scene.is_general || (self.a_fence_needs_a_hop && self.scene.heeds(ScWhenHop))
     }
 
     fn ordering_duty(&self, half: Half, level: Scope) -> Option<Chain> {
@@ -58,7 +58,7 @@ impl Trial<'_> {
             Half::Acquire => AcquireDuty,
         };
         let is_flag = |site| self.scene.is_flag_for(half, site, level);
-        let is_general = self.is_general(level) && self.scene.heeds(GeneralPayload);
+        let is_general = self.is_general() && self.scene.heeds(GeneralPayload);
         let is_payload = |site| match is_general {
             true => self.scene.level_of(site).is_some(),
             false => self.scene.touches_data(site, level),
@@ -92,7 +92,7 @@ impl Trial<'_> {
                 true => self.open_flag(&mut flag_side, copy, half, level, is_flag),
                 false => is_flag(copy).then(|| Trail::at(copy)),
             }?;
-            let payload = match self.is_own_payload(copy, level) && is_payload(copy) {
+            let payload = match self.is_own_payload(copy) && is_payload(copy) {
                 true => Trail::at(copy),
                 false => self.reach(&mut payload_side, copy, level, is_payload, &ends_path)?,
             };
@@ -180,7 +180,7 @@ impl Trial<'_> {
 
     fn total_order_duty(&self, level: Scope) -> Option<Chain> {
         let applies = self.is_fence && self.own.order.includes(Order::AcqRel);
-        if !applies || !self.is_general(level) || self.idioms.is_some() {
+        if !applies || !self.is_general() || self.idioms.is_some() {
             return None;
         }
         let is_strong = |site| self.scene.is_strong(site) && self.scene.heeds(TotalOrderDuty);

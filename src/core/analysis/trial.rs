@@ -15,7 +15,7 @@ pub struct Court<'a> {
     pub scene: Scene<'a>,
     kernel: usize,
     exits: OnceCell<Exits>,
-    widest_hop: OnceCell<Option<Scope>>,
+    a_fence_needs_a_hop: OnceCell<bool>,
     idioms: OnceCell<Idioms>,
 }
 
@@ -42,8 +42,8 @@ pub struct Trial<'t> {
     pub copies: &'t [SiteId],
     pub own: Semantics,
     pub is_fence: bool,
-    /// The widest level at which an `sc` fence has an uncovered duty with a hop before its flag.
-    pub widest_hop: Option<Scope>,
+    /// Some `sc` fence has an uncovered duty with a hop between it and its flag.
+    pub a_fence_needs_a_hop: bool,
     pub exits: Exits,
     /// Count only duties that have a hop between the fence and its flag.
     pub only_across_hops: bool,
@@ -60,7 +60,7 @@ impl<'a> Court<'a> {
             scene,
             kernel,
             exits: OnceCell::new(),
-            widest_hop: OnceCell::new(),
+            a_fence_needs_a_hop: OnceCell::new(),
             idioms: OnceCell::new(),
         }
     }
@@ -68,10 +68,10 @@ impl<'a> Court<'a> {
     pub fn trial<'t>(&'t self, case: Case<'t>, ordinary_flags: bool) -> Trial<'t> {
         let operation = &case.operations.list[case.operation];
         let idioms = || self.idioms.get_or_init(|| Idioms::new(&self.scene));
-        let find_hop = || self.find_widest_hop();
+        let find_hop = || !self.scene.is_general && self.find_hop();
         Trial {
             is_fence: operation.kind == SiteKind::Fence,
-            widest_hop: *self.widest_hop.get_or_init(find_hop),
+            a_fence_needs_a_hop: *self.a_fence_needs_a_hop.get_or_init(find_hop),
             idioms: ordinary_flags.then(idioms),
             case: Some(case),
             ..self.trial_of_fences(&operation.copies[&self.kernel], case.own)
@@ -84,7 +84,7 @@ impl<'a> Court<'a> {
             copies,
             own,
             is_fence: true,
-            widest_hop: None,
+            a_fence_needs_a_hop: false,
             exits: *self.exits.get_or_init(|| self.find_exits()),
             only_across_hops: false,
             idioms: None,
@@ -94,9 +94,8 @@ impl<'a> Court<'a> {
     }
 
     /// Advice never makes such a duty, as a cover keeps the duties of the paths that it covers.
-    fn find_widest_hop(&self) -> Option<Scope> {
-        let scopes = Scope::ALL.into_iter().filter(|_| !self.scene.is_general);
-        let levels = scopes.filter_map(|scope| {
+    fn find_hop(&self) -> bool {
+        Scope::ALL.into_iter().any(|scope| {
             let order = Order::Sc;
             let own = Semantics { scope, order };
             let fences = (self.scene.code.iter()).filter(|(_, site)| site.op == Op::Fence(own));
@@ -105,9 +104,8 @@ impl<'a> Court<'a> {
                 only_across_hops: true,
                 ..self.trial_of_fences(&fences, own)
             };
-            trial.need().chains.iter().map(|chain| chain.level).max()
-        });
-        levels.max()
+            !trial.need().chains.is_empty()
+        })
     }
 
     fn find_exits(&self) -> Exits {
@@ -165,9 +163,9 @@ impl Trial<'_> {
     }
 
     /// At a general level an atomic's read is payload for its write, and the reverse.
-    pub fn is_own_payload(&self, copy: SiteId, level: Scope) -> bool {
+    pub fn is_own_payload(&self, copy: SiteId) -> bool {
         let kind = access(self.scene.code.site(copy)).map(|access| access.kind);
-        self.is_general(level) && self.idioms.is_none() && kind == Some(AccessKind::Atomic)
+        self.is_general() && self.idioms.is_none() && kind == Some(AccessKind::Atomic)
     }
 
     fn operation_at(&self, site: SiteId) -> Option<usize> {

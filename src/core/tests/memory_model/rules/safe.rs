@@ -163,3 +163,14 @@ fn findings_are_ranked_by_executions_times_cycles_saved() {
         [(201, 6410), (101, 2610)]
     );
 }
+
+#[test]
+fn half_a_fence_gains_nothing_before_sm_90() {
+    let mut recording = record(COUNTER);
+    recording.kernels[0].arch = 86;
+    let findings = analyze(&recording);
+    assert_eq!(
+        [101, 201].map(|line| at(&findings, line).advice[0].gain_cycles),
+        [0, 0]
+    );
+}
