@@ -259,11 +259,11 @@ fn a_hook_gets_the_operands_of_its_copy_or_matrix() {
         ),
         (
             "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [a, {x, -3}], [s]",
-            &["axis0, x;", "axis1, -3;", "axis2, 0;", "axis4, 0)"],
+            &["axis0, x;", "axis1, -3;", "axis2, 0;", "axis4, 2)"],
         ),
         (
             "cp.async.bulk.tensor.3d.global.shared::cta.im2col_no_offs.bulk_group [a, {x, y, z}], [s]",
-            &["axis4, 1)"],
+            &["axis4, 3)"],
         ),
         (
             "wmma.load.b.sync.aligned.row.m32n8k16.global.s8 {x}, [a], y",
