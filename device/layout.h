@@ -51,8 +51,6 @@
 #define SA_WHOLE_TENSOR 8
 #define SA_UNKNOWN_TENSOR 16
 #define SA_UNKNOWN_CODE 32
-// No trouble: it shows that the Sanitizer's patches ran at all.
-#define SA_PATCHES_RAN 64
 
 // Trace modes.
 #define SA_TRACE_DROP 1

@@ -24,6 +24,8 @@ PROFILED = Setup(
         *("ncu", "--csv", "--print-units=base", f"--metrics={STALL},{DURATION}"),
         *("--clock-control=none", "--cache-control=none"),
     ),
+    # ncu takes turns by a lock of its own, and would hold it while a program waits for ours.
+    timed=False,
 )
 
 

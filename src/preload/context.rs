@@ -3,13 +3,13 @@
 use crate::code::Subject;
 use crate::driver::{self, Context};
 use crate::hooks::Call;
-use crate::record::{Outlet, Recorder};
+use crate::record::{Miss, Outlet, Recorder};
 use crate::sanitizer::Patches;
 use crate::session::Session;
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 use scope_advice_core::model::Device;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 pub struct Gpu {
@@ -22,6 +22,9 @@ pub struct Gpu {
     pub subjects: RwLock<FxHashMap<usize, Arc<Subject>>>,
     pub recorder: Mutex<Option<Recorder>>,
     pub outlet: OnceLock<Arc<Outlet>>,
+    /// Why it has no recorder, if one could not be made.
+    pub failure: OnceLock<Miss>,
+    pub arena_bytes: AtomicU64,
     pub patches: Patches,
     /// A wait for its work ran out, and it has not been idle since.
     pub stalled: AtomicBool,
@@ -64,7 +67,7 @@ pub fn find(s: &Session, context: Context) -> Option<Arc<Gpu>> {
         return Some(gpu.clone());
     }
     *made += 1;
-    let (subjects, recorder, outlet, patches, stalled) = Default::default();
+    let (subjects, recorder, outlet, failure, arena_bytes, patches, stalled) = Default::default();
     all.push(Arc::new(Gpu {
         context,
         driver_id,
@@ -73,6 +76,8 @@ pub fn find(s: &Session, context: Context) -> Option<Arc<Gpu>> {
         subjects,
         recorder,
         outlet,
+        failure,
+        arena_bytes,
         patches,
         stalled,
     }));
@@ -102,6 +107,10 @@ fn end(s: &Session, call: &Call, context: Context, is_gone: impl FnOnce(&Gpu) ->
     if call.forward() && is_gone(&gpu) {
         retire(s, &gpu);
     }
+}
+
+pub fn note_partition(s: &Session) {
+    s.has_partitions.store(true, Relaxed);
 }
 
 pub fn destroyed(s: &Session, call: &Call, context: usize) {

@@ -40,10 +40,13 @@ pub fn when_idle<T>(s: &Session, gpu: &Gpu, work: impl FnOnce() -> T) -> Option<
         };
     let gate = s.gate.try_write_until(deadline);
     let (_current, _beside_capture) = (gpu.context.enter(), BesideCapture::new());
+    // Green contexts wait for each other, and memory that peers have mapped waits for those.
+    let has_peers = s.allocations.lock().has_peers();
+    let is_near = |other: &Gpu| has_peers || other.device.ordinal == gpu.device.ordinal;
     let mut activity = Activity::Busy;
     poll_until(deadline, || {
         if gate.is_some() {
-            activity = s.streams.activity(gpu);
+            activity = s.streams.activity(is_near);
         }
         activity != Activity::Busy
     });

@@ -110,8 +110,8 @@ impl<'a> Launch<'a> {
 
     /// # Safety
     /// The node's arguments stay valid while this lives.
-    pub unsafe fn of_node(node: &KernelNode, cluster: Option<[u32; 3]>) -> Self {
-        let handle = if node.func.is_null() {
+    pub unsafe fn of_node(s: &Session, node: &KernelNode, cluster: Option<[u32; 3]>) -> Self {
+        let handle = if node.func.is_null() || s.code.knows(node.kern as usize) {
             node.kern as usize
         } else {
             node.func as usize

@@ -6,10 +6,11 @@ use crate::objects::Mappings;
 use crate::session::Session;
 use crate::{context, record};
 use parking_lot::Mutex;
-use scope_advice_core::model::MemoryKind;
+use scope_advice_core::model::{GapEffect, MemoryKind, Scope};
 use scope_advice_core::shadow::layout::SA_PAGE_SHIFT;
 use scope_advice_core::shadow::{Backing, Region};
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub struct Allocator(&'static str, MemoryKind, Backing);
 
@@ -17,7 +18,7 @@ pub const DEVICE: Allocator = Allocator("cudaMalloc", MemoryKind::Device, Backin
 pub const MANAGED: Allocator = Allocator("cudaMallocManaged", MemoryKind::Managed, Backing::Own);
 pub const HOST: Allocator = Allocator("pinned host memory", MemoryKind::Host, Backing::Own);
 pub const POOLED: Allocator = Allocator("cudaMallocAsync", MemoryKind::Device, Backing::Pool);
-pub const MAPPED: Allocator = Allocator("cuMemMap", MemoryKind::Device, Backing::Mapping);
+const MAPPED: Allocator = Allocator("cuMemMap", MemoryKind::Device, Backing::Mapping);
 
 /// A `CUipcMemHandle`, which is passed by value.
 #[repr(C)]
@@ -72,6 +73,22 @@ pub fn allocate(
         backing,
         name,
     });
+}
+
+/// `memory` is a handle and an offset.
+pub fn map(s: &Session, call: &Call, base: usize, bytes: usize, memory: (u64, u64)) {
+    allocate(s, call, &MAPPED, || (base, bytes));
+    if call.forward() && s.allocations.lock().is_alias(base as u64, memory) {
+        s.doubt(
+            GapEffect::WorstCase(Scope::Sys),
+            "the same memory is mapped at two addresses".into(),
+        );
+    }
+}
+
+/// It counts as free to the program, which gets it back when it asks for it.
+pub fn held_by_us(s: &Session) -> usize {
+    context::current(s).map_or(0, |gpu| gpu.arena_bytes.load(Relaxed) as usize)
 }
 
 pub fn free(s: &Session, call: &Call, base: usize, bytes: Option<usize>) {

@@ -219,7 +219,7 @@ impl Order {
     }
 
     /// The scope that a kernel launched now would need to talk to what may still run. Kernels on other
-    /// devices do not count: they can only meet it in memory whose kind says so.
+    /// devices do not count: they can only meet it in memory whose kind says so. Their copies do.
     pub fn beside(&mut self, id: StreamId, work: Work) -> Option<Scope> {
         let unordered = self.unordered(id, work);
         let device = self.streams.get(&id)?.device;
@@ -230,12 +230,11 @@ impl Order {
                 stream.last_copy > over && other != id,
             );
             Work {
-                kernels,
+                kernels: kernels && stream.device == device,
                 copies,
                 ..Work::WAIT
             }
             .level()
-            .filter(|_| stream.device == device)
         };
         unordered.into_iter().filter_map(level).max()
     }
@@ -249,7 +248,7 @@ impl Order {
             let Some(other) = self
                 .streams
                 .get_mut(&other)
-                .filter(|other| Some(other.device) == device)
+                .filter(|other| work.copies || Some(other.device) == device)
             else {
                 continue;
             };
@@ -453,10 +452,11 @@ mod tests {
     }
 
     #[test]
-    fn devices_are_kept_apart() {
+    fn only_copies_reach_across_devices() {
         let (mut order, [a]) = streams([Role::Legacy]);
         let b = order.add_stream(1, 1, Role::Legacy);
         start(&mut order, a, Work::KERNEL);
         assert_eq!(start(&mut order, b, Work::KERNEL), ALONE);
+        assert_eq!(start(&mut order, b, Work::COPY).1, [Some(Scope::Sys)]);
     }
 }

@@ -45,6 +45,8 @@ pub struct Session {
     pub doubts: Mutex<Vec<Loss>>,
     /// Launches use more than one memory synchronization domain.
     pub has_domains: AtomicBool,
+    /// Some context has only part of its GPU.
+    pub has_partitions: AtomicBool,
     pub sanitizer: Sanitizer,
     pub verifier: Option<Verifier>,
     pub trace_files: TraceFiles,
@@ -125,6 +127,7 @@ impl Session {
             run: Mutex::new(run),
             doubts: Default::default(),
             has_domains: Default::default(),
+            has_partitions: Default::default(),
             sanitizer: Default::default(),
             trace_files: Default::default(),
             keeper: Default::default(),
@@ -186,7 +189,7 @@ impl Session {
 
     /// Trouble that may have hidden a launch of any kernel. `reason` is a clause.
     pub fn doubt(&self, effect: GapEffect, reason: String) {
-        self.note(format!("Some launches may be missing: {reason}."));
+        self.note(format!("The recording may be missing something: {reason}."));
         let (loss, mut doubts) = (
             Loss::new(effect, GapCause::Launch, reason),
             self.doubts.lock(),

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use scope_advice_core::model::{GapCause, Outcome, Scope};
 use scope_advice_core::shadow::Loss;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Key {
@@ -46,6 +46,8 @@ pub struct Streams {
     state: Mutex<State>,
     /// Until then no launch need ask whether its stream is being captured.
     has_captured: AtomicBool,
+    /// The program's live streams, but for the legacy ones.
+    count: AtomicU64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,13 +63,30 @@ impl Streams {
         self.has_captured.load(Relaxed) && stream.is_capturing()
     }
 
-    /// The context must be current, and the gate shut.
-    pub fn activity(&self, gpu: &Gpu) -> Activity {
+    /// Whether two streams may share one of the GPU's queues, where work waits for all that is ahead of it.
+    pub fn share_queues(&self) -> bool {
+        const DEFAULT_QUEUES: u64 = 8;
+        const MOST_QUEUES: u64 = 32;
+        // The legacy stream, and our own.
+        const OTHER_STREAMS: u64 = 2;
+        static QUEUES: LazyLock<Option<u64>> = LazyLock::new(|| {
+            std::env::var("CUDA_DEVICE_MAX_CONNECTIONS")
+                .ok()?
+                .trim()
+                .parse()
+                .ok()
+        });
+        let count = self.count.load(Relaxed);
+        count > 0 && count + OTHER_STREAMS > QUEUES.unwrap_or(DEFAULT_QUEUES).min(MOST_QUEUES)
+    }
+
+    /// Of the contexts that `counts` accepts. The gate must be shut.
+    pub fn activity(&self, counts: impl Fn(&Gpu) -> bool) -> Activity {
         let state = self.state.lock();
         let lanes = state
             .lanes
             .values()
-            .filter(|lane| lane.gpu.key == gpu.key && state.order.is_active(lane.id));
+            .filter(|lane| counts(&lane.gpu) && state.order.is_active(lane.id));
         let lanes = Vec::from_iter(lanes.cloned());
         drop(state);
         let activity = |lane: &Arc<Lane>| match lane.marker {
@@ -79,7 +98,14 @@ impl Streams {
                 Err(_) => Activity::Unclear,
             },
         };
-        lanes.iter().map(activity).max().unwrap_or(Activity::Idle)
+        lanes
+            .iter()
+            .map(|lane| {
+                let _current = lane.gpu.context.enter();
+                activity(lane)
+            })
+            .max()
+            .unwrap_or(Activity::Idle)
     }
 
     pub fn forget_context(&self, gpu: &Gpu) {
@@ -118,7 +144,10 @@ pub fn lane(s: &Session, stream: Stream) -> Option<Arc<Lane>> {
     let gpu = current.or_else(|| context::find(s, stream.context().ok()?))?;
     let (role, marker) = match key {
         Key::Legacy { .. } => (Role::Legacy, None),
-        Key::PerThread { .. } => (Role::Blocking, Some(Event::new().ok()?)),
+        Key::PerThread { .. } => {
+            s.streams.count.fetch_add(1, Relaxed);
+            (Role::Blocking, Some(Event::new().ok()?))
+        }
         _ if stream.is_blocking().ok()? => (Role::Blocking, None),
         _ => (Role::NonBlocking, None),
     };
@@ -327,7 +356,12 @@ pub fn wait_event(s: &Session, call: &Call, stream: Stream, event: usize) {
     }
 }
 
+pub fn created(s: &Session, call: &Call) {
+    s.streams.count.fetch_add(call.forward().into(), Relaxed);
+}
+
 pub fn destroy(s: &Session, stream: Stream) {
+    let _ = (s.streams.count).fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
     let _gate = s.gate.read();
     let captured = s.streams.is_captured(stream);
     let State { order, lanes } = &mut *s.streams.state.lock();

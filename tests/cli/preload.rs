@@ -91,6 +91,27 @@ fn programs_without_cuda_behave_as_usual() {
 }
 
 #[test]
+fn no_driver_function_is_found_without_a_driver() {
+    let lab = Lab::new();
+    lab.write("main.c", "#define _GNU_SOURCE\n#include <dlfcn.h>\nint main(void) { return dlsym(RTLD_DEFAULT, \"cuInit\") ? 1 : 5; }");
+    compile(&lab, "main.c -o main");
+    finish(&mut preloaded(&lab, &lab.path("main"), "")).exits(5);
+}
+
+#[test]
+fn a_kernel_that_spins_runs_untouched_where_streams_share_a_queue() {
+    let lab = with_stand_in();
+    for (queues, spinning) in [("8", "twin spinning"), ("1", "spinning")] {
+        let (done, _) = record(
+            &lab,
+            "linked stream spinning fenced",
+            &[("CUDA_DEVICE_MAX_CONNECTIONS", queues)],
+        );
+        assert_eq!(done.stdout, format!("{spinning}(3)\ntwin fenced(4)\n"));
+    }
+}
+
+#[test]
 fn rtld_next_still_starts_from_its_caller() {
     let lab = Lab::new();
     let head = "#define _GNU_SOURCE\n#include <dlfcn.h>\n";

@@ -1,8 +1,9 @@
-//! What the Compute Sanitizer's callbacks leave out: fences, and some copies.
+//! What the Compute Sanitizer's callbacks leave out: fences, shared memory, and some copies.
 //!
-//! A fence is said never to have run only where that is certain, and so is the opposite.
+//! A fence is said never to have run only where that is certain. So is the opposite, but for work on
+//! shared memory alone, which is taken to have run wherever it can have.
 
-use crate::model::{Barrier, Op, Site, SiteGraph, SiteId, Space};
+use crate::model::{Barrier, Op, Site, SiteGraph, SiteId, Space, Strength};
 use fixedbitset::FixedBitSet;
 use petgraph::algo::dominators;
 use petgraph::graph::{DiGraph, NodeIndex};
@@ -73,8 +74,9 @@ pub fn infer_executions(graph: &SiteGraph, fired: &BTreeMap<SiteId, u64>) -> BTr
     let after = bounds(&backward, &counts, &exits);
     // A launch that trapped or was killed need not have reached any exit.
     let ended = exits.iter().any(|exit| before[*exit].is_some());
-    let certain =
-        &unavoidable(&forward, &counts, &entry) | &unavoidable(&backward, &counts, &exits);
+    let mut certain = shared_work(graph, [&forward, &backward]);
+    certain |= unavoidable(&forward, &counts, &entry);
+    certain |= unavoidable(&backward, &counts, &exits);
 
     let executions = |at: usize| {
         if let Some(count) = counts[at] {
@@ -96,14 +98,43 @@ fn instruction(site: &Site) -> (&str, u32) {
 }
 
 fn is_scoped_access(site: &Site) -> bool {
-    matches!(site.op, Op::Access(_)) && site.op.semantics().is_some()
+    matches!(site.op, Op::Access(_)) && site.op.semantics().is_some() && !is_shared(site)
+}
+
+fn is_shared(site: &Site) -> bool {
+    matches!(&site.op, Op::Access(access) if matches!(access.space, Space::Shared | Space::ClusterShared))
+}
+
+/// Strong accesses to shared memory, and the fences that adjoin them.
+fn shared_work(graph: &SiteGraph, directions: [&Edges; 2]) -> FixedBitSet {
+    let sites = &graph.sites;
+    let mut found = FixedBitSet::with_capacity(sites.len());
+    let is_strong =
+        |site: &Site| matches!(&site.op, Op::Access(access) if access.strength != Strength::Plain);
+    for edges in directions {
+        let mut pending = Vec::from_iter(
+            (0..sites.len()).filter(|at| is_shared(&sites[*at]) && is_strong(&sites[*at])),
+        );
+        let mut seen = FixedBitSet::with_capacity(sites.len());
+        while let Some(at) = pending.pop() {
+            if !seen.put(at) {
+                pending.extend(
+                    edges[at]
+                        .iter()
+                        .filter(|next| matches!(sites[**next].op, Op::Flow | Op::Fence(_))),
+                );
+            }
+        }
+        found |= seen;
+    }
+    found
 }
 
 /// Whether a callback at this site's instruction shows that the site ran. A copy also has sites at
 /// its waits, and `BAR.ARV` has no callback.
 fn fires(site: &Site) -> bool {
     match &site.op {
-        Op::Access(access) => !access.asynchronous && access.width.is_some(),
+        Op::Access(access) => !access.asynchronous && access.width.is_some() && !is_shared(site),
         Op::Barrier(barrier) => matches!(barrier, Barrier::Block { waits: true, .. }),
         _ => false,
     }

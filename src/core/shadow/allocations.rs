@@ -62,6 +62,8 @@ pub struct Allocations {
     /// Pools and mappings are shared by handles that we do not follow, so one stands for all.
     shared_handles: Option<MemoryKind>,
     open_devices: BTreeSet<u32>,
+    /// Where each handle and offset was last mapped.
+    mapped_at: BTreeMap<(u64, u64), u64>,
     made: u64,
     bytes: u64,
     open_count: u64,
@@ -151,6 +153,9 @@ impl Allocations {
     /// Only a mapping can go in part.
     pub fn remove(&mut self, span: Range<u64>) {
         for region in Vec::from_iter(self.overlapping(span.clone()).cloned()) {
+            if region.backing == Backing::Mapping {
+                self.mapped_at.retain(|_, base| !span.contains(base));
+            }
             self.take(region.base);
             for rest in [region.base..span.start, span.end..region.span().end] {
                 if region.backing == Backing::Mapping && !rest.is_empty() {
@@ -175,6 +180,15 @@ impl Allocations {
             ..region
         });
         true
+    }
+
+    /// Notes a new mapping of a handle and offset, and returns whether they are mapped elsewhere too.
+    pub fn is_alias(&mut self, base: u64, memory: (u64, u64)) -> bool {
+        self.mapped_at.insert(memory, base).is_some()
+    }
+
+    pub fn has_peers(&self) -> bool {
+        !self.open_devices.is_empty()
     }
 
     pub fn share_handles(&mut self, kind: MemoryKind) {
@@ -259,6 +273,17 @@ mod tests {
             [Some(100..200), None, Some(300..400)]
         );
         assert_eq!((all.bytes(), all.peak_bytes()), (200, 300));
+    }
+
+    #[test]
+    fn only_a_live_mapping_has_aliases() {
+        let mut all = with(Backing::Mapping, &[100..200, 300..400]);
+        assert!(!all.is_alias(100, (7, 0)));
+        all.remove(100..200);
+        assert_eq!(
+            [all.is_alias(300, (7, 0)), all.is_alias(500, (7, 0))],
+            [false, true]
+        );
     }
 
     #[test]

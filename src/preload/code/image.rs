@@ -159,7 +159,9 @@ impl Unpacked {
 }
 
 #[derive(Default)]
-pub struct Recent(Mutex<VecDeque<(Arc<Image>, u32, Arc<Unpacked>)>>);
+pub struct Recent(Mutex<VecDeque<ForArch>>);
+
+type ForArch = (Arc<Image>, u32, Arc<Unpacked>);
 
 impl Recent {
     pub fn unpack(&self, image: &Arc<Image>, arch: u32) -> Result<Arc<Unpacked>, String> {

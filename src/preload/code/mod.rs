@@ -43,6 +43,10 @@ impl Registry {
         self.attribute_epoch.load(Relaxed)
     }
 
+    pub fn knows(&self, handle: usize) -> bool {
+        self.handles.lock().contains_key(&handle)
+    }
+
     fn get(&self, handle: usize) -> Option<Origin> {
         self.handles.lock().get(&handle).cloned()
     }
@@ -99,6 +103,7 @@ pub fn subject(s: &'static Session, gpu: &Gpu, handle: usize) -> Arc<Subject> {
 /// # Safety
 /// The arguments are those of a call that loads a module or a library.
 pub unsafe fn loaded(s: &Session, call: &Call, handle: *mut usize, source: Source) {
+    crate::memory::forward_making_room(s, call);
     if call.forward() {
         // SAFETY: the driver has just read the source and written the handle.
         let (owner, image) = unsafe { (*handle, Image::keep(source)) };
@@ -114,20 +119,25 @@ pub unsafe fn loaded(s: &Session, call: &Call, handle: *mut usize, source: Sourc
     }
 }
 
-/// Forgets first, since another thread may get the same handles as soon as they are free.
+fn evict(s: &Session, is_gone: impl Fn(&Subject) -> bool) {
+    for gpu in s.contexts.all() {
+        let gone = Vec::from_iter(
+            gpu.subjects
+                .write()
+                .extract_if(|_, subject| is_gone(subject)),
+        );
+        gone.iter().for_each(|(_, subject)| subject.retire(&gpu));
+    }
+}
+
+/// Forgets first, since another thread may get the same handles as soon as they are free. A kernel whose
+/// module we did not see loaded may be part of this one too.
 pub fn unloaded(s: &Session, owner: usize) {
     s.code
         .handles
         .lock()
         .retain(|_, origin| origin.owner != owner);
-    for gpu in s.contexts.all() {
-        let gone = Vec::from_iter(
-            gpu.subjects
-                .write()
-                .extract_if(|_, subject| subject.owner == owner),
-        );
-        gone.iter().for_each(|(_, subject)| subject.retire(&gpu));
-    }
+    evict(s, |subject| !s.code.knows(subject.owner));
 }
 
 /// # Safety

@@ -4,13 +4,17 @@ use super::Origin;
 use super::image::{Image, Unpacked};
 use crate::context::Gpu;
 use crate::driver::{self, Function, Module};
-use crate::objects;
 use crate::record::{Learned, Twins};
 use crate::sanitizer::SassKernel;
 use crate::session::Session;
+use crate::{objects, output};
 use parking_lot::Mutex;
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::{DiGraph, NodeIndex};
 use scope_advice_core::config::RecorderKind;
-use scope_advice_core::model::{CodeKind, GapCause, GapEffect, Kernel, Scope, SiteGraph};
+use scope_advice_core::model::{
+    CodeKind, GapCause, GapEffect, Kernel, Op, Scope, SiteGraph, Strength,
+};
 use scope_advice_core::ptx::{self, KernelCode};
 use scope_advice_core::shadow::{KernelId, Loss, judged_lines};
 use scope_advice_core::{sass, source};
@@ -37,6 +41,8 @@ pub struct Judged {
     pub name: String,
     pub graph: SiteGraph,
     pub has_tensor_copies: bool,
+    /// It has a loop that reads a flag, so it may wait for others.
+    pub may_spin: bool,
     pub method: Method,
     pub learned: Learned,
     /// Its place in the plan of `verify`.
@@ -151,6 +157,17 @@ impl Subject {
             kernel.twins.retire(gpu);
         }
     }
+}
+
+fn may_spin(graph: &SiteGraph) -> bool {
+    let edges = graph
+        .iter()
+        .flat_map(|(from, site)| site.next.iter().map(move |to| (from.0, to.0)));
+    let flow = DiGraph::<(), ()>::from_edges(edges);
+    let polls = |node: &NodeIndex| matches!(&graph.sites[node.index()].op, Op::Access(it) if it.class.is_some() && it.kind.reads() && it.strength != Strength::Plain && !it.steers.is_empty());
+    kosaraju_scc(&flow).iter().any(|part| {
+        (part.len() > 1 || flow.contains_edge(part[0], part[0])) && part.iter().any(polls)
+    })
 }
 
 fn is_asked_about(s: &Session, name: &str) -> bool {
@@ -299,6 +316,7 @@ impl Reader<'_> {
             .sites
             .iter()
             .any(|site| site.origin.instruction.contains(".tensor."));
+        let may_spin = may_spin(&graph);
         if let Some(verifier) = &s.verifier {
             let planned = Some(verifier.find(&kernel.name, &kernel.build)?);
             return Some(Judged {
@@ -306,6 +324,7 @@ impl Reader<'_> {
                 name,
                 graph,
                 has_tensor_copies,
+                may_spin,
                 method,
                 learned,
                 planned,
@@ -329,6 +348,7 @@ impl Reader<'_> {
                 register_siblings(s, &unpacked, code, module, &name)
             });
         }
+        output::announce(s);
         let id = add_to_ledger(s, kernel, !self.asked);
         let stack = objects::call_stack();
         s.chores.add(s, move || {
@@ -341,6 +361,7 @@ impl Reader<'_> {
             name,
             graph,
             has_tensor_copies,
+            may_spin,
             method,
             learned,
             planned: None,

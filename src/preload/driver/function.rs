@@ -129,6 +129,11 @@ impl Function {
             .map(|count| count as u32)
     }
 
+    pub fn static_shared_bytes(self) -> Result<u32> {
+        self.attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)
+            .map(|bytes| bytes as u32)
+    }
+
     /// All 1 if it asks for none.
     pub fn required_cluster(self) -> [u32; 3] {
         [

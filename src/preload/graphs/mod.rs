@@ -10,7 +10,7 @@ pub use update::{Update, updated};
 
 use crate::code::{self, Judged, Method};
 use crate::context::{self, Gpu};
-use crate::driver::{self, Context, Event, Graph, KernelNode, Node, Stream};
+use crate::driver::{self, BesideCapture, Context, Event, Graph, KernelNode, Node, Stream};
 use crate::hooks::Call;
 use crate::launch::Launch;
 use crate::order::{Open, Work};
@@ -107,7 +107,7 @@ unsafe fn meet(
         context::find(s, Context(node.ctx as usize))?
     };
     // SAFETY: the caller's promise.
-    let launch = unsafe { Launch::of_node(node, cluster) };
+    let launch = unsafe { Launch::of_node(s, node, cluster) };
     let subject = code::subject(s, &gpu, launch.handle);
     gpu.patches.pin(s, &gpu, &subject);
     let draft = |kernel| Draft::new(s, &gpu, &subject, kernel, &launch, Some(Miss::Busy));
@@ -225,9 +225,11 @@ pub unsafe fn instantiated(
     flags: u64,
 ) {
     let (graph, contents) = (Graph(graph), read(s, Graph(graph)));
+    crate::memory::forward_making_room(s, call);
     if !call.forward() {
         return;
     }
+    let _beside_capture = BesideCapture::new();
     let (nodes, replacement, last_launch) = Default::default();
     let mut executable = Executable {
         flags,
@@ -262,6 +264,7 @@ pub unsafe fn instantiated(
 }
 
 pub fn destroyed(s: &Session, exec: usize) {
+    let _beside_capture = BesideCapture::new();
     let gone = s.graphs.0.lock().remove(&exec);
     if let Some((event, _)) = gone.and_then(|executable| executable.lock().last_launch.take()) {
         event.destroy();
@@ -287,10 +290,16 @@ pub fn launch(s: &'static Session, call: &Call, exec: usize, stream: Stream) {
     let work = executable.contents.work;
     s.launches
         .fetch_add(executable.contents.kernel_count, Relaxed);
+    if work.kernels && executable.contents.context != Some(gpu.key) {
+        s.doubt(
+            GapEffect::WorstCase(Scope::Sys),
+            "a graph has kernels in another context than its stream".into(),
+        );
+    }
     if executable.contents.members.is_empty() && executable.last_launch.is_none() {
         return lane.pass(s, call, work);
     }
-    let _current = gpu.context.enter();
+    let (_current, _beside_capture) = (gpu.context.enter(), BesideCapture::new());
     // The filters count each kernel's launches, and the graph is recorded if they want any of them.
     let admitted = executable
         .contents

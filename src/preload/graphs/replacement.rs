@@ -51,7 +51,7 @@ impl Blueprint {
         let copy = Copy(template.duplicate().map_err(refused)?);
         let survey = Survey::of(copy.0, &mut |node| {
             // SAFETY: the copy is ours, and its nodes do not change before the drafts are made.
-            let launch = unsafe { Launch::of_node(&node.kernel()?, node.cluster()) };
+            let launch = unsafe { Launch::of_node(s, &node.kernel()?, node.cluster()) };
             let subject = code::subject(s, gpu, launch.handle);
             Ok(subject
                 .judged

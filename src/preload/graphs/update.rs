@@ -1,7 +1,7 @@
 //! Follows the program's updates of an executable graph in our copy.
 
 use super::{Executable, Member, meet, read};
-use crate::driver::{self, Graph, KernelNode, Node, node_type};
+use crate::driver::{self, BesideCapture, Graph, KernelNode, Node, node_type};
 use crate::hooks::Call;
 use crate::record::Miss;
 use crate::session::Session;
@@ -123,7 +123,7 @@ pub unsafe fn updated(s: &'static Session, call: &Call, exec: usize, node: usize
     let Some(executable) = s.graphs.get(exec) else {
         return;
     };
-    let mut executable = executable.lock();
+    let (mut executable, _beside_capture) = (executable.lock(), BesideCapture::new());
     // SAFETY: the caller's promise, here and below.
     let update = unsafe { update.plain() };
     let added = match update {

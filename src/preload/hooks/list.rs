@@ -138,8 +138,10 @@ in_session {
     11020 cuGraphExecExternalSemaphoresSignalNodeSetParams(exec: usize, node: usize, a: usize) => graphs::updated(s, call, exec, node, Update::Other);
     11020 cuGraphExecExternalSemaphoresWaitNodeSetParams(exec: usize, node: usize, a: usize) => graphs::updated(s, call, exec, node, Update::Other);
     11070 cuGraphExecBatchMemOpNodeSetParams(exec: usize, node: usize, a: usize) => graphs::updated(s, call, exec, node, Update::Other);
+    11000 cuGraphKernelNodeSetAttribute(a: usize, attribute: u32, b: usize) => launch::note_attribute(s, attribute);
     11060 cuGraphNodeSetEnabled(exec: usize, node: usize, a: usize) => graphs::updated(s, call, exec, node, Update::Enabled);
 
+    12040 cuGreenCtxCreate(a: usize, b: usize, c: usize, d: usize) => context::note_partition(s);
     4000 cuCtxDestroy_v2(context: usize) => context::destroyed(s, call, context);
     11000 cuDevicePrimaryCtxRelease_v2(device: u32) => context::primary_released(s, call, device);
     11000 cuDevicePrimaryCtxReset_v2(device: u32) => context::primary_released(s, call, device);
@@ -150,6 +152,9 @@ in_session {
     13000 cuCtxSynchronize_v2(context: usize) => streams::synchronize_context(s, call, context);
     2000 cuStreamSynchronize | cuStreamSynchronize_ptsz(stream: usize) => streams::synchronize(s, call, call.stream(stream));
     2000 cuStreamQuery | cuStreamQuery_ptsz(stream: usize) => streams::synchronize(s, call, call.stream(stream));
+    2000 cuStreamCreate(a: usize, b: usize) => streams::created(s, call);
+    5050 cuStreamCreateWithPriority(a: usize, b: usize, c: usize) => streams::created(s, call);
+    12050 cuGreenCtxStreamCreate(a: usize, b: usize, c: usize, d: usize) => streams::created(s, call);
     4000 cuStreamDestroy_v2(stream: usize) => streams::destroy(s, call.stream(stream));
     2000 cuEventRecord | cuEventRecord_ptsz(event: usize, stream: usize) => streams::record_event(s, call, event, call.stream(stream));
     11010 cuEventRecordWithFlags | cuEventRecordWithFlags_ptsz(event: usize, stream: usize, a: usize) => streams::record_event(s, call, event, call.stream(stream));
@@ -220,8 +225,11 @@ in_session {
     6050 cuMemHostRegister_v2(base: usize, bytes: usize, a: usize) => memory::allocate(s, call, &memory::HOST, || (base, bytes));
     11020 cuMemAllocAsync | cuMemAllocAsync_ptsz(base: Out, bytes: usize, a: usize) => memory::allocate(s, call, &memory::POOLED, || (*base, bytes));
     11020 cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz(base: Out, bytes: usize, a: usize, b: usize) => memory::allocate(s, call, &memory::POOLED, || (*base, bytes));
+    3020 cuMemGetInfo_v2(free: Out, a: usize) => if call.forward() && !free.is_null() { *free += memory::held_by_us(s) };
+    3020 cuArrayCreate_v2(a: usize, b: usize) => memory::forward_making_room(s, call);
+    3020 cuArray3DCreate_v2(a: usize, b: usize) => memory::forward_making_room(s, call);
     10020 cuMemCreate(a: usize, b: usize, c: usize, d: usize) => memory::forward_making_room(s, call);
-    10020 cuMemMap(base: usize, bytes: usize, a: usize, b: usize, c: usize) => memory::allocate(s, call, &memory::MAPPED, || (base, bytes));
+    10020 cuMemMap(base: usize, bytes: usize, offset: u64, handle: u64, a: usize) => memory::map(s, call, base, bytes, (handle, offset));
     11000 cuIpcOpenMemHandle_v2(base: Out, handle: memory::IpcHandle, a: usize) => if call.forward() { memory::export(s, *base) };
     4010 cuIpcOpenMemHandle(base: Out, handle: memory::IpcHandle, a: usize) => if call.forward() { memory::export(s, *base) };
     4010 cuIpcGetMemHandle(a: usize, base: usize) => if call.forward() { memory::export(s, base) };

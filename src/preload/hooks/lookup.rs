@@ -146,34 +146,47 @@ pub unsafe fn get_proc_address(call: &Call, name: *const c_char, found: *mut usi
     }
 }
 
-/// `dlsym`'s answer, or 0, and the real `dlsym`.
+/// `dlsym`'s answer, or else 0 and the function that gives it.
 #[repr(C)]
 struct Answer(usize, usize);
+
+extern "C" fn not_found() -> usize {
+    0
+}
 
 unsafe extern "C" fn answer_dlsym(
     handle: *mut c_void,
     name: *const c_char,
     caller: usize,
 ) -> Answer {
-    let ours = || {
-        // With these two handles the loader itself finds our exported symbols, or should pass them by.
-        if name.is_null() || handle == libc::RTLD_NEXT || handle == libc::RTLD_DEFAULT {
-            return None;
-        }
-        // SAFETY: `dlsym` takes a string that ends in NUL.
-        let name = unsafe { CStr::from_ptr(name) };
-        if !name.to_bytes().starts_with(b"cu") {
-            return None;
-        }
-        // `cudarc` opens `libcuda.so`, which can be the toolkit's stub. We need the program's own driver.
-        if is_inside() {
-            return objects::holding(caller)?.is_ours().then(|| in_driver(name));
-        }
-        let hook = HOOKS.iter().find(|hook| hook.symbol == name)?;
-        let real = in_driver(name);
-        (real != 0 && symbol_in(handle, name) == real).then(|| hook.in_place_of(real))
+    let passed_on = Answer(0, real_dlsym());
+    // SAFETY: `dlsym` takes a string that ends in NUL.
+    let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) });
+    let Some(name) =
+        name.filter(|name| handle != libc::RTLD_NEXT && name.to_bytes().starts_with(b"cu"))
+    else {
+        return passed_on;
     };
-    Answer(ours().unwrap_or(0), real_dlsym())
+    // `cudarc` opens `libcuda.so`, which can be the toolkit's stub. We need the program's own driver.
+    if is_inside() {
+        let is_ours = objects::holding(caller).is_some_and(|object| object.is_ours());
+        return Answer(if is_ours { in_driver(name) } else { 0 }, real_dlsym());
+    }
+    let Some(hook) = HOOKS.iter().find(|hook| hook.symbol == name) else {
+        return passed_on;
+    };
+    // The loader would find our exported symbol, also where there is no driver behind it.
+    if handle == libc::RTLD_DEFAULT {
+        return if hook.real() == 0 {
+            Answer(0, not_found as *const () as usize)
+        } else {
+            passed_on
+        };
+    }
+    match in_driver(name) {
+        real if real != 0 && symbol_in(handle, name) == real => Answer(hook.in_place_of(real), 0),
+        _ => passed_on,
+    }
 }
 
 /// Passes other names on by a jump, so that the C library still sees the real caller for `RTLD_NEXT`.

@@ -10,15 +10,22 @@ unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
 
+const AT_EXIT: Duration = Duration::from_secs(600);
+/// The thread may then hold a lock that the keeper needs, ours or the allocator's.
+const IN_SIGNAL_HANDLER: Duration = Duration::from_secs(10);
+
 /// Returns the status to end with.
-fn finish(status: c_int) -> c_int {
+fn finish(status: c_int, patience: Duration) -> c_int {
     // A child of `vfork` shares our memory, but not our threads.
     let Some(s) = Session::running().filter(|s| s.pid == std::process::id()) else {
         return status;
     };
     s.stop();
-    // From a signal handler inside one of our hooks, this thread may hold a lock that the keeper needs.
-    let patience = Duration::from_secs(if hooks::is_inside() { 2 } else { 600 });
+    let patience = if hooks::is_inside() {
+        IN_SIGNAL_HANDLER
+    } else {
+        patience
+    };
     if s.keeper.finish(patience) && status == 0 {
         1
     } else {
@@ -33,7 +40,7 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
         // SAFETY: `exit` would do the same next, but the report may follow on stdout, or end the process.
         unsafe { libc::fflush(std::ptr::null_mut()) };
     }
-    let ours = finish(status);
+    let ours = finish(status, AT_EXIT);
     if ours != status {
         _exit(ours);
     }
@@ -52,7 +59,7 @@ static REGISTER: extern "C" fn() = {
 
 #[unsafe(no_mangle)]
 pub extern "C" fn _exit(status: c_int) -> ! {
-    let status = finish(status);
+    let status = finish(status, IN_SIGNAL_HANDLER);
     loop {
         // SAFETY: this is all that the C library's `_exit` does.
         unsafe { libc::syscall(libc::SYS_exit_group, status) };

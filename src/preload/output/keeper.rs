@@ -35,7 +35,7 @@ impl Keeper {
     }
 
     fn run(&self, s: &Session) {
-        let (mut launches, mut last, mut took) = (u64::MAX, None::<Instant>, Duration::ZERO);
+        let (mut launches, mut last, mut took) = (0, None::<Instant>, Duration::ZERO);
         while !self.must_finish.load(SeqCst) {
             let _ = hooks::inside(|| {
                 record::collect(s);

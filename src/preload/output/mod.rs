@@ -14,18 +14,21 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub fn start(s: &'static Session) {
-    // If no recording ever takes its place, this tells the command that one was lost.
-    if let (Some(spool), None) = (&s.config.recording.spool, &s.verifier) {
-        let _ = std::fs::File::options()
-            .append(true)
-            .create(true)
-            .open(recording::process_file(spool, recording::EXTENSION));
-    }
     if let Err(cause) = s.keeper.start(s) {
         say(format_args!(
             "cannot start a thread: {cause}. Nothing is recorded."
         ));
         s.stop();
+    }
+}
+
+/// Leaves an empty file. If no recording ever takes its place, the command knows that one was lost.
+pub fn announce(s: &Session) {
+    if let (Some(spool), None) = (&s.config.recording.spool, &s.verifier) {
+        let _ = std::fs::File::options()
+            .append(true)
+            .create(true)
+            .open(recording::process_file(spool, recording::EXTENSION));
     }
 }
 

@@ -22,7 +22,10 @@ pub enum StandIn {
         shared_bytes: u32,
     },
     /// The original, with the Sanitizer's patches.
-    Patched(Arc<Patched>),
+    Patched {
+        patched: Arc<Patched>,
+        has_shared_memory: bool,
+    },
 }
 
 pub struct Draft {
@@ -63,7 +66,11 @@ impl Draft {
         obstacle: Option<Miss>,
     ) -> Draft {
         let (grid, device) = (launch.grid(s, gpu, subject), gpu.device.ordinal);
-        let clear = obstacle.map_or(Ok(()), Err);
+        let could_block = || {
+            let reason = "it may wait for a kernel of another stream, which could queue behind its sweep, as the program has more streams than CUDA_DEVICE_MAX_CONNECTIONS";
+            (kernel.may_spin && s.streams.share_queues()).then(|| Miss::launch(reason))
+        };
+        let clear = obstacle.or_else(could_block).map_or(Ok(()), Err);
         let (stand_in, footprint) = match &kernel.method {
             Method::None(loss) => (
                 Err(Miss::Gap(loss.clone())),
@@ -74,7 +81,10 @@ impl Draft {
                     sass.patch(s, gpu, subject, kernel, (grid, launch.shared_bytes))
                 });
                 (
-                    patched.map(StandIn::Patched),
+                    patched.map(|patched| StandIn::Patched {
+                        has_shared_memory: patched.static_shared_bytes + launch.shared_bytes > 0,
+                        patched,
+                    }),
                     Footprint::new(s, device, kernel, &grid, None),
                 )
             }
@@ -141,11 +151,17 @@ impl Draft {
                     None,
                 )
             }
-            StandIn::Patched(patched) => (
-                patched.counters.clone(),
-                Vec::new(),
-                Some(patched.machine_code),
-            ),
+            StandIn::Patched {
+                patched,
+                has_shared_memory,
+            } => {
+                let unseen = if *has_shared_memory {
+                    patched.generic_classes.clone()
+                } else {
+                    Vec::new()
+                };
+                (patched.counters.clone(), unseen, Some(patched.machine_code))
+            }
         };
         let plan = Plan {
             cluster_shape: Plan::check(&kernel, &grid, counters.len())?,
@@ -159,7 +175,7 @@ impl Draft {
             machine_code,
         };
         let twin = match stand_in {
-            StandIn::Patched(_) => None,
+            StandIn::Patched { .. } => None,
             StandIn::Twin {
                 twin,
                 mut arguments,
@@ -215,9 +231,10 @@ impl Draft {
             });
         if started.is_err() {
             recorder.outlet.cancel(1);
-        } else if steps.after.iter().any(|call| call.launch(stream).is_err()) {
-            recorder.dirty = true;
         }
+        // Only `sa_publish` gives back the chunks that `sa_begin` took.
+        recorder.dirty =
+            started.is_err() || steps.after.iter().any(|call| call.launch(stream).is_err());
         started
     }
 }

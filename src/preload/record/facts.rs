@@ -73,7 +73,7 @@ pub fn add(
     let mut executions: BTreeMap<SiteId, u64> =
         plan.counters.iter().copied().zip(result.counters).collect();
     match plan.machine_code {
-        Some(_) => executions = sass::infer_executions(&plan.kernel.graph, &executions),
+        Some(_) => executions = inferred(s, plan, &groups, executions),
         None => executions = ptx::twin::executions(&plan.kernel.graph, &executions),
     }
     let facts = Facts {
@@ -93,6 +93,28 @@ pub fn add(
         executions,
     };
     s.ledger.lock().add_facts(plan.kernel.id, facts);
+}
+
+/// The Sanitizer reports no fence, and no generic access that goes to shared memory.
+fn inferred(
+    s: &Session,
+    plan: &Plan,
+    groups: &[Group],
+    mut counts: BTreeMap<SiteId, u64>,
+) -> BTreeMap<SiteId, u64> {
+    let graph = &plan.kernel.graph;
+    let is_silent = |class: &ClassId| !groups.iter().any(|group| group.classes.contains(class));
+    if plan.skipped.iter().any(is_silent) {
+        let reason =
+            "an access through a generic address either went to shared memory or never ran";
+        let loss = Loss::new(GapEffect::Untypical, GapCause::Code, reason);
+        s.ledger
+            .lock()
+            .add_gap(plan.kernel.id, &loss, 0, plan.grid.blocks_per_cluster());
+    }
+    let may_be_shared = |site: &SiteId| matches!(&graph.site(*site).op, Op::Access(access) if access.class.is_some_and(|class| plan.skipped.contains(&class)));
+    counts.retain(|site, count| *count > 0 || !may_be_shared(site));
+    sass::infer_executions(graph, &counts)
 }
 
 /// Why accesses are missing from the result, if any are. Later launches learn from it.
@@ -128,11 +150,14 @@ fn spoiled(plan: &Plan, result: &LaunchResult) -> Option<Loss> {
             GapCause::Code,
             "code outside the kernel's own section touched global memory",
         )
-    } else if plan.machine_code.is_some() && !has(SA_PATCHES_RAN) {
+    } else if plan.machine_code.is_some()
+        && result.groups.is_empty()
+        && result.counters.iter().all(|&count| count == 0)
+    {
         return Some(Loss::new(
             GapEffect::Unknown,
             GapCause::Code,
-            "the Compute Sanitizer's patches did not run",
+            "the Compute Sanitizer's patches reported nothing",
         ));
     } else if writes_read_only(plan, &result.groups) {
         learned.wrote_read_only.store(true, Relaxed);

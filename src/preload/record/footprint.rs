@@ -186,7 +186,7 @@ impl Footprint {
                 && is_private(used)
                 && !used.written
                 && place < SA_MAX_REGIONS as usize
-                && used.region.base % (1 << SA_LINE_SHIFT) == 0
+                && used.region.base.is_multiple_of(1 << SA_LINE_SHIFT)
         };
         let read_only = uses
             .places

@@ -136,6 +136,7 @@ pub fn admit(s: &Session, kernel: &Judged) -> Result<(), Miss> {
 
 /// Makes sure that the context has a recorder, as large an arena as it can, and room in its queue.
 pub fn make_ready(s: &'static Session, gpu: &Gpu, wanted: Geometry) -> Result<(), Miss> {
+    gpu.failure.get().cloned().map_or(Ok(()), Err)?;
     let state = lock(s, gpu).ok_or(Miss::Busy)?;
     let must_grow = state
         .as_ref()
@@ -146,9 +147,12 @@ pub fn make_ready(s: &'static Session, gpu: &Gpu, wanted: Geometry) -> Result<()
             let (start, mut state) = (Instant::now(), gpu.recorder.lock());
             let recorder = match &mut *state {
                 Some(recorder) => recorder,
-                None => state.insert(Recorder::new(s, gpu)?),
+                None => state.insert(
+                    Recorder::new(s, gpu)
+                        .map_err(|miss| gpu.failure.get_or_init(|| miss).clone())?,
+                ),
             };
-            recorder.grow(s, wanted);
+            recorder.grow(s, gpu, wanted);
             s.run.lock().costs.setup_ms += start.elapsed().as_secs_f64() * 1e3;
             Ok(())
         })
@@ -176,7 +180,7 @@ pub fn give_memory_back(s: &Session) -> bool {
         gpu.recorder
             .lock()
             .as_mut()
-            .is_some_and(|recorder| recorder.release(s))
+            .is_some_and(|recorder| recorder.release(s, gpu))
     };
     let contexts = s.contexts.all();
     let recording = contexts.iter().filter(|gpu| gpu.outlet.get().is_some());

@@ -28,7 +28,8 @@ pub struct Plan {
     pub geometry: Geometry,
     pub footprint: Footprint,
     pub counters: Arc<[SiteId]>,
-    /// Classes whose loads are not recorded in the read-only regions.
+    /// Classes that may run unrecorded: loads from the read-only regions, or through SASS, generic accesses
+    /// to shared memory.
     pub skipped: Vec<ClassId>,
     /// For SASS: the code's address and length, and the address of its table of instructions.
     pub machine_code: Option<(u64, u64, u64)>,

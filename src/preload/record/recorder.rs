@@ -11,6 +11,7 @@ use scope_advice_core::model::GapCause;
 use scope_advice_core::shadow::layout::*;
 use scope_advice_core::shadow::{Geometry, Region, planes};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 const SWEEP_PTX: &str = include_str!("../../../device/generated/sweep.ptx");
@@ -146,14 +147,14 @@ impl Recorder {
     }
 
     /// The context is current and idle.
-    pub(super) fn grow(&mut self, s: &Session, wanted: Geometry) {
+    pub(super) fn grow(&mut self, s: &Session, gpu: &Gpu, wanted: Geometry) {
         self.retired.drain(..).for_each(Module::unload);
         if !self.should_grow(wanted) {
             return;
         }
         // Growing by half at least keeps the waits for an idle context few.
         let wanted = wanted.chunks().max(self.chunks() * 3 / 2);
-        self.release(s);
+        self.release(s, gpu);
         let budget = s
             .config
             .recording
@@ -170,6 +171,8 @@ impl Recorder {
         self.refused = (self.chunks() < wanted).then(|| (Instant::now(), room));
         self.dirty = true;
         let Some(arena) = self.arena else { return };
+        gpu.arena_bytes
+            .store(Arena::bytes_for(arena.chunks), Relaxed);
         let costs = &mut s.run.lock().costs;
         costs.tool_bytes = costs.tool_bytes.max(Arena::bytes_for(arena.chunks));
         costs.cell_bytes = costs
@@ -179,7 +182,8 @@ impl Recorder {
     }
 
     /// The context is current and idle. Returns whether there was an arena.
-    pub(super) fn release(&mut self, s: &Session) -> bool {
+    pub(super) fn release(&mut self, s: &Session, gpu: &Gpu) -> bool {
+        gpu.arena_bytes.store(0, Relaxed);
         self.outlet.drain(s);
         self.refused = None;
         self.arena

@@ -14,6 +14,7 @@ use scope_advice_core::ptx::twin::{self, Hooks};
 use scope_advice_core::ptx::{self, Twin, VARIABLE_TABLE, rewrite};
 use scope_advice_core::shadow::{Geometry, Grid, Region};
 use scope_advice_core::source;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
@@ -94,9 +95,13 @@ impl Twins {
         if std::mem::replace(&mut state.epoch, epoch) != epoch || state.fits.len() > MOST_SHAPES {
             state.fits.clear();
         }
-        let blocks = grid
-            .block_count()
-            .div_ceil(request.gpu.device.multiprocessors.into());
+        let is_partitioned = request.s.has_partitions.load(Relaxed);
+        let multiprocessors = if is_partitioned {
+            1
+        } else {
+            request.gpu.device.multiprocessors
+        };
+        let blocks = grid.block_count().div_ceil(multiprocessors.into());
         let shape = Shape {
             blocks: blocks.min(MANY_BLOCKS) as u32,
             threads: grid.threads_per_block(),
@@ -137,6 +142,7 @@ impl State {
         // Twice what it needs leaves room for clusters, and for a kernel that it may wait for.
         let (needed, kept) = match blocks <= original_blocks {
             true => (blocks, original_blocks.min(2 * blocks)),
+            false if request.s.has_partitions.load(Relaxed) => (original_blocks, original_blocks),
             false => (1, (original_blocks / 2).max(1)),
         };
         let limit = register_limit(kept, threads).max(original.registers().map_err(Miss::code)?);

@@ -2,13 +2,13 @@
 
 use crate::code::{Judged, Subject};
 use crate::context::Gpu;
-use crate::driver::{self, Plain};
+use crate::driver::{self, Function, Module, Plain};
 use crate::idle::when_idle;
 use crate::record::{self, Miss};
 use crate::session::Session;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use scope_advice_core::model::{GapCause, GapEffect, Kernel, Op, SiteId};
+use scope_advice_core::model::{ClassId, GapCause, GapEffect, Kernel, Op, SiteId, Space};
 use scope_advice_core::sass;
 use scope_advice_core::shadow::layout::{SA_INSTRUCTION_BYTES, SA_NONE, SaInstruction};
 use scope_advice_core::shadow::{Geometry, Grid, Loss};
@@ -22,6 +22,8 @@ pub struct Patched {
     pub counters: Arc<[SiteId]>,
     /// The code's address and length, and the address of its table.
     pub machine_code: (u64, u64, u64),
+    pub generic_classes: Vec<ClassId>,
+    pub static_shared_bytes: u32,
 }
 
 #[derive(Default)]
@@ -113,13 +115,13 @@ impl SassKernel {
             }
             _ => {}
         }
-        let (_, module) = subject.loaded(gpu).map_err(Miss::code)?;
+        let (function, module) = subject.loaded(gpu).map_err(Miss::code)?;
         let patched = match state.patched.clone().filter(|_| gpu.patches.has(module)) {
             Some(patched) => patched,
             None => {
                 record::make_ready(s, gpu, Geometry::NONE)?;
                 let patched = when_idle(s, gpu, || {
-                    self.patch_now(s, gpu, module, kernel, &mut state)
+                    self.patch_now(s, gpu, (function, module), kernel, &mut state)
                 })
                 .ok_or(Miss::Busy)?;
                 let patched = patched.inspect_err(|miss| state.failure = Some(miss.clone()))?;
@@ -134,7 +136,7 @@ impl SassKernel {
         &self,
         s: &Session,
         gpu: &Gpu,
-        module: driver::Module,
+        (function, module): (Function, Module),
         kernel: &Judged,
         state: &mut State,
     ) -> Result<Arc<Patched>, Miss> {
@@ -158,7 +160,13 @@ impl SassKernel {
             start.elapsed()
         ));
         let listed = self.table.len() as u64 * u64::from(SA_INSTRUCTION_BYTES);
+        let generic = kernel.graph.sites.iter().filter_map(|site| match &site.op {
+            Op::Access(access) if access.space == Space::Generic => access.class,
+            _ => None,
+        });
         Ok(Arc::new(Patched {
+            generic_classes: generic.collect(),
+            static_shared_bytes: function.static_shared_bytes().map_err(Miss::code)?,
             counters: self.counters.clone(),
             machine_code: (address, bytes.min(listed), table),
         }))

@@ -13,14 +13,10 @@ const PATCHES_PTX: &str = include_str!("../../../device/generated/sanitizer_patc
 
 /// Our callback for each kind of instruction. A library older than the bindings lacks the bulk copies,
 /// and is refused rather than left to miss them.
-const CALLBACKS: [(Sanitizer_InstructionId, &CStr); 8] = [
-    (SANITIZER_INSTRUCTION_BLOCK_ENTER, c"sa_enter"),
-    (SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, c"sa_memory"),
-    (SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS, c"sa_memory"),
-    (
-        SANITIZER_INSTRUCTION_REMOTE_SHARED_MEMORY_ACCESS,
-        c"sa_memory",
-    ),
+///
+/// Shared memory has none. A generic instruction would then have two callbacks, and such kernels fault.
+const CALLBACKS: [(Sanitizer_InstructionId, &CStr); 5] = [
+    (SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, c"sa_global"),
     (SANITIZER_INSTRUCTION_BARRIER, c"sa_barrier"),
     (SANITIZER_INSTRUCTION_MEMCPY_ASYNC, c"sa_async_copy"),
     (
@@ -152,7 +148,7 @@ impl Library {
         let mut feeders = self.feeders.lock();
         *feeders = feeders.saturating_add_signed(change);
         let (enabled, subscriber) = ((*feeders > 0).into(), self.subscriber as _);
-        // SAFETY: the handle is our subscription's. A failure shows as patches that did not run.
+        // SAFETY: the handle is our subscription's. A failure shows as patches that reported nothing.
         unsafe {
             self.api.sanitizerEnableCallback(
                 enabled,
