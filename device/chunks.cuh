@@ -58,6 +58,20 @@ SA_INLINE uint32_t take_chunk(uint64_t arena, Probe probe, uint32_t full) {
   return SA_NONE;
 }
 
+// As `take_chunk`, but nearly always without its loop. `ptxas` takes a loop on a strong read for a spin, and
+// lets the other lanes run on ahead, after which the warp no longer covers lines.
+SA_INLINE uint32_t take_chunk_in_step(uint64_t arena, Probe probe, uint32_t full) {
+  constexpr uint32_t LOOKS = 12;
+  Probe ahead = probe;
+  uint32_t chunk, looks = LOOKS;
+  uint64_t found;
+#pragma unroll 1
+  do found = load_weak(tag_address(arena, chunk = ahead.next()));
+  while (found != probe.tag && found != 0 && --looks);
+  if (found == 0) found = claim(tag_address(arena, chunk), probe.tag);
+  return found == probe.tag || found == 0 ? chunk : take_chunk(arena, probe, full);
+}
+
 // For the sweep, when no tag changes.
 SA_INLINE uint32_t find_chunk(uint64_t arena, Probe probe) {
   for (uint32_t tries = 0; tries < SA_MAX_PROBES; ++tries) {

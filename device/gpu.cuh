@@ -13,7 +13,15 @@ SA_INLINE uint64_t load_cached(uint64_t address) {
   return value;
 }
 
-// Zero unless `wanted`. The compiler may start it long before its place, beside the kernel's own loads.
+// For a word that is written once: the value is zero or final.
+SA_INLINE uint64_t load_weak(uint64_t address) {
+  uint64_t value;
+  asm volatile("ld.global.nc.u64 %0, [%1];" : "=l"(value) : "l"(address));
+  return value;
+}
+
+// As `load_weak`, and zero unless `wanted`. The compiler may start it long before its place, beside the
+// kernel's own loads.
 SA_INLINE uint64_t load_early(uint64_t address, bool wanted) {
   uint64_t value = 0;
   asm("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.nc.u64 %0, [%1]; }"

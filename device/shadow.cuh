@@ -23,26 +23,21 @@ struct Shadow {
     return chunk_address(arena, chunk) + index % SA_CHUNK_CELLS * 8;
   }
 
+  SA_INLINE void mark_words(uint32_t chunk, uint64_t address, uint32_t words, bool look_first) const {
+    uint64_t at = cell(chunk, address, false);
+#pragma unroll 1
+    do {
+      if (!look_first || (load_cached(at) & bits()) != bits()) or_into(at, bits());
+      at += 8;
+    } while (--words);
+  }
+
   // Marks a whole line, or `words` words within one.
   SA_INLINE void mark(uint64_t address, bool line, uint32_t words, bool look_first) const {
-    uint32_t chunk = SA_NONE;
-    if (!line) {
-      Probe likely = probe(address, false);
-      chunk = likely.next();
-      if (load_cached(tag_address(arena, chunk)) != likely.tag)
-        chunk = take_chunk(arena, probe(address, false), SA_WORDS_FULL);
-    }
-    if (chunk != SA_NONE) {
-      uint64_t at = cell(chunk, address, false);
-#pragma unroll 1
-      do {
-        if (!look_first || (load_cached(at) & bits()) != bits()) or_into(at, bits());
-        at += 8;
-      } while (--words);
-      return;
-    }
+    uint32_t chunk = line ? SA_NONE : take_chunk_in_step(arena, probe(address, false), SA_WORDS_FULL);
+    if (chunk != SA_NONE) return mark_words(chunk, address, words, look_first);
     // One OR for a line costs less than waiting for a look.
-    chunk = take_chunk(arena, probe(address, true), SA_LINES_FULL);
+    chunk = take_chunk_in_step(arena, probe(address, true), SA_LINES_FULL);
     if (chunk != SA_NONE) or_into(cell(chunk, address, true), bits());
   }
 

@@ -107,7 +107,13 @@ fn inferred(
     if plan.skipped.iter().any(is_silent) {
         let reason =
             "an access through a generic address either went to shared memory or never ran";
-        let loss = Loss::new(GapEffect::Untypical, GapCause::Code, reason);
+        // In a cluster that could be another block's.
+        let effect = if plan.cluster_shape == 0 {
+            GapEffect::Untypical
+        } else {
+            GapEffect::Unknown
+        };
+        let loss = Loss::new(effect, GapCause::Code, reason);
         s.ledger
             .lock()
             .add_gap(plan.kernel.id, &loss, 0, plan.grid.blocks_per_cluster());

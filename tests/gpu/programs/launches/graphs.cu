@@ -12,7 +12,7 @@ __global__ void in_child(Locks locks) {
 }
 
 __global__ void on_graph_memory(Locks locks) {
-  locks.add([] { __threadfence(); }); //~ keep
+  locks.add([] { __threadfence(); });
 }
 
 __global__ void updated(Locks locks) {

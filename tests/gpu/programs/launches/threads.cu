@@ -12,9 +12,9 @@ __global__ void into_one_stream(Locks locks) {
   locks.add([] { __threadfence(); }); //~ block
 }
 
-// All threads' launches use the same locks, and may run side by side.
+// All threads' launches use the same locks, and may run side by side. Without a label, no narrowing is allowed.
 __global__ void into_own_streams(Locks locks) {
-  locks.add([] { __threadfence(); }); //~ keep
+  locks.add([] { __threadfence(); });
 }
 
 void launch_from_threads(void (*kernel)(Locks), cudaStream_t stream) {
