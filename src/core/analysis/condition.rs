@@ -26,6 +26,8 @@ pub enum Condition {
     CoverSameFlag,
     /// A barrier covers only if no thread exits before it.
     BarrierNoExit,
+    /// A wait that decides whether a thread exits before a barrier makes every access a total-order end.
+    ExitTells,
     /// An `sc` fence stays `sc` where a level is general.
     ScWhenGeneral,
     /// No level is simple if some `sc` fence has a hop between it and its flag.
@@ -53,7 +55,7 @@ pub enum Condition {
 }
 
 impl Condition {
-    pub const ALL: [Condition; 23] = [
+    pub const ALL: [Condition; 24] = [
         Condition::ReleaseDuty,
         Condition::AcquireDuty,
         Condition::TotalOrderDuty,
@@ -65,6 +67,7 @@ impl Condition {
         Condition::CoverScope,
         Condition::CoverSameFlag,
         Condition::BarrierNoExit,
+        Condition::ExitTells,
         Condition::ScWhenGeneral,
         Condition::ScWhenHop,
         Condition::OnlyScCoversSc,

@@ -6,6 +6,7 @@
 mod condition;
 mod cost;
 mod evidence;
+mod exits;
 mod flow;
 mod idioms;
 mod judge;

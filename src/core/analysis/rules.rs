@@ -47,9 +47,17 @@ impl Trial<'_> {
             && self.scene.heeds(ScWhenGeneral)
     }
 
-    /// Where a fence relies on that order to get across a hop, any other `sc` fence may be a link.
+    /// One flag is simple only while nothing but that flag passes word between threads. Where a fence
+    /// relies on the `sc` order to get across a hop, any other `sc` fence may be a link.
     pub fn is_general(&self) -> bool {
-        self.scene.is_general || (self.a_fence_needs_a_hop && self.scene.heeds(ScWhenHop))
+        self.scene.is_general
+            || (self.a_fence_needs_a_hop && self.scene.heeds(ScWhenHop))
+            || self.an_exit_tells()
+    }
+
+    /// What an exit tells can guard a plain access, so the total order then matters to all accesses.
+    fn an_exit_tells(&self) -> bool {
+        self.exits.tells_what_it_read && self.scene.heeds(ExitTells)
     }
 
     fn ordering_duty(&self, half: Half, level: Scope) -> Option<Chain> {
@@ -183,7 +191,10 @@ impl Trial<'_> {
         if !applies || !self.is_general() || self.idioms.is_some() {
             return None;
         }
-        let is_strong = |site| self.scene.is_strong(site) && self.scene.heeds(TotalOrderDuty);
+        let is_strong = |site| match self.an_exit_tells() {
+            true => self.scene.level_of(site).is_some(),
+            false => self.scene.is_strong(site) && self.scene.heeds(TotalOrderDuty),
+        };
         let ends_path = |site| {
             let is_sc = self.stand_in(site).is_some_and(|it| it.order == Order::Sc);
             (is_sc && self.covers(site, Half::Release, level))

@@ -1,13 +1,13 @@
 //! One operation on trial in one scene: what [`super::rules`] looks at, and what it answers.
 
 use super::Condition;
+use super::exits::Exits;
 use super::idioms::Idioms;
 use super::operations::{Edited, Operations};
 use super::scene::{Half, Scene, written};
-use super::search::{Trail, Visit, in_program_order};
+use super::search::Trail;
 use super::words::access;
 use crate::model::{AccessKind, Duty, Op, Order, Scope, Semantics, SiteId, SiteKind};
-use petgraph::Direction;
 use std::cell::OnceCell;
 
 /// A scene, with the answers about it that no advice changes.
@@ -26,15 +26,6 @@ pub struct Case<'t> {
     pub edited: &'t Edited,
     pub operation: usize,
     pub own: Semantics,
-}
-
-/// What a thread can do between its last whole-block barrier and its exit.
-#[derive(Clone, Copy)]
-pub struct Exits {
-    pub after_a_strong_access: bool,
-    pub after_signalling: bool,
-    /// It can wait on a flag, and then make another access or pass what it learned to another thread.
-    pub after_acquiring: bool,
 }
 
 pub struct Trial<'t> {
@@ -85,7 +76,7 @@ impl<'a> Court<'a> {
             own,
             is_fence: true,
             a_fence_needs_a_hop: false,
-            exits: *self.exits.get_or_init(|| self.find_exits()),
+            exits: *self.exits.get_or_init(|| Exits::of(&self.scene)),
             only_across_hops: false,
             idioms: None,
             kernel: self.kernel,
@@ -106,36 +97,6 @@ impl<'a> Court<'a> {
             };
             !trial.need().chains.is_empty()
         })
-    }
-
-    fn find_exits(&self) -> Exits {
-        let scene = &self.scene;
-        let last_before = |ends: &[SiteId], is_wanted: &dyn Fn(SiteId) -> bool| {
-            let (mut search, mut found) = (scene.search(Direction::Incoming), Vec::new());
-            for &end in ends {
-                search.from(end, (), in_program_order, |site, ()| {
-                    found.extend(is_wanted(site).then_some(site));
-                    match scene.flow().is_whole_block_barrier(site) {
-                        true => Visit::Stop,
-                        false => Visit::Pass(()),
-                    }
-                });
-            }
-            found
-        };
-        let exits = scene.code.iter().filter(|(_, site)| site.op == Op::Exit);
-        let exits: Vec<_> = exits.map(|(id, _)| id).collect();
-        let accesses = last_before(&exits, &|site| match scene.code.site(site).op {
-            Op::Barrier(_) => !scene.flow().is_whole_block_barrier(site),
-            _ => scene.level_of(site).is_some(),
-        });
-        let is_flag = |half, site| scene.is_flag_for(half, site, Scope::Block);
-        let is_wait = |site| is_flag(Half::Acquire, site);
-        Exits {
-            after_signalling: accesses.iter().any(|&site| is_flag(Half::Release, site)),
-            after_a_strong_access: accesses.iter().any(|&site| scene.is_strong(site)),
-            after_acquiring: !last_before(&accesses, &is_wait).is_empty(),
-        }
     }
 }
 

@@ -126,7 +126,8 @@ fn a_line_that_never_ran_is_unreached_and_casts_doubt_on_the_fence_before_it() {
 
 #[test]
 fn what_cannot_be_seen_is_unknown_with_its_reason() {
-    let hide: [(&str, &dyn Fn(&mut Kernel)); 5] = [
+    type Hide<'a> = &'a dyn Fn(&mut Kernel);
+    let hide: [(&str, Hide); 5] = [
         ("of the test", &|it| {
             it.gaps.push(gap(GapEffect::Unknown, GapCause::Code))
         }),

@@ -1,0 +1,69 @@
+//! What a thread can do between its last whole-block barrier and its exit. An exit lets the next such
+//! barrier complete without the thread, and orders none of its accesses.
+
+use super::scene::{Half, Scene};
+use super::search::{Visit, in_program_order};
+use super::words::access;
+use crate::model::{Op, Scope, SiteId};
+use petgraph::Direction;
+
+#[derive(Clone, Copy)]
+pub struct Exits {
+    pub after_a_strong_access: bool,
+    pub after_signalling: bool,
+    /// It can wait on a flag, and then make another access or pass on what it learned.
+    pub after_acquiring: bool,
+    /// A wait decides whether it exits, so a barrier that completes tells the others what it read.
+    pub tells_what_it_read: bool,
+}
+
+impl Exits {
+    pub fn of(scene: &Scene) -> Exits {
+        let is_barrier = |site| scene.flow().is_whole_block_barrier(site);
+        let last_before = |ends: &[SiteId]| passed(scene, ends, Direction::Incoming, is_barrier);
+        let is_flag = |half, site| scene.is_flag_for(half, site, Scope::Block);
+        let is_wait = |&site: &SiteId| is_flag(Half::Acquire, site);
+        let exits = scene.code.iter().filter(|(_, site)| site.op == Op::Exit);
+        let mut last = last_before(&Vec::from_iter(exits.map(|(id, _)| id)));
+        last.retain(|&site| {
+            scene.level_of(site).is_some() || matches!(scene.code.site(site).op, Op::Barrier(_))
+        });
+        let barriers = scene.code.iter().filter(|&(id, _)| is_barrier(id)).count();
+        let barriers_on = |side, wait| {
+            let sites = passed(scene, &[wait], side, |_| false);
+            sites.into_iter().filter(|&site| is_barrier(site)).count()
+        };
+        let may_skip_a_barrier = |wait| {
+            barriers > 0
+                && access(scene.code.site(wait)).is_none_or(|read| !read.steers.is_empty())
+                && (barriers_on(Direction::Outgoing, wait) > 0
+                    || barriers_on(Direction::Incoming, wait) < barriers)
+        };
+        Exits {
+            after_a_strong_access: last.iter().any(|&site| scene.is_strong(site)),
+            after_signalling: last.iter().any(|&site| is_flag(Half::Release, site)),
+            after_acquiring: last_before(&last).iter().any(is_wait),
+            tells_what_it_read: last.iter().copied().filter(is_wait).any(may_skip_a_barrier),
+        }
+    }
+}
+
+/// The sites that one thread can pass from these, short of any at which it stops.
+fn passed(
+    scene: &Scene,
+    starts: &[SiteId],
+    side: Direction,
+    stops: impl Fn(SiteId) -> bool,
+) -> Vec<SiteId> {
+    let (mut search, mut passed) = (scene.search(side), Vec::new());
+    for &start in starts {
+        search.from(start, (), in_program_order, |site, ()| {
+            if stops(site) {
+                return Visit::Stop;
+            }
+            passed.push(site);
+            Visit::Pass(())
+        });
+    }
+    passed
+}
