@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..job import Job, Test, on, require
 from ..program import CUBIN_FLAGS, Program, cuda
@@ -65,4 +66,5 @@ def tests() -> Iterator[Test]:
     program = cuda("tma/random_copies.cu", FLAGS)
     for seed in SEEDS:
         yield on(program.given(str(seed)), f"seed-{seed}", resolved_exactly)
-    yield on(program.given(str(SEEDS[0])), "trace", traced_once)
+    # Each of its twins takes the driver half a second to compile.
+    yield on(replace(program.given(str(SEEDS[0])), limit_s=120), "trace", traced_once)

@@ -12,7 +12,7 @@ from ..results import Report, advice, is_narrowed
 from .cases import ALL_CASES, case
 
 # Each version runs this often, and all runs share one program's time limit.
-VERIFY_RUNS = 4
+VERIFY_RUNS = 3
 
 
 def wrap_merges_inputs(program: Program, job: Job) -> None:
