@@ -28,16 +28,17 @@ impl Exits {
         last.retain(|&site| {
             scene.level_of(site).is_some() || matches!(scene.code.site(site).op, Op::Barrier(_))
         });
-        let barriers = scene.code.iter().filter(|&(id, _)| is_barrier(id)).count();
-        let barriers_on = |side, wait| {
-            let sites = passed(scene, &[wait], side, |_| false);
-            sites.into_iter().filter(|&site| is_barrier(site)).count()
-        };
+        let barriers = scene.code.iter().map(|(id, _)| id);
+        let barriers: Vec<_> = barriers.filter(|&site| is_barrier(site)).collect();
         let may_skip_a_barrier = |wait| {
-            barriers > 0
+            let avoids = |barrier| {
+                let earlier = passed(scene, &[wait], Direction::Incoming, |site| site == barrier);
+                earlier.contains(&SiteId::ENTRY)
+            };
+            let later = || passed(scene, &[wait], Direction::Outgoing, |_| false);
+            !barriers.is_empty()
                 && access(scene.code.site(wait)).is_none_or(|read| !read.steers.is_empty())
-                && (barriers_on(Direction::Outgoing, wait) > 0
-                    || barriers_on(Direction::Incoming, wait) < barriers)
+                && (later().into_iter().any(is_barrier) || barriers.iter().copied().any(avoids))
         };
         Exits {
             after_a_strong_access: last.iter().any(|&site| scene.is_strong(site)),

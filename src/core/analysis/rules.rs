@@ -95,7 +95,7 @@ impl Trial<'_> {
                 || (!self.scene.heeds(CoverSide) && self.covers(site, half, level))
         };
         copies.iter().find_map(|&copy| {
-            // An access orders only its own flag, and an atomic's other half can be payload.
+            // An access orders only its own flag, and can be its own payload.
             let flag = match self.is_fence {
                 true => self.open_flag(&mut flag_side, copy, half, level, is_flag),
                 false => is_flag(copy).then(|| Trail::at(copy)),

@@ -7,7 +7,7 @@ use super::operations::{Edited, Operations};
 use super::scene::{Half, Scene, written};
 use super::search::Trail;
 use super::words::access;
-use crate::model::{AccessKind, Duty, Op, Order, Scope, Semantics, SiteId, SiteKind};
+use crate::model::{Duty, Op, Order, Scope, Semantics, SiteId, SiteKind};
 use std::cell::OnceCell;
 
 /// A scene, with the answers about it that no advice changes.
@@ -123,10 +123,11 @@ impl Trial<'_> {
         (self.case).is_some_and(|case| self.operation_at(site) == Some(case.operation))
     }
 
-    /// At a general level an atomic's read is payload for its write, and the reverse.
+    /// At a general level an atomic's read is payload for its write, and any write is payload for a
+    /// later signal on its flag.
     pub fn is_own_payload(&self, copy: SiteId) -> bool {
-        let kind = access(self.scene.code.site(copy)).map(|access| access.kind);
-        self.is_general() && self.idioms.is_none() && kind == Some(AccessKind::Atomic)
+        let writes = access(self.scene.code.site(copy)).is_some_and(|access| access.kind.writes());
+        self.is_general() && self.idioms.is_none() && writes
     }
 
     fn operation_at(&self, site: SiteId) -> Option<usize> {
