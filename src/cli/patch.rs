@@ -43,7 +43,12 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         console::note(format_args!("some edits need {needs}"));
     }
     if patch.diff.is_empty() {
-        console::note("the diff is empty: there is nothing to change");
+        console::note(match patch.left_alone.is_empty() {
+            true => "the diff is empty: there is nothing to change",
+            false => {
+                "the diff is empty: all advice was left alone; for files elsewhere, give --root"
+            }
+        });
     }
     Ok(Exit::SUCCESS)
 }

@@ -208,3 +208,61 @@ fn a_file_without_usable_code_is_refused_with_the_cause() {
         .exits(2)
         .says("is an input");
 }
+
+/// The safe advice of `inspect` for a kernel of these statements, or `None` if a verdict is unknown.
+fn safe_advice(declarations: &str, statements: &str) -> Option<usize> {
+    let lab = Lab::new();
+    let head = ".version 8.6\n.target sm_90\n.address_size 64\n";
+    let registers = ".reg .b64 %f; .reg .b32 %v; .reg .pred %p; ld.param.u64 %f, [flag];";
+    lab.write(
+        "k.ptx",
+        format!(
+            "{head}{declarations}\n.entry k(.param .u64 flag) {{ {registers}\n{statements} ret; }}"
+        ),
+    );
+    let report: serde_json::Value =
+        serde_json::from_str(&lab.run("inspect k.ptx --format json").exits(0).stdout).unwrap();
+    let sites = report["sites"].as_array().unwrap();
+    let weakens = |site: &&serde_json::Value| {
+        let mut advice = site["advice"].as_array().into_iter().flatten();
+        advice.any(|it| {
+            it["confidence"] == "safe" && (it["scope"] != site["scope"] || it["order"] == "relaxed")
+        })
+    };
+    sites
+        .iter()
+        .all(|site| site["status"] != "unknown")
+        .then(|| sites.iter().filter(weakens).count())
+}
+
+#[test]
+fn a_kernel_that_only_signals_or_waits_serves_its_neighbours() {
+    let wait = "again: ld.volatile.global.u32 %v, [%f]; setp.eq.u32 %p, %v, 0; @%p bra again;";
+    assert_eq!(
+        safe_advice("", "fence.sc.sys; st.volatile.global.u32 [%f], 1;"),
+        Some(0)
+    );
+    assert_eq!(
+        safe_advice("", "st.release.sys.global.u32 [%f], 1;"),
+        Some(0)
+    );
+    assert_eq!(safe_advice("", &format!("{wait} fence.sc.sys;")), Some(0));
+    assert_eq!(
+        safe_advice("", "st.volatile.global.u32 [%f], 1; fence.sc.sys;"),
+        Some(1)
+    );
+}
+
+#[test]
+fn printing_a_string_is_a_read_that_is_not_seen() {
+    let declared = |format: &str| {
+        let bytes = Vec::from_iter(format.bytes().map(|byte| byte.to_string())).join(", ");
+        format!(
+            ".extern .func (.param .b32 r) vprintf(.param .b64 a, .param .b64 b);\n.global .b8 $str[16] = {{{bytes}}};"
+        )
+    };
+    let prints = "fence.sc.gpu; { .param .b64 a; .param .b64 b; .param .b32 r; st.param.b64 [a], %f; st.param.b64 [b], %f;
+        call.uni (r), vprintf, (a, b); }";
+    assert_eq!(safe_advice(&declared("%d items"), prints), Some(1));
+    assert_eq!(safe_advice(&declared("is %-8s"), prints), None);
+}

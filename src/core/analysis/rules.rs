@@ -71,11 +71,26 @@ impl Trial<'_> {
             true => self.scene.level_of(site).is_some(),
             false => self.scene.touches_data(site, level),
         };
-        match self.idioms {
-            _ if !self.scene.heeds(condition) => None,
+        let within = match self.idioms {
+            _ if !self.scene.heeds(condition) => return None,
             Some(idioms) => idioms.duty(self, half, level),
             None => self.uncovered_path(self.copies, half, level, &is_payload, &is_flag),
+        };
+        within.or_else(|| self.duty_to_neighbours(half, level))
+    }
+
+    /// To a party outside the launch, a signal also hands on what the kernels before this one wrote, and
+    /// a wait also guards what those after it read.
+    fn duty_to_neighbours(&self, half: Half, level: Scope) -> Option<Chain> {
+        if !self.scene.memory.has_outsiders || level < Scope::Gpu {
+            return None;
         }
+        let is_flag = |site| self.scene.is_flag_for(half, site, level);
+        let is_boundary = |site| match half {
+            Half::Release => site == SiteId::ENTRY,
+            Half::Acquire => self.scene.code.site(site).op == Op::Exit,
+        };
+        self.uncovered_path(self.copies, half, level, &is_boundary, &is_flag)
     }
 
     /// A path from payload through one of these copies to a signal, or from a wait to payload.

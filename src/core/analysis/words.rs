@@ -42,6 +42,8 @@ pub struct Memory<'a> {
     pub has_clusters: bool,
     /// The groups are all there is, and no wider than they look.
     pub is_exact: bool,
+    /// A flag's other party may be outside the launch.
+    pub has_outsiders: bool,
 }
 
 /// How to read one launch's facts.
@@ -119,6 +121,7 @@ impl<'a> Memory<'a> {
         let is_exposed = outside_flag(code, facts, reading.cpu_away).is_some();
         let mut memory = Memory::new(code, facts.blocks_per_cluster > 1);
         memory.is_exact = !facts.coarse && !is_exposed;
+        memory.has_outsiders = is_exposed;
         let seen = classes_seen(code, facts);
         memory.lend_classes(code, &seen, reading.copies);
         let uses: Vec<_> = (memory.classes.iter().map(|sites| Use::of(code, sites))).collect();
@@ -204,6 +207,7 @@ impl<'a> Memory<'a> {
             words: Vec::new(),
             has_clusters,
             is_exact: false,
+            has_outsiders: true,
         }
     }
 

@@ -92,6 +92,29 @@ impl Module {
         self.arch
     }
 
+    /// Whether some initializer, read as text, has a conversion such as `%s` or `%-8s`.
+    pub(super) fn may_print_strings(&self) -> bool {
+        let mut initializers = self
+            .variables
+            .iter()
+            .filter_map(|it| it.declaration.initializer.as_ref());
+        initializers.any(|range| {
+            let numbers = self
+                .slice(range)
+                .split(|c: char| !c.is_ascii_digit())
+                .filter(|it| !it.is_empty());
+            let mut in_conversion = false;
+            numbers
+                .map(|number| number.parse::<u8>().unwrap_or(0))
+                .any(|byte| {
+                    let is_string = in_conversion && byte == b's';
+                    in_conversion =
+                        byte == b'%' || (in_conversion && b"-+ #.*hl0123456789".contains(&byte));
+                    is_string
+                })
+        })
+    }
+
     /// False only if neither the kernel nor anything that it may call has a fence, an atomic or an
     /// ordered access. It scans words and parses nothing.
     pub fn may_synchronize(&self, name: &str) -> bool {

@@ -186,7 +186,9 @@ impl Program {
             return Ok(Callee::Unknown(Effect::Steps(vec![step])));
         };
         if module.functions[function].body.is_none() {
-            let effect = isa::external_call(&module.functions[function].name);
+            let effect = isa::external_call(&module.functions[function].name, || {
+                module.may_print_strings()
+            });
             return Ok(Callee::External { function, effect });
         }
         limits::CALL_DEPTH.check(self.call_path(call).count())?;

@@ -207,7 +207,14 @@ impl Builder<'_> {
             builder.add(tail, Op::Opaque(what), builder.origin(context, place));
         };
         match control {
-            Control::Next | Control::CallOut("vprintf") => return true,
+            Control::Next => return true,
+            Control::CallOut("vprintf") => {
+                opaque(
+                    self,
+                    "a `printf` that may read a string for `%s`".to_owned(),
+                );
+                return true;
+            }
             Control::Unknown(what) => {
                 opaque(self, (*what).to_owned());
                 return true;

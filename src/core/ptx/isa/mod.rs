@@ -178,8 +178,11 @@ pub fn launches_child(name: &str) -> bool {
 }
 
 /// The effect of calling a function that the module only declares.
-pub fn external_call(name: &str) -> Effect {
+pub fn external_call(name: &str, may_print_strings: impl Fn() -> bool) -> Effect {
     Effect::Steps(match name {
+        "vprintf" if may_print_strings() => {
+            vec![Step::opaque("a `printf` that may read a string for `%s`")]
+        }
         "vprintf" => Vec::new(),
         "__assertfail" => return Effect::Trap,
         "malloc" | "free" => vec![Step::opaque(format!(

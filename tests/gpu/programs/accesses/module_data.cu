@@ -13,7 +13,7 @@ struct Variables : Plain {
 // The two kernels print the program's `ok`.
 struct Printing : Plain {
   __device__ int read(const int *tile) const {
-    if (blockIdx.x == 0 && threadIdx.x == 0) printf("%s", source == OWN ? "o" : "k\n");
+    if (blockIdx.x == 0 && threadIdx.x == 0) source == OWN ? printf("o") : printf("k%c", 10);
     return Plain::read(tile);
   }
 };
