@@ -184,7 +184,8 @@ fn a_fence_in_another_translation_unit_has_a_site_for_each_call() {
     let lines: Vec<Vec<_>> = fences
         .map(|site| site.origin.frames.iter().map(|frame| frame.line).collect())
         .collect();
-    assert_eq!(lines, [[3, 11], [3, 13]]);
+    // The `printf` on line 9 is opaque.
+    assert_eq!(lines, [vec![9], vec![3, 11], vec![3, 13]]);
 }
 
 #[test]
