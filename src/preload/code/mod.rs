@@ -1,6 +1,7 @@
 //! Follows the program's modules and kernel handles back to the images that they were loaded from.
 
 mod image;
+mod reader;
 mod search;
 mod subject;
 
@@ -92,7 +93,8 @@ pub fn subject(s: &'static Session, gpu: &Gpu, handle: usize) -> Arc<Subject> {
         return subject.clone();
     }
     let _current = gpu.context.enter();
-    let subject = Arc::new(Subject::read(s, gpu, handle, s.code.origin(gpu, handle)));
+    let origin = s.code.origin(gpu, handle);
+    let subject = Arc::new(Subject::new(handle, &origin, reader::read(s, gpu, &origin)));
     gpu.subjects
         .write()
         .entry(handle)
