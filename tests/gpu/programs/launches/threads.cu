@@ -12,7 +12,8 @@ __global__ void into_one_stream(Locks locks) {
   locks.add([] { __threadfence(); }); //~ block
 }
 
-// All threads' launches use the same locks, and may run side by side. Without a label, no narrowing is allowed.
+// All threads' launches use the same locks, and may run side by side. Without a label, no narrowing is
+// allowed.
 __global__ void into_own_streams(Locks locks) {
   locks.add([] { __threadfence(); });
 }
