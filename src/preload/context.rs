@@ -38,6 +38,14 @@ impl Contexts {
         self.0.read().0.clone()
     }
 
+    /// Of the contexts that record.
+    pub fn outlets(&self) -> Vec<Arc<Outlet>> {
+        let (all, _) = &*self.0.read();
+        all.iter()
+            .filter_map(|gpu| gpu.outlet.get().cloned())
+            .collect()
+    }
+
     fn known(&self, context: Context) -> Option<Arc<Gpu>> {
         self.0
             .read()

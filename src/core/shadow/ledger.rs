@@ -35,6 +35,11 @@ impl Loss {
         Loss::new(GapEffect::WorstCase(reach), cause, reason)
     }
 
+    /// The kernel's code cannot be followed, so it gets no verdict.
+    pub fn unknown(reason: impl Into<String>) -> Loss {
+        Loss::new(GapEffect::Unknown, GapCause::Code, reason)
+    }
+
     pub fn unfinished() -> Loss {
         Loss::new(
             GapEffect::Untypical,

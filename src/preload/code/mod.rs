@@ -121,17 +121,6 @@ pub unsafe fn loaded(s: &Session, call: &Call, handle: *mut usize, source: Sourc
     }
 }
 
-fn evict(s: &Session, is_gone: impl Fn(&Subject) -> bool) {
-    for gpu in s.contexts.all() {
-        let gone = Vec::from_iter(
-            gpu.subjects
-                .write()
-                .extract_if(|_, subject| is_gone(subject)),
-        );
-        gone.iter().for_each(|(_, subject)| subject.retire(&gpu));
-    }
-}
-
 /// Forgets first, since another thread may get the same handles as soon as they are free. A kernel whose
 /// module we did not see loaded may be part of this one too.
 pub fn unloaded(s: &Session, owner: usize) {
@@ -139,7 +128,14 @@ pub fn unloaded(s: &Session, owner: usize) {
         .handles
         .lock()
         .retain(|_, origin| origin.owner != owner);
-    evict(s, |subject| !s.code.knows(subject.owner));
+    for gpu in s.contexts.all() {
+        let gone = Vec::from_iter(
+            gpu.subjects
+                .write()
+                .extract_if(|_, subject| !s.code.knows(subject.owner)),
+        );
+        gone.iter().for_each(|(_, subject)| subject.retire(&gpu));
+    }
 }
 
 /// # Safety

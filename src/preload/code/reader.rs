@@ -108,10 +108,7 @@ impl Reader<'_> {
             facts: Vec::new(),
             gaps: Vec::new(),
         };
-        Reading::Judged(
-            Box::new(kernel),
-            Method::None(Loss::new(GapEffect::Unknown, GapCause::Code, reason)),
-        )
+        Reading::Judged(Box::new(kernel), Method::None(Loss::unknown(reason)))
     }
 
     fn read(&self, unpacked: &Unpacked) -> Reading {

@@ -79,7 +79,7 @@ fn checkpoint(s: &Session) {
 
 /// Returns whether the process should fail for what was found.
 fn finish(s: &Session) -> bool {
-    for outlet in s.contexts.all().iter().filter_map(|gpu| gpu.outlet.get()) {
+    for outlet in s.contexts.outlets() {
         outlet.wait_until_fewer(s, 1);
         outlet.close(s);
     }

@@ -160,9 +160,7 @@ fn spoiled(plan: &Plan, result: &LaunchResult) -> Option<Loss> {
         && result.groups.is_empty()
         && result.counters.iter().all(|&count| count == 0)
     {
-        return Some(Loss::new(
-            GapEffect::Unknown,
-            GapCause::Code,
+        return Some(Loss::unknown(
             "the Compute Sanitizer's patches reported nothing",
         ));
     } else if writes_read_only(plan, &result.groups) {

@@ -58,7 +58,7 @@ impl Miss {
     }
 
     pub fn unknown(reason: String) -> Miss {
-        Miss::Gap(Loss::new(GapEffect::Unknown, GapCause::Code, reason))
+        Miss::Gap(Loss::unknown(reason))
     }
 
     fn loss(self, reach: Scope) -> Loss {
@@ -97,9 +97,7 @@ pub fn miss(s: &Session, kernel: &Judged, miss: Miss, open: Open) -> Open {
 
 /// `None` if another thread's launch is stuck in the driver with it.
 pub fn lock<'a>(s: &Session, gpu: &'a Gpu) -> Option<MutexGuard<'a, Option<Recorder>>> {
-    gpu.recorder
-        .try_lock()
-        .or_else(|| gpu.recorder.try_lock_for(crate::idle::patience(s)))
+    gpu.recorder.try_lock_for(crate::idle::patience(s))
 }
 
 /// Accounts for one launch that has no facts.
@@ -167,11 +165,9 @@ pub fn make_ready(s: &'static Session, gpu: &Gpu, wanted: Geometry) -> Result<()
 
 /// Takes in all results that have arrived.
 pub fn collect(s: &Session) {
-    s.contexts
-        .all()
-        .iter()
-        .filter_map(|gpu| gpu.outlet.get())
-        .for_each(|outlet| outlet.drain(s));
+    for outlet in s.contexts.outlets() {
+        outlet.drain(s);
+    }
 }
 
 /// Frees our arenas, and returns whether there was one.

@@ -8,7 +8,7 @@ use crate::record::{self, Miss};
 use crate::session::Session;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use scope_advice_core::model::{ClassId, GapCause, GapEffect, Kernel, Op, SiteId, Space};
+use scope_advice_core::model::{ClassId, Kernel, Op, SiteId, Space};
 use scope_advice_core::sass;
 use scope_advice_core::shadow::layout::{SA_INSTRUCTION_BYTES, SA_NONE, SaInstruction};
 use scope_advice_core::shadow::{Geometry, Grid, Loss};
@@ -43,14 +43,10 @@ pub struct SassKernel {
 
 impl SassKernel {
     pub fn new(s: &Session, kernel: &Kernel) -> Result<SassKernel, Loss> {
-        s.sanitizer
-            .library()
-            .map_err(|problem| Loss::new(GapEffect::Unknown, GapCause::Code, problem))?;
+        s.sanitizer.library().map_err(Loss::unknown)?;
         let graph = &kernel.graph;
         if !sass::unobservable_sites(graph, false).is_empty() {
-            return Err(Loss::new(
-                GapEffect::Unknown,
-                GapCause::Code,
+            return Err(Loss::unknown(
                 "the Compute Sanitizer does not report its TMA copies",
             ));
         }
@@ -141,11 +137,11 @@ impl SassKernel {
         state: &mut State,
     ) -> Result<Arc<Patched>, Miss> {
         let start = Instant::now();
-        gpu.patches.apply(s, gpu, module)?;
         let library = s
             .sanitizer
             .library()
             .map_err(|problem| Miss::unknown(problem.clone()))?;
+        gpu.patches.apply(library, gpu, module)?;
         let (address, bytes) = library
             .locate(module, &kernel.name)
             .map_err(Miss::unknown)?;

@@ -1,6 +1,7 @@
 //! Which of a context's modules are patched. Patches slow every kernel of a module, so they are lifted
 //! as soon as one of them is launched unrecorded.
 
+use super::library::Library;
 use crate::code::Subject;
 use crate::context::Gpu;
 use crate::driver::Module;
@@ -31,13 +32,8 @@ impl Patches {
     }
 
     /// The context is current and idle.
-    pub(super) fn apply(&self, s: &Session, gpu: &Gpu, module: Module) -> Result<(), Miss> {
-        let (library, mut state) = (
-            s.sanitizer
-                .library()
-                .map_err(|problem| Miss::unknown(problem.clone()))?,
-            self.state.lock(),
-        );
+    pub(super) fn apply(&self, library: &Library, gpu: &Gpu, module: Module) -> Result<(), Miss> {
+        let mut state = self.state.lock();
         if state.patched.contains(&module) {
             return Ok(());
         }
