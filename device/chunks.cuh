@@ -1,5 +1,6 @@
-// Where an address's cells are. An arena has two open-addressed tables of chunks, one for lines and
-// one for words. A chunk is taken by one compare-and-swap on its tag, so no thread ever waits for another.
+// Where an address's cells are. Besides its strips, an arena has two open-addressed tables of chunks, one
+// for lines and one for words. A chunk is taken by one compare-and-swap on its tag, so no thread ever waits
+// for another.
 #pragma once
 #include "gpu.cuh"
 
@@ -16,6 +17,10 @@ constexpr uint32_t TAG_PAGE_SHIFT = 9;
 static_assert(SA_MAX_PLANES << 1 <= 1 << TAG_PAGE_SHIFT, "a tag holds the plane");
 static_assert(sizeof(SaArena) <= SA_CHUNKS_OFFSET, "the chunks follow the head");
 
+SA_INLINE uint64_t tag_of(uint64_t page, uint32_t plane) { return page << TAG_PAGE_SHIFT | plane << 1 | 1; }
+
+SA_INLINE uint32_t plane_of(uint64_t tag) { return uint32_t(tag >> 1) % SA_MAX_PLANES; }
+
 // The places where one chunk may be, in the order in which they are tried.
 struct Probe {
   uint64_t tag;
@@ -23,7 +28,7 @@ struct Probe {
 
   // `page` is an address divided by the bytes that a chunk covers.
   SA_INLINE Probe(Geometry geometry, bool lines, uint64_t page, uint32_t plane)
-      : tag(page << TAG_PAGE_SHIFT | plane << 1 | 1), hash(uint32_t(page) + plane * 0x3c6ef35f),
+      : tag(tag_of(page, plane)), hash(uint32_t(page) + plane * 0x3c6ef35f),
         first(lines ? 0 : geometry.line_chunks()),
         count(lines ? geometry.line_chunks() : geometry.word_chunks()) {}
 
@@ -34,7 +39,9 @@ struct Probe {
   }
 };
 
-SA_INLINE uint64_t tag_address(uint64_t arena, uint32_t chunk) { return arena - 8 - uint64_t(chunk) * 8; }
+SA_INLINE uint64_t tag_address(uint64_t arena, uint32_t chunk) {
+  return arena + int64_t(~int32_t(chunk)) * 8;
+}
 
 SA_INLINE uint64_t chunk_address(uint64_t arena, uint32_t chunk) {
   return arena + SA_CHUNKS_OFFSET + uint64_t(chunk) * SA_CHUNK_BYTES;
@@ -44,18 +51,27 @@ SA_INLINE SaCopy *copy_log(uint64_t arena, Geometry geometry) {
   return (SaCopy *)__cvta_global_to_generic(chunk_address(arena, geometry.chunks()));
 }
 
+// Whether the chunk has this tag, if need be by taking it.
+SA_INLINE bool try_chunk(uint64_t arena, uint32_t chunk, uint64_t tag) {
+  uint64_t found = load_cached(tag_address(arena, chunk));
+  if (found == 0) found = claim(tag_address(arena, chunk), tag);
+  return found == tag || found == 0;
+}
+
+// Whether to give up after this many tries. If so, `full` is raised.
+SA_INLINE bool is_full(uint64_t arena, uint32_t tries, uint32_t full) {
+  if (tries == SA_MAX_PROBES) return or_into32(SA_FIELD(arena, trouble), full), true;
+  return tries == 4 && load_fresh32(SA_FIELD(arena, trouble)) & full;
+}
+
 // Finds the chunk or takes a free one. If the table is full, raises `full` and returns SA_NONE.
 SA_INLINE uint32_t take_chunk(uint64_t arena, Probe probe, uint32_t full) {
 #pragma unroll 1
-  for (uint32_t tries = 0; tries < SA_MAX_PROBES; ++tries) {
+  for (uint32_t tries = 1;; ++tries) {
     uint32_t chunk = probe.next();
-    uint64_t found = load_cached(tag_address(arena, chunk));
-    if (found == 0) found = claim(tag_address(arena, chunk), probe.tag);
-    if (found == probe.tag || found == 0) return chunk;
-    if (tries == 3 && load_fresh32(SA_FIELD(arena, trouble)) & full) return SA_NONE;
+    if (try_chunk(arena, chunk, probe.tag)) return chunk;
+    if (is_full(arena, tries, full)) return SA_NONE;
   }
-  or_into32(SA_FIELD(arena, trouble), full);
-  return SA_NONE;
 }
 
 // As `take_chunk`, but nearly always without its loop. `ptxas` takes a loop on a strong read for a spin, and
@@ -74,6 +90,7 @@ SA_INLINE uint32_t take_chunk_in_step(uint64_t arena, Probe probe, uint32_t full
 
 // For the sweep, when no tag changes.
 SA_INLINE uint32_t find_chunk(uint64_t arena, Probe probe) {
+#pragma unroll 1
   for (uint32_t tries = 0; tries < SA_MAX_PROBES; ++tries) {
     uint32_t chunk = probe.next();
     uint64_t found = load_cached(tag_address(arena, chunk));
@@ -83,6 +100,10 @@ SA_INLINE uint32_t find_chunk(uint64_t arena, Probe probe) {
   return SA_NONE;
 }
 
-SA_INLINE uint64_t counter_address(uint64_t arena, Geometry geometry, uint32_t stripe, uint32_t counter) {
-  return SA_FIELD(arena, counters) + ((stripe << geometry.counter_shift() | counter) % SA_COUNTER_CELLS) * 8;
+SA_INLINE uint64_t counter_address(uint64_t arena, uint32_t shift, uint32_t stripe, uint32_t counter) {
+  return SA_FIELD(arena, counters) + ((stripe << shift | counter) % SA_COUNTER_CELLS) * 8;
+}
+
+SA_INLINE void add_to_counter(uint64_t arena, uint32_t shift, uint32_t counter) {
+  add_to(counter_address(arena, shift, multiprocessor_id() % SA_COUNTER_STRIPES, counter), 1);
 }

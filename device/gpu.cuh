@@ -13,7 +13,8 @@ SA_INLINE uint64_t load_cached(uint64_t address) {
   return value;
 }
 
-// For a word that is written once: the value is zero or final.
+// For a word whose bits are only ever set: the value may lack some. Unlike the above, it does not make
+// `ptxas` take a loop for a spin.
 SA_INLINE uint64_t load_weak(uint64_t address) {
   uint64_t value;
   asm volatile("ld.global.nc.u64 %0, [%1];" : "=l"(value) : "l"(address));

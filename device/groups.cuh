@@ -11,6 +11,11 @@ struct BlockTally {
   uint32_t group[CACHED_GROUPS], words[CACHED_GROUPS];
 };
 
+// `classes` is a hash, and `region` a number for the allocation or page.
+SA_INLINE uint64_t group_key(uint64_t classes, uint64_t region, uint32_t level) {
+  return (classes + (region << 2) * 0x9e3779b97f4a7c16 + level * 0x9e3779b97f4a7c16) | 1;
+}
+
 SA_INLINE void add_to_group(SaArena *arena, uint32_t group, uint64_t words, uint64_t inverted_address) {
   if (group == SA_NONE) return;
   atomicAdd((unsigned long long *)&arena->groups[group].words, words);
@@ -20,6 +25,7 @@ SA_INLINE void add_to_group(SaArena *arena, uint32_t group, uint64_t words, uint
 // Finds a group, or adds it and calls describe(words) for its classes, a zeroed word for each plane.
 template <class Describe>
 SA_INLINE uint32_t group_of(SaArena *arena, uint64_t key, uint32_t level, Describe describe) {
+#pragma unroll 1
   for (uint32_t tries = 0; tries < SA_MAX_PROBES; ++tries) {
     uint32_t group = (uint32_t(key >> 1) + tries * (uint32_t(key >> 32) | 1)) % SA_MAX_GROUPS;
     uint64_t address = uint64_t(&arena->groups[group].key), found = load_cached(address);
@@ -48,6 +54,7 @@ struct Run {
   SA_INLINE void open(SaArena *arena, BlockTally &tally, uint64_t new_key, uint32_t level,
                       Describe describe) {
     *this = {new_key};
+#pragma unroll 1
     for (uint32_t tries = 0; tries < CACHE_PROBES && place == SA_NONE; ++tries) {
       uint32_t at = (uint32_t(key >> 40) + tries) % CACHED_GROUPS;
       uint64_t found = ((volatile unsigned long long *)tally.key)[at];
@@ -57,6 +64,11 @@ struct Run {
     }
     group = group_of(arena, key, level, describe);
     if (place != SA_NONE) tally.group[place] = group;
+  }
+
+  SA_INLINE void add(uint64_t address, uint32_t more_words) {
+    words += more_words;
+    inverted_address = max(inverted_address, ~address);
   }
 
   SA_INLINE void close(SaArena *arena, BlockTally &tally) {

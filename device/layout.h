@@ -31,6 +31,10 @@
 // A geometry is 64 bits: word chunks:32, log2 of the counters' stride:4, line chunks:28.
 #define SA_LINE_CHUNK_BITS 28
 
+// Only the first planes have strips.
+#define SA_MAX_STRIPS 16
+#define SA_STRIP_PLANES 4
+
 #define SA_COUNTER_CELLS 32768
 #define SA_COUNTER_STRIPES 32
 #define SA_MAX_GROUPS 8192
@@ -111,23 +115,55 @@ typedef struct SaCopy {
   uint32_t flags;
 } SaCopy;
 
-// What is known of a launch before it runs.
+// Memory whose cells lie in a row, so that an address gives its cell with no search. It is made of what
+// whole line chunks cover, and overlaps no other strip of its plane. Unused entries have no bytes.
+//
+// The strips' chunks follow the log, and their cells are numbered from the first. A word chunk's tag is
+// set to anything but zero when it is touched. The tables may have further cells for the same memory.
+typedef struct SaStrip {
+  uint64_t base;
+  uint64_t bytes;
+  // Modulo 2^32, a word at `address` has the cell address / 4 + word_bias, unless that is SA_NONE. Its
+  // line has the cell (address / 4 + line_bias) / 32.
+  uint32_t line_bias;
+  uint32_t word_bias;
+  uint32_t plane;
+  uint32_t line_chunks;
+} SaStrip;
+
+// What one dimension adds to 16 * cluster + rank, modulo 2^32: a factor for the block's index, and one for
+// its cluster's. That is the block's times `reciprocal`, over 2^31.
+typedef struct SaAxis {
+  uint32_t reciprocal;
+  uint32_t per_block;
+  uint32_t per_cluster;
+  uint32_t unused;
+} SaAxis;
+
+// What is known of a launch before it runs. What each SASS callback reads is side by side.
 typedef struct SaSetup {
-  uint64_t ticket;
-  uint64_t geometry;
+  // For SASS: where the code is, and an SaInstruction for each instruction.
+  uint64_t code_address;
+  uint32_t code_bytes;
   // A byte for each dimension, x lowest; 0 without clusters.
   uint32_t cluster_shape;
+  uint64_t instructions;
+  uint32_t first_strip_chunk;
+  // As in the geometry.
+  uint32_t counter_shift;
+  SaStrip strips[SA_MAX_STRIPS];
+  SaAxis axes[3];
+  uint64_t ticket;
+  uint64_t geometry;
   uint32_t planes;
+  uint32_t strip_planes;
+  uint64_t strip_chunks;
   uint32_t counters;
   uint32_t trace_mode;
   uint64_t log_capacity;
   // Addresses of an SaRing: the launches' results, and this arena's events (0 unless tracing).
   uint64_t results;
   uint64_t events;
-  // For SASS: where the code is, and an SaInstruction for each instruction.
-  uint64_t code_address;
-  uint64_t code_bytes;
-  uint64_t instructions;
 } SaSetup;
 
 typedef struct SaRegion {
@@ -149,7 +185,8 @@ typedef struct SaGroup {
   uint32_t unused;
 } SaGroup;
 
-// The head of an arena. The chunks follow it, and their tags lie below it, the first one last.
+// The head of an arena, on a multiple of a chunk's bytes. The chunks follow it, and their tags lie below it,
+// the first one last.
 // All of an arena but `setup` and the times is zero between launches.
 typedef struct SaArena {
   SaSetup setup;

@@ -29,8 +29,10 @@ SA_INLINE uint32_t cluster_owner(uint32_t cluster, uint32_t rank) {
 }
 
 SA_INLINE uint32_t sharing_level(uint32_t owners, bool clustered) {
-  if (!clustered) return is_one_party(owners, SA_BLOCK_BITS, SA_ZEROS_BITS) ? SA_LEVEL_BLOCK : SA_LEVEL_GPU;
-  if (!is_one_party(owners >> RANK_CODE_BITS, SA_CLUSTER_BITS, SA_ZEROS_BITS)) return SA_LEVEL_GPU;
-  uint32_t ranks = owners & ((1u << RANK_CODE_BITS) - 1);
-  return is_one_party(ranks, SA_RANK_BITS, SA_RANK_ZEROS_BITS) ? SA_LEVEL_BLOCK : SA_LEVEL_CLUSTER;
+  // With no branch, as the sweep does this for every cell.
+  bool one_cluster = is_one_party(owners >> (clustered ? RANK_CODE_BITS : 0),
+                                  clustered ? SA_CLUSTER_BITS : SA_BLOCK_BITS, SA_ZEROS_BITS);
+  bool one_rank = is_one_party(owners & ((1u << RANK_CODE_BITS) - 1), SA_RANK_BITS, SA_RANK_ZEROS_BITS);
+  return uint32_t(!one_cluster) * SA_LEVEL_GPU +
+         uint32_t(one_cluster & clustered & !one_rank) * SA_LEVEL_CLUSTER;
 }

@@ -4,6 +4,36 @@
 #include "chunks.cuh"
 #include "tensor.h"
 
+SA_INLINE uint64_t cell_bits(uint32_t class_id, uint32_t owner) {
+  return uint64_t(1u << class_id % SA_CLASSES_PER_PLANE) << 32 | owner;
+}
+
+// Whether this lane and its neighbours together cover the line of its address. All `active` lanes call it.
+SA_INLINE bool covers_line(uint32_t active, uint64_t address, uint32_t width, uint32_t class_id = 0) {
+  uint32_t lanes = width <= 4 ? 32 : width == 8 ? 16 : width == 16 ? 8 : 4;
+  uint32_t place = lanes == 32 ? lane_id() : lane_id() & (lanes - 1), first = lane_id() - place;
+  uint32_t start = uint32_t(address) - place * width;
+  // Lanes that met in a callee by different calls have different classes.
+  uint32_t high = uint32_t(address >> 32) ^ class_id << 19;
+  bool agrees = (width >= 4) & (start % 128 == 0) & (start == __shfl_sync(active, start, first)) &
+                (high == __shfl_sync(active, high, first));
+  return (~__ballot_sync(active, agrees) >> first & 0xffffffffu >> (32 - lanes)) == 0;
+}
+
+// Returns whether it had to.
+SA_INLINE bool or_into_words(uint64_t cell, uint32_t words, uint64_t bits, bool look_first) {
+  if (look_first) {
+    uint64_t seen = load_weak(cell);
+#pragma unroll 1
+    for (uint32_t word = 1; word < words; ++word) seen &= load_weak(cell + word * 8);
+    if ((seen & bits) == bits) return false;
+  }
+#pragma unroll 1
+  do or_into(cell, bits), cell += 8;
+  while (--words);
+  return true;
+}
+
 struct Shadow {
   uint64_t arena;
   Geometry geometry;
@@ -11,7 +41,7 @@ struct Shadow {
   // A class, or a counter.
   uint32_t slot;
 
-  SA_INLINE uint64_t bits() const { return uint64_t(1u << slot % SA_CLASSES_PER_PLANE) << 32 | owner; }
+  SA_INLINE uint64_t bits() const { return cell_bits(slot, owner); }
 
   SA_INLINE Probe probe(uint64_t address, bool line) const {
     uint64_t page = address >> (line ? SA_LINE_SHIFT : SA_WORD_SHIFT) >> SA_CHUNK_SHIFT;
@@ -23,19 +53,10 @@ struct Shadow {
     return chunk_address(arena, chunk) + index % SA_CHUNK_CELLS * 8;
   }
 
-  SA_INLINE void mark_words(uint32_t chunk, uint64_t address, uint32_t words, bool look_first) const {
-    uint64_t at = cell(chunk, address, false);
-#pragma unroll 1
-    do {
-      if (!look_first || (load_cached(at) & bits()) != bits()) or_into(at, bits());
-      at += 8;
-    } while (--words);
-  }
-
   // Marks a whole line, or `words` words within one.
   SA_INLINE void mark(uint64_t address, bool line, uint32_t words, bool look_first) const {
     uint32_t chunk = line ? SA_NONE : take_chunk_in_step(arena, probe(address, false), SA_WORDS_FULL);
-    if (chunk != SA_NONE) return mark_words(chunk, address, words, look_first);
+    if (chunk != SA_NONE) return void(or_into_words(cell(chunk, address, false), words, bits(), look_first));
     // One OR for a line costs less than waiting for a look.
     chunk = take_chunk_in_step(arena, probe(address, true), SA_LINES_FULL);
     if (chunk != SA_NONE) or_into(cell(chunk, address, true), bits());
@@ -47,19 +68,14 @@ struct Shadow {
     uint32_t active = __activemask();
     bool line = false, is_marked = false;
     if (width >= 4) {
-      uint32_t lanes = width == 4 ? 32 : width == 8 ? 16 : width == 16 ? 8 : 4;
-      uint32_t place = lanes == 32 ? lane_id() : lane_id() & (lanes - 1), first = lane_id() - place;
       Probe likely = probe(address, true);
       uint32_t chunk = likely.next();
-      uint64_t found = load_early(tag_address(arena, chunk), (uint32_t(address) % 128 | place) == 0);
-      // Lanes that met in a callee by different calls have different classes.
-      uint32_t low = uint32_t(address), high = uint32_t(address >> 32) ^ slot << 19;
-      bool agrees = (low == (__shfl_sync(active, low, first) & ~127u) + place * width) &
-                    (high == __shfl_sync(active, high, first));
-      line = (~__ballot_sync(active, agrees) >> first & 0xffffffffu >> (32 - lanes)) == 0;
+      bool leads = uint32_t(address) % 128 == 0;
+      uint64_t found = load_early(tag_address(arena, chunk), leads);
+      line = covers_line(active, address, width, slot);
       bool is_there = line & (found == likely.tag);
       or_into_if(is_there, cell(chunk, address, true), bits());
-      is_marked = is_there | (line & (place != 0));
+      is_marked = is_there | (line & !leads);
     }
     if (!is_marked) mark(address, line, (width + 3) / 4, look_first);
     rejoin(active);
@@ -82,7 +98,7 @@ struct Shadow {
   SA_INLINE void count() const {
     uint32_t active = __activemask(), leader = __ffs(active) - 1;
     bool follows = slot == __shfl_sync(active, slot, leader) && lane_id() != leader;
-    if (!follows) add_to(counter_address(arena, geometry, multiprocessor_id() % SA_COUNTER_STRIPES, slot), 1);
+    if (!follows) add_to_counter(arena, geometry.counter_shift(), slot);
   }
 
   SA_INLINE void quiet() const {

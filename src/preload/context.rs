@@ -30,6 +30,12 @@ pub struct Gpu {
     pub stalled: AtomicBool,
 }
 
+impl Gpu {
+    pub fn is_current(&self) -> bool {
+        Context::current() == Some(self.context) && self.context.id().ok() == Some(self.driver_id)
+    }
+}
+
 #[derive(Default)]
 pub struct Contexts(RwLock<(Vec<Arc<Gpu>>, u64)>);
 

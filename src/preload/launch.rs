@@ -1,11 +1,12 @@
 //! One kernel launch of the program: recorded if it can be, and passed on if not.
 
-use crate::code::{self, Judged, Method, Subject};
+use crate::code::{self, Judged, Subject};
 use crate::context::Gpu;
 use crate::driver::{Attribute, Function, KernelCall, KernelNode, Stream};
 use crate::hooks::Call;
 use crate::order::{Open, Work};
 use crate::record::{self, Draft, Miss};
+use crate::repeat;
 use crate::session::Session;
 use crate::streams::{self, Lane};
 use scope_advice_core::model::{GapCause, Scope};
@@ -265,13 +266,16 @@ fn arrive(
 
 pub fn launch(s: &'static Session, call: &Call, launch: Launch, stream: Stream) {
     let work = launch.work(s);
+    if work == Work::KERNEL && repeat::pass_again(s, call, launch.handle, stream) {
+        return;
+    }
     let Some((lane, subject)) = arrive(s, call, launch.handle, stream) else {
         return;
     };
     let gpu = &*lane.gpu;
     let Some(kernel) = &subject.judged else {
         gpu.patches.lift_from(s, gpu, &subject);
-        return lane.pass(s, call, work);
+        return repeat::pass(s, call, lane, work);
     };
     let _current = gpu.context.enter();
     let obstacle = (record::admit(s, kernel).err()).or_else(|| launch.obstacle(work));
@@ -332,10 +336,8 @@ fn pass_unrecorded(s: &Session, call: &Call, lane: &Lane, kernel: Option<&Arc<Ju
     let kernel = call.forward().then_some(kernel).flatten();
     let mut opens = Vec::from_iter(kernel.map(|kernel| {
         let _ = record::admit(s, kernel);
-        let miss = match &kernel.method {
-            Method::None(loss) => Miss::Gap(loss.clone()),
-            _ => Miss::launch("it was launched by a call that the driver has deprecated"),
-        };
+        let miss = kernel
+            .miss_or(|| Miss::launch("it was launched by a call that the driver has deprecated"));
         record::miss(
             s,
             kernel,

@@ -15,6 +15,7 @@ mod objects;
 mod order;
 mod output;
 mod record;
+mod repeat;
 mod sanitizer;
 mod session;
 mod streams;

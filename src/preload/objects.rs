@@ -25,13 +25,19 @@ impl Object {
             .any(|segment| segment.range.contains(&address))
     }
 
-    pub fn holds_constant(&self, range: &Range<usize>) -> bool {
-        let holds = |segment: &Segment| {
+    fn segment_with(&self, range: &Range<usize>) -> Option<&Segment> {
+        let holds = |segment: &&Segment| {
             segment.range.start <= range.start && range.end <= segment.range.end
         };
-        self.segments
-            .iter()
-            .any(|segment| !segment.writable && holds(segment))
+        self.segments.iter().find(holds)
+    }
+
+    pub fn holds_constant(&self, range: &Range<usize>) -> bool {
+        self.segment_with(range).is_some_and(|it| !it.writable)
+    }
+
+    pub fn holds_writable(&self, range: &Range<usize>) -> bool {
+        self.segment_with(range).is_some_and(|it| it.writable)
     }
 
     pub fn is_ours(&self) -> bool {

@@ -5,11 +5,12 @@ use crate::driver::{self, BesideCapture, Context, Event, NOT_READY, Stream};
 use crate::hooks::Call;
 use crate::order::{Clock, Open, Order, Role, StreamId, Work};
 use crate::session::Session;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use scope_advice_core::model::{GapCause, Outcome, Scope};
 use scope_advice_core::shadow::Loss;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, LazyLock};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -44,6 +45,7 @@ struct State {
 #[derive(Default)]
 pub struct Streams {
     state: Mutex<State>,
+    uses: AtomicU64,
     /// Until then no launch need ask whether its stream is being captured.
     has_captured: AtomicBool,
     /// The program's live streams, but for the legacy ones.
@@ -59,6 +61,17 @@ pub enum Activity {
 }
 
 impl Streams {
+    fn state(&self) -> MutexGuard<'_, State> {
+        let state = self.state.lock();
+        self.uses.fetch_add(1, SeqCst);
+        state
+    }
+
+    /// How often the order of work has been read or changed.
+    pub fn uses(&self) -> u64 {
+        self.uses.load(SeqCst)
+    }
+
     pub fn is_captured(&self, stream: Stream) -> bool {
         self.has_captured.load(Relaxed) && stream.is_capturing()
     }
@@ -82,7 +95,7 @@ impl Streams {
 
     /// Of the contexts that `counts` accepts. The gate must be shut.
     pub fn activity(&self, counts: impl Fn(&Gpu) -> bool) -> Activity {
-        let state = self.state.lock();
+        let state = self.state();
         let lanes = state
             .lanes
             .values()
@@ -109,7 +122,7 @@ impl Streams {
     }
 
     pub fn forget_context(&self, gpu: &Gpu) {
-        let State { order, lanes } = &mut *self.state.lock();
+        let State { order, lanes } = &mut *self.state();
         order.finish(&order.end_of_context(gpu.key));
         for (_, lane) in lanes.extract_if(|_, lane| lane.gpu.key == gpu.key) {
             order.close_stream(lane.id);
@@ -138,7 +151,7 @@ pub fn lane(s: &Session, stream: Stream) -> Option<Arc<Lane>> {
         },
         None => Key::Made(stream),
     };
-    if let Some(lane) = s.streams.state.lock().lanes.get(&key) {
+    if let Some(lane) = s.streams.state().lanes.get(&key) {
         return Some(lane.clone());
     }
     let gpu = current.or_else(|| context::find(s, stream.context().ok()?))?;
@@ -151,7 +164,7 @@ pub fn lane(s: &Session, stream: Stream) -> Option<Arc<Lane>> {
         _ if stream.is_blocking().ok()? => (Role::Blocking, None),
         _ => (Role::NonBlocking, None),
     };
-    let State { order, lanes } = &mut *s.streams.state.lock();
+    let State { order, lanes } = &mut *s.streams.state();
     let lane = lanes.entry(key).or_insert_with(|| {
         let id = order.add_stream(gpu.key, gpu.device.ordinal, role);
         Arc::new(Lane {
@@ -194,12 +207,12 @@ pub fn add_overlaps(s: &Session, launches: impl IntoIterator<Item = Open>) {
 impl Lane {
     /// The scope that a kernel launched now would need to talk to what may still run.
     pub fn beside(&self, s: &Session, work: Work) -> Option<Scope> {
-        s.streams.state.lock().order.beside(self.id, work)
+        s.streams.state().order.beside(self.id, work)
     }
 
     /// Call with the gate held, before the driver gets the work. Returns what [`Lane::beside`] would.
     pub fn begin(&self, s: &Session, work: Work) -> Option<Scope> {
-        let mut state = s.streams.state.lock();
+        let mut state = s.streams.state();
         if state.order.issue_alone(self.id, work) {
             return None;
         }
@@ -213,13 +226,15 @@ impl Lane {
     }
 
     /// Call once the driver has the work. Each launch comes with the overlap that its gaps already tell.
-    pub fn end(&self, s: &Session, work: Work, launches: &mut [Open]) {
+    /// Returns [`Streams::uses`] as of then.
+    pub fn end(&self, s: &Session, work: Work, launches: &mut [Open]) -> u64 {
         if let Some(marker) = self.marker {
             let _ = marker.record(self.stream);
         }
-        let mut state = s.streams.state.lock();
+        let mut state = s.streams.state();
+        let uses = s.streams.uses();
         if launches.is_empty() && state.order.issue_alone(self.id, work) {
-            return;
+            return uses;
         }
         let level = if launches.is_empty() {
             None
@@ -234,14 +249,19 @@ impl Lane {
         widened.extend(state.order.issue(self.id, work, launches));
         drop(state);
         add_overlaps(s, widened);
+        uses
     }
 
-    /// Passes on work that has nothing to advise on.
-    pub fn pass(&self, s: &Session, call: &Call, work: Work) {
+    /// Passes on work that has nothing to advise on. Returns what [`Lane::end`] does.
+    pub fn pass(&self, s: &Session, call: &Call, work: Work) -> u64 {
         let _gate = s.gate.read();
         self.begin(s, work);
         call.forward();
-        self.end(s, work, &mut []);
+        self.end(s, work, &mut [])
+    }
+
+    pub fn has_marker(&self) -> bool {
+        self.marker.is_some()
     }
 }
 
@@ -262,7 +282,7 @@ pub fn enqueue(s: &Session, call: &Call, stream: usize, work: Work) {
 /// Makes a call that waits for `clock`, and takes in what the GPU sent by then.
 fn wait(s: &Session, call: &Call, clock: &Clock) {
     if call.forward() {
-        let State { order, lanes } = &mut *s.streams.state.lock();
+        let State { order, lanes } = &mut *s.streams.state();
         order.finish(clock);
         let over = lanes
             .extract_if(|key, lane| matches!(key, Key::Destroyed(_)) && !order.is_active(lane.id));
@@ -296,7 +316,7 @@ pub fn blocking_copy(s: &Session, call: &Call, target: Option<u64>) {
         target.is_some_and(|target| driver::describe(target).is_none_or(|it| it.is_on_host()));
     lane.begin(s, Work::BLOCKING_COPY);
     let before = if waits {
-        s.streams.state.lock().order.end_of(lane.id)
+        s.streams.state().order.end_of(lane.id)
     } else {
         Clock::default()
     };
@@ -309,7 +329,7 @@ pub fn blocking_copy(s: &Session, call: &Call, target: Option<u64>) {
 
 pub fn synchronize(s: &Session, call: &Call, stream: Stream) {
     if let Some(lane) = uncaptured_lane(s, stream) {
-        let clock = s.streams.state.lock().order.end_of(lane.id);
+        let clock = s.streams.state().order.end_of(lane.id);
         wait(s, call, &clock);
     }
 }
@@ -320,19 +340,19 @@ pub fn synchronize_context(s: &Session, call: &Call, context: usize) {
     } else {
         context::find(s, Context(context))
     } {
-        let clock = s.streams.state.lock().order.end_of_context(gpu.key);
+        let clock = s.streams.state().order.end_of_context(gpu.key);
         wait(s, call, &clock);
     }
 }
 
 pub fn synchronize_event(s: &Session, call: &Call, event: usize) {
-    let clock = s.streams.state.lock().order.event(event);
+    let clock = s.streams.state().order.event(event);
     wait(s, call, &clock);
 }
 
 pub fn record_event(s: &Session, call: &Call, event: usize, stream: Stream) {
     if let Some(lane) = uncaptured_lane(s, stream) {
-        s.streams.state.lock().order.record_event(event, lane.id);
+        s.streams.state().order.record_event(event, lane.id);
         if call.forward() {
             return;
         }
@@ -341,18 +361,18 @@ pub fn record_event(s: &Session, call: &Call, event: usize, stream: Stream) {
 }
 
 pub fn forget_event(s: &Session, event: usize) {
-    s.streams.state.lock().order.forget_event(event);
+    s.streams.state().order.forget_event(event);
 }
 
 pub fn wait_event(s: &Session, call: &Call, stream: Stream, event: usize) {
     let Some(lane) = uncaptured_lane(s, stream) else {
         return;
     };
-    let clock = s.streams.state.lock().order.event(event);
+    let clock = s.streams.state().order.event(event);
     // This can make the stream join a capture.
     let _gate = s.gate.read();
     if call.forward() && !s.streams.is_captured(stream) {
-        s.streams.state.lock().order.wait_for(lane.id, &clock);
+        s.streams.state().order.wait_for(lane.id, &clock);
     }
 }
 
@@ -364,7 +384,7 @@ pub fn destroy(s: &Session, stream: Stream) {
     let _ = (s.streams.count).fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
     let _gate = s.gate.read();
     let captured = s.streams.is_captured(stream);
-    let State { order, lanes } = &mut *s.streams.state.lock();
+    let State { order, lanes } = &mut *s.streams.state();
     let Some(lane) = lanes.remove(&Key::Made(stream)) else {
         return;
     };

@@ -199,6 +199,11 @@ fn unordered_streams_cost_the_facts_and_a_wait_restores_them() {
         ("fenced stream plain", 1, overlap(0)),
         ("plain stream fenced", 0, overlap(1)),
         ("fenced wait stream fenced", 2, vec![]),
+        // Kernels in a row take a shorter way, which must not pass a wait, a stream or a judged kernel.
+        ("plain plain wait plain stream fenced", 0, overlap(1)),
+        ("plain plain plain wait stream fenced", 1, vec![]),
+        ("plain fenced plain plain stream plain", 1, overlap(0)),
+        ("plain plain fenced", 1, vec![]),
     ] {
         let (_, recording) = record(&lab, &format!("linked {steps}"), &[]);
         assert_eq!(
@@ -207,6 +212,26 @@ fn unordered_streams_cost_the_facts_and_a_wait_restores_them() {
             "{steps}"
         );
     }
+}
+
+#[test]
+fn launches_on_two_devices_are_kept_apart() {
+    let (done, recording) = record(
+        &with_stand_in(),
+        "linked fenced plain device plain fenced",
+        &[],
+    );
+    assert_eq!(
+        done.stdout,
+        "twin fenced(2)\nplain(3)\nplain(5)\ntwin fenced(6)\n"
+    );
+    let facts = recording.kernels.iter().flat_map(|kernel| &kernel.facts);
+    let devices = Vec::from_iter(facts.map(|facts| (facts.device, facts.launches)));
+    assert_eq!(devices, [(0, 1), (1, 1)]);
+    assert_eq!(
+        (gaps(&recording), recording.runs[0].devices.len()),
+        (vec![], 2)
+    );
 }
 
 #[test]

@@ -11,6 +11,7 @@ use super::kernel::{KernelCode, Parameter};
 use super::module::{Function, Module};
 use super::program::{Callee, Routine};
 use super::symbols::SymbolKind;
+use super::twin::Targets;
 use super::variables::{self, Variable, Variables};
 use super::{Error, limits};
 use crate::model::{ClassId, SiteId};
@@ -25,6 +26,7 @@ pub struct Twin {
     pub counters: Vec<SiteId>,
     /// Roots, each with a class that has loads which are not recorded inside that root's range.
     pub skippable: Vec<(usize, ClassId)>,
+    pub strips: Targets,
     pub added_parameter: Option<Parameter>,
 }
 
@@ -142,6 +144,7 @@ pub fn extract<E: Editor>(
         variables: variables.table,
         counters: Vec::new(),
         skippable: Vec::new(),
+        strips: Targets::default(),
         added_parameter: None,
     })
 }

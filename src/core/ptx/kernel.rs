@@ -2,7 +2,7 @@
 
 use super::module::Module;
 use super::program::{Point, Program};
-use super::roots::{Root, Roots};
+use super::roots::{Reach, Root, Roots};
 use super::tracing::Traces;
 use super::value::Base;
 use super::{Error, graph, isa, lanes};
@@ -54,6 +54,7 @@ pub struct KernelCode {
     pub(super) sites_at: HashMap<Point, Vec<SiteId>>,
     /// The root of each of the kernel's own loads that may skip its hook.
     pub(super) read_only: HashMap<usize, usize>,
+    pub(super) reaches: HashMap<Point, Reach>,
     /// A function's address may outlive the launch.
     pub(super) stores_function_address: bool,
     /// A function that is called and only declared, if the driver does not supply it.
@@ -92,6 +93,7 @@ impl Module {
             untraced_writes: roots.untraced_writes,
             untraced_strong: roots.untraced_strong,
             read_only: roots.read_only,
+            reaches: roots.reaches,
             uses_setmaxnreg,
             triggers_dependents,
             launches_children: externals().any(isa::launches_child),

@@ -1,7 +1,7 @@
 //! A guess at the allocations that a kernel touches, by the parameter or variable that names each.
 //!
-//! Nothing rests on its being right: it sizes the shadow, and picks loads whose hooks may be skipped
-//! inside a range that the sweep then shows to be unwritten.
+//! Nothing rests on its being right: it sizes the shadow, names the strips to try first, and picks loads
+//! whose hooks may be skipped inside a range that the sweep then shows to be unwritten.
 
 use super::declaration::StateSpace;
 use super::effect::{Extent, Step, Touch};
@@ -35,6 +35,15 @@ pub struct Root {
     pub always_skippable: bool,
 }
 
+/// The guesses about one access.
+#[derive(Debug)]
+pub struct Reach {
+    pub roots: Vec<usize>,
+    pub scattered: bool,
+    /// From one lane's address to the next one's.
+    pub lane_stride: Exact,
+}
+
 #[derive(Debug, Default)]
 pub struct Roots {
     pub roots: Vec<Root>,
@@ -43,13 +52,14 @@ pub struct Roots {
     pub untraced_strong: bool,
     /// For the kernel's own statements that load plainly from one root, which nothing writes.
     pub read_only: HashMap<usize, usize>,
+    pub reaches: HashMap<Point, Reach>,
 }
 
 impl Roots {
     pub fn find(traces: &Traces, in_split_warps: &HashSet<Point>) -> Roots {
         let mut found = Roots::default();
         let mut roots = BTreeMap::new();
-        let mut plain_loads = Vec::new();
+        let (mut plain_loads, mut accesses) = (Vec::new(), Vec::new());
         let in_built_maps = addresses_put_in_maps(traces);
         for (point, _) in traces.program.live() {
             for step in traces.program.steps(point) {
@@ -77,6 +87,7 @@ impl Roots {
                 if may_skip && let Some(only) = &sources[0] {
                     plain_loads.push((point.statement, only.clone()));
                 }
+                accesses.push((point, sources.clone(), scattered, address.stride));
                 for source in sources {
                     let Some(source) = source else {
                         found.untraced_accesses = true;
@@ -101,14 +112,25 @@ impl Roots {
             }
         }
         found.roots = roots.into_values().collect();
+        let index_of = |source: &RootSource| {
+            let roots = &found.roots;
+            roots.binary_search_by(|root| root.source.cmp(source)).ok()
+        };
         for (statement, source) in plain_loads {
-            let index = found
-                .roots
-                .binary_search_by(|root| root.source.cmp(&source));
-            let index = index.ok().filter(|&index| !found.roots[index].written);
+            let index = index_of(&source).filter(|&index| !found.roots[index].written);
             found
                 .read_only
                 .extend(index.map(|index| (statement, index)));
+        }
+        for (point, sources, scattered, lane_stride) in accesses {
+            let reach = found.reaches.entry(point).or_insert(Reach {
+                roots: Vec::new(),
+                scattered,
+                lane_stride,
+            });
+            reach
+                .roots
+                .extend(sources.iter().flatten().filter_map(index_of));
         }
         found
     }

@@ -11,14 +11,12 @@ use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
 
 type Edges = Vec<Vec<usize>>;
 
-/// The sites that touch global memory without a callback: tensor stores and reductions, bulk
-/// reductions, and tensor loads unless the recorder has a callback for them.
-pub fn unobservable_sites(graph: &SiteGraph, tensor_loads_fire: bool) -> Vec<SiteId> {
-    let is_unobservable = |site: &Site| match site.origin.instruction.split('.').next() {
-        _ if !matches!(&site.op, Op::Access(access) if access.class.is_some()) => false,
-        Some("UTMASTG" | "UTMAREDG" | "UBLKRED") => true,
-        Some("UTMALDG") => !tensor_loads_fire,
-        _ => false,
+/// The sites that touch global memory without a callback: tensor copies and bulk reductions.
+pub fn unobservable_sites(graph: &SiteGraph) -> Vec<SiteId> {
+    let is_unobservable = |site: &Site| {
+        let opcode = site.origin.instruction.split('.').next();
+        matches!(&site.op, Op::Access(access) if access.class.is_some())
+            && matches!(opcode, Some("UTMALDG" | "UTMASTG" | "UTMAREDG" | "UBLKRED"))
     };
     graph
         .iter()

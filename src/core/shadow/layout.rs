@@ -18,6 +18,8 @@ pub const SA_WORD_SHIFT: u32 = 2;
 pub const SA_CHUNK_SHIFT: u32 = 9;
 pub const SA_MAX_PROBES: u32 = 96;
 pub const SA_LINE_CHUNK_BITS: u32 = 28;
+pub const SA_MAX_STRIPS: u32 = 16;
+pub const SA_STRIP_PLANES: u32 = 4;
 pub const SA_COUNTER_CELLS: u32 = 32768;
 pub const SA_COUNTER_STRIPES: u32 = 32;
 pub const SA_MAX_GROUPS: u32 = 8192;
@@ -96,19 +98,43 @@ pub struct SaCopy {
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
+pub struct SaStrip {
+    pub base: u64,
+    pub bytes: u64,
+    pub line_bias: u32,
+    pub word_bias: u32,
+    pub plane: u32,
+    pub line_chunks: u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct SaAxis {
+    pub reciprocal: u32,
+    pub per_block: u32,
+    pub per_cluster: u32,
+    pub unused: u32,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
 pub struct SaSetup {
+    pub code_address: u64,
+    pub code_bytes: u32,
+    pub cluster_shape: u32,
+    pub instructions: u64,
+    pub first_strip_chunk: u32,
+    pub counter_shift: u32,
+    pub strips: [SaStrip; 16usize],
+    pub axes: [SaAxis; 3usize],
     pub ticket: u64,
     pub geometry: u64,
-    pub cluster_shape: u32,
     pub planes: u32,
+    pub strip_planes: u32,
+    pub strip_chunks: u64,
     pub counters: u32,
     pub trace_mode: u32,
     pub log_capacity: u64,
     pub results: u64,
     pub events: u64,
-    pub code_address: u64,
-    pub code_bytes: u64,
-    pub instructions: u64,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]

@@ -7,8 +7,10 @@ pub mod layout;
 mod ledger;
 mod result;
 mod sizing;
+mod strips;
 
 pub use allocations::{Allocations, Backing, Region};
 pub use ledger::{KernelId, Ledger, Loss, judged_lines};
 pub use result::{LaunchResult, RawGroup, merge_groups};
-pub use sizing::{Demand, Geometry, Grid, planes};
+pub use sizing::{Demand, Geometry, Grid, counter_shift, planes};
+pub use strips::{Strips, Wish};

@@ -1,12 +1,15 @@
 //! How many cells a launch gets. A wrong guess costs memory or precision, never soundness.
 
 use super::layout::*;
+use std::ops::RangeInclusive;
 
-const LINE_CHUNK_COVERS: u64 = 1 << (SA_LINE_SHIFT + SA_CHUNK_SHIFT);
-const WORD_CHUNK_COVERS: u64 = 1 << (SA_WORD_SHIFT + SA_CHUNK_SHIFT);
+pub(super) const LINE_CHUNK_COVERS: u64 = 1 << (SA_LINE_SHIFT + SA_CHUNK_SHIFT);
+pub(super) const WORD_CHUNK_COVERS: u64 = 1 << (SA_WORD_SHIFT + SA_CHUNK_SHIFT);
 /// Word cells for accesses that looked coalesced and are not: all of a small allocation, and the
-/// ragged edges of a large one.
-const SPARE_WORD_CHUNKS: u64 = 4096;
+/// ragged edges of a large one. Within these bounds they take a twelfth of what the program holds.
+const SPARE_WORD_CHUNKS: RangeInclusive<u64> = 1024..=4096;
+/// Allocations with up to this many chunks in all get room in every plane.
+const FEW_CHUNKS: u64 = 1024;
 const FEWEST_CHUNKS: u64 = 32;
 const LIKELY_PLANES: u64 = 2;
 /// The log has room for this many copies from each block, up to 32 MiB.
@@ -17,13 +20,23 @@ pub fn planes(classes: u32) -> u32 {
     classes.div_ceil(SA_CLASSES_PER_PLANE).max(1)
 }
 
+/// Each multiprocessor's counters start on a line of their own.
+pub fn counter_shift(counters: u32) -> u32 {
+    counters.next_power_of_two().max(16).trailing_zeros()
+}
+
 /// The memory that a launch may mark.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Demand {
     pub allocations: u64,
     pub bytes: u64,
-    /// The part of `bytes` that may be touched by less than whole lines.
+    /// The part of `bytes` that may be touched by less than whole lines, and has no word cells in a strip.
     pub scattered_bytes: u64,
+    /// The part of `bytes` that is expected to be marked in strips alone.
+    pub bytes_in_strips: u64,
+    pub strip_chunks: u64,
+    /// All of the program's allocations.
+    pub held_bytes: u64,
     pub planes: u32,
     /// The grid's blocks, if the kernel has TMA copies.
     pub copying_blocks: u64,
@@ -43,6 +56,7 @@ pub struct Geometry {
     pub word_chunks: u64,
     /// Room for the log of TMA copies.
     pub log_chunks: u64,
+    pub strip_chunks: u64,
 }
 
 impl Geometry {
@@ -50,11 +64,13 @@ impl Geometry {
         line_chunks: 0,
         word_chunks: 0,
         log_chunks: 0,
+        strip_chunks: 0,
     };
     pub const SMALLEST: Geometry = Geometry {
         line_chunks: FEWEST_CHUNKS,
         word_chunks: FEWEST_CHUNKS,
         log_chunks: 0,
+        strip_chunks: 0,
     };
     /// A chunk's cells and its tag.
     pub const BYTES_PER_CHUNK: u64 = SA_CHUNK_BYTES as u64 + 8;
@@ -62,21 +78,26 @@ impl Geometry {
 
     pub fn for_demand(demand: Demand) -> Geometry {
         let planes = u64::from(demand.planes);
-        // Small allocations get room in every plane; a large one is seldom touched from many.
+        // A large allocation is seldom touched from many planes.
         let used = |bytes: u64, covers: u64| {
             let chunks = bytes / covers + 2 * demand.allocations;
-            let all_planes = chunks.saturating_mul(planes).min(SPARE_WORD_CHUNKS / 4);
+            let all_planes = chunks.saturating_mul(planes).min(FEW_CHUNKS);
             all_planes.max(chunks * planes.min(LIKELY_PLANES))
         };
         let grown = |chunks: u64, overflows: u32| {
             ((chunks + FEWEST_CHUNKS) << (2 * overflows.min(Demand::MOST_OVERFLOWS)))
                 .min(Geometry::MOST_CHUNKS)
         };
+        let affordable = (demand.held_bytes / LINE_CHUNK_COVERS)
+            .clamp(*SPARE_WORD_CHUNKS.start(), *SPARE_WORD_CHUNKS.end());
         let spare = used(demand.bytes, WORD_CHUNK_COVERS)
-            .min(SPARE_WORD_CHUNKS.max(demand.bytes / LINE_CHUNK_COVERS));
+            .min(affordable.max(demand.bytes / LINE_CHUNK_COVERS));
         let words = used(demand.scattered_bytes, WORD_CHUNK_COVERS).max(spare) * 4 / 3;
-        // At this load the chunks of one allocation are all in the first place that they may be.
-        let lines = used(demand.bytes, LINE_CHUNK_COVERS) * 9 / 4;
+        // At a load of 4/9 the chunks of one allocation are all in the first place that they may be.
+        // Memory in strips comes here only when its words overflow, or its root was guessed wrongly.
+        let lines = used(demand.bytes, LINE_CHUNK_COVERS);
+        let in_strips = (demand.bytes_in_strips / LINE_CHUNK_COVERS).min(lines);
+        let lines = (lines - in_strips) * 9 / 4 + in_strips * 5 / 4;
         Geometry {
             line_chunks: grown(lines, demand.line_overflows),
             word_chunks: grown(words, demand.word_overflows),
@@ -85,24 +106,25 @@ impl Geometry {
                 .saturating_mul(COPIES_PER_BLOCK * size_of::<SaCopy>() as u64))
             .div_ceil(SA_CHUNK_BYTES.into())
             .min(MOST_LOG_CHUNKS),
+            strip_chunks: demand.strip_chunks,
         }
     }
 
-    /// Those that hold cells.
-    pub fn table_chunks(self) -> u64 {
-        self.line_chunks + self.word_chunks
+    /// The strips follow the tables and the log.
+    pub fn first_strip_chunk(self) -> u64 {
+        self.line_chunks + self.word_chunks + self.log_chunks
     }
 
     pub fn chunks(self) -> u64 {
-        self.table_chunks() + self.log_chunks
+        self.first_strip_chunk() + self.strip_chunks
     }
 
     pub fn log_capacity(self) -> u64 {
         self.log_chunks * u64::from(SA_CHUNK_BYTES) / size_of::<SaCopy>() as u64
     }
 
-    /// Gives up the log first, which only saves time, and then word cells: without them facts are coarse,
-    /// but without line cells there are none.
+    /// Gives up the strips and the log first, which only save time, and then word cells: without them
+    /// facts are coarse, but without line cells there are none.
     pub fn within(self, chunks: u64) -> Geometry {
         let for_words = (chunks / 16).max(FEWEST_CHUNKS).min(self.word_chunks);
         let line_chunks = self
@@ -120,14 +142,14 @@ impl Geometry {
             line_chunks,
             word_chunks,
             log_chunks,
+            strip_chunks: 0,
         }
     }
 
     /// The form that the hooks take.
     pub fn packed(self, counters: u32) -> u64 {
-        // Each multiprocessor's counters start on a line of their own.
-        let counter_shift = counters.next_power_of_two().max(16).trailing_zeros();
-        self.word_chunks << 32 | u64::from(counter_shift) << SA_LINE_CHUNK_BITS | self.line_chunks
+        let shift = u64::from(counter_shift(counters));
+        self.word_chunks << 32 | shift << SA_LINE_CHUNK_BITS | self.line_chunks
     }
 }
 
@@ -168,6 +190,23 @@ impl Grid {
         let [x, y, z] = self.cluster;
         (ranks <= 1 << SA_RANK_BITS && self.block_count() / ranks <= 1 << SA_CLUSTER_BITS)
             .then_some(x | y << 8 | z << 16)
+    }
+
+    /// How SASS callbacks number the clusters and ranks of a grid that has a [`Grid::cluster_shape`].
+    pub fn axes(&self) -> [SaAxis; 3] {
+        let (mut ranks, mut clusters) = (1u32, 1u32 << SA_RANK_BITS);
+        [0, 1, 2].map(|axis| {
+            let size = self.cluster[axis].max(1);
+            let factors = SaAxis {
+                reciprocal: (1u32 << 31).div_ceil(size),
+                per_block: ranks,
+                per_cluster: clusters.wrapping_sub(ranks.wrapping_mul(size)),
+                unused: 0,
+            };
+            ranks = ranks.wrapping_mul(size);
+            clusters = clusters.wrapping_mul(self.blocks[axis] / size);
+            factors
+        })
     }
 }
 
@@ -210,6 +249,42 @@ mod tests {
         );
         assert_eq!(wanted.within(wanted.chunks()), wanted);
         assert_eq!(wanted.within(64).chunks(), 64);
+    }
+
+    #[test]
+    fn the_axes_give_each_block_its_cluster_and_rank() {
+        let grids = [
+            ([15, 4, 6], [5, 1, 3]),
+            ([2, 8, 4], [2, 4, 2]),
+            ([7 << 20, 1, 1], [7, 1, 1]),
+        ];
+        for (blocks, cluster) in grids {
+            let grid = Grid {
+                blocks,
+                threads: [1; 3],
+                cluster,
+            };
+            let mut rng = fastrand::Rng::with_seed(1);
+            let some = (0..1000).map(|_| blocks.map(|count| rng.u32(..count)));
+            for block in some.chain([blocks.map(|count| count - 1)]) {
+                let (mut number, mut own_cluster, mut rank) = (0u32, 0, 0);
+                for (at, axis) in grid.axes().iter().enumerate().rev() {
+                    let along = (u64::from(block[at]) * u64::from(axis.reciprocal)) >> 31;
+                    let part = (along as u32).wrapping_mul(axis.per_cluster);
+                    number = number
+                        .wrapping_add(block[at] * axis.per_block)
+                        .wrapping_add(part);
+                    own_cluster =
+                        own_cluster * (blocks[at] / cluster[at]) + block[at] / cluster[at];
+                    rank = rank * cluster[at] + block[at] % cluster[at];
+                }
+                assert_eq!(
+                    number,
+                    own_cluster << SA_RANK_BITS | rank,
+                    "{block:?} in {cluster:?}"
+                );
+            }
+        }
     }
 
     #[test]

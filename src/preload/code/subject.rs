@@ -3,7 +3,7 @@
 use super::Origin;
 use crate::context::Gpu;
 use crate::driver::{self, Function, Module};
-use crate::record::{Learned, Twins};
+use crate::record::{Learned, Miss, Twins};
 use crate::sanitizer::SassKernel;
 use crate::session::Session;
 use parking_lot::Mutex;
@@ -46,6 +46,16 @@ pub enum Method {
     None(Loss),
 }
 
+impl Judged {
+    /// Why a launch goes unrecorded. A kernel that is never recorded has a reason of its own.
+    pub fn miss_or(&self, otherwise: impl FnOnce() -> Miss) -> Miss {
+        match &self.method {
+            Method::None(loss) => Miss::Gap(loss.clone()),
+            _ => otherwise(),
+        }
+    }
+}
+
 pub struct PtxKernel {
     pub module: Arc<ptx::Module>,
     pub code: KernelCode,
@@ -75,6 +85,10 @@ impl Subject {
             };
             Ok((function, function.module()?))
         })
+    }
+
+    pub fn known_module(&self) -> Option<Module> {
+        Some(self.loaded.get()?.ok()?.1)
     }
 
     /// All 1 if the kernel asks for none.

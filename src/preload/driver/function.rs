@@ -129,6 +129,11 @@ impl Function {
             .map(|count| count as u32)
     }
 
+    pub fn local_bytes(self) -> Result<u32> {
+        self.attribute(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)
+            .map(|bytes| bytes as u32)
+    }
+
     pub fn static_shared_bytes(self) -> Result<u32> {
         self.attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)
             .map(|bytes| bytes as u32)

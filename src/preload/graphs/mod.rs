@@ -8,7 +8,7 @@ mod update;
 
 pub use update::{Update, updated};
 
-use crate::code::{self, Judged, Method};
+use crate::code::{self, Judged};
 use crate::context::{self, Gpu};
 use crate::driver::{self, BesideCapture, Context, Event, Graph, KernelNode, Node, Stream};
 use crate::hooks::Call;
@@ -297,7 +297,8 @@ pub fn launch(s: &'static Session, call: &Call, exec: usize, stream: Stream) {
         );
     }
     if executable.contents.members.is_empty() && executable.last_launch.is_none() {
-        return lane.pass(s, call, work);
+        lane.pass(s, call, work);
+        return;
     }
     let (_current, _beside_capture) = (gpu.context.enter(), BesideCapture::new());
     // The filters count each kernel's launches, and the graph is recorded if they want any of them.
@@ -343,9 +344,9 @@ pub fn launch(s: &'static Session, call: &Call, exec: usize, stream: Stream) {
             members
         }
         Err(miss) if call.forward() => {
-            let own_miss = |member: &Member| match &member.kernel.method {
-                Method::None(loss) => Miss::Gap(loss.clone()),
-                _ => member.beside.map_or_else(|| miss.clone(), Miss::Overlap),
+            let own_miss = |member: &Member| {
+                (member.kernel)
+                    .miss_or(|| member.beside.map_or_else(|| miss.clone(), Miss::Overlap))
             };
             executable
                 .contents

@@ -6,3 +6,4 @@ mod list;
 mod lookup;
 
 pub use call::{Call, inside, is_inside, stay_inside};
+pub use lookup::in_driver;

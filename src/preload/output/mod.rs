@@ -11,7 +11,7 @@ use crate::session::{Session, say};
 use scope_advice_core::model::{Outcome, Recording};
 use scope_advice_core::{recording, report};
 use std::path::PathBuf;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub fn start(s: &'static Session) {
     if let Err(cause) = s.keeper.start(s) {
@@ -24,7 +24,10 @@ pub fn start(s: &'static Session) {
 
 /// Leaves an empty file. If no recording ever takes its place, the command knows that one was lost.
 pub fn announce(s: &Session) {
-    if let (Some(spool), None) = (&s.config.recording.spool, &s.verifier) {
+    static ANNOUNCED: AtomicBool = AtomicBool::new(false);
+    if let (Some(spool), None) = (&s.config.recording.spool, &s.verifier)
+        && !ANNOUNCED.swap(true, Relaxed)
+    {
         let _ = std::fs::File::options()
             .append(true)
             .create(true)

@@ -121,8 +121,8 @@ impl Draft {
                 (stand_in, footprint)
             }
         };
-        let stand_in =
-            stand_in.and_then(|stand_in| make_ready(s, gpu, footprint.wanted).map(|()| stand_in));
+        let stand_in = stand_in
+            .and_then(|stand_in| make_ready(s, gpu, footprint.room.wanted).map(|()| stand_in));
         Draft {
             kernel: kernel.clone(),
             grid,
@@ -135,7 +135,7 @@ impl Draft {
         let Draft {
             kernel,
             grid,
-            footprint,
+            mut footprint,
             stand_in,
         } = self;
         let stand_in = stand_in?;
@@ -166,7 +166,7 @@ impl Draft {
         let plan = Plan {
             cluster_shape: Plan::check(&kernel, &grid, counters.len())?,
             ticket: recorder.next_ticket(),
-            geometry: arena.fit(footprint.wanted),
+            geometry: footprint.room.fit(arena.chunks),
             kernel,
             grid,
             footprint,
@@ -186,7 +186,7 @@ impl Draft {
                     plan.kernel
                         .planned
                         .is_none()
-                        .then(|| plan.twin_argument(arena.head())),
+                        .then(|| plan.twin_argument(arena, &twin.strips)),
                 );
                 Some(KernelCall {
                     function: twin.function,

@@ -34,6 +34,9 @@ pub fn add(
     if let Some(loss) = spoiled(plan, &result) {
         return lose(s, &plan.kernel, &loss, blocks_per_cluster);
     }
+    let words = result.groups.iter().map(|group| group.words);
+    let bytes = words.fold(0, u64::saturating_add).saturating_mul(4);
+    plan.kernel.learned.most_bytes.fetch_max(bytes, Relaxed);
     if result.trouble & SA_WORDS_FULL != 0 {
         s.note(format!(
             "The shadow ran out of word cells in {}, so its words may look more shared than they are. A larger budget may give more advice.",

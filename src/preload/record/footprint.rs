@@ -1,6 +1,7 @@
 //! A guess at the memory that a launch will touch. It sizes the shadow and picks the loads that skip
 //! their hooks; the sweep then shows whether those could.
 
+use super::room::{Marked, Room};
 use super::twin::LoadedTwin;
 use crate::code::Judged;
 use crate::session::Session;
@@ -8,25 +9,30 @@ use crate::{driver, memory};
 use scope_advice_core::model::{MemoryKind, Scope};
 use scope_advice_core::ptx::{KernelCode, Root, RootSource};
 use scope_advice_core::shadow::layout::{SA_LINE_SHIFT, SA_MAX_REGIONS};
-use scope_advice_core::shadow::{Allocations, Demand, Geometry, Grid, Region, planes};
+use scope_advice_core::shadow::{Demand, Grid, Region, planes};
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Where addresses cannot be traced, this much of the program's memory gets word cells at first.
-const UNTRACED_SCATTERED_BYTES: u64 = 256 << 20;
 /// A launch is expected to cover an allocation of up to this size for each of its threads.
 const EXPECTED_BYTES_PER_THREAD: u64 = 4096;
+/// Or one of up to this many times what an earlier launch touched: its line cells then take as long to
+/// sweep as that did.
+const EXPECTED_OVER_TOUCHED: u64 = 16;
+/// The line cells of this much memory take no time to sweep.
+const ALWAYS_EXPECTED_BYTES: u64 = 32 << 20;
 
 pub struct Footprint {
     /// The allocations that the sweep keeps apart.
     pub regions: Vec<Region>,
     /// For each root, its place in `regions` if the launch seems not to write there.
     pub read_only: Vec<Option<usize>>,
-    /// The places of the regions whose lines it is expected to mark.
+    /// For each root, the start of its allocation.
+    pub addresses: Vec<Option<u64>>,
+    /// The places of the regions whose lines it is expected to mark in the tables.
     pub expected: Vec<usize>,
     /// The scope of the parties that it could signal to.
     pub reach: Scope,
-    pub wanted: Geometry,
-    /// The overflows of line and word cells that `wanted` makes up for.
+    pub room: Room,
+    /// The overflows of line and word cells that `room` makes up for.
     pub overflows: (u32, u32),
 }
 
@@ -145,21 +151,20 @@ impl Uses {
         place
     }
 
-    fn demand(&self, marked: &[usize], everything: &Allocations) -> Demand {
-        let mut demand = Demand::default();
-        for used in marked.iter().map(|&place| &self.all[place]) {
-            demand.allocations += 1;
-            demand.bytes += used.region.bytes;
-            demand.scattered_bytes += if used.scattered { used.region.bytes } else { 0 };
+    /// `has_strips` says whether it is worth its strips.
+    fn marked(&self, place: usize, twin: Option<&LoadedTwin>, has_strips: bool) -> Marked<'_> {
+        let is_here = |root: &usize| self.places[*root] == Some(place);
+        let targets = twin.map(|twin| &twin.strips).filter(|_| has_strips);
+        let wanted = targets.iter().flat_map(|targets| &targets.wanted);
+        Marked {
+            region: &self.all[place].region,
+            scattered: self.all[place].scattered,
+            planes: (wanted
+                .filter(|(root, _)| is_here(root))
+                .map(|(_, plane)| *plane))
+            .collect(),
+            in_tables: targets.is_none_or(|targets| targets.in_tables.iter().any(is_here)),
         }
-        if self.untraced {
-            demand.allocations = demand.allocations.max(everything.count());
-            demand.bytes = demand.bytes.max(everything.bytes());
-            demand.scattered_bytes = demand
-                .scattered_bytes
-                .max(everything.bytes().min(UNTRACED_SCATTERED_BYTES));
-        }
-        demand
     }
 }
 
@@ -207,34 +212,50 @@ impl Footprint {
             },
             line_overflows: learned.line_overflows.load(Relaxed),
             word_overflows: learned.word_overflows.load(Relaxed),
-            ..uses.demand(&marked, &everything)
+            held_bytes: everything.bytes(),
+            ..Demand::default()
         };
         let marks_cells = s.verifier.is_none()
             && (!s.traces() || inputs.is_none() || s.config.recording.cross_check);
-        let covered = grid
+        let threads = grid
             .block_count()
-            .saturating_mul(u64::from(grid.threads_per_block()) * EXPECTED_BYTES_PER_THREAD);
-        let is_expected = |&place: &usize| {
-            let used = &uses.all[place];
-            marks_cells
-                && place < SA_MAX_REGIONS as usize
-                && used.region.bytes <= covered
-                && demand.planes == 1
-        };
-        let expected = marked.into_iter().filter(is_expected).collect();
+            .saturating_mul(grid.threads_per_block().into());
+        let touched = learned.most_bytes.load(Relaxed);
+        let covered = (threads.saturating_mul(EXPECTED_BYTES_PER_THREAD))
+            .max(touched.saturating_mul(EXPECTED_OVER_TOUCHED))
+            .max(ALWAYS_EXPECTED_BYTES);
 
-        let mut regions = Vec::from_iter(uses.all.into_iter().map(|used| used.region));
+        let mut regions = Vec::from_iter(uses.all.iter().map(|used| used.region.clone()));
         if uses.untraced {
-            let others = Vec::from_iter(
-                everything
-                    .largest()
-                    .iter()
-                    .filter(|region| !regions.contains(region))
-                    .cloned(),
-            );
+            let others = everything.largest().iter();
+            let others = Vec::from_iter(others.filter(|region| !regions.contains(region)).cloned());
             regions.extend(others);
         }
         regions.truncate(SA_MAX_REGIONS as usize);
+
+        let is_expected = |place: usize| regions.get(place).is_some_and(|it| it.bytes <= covered);
+        let twin = inputs.and_then(|inputs| inputs.twin);
+        let places = marked;
+        let marked = Vec::from_iter(
+            (places.iter()).map(|&place| uses.marked(place, twin, is_expected(place))),
+        );
+        let room = match inputs {
+            _ if !marks_cells => Room::least(),
+            Some(_) => Room::for_twin(demand, &marked, uses.untraced.then_some(&everything)),
+            None => {
+                let likely = regions.iter().filter(|region| region.bytes <= covered);
+                Room::for_sass(demand, likely.collect(), &everything)
+            }
+        };
+        let in_tables = |&(place, marked): &(usize, &Marked)| {
+            marks_cells
+                && demand.planes == 1
+                && is_expected(place)
+                && !marked.is_all_in(&room.strips)
+        };
+        let expected = places.into_iter().zip(&marked).filter(in_tables);
+        let expected = expected.map(|(place, _)| place).collect();
+        let base = |place: &Option<usize>| Some(uses.all[(*place)?].region.base);
         Footprint {
             regions,
             read_only,
@@ -244,11 +265,8 @@ impl Footprint {
             } else {
                 Scope::Sys
             },
-            wanted: if marks_cells {
-                Geometry::for_demand(demand)
-            } else {
-                Geometry::SMALLEST
-            },
+            room,
+            addresses: uses.places.iter().map(base).collect(),
             overflows: (demand.line_overflows, demand.word_overflows),
         }
     }

@@ -10,6 +10,7 @@ mod outlet;
 mod plan;
 mod recorder;
 mod ring;
+mod room;
 mod tracer;
 mod twin;
 

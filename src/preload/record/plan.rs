@@ -2,12 +2,14 @@
 
 use super::Miss;
 use super::footprint::Footprint;
+use super::recorder::Arena;
 use crate::code::Judged;
 use scope_advice_core::model::{ClassId, SiteId};
+use scope_advice_core::ptx::twin::{Argument, Targets};
 use scope_advice_core::shadow::layout::{SA_COUNTER_CELLS, SA_MAX_PLANES};
 use scope_advice_core::shadow::{Geometry, Grid, planes};
 use scope_advice_core::trace::TracedKernel;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 /// What a kernel's earlier launches have taught.
@@ -17,6 +19,8 @@ pub struct Learned {
     pub(super) word_overflows: AtomicU32,
     /// Memory that looked read-only was written.
     pub(super) wrote_read_only: AtomicBool,
+    /// The most that a launch has touched.
+    pub(super) most_bytes: AtomicU64,
     pub(super) names: OnceLock<TracedKernel>,
 }
 
@@ -64,19 +68,27 @@ impl Plan {
     }
 
     /// The parameter that a twin has besides the kernel's own.
-    pub fn twin_argument(&self, arena: u64) -> Vec<u8> {
-        let range = |place: &Option<usize>| {
-            place.map_or([0; 2], |place| {
-                [
-                    self.footprint.regions[place].base,
-                    self.footprint.regions[place].bytes,
-                ]
-            })
+    pub fn twin_argument(&self, arena: Arena, strips: &Targets) -> Vec<u8> {
+        let footprint = &self.footprint;
+        let range = |place: &Option<usize>| place.map_or(0..0, |at| footprint.regions[at].span());
+        let strip = |&(root, plane): &(usize, u32)| {
+            let address = (*footprint.addresses.get(root)?)?;
+            footprint.room.strips.holding(address, plane).copied()
         };
-        let head = [arena, self.packed_geometry(), self.cluster_shape.into()];
-        head.into_iter()
-            .chain(self.footprint.read_only.iter().flat_map(range))
-            .flat_map(u64::to_le_bytes)
-            .collect()
+        let argument = Argument {
+            arena: arena.head(),
+            geometry: self.packed_geometry(),
+            cluster_shape: self.cluster_shape,
+            strip_cells: arena.cells(self.geometry.first_strip_chunk()),
+            strip_tags: arena.tag(self.geometry.first_strip_chunk()),
+            read_only: footprint.read_only.iter().map(range).collect(),
+            strips: (strips
+                .wanted
+                .iter()
+                .map(strip)
+                .map(Option::unwrap_or_default))
+            .collect(),
+        };
+        argument.bytes()
     }
 }

@@ -9,16 +9,16 @@ use crate::session::Session;
 use scope_advice_core::config::Level;
 use scope_advice_core::model::GapCause;
 use scope_advice_core::shadow::layout::*;
-use scope_advice_core::shadow::{Geometry, Region, planes};
+use scope_advice_core::shadow::{Geometry, Region, counter_shift, planes};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 const SWEEP_PTX: &str = include_str!("../../../device/generated/sweep.ptx");
-/// As in `device/sweep.cu`.
+/// As in `device/sweep.cu` and `device/sweeper.cuh`.
 const THREADS: u32 = 256;
 const WARPS: u32 = THREADS / 32;
-const LAYER_BYTES: u32 = 12;
+const LAYER_BYTES: u32 = 16;
 const SWEEP_BLOCKS_PER_MULTIPROCESSOR: u32 = 4;
 /// A context that could not have its arena asks for memory this seldom.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -26,29 +26,31 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Arena {
     base: u64,
-    chunks: u64,
+    pub(super) chunks: u64,
 }
 
 impl Arena {
-    fn tag_bytes(chunks: u64) -> u64 {
-        (chunks * 8).next_multiple_of(SA_CHUNK_BYTES.into())
-    }
-
+    /// One chunk's bytes are for aligning the head.
     fn bytes_for(chunks: u64) -> u64 {
-        Arena::tag_bytes(chunks) + u64::from(SA_CHUNKS_OFFSET) + chunks * u64::from(SA_CHUNK_BYTES)
+        let fixed = u64::from(SA_CHUNKS_OFFSET + SA_CHUNK_BYTES);
+        (fixed + chunks * Geometry::BYTES_PER_CHUNK).next_multiple_of(16)
     }
 
     fn chunks_in(bytes: u64) -> u64 {
-        bytes.saturating_sub((SA_CHUNKS_OFFSET + SA_CHUNK_BYTES).into()) / Geometry::BYTES_PER_CHUNK
+        bytes.saturating_sub(Arena::bytes_for(0) + 16) / Geometry::BYTES_PER_CHUNK
     }
 
     /// What the device code takes: the tags lie below it.
     pub fn head(self) -> u64 {
-        self.base + Arena::tag_bytes(self.chunks)
+        (self.base + 8 * self.chunks).next_multiple_of(SA_CHUNK_BYTES.into())
     }
 
-    pub fn fit(self, wanted: Geometry) -> Geometry {
-        wanted.within(self.chunks)
+    pub fn cells(self, chunk: u64) -> u64 {
+        self.head() + u64::from(SA_CHUNKS_OFFSET) + chunk * u64::from(SA_CHUNK_BYTES)
+    }
+
+    pub fn tag(self, chunk: u64) -> u64 {
+        self.head() - 8 - 8 * chunk
     }
 }
 
@@ -226,7 +228,16 @@ impl Recorder {
     pub fn escort(&self, arena: Arena, plan: &Plan) -> (KernelCall, Vec<KernelCall>) {
         let (code_address, code_bytes, instructions) = plan.machine_code.unwrap_or_default();
         let trace_mode = self.trace_mode.filter(|_| plan.machine_code.is_none());
+        let (footprint, room) = (&plan.footprint, &plan.footprint.room);
         let setup = SaSetup {
+            first_strip_chunk: plan.geometry.first_strip_chunk() as u32,
+            strip_chunks: plan.geometry.strip_chunks,
+            counter_shift: counter_shift(plan.counters.len() as u32),
+            strips: std::array::from_fn(|index| {
+                room.strips.all.get(index).copied().unwrap_or_default()
+            }),
+            axes: plan.grid.axes(),
+            strip_planes: room.strips.planes(),
             ticket: plan.ticket,
             geometry: plan.packed_geometry(),
             cluster_shape: plan.cluster_shape,
@@ -237,7 +248,7 @@ impl Recorder {
             results: self.rings,
             events: trace_mode.map_or(0, |_| self.rings + size_of::<SaRing>() as u64),
             code_address,
-            code_bytes,
+            code_bytes: code_bytes as u32,
             instructions,
         };
         let arguments = || vec![arena.head().bytes(), setup.bytes()];
@@ -245,9 +256,9 @@ impl Recorder {
             let most = SWEEP_BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors;
             items.div_ceil(each.into()).clamp(1, most.into()) as u32
         };
-        let (footprint, chunks) = (&plan.footprint, plan.geometry.table_chunks());
+        let chunks = plan.geometry.chunks();
         // A table that the budget has cut has no chunks to spare.
-        let has_room = plan.geometry.line_chunks == footprint.wanted.line_chunks;
+        let has_room = plan.geometry.line_chunks == room.wanted.line_chunks;
         let expected = footprint
             .expected
             .iter()
@@ -274,7 +285,7 @@ impl Recorder {
         });
         let mut sweep = call(self.sweep, blocks(chunks, WARPS), THREADS, arguments());
         sweep.arguments.push(listed(&footprint.regions).bytes());
-        sweep.shared_bytes = WARPS * setup.planes * LAYER_BYTES;
+        sweep.shared_bytes = WARPS * (setup.planes + setup.strip_planes) * LAYER_BYTES;
         let publish = call(
             self.publish,
             1 + blocks(chunks, 4 * THREADS),

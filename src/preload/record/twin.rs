@@ -10,7 +10,7 @@ use crate::session::Session;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use scope_advice_core::model::{ClassId, SiteId};
-use scope_advice_core::ptx::twin::{self, Hooks};
+use scope_advice_core::ptx::twin::{self, Hooks, Targets};
 use scope_advice_core::ptx::{self, Twin, VARIABLE_TABLE, rewrite};
 use scope_advice_core::shadow::{Geometry, Grid, Region};
 use scope_advice_core::source;
@@ -30,6 +30,8 @@ const FILE_REGISTERS: u32 = 16384;
 const MOST_REGISTERS: u32 = 255;
 /// More than any multiprocessor holds.
 const MANY_BLOCKS: u64 = 64;
+/// Up to this, more blocks on a multiprocessor gain more than the spills cost.
+const HARMLESS_SPILL_BYTES: u32 = 32;
 const MOST_SHAPES: usize = 1024;
 
 pub struct LoadedTwin {
@@ -37,10 +39,16 @@ pub struct LoadedTwin {
     pub function: Function,
     pub counters: Arc<[SiteId]>,
     pub skippable: Vec<(usize, ClassId)>,
+    pub strips: Targets,
     variables: Vec<(String, u64)>,
 }
 
 impl LoadedTwin {
+    fn spills(&self, original: Function) -> bool {
+        let bytes = |function: Function| function.local_bytes().unwrap_or(0);
+        bytes(self.function) > bytes(original) + HARMLESS_SPILL_BYTES
+    }
+
     pub fn variable(&self, name: &str) -> Option<u64> {
         self.variables
             .iter()
@@ -140,27 +148,19 @@ impl State {
             .blocks_per_multiprocessor(threads, shared_bytes)
             .map_err(Miss::launch)?;
         // Twice what it needs leaves room for clusters, and for a kernel that it may wait for.
-        let (needed, kept) = match blocks <= original_blocks {
-            true => (blocks, original_blocks.min(2 * blocks)),
-            false if request.s.has_partitions.load(Relaxed) => (original_blocks, original_blocks),
-            false => (1, (original_blocks / 2).max(1)),
-        };
-        let limit = register_limit(kept, threads).max(original.registers().map_err(Miss::code)?);
-        let suits = |(own_limit, twin): &&(u32, Result<Arc<LoadedTwin>, Miss>)| {
-            *own_limit <= limit
-                || twin.as_ref().map_or(true, |twin| {
-                    twin.function.registers().is_ok_and(|used| used <= limit)
-                })
-        };
-        let twin = match self.builds.iter().find(suits) {
-            Some((_, twin)) => twin.clone()?,
-            None => {
-                super::make_ready(request.s, request.gpu, Geometry::NONE)?;
-                let twin =
-                    when_idle(request.s, request.gpu, || request.load(limit)).ok_or(Miss::Busy)?;
-                self.builds.push((limit, twin.clone()));
-                twin?
+        let (needed, wished, kept) = match blocks <= original_blocks {
+            true => (blocks, None, original_blocks.min(2 * blocks)),
+            false if request.s.has_partitions.load(Relaxed) => {
+                (original_blocks, None, original_blocks)
             }
+            false => (1, Some(original_blocks), (original_blocks / 2).max(1)),
+        };
+        let registers = original.registers().map_err(Miss::code)?;
+        let limit = |blocks| register_limit(blocks, threads).max(registers);
+        let snug = wished.map(|blocks| self.build(request, original, limit(blocks)));
+        let twin = match snug.transpose()? {
+            Some(twin) if !twin.spills(original) => twin,
+            _ => self.build(request, original, limit(kept))?,
         };
         twin.function.follow(original).map_err(Miss::code)?;
         let own_blocks = twin
@@ -173,6 +173,29 @@ impl State {
             )),
             false => Ok(twin),
         }
+    }
+
+    /// A twin with at most `limit` registers. One with fewer will do, unless it spills for it.
+    fn build(
+        &mut self,
+        request: &Request,
+        original: Function,
+        limit: u32,
+    ) -> Result<Arc<LoadedTwin>, Miss> {
+        let suits = |(own_limit, twin): &&(u32, Result<Arc<LoadedTwin>, Miss>)| match twin {
+            Ok(twin) if *own_limit < limit => !twin.spills(original),
+            Ok(twin) if *own_limit > limit => {
+                twin.function.registers().is_ok_and(|used| used <= limit)
+            }
+            _ => true,
+        };
+        if let Some((_, twin)) = self.builds.iter().find(suits) {
+            return twin.clone();
+        }
+        super::make_ready(request.s, request.gpu, Geometry::NONE)?;
+        let twin = when_idle(request.s, request.gpu, || request.load(limit)).ok_or(Miss::Busy)?;
+        self.builds.push((limit, twin.clone()));
+        twin
     }
 }
 
@@ -280,6 +303,7 @@ impl Request<'_> {
             function,
             counters: twin.counters.into(),
             skippable: twin.skippable,
+            strips: twin.strips,
             variables,
         }))
     }

@@ -45,7 +45,7 @@ impl SassKernel {
     pub fn new(s: &Session, kernel: &Kernel) -> Result<SassKernel, Loss> {
         s.sanitizer.library().map_err(Loss::unknown)?;
         let graph = &kernel.graph;
-        if !sass::unobservable_sites(graph, false).is_empty() {
+        if !sass::unobservable_sites(graph).is_empty() {
             return Err(Loss::unknown(
                 "the Compute Sanitizer does not report its TMA copies",
             ));

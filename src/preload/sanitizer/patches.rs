@@ -20,6 +20,12 @@ struct State {
     pinned: FxHashSet<Module>,
 }
 
+impl State {
+    fn can_lift(&self, module: Module) -> bool {
+        self.patched.contains(&module) && !self.pinned.contains(&module)
+    }
+}
+
 #[derive(Default)]
 pub struct Patches {
     state: Mutex<State>,
@@ -54,20 +60,29 @@ impl Patches {
         Ok(())
     }
 
+    /// False if [`Patches::lift_from`] would do nothing. This makes no driver call, and waits for no lock.
+    pub fn may_slow(&self, subject: &Subject) -> bool {
+        let is_clear = |module| {
+            self.state
+                .try_lock()
+                .is_some_and(|state| !state.can_lift(module))
+        };
+        self.ever_used.load(Relaxed) && !subject.known_module().is_some_and(is_clear)
+    }
+
     /// Call with no lock held.
     pub fn lift_from(&self, s: &Session, gpu: &Gpu, subject: &Subject) {
-        let module = self
+        let loaded = self
             .ever_used
             .load(Relaxed)
-            .then(|| subject.loaded(gpu).ok())
-            .flatten();
-        let Some((_, module)) = module else { return };
-        let can_go =
-            |state: &State| state.patched.contains(&module) && !state.pinned.contains(&module);
-        if can_go(&self.state.lock()) {
+            .then(|| subject.loaded(gpu).ok());
+        let Some((_, module)) = loaded.flatten() else {
+            return;
+        };
+        if self.state.lock().can_lift(module) {
             when_idle(s, gpu, || {
                 let mut state = self.state.lock();
-                if can_go(&state)
+                if state.can_lift(module)
                     && s.sanitizer
                         .library()
                         .is_ok_and(|library| library.unpatch(module).is_ok())

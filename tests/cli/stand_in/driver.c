@@ -19,7 +19,9 @@ typedef struct {
   char *name;
 } Function;
 
-static int context, launches;
+// Each of two devices has one context.
+static int contexts[2], launches;
+static _Thread_local int *context = contexts, *pushed[8], pushes;
 
 static int in_trouble(const char *name) { return getenv("TROUBLE") && !strcmp(getenv("TROUBLE"), name); }
 
@@ -36,8 +38,9 @@ SUCCEEDS(cuMemHostRegister_v2)
 SUCCEEDS(cuPointerGetAttributes)
 SUCCEEDS(cuTensorMapEncodeTiled)
 GIVES(cuDriverGetVersion, int, 13000)
-GIVES(cuCtxGetCurrent, void *, &context)
-GIVES(cuCtxGetDevice, int, 0)
+GIVES(cuCtxGetCurrent, void *, context)
+GIVES(cuCtxGetDevice, int, context - contexts)
+GIVES(cuDevicePrimaryCtxRetain, void *, contexts + device, int device)
 GIVES(cuDeviceGetAttribute, int, which == COMPUTE_CAPABILITY_MAJOR ? 9 : which == MULTIPROCESSOR_COUNT,
       int which)
 GIVES(cuFuncGetAttribute, int, which == REGISTERS ? 16 : 0, int which)
@@ -47,8 +50,10 @@ GIVES(cuStreamCreate, void *, malloc(1))
 GIVES(cuMemGetInfo_v2, size_t, 1 << 30)
 GIVES(cuMemHostGetDevicePointer_v2, void *, host, void *host)
 
-int cuCtxGetId(void *handle, uint64_t *id) { return *id = 1, 0; }
-int cuStreamGetCtx(void *stream, void **result) { return *result = &context, 0; }
+int cuCtxGetId(int *handle, uint64_t *id) { return *id = 1 + (handle - contexts), 0; }
+int cuStreamGetCtx(void *stream, void **result) { return *result = context, 0; }
+int cuCtxPushCurrent_v2(int *next) { return pushed[pushes++] = context, context = next, 0; }
+int cuCtxPopCurrent_v2(void) { return context = pushed[--pushes], 0; }
 int cuStreamGetFlags(void *stream, unsigned *flags) { return *flags = 1, 0; }
 int cuDeviceGetName(char *name) { return strcpy(name, "Stand-in"), 0; }
 int cuMemcpyHtoDAsync_v2(void *to, void *from, size_t bytes) { return memcpy(to, from, bytes), 0; }

@@ -22,18 +22,28 @@ Launch cuLaunchKernel;
 int cuInit(int), cuCtxSynchronize(void), cuGetProcAddress(const char *, void *, int, long);
 int cuModuleLoadData(void **, const char *), cuModuleGetFunction(void **, void *, const char *);
 int cuMemAlloc_v2(void **, size_t), cuStreamCreate(void **, int);
+int cuDevicePrimaryCtxRetain(void **, int), cuCtxPushCurrent_v2(void *);
 
-int main(int argc, char **argv) {
-  Launch *launch = cuLaunchKernel;
-  if (!strcmp(argv[1], "dlsym")) launch = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuLaunchKernel");
-  if (!strcmp(argv[1], "lookup")) cuGetProcAddress("cuLaunchKernel", &launch, 13000, 0);
-  void *module, *fenced, *spinning, *plain, *out, *stream = NULL;
-  cuInit(0);
+static void *fenced, *spinning, *plain, *out;
+
+static void enter_device(int device) {
+  void *context, *module;
+  cuDevicePrimaryCtxRetain(&context, device);
+  cuCtxPushCurrent_v2(context);
   cuModuleLoadData(&module, PTX);
   cuModuleGetFunction(&fenced, module, "fenced");
   cuModuleGetFunction(&plain, module, "plain");
   cuModuleGetFunction(&spinning, module, "spinning");
   cuMemAlloc_v2(&out, 256);
+}
+
+int main(int argc, char **argv) {
+  Launch *launch = cuLaunchKernel;
+  if (!strcmp(argv[1], "dlsym")) launch = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuLaunchKernel");
+  if (!strcmp(argv[1], "lookup")) cuGetProcAddress("cuLaunchKernel", &launch, 13000, 0);
+  void *stream = NULL;
+  cuInit(0);
+  enter_device(0);
   for (int step = 2; step < argc; ++step) {
     void *arguments[] = {&out, &step};
 #define AT(name) if (!strcmp(argv[step], name))
@@ -44,6 +54,7 @@ int main(int argc, char **argv) {
     AT("many") for (int turn = 0; turn < 100000; ++turn) LAUNCH(fenced, 2);
     AT("invalid") dprintf(1, "status %d\n", LAUNCH(fenced, 0));
     AT("stream") cuStreamCreate(&stream, 1);
+    AT("device") enter_device(1);
     AT("wait") cuCtxSynchronize();
     AT("fork") {
       if (fork() == 0) exit(0);

@@ -1,30 +1,28 @@
 //! The twin: a kernel in a module of its own, with a hook at each access that may be global and a
-//! count of each operation that gets advice.
-//!
-//! The entry has one more parameter: `u64` arena, `u64` geometry, `u32` cluster shape, `u32` padding,
-//! and for each root the `u64` base and `u64` length of a range that the launch does not write.
+//! count of each operation that gets advice. The entry has one more parameter, an [`Argument`].
 
 mod counters;
 mod hooks;
+mod parameter;
 mod placement;
 mod probe;
 mod splicer;
 mod strided;
+mod strip;
 mod table;
+mod targets;
 
 use super::Error;
 use super::extract;
-use super::kernel::{KernelCode, Parameter};
+use super::kernel::KernelCode;
 use super::module::Module;
 use splicer::Splicer;
 
 pub use counters::executions;
 pub use hooks::Hooks;
+pub use parameter::Argument;
+pub use targets::Targets;
 
-/// The name of the added parameter.
-const LAUNCH: &str = "$sa_launch";
-/// Where its read-only ranges start.
-const RANGES_OFFSET: usize = 24;
 /// The hooks use 64-bit atomics that older targets lack. Any other target stays as it is: code for
 /// one before `sm_70` may rely on its warps running in lockstep, and `ptxas` then sees to that.
 const OLDEST_ARCH: u32 = 50;
@@ -51,12 +49,11 @@ pub fn build(
             "it is recursive, so hooks could overflow its stack".into(),
         ));
     }
-    let size = RANGES_OFFSET + 16 * code.roots.len();
-    let added = Parameter::after(&code.parameters, size as u64, 8)?;
-    let mut splicer = Splicer::new(module, code, options, added);
+    let mut splicer = Splicer::new(module, code, options);
     let mut twin = extract::extract(module, code, options.own_variables, &mut splicer)?;
+    twin.added_parameter = Some(splicer.added_parameter()?);
+    twin.strips = splicer.targets;
     twin.counters = splicer.counters;
     twin.skippable = splicer.skippable.into_iter().collect();
-    twin.added_parameter = Some(added);
     Ok(twin)
 }

@@ -10,9 +10,9 @@ pub enum Heat {
     Hot,
     /// Runs only where a load leaves its read-only range.
     Cold,
-    /// Cold, and the loaded value steers a branch. Spliced, its atomics would make `ptxas` put a yield
-    /// in the kernel's own loop, after which the warp stays split.
-    ColdInSearch,
+    /// Runs only where an access leaves its strip, or is cold and its value steers a branch. Spliced, its
+    /// atomics would make `ptxas` put a yield in the kernel's own loop, after which the warp stays split.
+    Rare,
 }
 
 impl Heat {
@@ -21,7 +21,7 @@ impl Heat {
         match self {
             Heat::Hot => 40,
             Heat::Cold => 12,
-            Heat::ColdInSearch => 0,
+            Heat::Rare => 0,
         }
     }
 }

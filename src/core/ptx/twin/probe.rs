@@ -1,9 +1,11 @@
 //! The hooks of one instruction: its operands are saved before it runs, and recorded then or later.
 
 use super::hooks::{Hook, OWNER};
+use super::parameter;
 use super::placement::{Heat, Placement};
+use super::strided;
+use super::strip::{self, Cover, Marking};
 use super::table::{ABSENT, Table};
-use super::{LAUNCH, RANGES_OFFSET, strided};
 use crate::model::{AccessKind, Strength};
 use crate::ptx::body::Body;
 use crate::ptx::declaration::StateSpace;
@@ -11,12 +13,32 @@ use crate::ptx::effect::{Extent, Touch};
 use crate::ptx::instruction::{Address, Instruction};
 use crate::ptx::symbols::{SymbolId, SymbolKind};
 use crate::ptx::text;
+use crate::ptx::value::Exact;
 use crate::shadow::layout::{SA_TENSOR_WHOLE, SA_TENSOR_WRITES};
 
 /// Each has one number for every frame of the function, [`ABSENT`] where it has no such site.
 pub struct Numbers {
     pub sites: Vec<u32>,
     pub slots: Vec<u32>,
+}
+
+impl Numbers {
+    /// Calls `write` with the arguments that all hooks take. What it writes may leave by `$sa_next`.
+    fn splice(
+        &self,
+        table: &mut Table,
+        out: &mut String,
+        write: impl FnOnce(&[&str], &mut String),
+    ) {
+        *out += "{\n";
+        let site = table.select(&self.sites, "%sa_site", out);
+        let slot = table.select(&self.slots, "%sa_slot", out);
+        if self.slots.contains(&ABSENT) {
+            *out += &format!("setp.eq.u32 %sa_test, {slot}, {ABSENT};\n@%sa_test bra $sa_next;\n");
+        }
+        write(&["%sa_arena", "%sa_geometry", OWNER, &site, &slot], out);
+        *out += "$sa_next:\n}\n";
+    }
 }
 
 pub struct Probe {
@@ -29,6 +51,33 @@ pub struct Probe {
     pub read_only: Option<usize>,
     pub heat: Heat,
     pub series: Option<Series>,
+    pub in_strips: Option<InStrips>,
+}
+
+/// Where an access is tried before its general hook.
+pub struct InStrips {
+    /// In the added parameter.
+    pub offsets: Vec<usize>,
+    pub scattered: bool,
+    pub lane_stride: Exact,
+}
+
+impl InStrips {
+    fn cover(&self, width: u32, rows: i64, stride: i64) -> Cover {
+        let is_one_piece = rows > 1 && strip::is_one_piece(width, rows, stride);
+        match self.lane_stride {
+            _ if !self.scattered => Cover::Lines,
+            Exact::Is(apart) if apart == i64::from(width) => Cover::Unsure,
+            Exact::Is(apart) if !is_one_piece || apart != rows * stride => Cover::Words,
+            _ if is_one_piece => Cover::LinesTogether,
+            _ => Cover::Unsure,
+        }
+    }
+}
+
+/// A plain store is seldom repeated, so a look at its cell would only make it wait.
+fn looks_first(touch: &Touch) -> bool {
+    touch.kind != AccessKind::Store || touch.strength != Strength::Plain
 }
 
 /// Plain accesses at equal distances from one register, which one probe stands for.
@@ -158,59 +207,85 @@ impl Probe {
     }
 
     /// Sets `%sa_test` if the access ran and some address of it is outside its read-only range.
-    pub fn test_needed(&self, root: usize, out: &mut String) {
-        let (index, range) = (self.index, RANGES_OFFSET + 16 * root);
-        *out += &format!(
-            "ld.param.u64 %sa_wide, [{LAUNCH}+{range}];\nld.param.u64 %sa_length, [{LAUNCH}+{}];\n",
-            range + 8
-        );
-        // For a series, the range shrinks to the first addresses that keep the last one inside.
-        let span = self.series.map_or(0, |series| series.span());
-        if span != 0 {
-            let (before, both) = (span.min(0).abs(), span.abs());
-            *out += &format!(
-                "add.s64 %sa_wide, %sa_wide, {before};\nsub.s64 %sa_length, %sa_length, {both};\n\
-                 max.s64 %sa_length, %sa_length, 0;\n"
-            );
-        }
-        *out += &format!(
-            "sub.s64 %sa_wide, %sa_address{index}, %sa_wide;\nsetp.ge.u64 %sa_test, %sa_wide, %sa_length;\n"
-        );
+    pub fn test_needed(&self, out: &mut String) {
+        let (index, span) = (self.index, self.series.map_or(0, |series| series.span()));
+        let range = parameter::read_only_range(self.read_only.unwrap_or_default());
+        parameter::offset_in_range(range, &format!("%sa_address{index}"), span, out);
+        *out += "setp.ge.u64 %sa_test, %sa_wide, %sa_length;\n";
         if self.is_guarded {
             *out += &format!("and.pred %sa_test, %sa_test, %sa_runs{index};\n");
         }
     }
 
-    pub fn record(&self, placement: &mut Placement, table: &mut Table, out: &mut String) {
+    /// Sets `%sa_test` if [`Probe::try_strips`] left something for the general hook.
+    pub fn test_missed(&self, out: &mut String) {
+        *out += &format!("mov.pred %sa_test, %sa_missed{};\n", self.index);
+    }
+
+    pub fn try_strips(&self, out: &mut String) {
+        let (Some(strips), Some((touch, classes))) = (&self.in_strips, &self.access) else {
+            return;
+        };
+        let (index, width) = (self.index, touch.extent.width().unwrap_or_default());
+        let (missed, mut address) = (format!("%sa_missed{index}"), format!("%sa_address{index}"));
         *out += "{\n";
-        if let Some(root) = self.read_only {
-            self.test_needed(root, out);
+        if self.is_guarded {
+            *out += &format!("mov.pred {missed}, 0;\n@!%sa_runs{index} bra $sa_tried;\n");
+        }
+        if touch.space.is_none() {
+            *out += &format!(
+                "isspacep.global %sa_test, {address};\nnot.pred {missed}, %sa_test;\n@{missed} bra $sa_tried;\n\
+                 .reg .b64 %sa_global;\ncvta.to.global.u64 %sa_global, {address};\n"
+            );
+            address = "%sa_global".into();
+        }
+        let series = self.series.filter(|series| series.span() != 0);
+        let (rows, stride) = series.map_or((1, 0), |series| (series.length, series.stride));
+        let marking = Marking {
+            address: &address,
+            missed: &missed,
+            strips: &strips.offsets,
+            class: classes.slots[0],
+            width,
+            rows,
+            stride,
+            cover: strips.cover(width, rows, stride),
+            looks_first: looks_first(touch),
+        };
+        marking.write(out);
+        *out += "$sa_tried:\n}\n";
+    }
+
+    /// The general hook of the access, where it is needed. A skippable load tries its strips here.
+    pub fn record(&self, placement: &mut Placement, table: &mut Table, out: &mut String) {
+        let Some((touch, classes)) = &self.access else {
+            return;
+        };
+        *out += "{\n";
+        if self.read_only.is_some() {
+            self.test_needed(out);
             *out += "@!%sa_test bra $sa_recorded;\n";
+            self.try_strips(out);
+        }
+        if self.in_strips.is_some() {
+            *out += &format!("@!%sa_missed{} bra $sa_recorded;\n", self.index);
         } else if self.is_guarded {
             *out += &format!("@!%sa_runs{} bra $sa_recorded;\n", self.index);
         }
-        let mut splice = |numbers: &Numbers, write: &mut dyn FnMut(&[&str], &mut String)| {
-            *out += "{\n";
-            let site = table.select(&numbers.sites, "%sa_site", out);
-            let slot = table.select(&numbers.slots, "%sa_slot", out);
-            if numbers.slots.contains(&ABSENT) {
-                *out +=
-                    &format!("setp.eq.u32 %sa_test, {slot}, {ABSENT};\n@%sa_test bra $sa_next;\n");
-            }
-            write(&["%sa_arena", "%sa_geometry", OWNER, &site, &slot], out);
-            *out += "$sa_next:\n}\n";
-        };
-        if let Some((touch, numbers)) = &self.access {
-            splice(numbers, &mut |common, out| {
-                self.record_access(placement, touch, common, out)
-            });
-        }
-        if let Some(numbers) = &self.count {
-            splice(numbers, &mut |common, out| {
-                placement.write(Hook::Count, common, Heat::Hot, out)
-            });
-        }
+        classes.splice(table, out, |common, out| {
+            self.record_access(placement, touch, common, out)
+        });
         *out += "$sa_recorded:\n}\n";
+    }
+
+    pub fn count(&self, placement: &mut Placement, table: &mut Table, out: &mut String) {
+        let Some(counters) = &self.count else { return };
+        counters.splice(table, out, |common, out| {
+            if self.is_guarded {
+                *out += &format!("@!%sa_runs{} bra $sa_next;\n", self.index);
+            }
+            placement.write(Hook::Count, common, Heat::Hot, out)
+        });
     }
 
     fn record_access(
@@ -230,9 +305,7 @@ impl Probe {
         }
         let (hook, own) = match touch.extent {
             Extent::Bytes(bytes) | Extent::BytesUnless { bytes, .. } => {
-                let is_plain_store =
-                    touch.kind == AccessKind::Store && touch.strength == Strength::Plain;
-                let looks_first = u32::from(!is_plain_store);
+                let looks_first = u32::from(looks_first(touch));
                 let mut own = vec![address, bytes.to_string(), looks_first.to_string()];
                 match self.series.filter(|series| series.span() != 0) {
                     Some(series) => {
@@ -276,6 +349,11 @@ impl Probe {
             Extent::Unaddressed => (Hook::Quiet, Vec::new()),
         };
         let arguments = common.iter().copied().chain(own.iter().map(String::as_str));
-        placement.write(hook, &Vec::from_iter(arguments), self.heat, out);
+        let heat = if self.in_strips.is_some() {
+            Heat::Rare
+        } else {
+            self.heat
+        };
+        placement.write(hook, &Vec::from_iter(arguments), heat, out);
     }
 }

@@ -4,19 +4,20 @@
 //! they were in the original, and a lock is released or a flag set before any of them is recorded.
 
 use super::hooks::{Hook, OWNER};
+use super::parameter::{self, CLUSTER_SHAPE, GEOMETRY, LAUNCH};
 use super::placement::{Heat, Placement};
-use super::probe::{Numbers, Probe, Series};
+use super::probe::{InStrips, Numbers, Probe, Series};
 use super::table::{ABSENT, Table};
-use super::{LAUNCH, OLDEST_ARCH, Options, counters};
+use super::{OLDEST_ARCH, Options, Targets, counters};
 use crate::model::{Access, ClassId, Op, SiteId, Strength};
 use crate::ptx::declaration::StateSpace;
-use crate::ptx::effect::{Effect, Step};
+use crate::ptx::effect::{Effect, Extent, Step};
 use crate::ptx::extract::{Editor, Header, joined};
 use crate::ptx::instruction::{Instruction, Operand};
 use crate::ptx::kernel::{KernelCode, Parameter};
 use crate::ptx::module::Module;
 use crate::ptx::program::{Callee, Point, Routine};
-use crate::ptx::text;
+use crate::ptx::{Error, text};
 use std::collections::BTreeSet;
 
 /// The most accesses whose hooks wait. Each holds its address in two registers meanwhile.
@@ -31,7 +32,6 @@ pub struct Splicer<'a> {
     module: &'a Module,
     code: &'a KernelCode,
     options: &'a Options<'a>,
-    added: Parameter,
     table: Table,
     placement: Placement<'a>,
     waiting: Vec<Probe>,
@@ -39,27 +39,31 @@ pub struct Splicer<'a> {
     /// Ascending.
     pub counters: Vec<SiteId>,
     pub skippable: BTreeSet<(usize, ClassId)>,
+    pub targets: Targets,
 }
 
 impl<'a> Splicer<'a> {
-    pub fn new(
-        module: &'a Module,
-        code: &'a KernelCode,
-        options: &'a Options,
-        added: Parameter,
-    ) -> Splicer<'a> {
+    pub fn new(module: &'a Module, code: &'a KernelCode, options: &'a Options) -> Splicer<'a> {
         Splicer {
             module,
             code,
             options,
-            added,
             table: Table::default(),
             placement: Placement::new(options.hooks, code),
             waiting: Vec::new(),
             votes_in_a_row: 0,
             counters: counters::choose(&code.graph, options.hooks.name_sites()),
             skippable: BTreeSet::new(),
+            targets: Targets::default(),
         }
+    }
+
+    fn added_bytes(&self) -> usize {
+        parameter::strip(self.code.roots.len(), self.targets.wanted.len())
+    }
+
+    pub fn added_parameter(&self) -> Result<Parameter, Error> {
+        Parameter::after(&self.code.parameters, self.added_bytes() as u64, 8)
     }
 
     fn sites(&self, frame: usize, statement: usize) -> impl Iterator<Item = (SiteId, &Op)> {
@@ -131,7 +135,7 @@ impl<'a> Splicer<'a> {
             |(_, op): (SiteId, &Op)| matches!(op, Op::Access(load) if !load.steers.is_empty());
         let heat = match read_only {
             None => Heat::Hot,
-            Some(_) if self.sites(0, statement).any(steers) => Heat::ColdInSearch,
+            Some(_) if self.sites(0, statement).any(steers) => Heat::Rare,
             Some(_) => Heat::Cold,
         };
         let access = touch.zip(classes);
@@ -143,7 +147,31 @@ impl<'a> Splicer<'a> {
             read_only,
             heat,
             series,
+            in_strips: None,
         })
+    }
+
+    /// The strips to try for the probe's access. Only the kernel's own code can read where they are.
+    fn strips_for(&mut self, index: usize, statement: usize, probe: &Probe) -> Option<InStrips> {
+        let (touch, classes) = probe.access.as_ref()?;
+        let code = self.code;
+        let frames = code.program.routines[index].frames.iter();
+        let mut reaches = frames.filter_map(|&frame| code.reaches.get(&Point { frame, statement }));
+        let is_own = matches!(touch.extent, Extent::Bytes(_) | Extent::BytesUnless { .. });
+        if index == 0 && is_own && !self.options.hooks.name_sites() {
+            let reach = reaches.clone().next()?;
+            let offsets = (self.targets).add(&reach.roots, classes.slots[0], code.roots.len());
+            if !offsets.is_empty() {
+                return Some(InStrips {
+                    offsets,
+                    scattered: reach.scattered,
+                    lane_stride: reach.lane_stride,
+                });
+            }
+        }
+        let roots = reaches.by_ref().flat_map(|reach| &reach.roots);
+        self.targets.in_tables.extend(roots);
+        None
     }
 
     /// A hook after the swap that takes a lock would make its holder slower. A trace also has each
@@ -173,6 +201,30 @@ impl<'a> Splicer<'a> {
             }
             Step::Other(Op::Fence(_) | Op::ProxyFence(_)) => passes_order,
             _ => false,
+        }
+    }
+
+    /// Records probes that seldom have anything to do, behind one branch for them all.
+    fn unless_all_pass(
+        &mut self,
+        probes: &[&Probe],
+        test: fn(&Probe, &mut String),
+        out: &mut String,
+    ) {
+        let is_batch = probes.len() > 1;
+        if is_batch {
+            *out += "{\nmov.pred %sa_any, 0;\n";
+            for probe in probes {
+                test(probe, out);
+                *out += "or.pred %sa_any, %sa_any, %sa_test;\n";
+            }
+            *out += "@!%sa_any bra $sa_skipped;\n";
+        }
+        for probe in probes {
+            probe.record(&mut self.placement, &mut self.table, out);
+        }
+        if is_batch {
+            *out += "$sa_skipped:\n}\n";
         }
     }
 
@@ -251,6 +303,7 @@ impl Editor for Splicer<'_> {
                 .iter_mut()
                 .any(|earlier| earlier.absorb(&probe))
         {
+            probe.in_strips = self.strips_for(index, statement, &probe);
             probe.save(&routine.body, &instruction, out);
             self.waiting.push(probe);
             if self.records_first(routine, statement, &instruction) {
@@ -279,40 +332,30 @@ impl Editor for Splicer<'_> {
             .waiting
             .drain(..)
             .partition(|probe| probe.read_only.is_some());
-        // With no branch before it, the first hook's own loads overlap those of the run.
+        others.iter().for_each(|probe| probe.try_strips(out));
+        let (tried, untried): (Vec<&Probe>, Vec<&Probe>) =
+            others.iter().partition(|probe| probe.in_strips.is_some());
+        for probe in untried {
+            probe.record(&mut self.placement, &mut self.table, out);
+        }
+        self.unless_all_pass(&tried, Probe::test_missed, out);
         for probe in &others {
-            probe.record(&mut self.placement, &mut self.table, out);
+            probe.count(&mut self.placement, &mut self.table, out);
         }
-        let is_batch = skippable.len() > 1;
-        if is_batch {
-            *out += "{\nmov.pred %sa_any, 0;\n";
-            for (probe, root) in skippable
-                .iter()
-                .filter_map(|probe| Some((probe, probe.read_only?)))
-            {
-                probe.test_needed(root, out);
-                *out += "or.pred %sa_any, %sa_any, %sa_test;\n";
-            }
-            *out += "@!%sa_any bra $sa_skipped;\n";
-        }
-        for probe in &skippable {
-            probe.record(&mut self.placement, &mut self.table, out);
-        }
-        if is_batch {
-            *out += "$sa_skipped:\n}\n";
-        }
+        let skippable = Vec::from_iter(&skippable);
+        self.unless_all_pass(&skippable, Probe::test_needed, out);
     }
 
     fn prologue(&mut self, routine: usize) -> String {
         let mut out = format!(
-            ".reg .pred %sa_test, %sa_any, %sa_runs<{LONGEST_RUN}>;\n\
+            ".reg .pred %sa_test, %sa_any, %sa_runs<{LONGEST_RUN}>, %sa_missed<{LONGEST_RUN}>;\n\
              .reg .b32 {OWNER}, %sa_frame, %sa_site, %sa_slot, %sa_axis<5>, %sa_size<{LONGEST_RUN}>;\n\
              .reg .b64 %sa_arena, %sa_geometry, %sa_wide, %sa_length, %sa_address<{LONGEST_RUN}>;\n"
         );
         if routine == 0 {
             out += &format!(
-                "ld.param.u64 %sa_arena, [{LAUNCH}];\nld.param.u64 %sa_geometry, [{LAUNCH}+8];\n\
-                 ld.param.u32 %sa_slot, [{LAUNCH}+16];\n"
+                "ld.param.u64 %sa_arena, [{LAUNCH}];\nld.param.u64 %sa_geometry, [{LAUNCH}+{GEOMETRY}];\n\
+                 ld.param.u32 %sa_slot, [{LAUNCH}+{CLUSTER_SHAPE}];\n"
             );
             self.options
                 .hooks
@@ -328,10 +371,11 @@ impl Editor for Splicer<'_> {
 
     fn header(&self, header: &mut Header) {
         // PTX 8.1 raised the limit on parameters from 4 KB.
-        let oldest_version = if self.added.offset + self.added.size > 4096 {
-            81
-        } else {
+        let is_small = |added: Parameter| added.offset + added.size <= 4096;
+        let oldest_version = if self.added_parameter().is_ok_and(is_small) {
             70
+        } else {
+            81
         };
         header.version = header.version.max(oldest_version);
         if self.module.arch < OLDEST_ARCH {
@@ -339,7 +383,7 @@ impl Editor for Splicer<'_> {
         }
         header.declarations += &self.table.declaration();
         header.declarations += &self.placement.functions;
-        let added = format!(".param .align 8 .b8 {LAUNCH}[{}]", self.added.size);
+        let added = format!(".param .align 8 .b8 {LAUNCH}[{}]", self.added_bytes());
         header.kernel_parameters = joined(&header.kernel_parameters, &added);
         if let Some(most) = self
             .options

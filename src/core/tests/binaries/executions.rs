@@ -69,17 +69,11 @@ fn the_path_around_a_doubtful_fence_is_not_one_that_a_thread_took() {
 #[test]
 fn only_a_tensor_copy_has_no_callback() {
     let graph = case("tma_own_tile.cu");
-    let opcodes = |tensor_loads_fire| {
-        let sites = sass::unobservable_sites(&graph, tensor_loads_fire).into_iter();
-        let mut opcodes: Vec<_> = sites
-            .map(|id| &graph.site(id).origin.instruction[..7])
-            .collect();
-        opcodes.dedup();
-        opcodes
-    };
-    assert_eq!(opcodes(false), ["UTMASTG", "UTMALDG"]);
-    assert_eq!(opcodes(true), ["UTMASTG"]);
-    assert_eq!(sass::unobservable_sites(&case("token_relay.cu"), false), []);
+    let sites = sass::unobservable_sites(&graph).into_iter();
+    let mut opcodes = Vec::from_iter(sites.map(|id| &graph.site(id).origin.instruction[..7]));
+    opcodes.dedup();
+    assert_eq!(opcodes, ["UTMASTG", "UTMALDG"]);
+    assert_eq!(sass::unobservable_sites(&case("token_relay.cu")), []);
 }
 
 #[test]

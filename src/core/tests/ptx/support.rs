@@ -130,12 +130,14 @@ pub fn describe(op: &Op) -> String {
     }
 }
 
-/// The names of the hooks that record something, in order.
+/// The names of the general hooks that record something, in order.
 pub fn hooks_in(twin: &Twin) -> Vec<&str> {
     let entry = twin.ptx.split_once(".visible .entry").unwrap().1;
     let uses = entry.split("// sa_").skip(1);
     let names = uses.map(|rest| rest.split_once('(').unwrap().0);
-    names.filter(|name| *name != "owner").collect()
+    names
+        .filter(|name| !["owner", "strip"].contains(name))
+        .collect()
 }
 
 /// Runs a program of the toolkit, and gives what it wrote to `-o`, and its messages.

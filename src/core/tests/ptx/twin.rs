@@ -136,7 +136,7 @@ fn the_added_parameter_follows_the_kernels_own() {
     assert_eq!(
         twin.added_parameter,
         Some(Parameter {
-            size: 40,
+            size: 80,
             align: 8,
             offset: 4088
         })
@@ -209,7 +209,7 @@ fn the_rows_of_a_tile_share_a_hook_except_in_a_trace() {
     let stores = (0..20).map(|row| format!("st.global.u32 [a+{}], x;", 128 * row));
     let kernel = read(&module("", &String::from_iter(stores)));
     let twin = kernel.twin(&SHADOW).unwrap();
-    assert_eq!(hooks_in(&twin), ["strided", "rows", "access"]);
+    assert_eq!(hooks_in(&twin), ["strided"]);
     assert_eq!(hooks_in(&kernel.twin(&TRACE).unwrap()), ["access"; 20]);
 }
 
@@ -234,8 +234,30 @@ fn no_hook_runs_while_a_lock_is_held_over_straight_code() {
             held.matches("// sa_").count(),
             after.matches("// sa_").count()
         ),
-        (0, 4)
+        (0, 7),
+        "three accesses in strips and in the tables, and a count"
     );
+}
+
+#[test]
+fn a_twin_wants_a_strip_for_each_root_and_plane_that_its_own_code_marks() {
+    let wanted = |declarations: &str, body: &str, hooks| {
+        let strips = read(&module(declarations, body))
+            .twin(hooks)
+            .unwrap()
+            .strips;
+        (strips.wanted, Vec::from_iter(strips.in_tables))
+    };
+    let either = "selp.b64 c, a, b, p; st.global.u32 [c], x;";
+    assert_eq!(wanted("", either, &SHADOW), (vec![(0, 0), (1, 0)], vec![]));
+    assert_eq!(wanted("", either, &TRACE), (vec![], vec![0, 1]));
+    let copy = "st.global.u32 [a], x; cp.async.bulk.global.shared::cta.bulk_group [b], [s], x;";
+    assert_eq!(wanted("", copy, &SHADOW), (vec![(0, 0)], vec![1]));
+    let callee = ".func f(.reg .b64 to) { st.global.u32 [to], 1; ret; }";
+    assert_eq!(wanted(callee, "call f, (a);", &SHADOW), (vec![], vec![0]));
+    let many_classes = "st.global.u32 [a], x; membar.gl;".repeat(130);
+    let planes = Vec::from_iter((0..4).map(|plane| (0, plane)));
+    assert_eq!(wanted("", &many_classes, &SHADOW), (planes, vec![0]));
 }
 
 #[test]

@@ -1,7 +1,9 @@
 """Each way to touch global memory is recorded, or makes the verdict unknown."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 from ..checks import (
     graded,
@@ -11,6 +13,7 @@ from ..checks import (
 )
 from ..job import Job, Test, on, require
 from ..program import Program, cuda
+from ..results import Json
 
 CLASSES_IN_A_WORD = 64
 
@@ -28,12 +31,43 @@ def surfaces(program: Program, job: Job) -> None:
         require(re.search("surface|suld|sust", reason), f"the reason is {reason!r}")
 
 
+def groups_by_kernel(program: Program, job: Job, *options: str) -> dict[str, list[Json]]:
+    recording = job.observe(program, *options, tag=f".{options[-1]}").recording
+    require(not recording.gaps, f"{options}: there are gaps: {recording.gaps}")
+    facts = {kernel["name"]: kernel["facts"][0] for kernel in recording.kernels}
+    require(not any(it["coarse"] for it in facts.values()), f"{options}: some facts are coarse")
+    return {name: it["groups"] for name, it in facts.items()}
+
+
+def words_by_level(groups: list[Json]) -> Counter[str]:
+    return sum((Counter({group["level"]: group["words"]}) for group in groups), Counter())
+
+
+def words_by_classes(groups: list[Json]) -> list[tuple[str, list[int], int]]:
+    return sorted((group["level"], group["classes"], group["words"]) for group in groups)
+
+
+def same_as_a_trace(recorder: str, program: Program, job: Job) -> None:
+    """A traced twin has no strips, so this takes two runs. Machine code has classes of its own."""
+    traced = groups_by_kernel(program, job, "--level", "para")
+    recorded = groups_by_kernel(program, job, "--recorder", recorder)
+    require(traced and traced.keys() == recorded.keys(), "other kernels were recorded")
+    summary = words_by_level if recorder == "sass" else words_by_classes
+    for name, groups in traced.items():
+        got, wanted = summary(recorded[name]), summary(groups)
+        require(wanted and got == wanted, f"{name}: {got} against the trace's {wanted}"[:2000])
+
+
 def tests() -> Iterator[Test]:
     for name in ("stores", "loads", "atomics", "module_data"):
         program = cuda(f"accesses/{name}.cu")
         yield on(program, f"ptx/{name}", stores if name == "stores" else holds_labels)
         yield on(program, f"sass/{name}", no_wrong_advice_through_sass)
         yield on(program, f"trace/{name}", trace_agrees_with_shadow)
+    # With blocks of whole warps the recorder expects lines, and otherwise words too.
+    for recorder, threads in (("ptx", "128"), ("ptx", "144"), ("sass", "144")):
+        program = cuda("accesses/shapes.cu").given(threads)
+        yield on(program, f"{recorder}/shapes-{threads}", partial(same_as_a_trace, recorder))
     program = cuda("accesses/surfaces.cu")
     yield on(program, "ptx/surfaces", surfaces)
     yield on(program, "sass/surfaces", no_wrong_advice_through_sass)

@@ -2,8 +2,9 @@
 
 use fastrand::Rng;
 
-/// `%a0` and `%a1` are written, `%a2` is only read, `%a3` is chased through memory, and `%a4` is generic.
-const REGISTERS: &str = ".reg .b64 %a<5>, %wide;\n.reg .b32 %lane, %value, %round<3>;\n\
+/// `%a0` and `%a1` are written, `%a2` is only read, `%a3` is chased through memory, `%a4` is generic,
+/// and `%a5` is `%a0` in some lanes and `%a1` in the others.
+const REGISTERS: &str = ".reg .b64 %a<6>, %wide;\n.reg .b32 %lane, %value, %round<3>;\n\
     .reg .pred %p<3>;\nmov.u32 %lane, %laneid;\nmov.u32 %value, %lane;\nmov.u64 %wide, 0;\n";
 const CALLEES: [&str; 2] = ["inner", "outer"];
 
@@ -13,6 +14,8 @@ struct Writer {
     line: u32,
     /// How many of the callees may be called from here.
     callees: usize,
+    /// The widest access, to which all addresses are aligned.
+    widest: i64,
 }
 
 pub fn program(seed: u64) -> String {
@@ -21,6 +24,7 @@ pub fn program(seed: u64) -> String {
         text: ".version 8.8\n.target sm_90\n.address_size 64\n.file 1 \"random.cu\"\n".into(),
         line: 0,
         callees: 0,
+        widest: if seed.is_multiple_of(3) { 8 } else { 4 },
     };
     for name in CALLEES {
         let header = format!(".func {name}(.reg .b64 %from0, .reg .b64 %from1, .reg .b64 %from2)");
@@ -30,7 +34,7 @@ pub fn program(seed: u64) -> String {
     let header = ".visible .entry k(.param .u64 root0, .param .u64 root1, .param .u64 root2)";
     let mut start = String::from(".reg .b64 %from<3>;\n");
     for root in 0..3 {
-        let step = writer.pick(&[4, 4, 8, 8, 0, 136]);
+        let step = writer.pick(&[writer.widest, writer.widest, writer.widest, 8, 16, 0, 136]);
         start += &format!(
             "ld.param.u64 %from{root}, [root{root}];\nmad.wide.u32 %from{root}, %lane, {step}, %from{root};\n"
         );
@@ -58,7 +62,10 @@ impl Writer {
             self.put(&format!("mov.u64 %a{register}, %from{register};"));
             self.set_predicate(register);
         }
-        self.put("mov.u64 %a3, %a0;\ncvta.shared.u64 %a4, %wide;\nselp.b64 %a4, %a4, %a1, %p0;");
+        self.put(
+            "and.b64 %a3, %a0, -8;\ncvta.shared.u64 %a4, %wide;\nselp.b64 %a4, %a4, %a1, %p0;",
+        );
+        self.put("selp.b64 %a5, %a0, %a1, %p1;");
         self.block(length, 0);
         self.text += "ret;\n}\n";
     }
@@ -130,17 +137,21 @@ impl Writer {
 
     /// Mostly at equal distances, now and then with something that must break the series.
     fn accesses(&mut self) {
-        let base = self.pick(&[0, 1, 2, 2, 4]);
+        let base = self.pick(&[0, 1, 2, 2, 4, 5]);
         let space = if base == 4 { "" } else { ".global" };
         let mut is_store = base != 2 && self.rng.bool();
         let mut width = self.pick(&[
             ("u8", "%value"),
             ("u32", "%value"),
             ("u32", "%value"),
-            ("u64", "%wide"),
+            if self.widest == 8 {
+                ("u64", "%wide")
+            } else {
+                ("u32", "%value")
+            },
         ]);
         let (stride, mut offset) = (
-            self.pick(&[0, 8, 128, 256, -128]),
+            self.pick(&[0, 8, self.widest, 128, 256, -128, 4096]),
             self.pick(&[0, 0, 8, 384]),
         );
         for _ in 0..self.pick(&[1, 1, 2, 3, 5, 10]) {

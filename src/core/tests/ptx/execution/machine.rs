@@ -1,8 +1,9 @@
 //! Runs one warp of simple PTX, written one statement to a line. It shares no code with the product.
 //!
 //! Lanes that are furthest behind run first, so they part at branches and meet again after them.
-//! Memory has no state: a load gives a function of its address.
+//! Only the strips' cells have state: any other load gives a function of its address.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 pub const LANES: usize = 32;
@@ -49,6 +50,7 @@ pub struct Machine {
     /// The first instruction, and the names of the parameters.
     functions: HashMap<String, (usize, Vec<String>)>,
     table: Vec<u64>,
+    cells: RefCell<HashMap<u64, u64>>,
 }
 
 #[derive(Default)]
@@ -194,8 +196,8 @@ impl Machine {
             }
             let across = self.across_lanes(instruction, &lanes, &active);
             for id in active {
-                match across {
-                    Some(value) => self.set(&mut lanes[id], instruction, 0, value),
+                match &across {
+                    Some(values) => self.set(&mut lanes[id], instruction, 0, values[id]),
                     None => self.step(&mut lanes[id], instruction, parameters),
                 }
             }
@@ -207,25 +209,41 @@ impl Machine {
         instruction: &Instruction,
         lanes: &[Lane],
         active: &[usize],
-    ) -> Option<u64> {
+    ) -> Option<[u64; LANES]> {
         let read = |id: usize, at: usize| {
             self.value(&lanes[id], instruction.scope, &instruction.operands[at])
         };
-        let mask = active.iter().map(|id| 1 << id).sum();
-        let (value, members) = match instruction.opcode[0].as_str() {
-            "activemask" => return Some(mask),
-            "shfl" => (read(read(active[0], 2) as usize, 1), read(active[0], 4)),
-            "vote" => (
-                active.iter().all(|&id| read(id, 1) != 0).into(),
-                read(active[0], 2),
-            ),
+        let mask_of = |ids: &mut dyn Iterator<Item = &usize>| ids.map(|id| 1 << id).sum();
+        let mask = mask_of(&mut active.iter());
+        let (values, members) = match instruction.opcode[0].as_str() {
+            "activemask" => return Some([mask; LANES]),
+            "shfl" => {
+                let (index, segment) = (read(active[0], 2), read(active[0], 3) >> 8);
+                // A lane that is not there may seem to hold what the reader hopes for.
+                let value = |id: usize| {
+                    let source = (id as u64 & segment | index & !segment) as usize;
+                    let from = [source, id].into_iter().find(|id| active.contains(id));
+                    from.map_or(0, |from| read(from, 1))
+                };
+                (std::array::from_fn(value), read(active[0], 4))
+            }
+            "vote" => {
+                let ballot = mask_of(&mut active.iter().filter(|&&id| read(id, 1) != 0));
+                let is_ballot = instruction.opcode[2] == "ballot";
+                let value = if is_ballot {
+                    ballot
+                } else {
+                    (ballot == mask).into()
+                };
+                ([value; LANES], read(active[0], 2))
+            }
             _ => return None,
         };
         assert_eq!(
             members, mask,
             "a warp instruction waits for lanes that are elsewhere"
         );
-        Some(value)
+        Some(values)
     }
 
     fn set(&self, lane: &mut Lane, instruction: &Instruction, operand: usize, value: u64) {
@@ -269,23 +287,30 @@ impl Machine {
                     .for_each(|call| *call += 1);
             }
             ["exit"] => return lane.stack.clear(),
+            ["mov", "b64"] if operands[0] == "%sa_bits" => read(1) | read(2) << 32,
             ["mov", "b64"] if operands.len() == 3 => {
                 let whole = read(2);
                 self.set(lane, instruction, 1, whole >> 32);
                 whole & 0xffff_ffff
             }
-            ["ld", "param", _] => parameters
-                .get(&operands[1])
-                .copied()
-                .unwrap_or_else(|| read(1)),
+            ["ld", "param", kind] => {
+                let value = parameters.get(&operands[1]).copied();
+                compute(&["mov", kind], &[value.unwrap_or_else(|| read(1))])
+            }
             ["ld", "global", "nc", "u32"] => self.table[(read(1) - TABLE_ADDRESS) as usize / 4],
+            ["ld", "global", "nc", "b64"] => {
+                self.cells.borrow().get(&read(1)).copied().unwrap_or(0)
+            }
             [
-                "ld" | "atom" | "st" | "fence" | "record" | "count" | "quiet",
+                "ld" | "atom" | "st" | "red" | "fence" | "record" | "count" | "quiet",
                 ..,
             ] => {
                 let gives_value = matches!(opcode[0], "ld" | "atom");
                 let values = read_from(gives_value.into());
                 let first = values.first().copied().unwrap_or(0);
+                if opcode[0] == "red" {
+                    *self.cells.borrow_mut().entry(first).or_default() |= values[1];
+                }
                 let calls = lane
                     .stack
                     .iter()
@@ -321,12 +346,17 @@ fn compute(opcode: &[&str], inputs: &[u64]) -> u64 {
     cut(match *opcode {
         ["cvta", "shared", _] => input(0) + SHARED_WINDOW,
         ["isspacep", "global"] => (input(0) < SHARED_WINDOW).into(),
+        ["cvt", "u32", _] => input(0) & 0xffff_ffff,
         ["mov" | "cvt" | "cvta", ..] => input(0),
         ["not", "pred"] => (input(0) == 0).into(),
         ["add", _] => input(0).wrapping_add(input(1)),
         ["sub", _] => input(0).wrapping_sub(input(1)),
         ["mul", "wide", "u32"] => input(0) * input(1),
         ["mad", "wide", "u32"] => input(0) * input(1) + input(2),
+        ["mad", "wide", "s32"] => (i64::from(input(0) as i32) * i64::from(input(1) as i32))
+            .wrapping_add(input(2) as i64) as u64,
+        ["mad", "lo", _] => input(0).wrapping_mul(input(1)).wrapping_add(input(2)),
+        ["shr", "u32" | "u64"] => input(0) >> input(1),
         ["max", "s64"] => (input(0) as i64).max(input(1) as i64) as u64,
         ["shl", _] => input(0) << input(1),
         ["and", _] => input(0) & input(1),
@@ -338,6 +368,7 @@ fn compute(opcode: &[&str], inputs: &[u64]) -> u64 {
                 "eq" => input(0) == input(1),
                 "ne" => input(0) != input(1),
                 "ge" => input(0) >= input(1),
+                "lt" => input(0) < input(1),
                 _ => panic!("no relation {relation}"),
             };
             (holds && (opcode[2] != "and" || input(2) != 0)).into()

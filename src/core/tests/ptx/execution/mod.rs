@@ -1,17 +1,17 @@
 //! Runs random kernels and their twins on a model of one warp, with hooks that only log.
 
 mod generate;
+mod launch;
 mod machine;
 
 use crate::support::{SHADOW, assert_assembles, in_parallel, read};
+use launch::Launch;
 use machine::{Event, Machine};
 use scope_advice_core::model::{ClassId, Op, SiteGraph, SiteId};
 use scope_advice_core::ptx::twin::{self, Hooks};
-use scope_advice_core::ptx::{KernelCode, RootSource};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ops::Range;
 
-const SEEDS: u64 = 80;
+const SEEDS: u64 = 160;
 const HOOK_EVENTS: [&str; 3] = ["record", "count", "quiet"];
 
 /// With `name_sites`, as the trace hooks do, each access keeps a hook of its own.
@@ -47,30 +47,6 @@ fn logging_hooks(name_sites: bool) -> Hooks {
     Hooks::parse(&text.concat()).unwrap()
 }
 
-fn root_address(index: u32) -> u64 {
-    u64::from(index + 1) << 32
-}
-
-/// The kernel's and the twin's parameters, and the read-only range that each root is given.
-fn launch(code: &KernelCode, seed: u64) -> (HashMap<String, u64>, Vec<Range<u64>>) {
-    let mut rng = fastrand::Rng::with_seed(seed);
-    let mut values =
-        HashMap::from_iter((0..3).map(|index| (format!("[root{index}]"), root_address(index))));
-    values.extend(["", "+8", "+16"].map(|offset| (format!("[$sa_launch{offset}]"), 1)));
-    let mut ranges = Vec::new();
-    for (number, root) in code.roots.iter().enumerate() {
-        let RootSource::Parameter { index, .. } = root.source else {
-            panic!("there are no variables");
-        };
-        let base = root_address(index) - 128 * rng.u64(..4);
-        let length = [0, 256, 512, 1024, 1 << 20][rng.usize(..5)];
-        values.insert(format!("[$sa_launch+{}]", 24 + 16 * number), base);
-        values.insert(format!("[$sa_launch+{}]", 32 + 16 * number), length);
-        ranges.push(base..base + length);
-    }
-    (values, ranges)
-}
-
 /// The site of each event, by its lines.
 fn sites_by_lines(graph: &SiteGraph) -> HashMap<Vec<u32>, SiteId> {
     let sites = graph
@@ -93,20 +69,25 @@ fn width(event: &Event) -> u64 {
     bits.parse::<u64>().unwrap() / 8
 }
 
-fn check_twin(seed: u64, hooks: &Hooks) -> (usize, usize) {
+fn words(at: u64, bytes: u64) -> impl Iterator<Item = u64> {
+    (at / 4 * 4..at + bytes).step_by(4)
+}
+
+/// How many words were recorded, touched, marked in the strips' lines, and in their words.
+fn check_twin(seed: u64, hooks: &Hooks) -> [usize; 4] {
     let text = generate::program(seed);
     let kernel = read(&text);
     let (graph, twin) = (&kernel.code.graph, kernel.twin(hooks).unwrap());
-    let (parameters, ranges) = launch(&kernel.code, seed);
+    let launch = Launch::new(&kernel.code, &twin.strips, seed);
     let sites = sites_by_lines(graph);
-    let original = Machine::load(&text).run(&parameters);
-    let instrumented = Machine::load(&twin.ptx).run(&parameters);
+    let original = Machine::load(&text).run(&launch.parameters);
+    let instrumented = Machine::load(&twin.ptx).run(&launch.parameters);
 
     let (mut touched, mut recorded) = (BTreeSet::new(), BTreeSet::new());
     for (expected, events) in original.iter().zip(&instrumented) {
-        let (hooked, own): (Vec<_>, Vec<_>) = events
-            .iter()
-            .partition(|event| HOOK_EVENTS.contains(&&*event.opcode));
+        let (hooked, own): (Vec<_>, Vec<_>) = events.iter().partition(|event| {
+            HOOK_EVENTS.contains(&&*event.opcode) || Launch::is_in_strips(event)
+        });
         let effect = |event: &Event| (event.opcode.clone(), event.values.clone());
         let is_same = own.into_iter().map(effect).eq(expected.iter().map(effect));
         assert!(is_same, "seed {seed}: the twin does something else");
@@ -123,17 +104,20 @@ fn check_twin(seed: u64, hooks: &Hooks) -> (usize, usize) {
             {
                 let class = access.class.unwrap();
                 match event.global_address() {
-                    Some(at) => touched.extend((at..at + width(event)).map(|byte| (byte, class))),
+                    Some(at) => touched.extend(words(at, width(event)).map(|word| (word, class))),
                     None => drop(elsewhere.insert(class)),
                 }
             }
         }
         let mut counted = BTreeMap::from_iter(twin.counters.iter().map(|&site| (site, 0)));
         let mut quiet = BTreeSet::new();
-        for event in hooked {
+        for event in hooked
+            .into_iter()
+            .filter(|event| !Launch::is_in_strips(event))
+        {
             match (event.opcode.as_str(), &event.values[..]) {
                 ("record", &[at, bytes, class]) => {
-                    recorded.extend((at..at + bytes).map(|byte| (byte, ClassId(class as u32))));
+                    recorded.extend(words(at, bytes).map(|word| (word, ClassId(class as u32))));
                 }
                 ("count", &[counter]) => {
                     *counted.get_mut(&twin.counters[counter as usize]).unwrap() += 1
@@ -144,32 +128,37 @@ fn check_twin(seed: u64, hooks: &Hooks) -> (usize, usize) {
         assert_eq!(twin::executions(graph, &counted), executed, "seed {seed}");
         assert_eq!(quiet, elsewhere, "seed {seed}");
     }
+    let [in_lines, in_words] = launch.marked(instrumented.iter().flatten());
+    let in_strips = [in_lines.len(), in_words.len()];
+    recorded.extend(in_lines.into_iter().chain(in_words));
     assert_eq!(
         recorded.difference(&touched).next(),
         None,
         "seed {seed}: never touched"
     );
-    for (byte, class) in touched.difference(&recorded) {
+    for (word, class) in touched.difference(&recorded) {
         let mut skippable = twin.skippable.iter();
-        let may_skip = skippable.any(|(root, own)| own == class && ranges[*root].contains(byte));
+        let may_skip =
+            skippable.any(|(root, own)| own == class && launch.read_only[*root].contains(word));
         assert!(
             may_skip,
-            "seed {seed}: {byte:#x} of {class:?} is not recorded"
+            "seed {seed}: {word:#x} of {class:?} is not recorded"
         );
     }
-    (recorded.len(), touched.len())
+    [recorded.len(), touched.len(), in_strips[0], in_strips[1]]
 }
 
 #[test]
 fn a_twin_does_the_same_and_records_exactly_what_it_touches() {
-    let totals = std::sync::Mutex::new((0, 0));
+    let totals = std::sync::Mutex::new([0; 4]);
     let hooks = [logging_hooks(false), logging_hooks(true)];
     in_parallel(0..SEEDS, |seed| {
-        let (recorded, touched) = check_twin(seed, &hooks[usize::from(seed % 4 == 0)]);
+        let counts = check_twin(seed, &hooks[usize::from(seed % 4 == 0)]);
         let mut totals = totals.lock().unwrap();
-        *totals = (totals.0 + recorded, totals.1 + touched);
+        *totals = std::array::from_fn(|at| totals[at] + counts[at]);
     });
-    let (recorded, touched) = totals.into_inner().unwrap();
+    let [recorded, touched, in_lines, in_words] = totals.into_inner().unwrap();
+    assert!(in_lines > 0 && in_words > 0 && in_lines + in_words < recorded);
     assert!(
         0 < recorded && recorded < touched,
         "some loads are skipped, not all"
@@ -194,7 +183,9 @@ fn every_path_that_a_thread_takes_is_in_the_graph() {
         let text = generate::program(seed);
         let code = read(&text).code;
         let (graph, sites) = (&code.graph, sites_by_lines(&code.graph));
-        for events in Machine::load(&text).run(&launch(&code, seed).0) {
+        for events in
+            Machine::load(&text).run(&Launch::new(&code, &Default::default(), seed).parameters)
+        {
             let mut at = SiteId::ENTRY;
             for site in events.iter().map(|event| sites[&event.lines]) {
                 assert!(

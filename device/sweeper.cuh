@@ -1,0 +1,226 @@
+// How one warp folds the cells of a chunk into groups, and clears them.
+#pragma once
+#include "groups.cuh"
+#include "strips.cuh"
+
+constexpr uint32_t ALL_LANES = 0xffffffff;
+constexpr uint32_t BATCH = 4;
+// A word chunk covers a span: 16 of the 512 lines of a line chunk.
+constexpr uint32_t LINES_PER_SPAN = SA_CHUNK_CELLS >> SPAN_SHIFT;
+
+// A sheet is a plane of the tables or, after those, of the strips. A word may have a cell in each.
+SA_INLINE uint32_t sheets(const SaSetup &setup) { return setup.planes + setup.strip_planes; }
+
+SA_INLINE uint32_t all_chunks(const SaSetup &setup) { return setup.first_strip_chunk + setup.strip_chunks; }
+
+// The memory that a chunk stands for.
+struct Place {
+  uint64_t page;
+  uint32_t sheet;
+  bool lines;
+
+  SA_INLINE uint32_t cell_words() const { return lines ? 1 << SPAN_SHIFT : 1; }
+
+  SA_INLINE uint64_t address(uint32_t cell) const {
+    return (page << page_shift(lines)) + (cell * cell_words() << SA_WORD_SHIFT);
+  }
+
+  SA_INLINE Place of_lane(uint32_t lane) const {
+    return {__shfl_sync(ALL_LANES, page, lane), __shfl_sync(ALL_LANES, sheet, lane),
+            bool(__shfl_sync(ALL_LANES, lines, lane))};
+  }
+};
+#define NOWHERE (Place{0, SA_NONE, false})
+
+// NOWHERE for a chunk that is known to be untouched.
+SA_INLINE Place place_of(uint64_t arena, const SaSetup &setup, uint32_t chunk) {
+  uint64_t tag = load_cached(tag_address(arena, chunk));
+  if (chunk < setup.first_strip_chunk) {
+    bool lines = chunk < Geometry{setup.geometry}.line_chunks();
+    return tag ? Place{tag >> TAG_PAGE_SHIFT, plane_of(tag), lines} : NOWHERE;
+  }
+  bool lines = tag == 0;
+#pragma unroll 1
+  for (uint32_t index = 0; index < SA_MAX_STRIPS && setup.strips[index].bytes; ++index) {
+    const SaStrip &strip = setup.strips[index];
+    uint32_t along =
+        chunk - setup.first_strip_chunk - (strip_cell(strip, lines, strip.base) >> SA_CHUNK_SHIFT);
+    if (has_cells(strip, lines) && along < strip.bytes >> page_shift(lines))
+      return {(strip.base >> page_shift(lines)) + along, setup.planes + strip.plane, lines};
+  }
+  return NOWHERE;
+}
+
+// One sheet's cells for the memory of the chunk in hand.
+struct Layer {
+  // Stands for the sheet in the hash of a word's classes. It is odd, and ends as a tag does, in the plane.
+  uint64_t factor;
+  // Of the same kind as the chunk in hand.
+  uint32_t chunk;
+  // Under a word chunk.
+  uint32_t line_chunk;
+};
+
+// Remembers the last region, as a lane's next address is nearly always in it.
+struct RegionFinder {
+  uint64_t base = 0, bytes = 0, id = 0;
+
+  SA_INLINE bool holds(uint64_t address) const { return address - base < bytes; }
+
+  SA_INLINE uint64_t find(const SaRegions &all, uint64_t address) {
+    if (holds(address)) return id;
+#pragma unroll 1
+    for (id = 0; id < SA_MAX_REGIONS && all.regions[id].bytes; ++id) {
+      base = all.regions[id].base, bytes = all.regions[id].bytes;
+      if (holds(address)) return id;
+    }
+    bytes = 0;
+    return SA_MAX_REGIONS + (address >> SA_PAGE_SHIFT);
+  }
+};
+
+// A word chunk's warp also takes the line cells of its span, and the lowest sheet's warp takes all sheets,
+// so no cell has two readers.
+struct Sweeper {
+  SaArena *arena;
+  const SaSetup &setup;
+  const SaRegions &regions;
+  BlockTally &tally;
+  Layer *layers;
+  Run run;
+  RegionFinder finder;
+
+  SA_INLINE uint64_t *cells(uint32_t chunk) const {
+    return (uint64_t *)__cvta_global_to_generic(chunk_address(uint64_t(arena), chunk));
+  }
+
+  SA_INLINE uint32_t find(bool lines, uint64_t page, uint32_t sheet) const {
+    return sheet < setup.planes ? find_chunk(uint64_t(arena), Probe({setup.geometry}, lines, page, sheet))
+                                : find_strip_chunk(uint64_t(arena), setup, lines, page, sheet - setup.planes);
+  }
+
+  // Fills `layers` and returns their count, or 0 if a lower sheet's warp has this memory.
+  SA_INLINE uint32_t gather(Place place) {
+    uint32_t count = 0;
+#pragma unroll 1
+    for (uint32_t first = 0; first < sheets(setup); first += 32) {
+      uint32_t sheet = first + lane_id(), chunk = SA_NONE, line_chunk = SA_NONE;
+      if (sheet < sheets(setup)) {
+        chunk = find(place.lines, place.page, sheet);
+        if (!place.lines) line_chunk = find(true, place.page >> SPAN_SHIFT, sheet);
+      }
+      if (__any_sync(ALL_LANES, chunk != SA_NONE && sheet < place.sheet)) return 0;
+      uint32_t present = __ballot_sync(ALL_LANES, chunk != SA_NONE || line_chunk != SA_NONE);
+      uint64_t factor = tag_of(scramble(sheet + 1), sheet < setup.planes ? sheet : sheet - setup.planes);
+      if (present >> lane_id() & 1)
+        layers[count + __popc(present & ((1u << lane_id()) - 1))] = {factor, chunk, line_chunk};
+      count += __popc(present);
+    }
+    __syncwarp();
+    return count;
+  }
+
+  // The spans of a line chunk that have word chunks, a bit each.
+  SA_INLINE uint32_t spans_with_words(uint64_t page) const {
+    bool found = false;
+#pragma unroll 1
+    for (uint32_t sheet = 0; sheet < sheets(setup) && !found; ++sheet)
+      found = find(false, page << SPAN_SHIFT | lane_id(), sheet) != SA_NONE;
+    return __ballot_sync(ALL_LANES, found);
+  }
+
+  SA_INLINE uint64_t *span_lines(const Layer &layer, uint64_t page) const {
+    return cells(layer.line_chunk) + page % (1 << SPAN_SHIFT) * LINES_PER_SPAN;
+  }
+
+  SA_INLINE uint64_t cell(const Layer &layer, uint64_t page, uint32_t index) const {
+    uint64_t own = layer.chunk == SA_NONE ? 0 : cells(layer.chunk)[index];
+    return own | (layer.line_chunk == SA_NONE ? 0 : span_lines(layer, page)[index >> SPAN_SHIFT]);
+  }
+
+  SA_INLINE void sweep(Place place) {
+    uint32_t taken_spans = place.lines ? spans_with_words(place.page) : 0;
+    if (taken_spans == ALL_LANES) return;
+    uint32_t count = gather(place);
+    if (count == 0) return;
+#pragma unroll 1
+    for (uint32_t first = lane_id(); first < SA_CHUNK_CELLS; first += 32 * BATCH)
+      sweep_batch(place, first, count, taken_spans >> first / LINES_PER_SPAN);
+    __syncwarp();
+#pragma unroll 1
+    for (uint32_t layer = 0; layer < count; ++layer)
+      if (layers[layer].line_chunk != SA_NONE && lane_id() < LINES_PER_SPAN)
+        span_lines(layers[layer], place.page)[lane_id()] = 0;
+    __syncwarp();
+  }
+
+  // This lane's cell `first`, and those at steps of 32 from it. Bit 0 of `taken_spans` is for the first.
+  SA_INLINE void sweep_batch(Place place, uint32_t first, uint32_t count, uint32_t taken_spans) {
+    // A hash of each cell's classes in all sheets.
+    uint64_t classes[BATCH] = {};
+    uint32_t owners[BATCH] = {};
+#pragma unroll 1
+    for (uint32_t index = 0; index < count; ++index) {
+      Layer layer = layers[index];
+      // With no branch between them, the loads are in flight together.
+      uint64_t own[BATCH] = {}, lines[BATCH] = {};
+      if (layer.chunk != SA_NONE) {
+#pragma unroll
+        for (uint32_t step = 0; step < BATCH; ++step) own[step] = cells(layer.chunk)[first + 32 * step];
+      }
+      if (layer.line_chunk != SA_NONE) {
+#pragma unroll
+        for (uint32_t step = 0; step < BATCH; ++step)
+          lines[step] = span_lines(layer, place.page)[(first >> SPAN_SHIFT) + step];
+      }
+#pragma unroll
+      for (uint32_t step = 0; step < BATCH; ++step) {
+        uint64_t value = own[step] | lines[step];
+        classes[step] += (value >> 32) * layer.factor;
+        owners[step] |= uint32_t(value);
+      }
+    }
+    // Mostly the cells go on with the lane's run, in the same region.
+    uint32_t touched = 0, levels = 0;
+    bool goes_on = finder.holds(place.address(first)) & finder.holds(place.address(first + 32 * (BATCH - 1)));
+#pragma unroll
+    for (uint32_t step = 0; step < BATCH; ++step) {
+      uint32_t level = sharing_level(owners[step], setup.cluster_shape != 0);
+      bool is_ours = (owners[step] != 0) & !(taken_spans >> step * 32 / LINES_PER_SPAN & 1);
+      touched |= uint32_t(is_ours) << step, levels |= level << 2 * step;
+      goes_on &= !is_ours | (group_key(classes[step], finder.id, level) == run.key);
+    }
+    if (touched == 0) return;
+    if (goes_on) {
+      run.add(place.address(first + 32 * (__ffs(touched) - 1)), __popc(touched) * place.cell_words());
+    } else {
+#pragma unroll 1
+      for (uint32_t step = 0; step < BATCH; ++step) {
+        if (touched >> step & 1) fold(place, first + 32 * step, count, classes[0], levels >> 2 * step & 3);
+#pragma unroll
+        for (uint32_t later = 1; later < BATCH; ++later) classes[later - 1] = classes[later];
+      }
+    }
+#pragma unroll 1
+    for (uint32_t index = 0; index < count; ++index) {
+      uint32_t chunk = layers[index].chunk;
+#pragma unroll
+      for (uint32_t step = 0; step < BATCH; ++step)
+        if (chunk != SA_NONE && touched >> step & 1) cells(chunk)[first + 32 * step] = 0;
+    }
+  }
+
+  // Adds one touched cell to its group.
+  SA_INLINE void fold(Place place, uint32_t index, uint32_t count, uint64_t classes, uint32_t level) {
+    uint64_t key = group_key(classes, finder.find(regions, place.address(index)), level);
+    if (key != run.key) {
+      run.close(arena, tally);
+      run.open(arena, tally, key, level, [&](uint32_t *words) {
+#pragma unroll 1
+        for (uint32_t layer = 0; layer < count; ++layer)
+          words[plane_of(layers[layer].factor)] |= cell(layers[layer], place.page, index) >> 32;
+      });
+    }
+    run.add(place.address(index), place.cell_words());
+  }
+};

@@ -1,0 +1,71 @@
+// Warps that cover whole lines, parts of lines and single words, in every width. What they touch does not
+// depend on the schedule, so all recorders must find the same. The values mean nothing.
+#include "checks.cuh"
+
+constexpr int BYTES = 1 << 20, BLOCK_BYTES = 6 << 10, MARGIN = 16 << 10;
+
+// Neighbouring blocks overlap. Some start off a line, and some leave out the end of each warp.
+template <class T> __device__ T *start_of_block(T *memory) {
+  int block = blockIdx.x + gridDim.x * blockIdx.y;
+  if (block % 5 == 4 && threadIdx.x % 32 >= 20) return nullptr;
+  return memory + (MARGIN + block * BLOCK_BYTES) / sizeof(T) + (block % 3 == 1 ? block : 0);
+}
+
+template <class T, int ROWS, int ROW_STEP, int LANE_STEP> __device__ void move_rows(T *memory) {
+  T *block = start_of_block(memory);
+  if (!block) return;
+  T *own = block + threadIdx.x * LANE_STEP, values[ROWS];
+#pragma unroll
+  for (int row = 0; row < ROWS; ++row) values[row] = own[row * ROW_STEP];
+  __threadfence();
+#pragma unroll
+  for (int row = 0; row < ROWS; ++row) own[4096 / sizeof(T) + row * ROW_STEP] = values[row];
+}
+
+template <class T, int ROWS, int ROW_STEP, int LANE_STEP = 1> __global__ void rows(T *memory) {
+  move_rows<T, ROWS, ROW_STEP, LANE_STEP>(memory);
+}
+
+__global__ void __cluster_dims__(2, 2, 1) in_clusters(int *memory) { move_rows<int, 4, 512, 1>(memory); }
+
+__global__ void either_allocation(int *even, int *odd) {
+  move_rows<int, 2, 64, 1>((threadIdx.x + blockIdx.x) / 48 % 2 ? odd : even);
+}
+
+// Half of its blocks leave the allocation that its argument points to.
+__global__ void strays(int *memory, ptrdiff_t to_other) {
+  move_rows<int, 2, 64, 1>(memory + blockIdx.x % 2 * to_other);
+}
+
+__global__ void many_planes(int *memory) {
+  int *block = start_of_block(memory);
+#pragma unroll
+  for (int step = 0; step < 80; ++step) {
+    if (block) block[threadIdx.x + step * 24] += step;
+    __threadfence_block();
+  }
+}
+
+int threads;
+
+template <class T> void run(void (*kernel)(T *), void *memory) { kernel<<<BLOCKS, threads>>>((T *)memory); }
+
+int main(int argc, char **argv) {
+  threads = argc > 1 ? atoi(argv[1]) : THREADS;
+  int *memory = zeroed(BYTES / sizeof(int)), *other = zeroed(BYTES / sizeof(int));
+  run(rows<char, 3, 5, 3>, memory);
+  run(rows<short, 1, 0>, memory);
+  run(rows<int, 3, 1>, memory);
+  run(rows<int, 4, 1, 4>, memory);
+  run(rows<int, 6, -512>, memory);
+  run(rows<int, 36, 32>, memory);
+  run(rows<int, 2, 7, 0>, memory);
+  run(rows<int2, 5, 160>, memory);
+  run(rows<int4, 9, 64>, memory);
+  run(rows<int4, 2, 1, 2>, memory);
+  run(many_planes, memory);
+  in_clusters<<<dim3(BLOCKS / 4, 4), threads>>>(memory);
+  either_allocation<<<BLOCKS, threads>>>(memory, other);
+  strays<<<BLOCKS, threads>>>(memory, other - memory);
+  return expect(device_sum(other, BYTES / sizeof(int)), 0);
+}
