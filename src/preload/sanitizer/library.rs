@@ -1,6 +1,7 @@
 //! `libsanitizer-public.so`: the subscription, and the calls that patch a module.
 
 use super::bindings::*;
+use super::switches::Switches;
 use crate::driver::{Context, Module};
 use parking_lot::Mutex;
 use scope_advice_core::config;
@@ -104,6 +105,7 @@ fn compile_patches(arch: u32) -> Result<Vec<u8>, String> {
 pub struct Library {
     api: &'static Api,
     subscriber: usize,
+    switches: Option<Switches<'static>>,
     /// How many threads are launching a patched kernel.
     feeders: Mutex<u32>,
 }
@@ -123,24 +125,29 @@ impl Library {
         let mut library = Library {
             api: Box::leak(Box::new(api)),
             subscriber: 0,
+            switches: None,
             feeders: Mutex::new(0),
         };
         let (api, mut subscriber) = (library.api, std::ptr::null_mut());
         // SAFETY: the callback and its data live for ever.
-        unsafe {
-            let subscribed = api.sanitizerSubscribe(
+        let (subscribed, switches) = Switches::set_by(|| unsafe {
+            api.sanitizerSubscribe(
                 &mut subscriber,
                 Some(on_launch),
                 std::ptr::from_ref(api).cast_mut().cast(),
-            );
-            library
-                .check("subscribing", subscribed)
-                .map_err(|problem| {
-                    format!("{problem}; a profiler or debugger may hold its one slot")
-                })?;
-        }
+            )
+        });
+        (library.check("subscribing", subscribed)).map_err(|problem| {
+            format!("{problem}; a profiler or debugger may hold its one slot")
+        })?;
         library.subscriber = subscriber as usize;
+        library.switches = switches.inspect(|switches| switches.turn_off());
         Ok(library)
+    }
+
+    /// Whether the callbacks that nobody needs are off.
+    pub fn is_hushed(&self) -> bool {
+        self.switches.is_some()
     }
 
     /// The callback costs every launch of the process time, so it is on only while one needs it.
@@ -191,6 +198,8 @@ impl Library {
 
     pub fn add_patches(&self, context: Context, arch: u32) -> Result<(), String> {
         let cubin = compile_patches(arch)?.leak();
+        self.switches
+            .inspect(|switches| switches.turn_launches_on());
         // SAFETY: it is a whole cubin, which lives for ever.
         self.check("loading the patches", unsafe {
             self.api

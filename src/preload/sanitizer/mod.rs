@@ -1,11 +1,12 @@
 //! Records kernels that have no PTX, through NVIDIA's Compute Sanitizer API.
 
-#[allow(non_camel_case_types, non_snake_case, dead_code, unsafe_op_in_unsafe_fn, clippy::all, clippy::undocumented_unsafe_blocks)]
+#[allow(non_camel_case_types, non_snake_case, non_upper_case_globals, dead_code, unsafe_op_in_unsafe_fn, clippy::all, clippy::undocumented_unsafe_blocks)]
 #[rustfmt::skip]
 mod bindings;
 mod kernel;
 mod library;
 mod patches;
+mod switches;
 
 pub use kernel::{Patched, SassKernel};
 pub use patches::Patches;
@@ -25,8 +26,11 @@ pub struct Sanitizer {
 impl Sanitizer {
     /// Subscribes before the driver starts, so that the library learns of every context and module.
     pub fn prepare(&self, s: &Session) {
-        if s.config.recording.recorder != RecorderKind::Ptx && s.verifier.is_none() {
-            let _ = self.library();
+        let is_wanted = s.config.recording.recorder != RecorderKind::Ptx && s.verifier.is_none();
+        if is_wanted && self.library().is_ok_and(|library| !library.is_hushed()) {
+            s.log(format_args!(
+                "this driver's callbacks stay on, so each CUDA call takes longer"
+            ));
         }
     }
 

@@ -130,6 +130,7 @@ class Job:
         of: Program | None = None,
         env: Variables | None = None,
         cwd: Path | None = None,
+        limit_s: float = 30,
     ) -> Finished:
         """Runs a command. `of` is the program that it starts on the GPU, if any."""
         slot: AbstractContextManager[object] = nullcontext()
@@ -139,7 +140,7 @@ class Job:
         added = {name: str(value) for name, value in (env or {}).items()}
         with slot:
             self.log(f"$ {shlex.join([*map('='.join, added.items()), *command])}")
-            return self._spawn(command, added, cwd or self.folder, of.limit_s if of else 30)
+            return self._spawn(command, added, cwd or self.folder, of.limit_s if of else limit_s)
 
     def launch(
         self, program: Program, prefix: Words = (), env: Variables | None = None

@@ -3,45 +3,57 @@
 import json
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from statistics import fmean
 
-from ..job import Job, Test, on, require
+from ..job import Job, Test, Words, on, require
 from ..program import Program, cuda, python
+from ..results import Recording
 
 RECORDERS = (None, "auto", "ptx")
-TURNS = 3
+COPIES = 5
 FEW, MANY = 10_000, 100_000
 # Allocators round up, so flat is not quite equal. This is 190 bytes for each launch.
 FLAT_MB = 16
 
 
-def pytorch_times(program: Program, job: Job, recorder: str | None, turn: int) -> dict[str, float]:
-    start, tag = time.time(), f".{recorder or 'native'}{turn}"
-    if recorder is None:
-        job.launch(program)
-    else:
-        recording = job.observe(program, "--recorder", recorder, tag=tag).recording
-        require(recording.runs[0]["launches"], "the tool saw no launch")
-        require(not recording.recorded_launches, "a kernel was recorded")
-    times: dict[str, float] = json.loads(job.results(tag=tag))
+def pytorch_times(
+    program: Program, job: Job, recorder: str | None, copy: int, processes: int
+) -> dict[str, float]:
+    start, name = time.time(), f"{recorder or 'native'}{copy}"
+    recording = job.file(f".{name}.sarec")
+    tool: Words = [job.tool, "run", "--record", recording, "--recorder", recorder or "", "--"]
+    command = job.command(program.given(name, str(processes)))
+    folder = job.folder / (name if processes == 1 else "together")
+    folder.mkdir(exist_ok=True)
+    # They wait for each other, so they must not queue for a slot.
+    job.execute([*(tool if recorder else ()), *command], cwd=folder, limit_s=120).expect(0, "ok\n")
+    if recorder:
+        require(Recording(recording).runs[0]["launches"], "the tool saw no launch")
+        require(not Recording(recording).recorded_launches, "a kernel was recorded")
+    times: dict[str, float] = json.loads((folder / f"{name}.json").read_text())
     return {**times, "start": times["ready_at"] - start}
 
 
 def unrecorded_pytorch(program: Program, job: Job) -> None:
-    """Processes differ by several percent, so each figure is the best of some, taken in turn."""
-    turns = [
-        {recorder: pytorch_times(program, job, recorder, turn) for recorder in RECORDERS}
-        for turn in range(TURNS)
-    ]
-
-    def best(recorder: str | None, figure: str) -> float:
-        return min(turn[recorder][figure] for turn in turns)
-
-    for recorder in filter(None, RECORDERS):
-        added = best(recorder, "start") - best(None, "start")
-        job.remarks.append(f"{recorder}: start-up {added:+.2f} s (target: under 1 s)")
-        for loop in ("launch_bound", "memory_bound"):
-            ratio = best(recorder, loop) / best(None, loop)
+    """Processes differ by a few percent, so a loop's time is the mean over several."""
+    processes = COPIES * len(RECORDERS)
+    with ThreadPoolExecutor(processes) as pool:
+        copies = {
+            recorder: [
+                pool.submit(pytorch_times, program, job, recorder, copy, processes)
+                for copy in range(COPIES)
+            ]
+            for recorder in RECORDERS
+        }
+    for loop in ("launch_bound", "memory_bound"):
+        means = {key: fmean(copy.result()[loop] for copy in own) for key, own in copies.items()}
+        for recorder in filter(None, RECORDERS):
+            ratio = means[recorder] / means[None]
             job.remarks.append(f"{recorder}: {loop} loop {ratio:.3f}x native (target: 1.05x)")
+    native, with_tool = (pytorch_times(program, job, it, COPIES, 1) for it in (None, "auto"))
+    added = with_tool["start"] - native["start"]
+    job.remarks.append(f"start-up {added:+.2f} s (target: under 1 s)")
 
 
 def many_launches(program: Program, job: Job) -> None:
