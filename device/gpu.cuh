@@ -37,6 +37,12 @@ SA_INLINE uint32_t load_cached32(uint64_t address) {
   return value;
 }
 
+SA_INLINE uint32_t load_cached16(uint64_t address) {
+  uint32_t value;
+  asm volatile("ld.global.ca.u16 %0, [%1];" : "=r"(value) : "l"(address));
+  return value;
+}
+
 SA_INLINE uint64_t load_fresh(uint64_t address) {
   uint64_t value;
   asm volatile("ld.volatile.global.u64 %0, [%1];" : "=l"(value) : "l"(address));

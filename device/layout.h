@@ -99,11 +99,12 @@ typedef struct SaRing {
 } SaRing;
 #define SA_RING_HEADER_BYTES 64
 
-// What one SASS instruction is, for the Compute Sanitizer's callbacks. Either may be SA_NONE.
+// What one SASS instruction is, for the Compute Sanitizer's callbacks. Either may be SA_ABSENT.
 typedef struct SaInstruction {
-  uint32_t class_id;
-  uint32_t counter;
+  uint16_t class_id;
+  uint16_t counter;
 } SaInstruction;
+#define SA_ABSENT 0xffff
 #define SA_INSTRUCTION_BYTES 16
 
 // A TMA copy that waits to be resolved after its launch. The log of them follows the chunks.
@@ -145,12 +146,13 @@ typedef struct SaSetup {
   // For SASS: where the code is, and an SaInstruction for each instruction.
   uint64_t code_address;
   uint32_t code_bytes;
-  // A byte for each dimension, x lowest; 0 without clusters.
-  uint32_t cluster_shape;
+  // Classes of the first plane that mark the whole line of each word that they touch.
+  uint32_t line_classes;
   uint64_t instructions;
   uint32_t first_strip_chunk;
   // As in the geometry.
-  uint32_t counter_shift;
+  uint16_t counter_shift;
+  uint16_t has_clusters;
   SaStrip strips[SA_MAX_STRIPS];
   SaAxis axes[3];
   uint64_t ticket;

@@ -3,41 +3,33 @@
 // in the first plane alone.
 #include "thrifty.cuh"
 
-// SA_NONE twice, for code outside the kernel's own.
-SA_INLINE SaInstruction instruction_at(uint64_t arena, uint64_t pc) {
+// Code outside the kernel's own has neither a class nor a counter.
+SA_INLINE Instruction instruction_at(uint64_t arena, uint64_t pc) {
   uint64_t offset = pc - load_cached(SA_SETUP(arena, code_address));
-  uint64_t both = ~uint64_t(0);
-  if (offset < load_cached32(SA_SETUP(arena, code_bytes)))
-    both = load_cached(load_cached(SA_SETUP(arena, instructions)) +
-                       uint32_t(offset) / SA_INSTRUCTION_BYTES * sizeof(SaInstruction));
-  return {uint32_t(both), uint32_t(both >> 32)};
+  // The first strip has no effect here. Loading it now brings it into the L1 cache along with the rest.
+  uint32_t no_limit = load_cached32(SA_SETUP(arena, strips[0].line_chunks)) | 1u << 31;
+  uint32_t bytes = min(load_cached32(SA_SETUP(arena, code_bytes)), no_limit);
+  uint64_t table = load_cached(SA_SETUP(arena, instructions));
+  uint64_t entry = table + uint32_t(offset) / SA_INSTRUCTION_BYTES * sizeof(SaInstruction);
+  return {offset < bytes ? load_cached32(entry) : ~0u};
 }
 
-// Counts the instruction, and returns its class.
-SA_INLINE uint32_t count(uint64_t arena, uint64_t pc) {
-  SaInstruction instruction = instruction_at(arena, pc);
-  if (instruction.counter != SA_NONE) Shadow{arena, geometry_of(arena), 0, instruction.counter}.count();
-  return instruction.class_id;
+SA_INLINE Instruction count(uint64_t arena, uint64_t pc) {
+  Instruction instruction = instruction_at(arena, pc);
+  if (instruction.counter() != SA_ABSENT) Shadow{arena, geometry_of(arena), 0, instruction.counter()}.count();
+  return instruction;
 }
 
-// An instruction that touches global memory must have a class.
-SA_INLINE bool is_known(uint64_t arena, uint32_t class_id) {
-  if (class_id == SA_NONE) or_into32(SA_FIELD(arena, trouble), SA_UNKNOWN_CODE);
-  return class_id != SA_NONE;
-}
-
-SA_INLINE int observe(uint64_t arena, uint64_t pc, uint64_t address, uint32_t size) {
-  if (!arena) return 0;
-  SaInstruction instruction = instruction_at(arena, pc);
-  if (is_known(arena, instruction.class_id)) mark_thriftily(arena, address, Access::of(instruction, size));
+SA_INLINE int observe(uint64_t arena, uint64_t pc, uint64_t address, Size size) {
+  if (arena) mark_thriftily(arena, pc, address, size, instruction_at(arena, pc));
   return 0;
 }
 
 SA_INLINE int observe_range(uint64_t arena, uint64_t pc, uint64_t address, uint32_t bytes) {
   if (!arena) return 0;
-  uint32_t class_id = count(arena, pc);
-  if (is_known(arena, class_id))
-    Shadow{arena, geometry_of(arena), owner_in(arena), class_id}.range(address, bytes);
+  Instruction instruction = count(arena, pc);
+  if (is_known(arena, instruction))
+    Shadow{arena, geometry_of(arena), owner_in(arena), instruction.class_id()}.range(address, bytes);
   return 0;
 }
 
@@ -47,8 +39,7 @@ SA_PATCH sa_global(uint64_t arena, uint64_t pc, uint64_t address, uint32_t width
                    const void *) {
   constexpr uint32_t READ = 1, PREFETCH = 8;
   if (flags & PREFETCH) return 0;
-  return observe(arena, pc, address,
-                 width == 4 && !(flags & READ) ? Access::STORED_WORD : Access::size_of(width));
+  return observe(arena, pc, address, width == 4 && !(flags & READ) ? STORED_WORD : size_of(width));
 }
 
 SA_PATCH sa_barrier(uint64_t arena, uint64_t pc, uint32_t, uint32_t, uint32_t) {
@@ -57,7 +48,7 @@ SA_PATCH sa_barrier(uint64_t arena, uint64_t pc, uint32_t, uint32_t, uint32_t) {
 }
 
 SA_PATCH sa_async_copy(uint64_t arena, uint64_t pc, uint64_t source, uint32_t, uint32_t bytes) {
-  return observe(arena, pc, source, source ? Access::size_of(bytes) : Access::NOTHING);
+  return observe(arena, pc, source, source ? size_of(bytes) : NOTHING);
 }
 
 SA_PATCH sa_bulk_load(uint64_t arena, uint64_t pc, uint64_t source, uint32_t, uint32_t, uint32_t size,

@@ -185,7 +185,7 @@ struct Sweeper {
     bool goes_on = finder.holds(place.address(first)) & finder.holds(place.address(first + 32 * (BATCH - 1)));
 #pragma unroll
     for (uint32_t step = 0; step < BATCH; ++step) {
-      uint32_t level = sharing_level(owners[step], setup.cluster_shape != 0);
+      uint32_t level = sharing_level(owners[step], setup.has_clusters);
       bool is_ours = (owners[step] != 0) & !(taken_spans >> step * 32 / LINES_PER_SPAN & 1);
       touched |= uint32_t(is_ours) << step, levels |= level << 2 * step;
       goes_on &= !is_ours | (group_key(classes[step], finder.id, level) == run.key);

@@ -47,6 +47,7 @@ pub const SA_EVENT_TENSOR: u32 = 4;
 pub const SA_EVENT_ROW: u32 = 5;
 pub const SA_NONE: u32 = 4294967295;
 pub const SA_RING_HEADER_BYTES: u32 = 64;
+pub const SA_ABSENT: u32 = 65535;
 pub const SA_INSTRUCTION_BYTES: u32 = 16;
 pub const SA_CHUNKS_OFFSET: u32 = 851968;
 pub const SA_RESULT_LENGTH: u32 = 0;
@@ -84,8 +85,8 @@ pub struct SaRing {
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct SaInstruction {
-    pub class_id: u32,
-    pub counter: u32,
+    pub class_id: u16,
+    pub counter: u16,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
@@ -119,10 +120,11 @@ pub struct SaAxis {
 pub struct SaSetup {
     pub code_address: u64,
     pub code_bytes: u32,
-    pub cluster_shape: u32,
+    pub line_classes: u32,
     pub instructions: u64,
     pub first_strip_chunk: u32,
-    pub counter_shift: u32,
+    pub counter_shift: u16,
+    pub has_clusters: u16,
     pub strips: [SaStrip; 16usize],
     pub axes: [SaAxis; 3usize],
     pub ticket: u64,

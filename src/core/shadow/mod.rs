@@ -5,12 +5,14 @@ mod allocations;
 #[rustfmt::skip]
 pub mod layout;
 mod ledger;
+mod readers;
 mod result;
 mod sizing;
 mod strips;
 
 pub use allocations::{Allocations, Backing, Region};
 pub use ledger::{KernelId, Ledger, Loss, judged_lines};
+pub use readers::Readers;
 pub use result::{LaunchResult, RawGroup, merge_groups};
 pub use sizing::{Demand, Geometry, Grid, counter_shift, planes};
 pub use strips::{Strips, Wish};

@@ -167,6 +167,7 @@ impl Draft {
             cluster_shape: Plan::check(&kernel, &grid, counters.len())?,
             ticket: recorder.next_ticket(),
             geometry: footprint.room.fit(arena.chunks),
+            line_classes: machine_code.map_or(0, |_| kernel.learned.readers.classes()),
             kernel,
             grid,
             footprint,

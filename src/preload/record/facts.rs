@@ -47,16 +47,17 @@ pub fn add(
         s.note(format!("An im2col or interleaved TMA copy of {} counts as touching its whole tensor, from every block.", name()));
     }
     let locate = |groups: Vec<RawGroup>| {
-        merge_groups(
-            groups
-                .into_iter()
-                .map(|group| locate(s, device, plan, group)),
-        )
+        Vec::from_iter((groups.into_iter()).map(|group| locate(s, device, plan, group)))
     };
-    let mut groups = locate(std::mem::take(&mut result.groups));
+    let groups = locate(std::mem::take(&mut result.groups));
     let mut coarse = result.trouble & (SA_WORDS_FULL | SA_WHOLE_TENSOR) != 0;
+    if plan.machine_code.is_some() {
+        let readers = &plan.kernel.learned.readers;
+        coarse |= readers.learn(&plan.kernel.graph, &groups) & plan.line_classes != 0;
+    }
+    let mut groups = merge_groups(groups);
     if let Some(folded) = folded {
-        let of_shadow = std::mem::replace(&mut groups, locate(folded.groups));
+        let of_shadow = std::mem::replace(&mut groups, merge_groups(locate(folded.groups)));
         if s.config.recording.cross_check {
             s.note(match of_shadow == groups {
                 true => "trace and shadow agree on a launch.".into(),

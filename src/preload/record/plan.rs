@@ -7,7 +7,7 @@ use crate::code::Judged;
 use scope_advice_core::model::{ClassId, SiteId};
 use scope_advice_core::ptx::twin::{Argument, Targets};
 use scope_advice_core::shadow::layout::{SA_COUNTER_CELLS, SA_MAX_PLANES};
-use scope_advice_core::shadow::{Geometry, Grid, planes};
+use scope_advice_core::shadow::{Geometry, Grid, Readers, planes};
 use scope_advice_core::trace::TracedKernel;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -19,6 +19,7 @@ pub struct Learned {
     pub(super) word_overflows: AtomicU32,
     /// Memory that looked read-only was written.
     pub(super) wrote_read_only: AtomicBool,
+    pub(super) readers: Readers,
     /// The most that a launch has touched.
     pub(super) most_bytes: AtomicU64,
     pub(super) names: OnceLock<TracedKernel>,
@@ -35,6 +36,8 @@ pub struct Plan {
     /// Classes that may run unrecorded: loads from the read-only regions, or through SASS, generic accesses
     /// to shared memory.
     pub skipped: Vec<ClassId>,
+    /// For SASS: [`Readers::classes`].
+    pub line_classes: u32,
     /// For SASS: the code's address and length, and the address of its table of instructions.
     pub machine_code: Option<(u64, u64, u64)>,
 }

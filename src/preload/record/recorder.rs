@@ -232,7 +232,7 @@ impl Recorder {
         let setup = SaSetup {
             first_strip_chunk: plan.geometry.first_strip_chunk() as u32,
             strip_chunks: plan.geometry.strip_chunks,
-            counter_shift: counter_shift(plan.counters.len() as u32),
+            counter_shift: counter_shift(plan.counters.len() as u32) as u16,
             strips: std::array::from_fn(|index| {
                 room.strips.all.get(index).copied().unwrap_or_default()
             }),
@@ -240,7 +240,8 @@ impl Recorder {
             strip_planes: room.strips.planes(),
             ticket: plan.ticket,
             geometry: plan.packed_geometry(),
-            cluster_shape: plan.cluster_shape,
+            has_clusters: (plan.cluster_shape != 0).into(),
+            line_classes: plan.line_classes,
             planes: planes(plan.kernel.graph.class_count),
             counters: plan.counters.len() as u32,
             trace_mode: trace_mode.unwrap_or(0),

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use scope_advice_core::model::{ClassId, Kernel, Op, SiteId, Space};
 use scope_advice_core::sass;
-use scope_advice_core::shadow::layout::{SA_INSTRUCTION_BYTES, SA_NONE, SaInstruction};
+use scope_advice_core::shadow::layout::{SA_ABSENT, SA_INSTRUCTION_BYTES, SaInstruction};
 use scope_advice_core::shadow::{Geometry, Grid, Loss};
 use std::sync::Arc;
 use std::time::Instant;
@@ -60,16 +60,19 @@ impl SassKernel {
             .filter_map(|(id, _)| slot(id))
             .max()
             .map_or(1, |last| last + 1);
+        // A kernel with more classes or counters than fit is never recorded.
         let mut table = vec![
             SaInstruction {
-                class_id: SA_NONE,
-                counter: SA_NONE
+                class_id: SA_ABSENT as u16,
+                counter: SA_ABSENT as u16
             };
             length
         ];
         for (id, site) in graph.iter() {
             if let (Some(slot), Op::Access(access)) = (slot(id), &site.op) {
-                table[slot].class_id = access.class.map_or(table[slot].class_id, |class| class.0);
+                table[slot].class_id = access
+                    .class
+                    .map_or(table[slot].class_id, |class| class.0 as u16);
             }
         }
         let mut counters = Vec::new();
@@ -77,7 +80,7 @@ impl SassKernel {
             .into_iter()
             .filter_map(|id| Some((id, slot(id)?)))
         {
-            table[slot].counter = counters.len() as u32;
+            table[slot].counter = counters.len() as u16;
             counters.push(id);
         }
         Ok(SassKernel {

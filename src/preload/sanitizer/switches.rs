@@ -2,8 +2,8 @@
 //! small launches a seventh slower. No documented call switches them off again, so we do.
 //!
 //! The driver has a word for each call, and gives those of the runtime's calls to every runtime that asks.
-//! Those of its own calls follow. This layout is not documented: we write only to words that were all zero
-//! before subscribing and all one after, and otherwise leave the calls slow.
+//! Those of its own calls follow. This layout is not documented: we write only if subscribing is seen to
+//! turn these words from zero to one, and otherwise leave the calls slow.
 
 use super::bindings::*;
 use crate::hooks::in_driver;
@@ -14,6 +14,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 /// The UUID of the export table through which a runtime finds its words.
 const RUNTIME_HOOKS: [u8; 16] = 0xa094798c_2e74_2e74_93f2_0800200c0a66_u128.to_be_bytes();
 const RUNTIME_CALLS: usize = 1024;
+/// Subscribing passes over one of the runtime's calls in driver 580.
+const MOST_LEFT_OFF: usize = 8;
 /// Up to the newest that is listed below. A driver with fewer has a zero where its next table starts.
 const DRIVER_CALLS: usize = CALL_cuCtxGetDevice_v2 as usize + 1;
 
@@ -70,8 +72,12 @@ fn words_of_driver() -> Option<&'static [AtomicU32]> {
     is_as_known.then(|| unsafe { std::slice::from_raw_parts(words, length) })
 }
 
+fn all_are<'a>(words: impl IntoIterator<Item = &'a AtomicU32>, value: u32) -> bool {
+    words.into_iter().all(|word| word.load(Relaxed) == value)
+}
+
 impl<'a> Switches<'a> {
-    /// Runs `subscribe`, and returns the switches if it is seen to have set them all.
+    /// Runs `subscribe`, and returns the switches if it is seen to have set them.
     pub fn set_by<T>(subscribe: impl FnOnce() -> T) -> (T, Option<Switches<'static>>) {
         Switches::among(words_of_driver(), subscribe)
     }
@@ -82,19 +88,15 @@ impl<'a> Switches<'a> {
     ) -> (T, Option<Switches<'a>>) {
         let switches = words.map(|words| {
             let (runtime, driver) = words.split_at(RUNTIME_CALLS);
-            // No call has the number 0.
-            Switches {
-                runtime: &runtime[1..],
-                driver,
-            }
+            Switches { runtime, driver }
         });
-        let switches = switches.filter(|switches| switches.all_are(0));
-        (subscribe(), switches.filter(|switches| switches.all_are(1)))
+        let switches = switches.filter(|it| all_are(it.runtime, 0) && all_are(it.driver, 0));
+        (subscribe(), switches.filter(Switches::are_on))
     }
 
-    fn all_are(self, value: u32) -> bool {
-        let mut all = self.runtime.iter().chain(&self.driver[1..]);
-        all.all(|word| word.load(Relaxed) == value)
+    fn are_on(&self) -> bool {
+        let others = self.runtime.iter().filter(|word| word.load(Relaxed) != 1);
+        all_are(self.driver, 1) && others.clone().count() <= MOST_LEFT_OFF && all_are(others, 0)
     }
 
     fn set(self, calls: &[u32], on: bool) {
@@ -119,32 +121,37 @@ impl<'a> Switches<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::ops::Range;
 
     const LENGTH: usize = RUNTIME_CALLS + DRIVER_CALLS;
 
-    /// The words after subscribing sets those below `set` and we turn off what we may.
-    fn after(before: u32, set: usize) -> Vec<u32> {
+    /// The words after subscribing sets all but those `left_off`, and we turn off what we may.
+    fn after(before: u32, left_off: Range<usize>) -> Vec<u32> {
         let words = Vec::from_iter((0..LENGTH).map(|_| AtomicU32::new(before)));
-        let subscribe = || words[..set].iter().for_each(|word| word.store(1, Relaxed));
+        let set = (0..LENGTH).filter(|index| !left_off.contains(index));
+        let subscribe = || set.for_each(|index| words[index].store(1, Relaxed));
         if let ((), Some(switches)) = Switches::among(Some(&words), subscribe) {
             switches.turn_off();
         }
         words.into_iter().map(AtomicU32::into_inner).collect()
     }
 
+    fn count_off(words: &[u32]) -> usize {
+        words.iter().filter(|&&word| word == 0).count()
+    }
+
     #[test]
     fn only_the_calls_that_are_listed_go_unheard() {
-        let words = after(0, LENGTH);
-        let (runtime, driver) = words.split_at(RUNTIME_CALLS);
-        assert!(runtime[1..].iter().all(|&word| word == 0));
-        let off = driver.iter().filter(|&&word| word == 0);
-        assert_eq!(off.count(), QUERIES.len() + LAUNCHES.len());
+        let as_driver_580 = after(0, 130..131);
+        let (runtime, driver) = as_driver_580.split_at(RUNTIME_CALLS);
+        assert_eq!(count_off(runtime), RUNTIME_CALLS);
+        assert_eq!(count_off(driver), QUERIES.len() + LAUNCHES.len());
     }
 
     #[test]
     fn words_that_do_not_act_as_switches_are_left_alone() {
-        assert_eq!(after(1, LENGTH), [1; LENGTH], "another tool had set them");
-        let other_layout = after(0, LENGTH - 1);
-        assert_eq!(other_layout[..LENGTH - 1], [1; LENGTH - 1]);
+        assert_eq!(count_off(&after(1, 0..0)), 0, "another tool had set them");
+        assert_eq!(count_off(&after(0, LENGTH - 1..LENGTH)), 1);
+        assert_eq!(count_off(&after(0, 500..600)), 100);
     }
 }

@@ -5,6 +5,7 @@ mod graph;
 mod instructions;
 mod limits;
 mod programs;
+mod readers;
 mod rewrite;
 mod support;
 mod syntax;

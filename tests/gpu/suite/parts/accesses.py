@@ -16,6 +16,7 @@ from ..program import Program, cuda
 from ..results import Json
 
 CLASSES_IN_A_WORD = 64
+WORDS_IN_A_LINE = 32
 
 
 def stores(program: Program, job: Job) -> None:
@@ -58,6 +59,17 @@ def same_as_a_trace(recorder: str, program: Program, job: Job) -> None:
         require(wanted and got == wanted, f"{name}: {got} against the trace's {wanted}"[:2000])
 
 
+def mere_readers(program: Program, job: Job) -> None:
+    """The second launch rightly reads by lines, the third wrongly, and the fourth by words again."""
+    facts = job.observe(program, "--recorder", "sass").recording.kernel("pass_on")["facts"]
+    launches = {it["coarse"]: it["launches"] for it in facts}
+    require(launches == {False: 3, True: 1}, f"by whether they are coarse, launches are {launches}")
+    exact = next(it["groups"] for it in facts if not it["coarse"])
+    stored, read = sorted(group["words"] for group in exact)
+    require(read == stored * WORDS_IN_A_LINE, f"{read} words were read, and {stored} stored")
+    require({group["level"] for group in exact} == {"block"}, f"the groups are {exact}")
+
+
 def tests() -> Iterator[Test]:
     for name in ("stores", "loads", "atomics", "module_data"):
         program = cuda(f"accesses/{name}.cu")
@@ -68,6 +80,7 @@ def tests() -> Iterator[Test]:
     for recorder, threads in (("ptx", "128"), ("ptx", "144"), ("sass", "144")):
         program = cuda("accesses/shapes.cu").given(threads)
         yield on(program, f"{recorder}/shapes-{threads}", partial(same_as_a_trace, recorder))
+    yield on(cuda("accesses/readers.cu"), "sass/readers", mere_readers)
     program = cuda("accesses/surfaces.cu")
     yield on(program, "ptx/surfaces", surfaces)
     yield on(program, "sass/surfaces", no_wrong_advice_through_sass)
