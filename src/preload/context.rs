@@ -31,8 +31,12 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    pub fn is_current(&self) -> bool {
-        Context::current() == Some(self.context) && self.context.id().ok() == Some(self.driver_id)
+    #[inline]
+    pub fn is_current(&self, s: &Session) -> bool {
+        // Whether green contexts have ids of their own is not documented.
+        let id_tells = self.driver_id != 0 && !s.has_partitions.load(Relaxed);
+        Context::CURRENT.id().ok() == Some(self.driver_id)
+            && (id_tells || Context::current() == Some(self.context))
     }
 }
 

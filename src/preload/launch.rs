@@ -197,6 +197,7 @@ impl<'a> Launch<'a> {
         }
     }
 
+    #[inline]
     fn work(&self, s: &Session) -> Work {
         let mut work = Work::KERNEL;
         for it in self.attributes {
@@ -264,11 +265,16 @@ fn arrive(
     Some((lane, subject))
 }
 
+#[inline]
 pub fn launch(s: &'static Session, call: &Call, launch: Launch, stream: Stream) {
     let work = launch.work(s);
-    if work == Work::KERNEL && repeat::pass_again(s, call, launch.handle, stream) {
-        return;
+    if work != Work::KERNEL || !repeat::pass_again(s, call, launch.handle, stream) {
+        examine(s, call, launch, stream, work);
     }
+}
+
+#[inline(never)]
+fn examine(s: &'static Session, call: &Call, launch: Launch, stream: Stream, work: Work) {
     let Some((lane, subject)) = arrive(s, call, launch.handle, stream) else {
         return;
     };

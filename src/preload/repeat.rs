@@ -8,51 +8,82 @@ use crate::hooks::Call;
 use crate::order::Work;
 use crate::session::Session;
 use crate::streams::Lane;
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-thread_local! {
-    /// Where this thread's last such kernel went, and the count of uses of the order just after.
-    static LAST: Cell<Option<(Arc<Lane>, u64)>> = const { Cell::new(None) };
+const KNOWN_HANDLES: usize = 64;
+
+/// A thread's run of such kernels.
+struct Run {
+    lane: Arc<Lane>,
+    /// The count of uses of the order just after the first. Patching or unloading a module is a use.
+    uses: u64,
+    /// Some of the handles that it has launched, each at a place that follows from it.
+    known: [usize; KNOWN_HANDLES],
 }
 
-fn remember(lane: Arc<Lane>, uses: u64) {
-    // A thread's own destructors may launch kernels.
-    let _ = LAST.try_with(|last| last.set(Some((lane, uses))));
+thread_local! {
+    static RUN: RefCell<Option<Run>> = const { RefCell::new(None) };
 }
 
 /// Passes on a kernel that has nothing to advise on.
 pub fn pass(s: &Session, call: &Call, lane: Arc<Lane>, work: Work) {
     let uses = lane.pass(s, call, work);
     if work == Work::KERNEL && !lane.has_marker() {
-        remember(lane, uses);
+        let known = [usize::MAX; KNOWN_HANDLES];
+        // A thread's own destructors may launch kernels.
+        let _ = RUN.try_with(|run| run.replace(Some(Run { lane, uses, known })));
     }
 }
 
 /// Passes the kernel on and returns true, if it is unjudged and straight follows another such.
+#[inline]
 pub fn pass_again(s: &Session, call: &Call, handle: usize, stream: Stream) -> bool {
-    let Ok(Some((lane, mut uses))) = LAST.try_with(Cell::take) else {
-        return false;
+    let pass = |run: &RefCell<Option<Run>>| {
+        let mut run = run.borrow_mut();
+        let Some(it) = run.as_mut().filter(|it| it.goes_on(s, stream)) else {
+            return false;
+        };
+        if !it.is_unjudged(handle) {
+            return false;
+        }
+        s.launches.fetch_add(1, Relaxed);
+        let _gate = s.gate.read();
+        call.forward();
+        // Another thread has meanwhile taken the earlier kernels to be all that there is.
+        if s.streams.uses() != it.uses {
+            it.lane.end(s, Work::KERNEL, &mut []);
+        }
+        true
     };
-    let gpu = &*lane.gpu;
-    let is_same_lane = lane.stream == stream && (!stream.is_default() || gpu.is_current());
-    if !is_same_lane || s.streams.uses() != uses || s.streams.is_captured(stream) {
-        return false;
+    RUN.try_with(pass).unwrap_or(false)
+}
+
+impl Run {
+    #[inline]
+    fn goes_on(&self, s: &Session, stream: Stream) -> bool {
+        self.lane.stream == stream
+            && s.streams.uses() == self.uses
+            && (!stream.is_default() || self.lane.gpu.is_current(s))
+            && !s.streams.is_captured(stream)
     }
-    let is_unjudged =
-        |subject: &Arc<Subject>| subject.judged.is_none() && !gpu.patches.may_slow(subject);
-    if !gpu.subjects.read().get(&handle).is_some_and(is_unjudged) {
-        return false;
+
+    #[inline]
+    fn is_unjudged(&mut self, handle: usize) -> bool {
+        let place = (handle >> 4 ^ handle >> 10) % KNOWN_HANDLES;
+        self.known[place] == handle || self.look_up(handle, place)
     }
-    s.launches.fetch_add(1, Relaxed);
-    let gate = s.gate.read();
-    call.forward();
-    // Another thread has meanwhile taken the earlier kernels to be all that there is.
-    if s.streams.uses() != uses {
-        uses = lane.end(s, Work::KERNEL, &mut []);
+
+    #[cold]
+    fn look_up(&mut self, handle: usize, place: usize) -> bool {
+        let gpu = &*self.lane.gpu;
+        let is_unjudged =
+            |subject: &Arc<Subject>| subject.judged.is_none() && !gpu.patches.may_slow(subject);
+        let found = gpu.subjects.read().get(&handle).is_some_and(is_unjudged);
+        if found {
+            self.known[place] = handle;
+        }
+        found
     }
-    drop(gate);
-    remember(lane, uses);
-    true
 }

@@ -72,6 +72,11 @@ impl Streams {
         self.uses.load(SeqCst)
     }
 
+    /// Counts as a use, so that each thread's next launch goes the long way.
+    pub fn end_runs(&self) {
+        self.uses.fetch_add(1, SeqCst);
+    }
+
     pub fn is_captured(&self, stream: Stream) -> bool {
         self.has_captured.load(Relaxed) && stream.is_capturing()
     }

@@ -136,6 +136,7 @@ pub fn unloaded(s: &Session, owner: usize) {
         );
         gone.iter().for_each(|(_, subject)| subject.retire(&gpu));
     }
+    s.streams.end_runs();
 }
 
 /// # Safety

@@ -123,6 +123,9 @@ impl Drop for Current {
 }
 
 impl Context {
+    /// For [`Context::id`].
+    pub const CURRENT: Context = Context(0);
+
     pub fn current() -> Option<Context> {
         query!(cuCtxGetCurrent() -> usize)
             .ok()
@@ -131,6 +134,7 @@ impl Context {
     }
 
     /// A handle can come back after a reset, but an id cannot. Old drivers give 0.
+    #[inline]
     pub fn id(self) -> Result<u64> {
         let mut id = 0;
         if since(12000, "cuCtxGetId").is_ok() {

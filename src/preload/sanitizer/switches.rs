@@ -38,10 +38,26 @@ const LAUNCHES: [u32; 4] = [
     CALL_cuLaunchKernelEx_ptsz,
 ];
 
+/// The words after `DRIVER_CALLS` once the Sanitizer of CUDA 13.0 has subscribed to driver 580. The middle
+/// part is for the steps of a launch. Clearing a wrong word can make the Sanitizer abort, so that part is
+/// touched only where all three are just as here.
+const KNOWN_EVENTS: [&str; 3] = [
+    "1111111111100100100000000000",
+    "010010010110000000000000",
+    "0111111111111",
+];
+const LENGTH: usize = RUNTIME_CALLS
+    + DRIVER_CALLS
+    + KNOWN_EVENTS[0].len()
+    + KNOWN_EVENTS[1].len()
+    + KNOWN_EVENTS[2].len();
+
 #[derive(Clone, Copy)]
 pub struct Switches<'a> {
     runtime: &'a [AtomicU32],
     driver: &'a [AtomicU32],
+    /// Empty if they are not the known ones.
+    launch_steps: &'a [AtomicU32],
 }
 
 /// The runtime's words and the driver's, if the driver has that much writable data there.
@@ -65,11 +81,14 @@ fn words_of_driver() -> Option<&'static [AtomicU32]> {
         }
         std::mem::transmute::<usize, GetWords>(*table.add(GET_WORDS))(&mut words, &mut count);
     }
-    let length = RUNTIME_CALLS + DRIVER_CALLS;
-    let range = words as usize..(words as usize).checked_add(length * size_of::<u32>())?;
+    let range = words as usize..(words as usize).checked_add(LENGTH * size_of::<u32>())?;
     let is_as_known = count == RUNTIME_CALLS && words.is_aligned() && driver.holds_writable(&range);
     // SAFETY: they lie in the driver's data, and the driver is never unloaded.
-    is_as_known.then(|| unsafe { std::slice::from_raw_parts(words, length) })
+    is_as_known.then(|| unsafe { std::slice::from_raw_parts(words, LENGTH) })
+}
+
+fn digits(text: &str) -> impl Iterator<Item = u32> {
+    text.bytes().map(|digit| (digit - b'0').into())
 }
 
 fn all_are<'a>(words: impl IntoIterator<Item = &'a AtomicU32>, value: u32) -> bool {
@@ -86,12 +105,27 @@ impl<'a> Switches<'a> {
         words: Option<&'a [AtomicU32]>,
         subscribe: impl FnOnce() -> T,
     ) -> (T, Option<Switches<'a>>) {
-        let switches = words.map(|words| {
-            let (runtime, driver) = words.split_at(RUNTIME_CALLS);
-            Switches { runtime, driver }
-        });
-        let switches = switches.filter(|it| all_are(it.runtime, 0) && all_are(it.driver, 0));
-        (subscribe(), switches.filter(Switches::are_on))
+        let words = words.filter(|&words| all_are(words, 0));
+        let subscribed = subscribe();
+        (
+            subscribed,
+            words.map(Switches::new).filter(Switches::are_on),
+        )
+    }
+
+    fn new(words: &'a [AtomicU32]) -> Switches<'a> {
+        let (runtime, rest) = words.split_at(RUNTIME_CALLS);
+        let (driver, events) = rest.split_at(DRIVER_CALLS);
+        let found = events.iter().map(|word| word.load(Relaxed));
+        let launch_steps = match found.eq(KNOWN_EVENTS.into_iter().flat_map(digits)) {
+            true => &events[KNOWN_EVENTS[0].len()..][..KNOWN_EVENTS[1].len()],
+            false => &[],
+        };
+        Switches {
+            runtime,
+            driver,
+            launch_steps,
+        }
     }
 
     fn are_on(&self) -> bool {
@@ -99,7 +133,7 @@ impl<'a> Switches<'a> {
         all_are(self.driver, 1) && others.clone().count() <= MOST_LEFT_OFF && all_are(others, 0)
     }
 
-    fn set(self, calls: &[u32], on: bool) {
+    fn set_calls(self, calls: &[u32], on: bool) {
         for &call in calls {
             self.driver[call as usize].store(on.into(), Relaxed);
         }
@@ -107,51 +141,72 @@ impl<'a> Switches<'a> {
 
     /// The Sanitizer does not need the runtime's calls, as it works for programs that have no runtime.
     pub fn turn_off(self) {
-        self.runtime.iter().for_each(|word| word.store(0, Relaxed));
-        self.set(&QUERIES, false);
-        self.set(&LAUNCHES, false);
+        let all = self.runtime.iter().chain(self.launch_steps);
+        all.for_each(|word| word.store(0, Relaxed));
+        self.set_calls(&QUERIES, false);
+        self.set_calls(&LAUNCHES, false);
     }
 
     /// Before the first patch, so that the Sanitizer sees a patched kernel's launch as it expects to.
     pub fn turn_launches_on(self) {
-        self.set(&LAUNCHES, true);
+        for (word, value) in self.launch_steps.iter().zip(digits(KNOWN_EVENTS[1])) {
+            word.store(value, Relaxed);
+        }
+        self.set_calls(&LAUNCHES, true);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::ops::Range;
 
-    const LENGTH: usize = RUNTIME_CALLS + DRIVER_CALLS;
+    const CALLS: usize = RUNTIME_CALLS + DRIVER_CALLS;
 
-    /// The words after subscribing sets all but those `left_off`, and we turn off what we may.
-    fn after(before: u32, left_off: Range<usize>) -> Vec<u32> {
+    /// As driver 580 leaves them, but for those that are `flipped`.
+    fn subscribed(flipped: impl IntoIterator<Item = usize>) -> Vec<u32> {
+        let mut words = vec![1; CALLS];
+        words.extend(KNOWN_EVENTS.into_iter().flat_map(digits));
+        flipped
+            .into_iter()
+            .chain([130])
+            .for_each(|index| words[index] ^= 1);
+        words
+    }
+
+    /// The words that we change, if subscribing takes them from `before` to `after`.
+    fn changed(before: u32, after: &[u32], work: impl FnOnce(Switches)) -> Vec<usize> {
         let words = Vec::from_iter((0..LENGTH).map(|_| AtomicU32::new(before)));
-        let set = (0..LENGTH).filter(|index| !left_off.contains(index));
-        let subscribe = || set.for_each(|index| words[index].store(1, Relaxed));
+        let pairs = words.iter().zip(after);
+        let subscribe = || pairs.for_each(|(word, &value)| word.store(value, Relaxed));
         if let ((), Some(switches)) = Switches::among(Some(&words), subscribe) {
-            switches.turn_off();
+            work(switches);
         }
-        words.into_iter().map(AtomicU32::into_inner).collect()
-    }
-
-    fn count_off(words: &[u32]) -> usize {
-        words.iter().filter(|&&word| word == 0).count()
+        Vec::from_iter((0..LENGTH).filter(|&index| words[index].load(Relaxed) != after[index]))
     }
 
     #[test]
-    fn only_the_calls_that_are_listed_go_unheard() {
-        let as_driver_580 = after(0, 130..131);
-        let (runtime, driver) = as_driver_580.split_at(RUNTIME_CALLS);
-        assert_eq!(count_off(runtime), RUNTIME_CALLS);
-        assert_eq!(count_off(driver), QUERIES.len() + LAUNCHES.len());
+    fn launches_go_unheard_until_the_first_patch() {
+        let unheard = RUNTIME_CALLS - 1 + QUERIES.len();
+        let off = changed(0, &subscribed([]), |it| it.turn_off());
+        let (calls, steps) = off.split_at(unheard + LAUNCHES.len());
+        assert!(calls.iter().all(|&index| index < CALLS));
+        assert_eq!(steps, [1849, 1852, 1855, 1857, 1858]);
+        let patched = changed(0, &subscribed([]), |it| {
+            it.turn_off();
+            it.turn_launches_on();
+        });
+        assert_eq!(patched.len(), unheard);
     }
 
     #[test]
-    fn words_that_do_not_act_as_switches_are_left_alone() {
-        assert_eq!(count_off(&after(1, 0..0)), 0, "another tool had set them");
-        assert_eq!(count_off(&after(0, LENGTH - 1..LENGTH)), 1);
-        assert_eq!(count_off(&after(0, 500..600)), 100);
+    fn words_that_do_not_act_as_known_are_left_alone() {
+        let off = |before, after: Vec<u32>| changed(before, &after, |it| it.turn_off());
+        assert!(
+            off(1, subscribed([])).is_empty(),
+            "another tool had set them"
+        );
+        assert!(off(0, subscribed([CALLS - 1])).is_empty());
+        assert!(off(0, subscribed(500..600)).is_empty());
+        assert_eq!(off(0, subscribed([LENGTH - 1])).last(), Some(&(CALLS - 1)));
     }
 }

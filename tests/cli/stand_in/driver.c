@@ -50,7 +50,7 @@ GIVES(cuStreamCreate, void *, malloc(1))
 GIVES(cuMemGetInfo_v2, size_t, 1 << 30)
 GIVES(cuMemHostGetDevicePointer_v2, void *, host, void *host)
 
-int cuCtxGetId(int *handle, uint64_t *id) { return *id = 1 + (handle - contexts), 0; }
+int cuCtxGetId(int *handle, uint64_t *id) { return *id = 1 + ((handle ? handle : context) - contexts), 0; }
 int cuStreamGetCtx(void *stream, void **result) { return *result = context, 0; }
 int cuCtxPushCurrent_v2(int *next) { return pushed[pushes++] = context, context = next, 0; }
 int cuCtxPopCurrent_v2(void) { return context = pushed[--pushes], 0; }
