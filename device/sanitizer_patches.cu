@@ -48,7 +48,9 @@ SA_PATCH sa_barrier(uint64_t arena, uint64_t pc, uint32_t, uint32_t, uint32_t) {
 }
 
 SA_PATCH sa_async_copy(uint64_t arena, uint64_t pc, uint64_t source, uint32_t, uint32_t bytes) {
-  return observe(arena, pc, source, source ? size_of(bytes) : NOTHING);
+  // A copy that fills up with zeros keeps their number in the address's low bits.
+  uint32_t whole = bytes > 8 ? 16 : bytes > 4 ? 8 : 4;
+  return observe(arena, pc, source & ~uint64_t(whole - 1), source ? size_of(whole) : NOTHING);
 }
 
 SA_PATCH sa_bulk_load(uint64_t arena, uint64_t pc, uint64_t source, uint32_t, uint32_t, uint32_t size,

@@ -64,6 +64,25 @@ struct Async : Plain {
   }
 };
 
+// Reads only the first bytes of the tile's last piece, and the last word of those is all that is written.
+template <int PIECE, int BYTES> struct PartlyAsync : Plain {
+  static constexpr int START = TILE - PIECE / 4, WORD = (BYTES - 1) / 4;
+
+  __device__ void write(int *tile, int value) const {
+    if (threadIdx.x == 0) tile[START + WORD] = value;
+  }
+
+  __device__ int read(const int *tile) const {
+    __shared__ alignas(16) int staged[4];
+    if (threadIdx.x != 0) return 0;
+    asm volatile(
+        "cp.async.ca.shared.global [%0], [%1], %2, %3; cp.async.wait_all;" ::"r"(shared_address(staged)),
+        "l"(tile + START), "n"(PIECE), "r"(BYTES + relay.never)
+        : "memory");
+    return staged[WORD];
+  }
+};
+
 struct Bulk : Plain {
   __device__ int read(const int *tile) const {
     __shared__ int4 staged[THREADS];
@@ -137,6 +156,16 @@ __global__ void async_neighbour(Relay relay) {
   pass<Async>(relay, NEIGHBOUR, [] { __threadfence(); }); //~ keep
 }
 
+__global__ void async_4_of_16(Relay relay) {
+  pass<PartlyAsync<16, 4>>(relay, NEIGHBOUR, [] { __threadfence(); }); //~ keep
+}
+__global__ void async_12_of_16(Relay relay) {
+  pass<PartlyAsync<16, 12>>(relay, NEIGHBOUR, [] { __threadfence(); }); //~ keep
+}
+__global__ void async_2_of_8(Relay relay) {
+  pass<PartlyAsync<8, 2>>(relay, NEIGHBOUR, [] { __threadfence(); }); //~ keep
+}
+
 __global__ void bulk_own(Relay relay) {
   pass<Bulk>(relay, OWN, [] { __threadfence(); }); //~ block-or-remove
 }
@@ -158,6 +187,7 @@ int main() {
   run({generic_own, generic_neighbour});
   run({indirect_own, indirect_neighbour});
   run({async_own, async_neighbour});
+  run({async_4_of_16, async_12_of_16, async_2_of_8});
   run({bulk_own, bulk_neighbour});
   run({matrix_own, matrix_neighbour});
   puts("ok");
