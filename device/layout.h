@@ -43,6 +43,8 @@
 // Memory outside all regions is grouped by page: one page holds one kind of memory.
 #define SA_PAGE_SHIFT 21
 #define SA_TENSOR_CLAIMS 64
+// Of shared memory, for each warp of the sweep and each plane of the tables or the strips.
+#define SA_LAYER_BYTES 16
 
 // Flags of a TMA copy. It is no plain box, or it writes to the tensor.
 #define SA_TENSOR_WHOLE 1

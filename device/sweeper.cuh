@@ -60,6 +60,7 @@ struct Layer {
   // Under a word chunk.
   uint32_t line_chunk;
 };
+static_assert(sizeof(Layer) == SA_LAYER_BYTES);
 
 // Remembers the last region, as a lane's next address is nearly always in it.
 struct RegionFinder {

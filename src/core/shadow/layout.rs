@@ -27,6 +27,7 @@ pub const SA_CLASS_WORDS: u32 = 65536;
 pub const SA_MAX_REGIONS: u32 = 32;
 pub const SA_PAGE_SHIFT: u32 = 21;
 pub const SA_TENSOR_CLAIMS: u32 = 64;
+pub const SA_LAYER_BYTES: u32 = 16;
 pub const SA_TENSOR_WHOLE: u32 = 1;
 pub const SA_TENSOR_WRITES: u32 = 2;
 pub const SA_WORDS_FULL: u32 = 1;

@@ -36,7 +36,7 @@ pub fn add(
     }
     let words = result.groups.iter().map(|group| group.words);
     let bytes = words.fold(0, u64::saturating_add).saturating_mul(4);
-    plan.kernel.learned.most_bytes.fetch_max(bytes, Relaxed);
+    plan.kernel.learned.last_bytes.store(bytes, Relaxed);
     if result.trouble & SA_WORDS_FULL != 0 {
         s.note(format!(
             "The shadow ran out of word cells in {}, so its words may look more shared than they are. A larger budget may give more advice.",

@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// A launch is expected to cover an allocation of up to this size for each of its threads.
 const EXPECTED_BYTES_PER_THREAD: u64 = 4096;
-/// Or one of up to this many times what an earlier launch touched: its line cells then take as long to
+/// Or one of up to this many times what the last launch touched: its line cells then take as long to
 /// sweep as that did.
 const EXPECTED_OVER_TOUCHED: u64 = 16;
 /// The line cells of this much memory take no time to sweep.
@@ -220,7 +220,7 @@ impl Footprint {
         let threads = grid
             .block_count()
             .saturating_mul(grid.threads_per_block().into());
-        let touched = learned.most_bytes.load(Relaxed);
+        let touched = learned.last_bytes.load(Relaxed);
         let covered = (threads.saturating_mul(EXPECTED_BYTES_PER_THREAD))
             .max(touched.saturating_mul(EXPECTED_OVER_TOUCHED))
             .max(ALWAYS_EXPECTED_BYTES);

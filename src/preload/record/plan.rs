@@ -20,8 +20,8 @@ pub struct Learned {
     /// Memory that looked read-only was written.
     pub(super) wrote_read_only: AtomicBool,
     pub(super) readers: Readers,
-    /// The most that a launch has touched.
-    pub(super) most_bytes: AtomicU64,
+    /// What the last launch touched.
+    pub(super) last_bytes: AtomicU64,
     pub(super) names: OnceLock<TracedKernel>,
 }
 
@@ -55,7 +55,7 @@ impl Plan {
             .ok_or_else(|| Miss::launch("its grid has more blocks than the shadow can tell apart"))
     }
 
-    /// Whether a plan made now would be the same, as far as earlier launches have taught.
+    /// False once a launch has shown that such a plan loses facts.
     pub fn is_current(&self) -> bool {
         let learned = &self.kernel.learned;
         self.footprint.overflows

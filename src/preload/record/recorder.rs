@@ -18,7 +18,6 @@ const SWEEP_PTX: &str = include_str!("../../../device/generated/sweep.ptx");
 /// As in `device/sweep.cu` and `device/sweeper.cuh`.
 const THREADS: u32 = 256;
 const WARPS: u32 = THREADS / 32;
-const LAYER_BYTES: u32 = 16;
 const SWEEP_BLOCKS_PER_MULTIPROCESSOR: u32 = 4;
 /// A context that could not have its arena asks for memory this seldom.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -286,7 +285,7 @@ impl Recorder {
         });
         let mut sweep = call(self.sweep, blocks(chunks, WARPS), THREADS, arguments());
         sweep.arguments.push(listed(&footprint.regions).bytes());
-        sweep.shared_bytes = WARPS * (setup.planes + setup.strip_planes) * LAYER_BYTES;
+        sweep.shared_bytes = WARPS * (setup.planes + setup.strip_planes) * SA_LAYER_BYTES;
         let publish = call(
             self.publish,
             1 + blocks(chunks, 4 * THREADS),

@@ -119,3 +119,43 @@ fn with_all(demand: Demand, all: &Allocations) -> Demand {
         ..demand
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_arena_that_is_too_small_costs_the_strips_and_leaves_the_tables_all_it_has() {
+        let room = || {
+            let span = 1 << 30..2 << 30;
+            let strips = Strips::new(
+                vec![Wish {
+                    span,
+                    plane: 0,
+                    words: false,
+                }],
+                0,
+            );
+            Room::new(strips, |strips| {
+                let bytes = 1 << 30;
+                Geometry::for_demand(Demand {
+                    planes: 1,
+                    allocations: 1,
+                    bytes,
+                    bytes_in_strips: if strips.all.is_empty() { 0 } else { bytes },
+                    strip_chunks: strips.chunks,
+                    ..Demand::default()
+                })
+            })
+        };
+        let (mut ample, mut short) = (room(), room());
+        let wanted = ample.wanted;
+        assert_eq!(
+            (ample.fit(wanted.chunks()), ample.strips.all.len()),
+            (wanted, 1)
+        );
+        let cut = short.fit(wanted.chunks() - 1);
+        assert_eq!((cut.strip_chunks, short.strips.all.len()), (0, 0));
+        assert!(cut.chunks() < wanted.chunks() && cut.line_chunks > wanted.line_chunks);
+    }
+}

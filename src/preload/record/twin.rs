@@ -158,8 +158,9 @@ impl State {
         let registers = original.registers().map_err(Miss::code)?;
         let limit = |blocks| register_limit(blocks, threads).max(registers);
         let snug = wished.map(|blocks| self.build(request, original, limit(blocks)));
-        let twin = match snug.transpose()? {
-            Some(twin) if !twin.spills(original) => twin,
+        let twin = match snug {
+            Some(Ok(twin)) if !twin.spills(original) => twin,
+            Some(Err(Miss::Busy)) => return Err(Miss::Busy),
             _ => self.build(request, original, limit(kept))?,
         };
         twin.function.follow(original).map_err(Miss::code)?;
@@ -187,7 +188,7 @@ impl State {
             Ok(twin) if *own_limit > limit => {
                 twin.function.registers().is_ok_and(|used| used <= limit)
             }
-            _ => true,
+            _ => *own_limit >= limit,
         };
         if let Some((_, twin)) = self.builds.iter().find(suits) {
             return twin.clone();

@@ -156,11 +156,16 @@ impl<'a> Splicer<'a> {
         let (touch, classes) = probe.access.as_ref()?;
         let code = self.code;
         let frames = code.program.routines[index].frames.iter();
-        let mut reaches = frames.filter_map(|&frame| code.reaches.get(&Point { frame, statement }));
+        let reaches = frames.filter_map(|&frame| code.reaches.get(&Point { frame, statement }));
         let is_own = matches!(touch.extent, Extent::Bytes(_) | Extent::BytesUnless { .. });
         if index == 0 && is_own && !self.options.hooks.name_sites() {
             let reach = reaches.clone().next()?;
-            let offsets = (self.targets).add(&reach.roots, classes.slots[0], code.roots.len());
+            let offsets = (self.targets).add(
+                &reach.roots,
+                classes.slots[0],
+                code.roots.len(),
+                probe.read_only.is_some(),
+            );
             if !offsets.is_empty() {
                 return Some(InStrips {
                     offsets,
@@ -169,7 +174,7 @@ impl<'a> Splicer<'a> {
                 });
             }
         }
-        let roots = reaches.by_ref().flat_map(|reach| &reach.roots);
+        let roots = reaches.flat_map(|reach| &reach.roots);
         self.targets.in_tables.extend(roots);
         None
     }

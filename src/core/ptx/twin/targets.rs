@@ -21,14 +21,22 @@ pub struct Targets {
 
 impl Targets {
     /// For a site that may touch these roots: the offsets of their strips, or none past the limits.
-    pub(super) fn add(&mut self, roots: &[usize], class: u32, root_count: usize) -> Vec<usize> {
+    /// A load that most launches skip leaves half of each limit to the others.
+    pub(super) fn add(
+        &mut self,
+        roots: &[usize],
+        class: u32,
+        root_count: usize,
+        is_skippable: bool,
+    ) -> Vec<usize> {
+        let share = |limit: usize| if is_skippable { limit / 2 } else { limit };
         let plane = class / SA_CLASSES_PER_PLANE;
         let own = || roots.iter().map(|&root| (root, plane));
         let new = Vec::from_iter(own().filter(|target| !self.wanted.contains(target)));
-        let fits = roots.len() <= MOST_ROOTS
+        let fits = (1..=MOST_ROOTS).contains(&roots.len())
             && plane < SA_STRIP_PLANES
-            && self.sites < MOST_SITES
-            && self.wanted.len() + new.len() <= SA_MAX_STRIPS as usize;
+            && self.sites < share(MOST_SITES)
+            && (new.is_empty() || self.wanted.len() + new.len() <= share(SA_MAX_STRIPS as usize));
         if !fits {
             return Vec::new();
         }
