@@ -171,11 +171,13 @@ impl<'a> Report<'a> {
         if self.options.all { usize::MAX } else { usual }
     }
 
-    /// Whether a program ran and no kernel could be judged, so that the lack of findings means nothing.
+    /// Whether no kernel that may synchronize could be judged, or a program ran and showed no kernel at
+    /// all. The lack of findings then means nothing.
     fn checked_nothing(&self) -> bool {
         let (runs, Findings { races, verdicts }) = (&self.recording.runs, &self.judged);
-        !runs.is_empty()
-            && runs.iter().all(|run| run.kernels_without_sync == 0)
+        let has_gaps = (self.recording.kernels.iter()).any(|kernel| !kernel.gaps.is_empty());
+        let saw_none = !runs.is_empty() && runs.iter().all(|run| run.kernels_without_sync == 0);
+        (saw_none || has_gaps || !verdicts.is_empty())
             && races.is_empty()
             && (verdicts.iter()).all(|v| v.status == Status::Unknown && v.advice.is_empty())
     }

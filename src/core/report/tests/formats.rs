@@ -161,6 +161,23 @@ fn a_run_that_saw_no_kernel_never_looks_clean() {
 }
 
 #[test]
+fn kernels_that_do_not_synchronize_do_not_hide_that_all_others_are_unknown() {
+    let mut sample = Sample::full(&PLAIN);
+    sample.findings.races.clear();
+    (sample.findings.verdicts).retain(|it| it.status == Status::Unknown && it.advice.is_empty());
+    assert!(!sample.findings.verdicts.is_empty());
+    sample.recording.runs[0].kernels_without_sync = 1;
+    assert_eq!(failing(&sample), [true; 3]);
+    sample.recording.runs.clear();
+    sample
+        .recording
+        .kernels
+        .iter_mut()
+        .for_each(|kernel| (kernel.facts, kernel.gaps) = (vec![], vec![]));
+    assert_eq!(failing(&sample), [true; 3], "the code was only read");
+}
+
+#[test]
 fn a_long_kernel_name_keeps_what_tells_it_apart() {
     let scan = "_ZN3cub17CUB_300001_SM_9006detail4scan16DeviceScanKernelIiPfEEvv";
     for (most, shown) in [
