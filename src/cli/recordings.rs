@@ -5,8 +5,10 @@ use crate::session::Part;
 use anyhow::{bail, ensure};
 use scope_advice_core::model::Recording;
 use scope_advice_core::recording::{self, Merged};
+use scope_advice_core::source;
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::fs::Metadata;
+use std::path::{Path, PathBuf};
 
 const CONFLICTS_SHOWN: usize = 5;
 
@@ -46,7 +48,12 @@ impl Recordings {
     pub fn load(&self) -> anyhow::Result<Recording> {
         // Read one at a time, since most of each repeats the others.
         let mut failure = None;
-        let parts = self.files()?.into_iter().map_while(|file| {
+        let (mut files, mut seen) = (self.files()?, HashSet::new());
+        if files.len() > 1 {
+            // A copy of a recording is no further evidence.
+            files.retain(|file| digest(file).is_none_or(|digest| seen.insert(digest)));
+        }
+        let parts = files.into_iter().map_while(|file| {
             let part = recording::read(&file).map_err(|error| failure = Some(error));
             Some((file.display().to_string(), part.ok()?))
         });
@@ -64,6 +71,13 @@ impl Recordings {
         }
         Ok(noting_conflicts(merged))
     }
+}
+
+/// `None` for a pipe, which can be read only once, and for a file whose error is yet to be told.
+fn digest(file: &Path) -> Option<String> {
+    let size = file.metadata().ok().filter(Metadata::is_file)?.len();
+    let bytes = (size <= recording::MAX_BYTES).then(|| std::fs::read(file).ok())??;
+    Some(source::sha256_hex(&bytes))
 }
 
 /// Merges what one command has just recorded. Mixed builds are noted: refusing would lose the run.

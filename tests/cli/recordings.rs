@@ -49,6 +49,14 @@ fn different_builds_are_refused_unless_asked_for() {
 }
 
 #[test]
+fn a_copy_of_a_recording_is_no_further_input() {
+    let lab = Lab::new();
+    std::fs::copy(lab.path("private.sarec"), lab.path("copy.sarec")).unwrap();
+    let both = lab.run("report private.sarec copy.sarec").exits(0);
+    assert_eq!(both.stdout, lab.run("report private.sarec").stdout);
+}
+
+#[test]
 fn what_is_no_recording_is_named() {
     let lab = Lab::new();
     let bytes = std::fs::read(lab.path("private.sarec")).unwrap();
@@ -122,6 +130,7 @@ fn explain_gives_the_witness() {
         .prints("0x2000");
     let dot = lab.run("explain private.sarec shared.sarec lock.cu:5 --format dot");
     dot.exits(0).prints("digraph");
+    (lab.run("explain shared.sarec lock.cu:5:3").exits(0)).prints("block A writes the data");
     lab.run("explain shared.sarec lock.cu:99")
         .exits(2)
         .says("lock.cu:99");

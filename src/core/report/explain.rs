@@ -62,9 +62,8 @@ fn find<'r>(report: &'r Report, wanted: &str) -> Result<Vec<&'r Place>, String> 
         .map(|v| &v.place)
         .chain(raced)
         .collect();
-    let as_line = wanted
-        .rsplit_once(':')
-        .and_then(|(file, line)| Some((file, line.parse::<u32>().ok()?)));
+    // The report's places have a column too.
+    let as_line = numbered(wanted).map(|place| numbered(place.0).unwrap_or(place));
     let as_code = wanted
         .rsplit_once("+0x")
         .and_then(|(name, at)| Some((name, u32::from_str_radix(at, 16).ok()?)));
@@ -105,6 +104,12 @@ fn find<'r>(report: &'r Report, wanted: &str) -> Result<Vec<&'r Place>, String> 
         2.. if as_line.is_some() => Err(format!("it could mean {}", names(&near[..exact]))),
         _ => Ok(near[..exact].to_vec()),
     }
+}
+
+/// Splits `text:12`.
+fn numbered(place: &str) -> Option<(&str, u32)> {
+    let (text, number) = place.rsplit_once(':')?;
+    Some((text, number.parse().ok()?))
 }
 
 fn of_witness(report: &Report, verdict: &Verdict, witness: &Witness) -> Diagnostic {
