@@ -6,6 +6,7 @@ use crate::{Exit, console, library};
 use scope_advice_core::config::{self, Config, variable};
 use scope_advice_core::report::printable;
 use scope_advice_core::sass::{self, Disassembler};
+use std::path::Path;
 use std::process::Command;
 
 const NO_RUNS: &str = "run, wrap, verify and trace record nothing here; \
@@ -116,9 +117,26 @@ fn driver_and_gpus() -> Vec<Check> {
     checks
 }
 
+/// Runs one of the toolkit's programs, which all name their release.
+fn with_version(program: &Path) -> Result<String, String> {
+    let (name, output) = (
+        program.display(),
+        Command::new(program).arg("--version").output(),
+    );
+    let output = output.map_err(|cause| format!("{name} does not run: {cause}"))?;
+    let said = String::from_utf8_lossy(&output.stdout);
+    match said
+        .split_once("release ")
+        .and_then(|(_, rest)| rest.split_once(','))
+    {
+        Some((release, _)) => Ok(format!("{name}, of CUDA {release}")),
+        None => Err(format!("{name} is no program of the CUDA toolkit")),
+    }
+}
+
 fn disassembler() -> Check {
     let found = match Disassembler::find() {
-        Ok(found) => Ok(found.path().display().to_string()),
+        Ok(found) => with_version(found.path()),
         Err(sass::Error::NoDisassembler) => Err("not found".into()),
         Err(error) => Err(error.to_string()),
     };
@@ -129,14 +147,28 @@ fn disassembler() -> Check {
 
 /// It compiles the Sanitizer API's patches, which the driver cannot.
 fn assembler() -> Check {
-    let found = config::toolkit_program("ptxas").map(|path| path.display().to_string());
-    let found = found.ok_or("not found".into());
+    let found = config::toolkit_program("ptxas").ok_or("not found".into());
+    let found = found.and_then(|program| with_version(&program));
     let remedy = "put the CUDA toolkit's bin folder on PATH, or pip install nvidia-cuda-nvcc";
     check("ptxas", found, NO_SASS_RUNS, remedy)
 }
 
 fn sanitizer() -> Check {
-    let found = config::sanitizer_library().map(|path| path.display().to_string());
+    let found = config::sanitizer_library().map(|path| {
+        // SAFETY: the recorder would load it too, and the symbol is only looked up.
+        let loaded = unsafe {
+            libloading::Library::new(&path).and_then(|library| {
+                library
+                    .get::<*const ()>(&b"sanitizerSubscribe"[..])
+                    .map(drop)
+            })
+        };
+        let path = path.display().to_string();
+        match loaded {
+            Ok(()) => Ok(path),
+            Err(_) => Err(format!("{path} does not load as that library")),
+        }
+    });
     let why = match std::env::var_os(variable::SANITIZER).filter(|path| !path.is_empty()) {
         Some(path) => format!(
             "{} names {}, where it is not",
@@ -149,5 +181,10 @@ fn sanitizer() -> Check {
         "install the CUDA toolkit, pip install nvidia-cuda-sanitizer-api, or set {}",
         variable::SANITIZER
     );
-    check("Sanitizer API", found.ok_or(why), NO_SASS_RUNS, &remedy)
+    check(
+        "Sanitizer API",
+        found.unwrap_or(Err(why)),
+        NO_SASS_RUNS,
+        &remedy,
+    )
 }

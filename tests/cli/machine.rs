@@ -104,6 +104,16 @@ fn doctor_says_what_is_there_and_what_is_missing_costs() {
 }
 
 #[test]
+fn doctor_tries_what_it_finds() {
+    let lab = Lab::new();
+    (lab.run("doctor").prints("nvdisasm, of CUDA 13.")).prints("ok  Sanitizer API");
+    let mut command = lab.command("doctor");
+    (command.env(variable::NVDISASM, "/bin/false")).env(variable::SANITIZER, lab.path("lock.cu"));
+    (finish(&mut command).prints("no  nvdisasm         /bin/false is no program"))
+        .prints("lock.cu does not load");
+}
+
+#[test]
 fn without_a_gpu_the_demo_reports_a_bundled_recording_and_says_so() {
     let lab = Lab::new();
     let done = lab
