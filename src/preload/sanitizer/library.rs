@@ -12,7 +12,7 @@ use std::process::{Command, Stdio};
 
 const PATCHES_PTX: &str = include_str!("../../../device/generated/sanitizer_patches.ptx");
 
-/// Our callback for each kind of instruction. A library older than the bindings lacks the bulk copies,
+/// Our callback for each kind of instruction. A library from before CUDA 12.9 lacks the bulk stores,
 /// and is refused rather than left to miss them.
 ///
 /// Shared memory has none. A generic instruction would then have two callbacks, and such kernels fault.
@@ -118,7 +118,7 @@ impl Library {
         // SAFETY: it is NVIDIA's library, and loading checks that it has every function of the bindings.
         let api = unsafe { Api::new(&path) }.map_err(|error| {
             format!(
-                "{} is not a Sanitizer library of CUDA 12.9 or later: {error}",
+                "{} is not the Sanitizer API's library: {error}",
                 path.display()
             )
         })?;
@@ -216,7 +216,7 @@ impl Library {
             };
             self.check(
                 &format!(
-                    "placing {}, which needs the library of CUDA 13.0 or later",
+                    "placing {}, which needs the library of CUDA 12.9 or later",
                     callback.to_string_lossy()
                 ),
                 result,

@@ -5,6 +5,9 @@ import sys
 
 import torch
 
+CUDA_MAJOR = torch.version.cuda.split(".")[0]
+IGNORE = ctypes.CFUNCTYPE(None)(lambda: None)
+
 
 def total() -> None:
     # Sums of small integers are exact in any order.
@@ -19,8 +22,7 @@ def triangular_solve() -> None:
     by_columns, vector = matrix.T.contiguous().cuda(), (matrix @ solution).cuda()
     handle = ctypes.c_void_p(torch.cuda.current_blas_handle())
     a, x = (ctypes.c_void_p(tensor.data_ptr()) for tensor in (by_columns, vector))
-    major = torch.version.cuda.split(".")[0]
-    solve = ctypes.CDLL(f"libcublas.so.{major}").cublasStrsv_v2
+    solve = ctypes.CDLL(f"libcublas.so.{CUDA_MAJOR}").cublasStrsv_v2
     lower = untransposed = own_diagonal = 0
     assert solve(handle, lower, untransposed, own_diagonal, size, a, size, x, 1) == 0
     torch.testing.assert_close(vector.cpu(), solution, rtol=0, atol=1e-4)
@@ -39,6 +41,13 @@ def profiled_total() -> None:
     assert any("reduce_kernel" in name for name in names), "the profiler saw no kernel"
 
 
+def total_after_a_subscriber() -> None:
+    """Takes the one slot before CUDA starts, as a profiler that launches its program does."""
+    subscribe = ctypes.CDLL(f"libcupti.so.{CUDA_MAJOR}").cuptiSubscribe
+    assert subscribe(ctypes.byref(ctypes.c_void_p()), IGNORE, None) == 0
+    total()
+
+
 torch.manual_seed(1)
 torch.set_num_threads(2)
 {
@@ -46,5 +55,6 @@ torch.set_num_threads(2)
     "trsv": triangular_solve,
     "dgemm": double_product,
     "profiler": profiled_total,
+    "subscriber": total_after_a_subscriber,
 }[sys.argv[1]]()
 print("ok")
