@@ -24,6 +24,10 @@ def words(text: str) -> list[str]:
     return [word.strip() for word in text.split(",")]
 
 
+def architecture(text: str) -> int:
+    return int(text.removeprefix("sm_").replace(".", ""))
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="benchmarks/run.sh",
@@ -62,7 +66,7 @@ def parse_options() -> argparse.Namespace:
         help="default: benchmarks/results",
     )
     add("--refresh-patches", action="store_true", help="copy table2's diffs to patches/")
-    add("--arch", type=int, help="such as 90 (default: the first GPU's)")
+    add("--arch", type=architecture, help="such as 90 or sm_90 (default: the first GPU's)")
     add(
         "--jobs",
         type=int,
