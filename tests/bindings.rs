@@ -62,7 +62,7 @@ fn the_sanitizer_bindings_match_the_vendor_headers() {
         .clang_args(folders.map(|folder| format!("-I{}", toolkit.join(folder).display())))
         .allowlist_type("Sanitizer_(LaunchData|InstructionId|CallbackIdLaunch)")
         .allowlist_function(
-            "sanitizer(Subscribe|EnableCallback|AddPatches|PatchInstructions|GetResultString)",
+            "sanitizer(Subscribe|GetCallbackState|EnableCallback|AddPatches|PatchInstructions|GetResultString)",
         )
         .allowlist_function(
             "sanitizer(PatchModule|UnpatchModule|SetLaunchCallbackData|GetFunctionPcAndSize)",

@@ -6,6 +6,7 @@ use crate::{Exit, console, library};
 use scope_advice_core::config::{self, Config, variable};
 use scope_advice_core::report::printable;
 use scope_advice_core::sass::{self, Disassembler};
+use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::process::Command;
 
@@ -153,22 +154,35 @@ fn assembler() -> Check {
     check("ptxas", found, NO_SASS_RUNS, remedy)
 }
 
-fn sanitizer() -> Check {
-    let found = config::sanitizer_library().map(|path| {
-        // SAFETY: the recorder would load it too, and the symbol is only looked up.
-        let loaded = unsafe {
-            libloading::Library::new(&path).and_then(|library| {
-                library
-                    .get::<*const ()>(&b"sanitizerSubscribe"[..])
-                    .map(drop)
-            })
-        };
-        let path = path.display().to_string();
-        match loaded {
-            Ok(()) => Ok(path),
-            Err(_) => Err(format!("{path} does not load as that library")),
+/// Subscribes to it and asks its version, as the recorder would. That takes no GPU.
+fn try_sanitizer(path: &Path) -> Result<String, String> {
+    type Subscribe = unsafe extern "C" fn(&mut usize, extern "C" fn(), usize) -> u32;
+    type GetState = unsafe extern "C" fn(&mut u32, usize, u32, u32) -> u32;
+    const DRIVER_CALLS: u32 = 1;
+    extern "C" fn never_enabled() {}
+    let (name, mut subscriber) = (path.display(), 0);
+    let is_other = |_| format!("{name} does not load as that library");
+    // SAFETY: these are the signatures in NVIDIA's header, and the library stays loaded.
+    unsafe {
+        let library = ManuallyDrop::new(libloading::Library::new(path).map_err(is_other)?);
+        let subscribe = library
+            .get::<Subscribe>("sanitizerSubscribe")
+            .map_err(is_other)?;
+        let get_state = library
+            .get::<GetState>("sanitizerGetCallbackState")
+            .map_err(is_other)?;
+        if subscribe(&mut subscriber, never_enabled, 0) != 0 {
+            return Err(format!("{name} takes no subscriber"));
         }
-    });
+        config::check_sanitizer(path, |call| {
+            get_state(&mut 0, subscriber, DRIVER_CALLS, call) == 0
+        })?;
+    }
+    Ok(name.to_string())
+}
+
+fn sanitizer() -> Check {
+    let found = config::sanitizer_library().map(|path| try_sanitizer(&path));
     let why = match std::env::var_os(variable::SANITIZER).filter(|path| !path.is_empty()) {
         Some(path) => format!(
             "{} names {}, where it is not",

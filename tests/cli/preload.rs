@@ -215,6 +215,29 @@ fn unordered_streams_cost_the_facts_and_a_wait_restores_them() {
 }
 
 #[test]
+fn a_sanitizer_that_would_miss_bulk_stores_is_refused() {
+    let lab = with_stand_in();
+    let source = format!("{REPOSITORY}/tests/cli/stand_in/old_sanitizer.c");
+    compile(&lab, &format!("-shared -fPIC '{source}' -o old.so"));
+    let (old, refusal) = (lab.path("old.so"), "old.so is from before CUDA 12.9");
+    finish(lab.command("doctor").env("SCOPE_ADVICE_SANITIZER", &old)).prints(refusal);
+    let mut variables = vec![
+        ("SCOPE_ADVICE_RECORDER", "auto"),
+        ("SCOPE_ADVICE_VERBOSE", "1"),
+    ];
+    let (done, _) = record(&lab, "linked fenced", &variables);
+    assert!(
+        !done.stderr.contains("will not be recorded"),
+        "{}",
+        done.stderr
+    );
+    variables.push(("SCOPE_ADVICE_SANITIZER", old.to_str().unwrap()));
+    let (done, recording) = record(&lab, "linked fenced", &variables);
+    done.exits(0).says(refusal);
+    assert_eq!(recorded(&recording), 1, "a kernel with PTX does without it");
+}
+
+#[test]
 fn launches_on_two_devices_are_kept_apart() {
     let (done, recording) = record(
         &with_stand_in(),

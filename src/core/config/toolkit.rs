@@ -24,6 +24,20 @@ pub fn sanitizer_library() -> Option<PathBuf> {
     Machine::THIS.sanitizer_library()
 }
 
+/// Refuses a library from before CUDA 12.9, which takes a patch for bulk stores and never places it.
+/// None tells its version, but each knows the driver's calls of its own day by their numbers.
+pub fn check_sanitizer(library: &Path, knows_call: impl FnOnce(u32) -> bool) -> Result<(), String> {
+    const CU_GREEN_CTX_GET_ID: u32 = 782;
+    match knows_call(CU_GREEN_CTX_GET_ID) {
+        true => Ok(()),
+        false => Err(format!(
+            "{} is from before CUDA 12.9: run `pip install nvidia-cuda-sanitizer-api`, and set {} to its folder",
+            library.display(),
+            variable::SANITIZER
+        )),
+    }
+}
+
 /// A program such as `nvdisasm`: on `PATH`, in the toolkit, or in NVIDIA's Python wheels.
 pub fn toolkit_program(name: &str) -> Option<PathBuf> {
     Machine::THIS.program(name)

@@ -219,6 +219,12 @@ pub struct Api {
         callback: Sanitizer_CallbackFunc,
         userdata: *mut ::std::os::raw::c_void,
     ) -> SanitizerResult,
+    pub sanitizerGetCallbackState: unsafe extern "C" fn(
+        enable: *mut u32,
+        subscriber: Sanitizer_SubscriberHandle,
+        domain: Sanitizer_CallbackDomain,
+        cbid: Sanitizer_CallbackId,
+    ) -> SanitizerResult,
     pub sanitizerEnableCallback: unsafe extern "C" fn(
         enable: u32,
         subscriber: Sanitizer_SubscriberHandle,
@@ -256,6 +262,8 @@ impl Api {
             unsafe { __library.get(b"sanitizerGetFunctionPcAndSize\0") }.map(|sym| *sym)?;
         let sanitizerSubscribe =
             unsafe { __library.get(b"sanitizerSubscribe\0") }.map(|sym| *sym)?;
+        let sanitizerGetCallbackState =
+            unsafe { __library.get(b"sanitizerGetCallbackState\0") }.map(|sym| *sym)?;
         let sanitizerEnableCallback =
             unsafe { __library.get(b"sanitizerEnableCallback\0") }.map(|sym| *sym)?;
         Ok(Api {
@@ -268,6 +276,7 @@ impl Api {
             sanitizerUnpatchModule,
             sanitizerGetFunctionPcAndSize,
             sanitizerSubscribe,
+            sanitizerGetCallbackState,
             sanitizerEnableCallback,
         })
     }
@@ -324,6 +333,15 @@ impl Api {
         userdata: *mut ::std::os::raw::c_void,
     ) -> SanitizerResult {
         unsafe { (self.sanitizerSubscribe)(subscriber, callback, userdata) }
+    }
+    pub unsafe fn sanitizerGetCallbackState(
+        &self,
+        enable: *mut u32,
+        subscriber: Sanitizer_SubscriberHandle,
+        domain: Sanitizer_CallbackDomain,
+        cbid: Sanitizer_CallbackId,
+    ) -> SanitizerResult {
+        unsafe { (self.sanitizerGetCallbackState)(enable, subscriber, domain, cbid) }
     }
     pub unsafe fn sanitizerEnableCallback(
         &self,

@@ -12,8 +12,7 @@ use std::process::{Command, Stdio};
 
 const PATCHES_PTX: &str = include_str!("../../../device/generated/sanitizer_patches.ptx");
 
-/// Our callback for each kind of instruction. A library from before CUDA 12.9 lacks the bulk stores,
-/// and is refused rather than left to miss them.
+/// Our callback for each kind of instruction.
 ///
 /// Shared memory has none. A generic instruction would then have two callbacks, and such kernels fault.
 const CALLBACKS: [(Sanitizer_InstructionId, &CStr); 5] = [
@@ -102,6 +101,10 @@ fn compile_patches(arch: u32) -> Result<Vec<u8>, String> {
     })
 }
 
+fn blame_a_profiler(problem: String) -> String {
+    format!("{problem}; a profiler or debugger may hold its one slot")
+}
+
 pub struct Library {
     api: &'static Api,
     subscriber: usize,
@@ -137,11 +140,16 @@ impl Library {
                 std::ptr::from_ref(api).cast_mut().cast(),
             )
         });
-        (library.check("subscribing", subscribed)).map_err(|problem| {
-            format!("{problem}; a profiler or debugger may hold its one slot")
-        })?;
+        library
+            .check("subscribing", subscribed)
+            .map_err(blame_a_profiler)?;
         library.subscriber = subscriber as usize;
         library.switches = switches.inspect(|switches| switches.turn_off());
+        // SAFETY: the handle is our subscription's, and the state goes to a live integer.
+        config::check_sanitizer(&path, |call| unsafe {
+            api.sanitizerGetCallbackState(&mut 0, subscriber, SANITIZER_CB_DOMAIN_DRIVER_API, call)
+                == SANITIZER_SUCCESS
+        })?;
         Ok(library)
     }
 
@@ -201,10 +209,13 @@ impl Library {
         self.switches
             .inspect(|switches| switches.turn_launches_on());
         // SAFETY: it is a whole cubin, which lives for ever.
-        self.check("loading the patches", unsafe {
+        let added = unsafe {
             self.api
                 .sanitizerAddPatches(cubin.as_ptr().cast(), context.0 as _)
-        })
+        };
+        // After CUPTI, subscribing seems to succeed, and this is the first call to fail.
+        self.check("loading the patches", added)
+            .map_err(blame_a_profiler)
     }
 
     pub fn patch(&self, module: Module) -> Result<(), String> {
@@ -214,13 +225,7 @@ impl Library {
                 self.api
                     .sanitizerPatchInstructions(instruction, module.0 as _, callback.as_ptr())
             };
-            self.check(
-                &format!(
-                    "placing {}, which needs the library of CUDA 12.9 or later",
-                    callback.to_string_lossy()
-                ),
-                result,
-            )?;
+            self.check(&format!("placing {}", callback.to_string_lossy()), result)?;
         }
         // SAFETY: the library checks the handle.
         self.check("patching the module", unsafe {

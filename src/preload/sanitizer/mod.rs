@@ -26,11 +26,17 @@ pub struct Sanitizer {
 impl Sanitizer {
     /// Subscribes before the driver starts, so that the library learns of every context and module.
     pub fn prepare(&self, s: &Session) {
-        let is_wanted = s.config.recording.recorder != RecorderKind::Ptx && s.verifier.is_none();
-        if is_wanted && self.library().is_ok_and(|library| !library.is_hushed()) {
-            s.log(format_args!(
+        if s.config.recording.recorder == RecorderKind::Ptx || s.verifier.is_some() {
+            return;
+        }
+        match self.library() {
+            Ok(library) if library.is_hushed() => {}
+            Ok(_) => s.log(format_args!(
                 "this driver's callbacks stay on, so each CUDA call takes longer"
-            ));
+            )),
+            Err(problem) => s.log(format_args!(
+                "kernels without PTX will not be recorded: {problem}"
+            )),
         }
     }
 

@@ -1,0 +1,19 @@
+// Answers as the Compute Sanitizer's library of CUDA 12.8 does, which knows 782 of the driver's calls.
+enum { SUCCESS, INVALID_PARAMETER, KNOWN_CALLS = 782 };
+
+int sanitizerGetCallbackState(unsigned *enabled, void *subscriber, int domain, unsigned call) {
+  return call < KNOWN_CALLS ? SUCCESS : INVALID_PARAMETER;
+}
+
+#define SUCCEEDS(name)                                                                                       \
+  int name(void) { return SUCCESS; }
+
+SUCCEEDS(sanitizerAddPatches)
+SUCCEEDS(sanitizerEnableCallback)
+SUCCEEDS(sanitizerGetFunctionPcAndSize)
+SUCCEEDS(sanitizerGetResultString)
+SUCCEEDS(sanitizerPatchInstructions)
+SUCCEEDS(sanitizerPatchModule)
+SUCCEEDS(sanitizerSetLaunchCallbackData)
+SUCCEEDS(sanitizerSubscribe)
+SUCCEEDS(sanitizerUnpatchModule)
