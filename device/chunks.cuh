@@ -17,6 +17,11 @@ constexpr uint32_t TAG_PAGE_SHIFT = 9;
 static_assert(SA_MAX_PLANES << 1 <= 1 << TAG_PAGE_SHIFT, "a tag holds the plane");
 static_assert(sizeof(SaArena) <= SA_CHUNKS_OFFSET, "the chunks follow the head");
 
+// A page is the memory that one chunk covers.
+SA_INLINE constexpr uint32_t page_shift(bool lines) {
+  return (lines ? SA_LINE_SHIFT : SA_WORD_SHIFT) + SA_CHUNK_SHIFT;
+}
+
 SA_INLINE uint64_t tag_of(uint64_t page, uint32_t plane) { return page << TAG_PAGE_SHIFT | plane << 1 | 1; }
 
 SA_INLINE uint32_t plane_of(uint64_t tag) { return uint32_t(tag >> 1) % SA_MAX_PLANES; }
@@ -45,6 +50,12 @@ SA_INLINE uint64_t tag_address(uint64_t arena, uint32_t chunk) {
 
 SA_INLINE uint64_t chunk_address(uint64_t arena, uint32_t chunk) {
   return arena + SA_CHUNKS_OFFSET + uint64_t(chunk) * SA_CHUNK_BYTES;
+}
+
+// Only the address's low half counts.
+SA_INLINE uint64_t cell_in(uint64_t arena, uint32_t chunk, uint32_t address, bool line) {
+  uint32_t index = address >> (line ? SA_LINE_SHIFT : SA_WORD_SHIFT);
+  return chunk_address(arena, chunk) + index % SA_CHUNK_CELLS * 8;
 }
 
 SA_INLINE SaCopy *copy_log(uint64_t arena, Geometry geometry) {

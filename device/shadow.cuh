@@ -9,7 +9,7 @@ SA_INLINE uint64_t cell_bits(uint32_t class_id, uint32_t owner) {
 }
 
 // Whether this lane and its neighbours together cover the line of its address. All `active` lanes call it.
-SA_INLINE bool covers_line(uint32_t active, uint64_t address, uint32_t width, uint32_t class_id = 0) {
+SA_INLINE bool covers_line(uint32_t active, uint64_t address, uint32_t width, uint32_t class_id) {
   uint32_t lanes = width <= 4 ? 32 : width == 8 ? 16 : width == 16 ? 8 : 4;
   uint32_t place = lanes == 32 ? lane_id() : lane_id() & (lanes - 1), first = lane_id() - place;
   uint32_t start = uint32_t(address) - place * width;
@@ -20,18 +20,16 @@ SA_INLINE bool covers_line(uint32_t active, uint64_t address, uint32_t width, ui
   return (~__ballot_sync(active, agrees) >> first & 0xffffffffu >> (32 - lanes)) == 0;
 }
 
-// Returns whether it had to.
-SA_INLINE bool or_into_words(uint64_t cell, uint32_t words, uint64_t bits, bool look_first) {
+SA_INLINE void or_into_words(uint64_t cell, uint32_t words, uint64_t bits, bool look_first) {
   if (look_first) {
     uint64_t seen = load_weak(cell);
 #pragma unroll 1
     for (uint32_t word = 1; word < words; ++word) seen &= load_weak(cell + word * 8);
-    if ((seen & bits) == bits) return false;
+    if ((seen & bits) == bits) return;
   }
 #pragma unroll 1
   do or_into(cell, bits), cell += 8;
   while (--words);
-  return true;
 }
 
 struct Shadow {
@@ -44,22 +42,17 @@ struct Shadow {
   SA_INLINE uint64_t bits() const { return cell_bits(slot, owner); }
 
   SA_INLINE Probe probe(uint64_t address, bool line) const {
-    uint64_t page = address >> (line ? SA_LINE_SHIFT : SA_WORD_SHIFT) >> SA_CHUNK_SHIFT;
-    return Probe(geometry, line, page, slot / SA_CLASSES_PER_PLANE);
-  }
-
-  SA_INLINE uint64_t cell(uint32_t chunk, uint64_t address, bool line) const {
-    uint32_t index = uint32_t(address) >> (line ? SA_LINE_SHIFT : SA_WORD_SHIFT);
-    return chunk_address(arena, chunk) + index % SA_CHUNK_CELLS * 8;
+    return Probe(geometry, line, address >> page_shift(line), slot / SA_CLASSES_PER_PLANE);
   }
 
   // Marks a whole line, or `words` words within one.
   SA_INLINE void mark(uint64_t address, bool line, uint32_t words, bool look_first) const {
     uint32_t chunk = line ? SA_NONE : take_chunk_in_step(arena, probe(address, false), SA_WORDS_FULL);
-    if (chunk != SA_NONE) return void(or_into_words(cell(chunk, address, false), words, bits(), look_first));
+    if (chunk != SA_NONE)
+      return or_into_words(cell_in(arena, chunk, address, false), words, bits(), look_first);
     // One OR for a line costs less than waiting for a look.
     chunk = take_chunk_in_step(arena, probe(address, true), SA_LINES_FULL);
-    if (chunk != SA_NONE) or_into(cell(chunk, address, true), bits());
+    if (chunk != SA_NONE) or_into(cell_in(arena, chunk, address, true), bits());
   }
 
   // One lane's access. Neighbouring lanes that together cover a line mark it once, and if its chunk is
@@ -74,7 +67,7 @@ struct Shadow {
       uint64_t found = load_early(tag_address(arena, chunk), leads);
       line = covers_line(active, address, width, slot);
       bool is_there = line & (found == likely.tag);
-      or_into_if(is_there, cell(chunk, address, true), bits());
+      or_into_if(is_there, cell_in(arena, chunk, address, true), bits());
       is_marked = is_there | (line & !leads);
     }
     if (!is_marked) mark(address, line, (width + 3) / 4, look_first);
@@ -121,7 +114,7 @@ struct Shadow {
                     claim(SA_FIELD(arena, tensor_claims) + (key >> 1) % SA_TENSOR_CLAIMS * 8, key) != key;
     if (!(share.parties == 1 ? is_first : __any_sync(0xffffffff, is_first))) return;
     or_into32(SA_FIELD(arena, trouble), SA_WHOLE_TENSOR);
-    constexpr uint64_t PIECE = 1 << (SA_LINE_SHIFT + SA_CHUNK_SHIFT);
+    constexpr uint64_t PIECE = 1 << page_shift(true);
     uint64_t base = map.base(), end = base + map.extent();
 #pragma unroll 1
     for (uint64_t at = base / PIECE * PIECE + share.first * PIECE; at < end; at += share.parties * PIECE)

@@ -5,8 +5,6 @@
 // A line's words, and the word chunks under a line chunk.
 constexpr uint32_t SPAN_SHIFT = SA_LINE_SHIFT - SA_WORD_SHIFT;
 
-SA_INLINE uint32_t page_shift(bool lines) { return (lines ? SA_LINE_SHIFT : SA_WORD_SHIFT) + SA_CHUNK_SHIFT; }
-
 SA_INLINE bool has_cells(const SaStrip &strip, bool lines) { return lines || strip.word_bias != SA_NONE; }
 
 // Counted from the first cell of all strips.

@@ -15,7 +15,7 @@ SA_INLINE void send_marker(SaArena *arena, uint16_t kind) {
 // chunk together would queue to take it.
 extern "C" __global__ void sa_begin(SaArena *arena, const __grid_constant__ SaSetup setup,
                                     const __grid_constant__ SaRegions expected) {
-  constexpr uint32_t PAGE_SHIFT = SA_LINE_SHIFT + SA_CHUNK_SHIFT;
+  constexpr uint32_t PAGE_SHIFT = page_shift(true);
   static_assert(sizeof(SaSetup) / 8 <= THREADS, "a thread for each word");
   uint32_t thread = blockIdx.x * blockDim.x + threadIdx.x;
   for (uint32_t index = 0; index < SA_MAX_REGIONS && expected.regions[index].bytes; ++index) {

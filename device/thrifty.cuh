@@ -118,16 +118,14 @@ SA_INLINE uint32_t chunk_in_tables(uint64_t arena, uint64_t &address, Size &size
   return kept[CHUNK];
 }
 
-// Only the address's low half counts.
-SA_INLINE uint64_t cell_in(uint64_t arena, uint32_t chunk, uint32_t address, Size size) {
-  uint32_t index = address >> (is_line(size) ? SA_LINE_SHIFT : SA_WORD_SHIFT);
-  return chunk_address(arena, chunk) + index % SA_CHUNK_CELLS * 8;
+SA_INLINE uint64_t own_cell(uint64_t arena, uint32_t chunk, uint32_t address, Size size) {
+  return cell_in(arena, chunk, address, is_line(size));
 }
 
 // Some of the bits of the first cell. The first lanes of whole lines are few, and need no look.
 SA_INLINE uint64_t look(uint64_t arena, uint32_t chunk, uint32_t address, Size size) {
   bool is_blind = size == STORED_WORD || size == WHOLE_LINE;
-  return is_blind ? 0 : load_cached(cell_in(arena, chunk, address, size));
+  return is_blind ? 0 : load_cached(own_cell(arena, chunk, address, size));
 }
 
 // Returns whether it had to.
@@ -136,7 +134,8 @@ SA_INLINE bool or_into_cells(uint64_t cell, Size size, uint64_t seen, uint64_t b
 #pragma unroll 1
   for (; (seen & bits) == bits; seen = load_cached(cell += 8))
     if (--cells == 0) return false;
-  return or_into_words(cell, cells, bits, false);
+  or_into_words(cell, cells, bits, false);
+  return true;
 }
 
 // Returns false if the strips have no cell for it.
@@ -146,7 +145,7 @@ SA_INLINE bool mark_in_strips(uint64_t &arena, uint64_t address, Size size, Inst
   uint64_t seen = look(arena, chunk, address, size);
   uint64_t bits = cell_bits(instruction.class_id(), owner_in(arena));
   if (instruction.plane() != 0) return false;
-  if (or_into_cells(cell_in(arena, chunk, address, size), size, seen, bits) && !is_line(size))
+  if (or_into_cells(own_cell(arena, chunk, address, size), size, seen, bits) && !is_line(size))
     mark_touched(arena, chunk);
   return true;
 }
@@ -171,7 +170,7 @@ SA_INLINE void mark_thriftily(uint64_t arena, uint32_t pc, uint64_t address, Siz
     if (chunk != SA_NONE) {
       uint64_t bits = cell_bits(instruction.class_id(), owner_in(arena));
       uint64_t seen = look(arena, chunk, address, size);
-      or_into_cells(cell_in(arena, chunk, address, size), size, seen, bits);
+      or_into_cells(own_cell(arena, chunk, address, size), size, seen, bits);
     }
   }
   if (instruction.counter() != SA_ABSENT)
