@@ -67,10 +67,10 @@ impl InStrips {
         let is_one_piece = rows > 1 && strip::is_one_piece(width, rows, stride);
         match self.lane_stride {
             _ if !self.scattered => Cover::Lines,
-            Exact::Is(apart) if apart == i64::from(width) => Cover::Unsure,
+            Exact::Is(apart) if apart == i64::from(width) => Cover::Lines,
             Exact::Is(apart) if !is_one_piece || apart != rows * stride => Cover::Words,
             _ if is_one_piece => Cover::LinesTogether,
-            _ => Cover::Unsure,
+            _ => Cover::Lines,
         }
     }
 }

@@ -22,10 +22,10 @@ const REGISTERS: &str = "\
 /// What a site's warps are guessed to cover. A wrong guess only costs time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cover {
+    /// Lines are tried first, and words are marked where that fails.
     Lines,
     /// Lines, if each thread's accesses are taken together.
     LinesTogether,
-    Unsure,
     Words,
 }
 
