@@ -34,7 +34,6 @@ pub struct Demand {
     pub scattered_bytes: u64,
     /// The part of `bytes` that is expected to be marked in strips alone.
     pub bytes_in_strips: u64,
-    pub strip_chunks: u64,
     /// All of the program's allocations.
     pub held_bytes: u64,
     pub planes: u32,
@@ -76,6 +75,7 @@ impl Geometry {
     pub const BYTES_PER_CHUNK: u64 = SA_CHUNK_BYTES as u64 + 8;
     pub const MOST_CHUNKS: u64 = (1 << SA_LINE_CHUNK_BITS) - 1;
 
+    /// The tables and the log.
     pub fn for_demand(demand: Demand) -> Geometry {
         let planes = u64::from(demand.planes);
         // A large allocation is seldom touched from many planes.
@@ -106,7 +106,7 @@ impl Geometry {
                 .saturating_mul(COPIES_PER_BLOCK * size_of::<SaCopy>() as u64))
             .div_ceil(SA_CHUNK_BYTES.into())
             .min(MOST_LOG_CHUNKS),
-            strip_chunks: demand.strip_chunks,
+            strip_chunks: 0,
         }
     }
 

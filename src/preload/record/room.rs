@@ -47,7 +47,10 @@ impl Room {
 
     fn new(strips: Strips, geometry: impl Fn(&Strips) -> Geometry) -> Room {
         Room {
-            wanted: geometry(&strips),
+            wanted: Geometry {
+                strip_chunks: strips.chunks,
+                ..geometry(&strips)
+            },
             without_strips: geometry(&Strips::default()),
             strips,
         }
@@ -57,10 +60,7 @@ impl Room {
     pub fn for_twin(demand: Demand, marked: &[Marked], untraced: Option<&Allocations>) -> Room {
         let wishes = marked.iter().flat_map(Marked::wishes).collect();
         Room::new(Strips::new(wishes, 0), |strips| {
-            let mut demand = Demand {
-                strip_chunks: strips.chunks,
-                ..demand
-            };
+            let mut demand = demand;
             for used in marked {
                 demand.allocations += 1;
                 demand.bytes += used.region.bytes;
@@ -96,7 +96,6 @@ impl Room {
                 .sum();
             demand.scattered_bytes =
                 (demand.scattered_bytes).min(all.bytes().saturating_sub(with_words));
-            demand.strip_chunks = strips.chunks;
             Geometry::for_demand(demand)
         })
     }
@@ -143,7 +142,6 @@ mod tests {
                     allocations: 1,
                     bytes,
                     bytes_in_strips: if strips.all.is_empty() { 0 } else { bytes },
-                    strip_chunks: strips.chunks,
                     ..Demand::default()
                 })
             })
