@@ -63,7 +63,7 @@ pub enum Activity {
 impl Streams {
     fn state(&self) -> MutexGuard<'_, State> {
         let state = self.state.lock();
-        self.uses.fetch_add(1, SeqCst);
+        self.end_runs();
         state
     }
 

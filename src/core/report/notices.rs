@@ -25,13 +25,12 @@ fn nothing_seen(report: &Report) -> Option<Diagnostic> {
     if !report.checked_nothing() {
         return None;
     }
+    if report.is_inspection() {
+        let title = "no kernel could be judged, so nothing was checked";
+        return Some(Diagnostic::new(Kind::Warning, title));
+    }
     let launches = report.launches();
-    let (title, help) = if report.is_inspection() {
-        (
-            "no kernel could be judged, so nothing was checked".into(),
-            "try `scope-advice doctor`",
-        )
-    } else if launches == 0 {
+    let (title, help) = if launches == 0 {
         (
             "no kernel launch was seen, so nothing was checked".into(),
             "see that the program gets as far as its first launch, and try `scope-advice doctor`",

@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 const SWEEP_PTX: &str = include_str!("../../../device/generated/sweep.ptx");
-/// As in `device/sweep.cu` and `device/sweeper.cuh`.
+/// As in `device/sweep.cu`.
 const THREADS: u32 = 256;
 const WARPS: u32 = THREADS / 32;
 const SWEEP_BLOCKS_PER_MULTIPROCESSOR: u32 = 4;

@@ -29,8 +29,9 @@ def pytorch_times(
     # They wait for each other, so they must not queue for a slot.
     job.execute([*(tool if recorder else ()), *command], cwd=folder, limit_s=120).expect(0, "ok\n")
     if recorder:
-        require(Recording(recording).runs[0]["launches"], "the tool saw no launch")
-        require(not Recording(recording).recorded_launches, "a kernel was recorded")
+        seen = Recording(recording)
+        require(seen.runs[0]["launches"], "the tool saw no launch")
+        require(not seen.recorded_launches, "a kernel was recorded")
     times: dict[str, float] = json.loads((folder / f"{name}.json").read_text())
     return {**times, "start": times["ready_at"] - start}
 
