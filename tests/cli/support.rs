@@ -237,10 +237,7 @@ fn graph(file: &Path) -> SiteGraph {
     };
     let mut sites = Vec::from_iter((0..).zip(sites).map(site));
     sites.iter_mut().for_each(Site::read_qualifiers);
-    SiteGraph {
-        sites,
-        class_count: 4,
-    }
+    SiteGraph::new(sites, 4)
 }
 
 pub fn finish(command: &mut Command) -> Done {

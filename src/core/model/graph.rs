@@ -14,6 +14,9 @@ pub struct SiteGraph {
     #[serde(deserialize_with = "with_qualifiers")]
     pub sites: Vec<Site>,
     pub class_count: u32,
+    /// It was first written in format 1, which lacks what later rules need. Those rules pass it over.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_format_1: bool,
 }
 
 fn with_qualifiers<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Site>, D::Error> {
@@ -23,6 +26,14 @@ fn with_qualifiers<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Site>, D::
 }
 
 impl SiteGraph {
+    pub fn new(sites: Vec<Site>, class_count: u32) -> SiteGraph {
+        SiteGraph {
+            sites,
+            class_count,
+            ..SiteGraph::default()
+        }
+    }
+
     pub fn site(&self, id: SiteId) -> &Site {
         &self.sites[id.index()]
     }

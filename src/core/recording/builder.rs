@@ -348,10 +348,7 @@ mod tests {
             code: CodeKind::Ptx,
             arch: 90,
             ptx_version: None,
-            graph: SiteGraph {
-                sites: vec![site],
-                class_count: 1000,
-            },
+            graph: SiteGraph::new(vec![site], 1000),
             launched_from: None,
             facts: vec![],
             gaps: vec![],

@@ -19,7 +19,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 pub const EXTENSION: &str = "sarec";
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 const MAGIC: &[u8; 12] = b"SCOPEADVICE\n";
 /// The most JSON that a recording may unpack to.
 pub const MAX_BYTES: u64 = 1 << 30;
@@ -41,7 +41,9 @@ pub enum ContentError {
     /// What a process leaves if it cannot write its recording, or dies before it does.
     #[error("the file is empty: the disk was full, or the process was killed before it wrote")]
     Empty,
-    #[error("the recording has format {0}, and this scope-advice reads format {FORMAT_VERSION}")]
+    #[error(
+        "the recording has format {0}, and this scope-advice reads formats 1 to {FORMAT_VERSION}"
+    )]
     Version(u32),
     #[error("the recording unpacks to more than the limit of {} MiB", MAX_BYTES >> 20)]
     TooLarge,
@@ -70,9 +72,9 @@ pub fn decode(mut input: impl Read) -> Result<Recording, ContentError> {
         return Err(ContentError::NotARecording);
     }
     input.read_exact(&mut version)?;
-    match u32::from_le_bytes(version) {
-        FORMAT_VERSION => {}
-        other => return Err(ContentError::Version(other)),
+    let version = u32::from_le_bytes(version);
+    if !(1..=FORMAT_VERSION).contains(&version) {
+        return Err(ContentError::Version(version));
     }
     let mut json = Vec::new();
     let decoder = zstd::Decoder::new(input)?;
@@ -80,7 +82,10 @@ pub fn decode(mut input: impl Read) -> Result<Recording, ContentError> {
     if json.len() as u64 > MAX_BYTES {
         return Err(ContentError::TooLarge);
     }
-    let mut recording = serde_json::from_slice(&json).map_err(io::Error::from)?;
+    let mut recording: Recording = serde_json::from_slice(&json).map_err(io::Error::from)?;
+    for kernel in &mut recording.kernels {
+        kernel.graph.is_format_1 |= version == 1;
+    }
     validate::validate(&mut recording)?;
     Ok(recording)
 }

@@ -262,13 +262,7 @@ mod tests {
                 ..Origin::default()
             },
         };
-        let kernel = TracedKernel::new(
-            "copy",
-            &SiteGraph {
-                sites: vec![site],
-                class_count: 1,
-            },
-        );
+        let kernel = TracedKernel::new("copy", &SiteGraph::new(vec![site], 1));
         let (mut csv, mut perfetto) = (Vec::new(), Vec::new());
         let mut timeline = Timeline::new(&mut csv, &mut perfetto).unwrap();
         for (kind, time_ns) in [

@@ -77,10 +77,10 @@ pub fn build(routines: &[Routine<'_>]) -> Result<SiteGraph, Error> {
     let class_count = classes::assign(&mut builder.sites, CodeKind::Sass, |_| ());
     builder.repeat_copies_at_waits()?;
     builder.sites.iter_mut().for_each(Site::read_qualifiers);
-    Ok(SiteGraph {
-        sites: without_idle_flow(builder.sites),
+    Ok(SiteGraph::new(
+        without_idle_flow(builder.sites),
         class_count,
-    })
+    ))
 }
 
 impl Builder<'_> {

@@ -46,7 +46,7 @@ pub fn build(traces: &Traces) -> Result<(SiteGraph, HashMap<Point, Vec<SiteId>>)
     sites.iter_mut().for_each(Site::read_qualifiers);
     operands::fill(traces, &nodes, &mut sites);
     seq_cst::place_accesses(&mut sites);
-    Ok((SiteGraph { sites, class_count }, sites_at))
+    Ok((SiteGraph::new(sites, class_count), sites_at))
 }
 
 fn assign_classes(traces: &Traces, nodes: &mut [Node]) -> u32 {
