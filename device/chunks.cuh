@@ -119,6 +119,6 @@ SA_INLINE uint64_t counter_address(uint64_t arena, uint32_t shift, uint32_t stri
   return SA_FIELD(arena, counters) + ((stripe << shift | counter) % SA_COUNTER_CELLS) * 8;
 }
 
-SA_INLINE void add_to_counter(uint64_t arena, uint32_t shift, uint32_t counter) {
-  add_to(counter_address(arena, shift, multiprocessor_id() % SA_COUNTER_STRIPES, counter), 1);
+SA_INLINE void add_to_counter(uint64_t arena, uint32_t shift, uint32_t counter, uint64_t amount = 1) {
+  add_to(counter_address(arena, shift, multiprocessor_id() % SA_COUNTER_STRIPES, counter), amount);
 }

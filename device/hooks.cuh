@@ -35,4 +35,7 @@ SA_HOOK(sa_tensor, uint64_t map, int32_t x, int32_t y, int32_t z, int32_t w, int
 
 SA_HOOK(sa_count) { SA_RECORDER.count(); }
 
+// Once for each lane.
+SA_HOOK(sa_add, uint64_t amount) { add_to_counter(arena, Geometry{geometry}.counter_shift(), slot, amount); }
+
 SA_HOOK(sa_quiet) { SA_RECORDER.quiet(); }

@@ -143,6 +143,7 @@ impl Lab {
             coarse: false,
             groups: vec![group([0, 3], 0x1000), group([1, 2], 0x2000)],
             quiet: Default::default(),
+            single_stores: Default::default(),
             executions: [1, 3, 6, 7].map(|site| (SiteId(site), 1000)).into(),
         };
         let kernels = vec![Kernel {

@@ -52,4 +52,44 @@ pub enum Condition {
     Atomicity,
     /// A fence is removed only beside a fence or a barrier.
     RemovedHasNeighbour,
+    /// A release is needed if a reader of the flag acquires, and an acquire if a writer releases.
+    PartnerOrders,
+    /// The nearest `sc` fences on both sides of a conflict that no protocol orders stay `sc`.
+    ScNextToConflict,
+    /// A barrier stands for those fences only if no thread exits before it.
+    ConflictNoExit,
+    /// They keep a wide scope if a release or an acquire leads from the conflict out of its block.
+    ConflictLeavesBlock,
+    /// No plain access touches a lock or a growing flag.
+    ProtocolAlone,
+    /// Each of a protocol's writes has its release just before it, and each spin its acquire just after.
+    ProtocolFenced,
+    /// Only its takers read a lock.
+    LockNoOtherRead,
+    /// Only its holder frees a lock.
+    LockFreedByHolder,
+    /// All accesses to a lock's data hold the same lock.
+    DataHasOneLock,
+    /// Nothing uses the value that ends a spin on a growing flag.
+    WaitValueUnused,
+    /// Any later write to a growing flag would end its spins too.
+    WaitStaysPassed,
+    /// Stores to a growing flag from different threads all have one value.
+    ReadyOneValue,
+    /// If the result of a counter's update is used, all its updates acquire.
+    CounterResultUnused,
+    /// No thread learns that a spin has ended, but by a release and an acquire.
+    WaitThenFenced,
+    /// A status, and each word of its data, has one first store.
+    OneStoreEach,
+    /// A status starts at zero.
+    StatusStartsAtZero,
+    /// Data is stored before each status that leads to a read of it.
+    DataBeforeStatus,
+    /// A status's later writes lead to no spin on a status.
+    StatusOnNoCycle,
+    /// A flag that needs no spin has only atomics that read.
+    UpdatesOnlyAtomics,
+    /// Each of those has its release and acquire in its own thread.
+    UpdatesFenced,
 }

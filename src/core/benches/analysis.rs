@@ -83,6 +83,7 @@ fn facts(kernel: &Kernel) -> Facts {
         coarse: false,
         groups: vec![group(true), group(false)],
         quiet: Default::default(),
+        single_stores: Default::default(),
         executions: scoped_sites.map(|(site, _)| (site, 528)).collect(),
     }
 }

@@ -77,6 +77,17 @@ pub struct Facts {
     pub quiet: BTreeSet<ClassId>,
     /// For each fence and scoped access that ran: how many times a warp executed it, in all launches.
     pub executions: BTreeMap<SiteId, u64>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub single_stores: BTreeMap<ClassId, Overwrote>,
+}
+
+/// What was there before a class of strong stores that wrote each of its words once in each launch.
+/// Only the stores of a status and of its data are watched for this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Overwrote {
+    Zero,
+    Anything,
 }
 
 /// The words of one launch that the same classes touched, at the same level, in one kind of memory.

@@ -3,6 +3,7 @@
 mod facts;
 mod findings;
 mod graph;
+mod idiom;
 mod memory_model;
 mod op;
 mod qualifiers;
@@ -11,6 +12,7 @@ mod run;
 pub use facts::*;
 pub use findings::*;
 pub use graph::*;
+pub use idiom::*;
 pub use memory_model::*;
 pub use op::*;
 pub use run::*;

@@ -2,7 +2,7 @@
 //!
 //! A recording does not store the fields that are skipped here, since its opcodes hold them.
 
-use super::{Order, Scope, Semantics, Space};
+use super::{Idiom, Order, Scope, Semantics, Space};
 use serde::{Deserialize, Serialize};
 
 /// An index into a site graph's sites.
@@ -102,6 +102,9 @@ pub struct Access {
     pub operands: Operands,
     #[serde(skip)]
     pub shape: Shape,
+    /// For a strong scalar access, in PTX that may spin.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub idiom: Option<Box<Idiom>>,
 }
 
 impl Access {
@@ -121,6 +124,7 @@ impl Access {
             operation: None,
             operands: Operands::default(),
             shape: Shape::Scalar,
+            idiom: None,
         }
     }
 

@@ -104,7 +104,13 @@ fn same_shape(a: &Facts, b: &Facts) -> bool {
 /// Returns whether `into` learned anything but counts.
 fn absorb(into: &mut Facts, facts: Facts) -> bool {
     let size = |facts: &Facts| facts.groups.len() + facts.quiet.len() + facts.executions.len();
-    let before = size(into);
+    let before = (size(into), into.single_stores.clone());
+    into.single_stores.retain(|class, overwrote| {
+        let other = facts.single_stores.get(class);
+        other
+            .inspect(|&&it| *overwrote = it.max(*overwrote))
+            .is_some()
+    });
     into.launches += facts.launches;
     into.blocks = into.blocks.max(facts.blocks);
     into.threads_per_block = into.threads_per_block.max(facts.threads_per_block);
@@ -123,7 +129,7 @@ fn absorb(into: &mut Facts, facts: Facts) -> bool {
             None => into.groups.push(group),
         }
     }
-    size(into) != before
+    size(into) != before.0 || into.single_stores != before.1
 }
 
 impl RecordingBuilder {
@@ -375,6 +381,7 @@ mod tests {
             coarse: false,
             groups: vec![group],
             quiet: BTreeSet::new(),
+            single_stores: Default::default(),
             executions: BTreeMap::from([(SiteId(0), 3)]),
         }
     }

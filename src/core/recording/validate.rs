@@ -65,12 +65,14 @@ fn check_kernel(kernel: &Kernel, runs: usize) -> Result<(), Fault> {
         if let Op::Access(access) = &each.op {
             access.steers.iter().try_for_each(site)?;
             access.address_from.flags.iter().try_for_each(site)?;
+            (access.idiom.iter().flat_map(|it| it.sites())).try_for_each(site)?;
             access.class.iter().try_for_each(class)?;
         }
     }
     for facts in &kernel.facts {
         run(facts.run)?;
         facts.quiet.iter().try_for_each(class)?;
+        facts.single_stores.keys().try_for_each(class)?;
         facts.executions.keys().try_for_each(site)?;
         for group in &facts.groups {
             group.classes.iter().try_for_each(class)?;

@@ -75,11 +75,15 @@ pub fn add(
             coarse = true;
         }
     }
+    let graph = &plan.kernel.graph;
+    let watched = result.counters.len() - ptx::instrument::watched(graph).len();
+    let single_stores =
+        ptx::instrument::single_stores(graph, &result.counters.split_off(watched), &groups);
     let mut executions: BTreeMap<SiteId, u64> =
         plan.counters.iter().copied().zip(result.counters).collect();
     match plan.machine_code {
         Some(_) => executions = inferred(journal, plan, &groups, executions),
-        None => executions = ptx::instrument::executions(&plan.kernel.graph, &executions),
+        None => executions = ptx::instrument::executions(graph, &executions),
     }
     let facts = Facts {
         run: RunId(0),
@@ -96,6 +100,7 @@ pub fn add(
             .chain(plan.skipped.iter().copied())
             .collect(),
         executions,
+        single_stores,
     };
     journal.builder.lock().add_facts(plan.kernel.id, facts);
 }

@@ -1,6 +1,7 @@
 //! What the rules look at: each kernel's happens-before graph, the words that its sites share, and
 //! searches of that graph.
 
+pub mod flags;
 pub mod flow;
 pub mod idle;
 pub mod operations;

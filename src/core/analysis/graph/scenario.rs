@@ -3,7 +3,7 @@
 
 use super::flow::{Edge, Flow, HappensBefore, node};
 use super::search::{Budget, Search, State};
-use super::sharing::{Memory, Words, is_strong};
+use super::sharing::{Home, Memory, Words, is_strong};
 use crate::analysis::Condition;
 use crate::model::{Barrier, Op, Order, Scope, Semantics, Site, SiteGraph, SiteId};
 use fixedbitset::FixedBitSet;
@@ -31,6 +31,13 @@ impl Half {
         match self {
             Half::Release => order.releases(),
             Half::Acquire => order.acquires(),
+        }
+    }
+
+    pub fn other(self) -> Half {
+        match self {
+            Half::Release => Half::Acquire,
+            Half::Acquire => Half::Release,
         }
     }
 
@@ -161,6 +168,21 @@ impl<'a> Scenario<'a> {
     pub fn is_strong(&self, site: SiteId) -> bool {
         self.touches_flag(site, Scope::Block)
             || (is_strong(self.code.site(site)) && self.level_of(site).is_some())
+    }
+
+    /// Within one block, an mbarrier that needs no fence is a barrier like any other.
+    pub fn is_plain_barrier(&self, words: &Words) -> bool {
+        let needs_no_fence = |site| {
+            let site = self.code.site(site);
+            let is_for_a_copy = matches!(
+                site.op,
+                Op::Barrier(Barrier::Mbarrier { for_copy: true, .. })
+            );
+            is_for_a_copy || written(site).is_some_and(|own| own.order != Order::Relaxed)
+        };
+        words.home == Home::Barrier
+            && words.level == Scope::Block
+            && self.memory.sites(words).all(needs_no_fence)
     }
 
     pub fn touches(&self, site: SiteId, words: &Words) -> bool {

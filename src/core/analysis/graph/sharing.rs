@@ -43,6 +43,10 @@ pub struct Memory<'a> {
     pub is_exact: bool,
     /// The level at which a flag's other party may be outside the launch.
     pub outsiders: Option<Scope>,
+    /// Such a party may write what the launch reads, or use its device memory.
+    pub hears_outsiders: bool,
+    /// `None` for a worst case, and where the facts are coarse.
+    pub facts: Option<&'a Facts>,
     /// From this level on, a fence's flag may be in the kernel before this one or after it. Below it,
     /// the end of a kernel orders all that a fence would.
     pub boundary: Scope,
@@ -180,6 +184,15 @@ impl<'a> Memory<'a> {
         let first_borrowed = memory.classes.len();
         memory.classes.extend(borrowed);
         let uses: Vec<_> = (memory.classes.iter().map(|sites| Use::of(code, sites))).collect();
+        // An outsider that is only told things cannot use device memory, but by work that overlaps.
+        let outside = (facts.groups.iter()).filter(|it| is_outside(it.memory, reading.cpu_away));
+        let mut outside = outside
+            .flat_map(|it| &it.classes)
+            .flat_map(|it| &memory.classes[it.0 as usize]);
+        let is_read = |&site: &SiteId| access(code.site(site)).is_some_and(|it| it.value_used);
+        memory.hears_outsiders = is_exposed
+            && (code.is_format_1 || !variation.never_ran.is_empty() || outside.any(is_read));
+        memory.facts = Some(facts).filter(|it| !it.coarse);
         let mut grouped = BTreeSet::new();
         for (index, group) in facts.groups.iter().enumerate() {
             let classes = group.classes.iter().map(|class| class.0 as usize);
@@ -188,8 +201,8 @@ impl<'a> Memory<'a> {
             let classes = Vec::from_iter(classes.chain(borrowed));
             let used = (classes.iter()).fold(Use::default(), |all, &class| all.and(uses[class]));
             grouped.extend(classes.iter().copied());
-            let (level, is_flag) = if is_exposed {
-                let is_outside = is_outside(group.memory, reading.cpu_away);
+            let is_outside = is_outside(group.memory, reading.cpu_away);
+            let (level, is_flag) = if memory.hears_outsiders || (is_exposed && is_outside) {
                 (Scope::Sys, used.strongly || is_outside)
             } else if let Some(&level) = variation.widened.get(&index) {
                 (level, used.is_flag())
@@ -278,6 +291,8 @@ impl<'a> Memory<'a> {
             has_clusters,
             is_exact: false,
             outsiders: None,
+            hears_outsiders: true,
+            facts: None,
             boundary: Scope::Sys,
             atomic_at: BTreeMap::new(),
         }

@@ -1,8 +1,11 @@
 //! Which orderings an operation must keep in one scenario. `safe` has the rules of safe advice.
 
+mod conflicts;
+mod fenced;
 mod links;
 pub mod need;
 pub mod paper;
+mod protocols;
 pub mod query;
 pub mod races;
 mod review;

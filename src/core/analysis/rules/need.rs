@@ -3,8 +3,9 @@
 use crate::analysis::graph::operations::{Edited, Operations};
 use crate::analysis::graph::scenario::{Half, Scenario};
 use crate::analysis::graph::search::{Trail, Visit, in_program_order};
-use crate::model::{Duty, Op, Order, Scope, Semantics, SiteId};
+use crate::model::{Duty, Op, Order, Premise, Scope, Semantics, SiteId};
 use petgraph::Direction;
+use std::collections::BTreeSet;
 
 /// One operation, in the program as earlier advice left it.
 #[derive(Clone, Copy)]
@@ -100,6 +101,8 @@ pub struct Need {
     pub is_redundant: bool,
     /// For each kind of ordering, the widest path.
     pub required: Vec<RequiredOrdering>,
+    /// What the protocols that allow for so little rest on.
+    pub premises: BTreeSet<Premise>,
 }
 
 impl Need {
@@ -109,7 +112,16 @@ impl Need {
             order: if stays_sc { Order::Sc } else { Order::Relaxed },
             is_redundant: false,
             required: Vec::new(),
+            premises: BTreeSet::new(),
         }
+    }
+
+    pub fn is_less_than(&self, other: &Need) -> bool {
+        let size = |it: &Need| (!it.is_redundant, it.scope);
+        let has_less_order = other.order.includes(self.order);
+        size(self) <= size(other)
+            && has_less_order
+            && (size(self), self.order) != (size(other), other.order)
     }
 
     pub fn has(&self, duty: Duty) -> bool {

@@ -1,8 +1,9 @@
 //! Puts a query to the safe rules, or to those for review.
 
+use super::conflicts::Conflicts;
 use super::need::{Candidate, Need, Query};
 use super::review::FenceRoles;
-use super::safe::{Protocol, Rules};
+use super::safe::{FlagUse, Rules};
 use crate::analysis::graph::scenario::Scenario;
 use crate::model::SiteKind;
 use std::cell::OnceCell;
@@ -11,7 +12,8 @@ use std::cell::OnceCell;
 pub struct CachedScenario<'a> {
     pub scenario: Scenario<'a>,
     kernel: usize,
-    protocol: OnceCell<Protocol>,
+    flags: OnceCell<FlagUse>,
+    conflicts: OnceCell<Option<Conflicts>>,
     roles: OnceCell<FenceRoles>,
 }
 
@@ -20,7 +22,8 @@ impl<'a> CachedScenario<'a> {
         CachedScenario {
             scenario,
             kernel,
-            protocol: OnceCell::new(),
+            flags: OnceCell::new(),
+            conflicts: OnceCell::new(),
             roles: OnceCell::new(),
         }
     }
@@ -38,11 +41,25 @@ impl<'a> CachedScenario<'a> {
     }
 
     pub fn need(&self, candidate: Candidate, ordinary_flags: bool) -> Need {
-        let protocol = self.protocol.get_or_init(|| Protocol::of(&self.scenario));
-        let rules = Rules::new(self.query(candidate), *protocol);
-        match ordinary_flags {
-            true => (self.roles.get_or_init(|| FenceRoles::new(&self.scenario))).need(rules),
-            false => rules.need(),
+        let flags = *self.flags.get_or_init(|| FlagUse::of(&self.scenario));
+        let rules = Rules::new(self.query(candidate), flags);
+        if ordinary_flags {
+            return (self.roles.get_or_init(|| FenceRoles::new(&self.scenario))).need(rules);
         }
+        let need = rules.need();
+        let Some(conflicts) = self
+            .conflicts
+            .get_or_init(|| flags.conflicts(&self.scenario))
+        else {
+            return need;
+        };
+        // Each way is sound for the program as it now stands, so the one that needs less counts.
+        let mut less = Rules {
+            conflicts: Some(conflicts),
+            ..rules
+        }
+        .need();
+        less.premises = conflicts.premises.clone();
+        if less.is_less_than(&need) { less } else { need }
     }
 }

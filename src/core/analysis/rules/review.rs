@@ -66,7 +66,7 @@ impl FenceRoles {
     /// The safe rules, with less that counts as data and more that subsumes a fence.
     pub fn need(&self, mut rules: Rules) -> Need {
         let scenario = rules.query.scenario;
-        rules.protocol.is_general = false;
+        rules.flags.is_general = false;
         // A fence that is `sc` in the source subsumes from either side, and from another thread.
         let subsumes_anywhere = &|site, half, level| {
             matches!(scenario.code.site(site).op, Op::Fence(own) if own.order == Order::Sc)

@@ -12,15 +12,19 @@
 //! A path follows program order and synchronizing edges, as causality order is transitive (8.9.5).
 //! F keeps the widest scope, and the halves of its order, that some path requires.
 //!
+//! Where the flags' [protocols](super::protocols) are known, fewer accesses need a release or an acquire,
+//! and the Fence-SC order is required only next to a conflict that no protocol orders.
+//!
 //! `requires` and `counts` give a condition its name, and return its value. See [`Condition`].
 
+use super::conflicts::Conflicts;
 use super::need::{Need, Query, RequiredOrdering};
 use crate::analysis::Condition::{self, *};
 use crate::analysis::graph::flow::Edge;
 use crate::analysis::graph::scenario::{Half, Scenario, written};
 use crate::analysis::graph::search::{Search, State, Trail, Visit, in_program_order};
-use crate::analysis::graph::sharing::{Home, Words, access, is_strong_at};
-use crate::model::{AccessKind, Barrier, Duty, Op, Order, Scope, Semantics, Shape, Site, SiteId};
+use crate::analysis::graph::sharing::{Home, access, is_strong_at};
+use crate::model::{AccessKind, Duty, Op, Order, Scope, Semantics, Shape, Site, SiteId};
 use petgraph::Direction::{self, Incoming, Outgoing};
 
 pub type SiteTest<'t> = &'t dyn Fn(SiteId) -> bool;
@@ -29,20 +33,23 @@ pub type SiteTest<'t> = &'t dyn Fn(SiteId) -> bool;
 #[derive(Clone, Copy)]
 pub struct Rules<'t> {
     pub query: Query<'t>,
-    pub protocol: Protocol,
+    pub flags: FlagUse,
     /// Operations that subsume this one wherever they are on the path. Safe advice has none.
     pub subsumes_anywhere: &'t dyn Fn(SiteId, Half, Scope) -> bool,
     /// Seek only flags that lie beyond a synchronizing edge.
     pub only_other_threads: bool,
+    /// `None` takes no flag to follow a protocol.
+    pub conflicts: Option<&'t Conflicts>,
 }
 
 impl<'t> Rules<'t> {
-    pub fn new(query: Query<'t>, protocol: Protocol) -> Self {
+    pub fn new(query: Query<'t>, flags: FlagUse) -> Self {
         Rules {
             query,
-            protocol,
+            flags,
             subsumes_anywhere: &|_, _, _| false,
             only_other_threads: false,
+            conflicts: None,
         }
     }
 
@@ -69,10 +76,11 @@ impl<'t> Rules<'t> {
                     need.add(path(half, level), own.order);
                 }
             }
-            if !need.has(Duty::TotalOrder) {
+            if !need.has(Duty::TotalOrder) && self.conflicts.is_none() {
                 need.add(self.fence_sc_order(level), own.order);
             }
         }
+        need.add(self.next_to_a_conflict(), own.order);
         need.add(self.atomicity(), own.order);
         need.is_redundant = is_fence && need.scope == Scope::Block && self.is_redundant(&need);
         need
@@ -81,7 +89,68 @@ impl<'t> Rules<'t> {
     /// Two `sc` fences synchronize with no flag between them (8.9.4). So they reach across a thread
     /// that does not release, and across a barrier between a fence and its flag.
     fn must_stay_sc(&self) -> bool {
-        self.query.own.order == Order::Sc && self.counts(ScWhenGeneral, self.protocol.is_general)
+        let is_general = self.flags.is_general && self.conflicts.is_none();
+        self.query.own.order == Order::Sc && self.counts(ScWhenGeneral, is_general)
+    }
+
+    /// Whether the site is a flag write that needs a release, or a flag read that needs an acquire.
+    fn is_flag_for(&self, half: Half, site: SiteId, level: Scope) -> bool {
+        self.query.scenario.is_flag_for(half, site, level)
+            && self.conflicts.is_none_or(|it| !it.is_exempt(site, half))
+    }
+
+    /// Two conflicting accesses put the `sc` fences before the first ahead of those after the second
+    /// (8.9.3). The nearest such fence on each side keeps that order for all the others.
+    fn next_to_a_conflict(&self) -> Option<RequiredOrdering> {
+        let Query {
+            scenario,
+            copies,
+            own,
+            is_fence,
+            ..
+        } = self.query;
+        let conflicts = self
+            .conflicts
+            .filter(|_| is_fence && own.order == Order::Sc)?;
+        let mut sides = conflicts
+            .unordered
+            .iter()
+            .rev()
+            .flat_map(|it| [(it, Incoming), (it, Outgoing)]);
+        sides.find_map(|((&reach, unordered), side)| {
+            let visit =
+                |site: SiteId, ()| match self.counts(ScNextToConflict, unordered[site.index()]) {
+                    false
+                        if self.subsumes_as_sc(site, reach.level())
+                            || reach.ends_at(scenario, site) =>
+                    {
+                        Visit::Stop
+                    }
+                    is_found => Visit::found_if(is_found),
+                };
+            let cross = |edge, ()| reach.crosses(edge).then_some(());
+            let is_end = |site| {
+                scenario.level_of(site).is_some()
+                    || (scenario.memory.outsiders.is_some()
+                        && self.is_boundary(side.opposite(), site))
+            };
+            let (mut near, mut far) = (scenario.search(side), scenario.search(side.opposite()));
+            copies.iter().find_map(|&copy| {
+                let conflict = near.from(copy, (), cross, visit)?;
+                let other = self.reach(&mut far, copy, Scope::Block, &is_end, &|_| false)?;
+                let trails = if side == Incoming {
+                    [conflict, other]
+                } else {
+                    [other, conflict]
+                };
+                Some(RequiredOrdering::new(
+                    Duty::TotalOrder,
+                    reach.level().min(own.scope),
+                    copy,
+                    trails,
+                ))
+            })
+        })
     }
 
     /// With general flags any access is data, as a block can get its own data back through another.
@@ -89,8 +158,8 @@ impl<'t> Rules<'t> {
         let Query {
             scenario, copies, ..
         } = self.query;
-        let is_flag = |site| scenario.is_flag_for(half, site, level);
-        let is_data = |site| match self.counts(AllIsDataWhenGeneral, self.protocol.is_general) {
+        let is_flag = |site| self.is_flag_for(half, site, level);
+        let is_data = |site| match self.counts(AllIsDataWhenGeneral, self.flags.is_general) {
             true => scenario.level_of(site).is_some(),
             false => scenario.touches_data(site, level),
         };
@@ -106,7 +175,7 @@ impl<'t> Rules<'t> {
         if level < Scope::Gpu || Some(level) > scenario.memory.outsiders {
             return None;
         }
-        let is_flag = |site| scenario.is_flag_for(half, site, level);
+        let is_flag = |site| self.is_flag_for(half, site, level);
         let is_data = |site| self.is_boundary(half.to_flag().opposite(), site);
         self.required_path(copies, half, level, &is_data, &is_flag)
     }
@@ -181,7 +250,7 @@ impl<'t> Rules<'t> {
             }?;
             // With general flags, an atomic's read is data for its write, and a write for a later one.
             let writes = access(scenario.code.site(copy)).is_some_and(|it| it.kind.writes());
-            let data = match self.protocol.is_general && writes && is_data(copy) {
+            let data = match self.flags.is_general && writes && is_data(copy) {
                 true => Trail::at(copy),
                 false => self.reach(&mut data_side, copy, level, is_data, &ends_path)?,
             };
@@ -227,10 +296,7 @@ impl<'t> Rules<'t> {
                 Visit::Pass(state)
             } else if self.requires(SubsumerSameFlag, matches!(op, Op::Fence(_))) {
                 Visit::Pass(Subsumed::ForAnyFlag)
-            } else if state == Subsumed::No
-                && is_access
-                && self.protocol.has_one_flag
-                && is_flag(site)
+            } else if state == Subsumed::No && is_access && self.flags.has_one_flag && is_flag(site)
             {
                 // Only with a single flag are two sites known to have one address.
                 Visit::Pass(Subsumed::ForTheFlag)
@@ -284,8 +350,8 @@ impl<'t> Rules<'t> {
 
     fn subsumes_whole_path(&self, site: SiteId, half: Half, level: Scope) -> bool {
         let partner_may_exit = match half {
-            Half::Release => self.protocol.exits.after_acquiring,
-            Half::Acquire => self.protocol.exits.after_a_flag_write,
+            Half::Release => self.flags.exits.after_acquiring,
+            Half::Acquire => self.flags.exits.after_a_flag_write,
         };
         self.barrier_subsumes(site, level, partner_may_exit)
             || (self.subsumes_anywhere)(site, half, level)
@@ -307,10 +373,10 @@ impl<'t> Rules<'t> {
             is_fence,
             ..
         } = self.query;
-        if !is_fence || !own.order.includes(Order::AcqRel) || !self.protocol.is_general {
+        if !is_fence || !own.order.includes(Order::AcqRel) || !self.flags.is_general {
             return None;
         }
-        let exits = self.protocol.exits;
+        let exits = self.flags.exits;
         // What an exit reveals can guard a plain access, so then all accesses count.
         let is_end = |site| match exits.reveals_a_read {
             true => scenario.level_of(site).is_some(),
@@ -410,24 +476,30 @@ impl State for Subsumed {
 
 /// How the threads of a scenario can communicate. No advice changes it.
 #[derive(Clone, Copy)]
-pub struct Protocol {
+pub struct FlagUse {
     /// They may do more than hand shared data over through one flag.
     pub is_general: bool,
     has_one_flag: bool,
     exits: Exits,
 }
 
-impl Protocol {
-    pub fn of(scenario: &Scenario) -> Protocol {
+impl FlagUse {
+    pub fn of(scenario: &Scenario) -> FlagUse {
         let (has_one_flag, exits) = (has_one_flag(scenario), Exits::of(scenario));
-        let mut protocol = Protocol {
+        let mut flags = FlagUse {
             is_general: !has_one_flag || exits.reveals_a_read,
             has_one_flag,
             exits,
         };
-        protocol.is_general |=
-            has_one_flag && scenario.counts(ScWhenCumulative, protocol.relies_on_sc(scenario));
-        protocol
+        flags.is_general |=
+            has_one_flag && scenario.counts(ScWhenCumulative, flags.relies_on_sc(scenario));
+        flags
+    }
+
+    /// `None` where a single flag leaves protocols nothing to add.
+    pub fn conflicts(self, scenario: &Scenario) -> Option<Conflicts> {
+        self.is_general
+            .then(|| Conflicts::of(scenario, self.exits.reveals_a_read))?
     }
 
     /// Whether an `sc` fence orders a flag that another thread accesses. Only the Fence-SC order does
@@ -453,8 +525,7 @@ fn has_one_flag(scenario: &Scenario) -> bool {
     if scenario.has_flag_in_other_kernel {
         return false;
     }
-    let mut flags =
-        (memory.words.iter()).filter(|it| it.is_flag && !is_plain_barrier(scenario, it));
+    let mut flags = (memory.words.iter()).filter(|it| it.is_flag && !scenario.is_plain_barrier(it));
     let Some(flag) = flags.next() else {
         return true;
     };
@@ -472,21 +543,6 @@ fn has_one_flag(scenario: &Scenario) -> bool {
         && scenario.requires(SingleFlagOneWidth, is_whole && !sites().any(has_elements))
         && scenario.requires(SingleFlagOnlyAtomics, !has_store && all_strong)
         && scenario.requires(SingleFlagNothingNarrower, !has_narrower)
-}
-
-/// Within one block, an mbarrier that needs no fence is a barrier like any other.
-fn is_plain_barrier(scenario: &Scenario, words: &Words) -> bool {
-    let needs_no_fence = |site| {
-        let site = scenario.code.site(site);
-        let is_for_a_copy = matches!(
-            site.op,
-            Op::Barrier(Barrier::Mbarrier { for_copy: true, .. })
-        );
-        is_for_a_copy || written(site).is_some_and(|own| own.order != Order::Relaxed)
-    };
-    words.home == Home::Barrier
-        && words.level == Scope::Block
-        && scenario.memory.sites(words).all(needs_no_fence)
 }
 
 /// Each element of a vector, or of a packed pair such as `.f16x2`, is a location of its own (8.2).

@@ -10,6 +10,7 @@
 //! | `syntax` | modules, functions and statements |
 //! | `isa` | what each instruction does to memory and to control flow |
 //! | `dataflow` | a kernel with its calls expanded, and the values of its registers |
+//! | `idioms` | its spins, the locks that it holds, and what it stores before a flag |
 //! | `graph`, `roots`, `kernel` | its site graph, and the allocations that it may touch |
 //! | `extract` | a module that holds this kernel alone |
 //! | `instrument`, `rewrite` | that module with the recorder's hooks, or with advice applied |
@@ -18,6 +19,7 @@ mod dataflow;
 mod error;
 mod extract;
 mod graph;
+mod idioms;
 pub mod instrument;
 mod isa;
 mod kernel;

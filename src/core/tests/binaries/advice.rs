@@ -59,6 +59,7 @@ fn facts(graph: &SiteGraph, global: &BTreeSet<u32>, seed: u64) -> Facts {
         coarse: false,
         groups: groups.filter(|group| !group.classes.is_empty()).collect(),
         quiet,
+        single_stores: Default::default(),
         executions: judged.map(|(id, _)| (id, 100)).collect(),
     }
 }

@@ -9,6 +9,6 @@ mod value;
 
 pub use constants::{Constant, Constants};
 pub use def_use::Definition;
-pub use program::{Callee, Point, Program, Reach, Routine};
+pub use program::{Callee, Point, Program, Reach, Routine, arguments};
 pub use tracing::Traces;
 pub use value::{Base, Exact, Value};

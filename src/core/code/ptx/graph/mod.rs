@@ -12,7 +12,7 @@ mod seq_cst;
 mod surplus;
 
 use super::dataflow::{Point, Program, Traces};
-use super::{Error, limits};
+use super::{Error, idioms, limits};
 use crate::code::classes;
 use crate::code::source::CallChain;
 use crate::model::{CodeKind, Op, Origin, Site, SiteGraph, SiteId};
@@ -45,6 +45,7 @@ pub fn build(traces: &Traces) -> Result<(SiteGraph, HashMap<Point, Vec<SiteId>>)
     }
     sites.iter_mut().for_each(Site::read_qualifiers);
     operands::fill(traces, &nodes, &mut sites);
+    idioms::fill(traces, &sites_at, &mut sites);
     seq_cst::place_accesses(&mut sites);
     Ok((SiteGraph::new(sites, class_count), sites_at))
 }

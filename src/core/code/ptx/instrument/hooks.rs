@@ -15,6 +15,7 @@ pub enum Hook {
     Tensor,
     Quiet,
     Count,
+    Add,
     /// These two are made of `Access` and `Rows`: see [`super::strided`].
     InTurn,
     Strided,
@@ -35,7 +36,7 @@ pub const COMMON: [u32; 5] = [64, 64, 32, 32, 32];
 const SITE: usize = 3;
 
 /// In the order of [`Hook`]: the name, and the bits of the further parameters.
-const SIGNATURES: [(&str, &[u32]); 7] = [
+const SIGNATURES: [(&str, &[u32]); 8] = [
     ("sa_owner", &[32]),
     ("sa_access", &[64, 32, 32]),
     ("sa_range", &[64, 32]),
@@ -43,6 +44,7 @@ const SIGNATURES: [(&str, &[u32]); 7] = [
     ("sa_tensor", &[64, 32, 32, 32, 32, 32, 32]),
     ("sa_quiet", &[]),
     ("sa_count", &[]),
+    ("sa_add", &[64]),
 ];
 
 #[derive(Debug)]

@@ -9,6 +9,7 @@ mod parameter;
 mod placement;
 mod probe;
 mod splicer;
+mod stores;
 mod strided;
 mod table;
 mod targets;
@@ -26,6 +27,7 @@ pub use counters::executions;
 pub use hooks::Hooks;
 pub use parameter::Argument;
 pub use splicer::Options;
+pub use stores::{single_stores, watched};
 pub use waits::{Wait, wait_of};
 
 pub fn build(module: &Module, code: &KernelCode, options: &Options) -> Result<Replacement, Error> {
@@ -45,7 +47,7 @@ pub fn build(module: &Module, code: &KernelCode, options: &Options) -> Result<Re
     )?;
     replacement.added_parameter = Some(splicer.added_parameter()?);
     replacement.direct_ranges = splicer.targets;
-    replacement.counters = splicer.counters;
+    replacement.counters = [splicer.counters, splicer.watched].concat();
     replacement.skippable = splicer.skippable.into_iter().collect();
     Ok(replacement)
 }

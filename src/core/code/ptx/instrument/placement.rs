@@ -34,7 +34,7 @@ impl<'a> Placement<'a> {
     }
 
     pub fn write(&mut self, hook: Hook, arguments: &[&str], out: &mut String) {
-        let is_small = matches!(hook, Hook::Count | Hook::Quiet);
+        let is_small = matches!(hook, Hook::Count | Hook::Add | Hook::Quiet);
         let is_bulk = matches!(hook, Hook::Range | Hook::Rows | Hook::Tensor);
         // Hooks that name sites send events to the host, beside which a call costs nothing.
         let pays =

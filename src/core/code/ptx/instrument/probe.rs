@@ -22,7 +22,7 @@ pub struct Numbers {
 
 impl Numbers {
     /// Calls `write` with the arguments that all hooks take. What it writes may leave by `$sa_next`.
-    fn splice(
+    pub fn splice(
         &self,
         table: &mut Table,
         out: &mut String,

@@ -9,6 +9,7 @@ use super::hooks::{Hook, Hooks};
 use super::parameter::{self, CLUSTER_SHAPE, GEOMETRY, LAUNCH};
 use super::placement::Placement;
 use super::probe::{InDirectRanges, Numbers, Probe, Series};
+use super::stores;
 use super::table::{ABSENT, Table};
 use super::template::OWNER;
 use super::waits::{Wait, wait_of};
@@ -58,6 +59,7 @@ pub struct Splicer<'a> {
     convergence: Convergence,
     /// Ascending.
     pub counters: Vec<SiteId>,
+    pub watched: Vec<SiteId>,
     pub skippable: BTreeSet<(usize, ClassId)>,
     pub targets: Targets,
 }
@@ -77,6 +79,7 @@ impl<'a> Splicer<'a> {
             waiting: Vec::new(),
             votes_in_a_row: 0,
             counters: counters::choose(&code.graph, options.hooks.name_sites()),
+            watched: stores::watched(&code.graph),
             skippable: BTreeSet::new(),
             targets: Targets::default(),
         }
@@ -165,6 +168,39 @@ impl<'a> Splicer<'a> {
             series,
             in_direct_ranges: None,
         })
+    }
+
+    /// Looks at the word that a watched store overwrites, and gives the store's counters.
+    fn watch(
+        &self,
+        routine: &Routine,
+        statement: usize,
+        store: &Instruction,
+        out: &mut String,
+    ) -> Option<Numbers> {
+        let slot =
+            |id, _: &Op| Some((self.counters.len() + self.watched.binary_search(&id).ok()?) as u32);
+        let counters = self.numbers(routine, statement, slot)?;
+        let Effect::Steps(steps) = &routine.effects[statement] else {
+            return None;
+        };
+        let [Step::Touch(touch)] = steps[..] else {
+            return None;
+        };
+        stores::look(store, touch.address, touch.extent.width()?, out);
+        Some(counters)
+    }
+
+    fn count_store(&mut self, counters: &Numbers, store: &Instruction, out: &mut String) {
+        counters.splice(&mut self.table, out, |common, out| {
+            if let Some(guard) = &store.guard {
+                let unless = if guard.negated { "" } else { "!" };
+                *out += &format!("@{unless}{} bra $sa_next;\n", guard.predicate.text);
+            }
+            stores::amount(out);
+            self.placement
+                .write(Hook::Add, &[common, &["%sa_stored"]].concat(), out);
+        });
     }
 
     /// The direct ranges to try for the probe's access. Only the kernel's own code can read where they are.
@@ -336,7 +372,11 @@ impl Editor for Splicer<'_> {
                 self.boundary(out);
             }
         }
+        let watch = self.watch(routine, statement, &instruction, out);
         (self.convergence).write(&instruction, routine.frames.len(), &mut self.table, out);
+        if let Some(counters) = watch {
+            self.count_store(&counters, &instruction, out);
+        }
         self.votes_in_a_row += usize::from(instruction.name() == "vote");
         if self.votes_in_a_row == MOST_VOTES_IN_A_ROW {
             self.votes_in_a_row = 0;
@@ -379,6 +419,9 @@ impl Editor for Splicer<'_> {
              .reg .b32 {OWNER}, %sa_frame, %sa_site, %sa_slot, %sa_axis<5>, %sa_size<{LONGEST_RUN}>;\n\
              .reg .b64 %sa_arena, %sa_geometry, %sa_wide, %sa_length, %sa_address<{LONGEST_RUN}>;\n"
         );
+        if !self.watched.is_empty() {
+            out += ".reg .b64 %sa_stored;\n";
+        }
         if routine == 0 {
             out += &format!(
                 "ld.param.u64 %sa_arena, [{LAUNCH}];\nld.param.u64 %sa_geometry, [{LAUNCH}+{GEOMETRY}];\n\

@@ -238,6 +238,7 @@ impl<'a> Launch<'a> {
             coarse: self.program.knowledge == Knowledge::Coarse,
             groups: Vec::new(),
             quiet: BTreeSet::new(),
+            single_stores: Default::default(),
             executions: BTreeMap::new(),
         };
         let mut cells = BTreeMap::<_, Vec<(ClassId, Seat)>>::new();

@@ -105,6 +105,7 @@ pub fn facts(graph: &SiteGraph, paths: &Paths, behaviour: &Behaviour) -> Facts {
         coarse: false,
         groups: Vec::new(),
         quiet: BTreeSet::new(),
+        single_stores: Default::default(),
         executions: BTreeMap::new(),
     };
     let mut words: BTreeMap<u64, Vec<(ClassId, Seat)>> = BTreeMap::new();

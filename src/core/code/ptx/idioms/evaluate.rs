@@ -1,0 +1,102 @@
+//! The value of an instruction that only computes.
+
+use super::values::{Id, Operation, Values};
+use crate::code::ptx::syntax::{Instruction, type_bits};
+
+/// Their result depends on their operands alone.
+const PURE: [&str; 22] = [
+    "mov", "add", "sub", "mul", "mad", "shl", "shr", "and", "or", "xor", "not", "neg", "cvt",
+    "cvta", "setp", "selp", "min", "max", "rem", "div", "bfe", "prmt",
+];
+
+pub fn is_pure(instruction: &Instruction) -> bool {
+    PURE.contains(&instruction.name()) && !instruction.has("cc")
+}
+
+pub fn evaluate(values: &mut Values, instruction: &Instruction, inputs: &[Id]) -> Id {
+    integer(values, instruction, inputs).unwrap_or_else(|| {
+        values.apply(
+            Operation::Other(instruction.opcode.clone()),
+            inputs.to_vec(),
+        )
+    })
+}
+
+fn is_integer(kind: &str) -> bool {
+    kind == "pred" || !kind.contains(['f', 'x', 'e'])
+}
+
+fn integer(values: &mut Values, instruction: &Instruction, inputs: &[Id]) -> Option<Id> {
+    let (kind, bits) = instruction.last_type()?;
+    (is_integer(kind) && bits <= 64 && !instruction.has("sat")).then_some(())?;
+    let is_signed = kind.starts_with('s');
+    Some(match (instruction.name(), inputs) {
+        // A generic address names the same location.
+        ("mov" | "cvta", &[source]) => source,
+        ("cvt", &[source]) => {
+            let target = instruction
+                .qualifiers()
+                .next()
+                .filter(|it| is_integer(it))?;
+            let (from, to) = (bits, type_bits(target).filter(|&it| it >= 16)?);
+            values.apply(
+                Operation::Convert {
+                    is_signed,
+                    from,
+                    to,
+                },
+                vec![source],
+            )
+        }
+        ("add", &[a, b]) if bits == 64 => values.sum(&[(a, 1), (b, 1)], 0),
+        ("sub", &[a, b]) if bits == 64 => values.sum(&[(a, 1), (b, -1)], 0),
+        ("add", &[a, b]) => values.apply(Operation::Add { bits }, vec![a, b]),
+        ("shl", &[a, by]) if bits == 64 => {
+            let by = values.as_constant(by).filter(|by| (0..32).contains(by))?;
+            values.sum(&[(a, 1 << by)], 0)
+        }
+        ("mul" | "mad", &[mut a, factor, ref added @ ..]) => {
+            let factor = values
+                .as_constant(factor)
+                .filter(|&it| is_signed || it >= 0)?;
+            if instruction.has("wide") && bits == 32 {
+                let (from, to) = (32, 64);
+                a = values.apply(
+                    Operation::Convert {
+                        is_signed,
+                        from,
+                        to,
+                    },
+                    vec![a],
+                );
+            } else if !instruction.has("lo") || bits != 64 {
+                return None;
+            }
+            let added = added.iter().map(|&it| (it, 1));
+            values.sum(&Vec::from_iter(added.chain([(a, factor)])), 0)
+        }
+        ("and", [_, _]) => values.apply(Operation::And, inputs.to_vec()),
+        ("or", [_, _]) => values.apply(Operation::Or, inputs.to_vec()),
+        ("not", &[source]) if bits == 1 => values.not(source),
+        ("xor", &[source, mask]) if bits == 1 => match values.as_constant(mask)? {
+            0 => source,
+            _ => values.not(source),
+        },
+        ("selp", [_, _, _]) => values.apply(Operation::Select, inputs.to_vec()),
+        ("setp", &[a, b]) => {
+            let less = Operation::Less { is_signed, bits };
+            let (operation, inputs, holds) = match instruction.qualifiers().next()? {
+                "eq" => (Operation::Equal, [a, b], true),
+                "ne" => (Operation::Equal, [a, b], false),
+                "lt" | "lo" => (less, [a, b], true),
+                "ge" | "hs" => (less, [a, b], false),
+                "gt" | "hi" => (less, [b, a], true),
+                "le" | "ls" => (less, [b, a], false),
+                _ => return None,
+            };
+            let test = values.apply(operation, inputs.to_vec());
+            if holds { test } else { values.not(test) }
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,166 @@
+//! Fills in each strong access's [`Idiom`], from the kernel in static single assignment form.
+//!
+//! All of it is optional: where the work runs out, or a form is not known, less is filled in.
+
+mod addresses;
+mod blocks;
+mod evaluate;
+mod history;
+mod links;
+mod ssa;
+mod values;
+mod waits;
+mod walk;
+
+use super::dataflow::{Point, Traces};
+use crate::model::{Access, AccessKind, Idiom, Op, Shape, Site, SiteId, Wait};
+use links::Links;
+use ssa::{Item, Ssa};
+use std::collections::{BTreeSet, HashMap};
+use waits::Spin;
+
+const MOST_ACCESSES: usize = 1000;
+/// A status has few values.
+const MOST_VALUES: usize = 8;
+
+type SitesAt = HashMap<Point, Vec<SiteId>>;
+
+pub fn fill(traces: &Traces, sites_at: &SitesAt, sites: &mut [Site]) {
+    let scalar = |site: SiteId| {
+        let access = sites[site.index()].op.access()?;
+        let is_scalar = access.shape == Shape::Scalar && !access.asynchronous;
+        (access.is_strong() && is_scalar && access.width? <= 8).then_some(access)
+    };
+    let strong = sites_at.iter().filter_map(|(&point, own)| match own[..] {
+        [site] => scalar(site).map(|_| (point, site)),
+        _ => None,
+    });
+    let strong = HashMap::from_iter(strong);
+    let may_spin = strong
+        .values()
+        .filter_map(|&it| scalar(it))
+        .any(|it| !it.steers.is_empty());
+    let has_fence = sites.iter().any(|it| {
+        it.op
+            .semantics()
+            .is_some_and(|it| it.order != crate::model::Order::Relaxed)
+    });
+    if !may_spin || !has_fence || strong.len() > MOST_ACCESSES || traces.program.is_recursive {
+        return;
+    }
+    let Some(mut ssa) = ssa::build(traces, &strong) else {
+        return;
+    };
+    let accesses = ssa
+        .accesses
+        .iter()
+        .filter_map(|it| scalar(it.site).cloned());
+    let mut accesses = Vec::from_iter(accesses);
+    let spins = spins(&mut ssa, &Vec::from_iter(&accesses));
+    if spins.is_empty() {
+        return;
+    }
+    let is_barrier = |site: &&SiteId| matches!(sites[site.index()].op, Op::Barrier(_));
+    let barriers = |point| {
+        sites_at
+            .get(&point)
+            .into_iter()
+            .flatten()
+            .filter(is_barrier)
+            .copied()
+            .collect()
+    };
+    add_waits(&mut ssa, &spins, &barriers, &mut accesses);
+    let idioms = with_links(&mut ssa, &spins, &Vec::from_iter(&accesses));
+    for (access, idiom) in ssa.accesses.iter().zip(idioms) {
+        if let Op::Access(own) = &mut sites[access.site.index()].op {
+            own.idiom = Some(Box::new(idiom));
+        }
+    }
+}
+
+fn spins(ssa: &mut Ssa, ops: &[&Access]) -> Vec<Spin> {
+    let mut spins = Vec::<Spin>::new();
+    let has = |spin: &Spin, access| spin.tries.contains(&access) || spin.peeks.contains(&access);
+    for access in 0..ops.len() {
+        if !spins.iter().any(|it| has(it, access))
+            && let Some(spin) = waits::find(ssa, ops, access)
+        {
+            spins.retain(|smaller| !has(&spin, smaller.tries[0]));
+            spins.push(spin);
+        }
+    }
+    spins
+}
+
+fn add_waits(
+    ssa: &mut Ssa,
+    spins: &[Spin],
+    barriers: &dyn Fn(Point) -> Vec<SiteId>,
+    accesses: &mut [Access],
+) {
+    let stored = ssa.accesses.iter().filter_map(|it| it.stored);
+    let stored = stored.flat_map(|it| match ssa.values.get(it) {
+        values::Value::Apply(values::Operation::Select, choices) => choices[..2].to_vec(),
+        _ => vec![it],
+    });
+    let statuses = stored.filter_map(|it| ssa.values.as_constant(it));
+    let statuses = BTreeSet::from_iter(statuses.filter(|it| (1..=i8::MAX.into()).contains(it)));
+    for spin in spins {
+        for &access in spin.tries.iter().chain(&spin.peeks) {
+            let statuses = statuses
+                .iter()
+                .take(MOST_VALUES)
+                .filter(|_| spin.is_value_used);
+            let after = statuses.filter_map(|&value| {
+                let reached = walk::reached_after(ssa, access, value, &spin.tries)?;
+                let sites = reached.into_iter().flat_map(|item| match item {
+                    Item::Access(it) => vec![ssa.accesses[it].site],
+                    Item::Effect(point) => barriers(point),
+                    Item::Defines(_) => Vec::new(),
+                });
+                Some((
+                    value as u64,
+                    BTreeSet::from_iter(sites).into_iter().collect(),
+                ))
+            });
+            accesses[access].idiom.get_or_insert_default().wait = Some(Wait {
+                until: spin.until,
+                is_peek: spin.peeks.contains(&access),
+                is_value_used: spin.is_value_used,
+                after: after.collect(),
+            });
+        }
+    }
+}
+
+fn with_links(ssa: &mut Ssa, spins: &[Spin], ops: &[&Access]) -> Vec<Idiom> {
+    let phis = ssa.blocks.iter().flat_map(|it| &it.phis);
+    let phis = HashMap::from_iter(phis.map(|(phi, inputs)| (*phi, &inputs[..])));
+    let idioms = ssa.accesses.iter().zip(ops).map(|(access, op)| Idiom {
+        field: addresses::field(ssa, &phis, access.address),
+        wait: op.wait().cloned(),
+        ..Idiom::default()
+    });
+    let mut idioms = Vec::from_iter(idioms);
+    let mut links = Links {
+        ssa,
+        ops,
+        spins,
+        relations: Default::default(),
+    };
+    for (access, (idiom, op)) in idioms.iter_mut().zip(ops).enumerate() {
+        idiom.holds = links.held_locks(access);
+        if op.only_stores() {
+            idiom.writes = links.written(access).unwrap_or_default();
+            idiom.is_successor = links.is_successor(access).is_some();
+        } else if op.kind == AccessKind::Load && idiom.wait.is_none() {
+            idiom.after_waits = links.passed_waits(access);
+        }
+    }
+    let successors = Vec::from_iter((0..ops.len()).filter(|&it| idioms[it].is_successor));
+    for (access, idiom) in idioms.iter_mut().enumerate() {
+        idiom.ticket_for = links.ticket_for(access, &successors);
+    }
+    idioms
+}

@@ -1,0 +1,418 @@
+//! A kernel in static single assignment form: what each access and branch takes, as symbolic values.
+
+use super::blocks::{self, Step};
+use super::evaluate::{evaluate, is_pure};
+use super::values::{Id, Operation, Value, Values, sign_extend};
+use crate::code::ptx::dataflow::def_use::Node;
+use crate::code::ptx::dataflow::{Point, Traces, constants};
+use crate::code::ptx::isa;
+use crate::code::ptx::syntax::{Address, Instruction, Operand, StateSpace, SymbolKind};
+use crate::model::{AccessKind, Op, SiteId};
+use petgraph::algo::dominators;
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::DfsPostOrder;
+use std::collections::{HashMap, HashSet};
+
+/// A strong scalar access.
+#[derive(Clone, Copy)]
+pub struct Strong {
+    pub site: SiteId,
+    pub block: usize,
+    /// Among the block's items.
+    pub position: usize,
+    pub address: Id,
+    pub stored: Option<Id>,
+    pub result: Option<Id>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Item {
+    /// An index into [`Ssa::accesses`].
+    Access(usize),
+    /// Anything else that another thread could notice, but for a fence.
+    Effect(Point),
+    /// A leaf gets a new value.
+    Defines(Id),
+}
+
+#[derive(Default)]
+pub struct Block {
+    /// Each with one input for each of `before`.
+    pub phis: Vec<(Id, Vec<Id>)>,
+    pub items: Vec<Item>,
+    /// If it holds, the thread goes to the first of `next`, and else to the second.
+    pub condition: Option<Id>,
+    pub next: Vec<usize>,
+    pub before: Vec<usize>,
+    pub exits: bool,
+    pub dominator: Option<usize>,
+}
+
+pub struct Ssa {
+    pub values: Values,
+    pub blocks: Vec<Block>,
+    pub accesses: Vec<Strong>,
+    /// For each value, the accesses and effects that take it.
+    pub takers: HashMap<Id, Vec<Item>>,
+    /// For each value, the blocks that branch on it.
+    pub branches: HashMap<Id, Vec<usize>>,
+    /// What is left of the work that the searches in one kernel may do.
+    pub steps: u32,
+}
+
+impl Ssa {
+    pub fn dominators(&self, block: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(block), |&it| self.blocks[it].dominator)
+    }
+
+    /// The seeds and all that is computed from them, short of `ends`.
+    pub fn made_from(&self, mut seeds: Vec<Id>, ends: &[Id]) -> HashSet<Id> {
+        let mut found = HashSet::new();
+        while let Some(id) = seeds.pop() {
+            if !ends.contains(&id) && found.insert(id) {
+                seeds.extend(self.values.users(id));
+            }
+        }
+        found
+    }
+
+    pub fn branches_on(&self, value: Id) -> bool {
+        let made = self.made_from(vec![value], &[]);
+        made.iter().any(|it| self.branches.contains_key(it))
+    }
+
+    /// `None` once the work is used up.
+    pub fn take_step(&mut self) -> Option<()> {
+        self.steps = self.steps.checked_sub(1)?;
+        Some(())
+    }
+}
+
+const MOST_STEPS: u32 = 200_000;
+/// Of blocks, in search of the writes of registers.
+const MOST_LOOKUPS: usize = 3_000_000;
+
+struct Builder<'a> {
+    traces: &'a Traces<'a>,
+    strong: &'a HashMap<Point, SiteId>,
+    ssa: Ssa,
+    frontiers: Vec<Vec<usize>>,
+    writing_blocks: HashMap<Node, Vec<usize>>,
+    phi_blocks: HashMap<Node, HashSet<usize>>,
+    /// The value of a register at the end of a block, or so far.
+    written: HashMap<(usize, Node), Id>,
+    phis: HashMap<(usize, Node), Id>,
+    unfinished: Vec<(usize, Node)>,
+    /// For each routine and symbol: it is written once, and never through its address.
+    is_plain_slot: Vec<Vec<bool>>,
+    lookups: usize,
+}
+
+/// `None` if the kernel is too large.
+pub fn build(traces: &Traces, strong: &HashMap<Point, SiteId>) -> Option<Ssa> {
+    let raw = blocks::of(traces);
+    let routines = traces.program.routines.iter();
+    let mut builder = Builder {
+        traces,
+        strong,
+        ssa: Ssa {
+            values: Values::default(),
+            blocks: raw.iter().map(|_| Block::default()).collect(),
+            accesses: Vec::new(),
+            takers: HashMap::new(),
+            branches: HashMap::new(),
+            steps: MOST_STEPS,
+        },
+        frontiers: vec![Vec::new(); raw.len()],
+        writing_blocks: HashMap::new(),
+        phi_blocks: HashMap::new(),
+        written: HashMap::new(),
+        phis: HashMap::new(),
+        unfinished: Vec::new(),
+        lookups: 0,
+        is_plain_slot: (routines.map(|it| constants::defined_once(&it.body))).collect(),
+    };
+    for block in builder.link(&raw) {
+        (builder.lookups < MOST_LOOKUPS).then_some(())?;
+        for step in &raw[block].steps {
+            match *step {
+                Step::Run(point) => builder.run(block, point),
+                Step::Copy { to, from } => {
+                    let value = match from {
+                        Some(from) => builder.read(block, from),
+                        None => builder.opaque(block, &[]),
+                    };
+                    builder.written.insert((block, to), value);
+                }
+            }
+        }
+        raw[block].guarded.inspect(|&it| builder.branch(block, it));
+    }
+    while let Some((block, register)) = builder.unfinished.pop() {
+        (builder.lookups < MOST_LOOKUPS).then_some(())?;
+        let (phi, before) = (
+            builder.phis[&(block, register)],
+            builder.ssa.blocks[block].before.clone(),
+        );
+        let inputs = Vec::from_iter(before.into_iter().map(|it| builder.read(it, register)));
+        (inputs.iter()).for_each(|&input| builder.ssa.values.feed(input, phi));
+        builder.ssa.blocks[block].phis.push((phi, inputs));
+    }
+    Some(builder.ssa)
+}
+
+impl Builder<'_> {
+    /// Joins the blocks that the entry reaches, and gives them with each after its dominators.
+    fn link(&mut self, raw: &[blocks::Block]) -> Vec<usize> {
+        let mut graph = DiGraph::<(), ()>::new();
+        raw.iter().for_each(|_| _ = graph.add_node(()));
+        for (from, block) in (0..).zip(raw) {
+            graph.extend_with_edges(block.next.iter().map(|&to| (from, to as u32)));
+        }
+        let entry = NodeIndex::new(0);
+        let (tree, mut search) = (
+            dominators::simple_fast(&graph, entry),
+            DfsPostOrder::new(&graph, entry),
+        );
+        let mut order = Vec::from_iter(std::iter::from_fn(|| Some(search.next(&graph)?.index())));
+        order.reverse();
+        for &index in &order {
+            let block = &mut self.ssa.blocks[index];
+            block.dominator = tree
+                .immediate_dominator(NodeIndex::new(index))
+                .map(|it| it.index());
+            (block.next, block.exits) = (raw[index].next.clone(), raw[index].exits);
+            (raw[index].next.iter()).for_each(|&to| self.ssa.blocks[to].before.push(index));
+            for step in &raw[index].steps {
+                let registers = match *step {
+                    Step::Copy { to, .. } => vec![to],
+                    Step::Run(point) => self.targets(point),
+                };
+                for register in registers {
+                    self.writing_blocks.entry(register).or_default().push(index);
+                }
+            }
+        }
+        for &join in &order {
+            let block = &self.ssa.blocks[join];
+            for &from in &block.before {
+                let between = self
+                    .ssa
+                    .dominators(from)
+                    .take_while(|&it| Some(it) != block.dominator);
+                between.for_each(|it| self.frontiers[it].push(join));
+            }
+        }
+        order
+    }
+
+    fn targets(&self, point: Point) -> Vec<Node> {
+        let written = self
+            .traces
+            .program
+            .instruction(point)
+            .and_then(Instruction::destination);
+        written.map_or(Vec::new(), |it| {
+            self.traces.def_use.nodes(point.frame, &it.symbols)
+        })
+    }
+
+    fn read(&mut self, mut block: usize, register: Node) -> Id {
+        loop {
+            let key = (block, register);
+            self.lookups += 1;
+            if let Some(&value) = self.written.get(&key).or(self.phis.get(&key)) {
+                return value;
+            }
+            if self.ssa.blocks[block].before.len() > 1 && self.needs_phi(block, register) {
+                let phi = self.ssa.values.leaf();
+                self.phis.insert(key, phi);
+                self.unfinished.push(key);
+                return phi;
+            }
+            match self.ssa.blocks[block].dominator {
+                Some(outer) => block = outer,
+                // It was never written.
+                None => {
+                    return self
+                        .ssa
+                        .values
+                        .intern(Value::Index(format!("register {register}")));
+                }
+            }
+        }
+    }
+
+    fn needs_phi(&mut self, block: usize, register: Node) -> bool {
+        let joins = self.phi_blocks.entry(register).or_insert_with(|| {
+            let mut pending = self.writing_blocks.remove(&register).unwrap_or_default();
+            let mut joins = HashSet::new();
+            while let Some(at) = pending.pop() {
+                pending.extend(
+                    self.frontiers[at]
+                        .iter()
+                        .filter(|&&join| joins.insert(join)),
+                );
+            }
+            joins
+        });
+        joins.contains(&block)
+    }
+
+    fn opaque(&mut self, block: usize, inputs: &[Id]) -> Id {
+        let leaf = self.ssa.values.leaf();
+        (inputs.iter()).for_each(|&input| self.ssa.values.feed(input, leaf));
+        self.ssa.blocks[block].items.push(Item::Defines(leaf));
+        leaf
+    }
+
+    fn symbol(&mut self, block: usize, frame: usize, symbol: usize) -> Id {
+        let (program, node) = (self.traces.program, self.traces.def_use.node(frame, symbol));
+        let own = &program.routine(frame).body.symbols[symbol];
+        let is = |stems: &[&str]| stems.iter().any(|stem| own.name.starts_with(stem));
+        let value = match own.kind {
+            SymbolKind::Register { .. } | SymbolKind::Variable(StateSpace::Parameter) => {
+                return self.read(block, node);
+            }
+            // All dynamic shared memory is one array.
+            SymbolKind::ModuleVariable(index) => match &self.traces.module.variables[index] {
+                it if it.is_extern && it.declaration.space == StateSpace::Shared => {
+                    Value::Uniform("dynamic".into())
+                }
+                _ => Value::Uniform(format!("variable {index}")),
+            },
+            SymbolKind::Variable(StateSpace::Shared) => Value::Uniform(format!(
+                "variable {} {symbol}",
+                program.frames[frame].routine
+            )),
+            SymbolKind::Other if is(&["%ntid", "%nctaid"]) => Value::Uniform(own.name.clone()),
+            SymbolKind::Other if is(&["%tid", "%ctaid", "%laneid"]) => {
+                Value::Index(own.name.clone())
+            }
+            _ => return self.opaque(block, &[]),
+        };
+        self.ssa.values.intern(value)
+    }
+
+    fn operand(&mut self, block: usize, frame: usize, operand: &Operand, bits: u32) -> Id {
+        if let Some(literal) = operand.integer() {
+            return self
+                .ssa
+                .values
+                .constant(sign_extend(literal, bits.clamp(1, 64)));
+        }
+        let inputs = operand
+            .symbols
+            .iter()
+            .map(|&it| self.symbol(block, frame, it));
+        let inputs = Vec::from_iter(inputs);
+        let address = Address::parse(&operand.text).filter(|it| it.coordinates.is_none());
+        match (&inputs[..], address) {
+            (&[base], Some(address)) => self.ssa.values.sum(&[(base, 1)], address.offset),
+            _ => self.opaque(block, &inputs),
+        }
+    }
+
+    fn branch(&mut self, block: usize, point: Point) {
+        let instruction = self.traces.program.instruction(point);
+        let Some(guard) = instruction.and_then(|it| it.guard.as_ref()) else {
+            return;
+        };
+        let mut condition = self.operand(block, point.frame, &guard.predicate, 1);
+        if guard.negated {
+            condition = self.ssa.values.not(condition);
+        }
+        self.ssa.blocks[block].condition = Some(condition);
+        self.ssa.branches.entry(condition).or_default().push(block);
+    }
+
+    fn run(&mut self, block: usize, point: Point) {
+        let Some(instruction) = self.traces.program.instruction(point) else {
+            return;
+        };
+        let bits = instruction.last_type().map_or(64, |it| it.1);
+        let is_accumulating = instruction.name() == "wgmma";
+        let first = usize::from(instruction.destination().is_some() && !is_accumulating);
+        let operands = instruction.operands[first..].iter();
+        let inputs = Vec::from_iter(operands.map(|it| self.operand(block, point.frame, it, bits)));
+        let item = self.item(block, point, instruction, &inputs);
+        if let Some(item) = item {
+            self.ssa.blocks[block].items.push(item);
+            (inputs.iter()).for_each(|&input| self.ssa.takers.entry(input).or_default().push(item));
+        }
+        let targets = self.targets(point);
+        let computed = match targets[..] {
+            [_] if item.is_none() => self.compute(point, instruction, &inputs),
+            _ => None,
+        };
+        for target in targets {
+            let value = computed.filter(|&it| !self.ssa.values.is_too_large(it));
+            let value = value.unwrap_or_else(|| self.opaque(block, &inputs));
+            self.written.insert((block, target), value);
+            if let Some(Item::Access(index)) = item {
+                self.ssa.accesses[index].result = Some(value);
+            }
+        }
+    }
+
+    fn item(
+        &mut self,
+        block: usize,
+        point: Point,
+        instruction: &Instruction,
+        inputs: &[Id],
+    ) -> Option<Item> {
+        let steps = self.traces.program.steps(point);
+        if let (Some(&site), [isa::Step::Touch(touch)]) = (self.strong.get(&point), steps) {
+            self.ssa.accesses.push(Strong {
+                site,
+                block,
+                position: self.ssa.blocks[block].items.len(),
+                address: *inputs.first()?,
+                stored: inputs
+                    .get(1)
+                    .copied()
+                    .filter(|_| touch.kind != AccessKind::Load),
+                result: None,
+            });
+            return Some(Item::Access(self.ssa.accesses.len() - 1));
+        }
+        let is_quiet = |step: &isa::Step| matches!(step, isa::Step::Other(Op::Fence(_)));
+        // The carry flag is a result that no operand names.
+        let has_effect = !steps.iter().all(is_quiet)
+            || matches!(instruction.name(), "call" | "brx")
+            || instruction.has("cc");
+        has_effect.then_some(Item::Effect(point))
+    }
+
+    fn compute(&mut self, point: Point, instruction: &Instruction, inputs: &[Id]) -> Option<Id> {
+        let (program, values) = (self.traces.program, &mut self.ssa.values);
+        let is_store = instruction.moves_parameter("st");
+        if !is_store && !instruction.moves_parameter("ld") {
+            instruction.destination()?.as_symbol()?;
+            return is_pure(instruction).then(|| evaluate(values, instruction, inputs));
+        }
+        let slot = instruction.operands.get(usize::from(!is_store))?;
+        let (&symbol, address) = (slot.symbols.first()?, Address::parse(&slot.text)?);
+        let body = &program.routine(point.frame).body;
+        (body.symbols[symbol].kind == SymbolKind::Variable(StateSpace::Parameter)).then_some(())?;
+        let bits = instruction.last_type()?.1;
+        if point.frame == 0 && body.parameters.iter().any(|it| it.0 == symbol) {
+            let kind = if bits < 32 {
+                instruction.last_type()?.0
+            } else {
+                ""
+            };
+            let name = format!("argument {symbol} {} {bits} {kind}", address.offset);
+            return Some(values.intern(Value::Uniform(name)));
+        }
+        let is_plain = self.is_plain_slot[program.frames[point.frame].routine][symbol];
+        let packed = Operation::Other(format!("param {bits}").into());
+        match values.get(*inputs.first()?) {
+            _ if !is_plain || address.offset != 0 || bits < 32 => None,
+            _ if is_store => Some(values.apply(packed, inputs.to_vec())),
+            Value::Apply(operation, stored) if *operation == packed => Some(stored[0]),
+            _ => None,
+        }
+    }
+}
