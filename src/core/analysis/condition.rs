@@ -60,8 +60,6 @@ pub enum Condition {
     ConflictNoExit,
     /// They keep a wide scope if a release or an acquire leads from the conflict out of its block.
     ConflictLeavesBlock,
-    /// No plain access touches a lock or a growing flag.
-    ProtocolAlone,
     /// Each of a protocol's writes has its release just before it, and each spin its acquire just after.
     ProtocolFenced,
     /// Only its takers read a lock.

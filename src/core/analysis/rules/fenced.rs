@@ -12,15 +12,16 @@ pub struct Fenced<'s> {
 }
 
 impl Fenced<'_> {
-    /// With no other access between: only further spins after a read, and before a write the freeing of
-    /// other locks, or more writes to the same flag.
-    pub fn at_once(&self, site: SiteId, half: Half) -> bool {
+    /// With no other strong access between: only further spins after a read, and before a write the
+    /// freeing of other locks, or more writes to the same flag.
+    pub fn at_once(&self, site: SiteId, half: Half, passes_plain: bool) -> bool {
         let level = self.level(site);
         self.meets_order_before(site, half, |other| {
             match &self.scenario.code.site(other).op {
                 Op::Flow | Op::Exit | Op::ProxyFence(_) => false,
                 // Out of turn, the two halves would not pass on what the last holder wrote.
                 Op::Fence(own) => own.scope >= level,
+                Op::Access(own) if !own.is_strong() => !passes_plain,
                 Op::Access(own) if half == Half::Acquire => own.wait().is_none(),
                 Op::Access(own) => {
                     let mut held = own.idiom.iter().flat_map(|it| &it.holds);

@@ -53,7 +53,8 @@ impl<'s> Recognizer<'s> {
             .zip(&has_one_writer)
             .map(|(flag, &has_one_writer)| {
                 let accesses = self.accesses(flag)?;
-                let is_alone = self.requires(ProtocolAlone, flag.plain.is_empty());
+                // A plain access may be a race that went unseen.
+                let is_alone = flag.plain.is_empty();
                 if is_alone && self.is_lock(&accesses) {
                     Some(Protocol::Lock)
                 } else if is_alone && self.is_growing(&accesses, has_one_writer) {
@@ -120,7 +121,12 @@ impl<'s> Recognizer<'s> {
     }
 
     fn is_fenced(&self, site: SiteId, half: Half) -> bool {
-        self.requires(ProtocolFenced, self.fenced().at_once(site, half))
+        self.requires(ProtocolFenced, self.fenced().at_once(site, half, true))
+    }
+
+    /// What a status's reader learns may be all that orders a plain access, so none may come between.
+    fn is_fenced_tightly(&self, site: SiteId, half: Half) -> bool {
+        self.requires(ProtocolFenced, self.fenced().at_once(site, half, false))
     }
 
     fn is_lock(&self, accesses: &Accesses) -> bool {
@@ -215,9 +221,9 @@ impl<'s> Recognizer<'s> {
             Some(wait) => {
                 wait.until.passes(0) == Some(false)
                     && !own.class.is_some_and(|it| quiet.contains(&it))
-                    && self.is_fenced(site, Half::Acquire)
+                    && self.is_fenced_tightly(site, Half::Acquire)
             }
-            None => !written(own).is_empty() && self.is_fenced(site, Half::Release),
+            None => !written(own).is_empty() && self.is_fenced_tightly(site, Half::Release),
         };
         let has_wait = accesses.iter().any(|(_, it)| it.wait().is_some());
         let is_first = |own: &Access| own.kind.writes() && is_first_write(own);

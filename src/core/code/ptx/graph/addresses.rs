@@ -3,6 +3,7 @@
 use super::dependences::{Dependences, Marks, Vertex, touches};
 use super::node::Node;
 use crate::code::ptx::dataflow::{Base, Definition, Point, Traces};
+use crate::code::ptx::idioms::Loads;
 use crate::code::ptx::isa::Touch;
 use crate::code::ptx::syntax::{StateSpace, SymbolKind};
 use crate::code::ptx::{Error, limits};
@@ -21,7 +22,12 @@ const UNSEEN: u64 = 16;
 /// It comes from a load that may be of a pointer.
 const POINTER: u64 = 32;
 
-pub fn fill(traces: &Traces, dependences: &Dependences, nodes: &mut [Node]) -> Result<(), Error> {
+pub fn fill(
+    traces: &Traces,
+    dependences: &Dependences,
+    loads: &Loads,
+    nodes: &mut [Node],
+) -> Result<(), Error> {
     let indices = dependences.to_users(index_seeds(traces, dependences));
     let marks = dependences.to_users(data_seeds(traces, dependences, &indices));
     let mut base_bits = HashMap::new();
@@ -52,7 +58,11 @@ pub fn fill(traces: &Traces, dependences: &Dependences, nodes: &mut [Node]) -> R
                 // A bulk copy's address may be that of its tensor map.
                 bases: access.width.map_or(0, |_| mask(bases, &mut base_bits)),
             };
-            addresses.push((index, address));
+            let exact = loads
+                .of_address
+                .get(&node.point)
+                .map(|it| dependences.results(it));
+            addresses.push((index, exact.unwrap_or(address)));
         }
     }
 

@@ -3,10 +3,16 @@
 use super::dependences::{Dependences, conditions};
 use super::node::{Node, Role};
 use crate::code::ptx::dataflow::Traces;
+use crate::code::ptx::idioms::Loads;
 use crate::code::ptx::{Error, limits};
 use crate::model::{Op, SiteId};
 
-pub fn fill(traces: &Traces, dependences: &Dependences, nodes: &mut [Node]) -> Result<(), Error> {
+pub fn fill(
+    traces: &Traces,
+    dependences: &Dependences,
+    loads: &Loads,
+    nodes: &mut [Node],
+) -> Result<(), Error> {
     let is_branch = |&index: &usize| nodes[index].op == Op::Flow && nodes[index].next.len() > 1;
     let branches = (0..nodes.len()).filter(is_branch);
     let branches = Vec::from_iter(branches.map(|index| (SiteId(index as u32), nodes[index].point)));
@@ -15,7 +21,10 @@ pub fn fill(traces: &Traces, dependences: &Dependences, nodes: &mut [Node]) -> R
     limits::DEPENDENCES.check(steps)?;
     for batch in batches {
         let seeds = batch.iter().enumerate().flat_map(|(bit, &(_, point))| {
-            let values = conditions(traces, point).into_iter();
+            let exact = loads.of_guard.get(&point).map(|it| dependences.results(it));
+            let values = exact
+                .unwrap_or_else(|| conditions(traces, point))
+                .into_iter();
             values.map(move |value| (value, 1 << bit))
         });
         let steered = dependences.to_sources(seeds);

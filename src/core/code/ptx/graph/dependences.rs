@@ -131,6 +131,11 @@ impl Dependences {
         self.receivers.get(&access).into_iter().flatten().copied()
     }
 
+    /// The vertices of these reads.
+    pub fn results(&self, reads: &[Point]) -> Vec<Vertex> {
+        reads.iter().flat_map(|&it| self.receivers(it)).collect()
+    }
+
     /// What decides whether an access runs.
     pub fn deciders(&self, traces: &Traces, access: Point) -> impl Iterator<Item = Vertex> {
         (conditions(traces, access).into_iter()).chain(self.blocks.get(&access).copied())

@@ -30,9 +30,6 @@ pub fn build(traces: &Traces) -> Result<(SiteGraph, HashMap<Point, Vec<SiteId>>)
     let mut nodes = control::without_trivial_flow(nodes);
     check_frames(traces.program, &nodes)?;
     let blocks = Vec::from_iter(traces.program.routines.iter().map(blocks::Blocks::new));
-    let dependences = dependences::Dependences::new(traces, &blocks);
-    branches::fill(traces, &dependences, &mut nodes)?;
-    addresses::fill(traces, &dependences, &mut nodes)?;
     surplus::fill(traces, &blocks, &mut nodes);
 
     let mut sites_at: HashMap<Point, Vec<SiteId>> = HashMap::new();
@@ -45,7 +42,12 @@ pub fn build(traces: &Traces) -> Result<(SiteGraph, HashMap<Point, Vec<SiteId>>)
     }
     sites.iter_mut().for_each(Site::read_qualifiers);
     operands::fill(traces, &nodes, &mut sites);
-    idioms::fill(traces, &sites_at, &mut sites);
+    let loads = idioms::fill(traces, &sites_at, &mut sites).unwrap_or_default();
+    (nodes.iter_mut().zip(&sites)).for_each(|(node, site)| node.op = site.op.clone());
+    let dependences = dependences::Dependences::new(traces, &blocks);
+    branches::fill(traces, &dependences, &loads, &mut nodes)?;
+    addresses::fill(traces, &dependences, &loads, &mut nodes)?;
+    (sites.iter_mut().zip(&nodes)).for_each(|(site, node)| site.op = node.op.clone());
     seq_cst::place_accesses(&mut sites);
     Ok((SiteGraph::new(sites, class_count), sites_at))
 }

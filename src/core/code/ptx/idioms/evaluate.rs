@@ -1,6 +1,6 @@
 //! The value of an instruction that only computes.
 
-use super::values::{Id, Operation, Values};
+use super::values::{Id, Operation, Value, Values};
 use crate::code::ptx::syntax::{Instruction, type_bits};
 
 /// Their result depends on their operands alone.
@@ -39,14 +39,7 @@ fn integer(values: &mut Values, instruction: &Instruction, inputs: &[Id]) -> Opt
                 .next()
                 .filter(|it| is_integer(it))?;
             let (from, to) = (bits, type_bits(target).filter(|&it| it >= 16)?);
-            values.apply(
-                Operation::Convert {
-                    is_signed,
-                    from,
-                    to,
-                },
-                vec![source],
-            )
+            convert(values, source, is_signed, from, to)
         }
         ("add", &[a, b]) if bits == 64 => values.sum(&[(a, 1), (b, 1)], 0),
         ("sub", &[a, b]) if bits == 64 => values.sum(&[(a, 1), (b, -1)], 0),
@@ -55,27 +48,24 @@ fn integer(values: &mut Values, instruction: &Instruction, inputs: &[Id]) -> Opt
             let by = values.as_constant(by).filter(|by| (0..32).contains(by))?;
             values.sum(&[(a, 1 << by)], 0)
         }
+        ("shl", &[_, _]) if bits == 32 => values.apply(Operation::ShiftLeft, inputs.to_vec()),
         ("mul" | "mad", &[mut a, factor, ref added @ ..]) => {
             let factor = values
                 .as_constant(factor)
                 .filter(|&it| is_signed || it >= 0)?;
             if instruction.has("wide") && bits == 32 {
                 let (from, to) = (32, 64);
-                a = values.apply(
-                    Operation::Convert {
-                        is_signed,
-                        from,
-                        to,
-                    },
-                    vec![a],
-                );
+                a = convert(values, a, is_signed, from, to);
             } else if !instruction.has("lo") || bits != 64 {
                 return None;
             }
             let added = added.iter().map(|&it| (it, 1));
             values.sum(&Vec::from_iter(added.chain([(a, factor)])), 0)
         }
-        ("and", [_, _]) => values.apply(Operation::And, inputs.to_vec()),
+        ("and", &[a, b]) => match values.as_constant(b).and_then(|it| i32::try_from(it).ok()) {
+            Some(mask @ 0..) => masked(values, a, mask.into()),
+            _ => values.apply(Operation::And, vec![a, b]),
+        },
         ("or", [_, _]) => values.apply(Operation::Or, inputs.to_vec()),
         ("not", &[source]) if bits == 1 => values.not(source),
         ("xor", &[source, mask]) if bits == 1 => match values.as_constant(mask)? {
@@ -99,4 +89,68 @@ fn integer(values: &mut Values, instruction: &Instruction, inputs: &[Id]) -> Opt
         }
         _ => return None,
     })
+}
+
+/// The compiler writes `4 * (i & 63)` in several ways. Masks are moved inwards, so that all are one.
+fn masked(values: &mut Values, id: Id, mask: i64) -> Id {
+    match values.get(id).clone() {
+        Value::Apply(
+            Operation::Convert {
+                is_signed,
+                from: 32,
+                to: 64,
+            },
+            inputs,
+        ) => {
+            let inner = masked(values, inputs[0], mask);
+            convert(values, inner, is_signed, 32, 64)
+        }
+        Value::Apply(Operation::ShiftLeft, inputs)
+            if matches!(values.as_constant(inputs[1]), Some(0..31)) =>
+        {
+            let inner = masked(
+                values,
+                inputs[0],
+                mask >> values.as_constant(inputs[1]).unwrap_or(0),
+            );
+            values.apply(Operation::ShiftLeft, vec![inner, inputs[1]])
+        }
+        Value::Sum(terms, 0)
+            if terms.len() == 1 && terms[0].1 > 0 && terms[0].1.count_ones() == 1 =>
+        {
+            let (term, factor) = terms[0];
+            let inner = masked(values, term, mask / factor);
+            values.sum(&[(inner, factor)], 0)
+        }
+        _ => {
+            let mask = values.constant(mask);
+            values.apply(Operation::And, vec![id, mask])
+        }
+    }
+}
+
+fn convert(values: &mut Values, id: Id, mut is_signed: bool, from: u32, to: u32) -> Id {
+    let mask_of = |id: Id| match values.get(id) {
+        Value::Apply(Operation::And, inputs) => values
+            .as_constant(inputs[1])
+            .filter(|&it| it >= 0 && from == 32),
+        _ => None,
+    };
+    is_signed &= mask_of(id).is_none();
+    if let Value::Apply(Operation::ShiftLeft, inputs) = values.get(id)
+        && let (Some(mask), Some(by @ 0..31)) = (mask_of(inputs[0]), values.as_constant(inputs[1]))
+        && to == 64
+        && mask << by <= i32::MAX.into()
+    {
+        let inner = convert(values, inputs[0], false, from, to);
+        return values.sum(&[(inner, 1 << by)], 0);
+    }
+    values.apply(
+        Operation::Convert {
+            is_signed,
+            from,
+            to,
+        },
+        vec![id],
+    )
 }

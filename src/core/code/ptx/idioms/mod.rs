@@ -13,7 +13,7 @@ mod waits;
 mod walk;
 
 use super::dataflow::{Point, Traces};
-use crate::model::{Access, AccessKind, Idiom, Op, Shape, Site, SiteId, Wait};
+use crate::model::{Access, AccessKind, Idiom, Op, Order, Shape, Site, SiteId, Wait};
 use links::Links;
 use ssa::{Item, Ssa};
 use std::collections::{BTreeSet, HashMap};
@@ -25,7 +25,16 @@ const MOST_VALUES: usize = 8;
 
 type SitesAt = HashMap<Point, Vec<SiteId>>;
 
-pub fn fill(traces: &Traces, sites_at: &SitesAt, sites: &mut [Site]) {
+/// For values that depend on nothing loaded but these reads. It is more exact than following registers,
+/// as the compiler gives one register to several values.
+#[derive(Default)]
+pub struct Loads {
+    pub of_address: HashMap<Point, Vec<Point>>,
+    pub of_guard: HashMap<Point, Vec<Point>>,
+}
+
+/// `None` if the kernel has no spin, or is too large.
+pub fn fill(traces: &Traces, sites_at: &SitesAt, sites: &mut [Site]) -> Option<Loads> {
     let scalar = |site: SiteId| {
         let access = sites[site.index()].op.access()?;
         let is_scalar = access.shape == Shape::Scalar && !access.asynchronous;
@@ -39,18 +48,16 @@ pub fn fill(traces: &Traces, sites_at: &SitesAt, sites: &mut [Site]) {
     let may_spin = strong
         .values()
         .filter_map(|&it| scalar(it))
-        .any(|it| !it.steers.is_empty());
+        .any(|it| it.value_used);
     let has_fence = sites.iter().any(|it| {
         it.op
             .semantics()
-            .is_some_and(|it| it.order != crate::model::Order::Relaxed)
+            .is_some_and(|it| it.order != Order::Relaxed)
     });
     if !may_spin || !has_fence || strong.len() > MOST_ACCESSES || traces.program.is_recursive {
-        return;
+        return None;
     }
-    let Some(mut ssa) = ssa::build(traces, &strong) else {
-        return;
-    };
+    let mut ssa = ssa::build(traces, &strong)?;
     let accesses = ssa
         .accesses
         .iter()
@@ -58,7 +65,7 @@ pub fn fill(traces: &Traces, sites_at: &SitesAt, sites: &mut [Site]) {
     let mut accesses = Vec::from_iter(accesses);
     let spins = spins(&mut ssa, &Vec::from_iter(&accesses));
     if spins.is_empty() {
-        return;
+        return None;
     }
     let is_barrier = |site: &&SiteId| matches!(sites[site.index()].op, Op::Barrier(_));
     let barriers = |point| {
@@ -77,6 +84,20 @@ pub fn fill(traces: &Traces, sites_at: &SitesAt, sites: &mut [Site]) {
             own.idiom = Some(Box::new(idiom));
         }
     }
+    let reads = |(point, value)| {
+        let leaves = ssa.values.leaves(value).iter();
+        Some((
+            point,
+            leaves
+                .map(|it| ssa.reads.get(it).copied())
+                .collect::<Option<_>>()?,
+        ))
+    };
+    let addresses = ssa.accesses.iter().map(|it| (it.point, it.address));
+    Some(Loads {
+        of_address: addresses.filter_map(reads).collect(),
+        of_guard: ssa.guards.iter().copied().filter_map(reads).collect(),
+    })
 }
 
 fn spins(ssa: &mut Ssa, ops: &[&Access]) -> Vec<Spin> {

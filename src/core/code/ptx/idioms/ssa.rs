@@ -17,6 +17,7 @@ use std::collections::{HashMap, HashSet};
 #[derive(Clone, Copy)]
 pub struct Strong {
     pub site: SiteId,
+    pub point: Point,
     pub block: usize,
     /// Among the block's items.
     pub position: usize,
@@ -56,6 +57,10 @@ pub struct Ssa {
     pub takers: HashMap<Id, Vec<Item>>,
     /// For each value, the blocks that branch on it.
     pub branches: HashMap<Id, Vec<usize>>,
+    /// The instruction that gives each leaf which is read from memory.
+    pub reads: HashMap<Id, Point>,
+    /// The condition of each guarded instruction.
+    pub guards: Vec<(Point, Id)>,
     /// What is left of the work that the searches in one kernel may do.
     pub steps: u32,
 }
@@ -121,6 +126,8 @@ pub fn build(traces: &Traces, strong: &HashMap<Point, SiteId>) -> Option<Ssa> {
             accesses: Vec::new(),
             takers: HashMap::new(),
             branches: HashMap::new(),
+            reads: HashMap::new(),
+            guards: Vec::new(),
             steps: MOST_STEPS,
         },
         frontiers: vec![Vec::new(); raw.len()],
@@ -323,6 +330,7 @@ impl Builder<'_> {
             condition = self.ssa.values.not(condition);
         }
         self.ssa.blocks[block].condition = Some(condition);
+        self.ssa.guards.push((point, condition));
         self.ssa.branches.entry(condition).or_default().push(block);
     }
 
@@ -349,6 +357,9 @@ impl Builder<'_> {
             let value = computed.filter(|&it| !self.ssa.values.is_too_large(it));
             let value = value.unwrap_or_else(|| self.opaque(block, &inputs));
             self.written.insert((block, target), value);
+            if matches!(self.traces.program.steps(point), [isa::Step::Touch(_)]) {
+                self.ssa.reads.insert(value, point);
+            }
             if let Some(Item::Access(index)) = item {
                 self.ssa.accesses[index].result = Some(value);
             }
@@ -366,6 +377,7 @@ impl Builder<'_> {
         if let (Some(&site), [isa::Step::Touch(touch)]) = (self.strong.get(&point), steps) {
             self.ssa.accesses.push(Strong {
                 site,
+                point,
                 block,
                 position: self.ssa.blocks[block].items.len(),
                 address: *inputs.first()?,

@@ -37,6 +37,8 @@ pub enum Operation {
     Not,
     And,
     Or,
+    /// In 32 bits.
+    ShiftLeft,
     /// The inputs are the two choices, and then the predicate.
     Select,
     /// Of fewer than 64 bits.

@@ -31,11 +31,16 @@ pub fn wait_of(code: &KernelCode) -> Wait {
     };
     let roots = |point: Point| code.reaches.get(&point).map(|reach| &reach.roots);
     let writes = |site: &SiteId| matches!(&code.graph.site(*site).op, Op::Access(access) if access.kind.writes());
-    let is_flag_write = |site: &SiteId| writes(site) && !polls.contains(site);
-    let flag_writes =
-        sites().filter(|(point, site)| is_flag_write(site) && !only_reads(code, *point));
+    // A poll that swaps in a computed value, as when a hash table takes a key, sets the word too.
+    let only_polls = |point, site| polls.contains(site) && constant_operand(code, point).is_some();
+    let is_flag_write =
+        |point, site| writes(site) && !only_polls(point, site) && !only_reads(code, point);
+    let sites_now = Vec::from_iter(sites());
+    let flag_writes = sites_now
+        .iter()
+        .filter(|(point, site)| is_flag_write(*point, site));
     let written: HashSet<usize> = (flag_writes
-        .filter_map(|(point, _)| roots(point))
+        .filter_map(|(point, _)| roots(*point))
         .flatten()
         .copied())
     .collect();

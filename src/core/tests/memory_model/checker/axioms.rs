@@ -128,6 +128,9 @@ impl Search {
             let values = registers.iter().map(|&value| reads.value(value, 0));
             values.map(known).collect()
         };
+        if members(events.polls).any(|poll| reads.would_try_again(poll, coherence)) {
+            return;
+        }
         let mut memories = vec![Vec::new()];
         for &location in &events.code.results {
             if !events.stalled.is_empty() {
@@ -206,6 +209,16 @@ impl Reads<'_> {
                 old => old,
             },
         })
+    }
+
+    /// Whether a failed try changed nothing, and read a value that the word does not end with.
+    fn would_try_again(&self, poll: usize, coherence: &Relation) -> bool {
+        let (events, read) = (self.events, self.read(poll, 0));
+        let writes = (events.same_location.0[poll] | bit(poll)) & events.writes;
+        let mut last = members(writes).filter(|&write| coherence.0[write] == 0);
+        (writes & bit(poll) == 0 || self.written(poll, 0) == read)
+            && writes != 0
+            && last.all(|write| self.written(write, 0) != read)
     }
 
     fn can_take_paths(&self) -> bool {

@@ -13,6 +13,8 @@ pub struct Events<'a> {
     pub conditions: Vec<Condition>,
     pub registers: Vec<Vec<Value>>,
     pub stalled: Vec<usize>,
+    /// The failed tries at which threads stall.
+    pub polls: Set,
     pub all: Set,
     /// Events that take a value from memory, `red` too.
     pub reads: Set,
@@ -85,6 +87,7 @@ impl<'a> Events<'a> {
             conditions: Vec::new(),
             registers: Vec::new(),
             stalled: Vec::new(),
+            polls: 0,
             all: 0,
             reads: 0,
             writes: 0,
@@ -124,6 +127,9 @@ impl<'a> Events<'a> {
         let first = self.list.len();
         if path.stalls || length < path.events.len() {
             self.stalled.push(self.registers.len());
+        }
+        if path.stalls && path.polls && length == path.events.len() {
+            self.polls |= bit(first + length - 1);
         }
         for (id, event) in (first..).zip(&path.events[..length]) {
             self.all |= bit(id);

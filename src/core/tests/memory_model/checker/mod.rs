@@ -2,7 +2,8 @@
 //!
 //! It tries every path of every thread, every write for each read, and every coherence and
 //! Fence-SC order, and keeps what the axioms allow. Locations do not overlap. Loops are bounded: a
-//! thread that would go round once more stalls there, and the execution counts as unfinished.
+//! thread that would go round once more stalls there, and the execution counts as unfinished. If it only
+//! polls, that is an outcome only where it has read the word's last value: else it would try again.
 
 mod axioms;
 mod events;

@@ -49,6 +49,8 @@ pub struct Path {
     pub registers: Vec<Value>,
     /// It ends in a loop that ran out of retries.
     pub stalls: bool,
+    /// That loop has nothing but fences, and the access that it polls with.
+    pub polls: bool,
     /// Each read or wait that has steered the thread, and the instruction at which it stops doing so.
     pub controls: Vec<(Set, usize)>,
     next: usize,
@@ -79,8 +81,15 @@ impl Path {
         self.events.len() - 1
     }
 
-    fn jump(&mut self, target: usize) {
+    fn jump(&mut self, target: usize, instructions: &[Instruction]) {
         if target < self.next {
+            let acts = |it: &&Instruction| {
+                !matches!(
+                    it,
+                    Instruction::Fence(_) | Instruction::Jump { .. } | Instruction::Add { .. }
+                )
+            };
+            self.polls = instructions[target..self.next].iter().filter(acts).count() <= 1;
             self.stalls = self.retries == 0;
             self.retries = self.retries.saturating_sub(1);
         }
@@ -151,7 +160,7 @@ fn step(path: &mut Path, thread: usize, instructions: &[Instruction]) -> Option<
             let reads = left.sources() | right.sources();
             if reads == 0 {
                 if (left.constant == right.constant) == if_equal {
-                    path.jump(target);
+                    path.jump(target, instructions);
                 }
                 return None;
             }
@@ -166,7 +175,7 @@ fn step(path: &mut Path, thread: usize, instructions: &[Instruction]) -> Option<
             let (if_taken, if_not) = (condition(if_equal), condition(!if_equal));
             let mut taken = path.clone();
             taken.conditions.push(if_taken);
-            taken.jump(target);
+            taken.jump(target, instructions);
             path.conditions.push(if_not);
             return Some(taken);
         }

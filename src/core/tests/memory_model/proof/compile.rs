@@ -1,6 +1,6 @@
 //! From a program to the instructions that the checker runs.
 
-use super::program::{Action, Barrier, Program, Spot, Thread, Usage, Variable};
+use super::program::{Action, Barrier, Program, Spot, Then, Thread, Usage, Variable};
 use crate::checker::{self, Code, Instruction, Operand, Position, Seat};
 use crate::spelling;
 use scope_advice_core::model::{Order, Scope, Semantics, Strength};
@@ -35,7 +35,7 @@ impl Program {
         let variables: Vec<_> = instances.iter().map(|&(variable, _)| variable).collect();
         let code = Code {
             threads,
-            memory: vec![0; variables.len()],
+            memory: variables.iter().map(|it| it.first_value()).collect(),
             results: (0..variables.len())
                 .filter(|&id| variables[id].is_global())
                 .collect(),
@@ -81,6 +81,8 @@ fn compile_thread(
                     operand: Operand::Constant(access.operand),
                     result,
                 });
+                instructions
+                    .extend(result.map_or(Vec::new(), |it| open_spin(access.usage, it, index)));
                 if let Some(((value, target), result)) = thread.branch(index).zip(result) {
                     let (left, right) = (Operand::Register(result), Operand::Constant(value));
                     instructions.push(Instruction::Jump {
@@ -107,6 +109,31 @@ fn compile_thread(
         },
         starts,
     )
+}
+
+/// Goes back to the statement until its value will do, and then forgets what is no part of the outcome.
+fn open_spin(usage: Usage, result: usize, target: usize) -> Vec<Instruction> {
+    let again = |right, if_equal| Instruction::Jump {
+        left: Operand::Register(result),
+        right,
+        if_equal,
+        target,
+    };
+    let forget = |result| Instruction::Add {
+        result,
+        operand: Operand::Constant(0),
+        constant: 0,
+    };
+    match usage {
+        Usage::UntilSet(Then::Unused) => vec![again(Operand::Constant(0), true), forget(result)],
+        Usage::UntilSet(_) => vec![again(Operand::Constant(0), true)],
+        Usage::UntilTicket => vec![
+            again(Operand::Register(result - 1), false),
+            forget(result),
+            forget(result - 1),
+        ],
+        _ => Vec::new(),
+    }
 }
 
 pub fn compile_barrier(barrier: Barrier) -> Vec<Instruction> {

@@ -1,9 +1,9 @@
-//! Race-free programs from a seed: random ones, cycles of communication, and mutated idioms.
+//! Race-free programs from a seed: random ones, cycles of communication, protocols, and mutated idioms.
 
 use super::mutate::{self, Dice};
 use super::program::{Access, Action, Barrier, Knowledge, Program, Thread, Usage, Variable};
 use super::trial::{Subject, Unfit};
-use super::{IDIOMS, KEPT, text};
+use super::{IDIOMS, KEPT, protocols, text};
 use crate::checker::{Seat, Update};
 use scope_advice_core::model::{AccessKind, Order, Scope, Semantics, Strength};
 use std::sync::LazyLock;
@@ -24,9 +24,10 @@ static STARTS: LazyLock<Vec<Program>> = LazyLock::new(|| {
 pub fn subject(seed: u64) -> Subject {
     let dice = &mut Dice::new(seed);
     loop {
-        let (mut program, mutations) = match seed % 8 {
+        let (mut program, mutations) = match seed % 12 {
             0 => (random(dice), 0..=2),
             1..=4 => (cycle(dice), 0..=3),
+            5..=8 => (protocols::program(dice), 0..=2),
             _ => (STARTS[dice.below(STARTS.len())].clone(), 1..=5),
         };
         for _ in 0..dice.within(mutations) {

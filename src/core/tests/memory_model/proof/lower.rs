@@ -3,9 +3,10 @@
 //! The facts hold all that any execution touches, so every execution "shares no more than the
 //! recorded ones".
 
+use super::idioms;
 use super::program::{self, Action, Home, Knowledge, Program, Spot, Usage, Variable};
 use crate::checker::{Seat, Update};
-use scope_advice_core::code::classes;
+use scope_advice_core::code::{classes, ptx::instrument};
 use scope_advice_core::model::*;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +15,8 @@ pub struct Lowered {
     pub sites: BTreeMap<Spot, SiteRef>,
 }
 
-pub fn lower(program: &Program, reached: &BTreeSet<Spot>) -> Lowered {
+/// The waits on the `overtaken` variables are not told to the analysis, as they break its premise.
+pub fn lower(program: &Program, reached: &BTreeSet<Spot>, overtaken: &[Variable]) -> Lowered {
     let mut launches = BTreeMap::<_, Vec<usize>>::new();
     for (id, thread) in program.threads.iter().enumerate() {
         let stream = (program.knowledge == Knowledge::Streams).then_some(thread.seat.cluster);
@@ -34,6 +36,7 @@ pub fn lower(program: &Program, reached: &BTreeSet<Spot>) -> Lowered {
             .sites
             .iter_mut()
             .for_each(Site::read_qualifiers);
+        idioms::fill(program, &launch.sites, overtaken, &mut launch.graph);
         let (facts, gaps) = launch.evidence(reached);
         let sites = launch.sites.iter();
         lowered.sites.extend(sites.map(|(&spot, &site)| {
@@ -161,14 +164,24 @@ impl<'a> Launch<'a> {
         sites.push(self.add_site(Op::Exit, None));
         self.link(SiteId::ENTRY, sites[0]);
         for (index, pair) in sites.windows(2).enumerate() {
-            let Some((_, target)) = code.branch(index) else {
+            let spins =
+                (code.statements[index].action.access()).is_some_and(|it| it.usage.spins_openly());
+            let targets = code
+                .branch(index)
+                .map(|it| it.1)
+                .into_iter()
+                .chain(spins.then_some(index));
+            let targets = Vec::from_iter(targets);
+            if targets.is_empty() {
                 self.link(pair[0], pair[1]);
                 continue;
-            };
+            }
             let branch = self.add_site(Op::Flow, None);
             self.link(pair[0], branch);
             self.link(branch, pair[1]);
-            self.link(branch, sites[target]);
+            targets
+                .into_iter()
+                .for_each(|it| self.link(branch, sites[it]));
             if let Op::Access(access) = &mut self.graph.sites[pair[0].index()].op {
                 access.steers.push(branch);
             }
@@ -238,7 +251,7 @@ impl<'a> Launch<'a> {
             coarse: self.program.knowledge == Knowledge::Coarse,
             groups: Vec::new(),
             quiet: BTreeSet::new(),
-            single_stores: Default::default(),
+            single_stores: self.single_stores(reached),
             executions: BTreeMap::new(),
         };
         let mut cells = BTreeMap::<_, Vec<(ClassId, Seat)>>::new();
@@ -289,6 +302,40 @@ impl<'a> Launch<'a> {
             }
         }
         facts
+    }
+
+    /// As the luckiest run would find them: no other thread's store comes first.
+    fn single_stores(&self, reached: &BTreeSet<Spot>) -> BTreeMap<ClassId, Overwrote> {
+        let variable = |spot: Spot| Some(self.program.at(spot).action.access()?.variable);
+        let (mut stored, mut classes) = (BTreeSet::new(), BTreeMap::new());
+        let watched = instrument::watched(&self.graph);
+        for (&spot, site) in self
+            .sites
+            .iter()
+            .filter(|it| watched.contains(it.1) && reached.contains(it.0))
+        {
+            let class = self.graph.site(*site).op.access().and_then(|it| it.class);
+            let (Some(class), Some(own)) = (class, variable(spot)) else {
+                continue;
+            };
+            let thread = &self.program.threads[spot.0];
+            let repeats = (spot.1..thread.statements.len())
+                .any(|it| thread.branch(it).is_some_and(|it| it.1 <= spot.1));
+            let is_first =
+                own.first_value() == 0 && (0..spot.1).all(|it| variable((spot.0, it)) != Some(own));
+            let found = if is_first {
+                Overwrote::Zero
+            } else {
+                Overwrote::Anything
+            };
+            let is_single = stored.insert((class, own)) && !repeats;
+            let so_far = classes.entry(class).or_insert(Some(found));
+            *so_far = so_far.filter(|_| is_single).map(|it| it.max(found));
+        }
+        classes
+            .into_iter()
+            .filter_map(|(class, found)| Some((class, found?)))
+            .collect()
     }
 
     /// The shadow's cell for a variable. A word that a second device names is open to peers.

@@ -2,15 +2,17 @@
 
 pub mod compile;
 pub mod generate;
+mod idioms;
 pub mod lower;
 pub mod mutate;
 pub mod program;
+mod protocols;
 mod shrink;
 pub mod text;
 mod trial;
 
 use scope_advice_core::analysis::{Condition, Options};
-use scope_advice_core::model::Status;
+use scope_advice_core::model::{Order, Scope, Semantics, Status};
 use std::collections::BTreeMap;
 use std::{env, fmt};
 use trial::{Edit, Harm, Subject, Unfit};
@@ -205,6 +207,48 @@ fn each_condition_of_the_rules_is_needed() {
         uncaught.is_empty(),
         "no program breaks without {uncaught:?}: add one to kept.txt, or drop the condition"
     );
+}
+
+/// Why the fences of `benchmarks/workloads/tree_search.cuh` get their advice only for review. Its warps
+/// look at a stack's size `h`, and at the count of work `c`, with no lock.
+#[test]
+fn advice_to_review_can_add_an_outcome_to_the_tree_search() {
+    let (take, free) = (
+        "atom.relaxed.gpu f = 1 from 0 until 0",
+        "atom.relaxed.gpu f = 0 unused",
+    );
+    let (fence, weakened) = ("fence.sc.gpu", "fence.sc.gpu @ 1");
+    for (first, second, scope, order) in [
+        (
+            format!(
+                "red.relaxed.gpu c += 1; {take}; {weakened}; {weakened}; {free}; ld.volatile h"
+            ),
+            "st.volatile h = 1; fence.sc.gpu; ld.volatile c",
+            Scope::Block,
+            Order::Sc,
+        ),
+        (
+            format!(
+                "red.relaxed.gpu c += 1; {take}; {weakened}; st.volatile h = 1; {fence}; {free}"
+            ),
+            "ld.volatile h; fence.sc.gpu; ld.volatile c",
+            Scope::Gpu,
+            Order::Acquire,
+        ),
+        (
+            format!("{take}; {fence}; st.volatile h = 1; {weakened}; {free}; ld.volatile c"),
+            "red.relaxed.gpu c += 1; fence.sc.gpu; ld.volatile h",
+            Scope::Gpu,
+            Order::Release,
+        ),
+    ] {
+        let program = text::parse(&format!("0.0.0: {first}\n0.1.0: {second}"));
+        let mut spots = program.spots();
+        spots.retain(|&it| program.line(it) == 1);
+        let to = Some(Semantics { scope, order });
+        let harm = Subject::new(&program).unwrap().harm(&[Edit { spots, to }]);
+        assert!(harm.is_some_and(|it| it.outcome.is_some()), "{program}");
+    }
 }
 
 #[test]

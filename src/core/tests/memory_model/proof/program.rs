@@ -73,6 +73,34 @@ pub enum Usage {
         value: i32,
         guards: usize,
     },
+    /// Spin until it is not zero.
+    UntilSet(Then),
+    /// It serves only the thread's next wait for a ticket, and is no part of the outcome.
+    Ticket,
+    UntilTicket,
+}
+
+/// What becomes of the value that ended a spin.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Then {
+    Unused,
+    Kept,
+    If { value: i32, guards: usize },
+}
+
+impl Usage {
+    /// Whether it is one of the forms that only kernels with protocols have.
+    pub fn is_of_a_protocol(self) -> bool {
+        matches!(
+            self,
+            Usage::UntilSet(_) | Usage::Ticket | Usage::UntilTicket
+        )
+    }
+
+    /// Whether it spins on this access alone, with no value of its own to wait for.
+    pub fn spins_openly(self) -> bool {
+        matches!(self, Usage::UntilSet(_) | Usage::UntilTicket)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -115,6 +143,10 @@ impl Variable {
             'd' | 'e' | 'n' => Home::Distributed,
             _ => Home::Global,
         }
+    }
+
+    pub fn first_value(self) -> i32 {
+        (self.0 == 'u').into()
     }
 
     pub fn is_global(self) -> bool {
@@ -210,11 +242,11 @@ impl Thread {
     /// Where the thread goes if the value read by this statement is not the one it wants.
     pub fn branch(&self, index: usize) -> Option<(i32, usize)> {
         match self.statements[index].action.access()?.usage {
-            Usage::Unused | Usage::Kept => None,
             Usage::Until { value, repeats } => Some((value, index.saturating_sub(repeats))),
-            Usage::If { value, guards } => {
+            Usage::If { value, guards } | Usage::UntilSet(Then::If { value, guards }) => {
                 Some((value, self.statements.len().min(index + 1 + guards)))
             }
+            _ => None,
         }
     }
 
@@ -228,13 +260,24 @@ impl Thread {
                 Usage::Until { repeats, .. } if removed < index && index - removed <= *repeats => {
                     *repeats -= 1
                 }
-                Usage::If { guards, .. } if index < removed && removed - index <= *guards => {
+                Usage::If { guards, .. } | Usage::UntilSet(Then::If { guards, .. })
+                    if index < removed && removed - index <= *guards =>
+                {
                     *guards -= 1
                 }
                 _ => {}
             }
         }
         self.statements.remove(removed);
+    }
+
+    /// Each ticket is drawn just before its wait.
+    fn pairs_tickets(&self) -> bool {
+        let usage = |index: usize| Some(self.statements.get(index)?.action.access()?.usage);
+        (0..=self.statements.len()).all(|index| {
+            (usage(index.wrapping_sub(1)) == Some(Usage::Ticket))
+                == (usage(index) == Some(Usage::UntilTicket))
+        })
     }
 
     /// Each arrival at the cluster barrier is waited for before the next, on every path.
@@ -300,7 +343,10 @@ impl Program {
             Action::Barrier(_) => true,
         };
         let mut threads = self.threads.iter();
-        threads
-            .all(|thread| thread.statements.iter().all(is_valid) && thread.pairs_cluster_barriers())
+        threads.all(|thread| {
+            thread.statements.iter().all(is_valid)
+                && thread.pairs_cluster_barriers()
+                && thread.pairs_tickets()
+        })
     }
 }

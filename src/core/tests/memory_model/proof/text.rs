@@ -1,7 +1,7 @@
 //! Programs as text, so that a failure can be read, and pasted in as a test. docs/proof.md has the syntax.
 
 use super::program::{
-    Access, Action, Barrier, Knowledge, Program, Statement, Thread, Usage, Variable,
+    Access, Action, Barrier, Knowledge, Program, Statement, Then, Thread, Usage, Variable,
 };
 use crate::checker::{Seat, Update};
 use crate::spelling;
@@ -68,6 +68,13 @@ impl fmt::Display for Access {
             Usage::Until { value, repeats: 0 } => write!(f, " until {value}"),
             Usage::Until { value, repeats } => write!(f, " until {value} repeats {repeats}"),
             Usage::If { value, guards } => write!(f, " if {value} guards {guards}"),
+            Usage::UntilSet(Then::Unused) => f.write_str(" until set unused"),
+            Usage::UntilSet(Then::Kept) => f.write_str(" until set"),
+            Usage::UntilSet(Then::If { value, guards }) => {
+                write!(f, " until set if {value} guards {guards}")
+            }
+            Usage::Ticket => f.write_str(" ticket"),
+            Usage::UntilTicket => f.write_str(" until ticket"),
         }
     }
 }
@@ -148,7 +155,22 @@ fn parse_statement(text: &str) -> Option<Statement> {
             },
             update,
             operand,
-            usage: if let Some(value) = after("until") {
+            usage: if words.contains(&"set") {
+                Usage::UntilSet(match after("if").zip(after("guards")) {
+                    Some((value, guards)) => Then::If {
+                        value,
+                        guards: guards as usize,
+                    },
+                    None if words.contains(&"unused") => Then::Unused,
+                    None => Then::Kept,
+                })
+            } else if words.contains(&"ticket") {
+                if words.contains(&"until") {
+                    Usage::UntilTicket
+                } else {
+                    Usage::Ticket
+                }
+            } else if let Some(value) = after("until") {
                 Usage::Until {
                     value,
                     repeats: after("repeats").unwrap_or(0) as usize,

@@ -1,7 +1,7 @@
 //! Puts one race-free program through the analysis, applies the advice, and compares behaviours.
 
 use super::lower::{Lowered, lower};
-use super::program::{Program, Spot, Usage};
+use super::program::{Program, Spot, Usage, Variable};
 use crate::checker::{self, Behaviour, Limits, Outcome};
 use scope_advice_core::analysis::{self, Options};
 use scope_advice_core::model::{Confidence, Findings, Order, Scope, Semantics};
@@ -80,7 +80,30 @@ impl Subject {
             .reached
             .iter()
             .map(|&position| compiled.spot(position));
-        lower(&self.program, &reached.collect())
+        lower(&self.program, &reached.collect(), &self.overtaken())
+    }
+
+    /// The counters that can pass a value while a thread waits for it, which then waits for ever.
+    pub fn overtaken(&self) -> Vec<Variable> {
+        let mut variables = Vec::new();
+        for outcome in &self.behaviour.outcomes {
+            for &id in &outcome.stalled {
+                let accesses = self.program.threads[id]
+                    .statements
+                    .iter()
+                    .filter_map(|it| it.action.access());
+                let values = &outcome.registers[id];
+                for (index, read) in accesses.filter(|it| it.usage != Usage::Unused).enumerate() {
+                    let wanted = match read.usage {
+                        Usage::Until { value, .. } => value,
+                        Usage::UntilTicket => values[index - 1],
+                        _ => continue,
+                    };
+                    variables.extend((values[index].abs() > wanted.abs()).then_some(read.variable));
+                }
+            }
+        }
+        variables
     }
 
     pub fn advise(&self, options: &Options) -> Advised {

@@ -30,7 +30,7 @@ fn record_without(program: &str, lines: &[u32]) -> Recording {
     let program = text::parse(program);
     let spots = program.spots().into_iter();
     let reached = spots.filter(|&spot| !lines.contains(&program.line(spot)));
-    lower(&program, &reached.collect()).recording
+    lower(&program, &reached.collect(), &[]).recording
 }
 
 fn analyze(recording: &Recording) -> Findings {

@@ -5,7 +5,7 @@
 
 use super::machine::{Machine, Operation, POINTERS, RESULTS, as_type};
 use super::ptx::Ptx;
-use super::source::{Kernel, spot_of};
+use super::source::{Kernel, spot_of, take_of};
 use crate::checker::{self, Code, Instruction, Operand, Position, Seat, Update};
 use crate::proof::compile::compile_barrier;
 use crate::proof::program::{Barrier, Home, Spot, Usage, Variable};
@@ -212,8 +212,9 @@ impl<'a> Paths<'a> {
         } else if address >= RESULTS {
             return (Touch::Private(address), Vec::new());
         }
-        let spot = spot_of(address as u32 as usize / 4);
-        let program = &self.kernel.program;
+        let (owner, program) = (spot_of(address as u32 as usize / 4), &self.kernel.program);
+        let frees = |&spot: &Spot| !parts.contains(&"cas") && take_of(program, spot) == Some(owner);
+        let spot = program.spots().into_iter().find(frees).unwrap_or(owner);
         let access = program
             .at(spot)
             .action

@@ -25,6 +25,18 @@ pub fn spot_of(word: usize) -> Spot {
     (slot / MOST_STATEMENTS, slot % MOST_STATEMENTS)
 }
 
+/// The `cas` whose word this statement shares, so that the reader can see it free a lock.
+pub fn take_of(program: &Program, (thread, index): Spot) -> Option<Spot> {
+    let own = program.at((thread, index)).action.access()?;
+    let (earlier, take) = (0..index).rev().find_map(|it| {
+        let other = program.at((thread, it)).action.access();
+        Some((it, other.filter(|it| it.variable == own.variable)?))
+    })?;
+    let frees = own.kind.writes() && own.update == Update::Exchange && own.usage == Usage::Unused;
+    let takes = take.kind.writes() && matches!(take.update, Update::SwapIf(_));
+    (frees && takes && own.strength != Strength::Plain).then_some((thread, earlier))
+}
+
 /// A file's name and a line in it.
 pub type Line = (String, u32);
 
@@ -169,9 +181,17 @@ impl Source {
 /// A race-free program for one device.
 fn program(is_uniform: bool, dice: &mut Dice) -> Program {
     let mut program = loop {
-        let program = generate::subject(dice.below(usize::MAX) as u64).program;
-        if program.threads.iter().all(|thread| thread.seat.gpu == 0) {
-            break program;
+        let subject = generate::subject(dice.below(usize::MAX) as u64);
+        let threads = &subject.program.threads;
+        let mut accesses = threads
+            .iter()
+            .flat_map(|it| &it.statements)
+            .filter_map(|it| it.action.access());
+        if threads.iter().all(|thread| thread.seat.gpu == 0)
+            && accesses.all(|it| !it.usage.is_of_a_protocol() && it.variable.first_value() == 0)
+            && subject.overtaken().is_empty()
+        {
+            break subject.program;
         }
     };
     // The compiler may take a plain load out of its spin.
@@ -360,7 +380,9 @@ impl Writer<'_> {
                 program.at(spot).action.access().map_or(0, get)
             })
         };
-        let word = by_round(rounds, |spot| word_of(spot) as i32);
+        let word = by_round(rounds, |spot| {
+            word_of(take_of(program, spot).unwrap_or(spot)) as i32
+        });
         let is_shared = action
             .access()
             .is_some_and(|access| access.variable.home() == Home::Shared);
