@@ -80,7 +80,7 @@ pub struct Written {
 
 /// What a protocol takes for granted of a program's other runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Premise {
+pub enum Invariant {
     /// A counter neither wraps round nor passes a value that a thread still waits for.
     NoWaitIsOvertaken,
     /// As it did in every recorded launch.

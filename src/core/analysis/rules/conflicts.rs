@@ -9,7 +9,7 @@ use crate::analysis::graph::flow::Edge;
 use crate::analysis::graph::scenario::{Half, Scenario, can_serve, written};
 use crate::analysis::graph::search::{Visit, in_program_order};
 use crate::analysis::graph::sharing::access;
-use crate::model::{Op, Order, Premise, Scope, SiteId};
+use crate::model::{Invariant, Op, Order, Scope, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction::{self, Incoming, Outgoing};
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,7 +19,7 @@ pub struct Conflicts {
     exempt: [FixedBitSet; 2],
     /// The accesses that only the Fence-SC order puts in one order with the rest.
     pub unordered: BTreeMap<Reach, FixedBitSet>,
-    pub premises: BTreeSet<Premise>,
+    pub relies_on: BTreeSet<Invariant>,
 }
 
 /// How far apart the `sc` fences on the two sides of a conflict may be.
@@ -64,7 +64,7 @@ impl Conflicts {
         let mut conflicts = Conflicts {
             exempt: [scenario.no_sites(), scenario.no_sites()],
             unordered: BTreeMap::new(),
-            premises: BTreeSet::new(),
+            relies_on: BTreeSet::new(),
         };
         let mut needed = conflicts.exempt.clone();
         for (flag, protocol) in flags.list.iter().zip(protocols) {
@@ -88,7 +88,9 @@ impl Conflicts {
                     .or_insert_with(|| scenario.no_sites());
                 sites.extend(flag.sites.iter().chain(&flag.plain).map(|it| it.index()));
             }
-            conflicts.premises.extend(premise(scenario, flag, protocol));
+            conflicts
+                .relies_on
+                .extend(invariant(scenario, flag, protocol));
         }
         // A word with a possible race counts as a flag, though no access to it is strong.
         let is_strong = |site| flags.number_of(site).is_some();
@@ -190,7 +192,7 @@ fn reach(scenario: &Scenario, flag: &Flag) -> Option<Reach> {
     .then_some(reach)
 }
 
-fn premise(scenario: &Scenario, flag: &Flag, protocol: Option<Protocol>) -> Option<Premise> {
+fn invariant(scenario: &Scenario, flag: &Flag, protocol: Option<Protocol>) -> Option<Invariant> {
     let accesses = || {
         flag.sites
             .iter()
@@ -205,10 +207,10 @@ fn premise(scenario: &Scenario, flag: &Flag, protocol: Option<Protocol>) -> Opti
         .any(|it| !it.only_reads() && it.idiom.as_ref().is_some_and(|it| it.writes.is_empty()));
     let is_unlocked = accesses().all(|it| it.idiom.as_ref().is_none_or(|it| it.holds.is_empty()));
     match protocol? {
-        Protocol::Growing if is_counter => Some(Premise::NoWaitIsOvertaken),
-        Protocol::Growing if values.len() > 1 => Some(Premise::StatusStartsAtZero),
-        Protocol::Data if is_unlocked => Some(Premise::StatusStartsAtZero),
-        Protocol::Status => Some(Premise::StatusStartsAtZero),
+        Protocol::Growing if is_counter => Some(Invariant::NoWaitIsOvertaken),
+        Protocol::Growing if values.len() > 1 => Some(Invariant::StatusStartsAtZero),
+        Protocol::Data if is_unlocked => Some(Invariant::StatusStartsAtZero),
+        Protocol::Status => Some(Invariant::StatusStartsAtZero),
         _ => None,
     }
 }

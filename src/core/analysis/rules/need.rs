@@ -3,7 +3,7 @@
 use crate::analysis::graph::operations::{Edited, Operations};
 use crate::analysis::graph::scenario::{Half, Scenario};
 use crate::analysis::graph::search::{Trail, Visit, in_program_order};
-use crate::model::{Duty, Op, Order, Premise, Scope, Semantics, SiteId};
+use crate::model::{Duty, Invariant, Op, Order, Scope, Semantics, SiteId};
 use petgraph::Direction;
 use std::collections::BTreeSet;
 
@@ -102,7 +102,7 @@ pub struct Need {
     /// For each kind of ordering, the widest path.
     pub required: Vec<RequiredOrdering>,
     /// What the protocols that allow for so little rest on.
-    pub premises: BTreeSet<Premise>,
+    pub relies_on: BTreeSet<Invariant>,
 }
 
 impl Need {
@@ -112,7 +112,7 @@ impl Need {
             order: if stays_sc { Order::Sc } else { Order::Relaxed },
             is_redundant: false,
             required: Vec::new(),
-            premises: BTreeSet::new(),
+            relies_on: BTreeSet::new(),
         }
     }
 

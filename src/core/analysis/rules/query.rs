@@ -59,7 +59,7 @@ impl<'a> CachedScenario<'a> {
             ..rules
         }
         .need();
-        less.premises = conflicts.premises.clone();
+        less.relies_on = conflicts.relies_on.clone();
         if less.is_less_than(&need) { less } else { need }
     }
 }

@@ -46,7 +46,8 @@ fn integer(values: &mut Values, instruction: &Instruction, inputs: &[Id]) -> Opt
         ("add", &[a, b]) => values.apply(Operation::Add { bits }, vec![a, b]),
         ("shl", &[a, by]) if bits == 64 => {
             let by = values.as_constant(by).filter(|by| (0..32).contains(by))?;
-            values.sum(&[(a, 1 << by)], 0)
+            let index = as_index(values, a);
+            values.sum(&[(index, 1 << by)], 0)
         }
         ("shl", &[_, _]) if bits == 32 => values.apply(Operation::ShiftLeft, inputs.to_vec()),
         ("mul" | "mad", &[mut a, factor, ref added @ ..]) => {
@@ -56,6 +57,7 @@ fn integer(values: &mut Values, instruction: &Instruction, inputs: &[Id]) -> Opt
             if instruction.has("wide") && bits == 32 {
                 let (from, to) = (32, 64);
                 a = convert(values, a, is_signed, from, to);
+                a = as_index(values, a);
             } else if !instruction.has("lo") || bits != 64 {
                 return None;
             }
@@ -153,4 +155,25 @@ fn convert(values: &mut Values, id: Id, mut is_signed: bool, from: u32, to: u32)
         },
         vec![id],
     )
+}
+
+/// Takes a constant out of a widened index, as the compiler does for some uses and not for others. An
+/// index that overflowed on the way would be out of bounds.
+fn as_index(values: &mut Values, id: Id) -> Id {
+    if let &Value::Apply(
+        Operation::Convert {
+            is_signed,
+            from: 32,
+            to: 64,
+        },
+        ref narrow,
+    ) = values.get(id)
+        && let Value::Apply(Operation::Add { .. }, inputs) = values.get(narrow[0])
+        && let Some(constant) = values.as_constant(inputs[1])
+    {
+        let wide = convert(values, inputs[0], is_signed, 32, 64);
+        let index = as_index(values, wide);
+        return values.sum(&[(index, 1)], constant);
+    }
+    id
 }
