@@ -185,7 +185,7 @@ fn give_review_advice(
     }
     let mut advice = advise(solver, index, Confidence::Review, solution.edit);
     advice.why = wording::why(verdict, &solution);
-    advice.assumptions = wording::assumptions(solver, index, assumed, verdict, reviewed);
+    advice.assumptions = wording::assumptions(solver, index, assumed, &solution, verdict, reviewed);
     reviewed.push(index);
     advice.assumptions.extend(wording::rdma(verdict, &advice));
     verdict.advice.push(advice);

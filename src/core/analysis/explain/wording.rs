@@ -1,25 +1,27 @@
 //! The sentences of a verdict: why advice holds, what it assumes, and what stood in its way.
 
+use super::premises::{self, MOST_PLACES, such_as};
 use crate::analysis::graph::operations::Operation;
 use crate::analysis::graph::search::MOST_STEPS;
+use crate::analysis::rules::premise::PremiseKind;
 use crate::analysis::solve::evidence::{Assumed, worst_scope};
 use crate::analysis::solve::solver::{Blocker, Solution, Solver};
 use crate::code::source;
 use crate::model::{
-    Advice, Allocation, Assumption, Duty, Edit, MemoryKind, Order, Place, Role, Scope, SiteKind,
-    Verdict,
+    Advice, Assumption, Duty, Edit, MemoryKind, Order, Place, Role, Scope, SiteKind,
+    Verdict, Witness,
 };
 use std::collections::{BTreeMap, BTreeSet};
-
-/// An assumption names at most this many lines.
-const MOST_PLACES: usize = 8;
 
 /// For a witness with no flag access to show.
 const FLAG_ELSEWHERE: &str = " No flag in the kernel before or after this one relies on this line.";
 
 pub fn why(verdict: &Verdict, solution: &Solution) -> String {
     let Edit::Set(to) = solution.edit else {
-        return "A barrier or a fence next to it already does all that it is needed for.".into();
+        return match premises::rests_on(solution, PremiseKind::WholeMessage) {
+            true => "No flag relies on it to release or acquire data.".into(),
+            false => "A barrier or a fence next to it already does all that it is needed for.".into(),
+        };
     };
     let mut clauses = Vec::new();
     if to.scope < verdict.semantics.scope {
@@ -85,10 +87,12 @@ pub fn assumptions(
     solver: &Solver,
     index: usize,
     assumed: Assumed,
+    solution: &Solution,
     verdict: &Verdict,
     earlier: &[usize],
 ) -> Vec<Assumption> {
-    let mut assumptions = Vec::new();
+    let mut assumptions = premises::checks(solver.recording, solution);
+    let no_flags = premises::lines_of_no_flag(solver.recording, solution);
     let mut add = |text: &str, places: BTreeSet<Place>| {
         let (text, places) = (text.into(), places.into_iter().take(MOST_PLACES).collect());
         assumptions.push(Assumption { text, places });
@@ -109,10 +113,10 @@ pub fn assumptions(
         ])
     };
     if assumed.ordinary_flags {
-        let places: BTreeSet<_> = flags();
+        let (places, text): (BTreeSet<_>, _) = (flags(), ordinary_flags(verdict, &no_flags));
         match places.is_empty() {
-            true => add(&(ordinary_flags(verdict) + FLAG_ELSEWHERE), accesses()),
-            false => add(&ordinary_flags(verdict), places),
+            true => add(&(text + FLAG_ELSEWHERE), accesses()),
+            false => add(&text, &places - &no_flags),
         }
     }
     if assumed.cpu_away {
@@ -184,16 +188,13 @@ pub fn assumptions(
     assumptions
 }
 
-/// A variable's name helps to find the memory. "allocation 2 (cudaMalloc)" does not.
-fn such_as<'a>(mut allocations: impl Iterator<Item = &'a Allocation>) -> String {
-    let variable = allocations.find(|it| !it.name.contains(' '));
-    variable.map_or(String::new(), |it| {
-        format!(", such as `{}`,", source::demangle(&it.name))
-    })
-}
-
-fn ordinary_flags(verdict: &Verdict) -> String {
-    let flags = verdict.witnesses.iter().filter_map(|it| it.flag.as_ref());
+fn ordinary_flags(verdict: &Verdict, no_flags: &BTreeSet<Place>) -> String {
+    let has_real_flags = |witness: &&Witness| {
+        let mut steps = witness.steps.iter();
+        !steps.any(|it| matches!(it.role, Role::Signal | Role::Wait) && no_flags.contains(&it.place))
+    };
+    let witnesses = verdict.witnesses.iter().filter(has_real_flags);
+    let flags = witnesses.filter_map(|it| it.flag.as_ref());
     let name = such_as(flags.filter_map(|flag| flag.allocation.as_ref()));
     let mut text = format!(
         "Wherever a flag{name} guards data, its writer has a fence or release just before the write, \

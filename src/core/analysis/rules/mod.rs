@@ -3,6 +3,7 @@
 mod links;
 pub mod need;
 pub mod paper;
+pub mod premise;
 pub mod query;
 pub mod races;
 mod review;

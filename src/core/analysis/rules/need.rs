@@ -1,5 +1,6 @@
 //! What the rules are asked, and what they answer.
 
+use super::premise::Premise;
 use crate::analysis::graph::operations::{Edited, Operations};
 use crate::analysis::graph::scenario::{Half, Scenario};
 use crate::analysis::graph::search::{Trail, Visit, in_program_order};
@@ -100,6 +101,8 @@ pub struct Need {
     pub is_redundant: bool,
     /// For each kind of ordering, the widest path.
     pub required: Vec<RequiredOrdering>,
+    /// For advice to review: without any one of these, the operation needs more.
+    pub premises: Vec<Premise>,
 }
 
 impl Need {
@@ -109,6 +112,7 @@ impl Need {
             order: if stays_sc { Order::Sc } else { Order::Relaxed },
             is_redundant: false,
             required: Vec::new(),
+            premises: Vec::new(),
         }
     }
 

@@ -1,0 +1,185 @@
+//! Finds the volatile or atomic words that are data: another flag guards them, and they show too few
+//! signs of being a flag themselves. In doubt a word stays a flag.
+
+use super::arrays::Array;
+use super::polling;
+use super::roles::nearest_flags;
+use crate::analysis::graph::scenario::{Half, Scenario, written};
+use crate::analysis::graph::search::{Visit, in_program_order};
+use crate::analysis::graph::sharing::access;
+use crate::analysis::rules::premise::{Premise, PremiseKind};
+use crate::model::{Barrier, Op, Order, Scope, SiteId, Strength};
+use fixedbitset::FixedBitSet;
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+
+pub struct Guards<'s> {
+    scenario: &'s Scenario<'s>,
+    arrays: &'s [Array<'s>],
+    guards: Vec<Guard<'s>>,
+    /// By level: each fence, with the flag accesses beside it for each half.
+    fences: BTreeMap<Scope, Vec<(SiteId, [Vec<SiteId>; 2])>>,
+}
+
+/// An array whose value steers the code, as that of a lock, a ready flag or a counter does.
+struct Guard<'s> {
+    array: &'s Array<'s>,
+    covers: OnceCell<[Cover; 2]>,
+}
+
+/// The sites that follow a guard's acquire, or those that precede its release.
+struct Cover {
+    on_some_path: FixedBitSet,
+    on_every_path: FixedBitSet,
+}
+
+impl<'s> Guards<'s> {
+    pub fn new(scenario: &'s Scenario<'s>, arrays: &'s [Array<'s>]) -> Self {
+        let guard = |array| Guard {
+            array,
+            covers: OnceCell::new(),
+        };
+        let beside = |level| {
+            let is_flag = |half, site| scenario.is_flag_for(half, site, level);
+            let fences = scenario.code.iter();
+            let fences = fences.filter(|(_, site)| matches!(site.op, Op::Fence(_)));
+            Vec::from_iter(fences.map(|(fence, _)| {
+                let flags = |half| nearest_flags(scenario, fence, half, level, &is_flag);
+                (fence, Half::BOTH.map(flags))
+            }))
+        };
+        Guards {
+            scenario,
+            arrays,
+            guards: (arrays.iter().filter(|it| it.steers()).map(guard)).collect(),
+            fences: (scenario.levels(Scope::Sys).map(|it| (it, beside(it)))).collect(),
+        }
+    }
+
+    /// The premise that these words are data, if they seem to be.
+    pub fn premise(&self, data: &Array) -> Option<Premise> {
+        let scenario = self.scenario;
+        let is_ordered = |site| {
+            written(scenario.code.site(site)).is_some_and(|it| it.order != Order::Relaxed)
+        };
+        let is_volatile = || data.accesses().all(|it| it.1.strength == Strength::Volatile);
+        let is_known = data.is_recorded() || (data.is_in_shared_memory() && is_volatile());
+        if !is_known || data.ids().any(is_ordered) {
+            return None;
+        }
+        let steers = self.guards.iter().any(|it| it.array.sites == data.sites);
+        let own_fences = Half::BOTH.map(|half| self.has_own_fence(data, half));
+        let signs = own_fences.into_iter().chain([steers]).filter(|&it| it);
+        if signs.count() > 1 || polling::is_awaited(scenario, data) {
+            return None;
+        }
+        let guards = self.guards.iter();
+        let guards = guards.filter(|it| it.array.sites != data.sites && it.array.level >= data.level);
+        let kinds = guards.filter_map(|guard| Some((self.kind(guard, data, steers)?, guard)));
+        let (kind, guard) = kinds.min_by_key(|&(kind, _)| kind)?;
+        Some(Premise {
+            guard: guard.array.ids().collect(),
+            ..data.premise(kind)
+        })
+    }
+
+    /// Whether a fence beside one of its accesses has no other flag to serve.
+    fn has_own_fence(&self, data: &Array, half: Half) -> bool {
+        let is_other_flag = |&site: &SiteId| {
+            !data.has(site) && self.guards.iter().any(|it| it.array.has(site))
+        };
+        self.fences.get(&data.level).is_none_or(|fences| {
+            fences.iter().any(|(fence, flags)| {
+                self.scenario.orders(*fence, half, Scope::Block)
+                    && flags[half as usize].iter().any(|&it| data.has(it))
+                    && !flags[1 - half as usize].iter().any(is_other_flag)
+            })
+        })
+    }
+
+    /// A value that steers could tell a thread what the guard does not, so no path may avoid the guard.
+    fn kind(&self, guard: &Guard, data: &Array, steers: bool) -> Option<PremiseKind> {
+        let covers = || Half::BOTH.map(|half| self.cover(guard.array, half));
+        let [released, acquired] = guard.covers.get_or_init(covers);
+        let is_inside = |it: &Cover| data.sites.is_subset(&it.on_every_path);
+        if guard.array.is_lock() && is_inside(released) && is_inside(acquired) {
+            return Some(PremiseKind::LockedData);
+        }
+        let covers = |cover: &Cover, site: SiteId| match steers {
+            true => cover.on_every_path[site.index()],
+            false => cover.on_some_path[site.index()],
+        };
+        // Beside atomics in shared memory, a volatile store there may be to one of their words.
+        let may_alias = |other: &Array| other.is_in_shared_memory() && other.sites != data.sites;
+        let is_published = !(data.is_in_shared_memory() && self.arrays.iter().any(may_alias))
+            && data.reads().all(|(site, _)| covers(acquired, site))
+            && data.writes().all(|(site, _)| covers(released, site));
+        is_published.then_some(PremiseKind::PublishedData)
+    }
+
+    /// For an acquire this searches forwards, from the kernel's entry and from where a lock is freed.
+    /// For a release it searches backwards, from the exits and from where a lock is taken.
+    fn cover(&self, guard: &Array, half: Half) -> Cover {
+        let scenario = self.scenario;
+        let to_data = half.to_flag().opposite();
+        let mut gates = scenario.no_sites();
+        let fences = self.fences.get(&guard.level).into_iter().flatten();
+        let beside = fences.filter(|(_, flags)| flags[half as usize].iter().any(|&it| guard.has(it)));
+        let candidates = beside.map(|&(fence, _)| fence).chain(guard.ids());
+        let ordering = candidates.filter(|&it| scenario.orders(it, half, guard.level));
+        gates.extend(ordering.map(SiteId::index));
+
+        let (mut on_some_path, mut search) = (scenario.no_sites(), scenario.search(to_data));
+        let starts = Vec::from_iter(gates.ones().map(|index| SiteId(index as u32)));
+        for &gate in &starts {
+            search.from(gate, (), scenario.with_sync_edges(guard.level), |site, ()| {
+                on_some_path.insert(site.index());
+                Visit::Pass(())
+            });
+            gates.extend(self.barriers_beyond(gate, guard, half));
+        }
+
+        let (mut on_every_path, mut search) = (on_some_path.clone(), scenario.search(to_data));
+        let exits = scenario.code.iter().filter(|(_, site)| site.op == Op::Exit);
+        let claims = guard.claims().filter(|_| guard.is_lock());
+        let outside = match half {
+            Half::Acquire => [&[SiteId::ENTRY], guard.unlocks()].concat(),
+            Half::Release => exits.map(|(id, _)| id).chain(claims).collect(),
+        };
+        for start in outside {
+            search.from(start, (), in_program_order, |site, ()| {
+                if gates[site.index()] {
+                    return Visit::Stop;
+                }
+                on_every_path.remove(site.index());
+                Visit::Pass(())
+            });
+        }
+        Cover {
+            on_some_path,
+            on_every_path,
+        }
+    }
+
+    /// The barriers through which one thread acquires or releases for its warp or block: the nearest,
+    /// and those that adjoin it.
+    fn barriers_beyond(&self, gate: SiteId, guard: &Array, half: Half) -> Vec<usize> {
+        let scenario = self.scenario;
+        let is_barrier = |site| {
+            let op = &scenario.code.site(site).op;
+            matches!(op, Op::Barrier(Barrier::Block { .. } | Barrier::Warp(_)))
+        };
+        let reach = |from, stops: &dyn Fn(SiteId) -> bool| {
+            let (mut barriers, mut search) = (Vec::new(), scenario.search(half.to_flag().opposite()));
+            search.from(from, (), in_program_order, |site, ()| {
+                barriers.extend(is_barrier(site).then_some(site));
+                if stops(site) { Visit::Stop } else { Visit::Pass(()) }
+            });
+            barriers
+        };
+        let nearest = reach(gate, &|site| is_barrier(site) || guard.has(site));
+        let is_access = |site| access(scenario.code.site(site)).is_some();
+        let adjoining = nearest.iter().flat_map(|&it| reach(it, &is_access));
+        (adjoining.chain(nearest.iter().copied()).map(SiteId::index)).collect()
+    }
+}

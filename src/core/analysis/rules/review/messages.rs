@@ -1,0 +1,155 @@
+//! Finds the words that carry their whole message, such as hash keys, slot numbers and packed
+//! statuses: no memory is accessed before one is written, and again after it is read. In doubt a word
+//! stays a flag.
+
+use super::arrays::{Array, call, is_used_read};
+use super::polling;
+use crate::analysis::graph::scenario::Scenario;
+use crate::analysis::graph::search::{Visit, in_program_order};
+use crate::analysis::graph::sharing::{Home, Words, access, class_of, is_strong};
+use crate::model::{Access, AtomicOp, Scope, SiteId};
+use fixedbitset::FixedBitSet;
+use petgraph::Direction::{self, Incoming, Outgoing};
+use std::collections::BTreeMap;
+
+pub fn is_whole_message(scenario: &Scenario, array: &Array, arrays: &[Array]) -> bool {
+    scenario.memory.outsiders.is_none()
+        && array.is_recorded()
+        && array.reads().next().is_some()
+        && !may_guard_its_own_words(scenario, array)
+        && !may_hand_over(scenario, array, arrays)
+}
+
+/// The accesses of some sites, on one side of the hand-off.
+#[derive(Clone, Copy, Default)]
+struct Side {
+    touches: bool,
+    writes: bool,
+    reads: bool,
+}
+
+impl Side {
+    fn of(access: &Access) -> Side {
+        Side {
+            touches: true,
+            writes: access.kind.writes(),
+            reads: is_used_read(access),
+        }
+    }
+
+    fn and(self, other: Side) -> Side {
+        Side {
+            touches: self.touches || other.touches,
+            writes: self.writes || other.writes,
+            reads: self.reads || other.reads,
+        }
+    }
+}
+
+/// Whether an access before a write of the array conflicts with one after a read of it, in any threads.
+fn may_hand_over(scenario: &Scenario, array: &Array, arrays: &[Array]) -> bool {
+    let mut sides = [
+        reach(scenario, array.writes().map(|it| it.0), Incoming),
+        reach(scenario, array.reads().map(|it| it.0), Outgoing),
+    ];
+    let is_lock = array.is_lock();
+    // Only a thread that waits its turn can care in which order numbers are drawn.
+    let takes_turns = is_lock || polling::is_awaited(scenario, array);
+    let counters = arrays.iter().filter(|it| !takes_turns && deals_numbers(scenario, it));
+    for other in counters.chain([array]) {
+        sides.iter_mut().for_each(|side| side.difference_with(&other.sites));
+    }
+    let on = |side: &FixedBitSet, site: SiteId| {
+        access(scenario.code.site(site)).filter(|_| side[site.index()])
+    };
+    let by_class = sides.each_ref().map(|side| {
+        Vec::from_iter(scenario.memory.classes.iter().map(|sites| {
+            let accesses = sites.iter().filter_map(|&site| on(side, site));
+            accesses.map(Side::of).fold(Side::default(), Side::and)
+        }))
+    });
+    let conflicts = |words: &Words| {
+        let [before, after] = by_class.each_ref().map(|side| {
+            (words.classes.iter().map(|&class| side[class])).fold(Side::default(), Side::and)
+        });
+        let is_reduction = || {
+            let mut sites = scenario.memory.sites(words);
+            !words.is_flag && sites.all(|site| is_strong(scenario.code.site(site)))
+        };
+        let in_any_way = (before.writes && after.touches) || (before.touches && after.writes);
+        match words.home {
+            Home::NeverTouched => before.touches || after.touches,
+            _ if is_lock => in_any_way,
+            _ if words.level > Scope::Block || array.level == Scope::Block => {
+                in_any_way && !is_reduction()
+            }
+            // A block's own words need no flag between blocks, but another input may share them.
+            Home::Recorded(_) => before.writes && after.reads,
+            _ => false,
+        }
+    };
+    // A read that found nothing in this run may find what was written in the next.
+    let bases = |side: &FixedBitSet, counts: fn(&Access) -> bool| {
+        let accesses = scenario.code.iter().filter_map(|(site, _)| on(side, site));
+        (accesses.filter(|it| counts(it))).fold(0, |all, it| all | it.address_from.bases)
+    };
+    scenario.memory.words.iter().any(conflicts)
+        || bases(&sides[0], |it| it.kind.writes()) & bases(&sides[1], is_used_read) != 0
+}
+
+/// Whether it is a counter with one access in the source, which adds to it.
+fn deals_numbers(scenario: &Scenario, array: &Array) -> bool {
+    let first = array.ids().next().map(|site| call(scenario, site));
+    array.accesses().all(|(site, access)| {
+        matches!(access.operation, Some(AtomicOp::Add | AtomicOp::Inc))
+            && Some(call(scenario, site)) == first
+    })
+}
+
+/// One helper, or one loop, can access both a flag and its data, which then are one array. The reader
+/// of such a pair reads one word, and then elsewhere in the source another.
+fn may_guard_its_own_words(scenario: &Scenario, array: &Array) -> bool {
+    let class = |site| class_of(scenario.code, site);
+    let mut calls = BTreeMap::new();
+    let only_claims_slots = array.writes().all(|(site, write)| {
+        let own = call(scenario, site);
+        write.operation == Some(AtomicOp::Cas)
+            && *calls.entry(class(site)).or_insert_with(|| own.clone()) == own
+    });
+    if only_claims_slots {
+        return false;
+    }
+    let reads = BTreeMap::from_iter(array.reads().map(|(site, _)| (site, call(scenario, site))));
+    let mut first_reads = Vec::new();
+    (scenario.search(Outgoing)).from(SiteId::ENTRY, (), in_program_order, |site, ()| {
+        if !reads.contains_key(&site) {
+            return Visit::Pass(());
+        }
+        first_reads.push(site);
+        Visit::Stop
+    });
+    let rereads = |first, later| {
+        let is_among = |it: &&Words| scenario.touches(first, it) || !scenario.touches(later, it);
+        scenario.memory.is_exact && class(first) != class(later) && array.words.iter().all(is_among)
+    };
+    first_reads.into_iter().any(|first| {
+        let visit = |later, ()| {
+            let is_elsewhere = reads.get(&later).is_some_and(|it| *it != reads[&first]);
+            Visit::found_if(is_elsewhere && !rereads(first, later))
+        };
+        let edges = scenario.with_sync_edges(Scope::Block);
+        scenario.search(Outgoing).from(first, (), edges, visit).is_some()
+    })
+}
+
+/// Along all edges, so also by way of other flags.
+fn reach(scenario: &Scenario, starts: impl Iterator<Item = SiteId>, to: Direction) -> FixedBitSet {
+    let (mut reached, mut search) = (scenario.no_sites(), scenario.search(to));
+    for start in starts {
+        search.from(start, (), |_, ()| Some(()), |site, ()| {
+            reached.insert(site.index());
+            Visit::Pass(())
+        });
+    }
+    reached
+}

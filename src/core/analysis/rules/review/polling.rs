@@ -1,0 +1,70 @@
+//! Loops that read a flag until its value suits them, and the fences inside those loops.
+
+use super::arrays::Array;
+use crate::analysis::graph::scenario::Scenario;
+use crate::analysis::graph::search::{Visit, in_program_order};
+use crate::analysis::graph::sharing::{access, class_of};
+use crate::model::{Op, SiteId};
+use petgraph::Direction::Outgoing;
+
+/// Whether some thread waits for one of these words to change. A loop that only moves on to the next
+/// word, as in a walk along a list, does not wait.
+pub fn is_awaited(scenario: &Scenario, array: &Array) -> bool {
+    array.reads().any(|(site, read)| {
+        if read.address_from.flags.iter().any(|&it| array.has(it)) {
+            return false;
+        }
+        let next = until_the_next_access(scenario, site, site);
+        let mut tests = read.steers.iter().filter(|it| next.contains(it));
+        tests.any(|&test| {
+            let ways = &scenario.code.site(test).next;
+            let retries = ways.iter().filter(|&&way| retries(scenario, site, way));
+            (1..ways.len()).contains(&retries.count())
+        })
+    })
+}
+
+/// The fences between this read and a branch that can repeat it, with no other access in the loop.
+pub fn fences_after(scenario: &Scenario, read: SiteId) -> Vec<SiteId> {
+    let steers = access(scenario.code.site(read)).map_or(&[][..], |it| &it.steers);
+    let mut fences = until_the_next_access(scenario, read, read);
+    fences.retain(|&fence| {
+        matches!(scenario.code.site(fence).op, Op::Fence(_))
+            && (until_the_next_access(scenario, read, fence).into_iter())
+                .any(|test| steers.contains(&test) && retries(scenario, read, test))
+    });
+    fences
+}
+
+/// Whether two sites are the same read, but for unrolling.
+pub fn is_copy(scenario: &Scenario, read: SiteId, site: SiteId) -> bool {
+    let class = class_of(scenario.code, site);
+    site == read || (class.is_some() && class == class_of(scenario.code, read))
+}
+
+fn retries(scenario: &Scenario, read: SiteId, from: SiteId) -> bool {
+    let is_read = |site| is_copy(scenario, read, site);
+    if ends_the_loop(scenario, read, from) {
+        return is_read(from);
+    }
+    (until_the_next_access(scenario, read, from).into_iter()).any(is_read)
+}
+
+/// The sites after `from`, up to and with the next accesses.
+fn until_the_next_access(scenario: &Scenario, read: SiteId, from: SiteId) -> Vec<SiteId> {
+    let mut passed = Vec::new();
+    (scenario.search(Outgoing)).from(from, (), in_program_order, |site, ()| {
+        passed.push(site);
+        match ends_the_loop(scenario, read, site) {
+            true => Visit::Stop,
+            false => Visit::Pass(()),
+        }
+    });
+    passed
+}
+
+/// A loop that polls global memory may tell its block the result through shared memory.
+fn ends_the_loop(scenario: &Scenario, read: SiteId, site: SiteId) -> bool {
+    let is_global = |site| class_of(scenario.code, site).is_some();
+    is_global(site) || (!is_global(read) && access(scenario.code.site(site)).is_some())
+}
