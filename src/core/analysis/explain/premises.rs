@@ -14,7 +14,10 @@ pub const MOST_PLACES: usize = 8;
 pub fn checks(recording: &Recording, solution: &Solution) -> Vec<Assumption> {
     let mut by_kind: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (kernel, premise) in all(solution) {
-        by_kind.entry(premise.kind).or_default().push((kernel, premise));
+        by_kind
+            .entry(premise.kind)
+            .or_default()
+            .push((kernel, premise));
     }
     let checks = by_kind.into_iter().map(|(kind, premises)| {
         let name = such_as(premises.iter().filter_map(|it| it.1.allocation.as_ref()));
@@ -47,6 +50,10 @@ fn sentence(kind: PremiseKind, name: &str) -> String {
              number or a packed status does: no thread takes its value as a sign that other memory \
              is ready, or counts on seeing another thread's write after making its own."
         ),
+        PremiseKind::Lock => format!(
+            "Each word{name} that these lines access is only a lock: a thread that finds it taken \
+             concludes nothing about other memory."
+        ),
         PremiseKind::PollingFence => format!(
             "The fence in the loop that polls the flag{name} is only there to acquire: any flag \
              write after the loop that publishes data has its own fence or release."
@@ -56,7 +63,8 @@ fn sentence(kind: PremiseKind, name: &str) -> String {
 
 /// The lines of the strong accesses that the solution does not take for flags.
 pub fn lines_of_no_flag(recording: &Recording, solution: &Solution) -> BTreeSet<Place> {
-    let premises = all(solution).filter(|(_, it)| it.kind != PremiseKind::PollingFence);
+    let premises = all(solution)
+        .filter(|(_, it)| !matches!(it.kind, PremiseKind::PollingFence | PremiseKind::Lock));
     (premises.flat_map(|(kernel, it)| lines(recording, kernel, &it.sites))).collect()
 }
 

@@ -187,6 +187,9 @@ fn give_review_advice(
     advice.why = wording::why(verdict, &solution);
     advice.assumptions = wording::assumptions(solver, index, assumed, &solution, verdict, reviewed);
     reviewed.push(index);
+    // The first witness that names a line says what the line does, so one that still holds goes first.
+    (verdict.witnesses)
+        .sort_by_key(|it| !solution.needs.iter().any(|(.., need)| need.has(it.duty)));
     advice.assumptions.extend(wording::rdma(verdict, &advice));
     verdict.advice.push(advice);
     verdict.status = Status::Advice;

@@ -63,6 +63,13 @@ fn with_shared_data(scenario: &Scenario, mut required: RequiredOrdering) -> Requ
     required
 }
 
+fn flag_role(half: Half) -> Role {
+    match half {
+        Half::Release => Role::Signal,
+        Half::Acquire => Role::Wait,
+    }
+}
+
 impl Builder<'_> {
     fn witness(&self) -> Witness {
         let RequiredOrdering { duty, level, .. } = *self.required;
@@ -72,6 +79,8 @@ impl Builder<'_> {
             _ => (first, last),
         };
         let flag_words = self.widest(flag, duty != Duty::Atomicity);
+        let relayed = self.relayed(data);
+        let data = relayed.as_ref().map_or(data, |&(_, data)| data);
         let data_words = self.widest(data, duty == Duty::TotalOrder);
         let step = |party| {
             move |(role, site)| {
@@ -86,7 +95,8 @@ impl Builder<'_> {
                 }
             }
         };
-        let own = self.own_part().into_iter().map(step(0));
+        let own = self.own_part(relayed.is_some()).into_iter().map(step(0));
+        let third = relayed.into_iter().flat_map(|(part, _)| part).map(step(2));
         let other = flag_words.map(|flag| self.other_part(flag, data_words));
         let other = other.into_iter().flatten().map(step(1));
         let recorded = |words: Option<&Words>| match words?.home {
@@ -99,8 +109,8 @@ impl Builder<'_> {
             run: None,
             only_in_some_runs: false,
             steps: match duty {
-                Duty::Acquire => other.chain(own).collect(),
-                _ => own.chain(other).collect(),
+                Duty::Acquire => other.chain(own).chain(third).collect(),
+                _ => third.chain(own).chain(other).collect(),
             },
             payload: recorded(data_words).filter(|_| duty != Duty::Atomicity),
             flag: recorded(flag_words),
@@ -122,7 +132,28 @@ impl Builder<'_> {
         self.scenario.words_of(site).max_by_key(rank)
     }
 
-    fn own_part(&self) -> Part {
+    /// Where the operation's own party only passes data on from one flag to another: the part of the
+    /// party beyond the other flag, and its access to the data.
+    fn relayed(&self, near: SiteId) -> Option<(Part, SiteId)> {
+        let (scenario, level) = (self.scenario, self.required.level);
+        let (half, other_half) = match self.required.duty {
+            Duty::Release => (Half::Release, Half::Acquire),
+            Duty::Acquire => (Half::Acquire, Half::Release),
+            Duty::TotalOrder | Duty::Atomicity => return None,
+        };
+        let is_data = |site| scenario.touches_data(site, level);
+        if is_data(near)
+            || near == self.required.site
+            || !scenario.is_flag_for(other_half, near, level)
+        {
+            return None;
+        }
+        let ends = self.ends(self.widest(near, true)?, half);
+        let (end, trail) = self.to_data(&ends, half, &is_data)?;
+        Some((self.part_between(end, &trail, half), trail.end))
+    }
+
+    fn own_part(&self, is_relay: bool) -> Part {
         let RequiredOrdering {
             duty,
             site,
@@ -131,6 +162,7 @@ impl Builder<'_> {
             ..
         } = self.required;
         let (first, last) = match duty {
+            Duty::Release | Duty::Acquire if is_relay => (Role::Wait, Role::Signal),
             Duty::Release => (self.as_data(before.end, Half::Release), Role::Signal),
             Duty::Acquire => (Role::Wait, self.as_data(after.end, Half::Acquire)),
             Duty::TotalOrder => (self.as_flag(before.end), self.as_flag(after.end)),
@@ -160,27 +192,29 @@ impl Builder<'_> {
                 return Vec::from_iter(rival.map(|site| (self.as_flag(site), site)));
             }
         };
-        let role = match half {
-            Half::Release => Role::Signal,
-            Half::Acquire => Role::Wait,
-        };
-        let ends: Vec<_> = users
-            .filter(|&site| can_serve(half, self.scenario.code.site(site)))
-            .take(MOST_ENDS)
-            .collect();
-        let mut part = match data.and_then(|data| self.to_data(&ends, half, data)) {
-            Some((end, trail)) => {
-                let passed = trail.between.iter().map(|passed| passed.site);
-                let mut fences = passed.filter(|&it| {
-                    self.is_fence(it) && self.scenario.orders(it, half, self.required.level)
-                });
-                let mut part = vec![(role, end)];
-                part.extend(fences.next().map(|fence| (Role::Fence, fence)));
-                part.push((self.as_data(trail.end, half), trail.end));
-                part
-            }
-            None => Vec::from_iter(ends.first().map(|&end| (role, end))),
-        };
+        let ends = self.ends(flag, half);
+        let is_data = |site| data.is_some_and(|data| self.scenario.touches(site, data));
+        match self.to_data(&ends, half, &is_data) {
+            Some((end, trail)) => self.part_between(end, &trail, half),
+            None => Vec::from_iter(ends.first().map(|&end| (flag_role(half), end))),
+        }
+    }
+
+    /// The flag's writes, for a release, or its reads.
+    fn ends(&self, flag: &Words, half: Half) -> Vec<SiteId> {
+        let users = self.scenario.memory.sites(flag);
+        let ends = users.filter(|&site| can_serve(half, self.scenario.code.site(site)));
+        ends.take(MOST_ENDS).collect()
+    }
+
+    /// A party's flag access, its fence and its access to the data, in program order.
+    fn part_between(&self, end: SiteId, trail: &Trail, half: Half) -> Part {
+        let passed = trail.between.iter().map(|passed| passed.site);
+        let mut fences = passed
+            .filter(|&it| self.is_fence(it) && self.scenario.orders(it, half, self.required.level));
+        let mut part = vec![(flag_role(half), end)];
+        part.extend(fences.next().map(|fence| (Role::Fence, fence)));
+        part.push((self.as_data(trail.end, half), trail.end));
         if half == Half::Release {
             part.reverse();
         }
@@ -189,12 +223,17 @@ impl Builder<'_> {
 
     /// The shortest way from one of the other party's flag accesses to its use of the data: to a read
     /// after a flag read and to a write before a flag write, if there is one.
-    fn to_data(&self, ends: &[SiteId], half: Half, data: &Words) -> Option<(SiteId, Trail)> {
+    fn to_data(
+        &self,
+        ends: &[SiteId],
+        half: Half,
+        is_data: &dyn Fn(SiteId) -> bool,
+    ) -> Option<(SiteId, Trail)> {
         let scenario = self.scenario;
         [true, false].into_iter().find_map(|is_picky| {
             let visit = |site: SiteId, ()| {
                 let fits = !is_picky || can_serve(half, scenario.code.site(site));
-                Visit::found_if(fits && scenario.touches(site, data))
+                Visit::found_if(fits && is_data(site))
             };
             let mut search = scenario.search(half.to_flag().opposite());
             let trails = ends.iter().filter_map(|&end| {

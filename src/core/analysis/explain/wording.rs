@@ -8,8 +8,8 @@ use crate::analysis::solve::evidence::{Assumed, worst_scope};
 use crate::analysis::solve::solver::{Blocker, Solution, Solver};
 use crate::code::source;
 use crate::model::{
-    Advice, Assumption, Duty, Edit, MemoryKind, Order, Place, Role, Scope, SiteKind,
-    Verdict, Witness,
+    Advice, Assumption, Duty, Edit, MemoryKind, Order, Place, Role, Scope, SiteKind, Verdict,
+    Witness,
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,7 +20,9 @@ pub fn why(verdict: &Verdict, solution: &Solution) -> String {
     let Edit::Set(to) = solution.edit else {
         return match premises::rests_on(solution, PremiseKind::WholeMessage) {
             true => "No flag relies on it to release or acquire data.".into(),
-            false => "A barrier or a fence next to it already does all that it is needed for.".into(),
+            false => {
+                "A barrier or a fence next to it already does all that it is needed for.".into()
+            }
         };
     };
     let mut clauses = Vec::new();
@@ -191,7 +193,8 @@ pub fn assumptions(
 fn ordinary_flags(verdict: &Verdict, no_flags: &BTreeSet<Place>) -> String {
     let has_real_flags = |witness: &&Witness| {
         let mut steps = witness.steps.iter();
-        !steps.any(|it| matches!(it.role, Role::Signal | Role::Wait) && no_flags.contains(&it.place))
+        !steps
+            .any(|it| matches!(it.role, Role::Signal | Role::Wait) && no_flags.contains(&it.place))
     };
     let witnesses = verdict.witnesses.iter().filter(has_real_flags);
     let flags = witnesses.filter_map(|it| it.flag.as_ref());

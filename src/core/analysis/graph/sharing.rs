@@ -41,6 +41,8 @@ pub struct Memory<'a> {
     pub has_clusters: bool,
     /// The groups are all there is, and no wider than they look.
     pub is_exact: bool,
+    /// Some words were recorded as one.
+    pub is_coarse: bool,
     /// The level at which a flag's other party may be outside the launch.
     pub outsiders: Option<Scope>,
     /// From this level on, a fence's flag may be in the kernel before this one or after it. Below it,
@@ -172,6 +174,7 @@ impl<'a> Memory<'a> {
         let is_exposed = outside_flag(code, facts, reading.cpu_away).is_some();
         let mut memory = Memory::new(code, facts.blocks_per_cluster > 1);
         memory.is_exact = !facts.coarse && !is_exposed && !variation.flags_move;
+        memory.is_coarse = facts.coarse;
         memory.outsiders = (is_exposed || only_fences(code, facts)).then_some(Scope::Sys);
         let seen = classes_seen(code, facts);
         memory.lend_classes(code, &seen, reading.copies);
@@ -277,6 +280,7 @@ impl<'a> Memory<'a> {
             words: Vec::new(),
             has_clusters,
             is_exact: false,
+            is_coarse: false,
             outsiders: None,
             boundary: Scope::Sys,
             atomic_at: BTreeMap::new(),

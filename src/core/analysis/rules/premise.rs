@@ -23,4 +23,6 @@ pub enum PremiseKind {
     WholeMessage,
     /// A fence between a read and the test that repeats it is there to acquire.
     PollingFence,
+    /// Taking a lock needs no release, and freeing it no acquire.
+    Lock,
 }

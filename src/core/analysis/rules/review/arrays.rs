@@ -12,6 +12,7 @@ use petgraph::Direction::Outgoing;
 use petgraph::unionfind::UnionFind;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub struct Array<'s> {
     scenario: &'s Scenario<'s>,
@@ -65,7 +66,9 @@ impl<'s> Array<'s> {
             return None;
         }
         let mut sites = self.scenario.no_sites();
-        let volatile = self.accesses().filter(|it| it.1.strength == Strength::Volatile);
+        let volatile = self
+            .accesses()
+            .filter(|it| it.1.strength == Strength::Volatile);
         sites.extend(volatile.map(|(site, _)| site.index()));
         if sites.is_clear() || sites == self.sites {
             return None;
@@ -129,15 +132,20 @@ impl<'s> Array<'s> {
         })
     }
 
-    pub fn is_lock(&self) -> bool {
+    pub fn is_taken_and_freed(&self) -> bool {
         !self.unlocks().is_empty()
     }
 
     /// Whether all its accesses were seen, and no party outside the launch can make one.
     pub fn is_recorded(&self) -> bool {
         self.level < Scope::Sys
-            && self.words.iter().all(|it| matches!(it.home, Home::Recorded(_)))
-            && self.ids().any(|site| is_strong(self.scenario.code.site(site)))
+            && self
+                .words
+                .iter()
+                .all(|it| matches!(it.home, Home::Recorded(_)))
+            && self
+                .ids()
+                .any(|site| is_strong(self.scenario.code.site(site)))
     }
 
     pub fn is_in_shared_memory(&self) -> bool {
@@ -165,9 +173,26 @@ pub fn is_used_read(access: &Access) -> bool {
     access.kind.reads() && access.value_used
 }
 
-/// What tells one access in the source from another. Unrolled copies have the same. Without line
-/// information each site has its own.
-pub fn call(scenario: &Scenario, site: SiteId) -> Result<Vec<Location>, SiteId> {
-    let path = source::call_path(&scenario.code.site(site).origin.frames);
-    if path.is_empty() { Err(site) } else { Ok(path) }
+/// One access in the source. Its unrolled copies have the same.
+#[derive(Clone, PartialEq)]
+pub struct Call {
+    path: Vec<Location>,
+    column: Option<u32>,
+    instruction: Arc<str>,
+    /// Without line information, each site is an access of its own.
+    site: Option<SiteId>,
+}
+
+pub fn call(scenario: &Scenario, site: SiteId) -> Call {
+    let origin = &scenario.code.site(site).origin;
+    let path = source::call_path(&origin.frames);
+    let site = path.is_empty().then_some(site);
+    let instruction = origin.instruction.clone();
+    let column = source::user_frame(&origin.frames).map(|it| it.column);
+    Call {
+        path,
+        column,
+        instruction,
+        site,
+    }
 }

@@ -18,6 +18,8 @@ pub struct Flags {
     messages: FixedBitSet,
     /// Accesses to strong words that another flag guards.
     data: FixedBitSet,
+    /// For each half, the accesses that need none: those that take a lock, and those that free one.
+    one_way: [FixedBitSet; 2],
     /// Each fence in a polling loop, with the read that it follows.
     polls: BTreeSet<(SiteId, SiteId)>,
 }
@@ -28,6 +30,7 @@ impl Flags {
             tickets: tickets(scenario),
             messages: scenario.no_sites(),
             data: scenario.no_sites(),
+            one_way: Half::BOTH.map(|_| scenario.no_sites()),
             polls: BTreeSet::new(),
         };
         for premise in premises {
@@ -35,6 +38,14 @@ impl Flags {
             match premise.kind {
                 PremiseKind::LockedData | PremiseKind::PublishedData => flags.data.extend(sites),
                 PremiseKind::WholeMessage => flags.messages.extend(sites),
+                PremiseKind::Lock => {
+                    for site in sites {
+                        let own = access(&scenario.code.sites[site]);
+                        let frees = own.is_some_and(|it| it.kind.writes() && it.steers.is_empty());
+                        let half = if frees { Half::Acquire } else { Half::Release };
+                        flags.one_way[half as usize].insert(site);
+                    }
+                }
                 PremiseKind::PollingFence => {
                     for &read in &premise.sites {
                         let fences = polling::fences_after(scenario, read).into_iter();
@@ -48,7 +59,12 @@ impl Flags {
 
     /// Whether the site writes, or reads, a flag that can hand data over.
     pub fn is_live(&self, scenario: &Scenario, half: Half, site: SiteId, level: Scope) -> bool {
-        let others = [&self.tickets, &self.messages, &self.data];
+        let others = [
+            &self.tickets,
+            &self.messages,
+            &self.data,
+            &self.one_way[half as usize],
+        ];
         scenario.is_flag_for(half, site, level) && !others.iter().any(|it| it[site.index()])
     }
 
@@ -100,4 +116,3 @@ fn tickets(scenario: &Scenario) -> FixedBitSet {
 pub fn along_barriers(edge: Edge, (): ()) -> Option<()> {
     matches!(edge, Edge::ProgramOrder | Edge::Barrier).then_some(())
 }
-

@@ -59,10 +59,12 @@ impl<'s> Guards<'s> {
     /// The premise that these words are data, if they seem to be.
     pub fn premise(&self, data: &Array) -> Option<Premise> {
         let scenario = self.scenario;
-        let is_ordered = |site| {
-            written(scenario.code.site(site)).is_some_and(|it| it.order != Order::Relaxed)
+        let is_ordered =
+            |site| written(scenario.code.site(site)).is_some_and(|it| it.order != Order::Relaxed);
+        let is_volatile = || {
+            data.accesses()
+                .all(|it| it.1.strength == Strength::Volatile)
         };
-        let is_volatile = || data.accesses().all(|it| it.1.strength == Strength::Volatile);
         let is_known = data.is_recorded() || (data.is_in_shared_memory() && is_volatile());
         if !is_known || data.ids().any(is_ordered) {
             return None;
@@ -74,7 +76,8 @@ impl<'s> Guards<'s> {
             return None;
         }
         let guards = self.guards.iter();
-        let guards = guards.filter(|it| it.array.sites != data.sites && it.array.level >= data.level);
+        let guards =
+            guards.filter(|it| it.array.sites != data.sites && it.array.level >= data.level);
         let kinds = guards.filter_map(|guard| Some((self.kind(guard, data, steers)?, guard)));
         let (kind, guard) = kinds.min_by_key(|&(kind, _)| kind)?;
         Some(Premise {
@@ -85,9 +88,8 @@ impl<'s> Guards<'s> {
 
     /// Whether a fence beside one of its accesses has no other flag to serve.
     fn has_own_fence(&self, data: &Array, half: Half) -> bool {
-        let is_other_flag = |&site: &SiteId| {
-            !data.has(site) && self.guards.iter().any(|it| it.array.has(site))
-        };
+        let is_other_flag =
+            |&site: &SiteId| !data.has(site) && self.guards.iter().any(|it| it.array.has(site));
         self.fences.get(&data.level).is_none_or(|fences| {
             fences.iter().any(|(fence, flags)| {
                 self.scenario.orders(*fence, half, Scope::Block)
@@ -102,18 +104,22 @@ impl<'s> Guards<'s> {
         let covers = || Half::BOTH.map(|half| self.cover(guard.array, half));
         let [released, acquired] = guard.covers.get_or_init(covers);
         let is_inside = |it: &Cover| data.sites.is_subset(&it.on_every_path);
-        if guard.array.is_lock() && is_inside(released) && is_inside(acquired) {
+        if guard.array.is_taken_and_freed() && is_inside(released) && is_inside(acquired) {
             return Some(PremiseKind::LockedData);
         }
         let covers = |cover: &Cover, site: SiteId| match steers {
             true => cover.on_every_path[site.index()],
             false => cover.on_some_path[site.index()],
         };
+        let is_reset = |site| !steers && covers(acquired, site);
         // Beside atomics in shared memory, a volatile store there may be to one of their words.
         let may_alias = |other: &Array| other.is_in_shared_memory() && other.sites != data.sites;
         let is_published = !(data.is_in_shared_memory() && self.arrays.iter().any(may_alias))
             && data.reads().all(|(site, _)| covers(acquired, site))
-            && data.writes().all(|(site, _)| covers(released, site));
+            && data.writes().any(|(site, _)| covers(released, site))
+            && data
+                .writes()
+                .all(|(site, _)| covers(released, site) || is_reset(site));
         is_published.then_some(PremiseKind::PublishedData)
     }
 
@@ -124,7 +130,8 @@ impl<'s> Guards<'s> {
         let to_data = half.to_flag().opposite();
         let mut gates = scenario.no_sites();
         let fences = self.fences.get(&guard.level).into_iter().flatten();
-        let beside = fences.filter(|(_, flags)| flags[half as usize].iter().any(|&it| guard.has(it)));
+        let beside =
+            fences.filter(|(_, flags)| flags[half as usize].iter().any(|&it| guard.has(it)));
         let candidates = beside.map(|&(fence, _)| fence).chain(guard.ids());
         let ordering = candidates.filter(|&it| scenario.orders(it, half, guard.level));
         gates.extend(ordering.map(SiteId::index));
@@ -132,16 +139,21 @@ impl<'s> Guards<'s> {
         let (mut on_some_path, mut search) = (scenario.no_sites(), scenario.search(to_data));
         let starts = Vec::from_iter(gates.ones().map(|index| SiteId(index as u32)));
         for &gate in &starts {
-            search.from(gate, (), scenario.with_sync_edges(guard.level), |site, ()| {
-                on_some_path.insert(site.index());
-                Visit::Pass(())
-            });
+            search.from(
+                gate,
+                (),
+                scenario.with_sync_edges(guard.level),
+                |site, ()| {
+                    on_some_path.insert(site.index());
+                    Visit::Pass(())
+                },
+            );
             gates.extend(self.barriers_beyond(gate, guard, half));
         }
 
         let (mut on_every_path, mut search) = (on_some_path.clone(), scenario.search(to_data));
         let exits = scenario.code.iter().filter(|(_, site)| site.op == Op::Exit);
-        let claims = guard.claims().filter(|_| guard.is_lock());
+        let claims = guard.claims().filter(|_| guard.is_taken_and_freed());
         let outside = match half {
             Half::Acquire => [&[SiteId::ENTRY], guard.unlocks()].concat(),
             Half::Release => exits.map(|(id, _)| id).chain(claims).collect(),
@@ -170,10 +182,15 @@ impl<'s> Guards<'s> {
             matches!(op, Op::Barrier(Barrier::Block { .. } | Barrier::Warp(_)))
         };
         let reach = |from, stops: &dyn Fn(SiteId) -> bool| {
-            let (mut barriers, mut search) = (Vec::new(), scenario.search(half.to_flag().opposite()));
+            let (mut barriers, mut search) =
+                (Vec::new(), scenario.search(half.to_flag().opposite()));
             search.from(from, (), in_program_order, |site, ()| {
                 barriers.extend(is_barrier(site).then_some(site));
-                if stops(site) { Visit::Stop } else { Visit::Pass(()) }
+                if stops(site) {
+                    Visit::Stop
+                } else {
+                    Visit::Pass(())
+                }
             });
             barriers
         };

@@ -3,10 +3,12 @@
 //! stays a flag.
 
 use super::arrays::{Array, call, is_used_read};
+use super::flags::along_barriers;
 use super::polling;
+use crate::analysis::graph::flow::Edge;
 use crate::analysis::graph::scenario::Scenario;
 use crate::analysis::graph::search::{Visit, in_program_order};
-use crate::analysis::graph::sharing::{Home, Words, access, class_of, is_strong};
+use crate::analysis::graph::sharing::{Home, Words, access, class_of, is_strong, is_strong_at};
 use crate::model::{Access, AtomicOp, Scope, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction::{self, Incoming, Outgoing};
@@ -15,6 +17,10 @@ use std::collections::BTreeMap;
 pub fn is_whole_message(scenario: &Scenario, array: &Array, arrays: &[Array]) -> bool {
     scenario.memory.outsiders.is_none()
         && array.is_recorded()
+        && !scenario.memory.is_coarse
+        && array
+            .ids()
+            .all(|site| is_strong_at(scenario.code.site(site), array.level))
         && array.reads().next().is_some()
         && !may_guard_its_own_words(scenario, array)
         && !may_hand_over(scenario, array, arrays)
@@ -37,6 +43,10 @@ impl Side {
         }
     }
 
+    fn conflicts_with(self, other: Side) -> bool {
+        (self.writes && other.touches) || (self.touches && other.writes)
+    }
+
     fn and(self, other: Side) -> Side {
         Side {
             touches: self.touches || other.touches,
@@ -49,43 +59,77 @@ impl Side {
 /// Whether an access before a write of the array conflicts with one after a read of it, in any threads.
 fn may_hand_over(scenario: &Scenario, array: &Array, arrays: &[Array]) -> bool {
     let mut sides = [
-        reach(scenario, array.writes().map(|it| it.0), Incoming),
-        reach(scenario, array.reads().map(|it| it.0), Outgoing),
+        reach(
+            scenario,
+            array.writes().map(|it| it.0),
+            Incoming,
+            along_any_edge,
+        ),
+        reach(
+            scenario,
+            array.reads().map(|it| it.0),
+            Outgoing,
+            along_any_edge,
+        ),
     ];
-    let is_lock = array.is_lock();
+    let is_lock = array.is_taken_and_freed();
     // Only a thread that waits its turn can care in which order numbers are drawn.
     let takes_turns = is_lock || polling::is_awaited(scenario, array);
-    let counters = arrays.iter().filter(|it| !takes_turns && deals_numbers(scenario, it));
+    let counters = arrays
+        .iter()
+        .filter(|it| !takes_turns && deals_numbers(scenario, it));
     for other in counters.chain([array]) {
-        sides.iter_mut().for_each(|side| side.difference_with(&other.sites));
+        sides
+            .iter_mut()
+            .for_each(|side| side.difference_with(&other.sites));
     }
     let on = |side: &FixedBitSet, site: SiteId| {
         access(scenario.code.site(site)).filter(|_| side[site.index()])
     };
-    let by_class = sides.each_ref().map(|side| {
+    // Program order and barriers order these after the write anyway.
+    let own = reach(
+        scenario,
+        array.writes().map(|it| it.0),
+        Outgoing,
+        along_barriers,
+    );
+    let mut elsewhere = sides[1].clone();
+    elsewhere.difference_with(&own);
+    let by_class = [&sides[0], &sides[1], &elsewhere].map(|side| {
         Vec::from_iter(scenario.memory.classes.iter().map(|sites| {
             let accesses = sites.iter().filter_map(|&site| on(side, site));
             accesses.map(Side::of).fold(Side::default(), Side::and)
         }))
     });
+    let words = scenario.memory.words.iter();
+    let shared_memory = Vec::from_iter(words.filter(|it| it.home == Home::SharedMemory));
     let conflicts = |words: &Words| {
-        let [before, after] = by_class.each_ref().map(|side| {
-            (words.classes.iter().map(|&class| side[class])).fold(Side::default(), Side::and)
+        // Shared memory's plain and strong accesses may be to the same words.
+        let aliases = match words.home {
+            Home::SharedMemory => &shared_memory[..],
+            _ => &[words],
+        };
+        let classes = Vec::from_iter(aliases.iter().flat_map(|it| &it.classes));
+        let [before, after, elsewhere] = by_class.each_ref().map(|side| {
+            (classes.iter().map(|&&class| side[class])).fold(Side::default(), Side::and)
         });
+        let is_recorded = matches!(words.home, Home::Recorded(_));
         let is_reduction = || {
             let mut sites = scenario.memory.sites(words);
-            !words.is_flag && sites.all(|site| is_strong(scenario.code.site(site)))
+            is_recorded && !words.is_flag && sites.all(|site| is_strong(scenario.code.site(site)))
         };
-        let in_any_way = (before.writes && after.touches) || (before.touches && after.writes);
-        match words.home {
-            Home::NeverTouched => before.touches || after.touches,
-            _ if is_lock => in_any_way,
-            _ if words.level > Scope::Block || array.level == Scope::Block => {
-                in_any_way && !is_reduction()
-            }
-            // A block's own words need no flag between blocks, but another input may share them.
-            Home::Recorded(_) => before.writes && after.reads,
-            _ => false,
+        if words.home == Home::NeverTouched {
+            before.touches || after.touches
+        } else if is_lock {
+            before.conflicts_with(after)
+        } else if is_reduction() {
+            false
+        } else if words.level > Scope::Block || array.level == Scope::Block {
+            before.conflicts_with(after)
+        } else {
+            // A block's own words seldom need a flag between blocks, but another input may share them.
+            before.conflicts_with(elsewhere)
+                || (is_recorded && before.writes && (after.reads || (takes_turns && after.touches)))
         }
     };
     // A read that found nothing in this run may find what was written in the next.
@@ -100,10 +144,11 @@ fn may_hand_over(scenario: &Scenario, array: &Array, arrays: &[Array]) -> bool {
 /// Whether it is a counter with one access in the source, which adds to it.
 fn deals_numbers(scenario: &Scenario, array: &Array) -> bool {
     let first = array.ids().next().map(|site| call(scenario, site));
-    array.accesses().all(|(site, access)| {
-        matches!(access.operation, Some(AtomicOp::Add | AtomicOp::Inc))
-            && Some(call(scenario, site)) == first
-    })
+    array.is_recorded()
+        && array.accesses().all(|(site, access)| {
+            matches!(access.operation, Some(AtomicOp::Add | AtomicOp::Inc))
+                && Some(call(scenario, site)) == first
+        })
 }
 
 /// One helper, or one loop, can access both a flag and its data, which then are one array. The reader
@@ -130,7 +175,7 @@ fn may_guard_its_own_words(scenario: &Scenario, array: &Array) -> bool {
     });
     let rereads = |first, later| {
         let is_among = |it: &&Words| scenario.touches(first, it) || !scenario.touches(later, it);
-        scenario.memory.is_exact && class(first) != class(later) && array.words.iter().all(is_among)
+        class(first) != class(later) && array.words.iter().all(is_among)
     };
     first_reads.into_iter().any(|first| {
         let visit = |later, ()| {
@@ -138,15 +183,27 @@ fn may_guard_its_own_words(scenario: &Scenario, array: &Array) -> bool {
             Visit::found_if(is_elsewhere && !rereads(first, later))
         };
         let edges = scenario.with_sync_edges(Scope::Block);
-        scenario.search(Outgoing).from(first, (), edges, visit).is_some()
+        scenario
+            .search(Outgoing)
+            .from(first, (), edges, visit)
+            .is_some()
     })
 }
 
-/// Along all edges, so also by way of other flags.
-fn reach(scenario: &Scenario, starts: impl Iterator<Item = SiteId>, to: Direction) -> FixedBitSet {
+/// So also by way of other flags.
+fn along_any_edge(_: Edge, (): ()) -> Option<()> {
+    Some(())
+}
+
+fn reach(
+    scenario: &Scenario,
+    starts: impl Iterator<Item = SiteId>,
+    to: Direction,
+    along: fn(Edge, ()) -> Option<()>,
+) -> FixedBitSet {
     let (mut reached, mut search) = (scenario.no_sites(), scenario.search(to));
     for start in starts {
-        search.from(start, (), |_, ()| Some(()), |site, ()| {
+        search.from(start, (), along, |site, ()| {
             reached.insert(site.index());
             Visit::Pass(())
         });

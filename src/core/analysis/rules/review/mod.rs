@@ -7,6 +7,7 @@
 mod arrays;
 mod flags;
 mod guarded;
+mod locks;
 mod messages;
 mod orderings;
 mod polling;
@@ -94,6 +95,9 @@ fn premises(scenario: &Scenario) -> Vec<Premise> {
             let is_whole = messages::is_whole_message(scenario, array, &arrays);
             is_whole.then(|| array.premise(PremiseKind::WholeMessage))
         }));
+        if locks::is_plain_lock(scenario, array) {
+            premises.push(array.premise(PremiseKind::Lock));
+        }
         let mut polled = array.premise(PremiseKind::PollingFence);
         (polled.sites).retain(|&read| !polling::fences_after(scenario, read).is_empty());
         premises.extend((!polled.sites.is_empty()).then_some(polled));

@@ -61,7 +61,8 @@ impl Orderings {
         let scenario = query.scenario;
         query.is_fence
             && query.copies.iter().all(|&fence| {
-                access_of_fence(scenario.code, fence).is_some_and(|access| self.flags.is_message(access))
+                access_of_fence(scenario.code, fence)
+                    .is_some_and(|access| self.flags.is_message(access))
             })
     }
 
@@ -78,16 +79,26 @@ impl Orderings {
         let (busy, others): (Vec<_>, Vec<_>) =
             (query.copies.iter()).partition(|&&copy| self.has_another_job(copy, half, level));
         let is_unserved = |site| is_data(site) && !known.is_served(site, half);
-        let is_left_to_it = |site| {
-            let is_retry = half == Half::Release && busy.iter().all(|&it| self.flags.polls(it, site));
-            is_flag(site) && !is_retry && !orders_itself(&query, site, half, level)
+        let is_flag = |site| is_flag(site) && !orders_itself(&query, site, half, level);
+        let is_no_retry = |site| {
+            let is_retry =
+                half == Half::Release && busy.iter().all(|&it| self.flags.polls(it, site));
+            is_flag(site) && !is_retry
         };
-        rules
-            .required_path(&others, half, level, &is_data, &is_flag)
-            .or_else(|| rules.required_path(&busy, half, level, &is_unserved, &is_left_to_it))
-            .or_else(|| {
-                (others.iter()).find_map(|&it| known.required_by_role(rules, it, half, level))
-            })
+        // A fence with another job leaves a block's flags to its barriers, whoever exits before them.
+        let subsumes_anywhere = &|site, half, level| {
+            let is_barrier = level == Scope::Block && scenario.flow().is_whole_block_barrier(site);
+            (is_barrier && !scenario.code.is_format_1)
+                || (rules.subsumes_anywhere)(site, half, level)
+        };
+        let with_barriers = Rules {
+            subsumes_anywhere,
+            ..*rules
+        };
+        let by_role = |&fence| known.required_by_role(rules, fence, half, level, &is_flag);
+        (rules.required_path(&others, half, level, &is_data, &is_flag))
+            .or_else(|| with_barriers.required_path(&busy, half, level, &is_unserved, &is_no_retry))
+            .or_else(|| others.iter().find_map(by_role))
     }
 }
 

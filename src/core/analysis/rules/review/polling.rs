@@ -36,6 +36,13 @@ pub fn fences_after(scenario: &Scenario, read: SiteId) -> Vec<SiteId> {
     fences
 }
 
+/// The accesses that can come next after this read.
+pub fn next_accesses(scenario: &Scenario, read: SiteId) -> Vec<SiteId> {
+    let mut next = until_the_next_access(scenario, read, read);
+    next.retain(|&site| ends_the_loop(scenario, read, site));
+    next
+}
+
 /// Whether two sites are the same read, but for unrolling.
 pub fn is_copy(scenario: &Scenario, read: SiteId, site: SiteId) -> bool {
     let class = class_of(scenario.code, site);
@@ -43,7 +50,8 @@ pub fn is_copy(scenario: &Scenario, read: SiteId, site: SiteId) -> bool {
 }
 
 fn retries(scenario: &Scenario, read: SiteId, from: SiteId) -> bool {
-    let is_read = |site| is_copy(scenario, read, site);
+    let steers = |site| access(scenario.code.site(site)).is_some_and(|it| !it.steers.is_empty());
+    let is_read = |site| is_copy(scenario, read, site) && steers(site);
     if ends_the_loop(scenario, read, from) {
         return is_read(from);
     }

@@ -7,7 +7,7 @@ use crate::analysis::graph::scenario::{Half, Scenario, written};
 use crate::analysis::graph::search::{Trail, Visit, in_program_order};
 use crate::analysis::graph::sharing::{Home, Words, access};
 use crate::analysis::rules::need::RequiredOrdering;
-use crate::analysis::rules::safe::Rules;
+use crate::analysis::rules::safe::{Rules, SiteTest};
 use crate::model::{Op, Scope, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction;
@@ -46,7 +46,8 @@ impl Level {
             .filter(|(_, it)| matches!(it.op, Op::Fence(_)));
         let mut roles = BTreeMap::new();
         for (fence, _) in fences {
-            let mut beside = Half::BOTH.map(|half| nearest_flags(scenario, fence, half, level, &is_flag));
+            let mut beside =
+                Half::BOTH.map(|half| nearest_flags(scenario, fence, half, level, &is_flag));
             let mut guards = beside[Half::Acquire as usize].clone();
             guards.retain(|&read| flags.polls(fence, read) || decides(scenario, read, fence));
             beside[Half::Release as usize].retain(|&write| !flags.polls(fence, write));
@@ -115,10 +116,11 @@ impl Level {
         fence: SiteId,
         half: Half,
         level: Scope,
+        is_flag: SiteTest,
     ) -> Option<RequiredOrdering> {
         let (scenario, role) = (rules.query.scenario, &self.roles[&fence]);
         let flags = &role.flags[half as usize];
-        flags.iter().find_map(|&flag| {
+        flags.iter().filter(|&&it| is_flag(it)).find_map(|&flag| {
             // Words of shared memory are not told apart, so none counts as the flag's own.
             let own_words = (scenario.words_of(flag)).filter(|it| it.home != Home::SharedMemory);
             let own_words: Vec<_> = own_words.collect();

@@ -5,6 +5,7 @@ mod evidence;
 mod other_runs;
 mod races;
 mod review;
+mod review_words;
 mod safe;
 mod witnesses;
 

@@ -69,3 +69,32 @@ fn store_buffering_needs_the_fence_sc_order() {
         ]
     );
 }
+
+#[test]
+fn a_relays_witness_reaches_the_data_beyond_the_other_flag() {
+    let findings = analyze(&record(
+        "0.0.0: st x = 1; fence.sc.gpu; st.volatile f = 1
+0.1.0: ld.volatile f until 1; fence.sc.gpu; st.volatile g = 1
+0.2.0: ld.volatile g until 1; fence.sc.gpu; ld x",
+    ));
+    let roles = [
+        PayloadWrite,
+        Fence,
+        Signal,
+        Wait,
+        Fence,
+        Signal,
+        Wait,
+        Fence,
+        PayloadRead,
+    ];
+    let lines = [100, 101, 102, 200, 201, 202, 300, 301, 302];
+    for (duty, parties) in [(Duty::Release, [2, 0, 1]), (Duty::Acquire, [1, 0, 2])] {
+        let mut witnesses = at(&findings, 201).witnesses.iter();
+        let witness = witnesses.find(|it| it.duty == duty).unwrap();
+        let expected = (0..lines.len()).map(|at| (parties[at / 3], roles[at], lines[at]));
+        assert_eq!(story(witness), Vec::from_iter(expected));
+        let data = witness.payload.as_ref().map(|word| word.address.0);
+        assert_eq!(data, Some(0x1000 + 4 * u64::from('x')));
+    }
+}
