@@ -17,9 +17,11 @@ pub struct Guards<'s> {
     scenario: &'s Scenario<'s>,
     arrays: &'s [Array<'s>],
     guards: Vec<Guard<'s>>,
-    /// By level: each fence, with the flag accesses beside it for each half.
-    fences: BTreeMap<Scope, Vec<(SiteId, [Vec<SiteId>; 2])>>,
+    fences: BTreeMap<Scope, Vec<Fence>>,
 }
+
+/// A fence, with the flag accesses beside it for each half.
+type Fence = (SiteId, [Vec<SiteId>; 2]);
 
 /// An array whose value steers the code, as that of a lock, a ready flag or a counter does.
 struct Guard<'s> {
