@@ -6,6 +6,7 @@ mod links;
 pub mod need;
 pub mod paper;
 mod protocols;
+pub mod premise;
 pub mod query;
 pub mod races;
 mod review;

@@ -1,5 +1,6 @@
 //! What the rules are asked, and what they answer.
 
+use super::premise::Premise;
 use crate::analysis::graph::operations::{Edited, Operations};
 use crate::analysis::graph::scenario::{Half, Scenario};
 use crate::analysis::graph::search::{Trail, Visit, in_program_order};
@@ -103,6 +104,8 @@ pub struct Need {
     pub required: Vec<RequiredOrdering>,
     /// What the protocols that allow for so little rest on.
     pub relies_on: BTreeSet<Invariant>,
+    /// For advice to review: without any one of these, the operation needs more.
+    pub premises: Vec<Premise>,
 }
 
 impl Need {
@@ -113,6 +116,7 @@ impl Need {
             is_redundant: false,
             required: Vec::new(),
             relies_on: BTreeSet::new(),
+            premises: Vec::new(),
         }
     }
 
