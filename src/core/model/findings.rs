@@ -308,6 +308,8 @@ pub struct Word {
 /// Accesses to a shared word that no path orders.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Race {
+    #[serde(default)]
+    pub kind: RaceKind,
     /// The scope at which the word is shared.
     pub level: Scope,
     pub accesses: Vec<RacingAccess>,
@@ -317,6 +319,28 @@ pub struct Race {
     pub related: Vec<Place>,
     pub word: Word,
     pub run: super::RunId,
+}
+
+/// Only the first is a data race in PTX. The others are on volatile or atomic data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RaceKind {
+    #[default]
+    DataRace,
+    /// A lock fails to order the data that it guards.
+    LostUpdate,
+    /// A flag can arrive before the data that it announces.
+    StaleRead,
+}
+
+impl fmt::Display for RaceKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            RaceKind::DataRace => "data race",
+            RaceKind::LostUpdate => "lost update",
+            RaceKind::StaleRead => "stale read",
+        })
+    }
 }
 
 impl Race {

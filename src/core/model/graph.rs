@@ -2,7 +2,7 @@
 //!
 //! The graph may hold paths that no thread can take. It never lacks one that a thread can take.
 
-use super::{Op, SiteId};
+use super::{Op, SiteId, ThreadSelection};
 use serde::{Deserialize, Deserializer, Serialize};
 use std::sync::Arc;
 
@@ -17,6 +17,8 @@ pub struct SiteGraph {
     /// It was first written in format 1, which lacks what later rules need. Those rules pass it over.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_format_1: bool,
+    #[serde(default, skip_serializing_if = "ThreadSelection::is_empty")]
+    pub selection: ThreadSelection,
 }
 
 fn with_qualifiers<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Site>, D::Error> {

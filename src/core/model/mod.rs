@@ -7,6 +7,7 @@ mod memory_model;
 mod op;
 mod qualifiers;
 mod run;
+mod selection;
 
 pub use facts::*;
 pub use findings::*;
@@ -14,3 +15,4 @@ pub use graph::*;
 pub use memory_model::*;
 pub use op::*;
 pub use run::*;
+pub use selection::*;

@@ -130,7 +130,8 @@ impl Diagnostic {
 pub fn of_race(report: &Report, race: &Race) -> Diagnostic {
     let on = words::variable(&race.word).map_or(String::new(), |name| format!(" on {name}"));
     let title = format!(
-        "possible data race{on} between {}",
+        "possible {}{on} between {}",
+        race.kind,
         words::parties(race.level)
     );
     let mut diagnostic = Diagnostic::new(Kind::Race, title);

@@ -98,10 +98,45 @@ impl<'a> Flow<'a> {
         let mut found = FixedBitSet::with_capacity(self.code.sites.len());
         let mut pending = Vec::from_iter(branches.into_iter().map(SiteId::index));
         while let Some(branch) = pending.pop() {
-            let decided = &self.decided.get_or_init(|| decided(self.code))[branch];
+            let decided = self.decided_by(SiteId(branch as u32));
             pending.extend(decided.iter().filter(|&&site| !found.put(site)));
         }
         found
+    }
+
+    /// The numbers of the sites that this branch directly decides on.
+    pub fn decided_by(&self, branch: SiteId) -> &[usize] {
+        &self.decided.get_or_init(|| decided(self.code))[branch.index()]
+    }
+
+    /// By site: a number that the sites of one loop nest share. `None` outside loops.
+    pub fn loops(&self) -> Vec<Option<usize>> {
+        let mut loops = vec![None; self.code.sites.len()];
+        let cycles = kosaraju_scc(&self.order).into_iter().enumerate();
+        for (number, cycle) in cycles.filter(|(_, cycle)| cycle.len() > 1) {
+            cycle.iter().for_each(|at| loops[at.index()] = Some(number));
+        }
+        loops
+    }
+
+    /// The barriers that threads are likely to be at together: those of a whole block or of a warp are
+    /// taken to be aligned, as cooperative groups' are in practice. Safe advice must not rest on this.
+    pub fn likely_meetings(&self) -> Vec<Vec<SiteId>> {
+        let is_group_sync = |&site: &SiteId| {
+            let site = self.code.site(site);
+            is_whole_block(site) || matches!(site.op, Op::Barrier(Barrier::Warp(_)))
+        };
+        let (mut likely, mut sequence) = (Vec::new(), None);
+        for sites in &self.meetings {
+            if (2..=MOST_PAIRED_BARRIERS).contains(&sites.len()) && sites.iter().all(is_group_sync)
+            {
+                let sequence = sequence.get_or_insert_with(|| Sequence::new(self));
+                likely.extend(sequence.meetings(sites));
+            } else {
+                likely.push(sites.clone());
+            }
+        }
+        likely
     }
 
     pub fn is_whole_block_barrier(&self, site: SiteId) -> bool {
@@ -117,11 +152,7 @@ impl<'a> Flow<'a> {
         for meeting in &self.meetings {
             let junction = graph.add_node(());
             for &site in meeting {
-                let (arrives, waits) = match self.code.site(site).op {
-                    Op::Barrier(Barrier::Block { waits, .. }) => (true, waits),
-                    Op::Barrier(Barrier::Mbarrier { waits, .. }) => (!waits, waits),
-                    _ => (true, true),
-                };
+                let (arrives, waits) = arrives_and_waits(self.code.site(site));
                 if arrives {
                     graph.add_edge(node(site), junction, Edge::Barrier);
                 }
@@ -181,6 +212,15 @@ impl<'a> Flow<'a> {
                 self.meetings.push(sites);
             }
         }
+    }
+}
+
+/// What a thread does at a barrier.
+pub fn arrives_and_waits(site: &Site) -> (bool, bool) {
+    match site.op {
+        Op::Barrier(Barrier::Block { waits, .. }) => (true, waits),
+        Op::Barrier(Barrier::Mbarrier { waits, .. }) => (!waits, waits),
+        _ => (true, true),
     }
 }
 

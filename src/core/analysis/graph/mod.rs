@@ -7,4 +7,5 @@ pub mod operations;
 pub mod scenario;
 pub mod search;
 pub mod sharing;
+pub mod threads;
 pub mod variation;

@@ -161,6 +161,7 @@ fn race(report: &Report, race: &Race) -> Value {
         )
     });
     json!({
+        "kind": race.kind,
         "level": race.level,
         "accesses": accesses.collect::<Value>(),
         "why": race.why,

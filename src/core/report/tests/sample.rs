@@ -168,6 +168,7 @@ impl Sample {
             writes,
         });
         self.findings.races.push(Race {
+            kind: Default::default(),
             level: Gpu,
             accesses: accesses.into(),
             why: "The reader has no acquire after it reads the flag.".into(),

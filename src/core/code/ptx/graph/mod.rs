@@ -8,6 +8,7 @@ mod copies;
 mod dependences;
 mod node;
 mod operands;
+mod selection;
 mod seq_cst;
 mod surplus;
 
@@ -46,7 +47,9 @@ pub fn build(traces: &Traces) -> Result<(SiteGraph, HashMap<Point, Vec<SiteId>>)
     sites.iter_mut().for_each(Site::read_qualifiers);
     operands::fill(traces, &nodes, &mut sites);
     seq_cst::place_accesses(&mut sites);
-    Ok((SiteGraph::new(sites, class_count), sites_at))
+    let mut graph = SiteGraph::new(sites, class_count);
+    graph.selection = selection::find(traces, &dependences, &nodes);
+    Ok((graph, sites_at))
 }
 
 fn assign_classes(traces: &Traces, nodes: &mut [Node]) -> u32 {

@@ -1,0 +1,265 @@
+//! What one flag operation orders, and for which threads of its block: the accesses before a flag write,
+//! or after a flag read.
+//!
+//! A barrier or a narrower flag passes the order on to the threads that it may join.
+
+use crate::analysis::graph::flow::arrives_and_waits;
+use crate::analysis::graph::scenario::{Half, Scenario, can_serve};
+use crate::analysis::graph::search::Budget;
+use crate::analysis::graph::sharing::{Home, Words};
+use crate::analysis::graph::threads::{Kinds, Threads};
+use crate::model::{Barrier, Op, Scope, SiteId};
+use fixedbitset::FixedBitSet;
+use std::collections::{HashMap, HashSet};
+
+/// These walks have a limit of their own, so that they cost no verdict.
+const MOST_STEPS: u64 = 20_000_000;
+
+pub struct Cover {
+    /// The sites on the data's side of the flag operation, with or without a fence between.
+    reached: FixedBitSet,
+    /// For those with one: the threads that it holds for.
+    ordered: HashMap<SiteId, Kinds>,
+}
+
+impl Cover {
+    pub fn reaches(&self, sites: &[SiteId]) -> bool {
+        sites.iter().any(|site| self.reached[site.index()])
+    }
+
+    pub fn orders(&self, sites: &[SiteId]) -> bool {
+        sites.iter().any(|site| self.ordered.contains_key(site))
+    }
+
+    pub fn threads_at(&self, site: SiteId) -> Kinds {
+        self.ordered.get(&site).copied().unwrap_or(0)
+    }
+
+    pub fn ordered_sites(&self) -> impl Iterator<Item = SiteId> {
+        self.ordered.keys().copied()
+    }
+}
+
+/// A barrier, or a flag that is narrower than the level.
+struct Junction {
+    /// The sites that release to it, and those that acquire from it.
+    sides: [Vec<SiteId>; 2],
+    is_for_warp: bool,
+}
+
+pub struct Walker<'a> {
+    pub scenario: &'a Scenario<'a>,
+    pub threads: &'a Threads,
+    pub level: Scope,
+    /// By site: see [`crate::analysis::graph::flow::Flow::loops`].
+    pub loops: Vec<Option<usize>>,
+    before: Vec<Vec<SiteId>>,
+    junctions: Vec<Junction>,
+    /// For each side, by site.
+    junctions_at: [Vec<Vec<usize>>; 2],
+    /// By site: the branches on the thread's index that directly decide on it.
+    selectors: Vec<Vec<SiteId>>,
+    budget: Budget,
+}
+
+/// The level at which the words were seen to be shared, whoever else may reach them.
+pub fn seen_level(words: &Words) -> Scope {
+    match words.home {
+        Home::Recorded(group) => group.level,
+        _ => words.level,
+    }
+}
+
+impl<'a> Walker<'a> {
+    pub fn new(scenario: &'a Scenario<'a>, threads: &'a Threads, level: Scope) -> Self {
+        let (code, flow) = (scenario.code, scenario.flow());
+        let none = || vec![Vec::new(); code.sites.len()];
+        let (mut before, mut selectors) = (none(), none());
+        for (from, site) in code.iter() {
+            site.next
+                .iter()
+                .for_each(|to| before[to.index()].push(from));
+        }
+        let branches = code.selection.branches.iter();
+        for branch in branches.filter(|it| it.site.index() < code.sites.len()) {
+            (flow.decided_by(branch.site).iter()).for_each(|&it| selectors[it].push(branch.site));
+        }
+        let junctions = junctions(scenario, level);
+        let junctions_at = [0, 1].map(|side| {
+            let mut at = vec![Vec::new(); code.sites.len()];
+            for (index, junction) in junctions.iter().enumerate() {
+                (junction.sides[side].iter()).for_each(|site| at[site.index()].push(index));
+            }
+            at
+        });
+        Walker {
+            scenario,
+            threads,
+            level,
+            loops: flow.loops(),
+            before,
+            junctions,
+            junctions_at,
+            selectors,
+            budget: Budget::new(MOST_STEPS),
+        }
+    }
+
+    /// Then no cover can be trusted.
+    pub fn is_spent(&self) -> bool {
+        self.budget.is_spent()
+    }
+
+    pub fn spend(&self, steps: usize) {
+        self.budget.spend(steps);
+    }
+
+    /// From the flag operations `starts`, as far as `ends`. A fence counts from scope `fence_scope` on.
+    pub fn cover(
+        &self,
+        half: Half,
+        starts: &[SiteId],
+        ends: &[SiteId],
+        fence_scope: Scope,
+    ) -> Cover {
+        let (scenario, code) = (self.scenario, self.scenario.code);
+        let orders = |site: SiteId| {
+            let is_fence = matches!(code.site(site).op, Op::Fence(_));
+            (is_fence || scenario.touches_flag(site, self.level))
+                && scenario.orders(site, half, fence_scope)
+        };
+        let (bypasses, ends) = (self.bypasses(ends), HashSet::<&SiteId>::from_iter(ends));
+        let (near, far) = match half {
+            Half::Release => (1, 0),
+            Half::Acquire => (0, 1),
+        };
+        let mut cover = Cover {
+            reached: scenario.no_sites(),
+            ordered: HashMap::new(),
+        };
+        let mut left: HashMap<(SiteId, bool), Kinds> = HashMap::new();
+        let mut joined: HashMap<(usize, bool), Kinds> = HashMap::new();
+        let start = |&site: &SiteId| (site, false, self.threads.running(site), true);
+        let mut pending = Vec::from_iter(starts.iter().map(start));
+        while let Some((site, was_fenced, kinds, is_start)) = pending.pop() {
+            self.spend(1);
+            if kinds == 0 || self.is_spent() {
+                continue;
+            }
+            let is_fenced = was_fenced || orders(site);
+            cover.reached.insert(site.index());
+            if is_fenced {
+                *cover.ordered.entry(site).or_default() |= kinds;
+            }
+            if !is_start && ends.contains(&site) {
+                continue;
+            }
+            let Some(kinds) = add(left.entry((site, is_fenced)).or_default(), kinds) else {
+                continue;
+            };
+            let others = match half {
+                Half::Release => &self.before[site.index()],
+                Half::Acquire => &code.site(site).next,
+            };
+            for &other in others {
+                let (from, to) = ([site, other][near], [site, other][far]);
+                if !bypasses.contains(&(from, to)) {
+                    pending.push((
+                        other,
+                        is_fenced,
+                        kinds & self.threads.taking(from, to),
+                        false,
+                    ));
+                }
+            }
+            for &index in &self.junctions_at[near][site.index()] {
+                let junction = &self.junctions[index];
+                let known = joined.entry((index, is_fenced)).or_default();
+                if let Some(kinds) = add(known, self.joined_by(junction, kinds)) {
+                    let each =
+                        |&it: &SiteId| (it, is_fenced, kinds & self.threads.running(it), false);
+                    pending.extend(junction.sides[far].iter().map(each));
+                }
+            }
+        }
+        cover
+    }
+
+    fn joined_by(&self, junction: &Junction, kinds: Kinds) -> Kinds {
+        let groups = match junction.is_for_warp {
+            true => &self.threads.warps,
+            false => &self.threads.blocks,
+        };
+        let met = groups.iter().filter(|&group| group & kinds != 0);
+        met.fold(0, |all, group| all | group)
+    }
+
+    /// The edges by which other threads pass these sites by, as round an `if (threadIdx.x == 0)`.
+    fn bypasses(&self, sites: &[SiteId]) -> HashSet<(SiteId, SiteId)> {
+        let code = self.scenario.code;
+        let (mut bypasses, mut seen) = (HashSet::new(), HashSet::new());
+        let mut pending = sites.to_vec();
+        while let Some(site) = pending.pop() {
+            for &branch in self.selectors[site.index()]
+                .iter()
+                .filter(|&&it| seen.insert(it))
+            {
+                let ways = &code.site(branch).next;
+                for &way in ways {
+                    let is_arm = |&arm: &SiteId| arm != way && self.leads(arm, site, [branch, way]);
+                    if ways.iter().any(is_arm) && self.leads(site, way, [branch; 2]) {
+                        bypasses.insert((branch, way));
+                    }
+                }
+                pending.push(branch);
+            }
+        }
+        bypasses
+    }
+
+    /// In program order.
+    pub fn leads(&self, from: SiteId, to: SiteId, avoiding: [SiteId; 2]) -> bool {
+        let (mut pending, mut seen) = (vec![from], self.scenario.no_sites());
+        seen.extend(avoiding.map(SiteId::index));
+        while let Some(site) = pending.pop().filter(|_| !self.is_spent()) {
+            self.spend(1);
+            if site == to {
+                return true;
+            }
+            let next = self.scenario.code.site(site).next.iter();
+            pending.extend(next.filter(|it| !seen.put(it.index())));
+        }
+        false
+    }
+}
+
+/// Gives those that are new, if any.
+fn add(known: &mut Kinds, kinds: Kinds) -> Option<Kinds> {
+    let new = kinds & !*known;
+    *known |= kinds;
+    (new != 0).then_some(new)
+}
+
+fn junctions(scenario: &Scenario, level: Scope) -> Vec<Junction> {
+    let site = |id: &SiteId| scenario.code.site(*id);
+    let those = |sites: &[SiteId], is_chosen: &dyn Fn(&SiteId) -> bool| {
+        Vec::from_iter(sites.iter().copied().filter(is_chosen))
+    };
+    let barrier = |sites: Vec<SiteId>| Junction {
+        sides: [
+            those(&sites, &|it| arrives_and_waits(site(it)).0),
+            those(&sites, &|it| arrives_and_waits(site(it)).1),
+        ],
+        is_for_warp: (sites.iter()).all(|it| matches!(site(it).op, Op::Barrier(Barrier::Warp(_)))),
+    };
+    let flag = |words: &Words| {
+        let sites = Vec::from_iter(scenario.memory.sites(words));
+        Junction {
+            sides: Half::BOTH.map(|half| those(&sites, &|it| can_serve(half, site(it)))),
+            is_for_warp: false,
+        }
+    };
+    let narrower = (scenario.memory.words.iter()).filter(|it| it.is_flag && seen_level(it) < level);
+    let barriers = scenario.flow().likely_meetings().into_iter().map(barrier);
+    barriers.chain(narrower.map(flag)).collect()
+}

@@ -1,0 +1,238 @@
+//! Spin locks, and what goes wrong with them. Blocks take a lock in any order, so each critical section
+//! needs its own acquire and its own release, even for volatile data.
+
+use super::cover::{Cover, Walker};
+use super::handoffs::{End, Handoffs};
+use super::suspect::{Fault, Suspect};
+use super::users::{Class, Users};
+use crate::analysis::graph::scenario::Half;
+use crate::analysis::graph::sharing::{Home, access};
+use crate::model::{Access, AccessKind, AtomicOp, RaceKind, SiteId};
+use std::collections::BTreeMap;
+
+struct Lock {
+    /// Indices into the scenario's words.
+    words: Vec<usize>,
+    /// The sites that free it, and those that take it.
+    operations: [Vec<SiteId>; 2],
+    /// From each of those, into the critical section.
+    covers: [Cover; 2],
+    /// A value read under the lock decides a branch, so a thread may learn who held it before.
+    tells_order: bool,
+}
+
+impl Lock {
+    fn holds(&self, class: &Class) -> bool {
+        (class.sites.iter()).all(|&site| self.covers.iter().all(|it| it.reaches(&[site])))
+    }
+
+    fn may_hold(&self, class: &Class) -> bool {
+        self.covers.iter().any(|it| it.reaches(&class.sites))
+    }
+
+    fn has(&self, end: &End) -> bool {
+        self.words.iter().any(|it| end.flags.contains(it))
+    }
+}
+
+pub struct Locks<'a> {
+    handoffs: &'a Handoffs<'a>,
+    all: Vec<Lock>,
+}
+
+impl<'a> Locks<'a> {
+    pub fn new(handoffs: &'a Handoffs<'a>) -> Self {
+        let (walker, scenario) = (handoffs.walker, handoffs.walker.scenario);
+        let mut found: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        for (index, words) in scenario.memory.words.iter().enumerate() {
+            if let Home::Recorded(group) = words.home
+                && group.level >= walker.level
+                && let Some(operations) = recognise(walker, &Users::new(scenario, index, group))
+            {
+                found.entry(operations).or_default().push(index);
+            }
+        }
+        let lock = |(operations, words): ([Vec<SiteId>; 2], _)| {
+            let both = operations.concat();
+            let covers =
+                [0, 1].map(|it| walker.cover(Half::BOTH[it], &operations[it], &both, walker.level));
+            walker.spend(scenario.code.sites.len());
+            let tells_order = scenario.code.iter().any(|(id, site)| {
+                access(site).is_some_and(|it| !it.steers.is_empty())
+                    && covers[0].reaches(&[id])
+                    && !both.contains(&id)
+            });
+            Lock {
+                words,
+                operations,
+                covers,
+                tells_order,
+            }
+        };
+        let all = found
+            .into_iter()
+            .take_while(|_| !walker.is_spent())
+            .map(lock)
+            .collect();
+        Locks { handoffs, all }
+    }
+
+    pub fn suspect(&self, users: &Users) -> Option<Suspect> {
+        self.handoffs.walker.spend(self.all.len());
+        if let Some(lock) = self.all.iter().find(|it| it.words.contains(&users.index)) {
+            return self.weak_operation(lock, users);
+        }
+        let is_held = |class: &Class| self.all.iter().any(|lock| lock.holds(class));
+        let is_strong = users.is_strong_data();
+        let is_plain = users.classes.iter().any(|class| class.is_weak);
+        (is_strong || is_plain).then_some(())?;
+        // A plain word that follows the block's index may be the block's own while it holds the lock.
+        let is_own = |class: &Class| {
+            users
+                .accesses_of(class)
+                .all(|it| it.address_from.follows_block)
+        };
+        let is_guarded = |class: &Class| class.writes && is_held(class) && !is_own(class);
+        let unfenced = || {
+            users
+                .classes
+                .iter()
+                .find_map(|class| self.unfenced(users, class))
+        };
+        let (fault, related) = (users
+            .classes
+            .iter()
+            .any(is_guarded)
+            .then(unfenced)
+            .flatten())
+        .or_else(|| self.write_outside(users, &users.sites(is_held)))?;
+        Some(Suspect {
+            words: users.index,
+            sites: users.sites(|class| class.writes || is_held(class)),
+            kind: match is_strong {
+                true => RaceKind::LostUpdate,
+                false => RaceKind::DataRace,
+            },
+            fault,
+            related,
+        })
+    }
+
+    /// Other blocks try the lock at any time, so that the lock cannot order its own accesses.
+    fn weak_operation(&self, lock: &Lock, users: &Users) -> Option<Suspect> {
+        let own = lock.operations.concat();
+        let is_own = |class: &Class| class.sites.iter().any(|site| own.contains(site));
+        (users
+            .classes
+            .iter()
+            .all(|class| !class.writes || is_own(class)))
+        .then_some(())?;
+        let orders = |first, second| {
+            self.handoffs
+                .orders(users, first, second, &|it| !lock.has(it))
+        };
+        let mut weak = users.classes.iter().filter(|it| it.is_weak && is_own(it));
+        let races = weak.any(|it| !orders(&it.sites, &own) && !orders(&own, &it.sites));
+        races.then(|| Suspect {
+            words: users.index,
+            sites: own.clone(),
+            kind: RaceKind::DataRace,
+            fault: Fault::WeakLock,
+            related: Vec::new(),
+        })
+    }
+
+    /// What a class lacks, if each lock that holds it lacks something.
+    fn unfenced(&self, users: &Users, class: &Class) -> Option<(Fault, Vec<SiteId>)> {
+        let fault = |lock: &Lock| {
+            // A volatile load that the unlock overtakes loses no update of its own.
+            let first = usize::from(!class.writes && !class.is_weak);
+            (first..2).find_map(|side| {
+                let (cover, half) = (&lock.covers[side], Half::BOTH[side]);
+                let is_covered =
+                    |&site: &SiteId| self.handoffs.holds_for_all(users, &[cover], site);
+                let fault = match cover.orders(&class.sites) {
+                    true => Fault::LeavesOutThreads(half),
+                    false => Fault::lacking(half),
+                };
+                (!class.sites.iter().any(is_covered))
+                    .then(|| (fault, lock.operations[side].clone()))
+            })
+        };
+        let faults = self.all.iter().filter(|lock| lock.holds(class)).map(fault);
+        faults.collect::<Option<Vec<_>>>()?.pop()
+    }
+
+    /// A lock hands over what is written outside it only if the next holder can tell whose turn it was.
+    fn write_outside(&self, users: &Users, held: &[SiteId]) -> Option<(Fault, Vec<SiteId>)> {
+        // A strong word that is tested may be a flag with a protocol of its own.
+        (!held.is_empty() && !(users.is_strong_data() && users.steers())).then_some(())?;
+        let is_looked_up = |it: &Access| it.address_from.data || !it.address_from.flags.is_empty();
+        let is_looked_up = users.accesses().any(is_looked_up);
+        let serves =
+            |end: &End| is_looked_up || self.all.iter().all(|it| it.tells_order || !it.has(end));
+        let orders = |first, second| self.handoffs.orders(users, first, second, &serves);
+        let mut writers = users.classes.iter().filter(|class| class.writes);
+        let is_outside = writers.any(|class| {
+            !self.all.iter().any(|lock| lock.may_hold(class))
+                && (class.is_weak || users.is_strong_data())
+                && !orders(&class.sites, held)
+                && !orders(held, &class.sites)
+        });
+        is_outside.then_some((Fault::OutsideLock, Vec::new()))
+    }
+}
+
+/// The sites that free a lock on these words, and those that take it.
+fn recognise(walker: &Walker, users: &Users) -> Option<[Vec<SiteId>; 2]> {
+    let sites = users.sites(|class| class.writes);
+    let accesses = || {
+        sites
+            .iter()
+            .filter_map(|&it| Some((it, access(users.code.site(it))?)))
+    };
+    let retries = |site: SiteId, own: &Access| {
+        let own_loop = walker.loops[site.index()];
+        own_loop.is_some()
+            && own
+                .steers
+                .iter()
+                .any(|it| walker.loops[it.index()] == own_loop)
+    };
+    let (_, take) = accesses().find(|&(site, own)| retries(site, own) && can_take(own))?;
+    // The compiler may put the first try ahead of the loop.
+    let is_take = |own: &Access| {
+        (own.operation, own.operands) == (take.operation, take.operands) && !own.steers.is_empty()
+    };
+    let takes = Vec::from_iter(accesses().filter(|it| is_take(it.1)).map(|it| it.0));
+    let follows = |site| takes.iter().any(|&it| walker.leads(it, site, [it; 2]));
+    let frees_by = |frees: &dyn Fn(&Access) -> bool| {
+        let found = accesses().filter(|&(site, own)| !is_take(own) && frees(own) && follows(site));
+        Some(Vec::from_iter(found.map(|it| it.0))).filter(|it| !it.is_empty())
+    };
+    // The value of a plain store is not known.
+    let frees =
+        frees_by(&|own| restores(own, take)).or_else(|| frees_by(&|own| !own.is_strong()))?;
+    Some([frees, takes])
+}
+
+fn can_take(access: &Access) -> bool {
+    match access.operation {
+        Some(AtomicOp::Cas) => access.operands.expected.is_some(),
+        Some(AtomicOp::Exch) => access.operands.value.is_some(),
+        _ => false,
+    }
+}
+
+/// Whether the write leaves the constant with which `take` succeeds.
+fn restores(write: &Access, take: &Access) -> bool {
+    let value = write.operands.value;
+    let sets = write.kind == AccessKind::Store
+        || matches!(write.operation, Some(AtomicOp::Exch | AtomicOp::Cas))
+        || (write.operation, value) == (Some(AtomicOp::And), Some(0));
+    let is_free = match take.operands.expected {
+        Some(_) => value == take.operands.expected,
+        None => value.is_some() && value != take.operands.value,
+    };
+    sets && is_free
+}

@@ -1,0 +1,207 @@
+//! Possible races between blocks. In doubt nothing is reported, so races are missed, and all within a
+//! block are.
+//!
+//! `paths` finds the accesses that no path orders. `handoffs` and `locks` ask more of the rest.
+
+mod cover;
+mod handoffs;
+mod harmless;
+mod links;
+mod locks;
+mod paths;
+mod suspect;
+mod users;
+
+use crate::analysis::graph::operations::place_of;
+use crate::analysis::graph::scenario::{Half, Scenario, can_serve};
+use crate::analysis::graph::search::Visit;
+use crate::analysis::graph::sharing::{Home, access, is_outside};
+use crate::analysis::graph::threads::Threads;
+use crate::model::{
+    Facts, Group, Place, Race, RacingAccess, Recording, RunId, Scope, Site, SiteGraph, SiteId,
+    SiteRef, Word,
+};
+use fixedbitset::FixedBitSet;
+use petgraph::Direction;
+use std::collections::{BTreeMap, BTreeSet};
+use suspect::Suspect;
+use users::Users;
+
+pub fn find(scenario: &Scenario, facts: &Facts) -> Vec<Suspect> {
+    let outside = scenario.memory.words.iter().filter(|words| {
+        words.is_flag && matches!(words.home, Home::Recorded(it) if is_outside(it.memory, false))
+    });
+    let outside = &scenario.sites_of(outside);
+    let (mut suspects, mut cleared) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    let groups = facts.groups.iter().zip(&scenario.memory.words).enumerate();
+    for (index, (group, words)) in groups.filter(|(_, (it, _))| it.level > Scope::Block) {
+        let level = group.level;
+        let finder = paths::Finder {
+            scenario,
+            outside,
+            words,
+            level,
+        };
+        if scenario.code.is_format_1 {
+            suspects.extend(finder.suspect(index));
+            continue;
+        }
+        let users = Users::new(scenario, index, group);
+        if harmless::is_harmless(&users) {
+            continue;
+        }
+        match finder.suspect(index) {
+            Some(suspect) => suspects.push(suspect),
+            None => cleared.entry(level).or_default().push(users),
+        }
+    }
+    // Coarse facts mix unrelated words, so that they would only seem to break these rules.
+    if !cleared.is_empty() && !facts.coarse {
+        let threads = Threads::new(scenario.flow(), facts);
+        for (level, all) in cleared {
+            let walker = cover::Walker::new(scenario, &threads, level);
+            suspects.extend(look_closer(&walker, outside, facts, &all));
+        }
+    }
+    suspects
+}
+
+fn look_closer(
+    walker: &cover::Walker,
+    outside: &FixedBitSet,
+    facts: &Facts,
+    all: &[Users],
+) -> Vec<Suspect> {
+    let Some(handoffs) = handoffs::Handoffs::new(walker, outside, facts.blocks) else {
+        return Vec::new();
+    };
+    let locks = locks::Locks::new(&handoffs);
+    let suspect = |users| locks.suspect(users).or_else(|| handoffs.suspect(users));
+    let suspects = all.iter().filter_map(suspect).collect();
+    match walker.is_spent() {
+        true => Vec::new(),
+        false => suspects,
+    }
+}
+
+/// The races of one kernel.
+pub struct Races {
+    pub reported: Vec<Race>,
+    /// Sites on a path to or from a racing access, which may be what makes the program work.
+    near: FixedBitSet,
+}
+
+impl Races {
+    pub fn new(code: &SiteGraph) -> Self {
+        Races {
+            reported: Vec::new(),
+            near: FixedBitSet::with_capacity(code.sites.len()),
+        }
+    }
+
+    pub fn is_near(&self, site: SiteId) -> bool {
+        self.near[site.index()]
+    }
+
+    /// `report_in` is the recording, kernel and run, unless the facts are too poor for a report.
+    pub fn add(
+        &mut self,
+        scenario: &Scenario,
+        suspects: &[Suspect],
+        report_in: Option<(&Recording, usize, RunId)>,
+    ) {
+        for suspect in suspects {
+            let Home::Recorded(group) = scenario.memory.words[suspect.words].home else {
+                continue;
+            };
+            let mut sides =
+                [Direction::Incoming, Direction::Outgoing].map(|to| scenario.search(to));
+            for &site in &suspect.sites {
+                self.near.insert(site.index());
+                for side in &mut sides {
+                    side.from(
+                        site,
+                        (),
+                        scenario.with_sync_edges(group.level),
+                        |other, ()| {
+                            self.near.insert(other.index());
+                            Visit::Pass(())
+                        },
+                    );
+                }
+            }
+            // Threads that use different bytes of a word do not race.
+            let width = |&site: &SiteId| access(scenario.code.site(site))?.width;
+            let is_whole = suspect
+                .sites
+                .iter()
+                .filter_map(width)
+                .all(|bytes| bytes >= 4);
+            let is_read = |&site: &SiteId| !is_surplus(scenario.code.site(site), group);
+            let sites = Vec::from_iter(suspect.sites.iter().copied().filter(is_read));
+            let is_reader = |&site: &SiteId| !can_serve(Half::Release, scenario.code.site(site));
+            // With no reader left, the word may only look shared.
+            let is_real = sites.len() == suspect.sites.len() || sites.iter().any(is_reader);
+            if let Some(report_in) = report_in.filter(|_| is_whole && is_real) {
+                self.reported.push(describe(suspect, group, report_in));
+            }
+        }
+    }
+}
+
+/// Whether a load may touch the group's first word only because the compiler reads more than the source.
+fn is_surplus(site: &Site, group: &Group) -> bool {
+    access(site).is_some_and(|load| {
+        let word = group.address.0 % u64::from(load.width.unwrap_or(4).clamp(4, 32)) / 4;
+        load.surplus_words >> word & 1 == 1
+    })
+}
+
+pub fn word(group: &Group) -> Word {
+    Word {
+        address: group.address,
+        memory: group.memory,
+        allocation: group.allocation.clone(),
+    }
+}
+
+/// One race for each set of lines.
+pub fn merge(races: impl IntoIterator<Item = Race>) -> Vec<Race> {
+    let mut by_lines = BTreeMap::new();
+    for race in races {
+        let lines: Vec<_> = race.accesses.iter().map(|it| it.place.clone()).collect();
+        by_lines.entry(lines).or_insert(race);
+    }
+    by_lines.into_values().collect()
+}
+
+fn describe(
+    suspect: &Suspect,
+    group: &Group,
+    (recording, kernel, run): (&Recording, usize, RunId),
+) -> Race {
+    let place = |site| place_of(recording, SiteRef { kernel, site });
+    let mut accesses = BTreeMap::new();
+    for &site in &suspect.sites {
+        let writes = can_serve(Half::Release, recording.kernels[kernel].graph.site(site));
+        accesses.entry((place(site), writes)).or_insert(site);
+    }
+    let accesses = accesses
+        .into_iter()
+        .map(|((place, writes), site)| RacingAccess {
+            place,
+            site: SiteRef { kernel, site },
+            writes,
+        });
+    let related: BTreeSet<Place> = suspect.related.iter().copied().map(place).collect();
+    let level = group.level;
+    Race {
+        kind: suspect.kind,
+        level,
+        accesses: accesses.collect(),
+        why: suspect.why(level),
+        related: related.into_iter().collect(),
+        word: word(group),
+        run,
+    }
+}

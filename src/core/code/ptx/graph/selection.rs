@@ -1,0 +1,369 @@
+//! Finds the branches that select threads by their index, and writes each one's condition as terms.
+//!
+//! A condition that is not understood is left open. That can only hide a race.
+
+use super::control;
+use super::dependences::{Dependences, Marks, Vertex, conditions, touches};
+use super::node::Node;
+use crate::code::ptx::dataflow::{Exact, Point, Traces, def_use};
+use crate::code::ptx::syntax::{Instruction, Operand, SymbolKind};
+use crate::model::{Op, Operator, SiteId, Term, ThreadBranch, ThreadSelection};
+use std::collections::{HashMap, HashSet};
+
+/// How many instructions back a condition is followed.
+const MOST_DEPTH: u32 = 24;
+/// A comparison with a number up to this may pick a few threads of the first block.
+const LARGEST_BLOCK: i64 = 1024;
+
+/// It differs between the threads of a block.
+const THREAD: u64 = 1;
+/// It differs between blocks, as their index or a ticket does.
+const BLOCK: u64 = 2;
+
+pub fn find(traces: &Traces, dependences: &Dependences, nodes: &[Node]) -> ThreadSelection {
+    let mut reader = Reader {
+        traces,
+        marks: dependences.to_users(seeds(traces, dependences)),
+        found: ThreadSelection::default(),
+        numbers: HashMap::new(),
+        values: HashMap::new(),
+    };
+    let mut draft = None;
+    for (site, node) in (0..).map(SiteId).zip(nodes) {
+        let is_branch = node.op == Op::Flow && node.next.len() > 1;
+        if is_branch && reader.marks.on(conditions(traces, node.point)) & THREAD != 0 {
+            let draft = draft.get_or_insert_with(|| Draft::new(traces));
+            reader.add_branch(site, node.point, draft.if_true(node, nodes));
+        } else if node.op.access().is_some_and(|it| it.class.is_some()) {
+            reader.add_access(site, node.point);
+        }
+    }
+    let mut symbols = (traces.program.routines.iter()).flat_map(|it| &it.body.symbols);
+    reader.found.uses_rows = symbols.any(|it| matches!(&*it.name, "%tid.y" | "%tid.z"));
+    match reader.found.branches.is_empty() {
+        true => ThreadSelection::default(),
+        false => reader.found,
+    }
+}
+
+fn seeds(traces: &Traces, dependences: &Dependences) -> Vec<(Vertex, u64)> {
+    let (def_use, program) = (&traces.def_use, traces.program);
+    let mut seeds = Vec::new();
+    for frame in 0..program.frames.len() {
+        let symbols = program.routine(frame).body.symbols.iter().enumerate();
+        for (id, symbol) in symbols.filter(|(_, it)| it.kind == SymbolKind::Other) {
+            let is = |stems: &[&str]| stems.iter().any(|stem| symbol.name.starts_with(stem));
+            if is(&["%tid", "%lane", "%warpid"]) {
+                seeds.push((def_use.node(frame, id), THREAD));
+            } else if is(&["%ctaid", "%clusterid", "%cluster_cta"]) {
+                seeds.push((def_use.node(frame, id), BLOCK));
+            }
+        }
+    }
+    for definition in &def_use.definitions {
+        match program.instruction(definition.point).map(Instruction::name) {
+            Some("elect") => seeds.extend(definition.targets.iter().map(|&it| (it, THREAD))),
+            Some("atom") => {
+                seeds.extend(
+                    dependences
+                        .receivers(definition.point)
+                        .map(|it| (it, BLOCK)),
+                );
+            }
+            _ => {}
+        }
+    }
+    seeds
+}
+
+/// The finished graph sorts a branch's ways. The draft still has the guarded one first.
+struct Draft {
+    nodes: Vec<Node>,
+    guards: HashMap<Point, [usize; 2]>,
+}
+
+impl Draft {
+    fn new(traces: &Traces) -> Draft {
+        let nodes = control::draft(traces);
+        let mut guards = HashMap::new();
+        for node in nodes.iter().filter(|node| node.op == Op::Flow) {
+            if let [first, second] = node.next[..] {
+                guards.entry(node.point).or_insert([first, second]);
+            }
+        }
+        Draft { nodes, guards }
+    }
+
+    fn if_true(&self, branch: &Node, nodes: &[Node]) -> Option<SiteId> {
+        let leads_to = |start: usize| {
+            let (mut pending, mut seen) = (vec![start], HashSet::new());
+            while let Some(at) = pending.pop() {
+                let node = &self.nodes[at];
+                let is_it = |way: &&usize| nodes[**way].point == node.point;
+                if let Some(&way) = branch.next.iter().find(is_it) {
+                    return Some(SiteId(way as u32));
+                }
+                // Only nodes that do nothing were dropped, and warp collectives in a row.
+                if node.op == Op::Flow || node.op == Op::WARP_BARRIER {
+                    pending.extend(node.next.iter().filter(|&&next| seen.insert(next)));
+                }
+            }
+            None
+        };
+        let [if_true, if_false] = self.guards.get(&branch.point)?.map(leads_to);
+        (branch.next.len() == 2 && if_true? != if_false?).then_some(if_true?)
+    }
+}
+
+/// A value as a term.
+#[derive(Clone, Copy)]
+struct Read {
+    term: u32,
+    /// The term says all that there is to say.
+    is_exact: bool,
+    /// The term depends on the thread.
+    selects: bool,
+    /// What the term leaves open may single out threads.
+    is_unclear: bool,
+}
+
+struct Reader<'a> {
+    traces: &'a Traces<'a>,
+    marks: Marks<'a>,
+    found: ThreadSelection,
+    numbers: HashMap<Term, u32>,
+    values: HashMap<def_use::Node, Read>,
+}
+
+impl Reader<'_> {
+    fn add_branch(&mut self, site: SiteId, point: Point, if_true: Option<SiteId>) {
+        let instruction = self.traces.program.instruction(point);
+        let guard = instruction.and_then(|it| it.guard.as_ref());
+        let (Some(guard), Some(if_true)) = (guard, if_true) else {
+            return self.found.unclear.push(site);
+        };
+        let mut condition = self.operand(point.frame, &guard.predicate, MOST_DEPTH);
+        if guard.negated {
+            condition = self.not(condition);
+        }
+        self.found
+            .unclear
+            .extend(condition.is_unclear.then_some(site));
+        self.found
+            .branches
+            .extend(condition.selects.then_some(ThreadBranch {
+                site,
+                condition: condition.term,
+                if_true,
+            }));
+    }
+
+    fn add_access(&mut self, site: SiteId, point: Point) {
+        let traces = self.traces;
+        let address = touches(traces, point).next().map(|touch| touch.address);
+        let Some((address, instruction)) = address.zip(traces.program.instruction(point)) else {
+            return;
+        };
+        let symbols = (instruction.operands.get(address)).map_or(&[][..], |it| &it.symbols);
+        let marks = self.marks.on(traces.def_use.nodes(point.frame, symbols));
+        if marks & THREAD != 0 && traces.operand(point, address).stride != Exact::Is(0) {
+            self.found.per_lane.push(site);
+            self.found
+                .per_block
+                .extend((marks & BLOCK != 0).then_some(site));
+        }
+    }
+
+    fn leaf(&mut self, term: Term) -> Read {
+        let terms = &mut self.found.terms;
+        let number = self.numbers.entry(term).or_insert_with(|| {
+            terms.push(term);
+            terms.len() as u32 - 1
+        });
+        Read {
+            term: *number,
+            is_exact: term != Term::Open,
+            selects: matches!(term, Term::Thread(_) | Term::Lane),
+            is_unclear: false,
+        }
+    }
+
+    fn open(&mut self, is_unclear: bool) -> Read {
+        let open = self.leaf(Term::Open);
+        Read { is_unclear, ..open }
+    }
+
+    fn apply(&mut self, operator: Operator, left: Read, right: Read) -> Read {
+        let is_exact = left.is_exact && right.is_exact;
+        let selects = left.selects || right.selects;
+        let is_unclear = left.is_unclear || right.is_unclear;
+        if !is_exact && !selects {
+            return self.open(is_unclear);
+        }
+        Read {
+            term: self.leaf(Term::Apply(operator, left.term, right.term)).term,
+            is_exact,
+            selects,
+            is_unclear,
+        }
+    }
+
+    fn with_number(&mut self, operator: Operator, left: Read, number: i64) -> Read {
+        let number = self.leaf(Term::Number(number));
+        self.apply(operator, left, number)
+    }
+
+    fn not(&mut self, predicate: Read) -> Read {
+        self.with_number(Operator::Equal, predicate, 0)
+    }
+
+    fn operand(&mut self, frame: usize, operand: &Operand, depth: u32) -> Read {
+        if let Some(number) = operand.integer() {
+            return self.leaf(Term::Number(number));
+        }
+        let Some(symbol) = operand.as_symbol() else {
+            let values = self.traces.def_use.nodes(frame, &operand.symbols);
+            return self.open(self.marks.on(values) & THREAD != 0);
+        };
+        if let Some(term) = special(&self.traces.program.routine(frame).body.symbols[symbol].name) {
+            return self.leaf(term);
+        }
+        let value = self.traces.def_use.node(frame, symbol);
+        if let Some(&known) = self.values.get(&value) {
+            return known;
+        }
+        let read = depth.checked_sub(1).and_then(|it| self.register(value, it));
+        let read = read.unwrap_or_else(|| self.open(self.marks.on([value]) & THREAD != 0));
+        self.values.insert(value, read);
+        read
+    }
+
+    fn register(&mut self, value: def_use::Node, depth: u32) -> Option<Read> {
+        let traces = self.traces;
+        let &[writer] = &traces.def_use.writers[value][..] else {
+            return None;
+        };
+        let definition = &traces.def_use.definitions[writer];
+        let instruction = traces.program.instruction(definition.point)?;
+        let is_plain = instruction.guard.is_none() && definition.targets.len() == 1;
+        (is_plain && !definition.is_binding && !instruction.has("sat")).then_some(())?;
+        let frame = definition.point.frame;
+        let (name, bits) = instruction.last_type()?;
+        let is_float = |part: &str| part.starts_with('f') || part.starts_with("bf");
+        if is_bound(instruction) {
+            let exact = self.integer(frame, instruction, depth);
+            return exact.filter(|it| it.is_exact).or(Some(self.open(false)));
+        } else if instruction.qualifiers().any(is_float) || name.contains('x') {
+            return None;
+        }
+        match bits {
+            1 => self.logic(frame, instruction, depth),
+            _ => self
+                .integer(frame, instruction, depth)
+                .filter(|it| it.is_exact),
+        }
+    }
+
+    fn logic(&mut self, frame: usize, instruction: &Instruction, depth: u32) -> Option<Read> {
+        let mut inverse = |index: usize| {
+            let input = self.operand(frame, instruction.operands.get(index)?, depth);
+            Some(self.not(input))
+        };
+        let (first, second) = (inverse(1)?, inverse(2));
+        Some(match instruction.name() {
+            "not" => first,
+            "mov" => self.not(first),
+            "xor" => self.apply(Operator::Xor, first, second?),
+            "and" => {
+                let (first, second) = (self.not(first), self.not(second?));
+                self.apply(Operator::And, first, second)
+            }
+            // By way of `And`, which one known side can decide.
+            "or" => {
+                let neither = self.apply(Operator::And, first, second?);
+                self.not(neither)
+            }
+            _ => return None,
+        })
+    }
+
+    fn integer(&mut self, frame: usize, instruction: &Instruction, depth: u32) -> Option<Read> {
+        let (name, bits) = instruction.last_type()?;
+        let narrow = match name.chars().next()? {
+            's' => Operator::Signed,
+            'u' | 'b' if !name.starts_with("bf") => Operator::Unsigned,
+            _ => return None,
+        };
+        let mut inputs = Vec::new();
+        for operand in instruction.operands.iter().skip(1).take(3) {
+            let input = self.operand(frame, operand, depth);
+            input.is_exact.then_some(())?;
+            inputs.push(self.with_number(narrow, input, bits.into()));
+        }
+        let is_low = !instruction.has("hi");
+        Some(match (instruction.name(), &inputs[..]) {
+            ("mov" | "cvt", &[only]) => only,
+            ("not", &[only]) => self.with_number(Operator::Xor, only, -1),
+            ("mul", &[left, right]) if is_low => self.apply(Operator::Multiply, left, right),
+            ("mad", &[left, right, more]) if instruction.has("lo") => {
+                let product = self.apply(Operator::Multiply, left, right);
+                self.apply(Operator::Add, product, more)
+            }
+            ("setp", &[left, right]) => self.compare(instruction, left, right)?,
+            (name, &[left, right]) => self.apply(arithmetic(name)?, left, right),
+            _ => return None,
+        })
+    }
+
+    fn compare(&mut self, instruction: &Instruction, left: Read, right: Read) -> Option<Read> {
+        let (operator, left, right, is_negated) = match instruction.qualifiers().next()? {
+            "eq" => (Operator::Equal, left, right, false),
+            "ne" => (Operator::Equal, left, right, true),
+            "lt" | "lo" => (Operator::Less, left, right, false),
+            "ge" | "hs" => (Operator::Less, left, right, true),
+            "gt" | "hi" => (Operator::Less, right, left, false),
+            "le" | "ls" => (Operator::Less, right, left, true),
+            _ => return None,
+        };
+        let holds = self.apply(operator, left, right);
+        Some(if is_negated { self.not(holds) } else { holds })
+    }
+}
+
+/// A test such as `i < n`, which whole blocks pass.
+fn is_bound(instruction: &Instruction) -> bool {
+    let mut numbers = instruction.operands.iter().filter_map(Operand::integer);
+    instruction.name() == "setp"
+        && instruction.operands.len() == 3
+        && !["eq", "ne", "equ", "neu"]
+            .iter()
+            .any(|it| instruction.has(it))
+        && numbers.all(|number| number > LARGEST_BLOCK)
+}
+
+fn arithmetic(opcode: &str) -> Option<Operator> {
+    Some(match opcode {
+        "add" => Operator::Add,
+        "sub" => Operator::Subtract,
+        "div" => Operator::Divide,
+        "rem" => Operator::Remainder,
+        "and" => Operator::And,
+        "or" => Operator::Or,
+        "xor" => Operator::Xor,
+        "shl" => Operator::ShiftLeft,
+        "shr" => Operator::ShiftRight,
+        _ => return None,
+    })
+}
+
+fn special(name: &str) -> Option<Term> {
+    let (register, axis) = name.split_once('.').unwrap_or((name, ""));
+    let dimension = ["x", "y", "z"].iter().position(|it| *it == axis);
+    match register {
+        "%tid" => Some(Term::Thread(dimension? as u8)),
+        "%ntid" => Some(Term::BlockSize(dimension? as u8)),
+        "%laneid" => Some(Term::Lane),
+        "WARP_SZ" => Some(Term::Number(32)),
+        _ => None,
+    }
+}
