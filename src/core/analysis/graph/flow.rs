@@ -48,6 +48,10 @@ pub struct Flow<'a> {
     whole_block: FixedBitSet,
     /// For each branch, the sites that it directly decides on.
     decided: OnceCell<Vec<Vec<usize>>>,
+    /// For each site in a loop, a number that its whole loop nest shares.
+    loops: OnceCell<Vec<Option<usize>>>,
+    sequence: OnceCell<Sequence>,
+    likely_meetings: OnceCell<Vec<Vec<SiteId>>>,
 }
 
 /// What decides whether two barriers can be the same one.
@@ -78,6 +82,9 @@ impl<'a> Flow<'a> {
             meetings: Vec::new(),
             whole_block: FixedBitSet::with_capacity(code.sites.len()),
             decided: OnceCell::new(),
+            loops: OnceCell::new(),
+            sequence: OnceCell::new(),
+            likely_meetings: OnceCell::new(),
         };
         flow.find_meetings();
         flow
@@ -109,34 +116,39 @@ impl<'a> Flow<'a> {
         &self.decided.get_or_init(|| decided(self.code))[branch.index()]
     }
 
-    /// By site: a number that the sites of one loop nest share. `None` outside loops.
-    pub fn loops(&self) -> Vec<Option<usize>> {
-        let mut loops = vec![None; self.code.sites.len()];
-        let cycles = kosaraju_scc(&self.order).into_iter().enumerate();
-        for (number, cycle) in cycles.filter(|(_, cycle)| cycle.len() > 1) {
-            cycle.iter().for_each(|at| loops[at.index()] = Some(number));
-        }
-        loops
+    /// Whether each can follow the other in program order.
+    pub fn share_a_loop(&self, a: SiteId, b: SiteId) -> bool {
+        let loops = self.loops.get_or_init(|| {
+            let mut loops = vec![None; self.code.sites.len()];
+            let cycles = kosaraju_scc(&self.order).into_iter().enumerate();
+            for (number, cycle) in cycles.filter(|(_, cycle)| cycle.len() > 1) {
+                cycle.iter().for_each(|at| loops[at.index()] = Some(number));
+            }
+            loops
+        });
+        loops[a.index()].is_some() && loops[a.index()] == loops[b.index()]
     }
 
     /// The barriers that threads are likely to be at together: those of a whole block or of a warp are
     /// taken to be aligned, as cooperative groups' are in practice. Safe advice must not rest on this.
-    pub fn likely_meetings(&self) -> Vec<Vec<SiteId>> {
+    pub fn likely_meetings(&self) -> &[Vec<SiteId>] {
         let is_group_sync = |&site: &SiteId| {
             let site = self.code.site(site);
             is_whole_block(site) || matches!(site.op, Op::Barrier(Barrier::Warp(_)))
         };
-        let (mut likely, mut sequence) = (Vec::new(), None);
-        for sites in &self.meetings {
-            if (2..=MOST_PAIRED_BARRIERS).contains(&sites.len()) && sites.iter().all(is_group_sync)
-            {
-                let sequence = sequence.get_or_insert_with(|| Sequence::new(self));
-                likely.extend(sequence.meetings(sites));
-            } else {
-                likely.push(sites.clone());
-            }
+        let split = |sites: &Vec<SiteId>| match sites.iter().all(is_group_sync) {
+            true => self.aligned_meetings(sites),
+            false => vec![sites.clone()],
+        };
+        (self.likely_meetings).get_or_init(|| self.meetings.iter().flat_map(split).collect())
+    }
+
+    /// Which of these barriers may meet, if they are aligned.
+    pub fn aligned_meetings(&self, sites: &[SiteId]) -> Vec<Vec<SiteId>> {
+        match (2..=MOST_PAIRED_BARRIERS).contains(&sites.len()) {
+            true => (self.sequence.get_or_init(|| Sequence::new(self))).meetings(sites),
+            false => vec![sites.to_vec()],
         }
-        likely
     }
 
     pub fn is_whole_block_barrier(&self, site: SiteId) -> bool {
@@ -201,13 +213,12 @@ impl<'a> Flow<'a> {
             let numbered = std::mem::replace(&mut users, others).into_values();
             users.insert(Resource::Block(None), numbered.flatten().collect());
         }
-        let mut sequence = None;
+
         for (resource, sites) in users {
             let is_in_step = resource == Resource::Collective
                 || sites.iter().all(|&site| is_aligned(self.code.site(site)));
-            if is_in_step && (2..=MOST_PAIRED_BARRIERS).contains(&sites.len()) {
-                let sequence = sequence.get_or_insert_with(|| Sequence::new(self));
-                self.meetings.extend(sequence.meetings(&sites));
+            if is_in_step {
+                self.meetings.extend(self.aligned_meetings(&sites));
             } else {
                 self.meetings.push(sites);
             }

@@ -44,6 +44,7 @@ impl Threads {
             ..Threads::default()
         };
         let is_usable = selection.terms.len() <= MOST_TERMS
+            && selection.branches.len() <= code.sites.len()
             && selection.branches.iter().all(|it| is_site(&it.site));
         let mut rows = vec![size];
         rows.extend((selection.uses_rows && size > WARP).then_some(WARP));

@@ -9,6 +9,7 @@ mod instrument;
 mod limits;
 mod operands;
 mod programs;
+mod races;
 mod readers;
 mod rewrite;
 mod support;

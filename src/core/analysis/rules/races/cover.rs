@@ -8,9 +8,10 @@ use crate::analysis::graph::scenario::{Half, Scenario, can_serve};
 use crate::analysis::graph::search::Budget;
 use crate::analysis::graph::sharing::{Home, Words};
 use crate::analysis::graph::threads::{Kinds, Threads};
+use crate::code::source;
 use crate::model::{Barrier, Op, Scope, SiteId};
 use fixedbitset::FixedBitSet;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// These walks have a limit of their own, so that they cost no verdict.
 const MOST_STEPS: u64 = 20_000_000;
@@ -51,8 +52,7 @@ pub struct Walker<'a> {
     pub scenario: &'a Scenario<'a>,
     pub threads: &'a Threads,
     pub level: Scope,
-    /// By site: see [`crate::analysis::graph::flow::Flow::loops`].
-    pub loops: Vec<Option<usize>>,
+
     before: Vec<Vec<SiteId>>,
     junctions: Vec<Junction>,
     /// For each side, by site.
@@ -96,13 +96,17 @@ impl<'a> Walker<'a> {
             scenario,
             threads,
             level,
-            loops: flow.loops(),
+
             before,
             junctions,
             junctions_at,
             selectors,
             budget: Budget::new(MOST_STEPS),
         }
+    }
+
+    pub fn share_a_loop(&self, a: SiteId, b: SiteId) -> bool {
+        self.scenario.flow().share_a_loop(a, b)
     }
 
     /// Then no cover can be trusted.
@@ -245,21 +249,46 @@ fn junctions(scenario: &Scenario, level: Scope) -> Vec<Junction> {
     let those = |sites: &[SiteId], is_chosen: &dyn Fn(&SiteId) -> bool| {
         Vec::from_iter(sites.iter().copied().filter(is_chosen))
     };
-    let barrier = |sites: Vec<SiteId>| Junction {
+    let barrier = |sites: &Vec<SiteId>| Junction {
         sides: [
-            those(&sites, &|it| arrives_and_waits(site(it)).0),
-            those(&sites, &|it| arrives_and_waits(site(it)).1),
+            those(sites, &|it| arrives_and_waits(site(it)).0),
+            those(sites, &|it| arrives_and_waits(site(it)).1),
         ],
         is_for_warp: (sites.iter()).all(|it| matches!(site(it).op, Op::Barrier(Barrier::Warp(_)))),
     };
-    let flag = |words: &Words| {
-        let sites = Vec::from_iter(scenario.memory.sites(words));
-        Junction {
-            sides: Half::BOTH.map(|half| those(&sites, &|it| can_serve(half, site(it)))),
-            is_for_warp: false,
-        }
+    let flag = |sites: Vec<SiteId>| Junction {
+        sides: Half::BOTH.map(|half| those(&sites, &|it| can_serve(half, site(it)))),
+        is_for_warp: false,
     };
     let narrower = (scenario.memory.words.iter()).filter(|it| it.is_flag && seen_level(it) < level);
-    let barriers = scenario.flow().likely_meetings().into_iter().map(barrier);
-    barriers.chain(narrower.map(flag)).collect()
+    let flags = narrower
+        .flat_map(|words| by_tile_sync(scenario, words))
+        .map(flag);
+    let barriers = scenario.flow().likely_meetings().iter().map(barrier);
+    barriers.chain(flags).collect()
+}
+
+/// Splits the sites of a flag. The `sync()` of a tile of several warps is made of atomics in shared
+/// memory, and its calls meet as barriers do.
+fn by_tile_sync(scenario: &Scenario, words: &Words) -> Vec<Vec<SiteId>> {
+    let (mut calls, mut others) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    for site in scenario.memory.sites(words) {
+        let frames = &scenario.code.site(site).origin.frames;
+        let is_sync = frames
+            .iter()
+            .any(|it| it.file.ends_with("cooperative_groups/details/sync.h"));
+        match is_sync && words.home == Home::SharedMemory {
+            true => calls
+                .entry(source::call_path(frames))
+                .or_default()
+                .push(site),
+            false => others.push(site),
+        }
+    }
+    let calls = BTreeMap::from_iter(calls.into_values().map(|sites| (sites[0], sites)));
+    let meetings = scenario
+        .flow()
+        .aligned_meetings(&Vec::from_iter(calls.keys().copied()));
+    let sites = |meeting: &Vec<SiteId>| meeting.iter().flat_map(|it| &calls[it]).copied().collect();
+    meetings.iter().map(sites).chain([others]).collect()
 }

@@ -1,33 +1,15 @@
 //! A hand-off covers an access only in its own round, and only if every thread that makes the access is
 //! ordered before the flag write, or after the flag read.
 
-use super::cover::{Cover, Walker, seen_level};
+use super::cover::{Cover, Walker};
+use super::ends::{self, End};
 use super::links::Lack;
 use super::suspect::{Fault, Suspect};
-use super::users::{Class, Users, arrays};
-use crate::analysis::graph::scenario::{Half, can_serve};
+use super::users::{Class, Users};
+use crate::analysis::graph::scenario::Half;
 use crate::analysis::graph::sharing::{access, is_strong, is_strong_at};
-use crate::code::source;
-use crate::model::{AccessKind, Op, RaceKind, Scope, SiteId};
+use crate::model::{AccessKind, Op, RaceKind, SiteId};
 use fixedbitset::FixedBitSet;
-use std::cell::OnceCell;
-use std::collections::{BTreeMap, BTreeSet};
-
-/// A kernel with more flag operations gets only the search for paths.
-const MOST_ENDS: usize = 512;
-
-/// One end of a hand-off: the copies of a flag write, or of a flag read whose value is used.
-pub struct End {
-    half: Half,
-    pub sites: Vec<SiteId>,
-    /// Indices into the scenario's words. All flags outside the device have one more in common.
-    pub flags: BTreeSet<usize>,
-    /// The operations of the rounds before or after.
-    other_rounds: Vec<SiteId>,
-    cover: Cover,
-    /// With fences of any scope.
-    narrow_cover: OnceCell<Cover>,
-}
 
 pub struct Handoffs<'a> {
     pub walker: &'a Walker<'a>,
@@ -47,16 +29,15 @@ pub type Filter<'f> = &'f dyn Fn(&End) -> bool;
 
 impl<'a> Handoffs<'a> {
     pub fn new(walker: &'a Walker<'a>, outside: &FixedBitSet, blocks: u64) -> Option<Self> {
-        let ends = ends(walker, outside)?;
+        let ends = ends::find(walker, outside)?;
         let share_a_flag = |write: &End, read: &End| {
             (write.half, read.half) == (Half::Release, Half::Acquire)
                 && !write.flags.is_disjoint(&read.flags)
         };
+        // Between `sc` fences, a third party needs only one half.
         let relays = |read: &End, write: &End| {
             (read.half, write.half) == (Half::Acquire, Half::Release)
-                && (read.cover.ordered_sites())
-                    .inspect(|_| walker.spend(1))
-                    .any(|site| write.cover.orders(&[site]))
+                && (read.cover.orders(&write.sites) || write.cover.orders(&read.sites))
         };
         let table = |holds: &dyn Fn(&End, &End) -> bool| {
             let row = |from| {
@@ -64,14 +45,12 @@ impl<'a> Handoffs<'a> {
                     .filter(|&to| holds(from, &ends[to]))
                     .collect()
             };
-            let rows = ends.iter().take_while(|_| !walker.is_spent()).map(row);
-            Vec::<FixedBitSet>::from_iter(rows)
+            Vec::<FixedBitSet>::from_iter(ends.iter().map(row))
         };
         let (seen_by, mut passed_to) = (
             table(&share_a_flag),
             table(&|a, b| share_a_flag(a, b) || relays(a, b)),
         );
-        (!walker.is_spent()).then_some(())?;
         for third in 0..ends.len() {
             let onward = passed_to[third].clone();
             let rows = passed_to.iter_mut().filter(|row| row.contains(third));
@@ -111,7 +90,7 @@ impl<'a> Handoffs<'a> {
         let readers = users.sites(is_reader);
         let [_, waits] = self.intended(&writers, &readers);
         let is_unserved = users.classes.iter().all(|it| it.is_weak || !is_reader(it))
-            && waits.iter().any(|end| self.is_wait(end))
+            && waits.iter().any(|end| end.is_wait(self.walker))
             && !self.orders(users, &writers, &readers, &|_| true);
         is_unserved.then(|| self.explain(users, &writers, &readers))
     }
@@ -124,8 +103,11 @@ impl<'a> Handoffs<'a> {
         weak: &[SiteId],
     ) -> Option<Suspect> {
         let (code, level) = (users.code, self.walker.level);
-        let is_narrow = weak.iter().any(|&site| is_strong(code.site(site)));
-        // A narrow atomic cannot be what orders itself.
+        let repeats = |site: SiteId| weak.len() > 1 || self.walker.share_a_loop(site, site);
+        let is_narrow = weak
+            .iter()
+            .any(|&site| is_strong(code.site(site)) && repeats(site));
+        // A narrow atomic cannot order its own rounds.
         let serves = |end: &End| {
             let is_weak = |site: &SiteId| {
                 access(code.site(*site)).is_some() && !is_strong_at(code.site(*site), level)
@@ -219,24 +201,11 @@ impl<'a> Handoffs<'a> {
     /// The hand-offs that order the two for some threads.
     fn ordering(&self, first: &[SiteId], second: &[SiteId], serves: Filter) -> Joined<'_> {
         let [_, mut bare] = self.intended(first, second);
-        bare.retain(|wait| self.is_wait(wait) && !wait.cover.orders(second));
+        bare.retain(|wait| wait.is_wait(self.walker) && !wait.cover.orders(second));
         // The last block to arrive may acquire, while the others go on to a wait that does not.
         let is_one_sided = |read: &End| {
-            let accesses = read
-                .sites
-                .iter()
-                .filter_map(|&it| access(self.walker.scenario.code.site(it)));
-            let decided = || {
-                self.walker
-                    .scenario
-                    .flow()
-                    .dependents(accesses.clone().flat_map(|it| it.steers.clone()))
-            };
-            bare.iter().any(|wait| {
-                read.cover.reaches(&wait.sites)
-                    && !read.cover.orders(&wait.sites)
-                    && decided()[wait.sites[0].index()]
-            })
+            bare.iter()
+                .any(|wait| read.decides(wait, self.walker) && !read.cover.orders(&wait.sites))
         };
         self.join(
             &self.passed_to,
@@ -252,10 +221,6 @@ impl<'a> Handoffs<'a> {
         })
     }
 
-    fn is_wait(&self, end: &End) -> bool {
-        end.sites.iter().any(|&site| steers(self.walker, site))
-    }
-
     fn explain(&self, users: &Users, writes: &[SiteId], rivals: &[SiteId]) -> Suspect {
         let fault_of = |[first, second]: [&[SiteId]; 2]| {
             let ordering = self.ordering(first, second, &|_| true);
@@ -267,8 +232,8 @@ impl<'a> Handoffs<'a> {
                 ));
             }
             let [writes, mut reads] = self.intended(first, second);
-            if reads.iter().any(|read| self.is_wait(read)) {
-                reads.retain(|read| self.is_wait(read));
+            if reads.iter().any(|read| read.is_wait(self.walker)) {
+                reads.retain(|read| read.is_wait(self.walker));
             }
             let releases = writes.iter().any(|write| write.cover.orders(first));
             let acquires = reads.iter().any(|read| read.cover.orders(second));
@@ -307,7 +272,7 @@ impl<'a> Handoffs<'a> {
         let joined = self.join(
             &self.seen_by,
             &|write| is_other(write) && write.cover.reaches(&sides[0]),
-            &|read| is_other(read) && self.is_wait(read) && read.cover.reaches(&sides[1]),
+            &|read| is_other(read) && read.is_wait(self.walker) && read.cover.reaches(&sides[1]),
         );
         let related = joined.iter().zip(&sides).find_map(|(ends, sites)| {
             let is_fenced = |end: &End| end.half == ends[0].half && end.cover.orders(sites);
@@ -336,81 +301,6 @@ impl<'a> Handoffs<'a> {
     }
 }
 
-impl End {
-    fn narrow_cover(&self, walker: &Walker) -> &Cover {
-        let walk = || walker.cover(self.half, &self.sites, &self.other_rounds, Scope::Block);
-        self.narrow_cover.get_or_init(walk)
-    }
-}
-
 fn sites_of(ends: &[&End]) -> Vec<SiteId> {
     ends.iter().flat_map(|end| &end.sites).copied().collect()
-}
-
-fn steers(walker: &Walker, site: SiteId) -> bool {
-    access(walker.scenario.code.site(site)).is_some_and(|it| !it.steers.is_empty())
-}
-
-fn ends(walker: &Walker, outside: &FixedBitSet) -> Option<Vec<End>> {
-    let (scenario, code) = (walker.scenario, walker.scenario.code);
-    let mut flags_at: BTreeMap<SiteId, BTreeSet<usize>> = BTreeMap::new();
-    for (index, words) in scenario.memory.words.iter().enumerate() {
-        if words.is_flag && seen_level(words) >= walker.level {
-            (scenario.memory.sites(words))
-                .for_each(|it| _ = flags_at.entry(it).or_default().insert(index));
-        }
-    }
-    for site in outside.ones().map(|site| SiteId(site as u32)) {
-        flags_at.entry(site).or_default().insert(usize::MAX);
-    }
-    let mut ends = Vec::new();
-    for half in Half::BOTH {
-        let serves = |&site: &SiteId| {
-            let is_ignored = access(code.site(site)).is_some_and(|it| !it.value_used);
-            can_serve(half, code.site(site)) && !(half == Half::Acquire && is_ignored)
-        };
-        let all = Vec::from_iter(flags_at.keys().copied().filter(serves));
-        let mut copies: BTreeMap<_, Vec<SiteId>> = BTreeMap::new();
-        for &site in &all {
-            let path = source::call_path(&code.site(site).origin.frames);
-            let alone = path.is_empty().then_some(site);
-            copies
-                .entry((path, alone, &flags_at[&site]))
-                .or_default()
-                .push(site);
-        }
-        (ends.len() + copies.len() <= MOST_ENDS).then_some(())?;
-        for ((.., flags), sites) in copies {
-            walker.spend(all.len());
-            let is_other_round = |other: &SiteId| {
-                !flags.is_disjoint(&flags_at[other]) && repeats(walker, half, sites[0], *other)
-            };
-            let other_rounds = Vec::from_iter(all.iter().copied().filter(is_other_round));
-            ends.push(End {
-                half,
-                cover: walker.cover(half, &sites, &other_rounds, walker.level),
-                narrow_cover: OnceCell::new(),
-                flags: flags.clone(),
-                other_rounds,
-                sites,
-            });
-        }
-    }
-    Some(ends)
-}
-
-/// Whether another operation on the same flag does the same job for another round: it is on the same
-/// line, or in the same loop.
-fn repeats(walker: &Walker, half: Half, site: SiteId, other: SiteId) -> bool {
-    let code = walker.scenario.code;
-    let line = |it| source::user_frame(&code.site(it).origin.frames).map(|at| (&at.file, at.line));
-    let own_loop = walker.loops[site.index()];
-    let is_near = (line(site).is_some() && line(site) == line(other))
-        || (own_loop.is_some() && own_loop == walker.loops[other.index()]);
-    let update = |it| access(code.site(it)).map(|own| (own.kind, own.operation, own.operands));
-    let is_alike = match half {
-        Half::Release => update(site).is_some() && update(site) == update(other),
-        Half::Acquire => steers(walker, other),
-    };
-    site == other || (is_near && is_alike && arrays(code, site) & arrays(code, other) != 0)
 }

@@ -1,7 +1,10 @@
 //! Weak accesses that are neither a race to report nor a hand-off to protect.
 
 use super::users::{Class, Users};
-use crate::model::{Access, AtomicOp, Strength};
+use crate::analysis::graph::scenario::{Half, Scenario, written};
+use crate::analysis::graph::search::Visit;
+use crate::model::{Access, AccessKind, AtomicOp, Order, SiteId, Strength};
+use petgraph::Direction;
 
 pub fn is_harmless(users: &Users) -> bool {
     are_separate_bytes(users) || are_first_guesses(users)
@@ -37,4 +40,39 @@ fn are_first_guesses(users: &Users) -> bool {
     let is_excused = |class: &Class| !class.writes && users.accesses_of(class).any(is_guess);
     let mut weak = users.classes.iter().filter(|class| class.is_weak);
     !swaps.is_empty() && weak.all(is_excused)
+}
+
+/// Whether only the winner of an election touches the words, as in Dekker's entry protocol: each party
+/// sets a flag, passes an `sc` fence, and stays away if it then sees another's. The winner never leaves.
+pub fn is_for_one_winner(scenario: &Scenario, users: &Users) -> bool {
+    let (code, level) = (users.code, users.group.level);
+    let own = users.sites(|_| true);
+    let after = |starts: &[SiteId], is_wanted: &dyn Fn(SiteId) -> bool| {
+        let (mut search, mut found) = (scenario.search(Direction::Outgoing), Vec::new());
+        for &start in starts {
+            search.from(start, (), scenario.with_sync_edges(level), |site, ()| {
+                found.extend(is_wanted(site).then_some(site));
+                Visit::Pass(())
+            });
+        }
+        found
+    };
+    let writes_flag =
+        |site| scenario.is_flag_for(Half::Release, site, level) && !own.contains(&site);
+    if !after(&own, &writes_flag).is_empty() {
+        return false;
+    }
+    let claims = Vec::from_iter(code.iter().map(|it| it.0).filter(|&it| writes_flag(it)));
+    let is_sc = |site| {
+        written(code.site(site)).is_some_and(|it| it.order == Order::Sc && it.scope >= level)
+    };
+    let tests = after(&after(&claims, &is_sc), &|site| {
+        scenario.touches_flag(site, level)
+    });
+    let tests = tests.iter().filter_map(|&site| code.site(site).op.access());
+    let branches = tests
+        .filter(|it| it.kind == AccessKind::Load)
+        .flat_map(|it| &it.steers);
+    let guarded = scenario.flow().dependents(branches.copied());
+    own.iter().all(|site| guarded[site.index()])
 }

@@ -34,6 +34,10 @@ enum Phase {
     /// As the last two, but by an `sc` fence, which reaches across synchronizing edges.
     ScReleased,
     ScObserved,
+    /// A third party has acquired what an `sc` fence released, and has not released it again.
+    ScRelayed,
+    /// This thread has read that party's flag. The Fence-SC order lets an `sc` fence acquire.
+    ScPassed,
 }
 
 impl Progress {
@@ -52,7 +56,7 @@ impl Progress {
 }
 
 impl State for Progress {
-    const COUNT: usize = 10;
+    const COUNT: usize = 14;
     fn index(self) -> usize {
         self.phase as usize * 2 + usize::from(self.has_crossed)
     }
@@ -72,6 +76,10 @@ impl Link<'_> {
                 Phase::Held if !matches!(self.lack, Lack::Release | Lack::Both) => return None,
                 Phase::Held | Phase::Released | Phase::Observed => Phase::Observed,
                 Phase::ScReleased | Phase::ScObserved => Phase::ScObserved,
+                Phase::ScRelayed if matches!(self.lack, Lack::Release | Lack::Both) => {
+                    Phase::Observed
+                }
+                Phase::ScRelayed | Phase::ScPassed => Phase::ScPassed,
             };
             let has_crossed = false;
             return Some(Progress { phase, has_crossed });
@@ -80,7 +88,7 @@ impl Link<'_> {
             _ if !self.scenario.is_sync_edge(edge, self.level) => at.phase,
             Phase::Released => Phase::Held,
             Phase::Observed => return None,
-            Phase::Held | Phase::ScReleased | Phase::ScObserved => at.phase,
+            _ => at.phase,
         };
         Some(Progress { phase, ..at })
     }
@@ -97,13 +105,23 @@ impl Link<'_> {
         let orders = |half| can_order && self.scenario.orders(id, half, level);
         let is_sc = orders(Half::Release) && written(site).is_some_and(|it| it.order == Order::Sc);
         let acquires = orders(Half::Acquire) || matches!(self.lack, Lack::Acquire | Lack::Both);
-        if acquires && matches!(at.phase, Phase::Observed | Phase::ScObserved) {
-            at.has_crossed = true;
-            at.phase = Phase::Held;
+        let acquired = match at.phase {
+            Phase::ScObserved if acquires && !self.scenario.code.is_format_1 => {
+                Some(Phase::ScRelayed)
+            }
+            Phase::Observed | Phase::ScObserved if acquires => Some(Phase::Held),
+            Phase::ScPassed if is_sc => Some(Phase::Held),
+            _ => None,
+        };
+        if let Some(phase) = acquired {
+            at = Progress {
+                phase,
+                has_crossed: true,
+            };
         }
         at.phase = match at.phase {
-            Phase::Held | Phase::Released if is_sc => Phase::ScReleased,
-            Phase::Held if orders(Half::Release) => Phase::Released,
+            Phase::Held | Phase::Released | Phase::ScRelayed if is_sc => Phase::ScReleased,
+            Phase::Held | Phase::ScRelayed if orders(Half::Release) => Phase::Released,
             phase => phase,
         };
         at

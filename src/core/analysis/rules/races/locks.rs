@@ -2,7 +2,8 @@
 //! needs its own acquire and its own release, even for volatile data.
 
 use super::cover::{Cover, Walker};
-use super::handoffs::{End, Handoffs};
+use super::ends::End;
+use super::handoffs::Handoffs;
 use super::suspect::{Fault, Suspect};
 use super::users::{Class, Users};
 use crate::analysis::graph::scenario::Half;
@@ -191,14 +192,7 @@ fn recognise(walker: &Walker, users: &Users) -> Option<[Vec<SiteId>; 2]> {
             .iter()
             .filter_map(|&it| Some((it, access(users.code.site(it))?)))
     };
-    let retries = |site: SiteId, own: &Access| {
-        let own_loop = walker.loops[site.index()];
-        own_loop.is_some()
-            && own
-                .steers
-                .iter()
-                .any(|it| walker.loops[it.index()] == own_loop)
-    };
+    let retries = |site, own: &Access| own.steers.iter().any(|&it| walker.share_a_loop(site, it));
     let (_, take) = accesses().find(|&(site, own)| retries(site, own) && can_take(own))?;
     // The compiler may put the first try ahead of the loop.
     let is_take = |own: &Access| {

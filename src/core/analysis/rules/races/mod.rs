@@ -4,6 +4,7 @@
 //! `paths` finds the accesses that no path orders. `handoffs` and `locks` ask more of the rest.
 
 mod cover;
+mod ends;
 mod handoffs;
 mod harmless;
 mod links;
@@ -47,16 +48,17 @@ pub fn find(scenario: &Scenario, facts: &Facts) -> Vec<Suspect> {
             continue;
         }
         let users = Users::new(scenario, index, group);
-        if harmless::is_harmless(&users) {
+        if users.classes.iter().all(|class| !class.writes) || harmless::is_harmless(&users) {
             continue;
         }
         match finder.suspect(index) {
+            Some(_) if harmless::is_for_one_winner(scenario, &users) => {}
             Some(suspect) => suspects.push(suspect),
             None => cleared.entry(level).or_default().push(users),
         }
     }
     // Coarse facts mix unrelated words, so that they would only seem to break these rules.
-    if !cleared.is_empty() && !facts.coarse {
+    if !cleared.is_empty() && !facts.coarse && scenario.widest_flag > Some(Scope::Block) {
         let threads = Threads::new(scenario.flow(), facts);
         for (level, all) in cleared {
             let walker = cover::Walker::new(scenario, &threads, level);

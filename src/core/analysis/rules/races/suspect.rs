@@ -73,7 +73,8 @@ impl Suspect {
         match self.kind {
             RaceKind::DataRace => why,
             _ => format!(
-                "{why} The data is volatile or atomic, so PTX calls this no race, but that does not order it."
+                "{}; volatile or atomic data needs that too, although PTX calls this no race.",
+                why.trim_end_matches('.')
             ),
         }
     }

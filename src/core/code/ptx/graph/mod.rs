@@ -8,6 +8,7 @@ mod copies;
 mod dependences;
 mod node;
 mod operands;
+mod reaching;
 mod selection;
 mod seq_cst;
 mod surplus;

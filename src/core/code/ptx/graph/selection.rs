@@ -5,7 +5,8 @@
 use super::control;
 use super::dependences::{Dependences, Marks, Vertex, conditions, touches};
 use super::node::Node;
-use crate::code::ptx::dataflow::{Exact, Point, Traces, def_use};
+use super::reaching::Reaching;
+use crate::code::ptx::dataflow::{Exact, Point, Traces};
 use crate::code::ptx::syntax::{Instruction, Operand, SymbolKind};
 use crate::model::{Op, Operator, SiteId, Term, ThreadBranch, ThreadSelection};
 use std::collections::{HashMap, HashSet};
@@ -26,7 +27,8 @@ pub fn find(traces: &Traces, dependences: &Dependences, nodes: &[Node]) -> Threa
         marks: dependences.to_users(seeds(traces, dependences)),
         found: ThreadSelection::default(),
         numbers: HashMap::new(),
-        values: HashMap::new(),
+        reaching: Reaching::default(),
+        results: HashMap::new(),
     };
     let mut draft = None;
     for (site, node) in (0..).map(SiteId).zip(nodes) {
@@ -132,7 +134,9 @@ struct Reader<'a> {
     marks: Marks<'a>,
     found: ThreadSelection,
     numbers: HashMap<Term, u32>,
-    values: HashMap<def_use::Node, Read>,
+    reaching: Reaching,
+    /// By definition.
+    results: HashMap<usize, Option<Read>>,
 }
 
 impl Reader<'_> {
@@ -142,7 +146,7 @@ impl Reader<'_> {
         let (Some(guard), Some(if_true)) = (guard, if_true) else {
             return self.found.unclear.push(site);
         };
-        let mut condition = self.operand(point.frame, &guard.predicate, MOST_DEPTH);
+        let mut condition = self.operand(point, &guard.predicate, MOST_DEPTH);
         if guard.negated {
             condition = self.not(condition);
         }
@@ -217,56 +221,58 @@ impl Reader<'_> {
         self.with_number(Operator::Equal, predicate, 0)
     }
 
-    fn operand(&mut self, frame: usize, operand: &Operand, depth: u32) -> Read {
+    fn operand(&mut self, at: Point, operand: &Operand, depth: u32) -> Read {
         if let Some(number) = operand.integer() {
             return self.leaf(Term::Number(number));
         }
         let Some(symbol) = operand.as_symbol() else {
-            let values = self.traces.def_use.nodes(frame, &operand.symbols);
+            let values = self.traces.def_use.nodes(at.frame, &operand.symbols);
             return self.open(self.marks.on(values) & THREAD != 0);
         };
-        if let Some(term) = special(&self.traces.program.routine(frame).body.symbols[symbol].name) {
+        if let Some(term) =
+            special(&self.traces.program.routine(at.frame).body.symbols[symbol].name)
+        {
             return self.leaf(term);
         }
-        let value = self.traces.def_use.node(frame, symbol);
-        if let Some(&known) = self.values.get(&value) {
-            return known;
-        }
-        let read = depth.checked_sub(1).and_then(|it| self.register(value, it));
-        let read = read.unwrap_or_else(|| self.open(self.marks.on([value]) & THREAD != 0));
-        self.values.insert(value, read);
-        read
+        let value = self.traces.def_use.node(at.frame, symbol);
+        let writer = self.reaching.only_writer(self.traces, value, at);
+        let read = writer
+            .zip(depth.checked_sub(1))
+            .and_then(|(writer, depth)| {
+                let known = self.results.get(&writer).copied();
+                let read = known.unwrap_or_else(|| self.result(writer, depth));
+                self.results.insert(writer, read);
+                read
+            });
+        read.unwrap_or_else(|| self.open(self.marks.on([value]) & THREAD != 0))
     }
 
-    fn register(&mut self, value: def_use::Node, depth: u32) -> Option<Read> {
+    fn result(&mut self, writer: usize, depth: u32) -> Option<Read> {
         let traces = self.traces;
-        let &[writer] = &traces.def_use.writers[value][..] else {
-            return None;
-        };
         let definition = &traces.def_use.definitions[writer];
         let instruction = traces.program.instruction(definition.point)?;
         let is_plain = instruction.guard.is_none() && definition.targets.len() == 1;
         (is_plain && !definition.is_binding && !instruction.has("sat")).then_some(())?;
-        let frame = definition.point.frame;
+        let at = definition.point;
         let (name, bits) = instruction.last_type()?;
         let is_float = |part: &str| part.starts_with('f') || part.starts_with("bf");
         if is_bound(instruction) {
-            let exact = self.integer(frame, instruction, depth);
+            let exact = self.integer(at, instruction, depth);
             return exact.filter(|it| it.is_exact).or(Some(self.open(false)));
         } else if instruction.qualifiers().any(is_float) || name.contains('x') {
             return None;
         }
         match bits {
-            1 => self.logic(frame, instruction, depth),
+            1 => self.logic(at, instruction, depth),
             _ => self
-                .integer(frame, instruction, depth)
+                .integer(at, instruction, depth)
                 .filter(|it| it.is_exact),
         }
     }
 
-    fn logic(&mut self, frame: usize, instruction: &Instruction, depth: u32) -> Option<Read> {
+    fn logic(&mut self, at: Point, instruction: &Instruction, depth: u32) -> Option<Read> {
         let mut inverse = |index: usize| {
-            let input = self.operand(frame, instruction.operands.get(index)?, depth);
+            let input = self.operand(at, instruction.operands.get(index)?, depth);
             Some(self.not(input))
         };
         let (first, second) = (inverse(1)?, inverse(2));
@@ -287,7 +293,7 @@ impl Reader<'_> {
         })
     }
 
-    fn integer(&mut self, frame: usize, instruction: &Instruction, depth: u32) -> Option<Read> {
+    fn integer(&mut self, at: Point, instruction: &Instruction, depth: u32) -> Option<Read> {
         let (name, bits) = instruction.last_type()?;
         let narrow = match name.chars().next()? {
             's' => Operator::Signed,
@@ -296,13 +302,14 @@ impl Reader<'_> {
         };
         let mut inputs = Vec::new();
         for operand in instruction.operands.iter().skip(1).take(3) {
-            let input = self.operand(frame, operand, depth);
+            let input = self.operand(at, operand, depth);
             input.is_exact.then_some(())?;
             inputs.push(self.with_number(narrow, input, bits.into()));
         }
         let is_low = !instruction.has("hi");
         Some(match (instruction.name(), &inputs[..]) {
             ("mov" | "cvt", &[only]) => only,
+            ("neg", &[only]) => self.with_number(Operator::Multiply, only, -1),
             ("not", &[only]) => self.with_number(Operator::Xor, only, -1),
             ("mul", &[left, right]) if is_low => self.apply(Operator::Multiply, left, right),
             ("mad", &[left, right, more]) if instruction.has("lo") => {

@@ -10,7 +10,7 @@ pub mod text;
 mod trial;
 
 use scope_advice_core::analysis::{Condition, Options};
-use scope_advice_core::model::Status;
+use scope_advice_core::model::{Race, RaceKind, Status};
 use std::collections::BTreeMap;
 use std::{env, fmt};
 use trial::{Edit, Harm, Subject, Unfit};
@@ -119,7 +119,9 @@ fn safe_advice_breaks_no_generated_program() {
             .iter()
             .filter(|verdict| verdict.status == Status::Unknown)
             .count();
-        tally.programs_with_false_races += usize::from(!advised.findings.races.is_empty());
+        let is_data_race = |race: &Race| race.kind == RaceKind::DataRace;
+        tally.programs_with_false_races +=
+            usize::from(advised.findings.races.iter().any(is_data_race));
         if subject.harm(&advised.edits).is_some() {
             failures.insert(shrunk_failure(subject, &options), seed);
             if failures.len() == MOST_FAILURES {

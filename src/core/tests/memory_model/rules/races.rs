@@ -2,6 +2,10 @@
 
 use super::*;
 
+const DEKKER: &str = "\
+0.0.0: st.relaxed.gpu f = 1; fence.sc.gpu; ld.relaxed.gpu g if 0 guards 1; st x = 1
+0.1.0: st.relaxed.gpu g = 1; fence.sc.gpu; ld.relaxed.gpu f if 0 guards 1; st x = 2";
+
 /// The lines of each race, and its explanation.
 fn races(program: &str) -> Vec<(Vec<u32>, String)> {
     let races = analyze(&record(program)).races.into_iter();
@@ -83,6 +87,11 @@ fn common_idioms_are_no_race() {
         "0.0.0: st x = 1; st.release.gpu f = 1
 0.1.0: ld.acquire.gpu f until 1; st.release.gpu g = 1
 0.2.0: ld.acquire.gpu g until 1; ld x",
+        // Between `sc` fences, a third party needs no release.
+        "0.0.0: st x = 1; fence.sc.gpu; st.relaxed.gpu f = 1
+0.1.0: ld.acquire.gpu f until 1; st.relaxed.gpu g = 1
+0.2.0: ld.relaxed.gpu g until 1; fence.sc.gpu; ld x",
+        DEKKER,
         // The owner reads its own flag plainly.
         "0.0.0: st.volatile f = 1; ld f\n0.1.0: ld.volatile f",
         "0.0.0: st p = 1\n0.1.0: st q = 1",
@@ -90,4 +99,49 @@ fn common_idioms_are_no_race() {
     ] {
         assert_eq!(races(program), [], "{program}");
     }
+}
+
+#[test]
+fn near_misses_of_the_idioms_are_races() {
+    for program in [
+        DEKKER.replace("fence.sc.gpu", "fence.acq_rel.gpu"),
+        DEKKER.replacen("fence.sc.gpu", "fence.sc.cta", 1),
+        // The winner lets the other in, with no release.
+        DEKKER.replace(
+            "guards 1; st x = 1",
+            "guards 2; st x = 1; st.relaxed.gpu f = 0",
+        ),
+        "0.0.0: st x = 1; fence.sc.gpu; st.relaxed.gpu f = 1
+0.1.0: ld.acquire.gpu f until 1; st.relaxed.gpu g = 1
+0.2.0: ld.relaxed.gpu g until 1; fence.acq_rel.gpu; ld x"
+            .into(),
+    ] {
+        assert_eq!(races(&program).len(), 1, "{program}");
+    }
+}
+
+#[test]
+fn bytes_of_one_word_are_a_flag_only_if_a_read_steers() {
+    let beside = |second: &str| {
+        let program = COUNTER_IN_ONE_BLOCK.replacen("st x", "st p = 1; syncwarp; st x", 1);
+        safe(&format!("{program}\n0.1.0: {second}"))
+    };
+    assert_eq!(beside("st q = 1"), safe(COUNTER_IN_ONE_BLOCK));
+    assert_eq!(beside("ld q"), safe(COUNTER_IN_ONE_BLOCK));
+    assert_eq!(beside("ld q until 1"), "- -");
+}
+
+#[test]
+fn a_recording_of_format_1_keeps_its_races() {
+    let stale = COUNTER
+        .replace("st x = 1; fence.sc.gpu", "st.volatile x = 1; fence.sc.cta")
+        .replace("ld x", "ld.volatile x");
+    let kinds = |program: &str, is_format_1| {
+        let mut recording = record(program);
+        recording.kernels[0].graph.is_format_1 = is_format_1;
+        Vec::from_iter(analyze(&recording).races.iter().map(|race| race.kind))
+    };
+    assert_eq!(kinds(&stale, false), [RaceKind::StaleRead]);
+    assert_eq!(kinds(&stale, true), []);
+    assert_eq!(kinds(DEKKER, true), [RaceKind::DataRace]);
 }
