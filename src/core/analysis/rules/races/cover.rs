@@ -14,7 +14,7 @@ use fixedbitset::FixedBitSet;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// These walks have a limit of their own, so that they cost no verdict.
-const MOST_STEPS: u64 = 20_000_000;
+const MOST_STEPS: u64 = 5_000_000;
 
 pub struct Cover {
     /// The sites on the data's side of the flag operation, with or without a fence between.
@@ -126,6 +126,22 @@ impl<'a> Walker<'a> {
         ends: &[SiteId],
         fence_scope: Scope,
     ) -> Cover {
+        self.walk(half, starts, ends, fence_scope, true)
+    }
+
+    /// The same, within the thread that makes the flag operation.
+    pub fn own_cover(&self, half: Half, starts: &[SiteId], ends: &[SiteId]) -> Cover {
+        self.walk(half, starts, ends, self.level, false)
+    }
+
+    fn walk(
+        &self,
+        half: Half,
+        starts: &[SiteId],
+        ends: &[SiteId],
+        fence_scope: Scope,
+        joins_threads: bool,
+    ) -> Cover {
         let (scenario, code) = (self.scenario, self.scenario.code);
         let orders = |site: SiteId| {
             let is_fence = matches!(code.site(site).op, Op::Fence(_));
@@ -176,7 +192,10 @@ impl<'a> Walker<'a> {
                     ));
                 }
             }
-            for &index in &self.junctions_at[near][site.index()] {
+            for &index in self.junctions_at[near][site.index()]
+                .iter()
+                .filter(|_| joins_threads)
+            {
                 let junction = &self.junctions[index];
                 let known = joined.entry((index, is_fenced)).or_default();
                 if let Some(kinds) = add(known, self.joined_by(junction, kinds)) {
@@ -210,8 +229,9 @@ impl<'a> Walker<'a> {
             {
                 let ways = &code.site(branch).next;
                 for &way in ways {
-                    let is_arm = |&arm: &SiteId| arm != way && self.leads(arm, site, [branch, way]);
-                    if ways.iter().any(is_arm) && self.leads(site, way, [branch; 2]) {
+                    let is_arm =
+                        |&arm: &SiteId| arm != way && self.leads(arm, site, &[branch, way]);
+                    if ways.iter().any(is_arm) && self.leads(site, way, &[branch]) {
                         bypasses.insert((branch, way));
                     }
                 }
@@ -222,9 +242,9 @@ impl<'a> Walker<'a> {
     }
 
     /// In program order.
-    pub fn leads(&self, from: SiteId, to: SiteId, avoiding: [SiteId; 2]) -> bool {
+    pub fn leads(&self, from: SiteId, to: SiteId, avoiding: &[SiteId]) -> bool {
         let (mut pending, mut seen) = (vec![from], self.scenario.no_sites());
-        seen.extend(avoiding.map(SiteId::index));
+        seen.extend(avoiding.iter().map(|site| site.index()));
         while let Some(site) = pending.pop().filter(|_| !self.is_spent()) {
             self.spend(1);
             if site == to {

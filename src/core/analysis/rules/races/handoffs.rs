@@ -282,8 +282,8 @@ impl<'a> Handoffs<'a> {
                 .find(|end| end.narrow_cover(walker).orders(sites))?;
             let fences = end.narrow_cover(walker).ordered_sites();
             let between = |&fence: &SiteId| match end.half {
-                Half::Release => sites.iter().any(|&it| walker.leads(it, fence, [it; 2])),
-                Half::Acquire => sites.iter().any(|&it| walker.leads(fence, it, [fence; 2])),
+                Half::Release => sites.iter().any(|&it| walker.leads(it, fence, &[])),
+                Half::Acquire => sites.iter().any(|&it| walker.leads(fence, it, &[])),
             };
             Some(Vec::from_iter(
                 fences

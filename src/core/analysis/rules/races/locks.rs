@@ -18,13 +18,15 @@ struct Lock {
     operations: [Vec<SiteId>; 2],
     /// From each of those, into the critical section.
     covers: [Cover; 2],
+    /// The same without other threads, whose barriers may seem to lead anywhere.
+    own_covers: [Cover; 2],
     /// A value read under the lock decides a branch, so a thread may learn who held it before.
     tells_order: bool,
 }
 
 impl Lock {
     fn holds(&self, class: &Class) -> bool {
-        (class.sites.iter()).all(|&site| self.covers.iter().all(|it| it.reaches(&[site])))
+        (class.sites.iter()).all(|&site| self.own_covers.iter().all(|it| it.reaches(&[site])))
     }
 
     fn may_hold(&self, class: &Class) -> bool {
@@ -64,6 +66,8 @@ impl<'a> Locks<'a> {
                     && !both.contains(&id)
             });
             Lock {
+                own_covers: [0, 1]
+                    .map(|it| walker.own_cover(Half::BOTH[it], &operations[it], &both)),
                 words,
                 operations,
                 covers,
@@ -83,30 +87,13 @@ impl<'a> Locks<'a> {
         if let Some(lock) = self.all.iter().find(|it| it.words.contains(&users.index)) {
             return self.weak_operation(lock, users);
         }
-        let is_held = |class: &Class| self.all.iter().any(|lock| lock.holds(class));
         let is_strong = users.is_strong_data();
-        let is_plain = users.classes.iter().any(|class| class.is_weak);
-        (is_strong || is_plain).then_some(())?;
-        // A plain word that follows the block's index may be the block's own while it holds the lock.
-        let is_own = |class: &Class| {
-            users
-                .accesses_of(class)
-                .all(|it| it.address_from.follows_block)
-        };
-        let is_guarded = |class: &Class| class.writes && is_held(class) && !is_own(class);
-        let unfenced = || {
-            users
-                .classes
-                .iter()
-                .find_map(|class| self.unfenced(users, class))
-        };
-        let (fault, related) = (users
-            .classes
-            .iter()
-            .any(is_guarded)
-            .then(unfenced)
-            .flatten())
-        .or_else(|| self.write_outside(users, &users.sites(is_held)))?;
+        (is_strong || users.classes.iter().any(|class| class.is_weak)).then_some(())?;
+        let is_held = |class: &Class| self.holds(class);
+        let held = Some(users.sites(is_held)).filter(|it| !it.is_empty())?;
+        let unfenced = || users.classes.iter().find_map(|it| self.unfenced(users, it));
+        let unfenced = self.guard(users, &held).then(unfenced).flatten();
+        let (fault, related) = unfenced.or_else(|| self.write_outside(users, &held))?;
         Some(Suspect {
             words: users.index,
             sites: users.sites(|class| class.writes || is_held(class)),
@@ -117,6 +104,35 @@ impl<'a> Locks<'a> {
             fault,
             related,
         })
+    }
+
+    fn holds(&self, class: &Class) -> bool {
+        self.all.iter().any(|lock| lock.holds(class))
+    }
+
+    /// Whether it is the locks' job to order the accesses that they hold.
+    fn guard(&self, users: &Users, held: &[SiteId]) -> bool {
+        let walker = self.handoffs.walker;
+        // The writer may be the words' only block, if accesses outside explain why they are shared.
+        let is_own = |class: &Class| {
+            users
+                .accesses_of(class)
+                .all(|it| it.address_from.follows_block)
+                && !users.classes.iter().all(|it| self.holds(it))
+        };
+        // A block may hold a lock for long, and hand data over in other ways meanwhile.
+        let is_other =
+            |end: &End| !end.flags.contains(&users.index) && !self.all.iter().any(|it| it.has(end));
+        let operations = Vec::from_iter(self.all.iter().flat_map(|it| it.operations.concat()));
+        let is_awaited = |&site: &SiteId| {
+            let mut branches = access(users.code.site(site))
+                .into_iter()
+                .flat_map(|it| &it.steers);
+            branches.any(|&branch| walker.leads(branch, site, &operations))
+        };
+        (users.classes.iter()).any(|it| it.writes && self.holds(it) && !is_own(it))
+            && !(users.is_strong_data() && held.iter().any(is_awaited))
+            && !self.handoffs.orders(users, held, held, &is_other)
     }
 
     /// Other blocks try the lock at any time, so that the lock cannot order its own accesses.
@@ -167,11 +183,13 @@ impl<'a> Locks<'a> {
     /// A lock hands over what is written outside it only if the next holder can tell whose turn it was.
     fn write_outside(&self, users: &Users, held: &[SiteId]) -> Option<(Fault, Vec<SiteId>)> {
         // A strong word that is tested may be a flag with a protocol of its own.
-        (!held.is_empty() && !(users.is_strong_data() && users.steers())).then_some(())?;
+        (!users.is_strong_data() || !users.steers()).then_some(())?;
         let is_looked_up = |it: &Access| it.address_from.data || !it.address_from.flags.is_empty();
         let is_looked_up = users.accesses().any(is_looked_up);
-        let serves =
-            |end: &End| is_looked_up || self.all.iter().all(|it| it.tells_order || !it.has(end));
+        let serves = |end: &End| {
+            let tells_order = || self.all.iter().all(|it| it.tells_order || !it.has(end));
+            !end.flags.contains(&users.index) && (is_looked_up || tells_order())
+        };
         let orders = |first, second| self.handoffs.orders(users, first, second, &serves);
         let mut writers = users.classes.iter().filter(|class| class.writes);
         let is_outside = writers.any(|class| {
@@ -199,7 +217,7 @@ fn recognise(walker: &Walker, users: &Users) -> Option<[Vec<SiteId>; 2]> {
         (own.operation, own.operands) == (take.operation, take.operands) && !own.steers.is_empty()
     };
     let takes = Vec::from_iter(accesses().filter(|it| is_take(it.1)).map(|it| it.0));
-    let follows = |site| takes.iter().any(|&it| walker.leads(it, site, [it; 2]));
+    let follows = |site| takes.iter().any(|&it| walker.leads(it, site, &[]));
     let frees_by = |frees: &dyn Fn(&Access) -> bool| {
         let found = accesses().filter(|&(site, own)| !is_take(own) && frees(own) && follows(site));
         Some(Vec::from_iter(found.map(|it| it.0))).filter(|it| !it.is_empty())

@@ -337,6 +337,15 @@ KERNEL(lost_outside) {
   }
 }
 
+KERNEL(lost_outside_after_unlock) {
+  volatile int *word = data;
+  lock(flag);
+  out[cell()] = *word;
+  if (OK && blockIdx.x == 0) *word = 1;
+  unlock(flag);
+  if (!OK && blockIdx.x == 0) *word = 1;
+}
+
 KERNEL(stale_block_fence) {
   if (blockIdx.x == 0) {
     *(volatile int *)data = n;
@@ -448,6 +457,20 @@ KERNEL(fine_nested_locks) {
   }
 }
 
+KERNEL(fine_in_claimed_slot) {
+  if (threadIdx.x != 0) return;
+  lock<false>(&other_flag);
+  if (OK) {
+    data[cell()] = n;
+    meet(flag, 1);
+    out[cell()] = data[n - cell()];
+  } else {
+    while (!peek(data + n - cell())) {}
+    *(volatile int *)(data + cell()) = 1;
+  }
+  unlock<false>(&other_flag);
+}
+
 KERNEL(fine_published) {
   volatile int *items = data;
   if (blockIdx.x == 0) {
@@ -479,8 +502,10 @@ KERNEL(fine_grid_sync) {
     data[cell()] = round;
     cg::this_grid().sync();
     out[cell()] += data[n - cell()];
-    if (OK) cg::this_grid().sync();
-    else grid_barrier(flag, round);
+    if (OK)
+      cg::this_grid().sync();
+    else
+      grid_barrier(flag, round);
   }
 }
 
