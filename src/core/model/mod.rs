@@ -8,6 +8,7 @@ mod memory_model;
 mod op;
 mod qualifiers;
 mod run;
+mod selection;
 
 pub use facts::*;
 pub use findings::*;
@@ -16,3 +17,4 @@ pub use idiom::*;
 pub use memory_model::*;
 pub use op::*;
 pub use run::*;
+pub use selection::*;

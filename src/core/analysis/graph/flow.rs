@@ -48,6 +48,10 @@ pub struct Flow<'a> {
     whole_block: FixedBitSet,
     /// For each branch, the sites that it directly decides on.
     decided: OnceCell<Vec<Vec<usize>>>,
+    /// For each site in a loop, a number that its whole loop nest shares.
+    loops: OnceCell<Vec<Option<usize>>>,
+    sequence: OnceCell<Sequence>,
+    likely_meetings: OnceCell<Vec<Vec<SiteId>>>,
 }
 
 /// What decides whether two barriers can be the same one.
@@ -78,6 +82,9 @@ impl<'a> Flow<'a> {
             meetings: Vec::new(),
             whole_block: FixedBitSet::with_capacity(code.sites.len()),
             decided: OnceCell::new(),
+            loops: OnceCell::new(),
+            sequence: OnceCell::new(),
+            likely_meetings: OnceCell::new(),
         };
         flow.find_meetings();
         flow
@@ -98,10 +105,50 @@ impl<'a> Flow<'a> {
         let mut found = FixedBitSet::with_capacity(self.code.sites.len());
         let mut pending = Vec::from_iter(branches.into_iter().map(SiteId::index));
         while let Some(branch) = pending.pop() {
-            let decided = &self.decided.get_or_init(|| decided(self.code))[branch];
+            let decided = self.decided_by(SiteId(branch as u32));
             pending.extend(decided.iter().filter(|&&site| !found.put(site)));
         }
         found
+    }
+
+    /// The numbers of the sites that this branch directly decides on.
+    pub fn decided_by(&self, branch: SiteId) -> &[usize] {
+        &self.decided.get_or_init(|| decided(self.code))[branch.index()]
+    }
+
+    /// Whether each can follow the other in program order.
+    pub fn share_a_loop(&self, a: SiteId, b: SiteId) -> bool {
+        let loops = self.loops.get_or_init(|| {
+            let mut loops = vec![None; self.code.sites.len()];
+            let cycles = kosaraju_scc(&self.order).into_iter().enumerate();
+            for (number, cycle) in cycles.filter(|(_, cycle)| cycle.len() > 1) {
+                cycle.iter().for_each(|at| loops[at.index()] = Some(number));
+            }
+            loops
+        });
+        loops[a.index()].is_some() && loops[a.index()] == loops[b.index()]
+    }
+
+    /// The barriers that threads are likely to be at together: those of a whole block or of a warp are
+    /// taken to be aligned, as cooperative groups' are in practice. Safe advice must not rest on this.
+    pub fn likely_meetings(&self) -> &[Vec<SiteId>] {
+        let is_group_sync = |&site: &SiteId| {
+            let site = self.code.site(site);
+            is_whole_block(site) || matches!(site.op, Op::Barrier(Barrier::Warp(_)))
+        };
+        let split = |sites: &Vec<SiteId>| match sites.iter().all(is_group_sync) {
+            true => self.aligned_meetings(sites),
+            false => vec![sites.clone()],
+        };
+        (self.likely_meetings).get_or_init(|| self.meetings.iter().flat_map(split).collect())
+    }
+
+    /// Which of these barriers may meet, if they are aligned.
+    pub fn aligned_meetings(&self, sites: &[SiteId]) -> Vec<Vec<SiteId>> {
+        match (2..=MOST_PAIRED_BARRIERS).contains(&sites.len()) {
+            true => (self.sequence.get_or_init(|| Sequence::new(self))).meetings(sites),
+            false => vec![sites.to_vec()],
+        }
     }
 
     pub fn is_whole_block_barrier(&self, site: SiteId) -> bool {
@@ -117,11 +164,7 @@ impl<'a> Flow<'a> {
         for meeting in &self.meetings {
             let junction = graph.add_node(());
             for &site in meeting {
-                let (arrives, waits) = match self.code.site(site).op {
-                    Op::Barrier(Barrier::Block { waits, .. }) => (true, waits),
-                    Op::Barrier(Barrier::Mbarrier { waits, .. }) => (!waits, waits),
-                    _ => (true, true),
-                };
+                let (arrives, waits) = arrives_and_waits(self.code.site(site));
                 if arrives {
                     graph.add_edge(node(site), junction, Edge::Barrier);
                 }
@@ -170,17 +213,25 @@ impl<'a> Flow<'a> {
             let numbered = std::mem::replace(&mut users, others).into_values();
             users.insert(Resource::Block(None), numbered.flatten().collect());
         }
-        let mut sequence = None;
+
         for (resource, sites) in users {
             let is_in_step = resource == Resource::Collective
                 || sites.iter().all(|&site| is_aligned(self.code.site(site)));
-            if is_in_step && (2..=MOST_PAIRED_BARRIERS).contains(&sites.len()) {
-                let sequence = sequence.get_or_insert_with(|| Sequence::new(self));
-                self.meetings.extend(sequence.meetings(&sites));
+            if is_in_step {
+                self.meetings.extend(self.aligned_meetings(&sites));
             } else {
                 self.meetings.push(sites);
             }
         }
+    }
+}
+
+/// What a thread does at a barrier.
+pub fn arrives_and_waits(site: &Site) -> (bool, bool) {
+    match site.op {
+        Op::Barrier(Barrier::Block { waits, .. }) => (true, waits),
+        Op::Barrier(Barrier::Mbarrier { waits, .. }) => (!waits, waits),
+        _ => (true, true),
     }
 }
 

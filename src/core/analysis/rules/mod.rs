@@ -2,7 +2,6 @@
 
 mod conflicts;
 mod fenced;
-mod links;
 pub mod need;
 pub mod paper;
 mod protocols;

@@ -8,6 +8,8 @@ mod copies;
 mod dependences;
 mod node;
 mod operands;
+mod reaching;
+mod selection;
 mod seq_cst;
 mod surplus;
 
@@ -49,7 +51,9 @@ pub fn build(traces: &Traces) -> Result<(SiteGraph, HashMap<Point, Vec<SiteId>>)
     addresses::fill(traces, &dependences, &loads, &mut nodes)?;
     (sites.iter_mut().zip(&nodes)).for_each(|(site, node)| site.op = node.op.clone());
     seq_cst::place_accesses(&mut sites);
-    Ok((SiteGraph::new(sites, class_count), sites_at))
+    let mut graph = SiteGraph::new(sites, class_count);
+    graph.selection = selection::find(traces, &dependences, &nodes);
+    Ok((graph, sites_at))
 }
 
 fn assign_classes(traces: &Traces, nodes: &mut [Node]) -> u32 {
