@@ -1,7 +1,8 @@
 //! Recordings of the labelled cases, made on a GPU, graded against their labels.
 
 use crate::support::*;
-use scope_advice_core::{code::source, recording};
+use scope_advice_core::model::{Confidence, SiteKind};
+use scope_advice_core::{analysis, code::source, recording};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -13,6 +14,8 @@ enum Demand {
 
 const FIRST_CASES: &[&str] = &["tests/cases"];
 const ALL_CASES: &[&str] = &["tests/cases", "tests/cases/trust"];
+const PROTOCOLS: &[&str] = &["tests/cases/protocols"];
+const RACES: &[&str] = &["tests/cases/races"];
 
 fn cases(folders: &[&str], extensions: &[&str]) -> Vec<PathBuf> {
     let list = |folder| fs::read_dir(Path::new(REPOSITORY).join(folder)).unwrap();
@@ -84,6 +87,39 @@ fn with_ptx() {
         &["cu", "py"],
         Demand::EveryLabel,
     );
+}
+
+#[test]
+fn protocols_and_races() {
+    grade(
+        "cases/default",
+        &[PROTOCOLS, RACES].concat(),
+        &["cu", "py"],
+        Demand::EveryLabel,
+    );
+    grade("cases/debug", PROTOCOLS, &["cu"], Demand::NoWrongAdvice);
+    grade("cases/sass", PROTOCOLS, &["cu"], Demand::NoWrongAdvice);
+}
+
+/// Its labels also fit the recording of the first release, and so allow either confidence.
+#[test]
+fn nested_locks_are_proved_but_in_format_1() {
+    for (folder, confidence) in [
+        ("cases", Confidence::Safe),
+        ("format-1", Confidence::Review),
+    ] {
+        let fixture = format!("{REPOSITORY}/tests/fixtures/{folder}/default/nested_locks.sarec");
+        let findings = analysis::analyze(
+            &recording::read(fixture.as_ref()).unwrap(),
+            &Default::default(),
+        );
+        let fences = findings
+            .verdicts
+            .iter()
+            .filter(|it| it.kind == SiteKind::Fence);
+        let advice = Vec::from_iter(fences.flat_map(|it| &it.advice).map(|it| it.confidence));
+        assert_eq!(advice, [confidence; 4], "{folder}");
+    }
 }
 
 #[test]

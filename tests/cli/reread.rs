@@ -22,8 +22,8 @@ fn fixture(variant: &str, case: &Path) -> PathBuf {
 }
 
 fn recorded_cases() -> Vec<PathBuf> {
-    let folders =
-        ["cases", "cases/trust"].map(|name| fs::read_dir(tests_folder().join(name)).unwrap());
+    let folders = ["cases", "cases/trust", "cases/protocols", "cases/races"]
+        .map(|name| fs::read_dir(tests_folder().join(name)).unwrap());
     let mut cases = Vec::from_iter(
         folders
             .into_iter()

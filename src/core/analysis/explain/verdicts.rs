@@ -130,6 +130,9 @@ fn give_safe_advice<'s, 'a>(
         let mut advice = advise(solver, index, Confidence::Safe, solution.edit);
         advice.why = wording::why(verdict, &solution);
         advice.any_input = solver.suits_any_input(index, edited, solution.edit);
+        advice
+            .assumptions
+            .extend(wording::invariants(solver, &solution));
         advice.assumptions.extend(wording::rdma(verdict, &advice));
         verdict.advice.push(advice);
         verdict.status = Status::Advice;
@@ -190,6 +193,9 @@ fn give_review_advice(
     // The first witness that names a line says what the line does, so one that still holds goes first.
     (verdict.witnesses)
         .sort_by_key(|it| !solution.needs.iter().any(|(.., need)| need.has(it.duty)));
+    advice
+        .assumptions
+        .extend(wording::invariants(solver, &solution));
     advice.assumptions.extend(wording::rdma(verdict, &advice));
     verdict.advice.push(advice);
     verdict.status = Status::Advice;

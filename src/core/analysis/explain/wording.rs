@@ -1,15 +1,15 @@
 //! The sentences of a verdict: why advice holds, what it assumes, and what stood in its way.
 
 use super::premises::{self, MOST_PLACES, such_as};
-use crate::analysis::graph::operations::Operation;
+use crate::analysis::graph::operations::{Operation, place_of};
 use crate::analysis::graph::search::MOST_STEPS;
 use crate::analysis::rules::premise::PremiseKind;
 use crate::analysis::solve::evidence::{Assumed, worst_scope};
 use crate::analysis::solve::solver::{Blocker, Solution, Solver};
 use crate::code::source;
 use crate::model::{
-    Advice, Assumption, Duty, Edit, MemoryKind, Order, Place, Role, Scope, SiteKind, Verdict,
-    Witness,
+    Advice, Assumption, Duty, Edit, Invariant, MemoryKind, Order, Place, Role, Scope, SiteKind,
+    SiteRef, Verdict, Witness,
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -71,6 +71,29 @@ pub fn papers_why(variant: u8) -> String {
         _ => "No plain access around it, in the same thread, is shared with another block.",
     }
     .into()
+}
+
+/// What the advice takes for granted of the program's counters and statuses.
+pub fn invariants(solver: &Solver, solution: &Solution) -> Vec<Assumption> {
+    let mut places = BTreeMap::<Invariant, BTreeSet<Place>>::new();
+    for (kernel, _, need) in &solution.needs {
+        for &(invariant, site) in &need.relies_on {
+            let at = SiteRef {
+                kernel: *kernel,
+                site,
+            };
+            (places.entry(invariant).or_default()).insert(place_of(solver.recording, at));
+        }
+    }
+    let assumptions = places.into_iter().map(|(invariant, places)| Assumption {
+        text: match invariant {
+            Invariant::NoWaitIsOvertaken => "A counter neither wraps round nor passes a value that a thread still waits for. If it could, the program could already hang.",
+            Invariant::StatusStartsAtZero => "Each status is zero when the kernel starts, as it was in every recorded launch.",
+        }
+        .into(),
+        places: places.into_iter().take(MOST_PLACES).collect(),
+    });
+    assumptions.collect()
 }
 
 pub fn rdma(verdict: &Verdict, advice: &Advice) -> Option<Assumption> {

@@ -19,7 +19,7 @@ pub struct Conflicts {
     exempt: [FixedBitSet; 2],
     /// The accesses that only the Fence-SC order puts in one order with the rest.
     pub unordered: BTreeMap<Reach, FixedBitSet>,
-    pub relies_on: BTreeSet<Invariant>,
+    pub relies_on: BTreeSet<(Invariant, SiteId)>,
 }
 
 /// How far apart the `sc` fences on the two sides of a conflict may be.
@@ -88,9 +88,13 @@ impl Conflicts {
                     .or_insert_with(|| scenario.no_sites());
                 sites.extend(flag.sites.iter().chain(&flag.plain).map(|it| it.index()));
             }
-            conflicts
-                .relies_on
-                .extend(invariant(scenario, flag, protocol));
+            let reads = |site: &&SiteId| can_serve(Half::Acquire, scenario.code.site(**site));
+            let read = flag
+                .sites
+                .iter()
+                .filter(reads)
+                .min_by_key(|&&it| can_serve(Half::Release, scenario.code.site(it)));
+            (conflicts.relies_on).extend(invariant(scenario, flag, protocol).zip(read.copied()));
         }
         // A word with a possible race counts as a flag, though no access to it is strong.
         let is_strong = |site| flags.number_of(site).is_some();

@@ -102,8 +102,8 @@ pub struct Need {
     pub is_redundant: bool,
     /// For each kind of ordering, the widest path.
     pub required: Vec<RequiredOrdering>,
-    /// What the protocols that allow for so little rest on.
-    pub relies_on: BTreeSet<Invariant>,
+    /// What the protocols that allow for so little rest on, each with a read of its words.
+    pub relies_on: BTreeSet<(Invariant, SiteId)>,
     /// For advice to review: without any one of these, the operation needs more.
     pub premises: Vec<Premise>,
 }

@@ -32,6 +32,9 @@ MOST_CASES_UNKNOWN_THROUGH_SASS = 5
 
 CUDA_CASES = sorted(CASES.glob("*.cu"))
 TRUST_CASES = sorted(CASES.glob("trust/*.cu"))
+# Their labels need what only PTX shows. Other builds of the protocols must get no wrong advice.
+PROTOCOL_CASES = sorted(CASES.glob("protocols/*.cu"))
+RACE_CASES = sorted(CASES.glob("races/*.cu"))
 ALL_CASES = [*sorted(CASES.glob("*.py")), *CUDA_CASES]
 ALL_CASES.remove(CASES / "grade.py")
 
@@ -80,6 +83,10 @@ def sass_agrees_with_ptx(job: Job) -> None:
     job.remarks.append(f"cases that differ: {', '.join(unknown) or 'none'}")
     require(not unexplained, "\n".join(unexplained))
     require(len(unknown) <= MOST_CASES_UNKNOWN_THROUGH_SASS, "too many are unknown")
+
+
+def has_no_race(program: Program, job: Job) -> None:
+    job.observe(program, "--fail-on", "race")
 
 
 def without_line_information(program: Program, job: Job) -> None:
@@ -158,6 +165,14 @@ def tests() -> Iterator[Test]:
     ):
         for source in [*sources, *TRUST_CASES]:
             yield on(case(source, flags), f"{variant}/{source.stem}", check)
+    for source in [*PROTOCOL_CASES, *sorted(CASES.glob("protocols/*.py")), *RACE_CASES]:
+        yield on(case(source), f"default/{source.stem}", holds_labels)
+    for source in PROTOCOL_CASES:
+        yield on(case(source), f"sass/{source.stem}", no_wrong_advice_through_sass)
+        yield on(case(source, DEBUG_FLAGS), f"debug/{source.stem}", no_wrong_advice)
+    for source in RACE_CASES:
+        if "FIXED" in source.read_text():
+            yield on(case(source, (*DEFAULT_FLAGS, "-DFIXED")), f"fixed-{source.stem}", has_no_race)
     both = [f"cases:{v}/{s.stem}" for v in ("default", "sass") for s in CUDA_CASES]
     yield Test("sass-agrees", sass_agrees_with_ptx, after=both)
 

@@ -3,6 +3,7 @@
 
 mod evidence;
 mod other_runs;
+mod protocols;
 mod races;
 mod review;
 mod review_words;

@@ -32,7 +32,10 @@ fn a_flag_whose_address_is_loaded_may_be_shared() {
     access_at(&mut recording, 100).address_from.data = true;
     assert_eq!(safe_and_review(&recording)[0], "sc.cta sc.cta");
     access_at(&mut recording, 102).address_from.data = true;
-    assert_eq!(safe_and_review(&recording), REVIEW_ONLY);
+    assert_eq!(
+        safe_and_review(&recording),
+        ["release.gpu acquire.gpu", "sc.cta sc.cta"]
+    );
     assert!(assumptions(&recording, 101).contains("Loaded data or timing decides"));
 }
 

@@ -84,7 +84,7 @@ fn private_data_can_go_round_through_another_block() {
     let program = "0.0.0: st x = 1; fence.sc.gpu; st.relaxed.gpu f = 1
 0.1.0: ld.relaxed.gpu f until 1; fence.sc.gpu; st.relaxed.gpu g = 1
 0.0.0: ld.relaxed.gpu g until 1; fence.sc.gpu; ld x";
-    assert_eq!(safe(program), "- - -");
+    assert_eq!(safe(program), "release.gpu acq_rel.gpu acquire.gpu");
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn a_relay_from_a_cluster_to_the_grid_keeps_gpu_scope() {
     let program = "0.0.0: st x = 1; st.release.cluster f = 1
 0.0.1: ld.relaxed.cluster f until 1; fence.sc.gpu; atom.relaxed.gpu g += 1 unused
 0.1.0: atom.relaxed.gpu g += 0 until 1; fence.sc.gpu; ld x";
-    assert_eq!(safe(program), "- -");
+    assert_eq!(safe(program), "acq_rel.gpu acquire.gpu");
 }
 
 #[test]
