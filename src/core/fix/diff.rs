@@ -65,9 +65,9 @@ impl<'p> Diff<'p> {
             for (_, line, _) in lines.iter().filter(|line| line.2 == Confidence::Safe) {
                 operations.extend(safe.get(line).map(|own| (*line, own.clone())));
             }
-            let mut edits = Vec::new();
+            let (program, mut edits) = (sources.program(name), Vec::new());
             for &(place, line, _) in lines {
-                let fix = rewrite::fix(&file.code, line, &operations, sources.definitions());
+                let fix = rewrite::fix(&file.code, line, &operations, &program);
                 let own = fix.guarded(&file.code);
                 if own.iter().any(|edit| clashes(edit, &edits)) {
                     diff.left_alone.push((place, Shortfall::Overlap));

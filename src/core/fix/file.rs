@@ -1,6 +1,6 @@
 //! A source file on disk, and its diff in the form that `git apply` takes.
 
-use super::rewrite::{self, Code, Language, TextEdit};
+use super::rewrite::{self, Language, Source, TextEdit};
 use super::shortfall::Shortfall;
 use crate::code::source;
 use crate::model::Recording;
@@ -13,7 +13,7 @@ pub struct File {
     pub path: PathBuf,
     /// The byte-order mark, if there is one. It stays first, whatever happens to the first line.
     mark: String,
-    pub code: Code,
+    pub code: Source,
     /// It is not UTF-8, so each of its bytes was read as one character.
     bytewise: bool,
 }
@@ -72,7 +72,7 @@ impl File {
         File {
             path: path.to_owned(),
             mark,
-            code: Code::new(text, Language::of(name)),
+            code: Source::new(text, Language::of(name)),
             bytewise,
         }
     }

@@ -1,6 +1,6 @@
 //! Why advice is not carried out, or only in part.
 
-use crate::model::Order;
+use crate::model::{Order, Scope};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -40,7 +40,9 @@ pub enum Shortfall {
     LineDirective,
 
     // Which call compiled to the operation.
-    #[error("it comes from a macro or an operator, or its scope or order is not a literal")]
+    #[error(
+        "it comes from a macro or from an object that was not found, or its scope or order is not a literal"
+    )]
     NoCall,
     #[error("the operation is inside {0}, which this line calls")]
     InCallee(Arc<str>),
@@ -70,12 +72,24 @@ pub enum Shortfall {
     Predicated,
     #[error("the call's fence cannot be written apart, as its operands may read memory")]
     ImpureOperands,
+    #[error("the operator's value cannot be written with a member call here")]
+    ValueOfOperator,
 
     // What the language or the target lacks.
     #[error(
-        "the scope is part of the atomic's type: give it `cuda::{0}` if all its uses allow that"
+        "the scope is part of the object's type: give it `cuda::{0}` if all its uses allow that"
     )]
     ScopeInType(&'static str),
+    #[error("{obstacle}: give the type at line {line} `cuda::{scope}` {}", obstacle.condition())]
+    TypeStays {
+        line: u32,
+        scope: &'static str,
+        obstacle: TypeObstacle,
+    },
+    #[error("the type gives one scope to all the line's operations, and some need more")]
+    OneScopeForAll,
+    #[error("a semaphore's orders are fixed")]
+    SemaphoreOrder,
     #[error("`{0}` has no other scope for 16-bit types")]
     SixteenBits(&'static str),
     #[error("this `{0}` has no cluster-scope form")]
@@ -90,4 +104,34 @@ pub enum Shortfall {
     OneWayTarget(Order),
     #[error("`fence.{0}` needs an `#if` for older GPUs, which cannot stand here")]
     OneWayGuard(Order),
+}
+
+/// Why the scope in a type is not narrowed. Each number is a line of the same file.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TypeObstacle {
+    #[error("line {0} uses the same type and keeps {1} scope")]
+    Needs(u32, Scope),
+    #[error("the use at line {0} was not analyzed")]
+    NotJudged(u32),
+    #[error("the use at line {0} may run on the CPU")]
+    HostUse(u32),
+    #[error("the type or its object cannot be followed at line {0}")]
+    NotFollowed(u32),
+    #[error("other files may use `{0}`")]
+    OtherFiles(String),
+    #[error("no literal scope can be written at line {0}")]
+    NoLiteral(u32),
+    #[error("the pointer arithmetic at line {0} has sys scope in every type")]
+    PointerArithmetic(u32),
+    #[error("`cuda::std::atomic` starts at zero, and `cuda::atomic` only if it is initialized")]
+    ZeroesItself,
+}
+
+impl TypeObstacle {
+    fn condition(&self) -> &'static str {
+        match self {
+            TypeObstacle::Needs(..) => "only for objects that that line never uses",
+            _ => "if all its uses allow that",
+        }
+    }
 }

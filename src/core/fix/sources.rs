@@ -1,6 +1,6 @@
 //! The recording's source text.
 
-use super::rewrite::{self, Code, Definitions, Fix, Language, Operations};
+use super::rewrite::{self, Definitions, Fix, Language, Operations, Program, Source};
 use super::shortfall::Shortfall;
 use crate::code::source;
 use crate::model::{Place, Recording};
@@ -12,11 +12,13 @@ use std::path::{Path, PathBuf};
 const VENDOR_LIBRARIES: [&str; 6] = ["cublas", "cudnn", "cufft", "cusolver", "cusparse", "nccl"];
 /// In the names of the matrix kernels of cuBLAS and cuDNN.
 const VENDOR_KERNELS: [&str; 2] = ["_xmma_", "nvjet_"];
+/// The extensions of files that are compiled, and not included.
+const TRANSLATION_UNITS: [&str; 4] = ["cu", "cpp", "cc", "cxx"];
 
 pub struct Sources<'a> {
     pub recording: &'a Recording,
     /// The files that were recorded whole.
-    code: BTreeMap<&'a str, OnceCell<Code>>,
+    code: BTreeMap<&'a str, OnceCell<Source>>,
     definitions: OnceCell<Definitions>,
     /// Each file that does not fit the program, with a line that shows it. See [`super::stale_files`].
     pub stale: BTreeMap<&'a str, u32>,
@@ -43,11 +45,11 @@ impl<'a> Sources<'a> {
         }
     }
 
-    pub fn code(&self, file: &str) -> Option<&Code> {
+    pub fn code(&self, file: &str) -> Option<&Source> {
         Some(self.code.get(file)?.get_or_init(|| {
             let lines = self.recording.sources[file].lines.values();
             let text = lines.flat_map(|line| [line.as_str(), "\n"]).collect();
-            Code::new(text, Language::of(file))
+            Source::new(text, Language::of(file))
         }))
     }
 
@@ -61,11 +63,21 @@ impl<'a> Sources<'a> {
         })
     }
 
+    pub fn program(&self, file: &str) -> Program<'_> {
+        let others = self.code.keys().filter(|other| **other != file);
+        let extension = Path::new(file).extension().unwrap_or_default();
+        Program {
+            defined: self.definitions(),
+            other_files: others.filter_map(|it| Some(&**self.code(it)?)).collect(),
+            is_header: !TRANSLATION_UNITS.iter().any(|it| extension == *it),
+        }
+    }
+
     pub fn files(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         self.recording.sources.keys().map(String::as_str)
     }
 
-    pub fn code_at(&self, place: &Place) -> Option<(&Code, u32)> {
+    pub fn code_at(&self, place: &Place) -> Option<(&Source, u32)> {
         let (file, line) = place.line()?;
         Some((self.code(file)?, line))
     }
@@ -89,7 +101,7 @@ impl<'a> Sources<'a> {
     pub fn fix(&self, place: &Place, operations: &Operations) -> Result<Fix, Shortfall> {
         let (file, line) = self.editable(place)?;
         let code = self.code(file).ok_or(Shortfall::NotRecorded)?;
-        Ok(rewrite::fix(code, line, operations, self.definitions()))
+        Ok(rewrite::fix(code, line, operations, &self.program(file)))
     }
 
     /// The binary that is older than the file, if there is one.

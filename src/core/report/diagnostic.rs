@@ -1,5 +1,6 @@
 //! What a report says about a race or a suggestion, as data. Its text is not yet escaped.
 
+use super::call_sites::CallSites;
 use super::data::{Report, Suggestion};
 use super::kernel_names::kernel_name;
 use super::seq_cst::{self, SeqCst};
@@ -14,6 +15,8 @@ use std::ops::Range;
 
 /// How many of the lines to check are named and quoted.
 const CHECKED_LINES: usize = 8;
+/// How many calling lines are named, and how many lines of a library.
+const CALL_SITES: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -47,6 +50,8 @@ pub struct Diagnostic {
     pub marks: Vec<Mark>,
     /// Other lines that the notes speak of, for the formats that quote source.
     pub context: Vec<Mark>,
+    /// Where the marked operations are written and called. The notes name these too.
+    pub call_sites: Vec<Mark>,
     pub notes: Vec<Note>,
     /// In the first mark's file.
     pub hunks: Vec<Hunk>,
@@ -87,6 +92,7 @@ impl Diagnostic {
             title: title.into(),
             marks: Vec::new(),
             context: Vec::new(),
+            call_sites: Vec::new(),
             notes: Vec::new(),
             hunks: Vec::new(),
         }
@@ -103,6 +109,20 @@ impl Diagnostic {
     pub fn with(mut self, label: &'static str, text: impl Into<String>) -> Diagnostic {
         self.note(label, text);
         self
+    }
+
+    pub fn note_call_sites(&mut self, report: &Report, found: CallSites) {
+        for (label, places, mark) in [
+            (
+                "written at",
+                found.written_at,
+                "the operation is written here",
+            ),
+            ("called from", found.called_from, "called from here"),
+        ] {
+            self.note(label, report.list_of(&places, report.limit(CALL_SITES)));
+            (self.call_sites).extend(places.iter().map(|place| Mark::line(place, mark)));
+        }
     }
 
     /// Names the kernels that hold these sites, and the host lines that launched them.
@@ -155,6 +175,11 @@ pub fn of_race(report: &Report, race: &Race) -> Diagnostic {
     if report.recording.runs.len() > 1 {
         diagnostic.note("seen in", words::run(report.recording, race.run));
     }
+    let mut call_sites = CallSites::default();
+    for access in &race.accesses {
+        call_sites.add(report, &access.place, access.site);
+    }
+    diagnostic.note_call_sites(report, call_sites);
     diagnostic.note_kernels(report, race.accesses.iter().map(|access| access.site));
     for place in race.places() {
         let help = suppress::correction(&report.sources, place, suppress::RACE_WORD);
@@ -205,10 +230,9 @@ pub fn of_suggestion(report: &Report, suggestion: &Suggestion) -> Diagnostic {
         "gain",
         gain(suggestion.gain_cycles, verdict.evidence.executions),
     );
-    diagnostic.note_kernels(
-        report,
-        verdicts.iter().flat_map(|it| it.copies.iter().copied()),
-    );
+    let sites = Vec::from_iter(verdicts.iter().flat_map(|it| it.copies.iter().copied()));
+    diagnostic.note_call_sites(report, CallSites::of(report, &suggestion.place, &sites));
+    diagnostic.note_kernels(report, sites.into_iter());
     let help = suppress::correction(&report.sources, &suggestion.place, suppress::ADVICE_WORD);
     diagnostic.note("help", help.unwrap_or_default());
     if suggestion.confidence != Confidence::Paper {

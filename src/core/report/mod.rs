@@ -6,6 +6,7 @@
 
 mod anchor;
 mod baseline;
+mod call_sites;
 mod counts;
 mod data;
 mod diagnostic;

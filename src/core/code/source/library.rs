@@ -74,6 +74,25 @@ pub fn is_library(path: &str) -> bool {
         || is_toolkit_header(name)
 }
 
+/// Whether the file defines `atomicAdd`, `__threadfence` or their kin.
+pub fn is_intrinsic_header(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or_default();
+    name.ends_with("_atomic_functions.hpp")
+        || matches!(
+            name,
+            "sm_90_rt.hpp" | "device_functions.hpp" | "__nv_nvrtc_builtin_header.h"
+        )
+}
+
+/// Whether the file is part of libcu++'s `atomic` and `atomic_ref`.
+pub fn is_atomic_header(path: &str) -> bool {
+    path.contains("cuda/") && (path.ends_with("/atomic") || path.contains("/__atomic/"))
+}
+
+pub fn is_semaphore_header(path: &str) -> bool {
+    path.contains("cuda/") && (path.ends_with("/semaphore") || path.contains("/__semaphore/"))
+}
+
 /// The innermost frame that is not in a library, else the outermost.
 pub fn user_frame(frames: &[Location]) -> Option<&Location> {
     frames

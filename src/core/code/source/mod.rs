@@ -14,5 +14,6 @@ pub use host::host_line;
 pub use inlining::CallChain;
 pub(crate) use inlining::{Call, Coordinates, Positions};
 pub use library::{call_path, components, is_library, user_frame, user_lines};
+pub(crate) use library::{is_atomic_header, is_intrinsic_header, is_semaphore_header};
 pub use names::{demangle, demangle_short};
 pub use text::{MAX_SOURCE_BYTES, collect, decode, read_text, sha256_hex};

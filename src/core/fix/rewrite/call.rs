@@ -1,16 +1,19 @@
 //! What each way to write a synchronizing operation must offer.
 
+use super::atomics::Atomics;
 use super::code::Code;
 use super::declaration::Definitions;
 use super::fix::Fix;
 use super::operation::{Operation, Operations};
+use super::source::Program;
 use crate::fix::shortfall::Shortfall;
-
 use std::ops::Range;
 
 /// The rest of a call's file, for an edit that reaches other lines.
 pub struct Context<'f> {
     pub operations: &'f Operations,
+    pub atomics: &'f Atomics,
+    pub program: &'f Program<'f>,
     /// How many calls on a line could have compiled to an operation.
     pub matching_calls: &'f dyn Fn(u32, &Operation) -> usize,
 }
@@ -31,6 +34,11 @@ pub trait Call {
     /// Whether the same call also synchronizes the CPU's threads.
     fn is_portable(&self) -> bool {
         false
+    }
+
+    /// The token that names the libcu++ object which it operates on, if that was found.
+    fn object(&self, _: &Atomics) -> Option<usize> {
+        None
     }
 
     /// Why the user's own macros and functions make it unsure what is called.

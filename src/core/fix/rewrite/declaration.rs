@@ -42,14 +42,16 @@ impl<'c> Declaration<'c> {
         visible.find_map(|at| Declaration::at(code, at))
     }
 
+    /// Whether the word can stand between a type and the name that it declares.
+    pub fn is_declarator(word: &str) -> bool {
+        matches!(
+            word,
+            "*" | "&" | "const" | "volatile" | "__restrict__" | "__restrict"
+        )
+    }
+
     fn at(code: &'c Code, name: usize) -> Option<Declaration<'c>> {
-        let is_declarator = |at: &usize| {
-            let word = code.word(*at);
-            matches!(
-                word,
-                "*" | "&" | "const" | "volatile" | "__restrict__" | "__restrict"
-            )
-        };
+        let is_declarator = |at: &usize| Declaration::is_declarator(code.word(*at));
         let start = (0..name).rev().take_while(is_declarator).last();
         let declarator = start.unwrap_or(name)..name;
         let parent = code.parents(name).next();

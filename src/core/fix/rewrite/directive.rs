@@ -19,6 +19,16 @@ pub fn macros(code: &Code) -> impl Iterator<Item = (&str, &str)> {
     })
 }
 
+/// The line of a macro that has this word in its body.
+pub fn line_of_macro_with(code: &Code, word: &str) -> Option<u32> {
+    let has_word = |span: &&Range<usize>| match code.directive(span) {
+        ("define", rest) => words(rest).skip(1).any(|it| it == word),
+        _ => false,
+    };
+    let found = code.directives.iter().find(has_word);
+    found.map(|span| code.line_at(span.start))
+}
+
 /// One for each time that the file defines the name.
 pub fn bodies<'c>(code: &'c Code, name: &str) -> Vec<&'c str> {
     let own = macros(code).filter(|found| found.0 == name);

@@ -111,7 +111,7 @@ impl Call for Fence {
                 Via::Direct => true,
                 Via::Intrinsic => !libcu,
                 Via::Libcu => libcu,
-                Via::Library(_) => false,
+                Via::Semaphore | Via::Library(_) => false,
             }
     }
 

@@ -3,6 +3,8 @@
 use super::call::Call;
 use super::code::{Code, Language};
 use super::operation::Operation;
+use super::operator::Operator;
+use super::source::Source;
 use super::{fence, inline_ptx, intrinsic, libcu, nv_atomic, triton};
 use std::collections::BTreeSet;
 use std::ops::{Range, RangeInclusive};
@@ -10,7 +12,7 @@ use std::ops::{Range, RangeInclusive};
 /// A member call's name may stand this many lines below the start of its receiver.
 const MAX_CALL_LINES: u32 = 3;
 
-pub fn calls_on(code: &Code, line: u32) -> Vec<Box<dyn Call>> {
+pub fn calls_on(code: &Source, line: u32) -> Vec<Box<dyn Call>> {
     fn boxed(call: impl Call + 'static) -> Box<dyn Call> {
         Box::new(call)
     }
@@ -31,6 +33,8 @@ pub fn calls_on(code: &Code, line: u32) -> Vec<Box<dyn Call>> {
         calls.extend(nv_atomic::Builtin::at(code, at).map(boxed));
         calls.extend(inline_ptx::instructions(code, at).into_iter().map(boxed));
     }
+    let uses = code.atomics().uses_on(line);
+    calls.extend(uses.filter_map(|it| Operator::of(code, code.atomics(), it).map(boxed)));
     calls.retain(|call| lines_of(code, &**call).contains(&line));
     calls
 }
@@ -41,7 +45,7 @@ pub fn lines_of(code: &Code, call: &dyn Call) -> RangeInclusive<u32> {
 }
 
 /// The bytes of the one call on `line` that compiles to one of the operations.
-pub fn locate(code: &Code, line: u32, operations: &[Operation]) -> Option<Range<usize>> {
+pub fn locate(code: &Source, line: u32, operations: &[Operation]) -> Option<Range<usize>> {
     let mut calls = calls_on(code, line);
     calls.retain(|call| operations.iter().any(|operation| call.emits(operation)));
     match &calls[..] {

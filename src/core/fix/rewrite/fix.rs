@@ -18,6 +18,8 @@ pub struct Fix {
     pub requires: Option<&'static str>,
     /// The lines whose edits only some targets may get. See [`Fix::guarded`].
     pub(super) guard: Option<Guard>,
+    /// Those of the edits that change a type, which must be the same for every target.
+    pub(super) for_all_targets: Vec<TextEdit>,
 }
 
 impl Fix {
@@ -37,6 +39,7 @@ impl Fix {
 
     pub fn merge(&mut self, other: Fix) {
         self.edits.extend(other.edits);
+        self.for_all_targets.extend(other.for_all_targets);
         self.requires = self.requires.or(other.requires);
         self.guard = (self.guard.take().into_iter().chain(other.guard)).reduce(Guard::join);
         for shortfall in other.shortfalls {
@@ -75,7 +78,9 @@ impl Fix {
             return edits;
         }
         let eol = code.line_ending();
-        let [new, old] = [&inside[..], &[]].map(|edits| {
+        let mut of_types = inside.clone();
+        of_types.retain(|edit| self.for_all_targets.contains(edit));
+        let [new, old] = [&inside, &of_types].map(|edits| {
             let text = apply(&code.text, lines.clone(), edits);
             text.trim_end_matches(eol).to_owned()
         });

@@ -1,39 +1,40 @@
 //! Matches a line's operations with its calls, and rewrites those that match for certain.
 
+use super::atomics::Use;
 use super::call::{Call, Context};
-use super::code::{Code, Language};
-use super::declaration::Definitions;
+use super::code::Language;
 use super::find::{calls_on, lines_of};
 use super::fix::Fix;
 use super::guard::Target;
 use super::host::{self, CompiledFor};
 use super::operation::{Operation, Operations, Via};
+use super::source::{Program, Source};
 use super::text_edit::{in_order, overlap};
-use super::{directive, names, presence, statement};
+use super::{directive, names, presence, scope_in_type, statement};
 use crate::fix::shortfall::Shortfall;
 use crate::model::{Edit, Scope};
 use std::collections::BTreeSet;
 
 /// The edits that give each operation of `line` its new scope and order.
-pub fn fix(code: &Code, line: u32, file: &Operations, defined: &Definitions) -> Fix {
+pub fn fix(code: &Source, line: u32, file: &Operations, program: &Program) -> Fix {
     if directive::renumbers_lines(code) {
         return Fix::refused(Shortfall::LineDirective);
     }
     let operations = file.get(&line).map_or(&[][..], Vec::as_slice);
     let calls = calls_on(code, line);
-    let matching_calls = |operation: &Operation| {
+    let matching_calls = |line, operation: &Operation| {
+        let calls = calls_on(code, line);
         let own = calls.iter().filter(|call| call.emits(operation));
         BTreeSet::from_iter(own.map(|call| call.span(code).start)).len()
     };
+    let context = &Context {
+        operations: file,
+        atomics: code.atomics(),
+        program,
+        matching_calls: &matching_calls,
+    };
     let mut fix = Fix::default();
-    for operation in operations.iter().filter(|operation| operation.changes()) {
-        if matching_calls(operation) == 0 || presence::is_in_macro_too(code, line, operation) {
-            fix.merge(Fix::refused(match &operation.via {
-                Via::Library(file) => Shortfall::InCallee(file.clone()),
-                _ => Shortfall::NoCall,
-            }));
-        }
-    }
+    let mut rewritten = Vec::new();
     for call in &calls {
         let own: Vec<_> = operations.iter().filter(|op| call.emits(op)).collect();
         if !own.iter().any(|operation| operation.changes()) {
@@ -45,18 +46,40 @@ pub fn fix(code: &Code, line: u32, file: &Operations, defined: &Definitions) -> 
             .filter(|other| *other.0 != line);
         // Of two calls, one may not have been compiled, and so was not analyzed.
         let is_one_of_several = |operation: &&Operation| {
-            matching_calls(operation) > 1
+            matching_calls(line, operation) > 1
                 && (call.may_be_lookalike() || statement::branches(code, line))
         };
         let is_ambiguous = other_lines.any(|(_, all)| all.iter().any(|other| call.emits(other)))
             || own.iter().any(is_one_of_several);
-        fix.merge(if is_ambiguous {
+        let differs = own.iter().any(|operation| alike(operation.kind) > 1);
+        let is_in_type =
+            call.object(context.atomics).is_some() && own.iter().all(|it| it.keeps_order());
+        fix.merge(if (is_ambiguous || differs) && is_in_type {
+            Fix::default()
+        } else if is_ambiguous {
             Fix::refused(Shortfall::SharedLine)
-        } else if own.iter().any(|operation| alike(operation.kind) > 1) {
+        } else if differs {
             Fix::refused(Shortfall::DiffersByKernel)
         } else {
-            rewrite(code, &**call, &own, file, defined).unwrap_or_else(Fix::refused)
+            let own = rewrite(code, &**call, &own, context);
+            if !matches!(
+                own,
+                Err(Shortfall::ValueOfOperator | Shortfall::UnexpectedOperations)
+            ) {
+                rewritten.extend(call.object(context.atomics));
+            }
+            own.unwrap_or_else(Fix::refused)
         });
+    }
+    fix.merge(narrow_other_types(code, line, &rewritten, context));
+    for operation in operations.iter().filter(|operation| operation.changes()) {
+        if matching_calls(line, operation) == 0 || presence::is_in_macro_too(code, line, operation)
+        {
+            fix.merge(
+                without_call(code, line, operation, context)
+                    .map_or_else(Fix::default, Fix::refused),
+            );
+        }
     }
     fix.edits
         .retain(|edit| code.text[edit.span.clone()] != edit.text);
@@ -67,22 +90,64 @@ pub fn fix(code: &Code, line: u32, file: &Operations, defined: &Definitions) -> 
     fix
 }
 
+/// Narrows the types of the line's objects that no rewritten call has seen to. A type can change
+/// where its call cannot: that of a semaphore, say, or one whose order is not a literal.
+fn narrow_other_types(code: &Source, line: u32, rewritten: &[usize], file: &Context) -> Fix {
+    let mut fix = Fix::default();
+    let operations = file.operations.get(&line).map_or(&[][..], Vec::as_slice);
+    for used in (file.atomics.uses_on(line)).filter(|it| !rewritten.contains(&it.mention)) {
+        let mut accesses = operations.iter();
+        let Some(own) = accesses.find(|it| file.atomics.may_emit(code, used, it)) else {
+            continue;
+        };
+        let had = own.from.scope;
+        let alike = (operations.iter()).filter(|it| it.via == own.via && it.from.scope == had);
+        let mut scopes = alike.filter_map(|it| it.edit.scope());
+        let wanted = scopes.clone().max().unwrap_or(had);
+        fix.merge(scope_in_type::narrow(code, file, Some(used), had, wanted));
+        if scopes.any(|scope| scope < wanted) {
+            fix.merge(Fix::refused(Shortfall::OneScopeForAll));
+        }
+    }
+    fix
+}
+
+/// What is left undone for an operation whose call was not found, if anything is.
+fn without_call(
+    code: &Source,
+    line: u32,
+    operation: &Operation,
+    file: &Context,
+) -> Option<Shortfall> {
+    let atomics = file.atomics;
+    // Beside its own access, a use may compile to a fence or a load.
+    let is_behind = |it: &Use| {
+        let mut all = file.operations[&line].iter();
+        all.any(|own| {
+            (&own.via, own.from.scope) == (&operation.via, operation.from.scope)
+                && atomics.may_emit(code, it, own)
+        })
+    };
+    let has_type = atomics.uses_on(line).any(is_behind);
+    let keeps_order = operation.keeps_order();
+    let scope = names::without_cluster(operation.target().scope);
+    Some(match &operation.via {
+        _ if has_type && keeps_order => return None,
+        Via::Semaphore if keeps_order => Shortfall::ScopeInType(names::LIBCU_SCOPES.name(scope)),
+        Via::Semaphore => Shortfall::SemaphoreOrder,
+        Via::Library(file) => Shortfall::InCallee(file.clone()),
+        _ => Shortfall::NoCall,
+    })
+}
+
 /// The call's edits, with a guard if the CPU or an older GPU must not get them.
 fn rewrite(
-    code: &Code,
+    code: &Source,
     call: &dyn Call,
     own: &[&Operation],
-    file: &Operations,
-    defined: &Definitions,
+    file: &Context,
 ) -> Result<Fix, Shortfall> {
-    let matching_calls = |line, operation: &Operation| {
-        let calls = calls_on(code, line).into_iter();
-        calls.filter(|call| call.emits(operation)).count()
-    };
-    let file = &Context {
-        operations: file,
-        matching_calls: &matching_calls,
-    };
+    let defined = file.program.defined;
     if code.language == Language::Python {
         return call.rewrite(code, own, file);
     }

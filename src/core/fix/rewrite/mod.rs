@@ -8,10 +8,12 @@
 //! grammar fails on just the lines that need care: an execution space in a macro or under an `#if`,
 //! a brace that each `#if` arm opens, a macro in an `asm` string.
 
+mod atomics;
 mod call;
 mod code;
 mod declaration;
 mod directive;
+mod expression;
 mod fence;
 mod find;
 mod fix;
@@ -25,13 +27,16 @@ mod names;
 mod nv_atomic;
 mod operands;
 mod operation;
+mod operator;
 mod presence;
+mod scope_in_type;
 mod seq_cst;
+mod source;
 mod statement;
 mod text_edit;
 mod triton;
 
-pub use code::{Code, Language};
+pub use code::Language;
 pub use declaration::Definitions;
 pub use find::locate;
 pub use fix::{Fix, Hunk};
@@ -39,4 +44,5 @@ pub use line::fix;
 pub use names::hint;
 pub use operation::{Operation, Operations, Via, operations};
 pub use presence::{may_hold, may_return};
+pub use source::{Program, Source};
 pub use text_edit::{TextEdit, apply, in_order};

@@ -1,6 +1,7 @@
 //! Each language's words for the scopes and orders.
 
 use super::code::{Code, Language};
+use super::directive;
 use crate::model::{Order, Scope, Semantics, SiteKind};
 
 /// One language's words for a set of values. The first word for a value is the one that is written.
@@ -110,6 +111,20 @@ pub fn libcu_namespace(code: &Code) -> &'static str {
     {
         true => "::cuda",
         false => "cuda",
+    }
+}
+
+/// Whether a name is qualified by libcu++'s namespace. One from a `using` has no siblings in scope.
+pub fn is_from_libcu(code: &Code, name: usize) -> bool {
+    (code.path_start(name)..name).any(|at| code.word(at) == "cuda")
+}
+
+/// `cuda::memory_order_release`, in a namespace that the file's headers have.
+pub fn libcu_order(code: &Code, order: Order) -> String {
+    let (cuda, word) = (libcu_namespace(code), LIBCU_ORDERS.name(order));
+    match directive::include_of(code, "cuda/atomic") {
+        Some(_) => format!("{cuda}::{word}"),
+        None => format!("{cuda}::std::{word}"),
     }
 }
 

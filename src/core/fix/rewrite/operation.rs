@@ -1,5 +1,6 @@
 //! What the compiled code tells about an operation that is to be rewritten.
 
+use crate::code::source;
 use crate::model::{
     Barrier, Confidence, Edit, Kernel, Op, Place, Recording, Semantics, SiteId, SiteKind, SiteRef,
     Strength, Verdict,
@@ -53,6 +54,8 @@ pub enum Via {
     Direct,
     Intrinsic,
     Libcu,
+    /// A member of one of libcu++'s semaphores.
+    Semaphore,
     /// Some other function, in this file.
     Library(Arc<str>),
 }
@@ -69,19 +72,14 @@ impl Via {
         let Some(callee) = inner.last() else {
             return Via::Direct;
         };
-        let name = callee.file.rsplit('/').next().unwrap_or_default();
-        let intrinsics = [
-            "sm_90_rt.hpp",
-            "device_functions.hpp",
-            "__nv_nvrtc_builtin_header.h",
-        ];
-        if name.ends_with("_atomic_functions.hpp") || intrinsics.contains(&name) {
+        if source::is_intrinsic_header(&callee.file) {
             Via::Intrinsic
-        } else if callee.file.contains("cuda/")
-            && (name == "atomic" || callee.file.contains("/__atomic/"))
-        {
+        } else if source::is_atomic_header(&callee.file) {
             Via::Libcu
+        } else if source::is_semaphore_header(&callee.file) {
+            Via::Semaphore
         } else {
+            let name = callee.file.rsplit('/').next().unwrap_or_default();
             Via::Library(name.into())
         }
     }
@@ -121,6 +119,10 @@ impl Operation {
 
     pub fn changes(&self) -> bool {
         self.edit != Edit::Set(self.from)
+    }
+
+    pub fn keeps_order(&self) -> bool {
+        (self.edit.semantics()).is_some_and(|to| to.order == self.from.order)
     }
 
     /// The new scope and order of an access, which is never removed.

@@ -9,10 +9,11 @@ use super::declaration::{
 use super::find::calls_on;
 use super::names::{INTRINSIC_SUFFIXES, THREADFENCES, is_intrinsic};
 use super::operation::{Operation, Via};
+use super::source::Source;
 use super::{directive, operands, statement};
 use crate::model::SiteKind;
 
-pub fn may_hold(code: &Code, line: u32, operation: &Operation, defined: &Definitions) -> bool {
+pub fn may_hold(code: &Source, line: u32, operation: &Operation, defined: &Definitions) -> bool {
     let calls = calls_on(code, line);
     // The compiler may place a call on any line of its arguments.
     let own = code.tokens_on(line);
@@ -24,7 +25,7 @@ pub fn may_hold(code: &Code, line: u32, operation: &Operation, defined: &Definit
         return true;
     }
     match operation.via {
-        Via::Library(_) => true,
+        Via::Semaphore | Via::Library(_) => true,
         Via::Libcu => names.any(|at| may_be_atomic(code, at)),
         Via::Direct | Via::Intrinsic => names.any(|at| may_stand_for(code, at, operation, defined)),
     }

@@ -3,6 +3,7 @@
 use super::{dot, text};
 use crate::code::source;
 use crate::model::{Place, Status, Verdict, Witness};
+use crate::report::call_sites::CallSites;
 use crate::report::data::Report;
 use crate::report::diagnostic::{self, Diagnostic, Kind, Mark};
 use crate::report::error::{Error, PlaceError};
@@ -162,5 +163,7 @@ fn add_context(report: &Report, verdict: &Verdict, diagnostic: &mut Diagnostic) 
         diagnostic.note("note", words::clause(caveat));
     }
     diagnostic.note("evidence", diagnostic::evidence(verdict, false));
+    let call_sites = CallSites::of(report, &verdict.place, &verdict.copies);
+    diagnostic.note_call_sites(report, call_sites);
     diagnostic.note_kernels(report, verdict.copies.iter().copied());
 }

@@ -1,7 +1,9 @@
 //! The report as JSON. It lists everything, also what the other formats fold away.
 
 use crate::code::source;
-use crate::model::{Advice, Edit, Kernel, Outcome, Place, Race, Run, Step, Verdict, Witness, Word};
+use crate::model::{Advice, Edit, Kernel, Outcome, Place, Race, Run, SiteRef, Step};
+use crate::model::{Verdict, Witness, Word};
+use crate::report::call_sites::CallSites;
 use crate::report::data::{Folded, Report, Suggestion};
 use crate::report::{counts, notices, words};
 use serde_json::{Value, json};
@@ -62,8 +64,18 @@ fn place(place: &Place) -> Value {
     }
 }
 
-fn places(all: &[Place]) -> Value {
-    all.iter().map(place).collect()
+fn places<'p>(all: impl IntoIterator<Item = &'p Place>) -> Value {
+    all.into_iter().map(place).collect()
+}
+
+/// A place, with the lines on the way to its operation.
+fn traced_place(report: &Report, at: &Place, sites: &[SiteRef]) -> Value {
+    let found = CallSites::of(report, at, sites);
+    let lines = json!({
+        "written_at": places(&found.written_at),
+        "called_from": places(&found.called_from),
+    });
+    with(place(at), lines)
 }
 
 fn site(report: &Report, verdict: &Verdict, advice: Value) -> Value {
@@ -83,7 +95,10 @@ fn site(report: &Report, verdict: &Verdict, advice: Value) -> Value {
         "evidence": verdict.evidence,
         "witnesses": witnesses.collect::<Value>(),
     });
-    with(place(&verdict.place), fields)
+    with(
+        traced_place(report, &verdict.place, &verdict.copies),
+        fields,
+    )
 }
 
 fn advice(report: &Report, advice: &Advice, suggestion: &Suggestion) -> Value {
@@ -156,7 +171,7 @@ fn race(report: &Report, race: &Race) -> Value {
     let accesses = race.accesses.iter().map(|access| {
         let instruction = &access.site.origin(report.recording).instruction;
         with(
-            place(&access.place),
+            traced_place(report, &access.place, &[access.site]),
             json!({ "writes": access.writes, "instruction": instruction }),
         )
     });

@@ -112,7 +112,8 @@ fn result(report: &Report, anchors: &Anchors, found: &Diagnostic, suppressed: Op
         .iter()
         .position(|rule| rule.0 == found.kind)
         .unwrap_or(RULES.len() - 1);
-    let mut locations = found.marks.iter().enumerate().map(|(id, mark)| {
+    let marks = found.marks.iter().chain(&found.call_sites);
+    let mut locations = marks.enumerate().map(|(id, mark)| {
         let mut location = location(report, &mark.place);
         location["id"] = json!(id);
         location["message"] = text(&mark.label);

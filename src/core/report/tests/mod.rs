@@ -2,10 +2,12 @@
 //! goes through the analysis.
 
 mod browser;
+mod call_sites;
 mod cases;
 mod cuda;
 mod formats;
 mod hostile;
+mod operators;
 mod project;
 
 mod ordinary;
@@ -15,6 +17,7 @@ mod sarif;
 mod stale;
 mod suppressing;
 mod triton;
+mod types;
 
 use super::Report;
 use crate::model::{Advice, Confidence, Edit, Evidence, Order, Place, Scope, Semantics};
