@@ -41,7 +41,7 @@ pub enum Shortfall {
 
     // Which call compiled to the operation.
     #[error(
-        "it comes from a macro or from an object that was not found, or its scope or order is not a literal"
+        "it comes from a macro or an unrecognized operator, or its scope or order is not a literal"
     )]
     NoCall,
     #[error("the operation is inside {0}, which this line calls")]
@@ -80,7 +80,7 @@ pub enum Shortfall {
         "the scope is part of the object's type: give it `cuda::{0}` if all its uses allow that"
     )]
     ScopeInType(&'static str),
-    #[error("{obstacle}: give the type at line {line} `cuda::{scope}` {}", obstacle.condition())]
+    #[error("{obstacle}: give the type at line {line} `cuda::{scope}` if all its uses allow that")]
     TypeStays {
         line: u32,
         scope: &'static str,
@@ -109,7 +109,7 @@ pub enum Shortfall {
 /// Why the scope in a type is not narrowed. Each number is a line of the same file.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TypeObstacle {
-    #[error("line {0} uses the same type and keeps {1} scope")]
+    #[error("line {0} may use the same type, and keeps {1} scope")]
     Needs(u32, Scope),
     #[error("the use at line {0} was not analyzed")]
     NotJudged(u32),
@@ -125,13 +125,4 @@ pub enum TypeObstacle {
     PointerArithmetic(u32),
     #[error("`cuda::std::atomic` starts at zero, and `cuda::atomic` only if it is initialized")]
     ZeroesItself,
-}
-
-impl TypeObstacle {
-    fn condition(&self) -> &'static str {
-        match self {
-            TypeObstacle::Needs(..) => "only for objects that that line never uses",
-            _ => "if all its uses allow that",
-        }
-    }
 }

@@ -16,10 +16,7 @@ pub struct CallSites {
 
 impl CallSites {
     pub fn add(&mut self, report: &Report, place: &Place, site: SiteRef) {
-        let origin = site.origin(report.recording);
-        let callers = origin.possible_callers.iter().map(Vec::as_slice);
-        for rest in callers.chain(origin.possible_callers.is_empty().then_some(&[][..])) {
-            let frames = Vec::from_iter(origin.frames.iter().chain(rest));
+        for frames in source::call_chains(site.origin(report.recording)) {
             let Some(own) = frames.iter().position(|it| place_of(it) == *place) else {
                 continue;
             };

@@ -123,6 +123,13 @@ pub fn user_lines(origin: &Origin) -> Vec<&Location> {
     }
 }
 
+/// The frames that may lead to a site, innermost first: one chain, or one for each possible caller.
+pub fn call_chains(origin: &Origin) -> impl Iterator<Item = Vec<&Location>> {
+    let certain = origin.possible_callers.is_empty().then_some(&[][..]);
+    let callers = origin.possible_callers.iter().map(Vec::as_slice);
+    (callers.chain(certain)).map(|rest| origin.frames.iter().chain(rest).collect())
+}
+
 /// The folders and the name of a path, with `.` and `..` worked out.
 pub fn components(path: &str) -> Vec<&str> {
     let mut parts = Vec::new();

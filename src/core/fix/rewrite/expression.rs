@@ -163,12 +163,25 @@ pub fn receiver_start(code: &Code, dot: usize) -> Option<usize> {
     }
 }
 
+/// Whether the token opens the arguments of a call, other than a cast or an `atomic_ref`'s constructor.
+pub fn is_call(code: &Code, open: usize) -> bool {
+    let template = || template_open(code, open.checked_sub(1)?);
+    let name = template().map_or(code.word_before(open), |angle| code.word_before(angle));
+    code.word(open) == "("
+        && !groups(code, open)
+        && !statement::takes_parentheses(name)
+        && !is_number_type(name)
+        && !matches!(
+            name,
+            "atomic_ref" | "static_cast" | "reinterpret_cast" | "sizeof"
+        )
+}
+
 /// Whether evaluating the tokens may change something: they call or assign.
 pub fn has_effects(code: &Code, mut tokens: Range<usize>) -> bool {
     tokens.any(|at| match operator(code, at) {
         "==" | "!=" | "<=" | ">=" => false,
-        "++" | "--" => true,
-        "(" | "{" => !groups(code, at) && !is_number_type(code.word_before(at)),
-        word => word.ends_with('='),
+        "++" | "--" | "{" => true,
+        word => word.ends_with('=') || is_call(code, at),
     })
 }

@@ -89,7 +89,7 @@ impl Member {
     }
 
     fn as_use<'a>(&self, atomics: &'a Atomics) -> Option<&'a Use> {
-        (atomics.uses.iter()).find(|it| it.form == Form::Member(self.name))
+        (atomics.uses.iter()).find(|it| it.expression.form == Form::Member(self.name))
     }
 }
 

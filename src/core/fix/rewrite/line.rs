@@ -8,6 +8,7 @@ use super::fix::Fix;
 use super::guard::Target;
 use super::host::{self, CompiledFor};
 use super::operation::{Operation, Operations, Via};
+use super::operator::Operator;
 use super::source::{Program, Source};
 use super::text_edit::{in_order, overlap};
 use super::{directive, names, presence, scope_in_type, statement};
@@ -21,7 +22,6 @@ pub fn fix(code: &Source, line: u32, file: &Operations, program: &Program) -> Fi
         return Fix::refused(Shortfall::LineDirective);
     }
     let operations = file.get(&line).map_or(&[][..], Vec::as_slice);
-    let calls = calls_on(code, line);
     let matching_calls = |line, operation: &Operation| {
         let calls = calls_on(code, line);
         let own = calls.iter().filter(|call| call.emits(operation));
@@ -33,6 +33,9 @@ pub fn fix(code: &Source, line: u32, file: &Operations, program: &Program) -> Fi
         program,
         matching_calls: &matching_calls,
     };
+    let mut calls = calls_on(code, line);
+    let operator = Operator::by_elimination(code, line, context);
+    calls.extend(operator.map(|it| Box::new(it) as Box<dyn Call>));
     let mut fix = Fix::default();
     let mut rewritten = Vec::new();
     for call in &calls {
@@ -73,7 +76,8 @@ pub fn fix(code: &Source, line: u32, file: &Operations, program: &Program) -> Fi
     }
     fix.merge(narrow_other_types(code, line, &rewritten, context));
     for operation in operations.iter().filter(|operation| operation.changes()) {
-        if matching_calls(line, operation) == 0 || presence::is_in_macro_too(code, line, operation)
+        if !calls.iter().any(|call| call.emits(operation))
+            || presence::is_in_macro_too(code, line, operation)
         {
             fix.merge(
                 without_call(code, line, operation, context)

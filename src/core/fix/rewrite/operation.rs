@@ -2,8 +2,8 @@
 
 use crate::code::source;
 use crate::model::{
-    Barrier, Confidence, Edit, Kernel, Op, Place, Recording, Semantics, SiteId, SiteKind, SiteRef,
-    Strength, Verdict,
+    Barrier, Confidence, Edit, Kernel, Location, Op, Place, Recording, Semantics, SiteId, SiteKind,
+    SiteRef, Strength, Verdict,
 };
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -65,11 +65,11 @@ impl Via {
         if matches!(place, Place::Code { .. }) {
             return Via::Direct;
         }
-        let frames = &at.origin(recording).frames;
-        let inner = frames
-            .iter()
-            .take_while(|frame| place.line() != Some((&frame.file, frame.line)));
-        let Some(callee) = inner.last() else {
+        let origin = at.origin(recording);
+        let is_place = |frame: &&Location| place.line() == Some((&frame.file, frame.line));
+        let chain = source::call_chains(origin).find(|chain| chain.iter().any(is_place));
+        let chain = chain.unwrap_or_else(|| origin.frames.iter().collect());
+        let Some(callee) = chain.into_iter().take_while(|it| !is_place(it)).last() else {
             return Via::Direct;
         };
         if source::is_intrinsic_header(&callee.file) {

@@ -3,7 +3,7 @@
 //! All are `seq_cst`. For another order each becomes the member call that it stands for, with the
 //! same value, and with its operands evaluated once and in the same order.
 
-use super::atomics::{Atomics, Form, Template, Use};
+use super::atomics::{Atomics, Expression, Form, Template, Use, only_operator};
 use super::call::{Call, Context};
 use super::code::Code;
 use super::declaration::{Declaration, is_number_type};
@@ -21,8 +21,10 @@ use std::ops::Range;
 const OPERAND: &str = "operand";
 
 pub struct Operator {
-    used: Use,
+    expression: Expression,
     kind: SiteKind,
+    /// `None` if the object's type was not found.
+    used: Option<Use>,
 }
 
 /// What goes before the object, between it and the operand, and after the operand.
@@ -30,32 +32,53 @@ type Pieces = [String; 3];
 
 impl Operator {
     pub fn of(code: &Code, atomics: &Atomics, used: &Use) -> Option<Operator> {
-        let is_operator = atomics.via(used.spelling) == Via::Libcu
-            && !matches!(used.form, Form::Member(_))
-            && !atomics.ambiguous.contains(code.word(used.mention))
-            && !(used.tokens.clone().skip(1)).any(|at| code.follows_directive(at));
-        is_operator.then(|| Operator {
-            used: used.clone(),
-            kind: used.form.kind(code),
+        let is_certain = atomics.via(used.spelling) == Via::Libcu
+            && !atomics.ambiguous.contains(code.word(used.mention));
+        Operator::new(code, used.expression.clone(), Some(used)).filter(|_| is_certain)
+    }
+
+    /// That behind the line's one `seq_cst` access, where no object on the line has a known type.
+    pub fn by_elimination(code: &Code, line: u32, file: &Context) -> Option<Operator> {
+        let all = file.operations.get(&line)?.iter();
+        let accesses = all.filter(|it| it.via == Via::Libcu && it.kind != SiteKind::Fence);
+        let [access] = Vec::from_iter(accesses)[..] else {
+            return None;
+        };
+        if file.atomics.uses_on(line).next().is_some() {
+            return None;
+        }
+        let expression = only_operator(code, line, access.kind, file.program.defined)?;
+        Operator::new(code, expression, None)
+    }
+
+    fn new(code: &Code, expression: Expression, used: Option<&Use>) -> Option<Operator> {
+        let mut later = expression.tokens.clone().skip(1);
+        let is_plain = !matches!(expression.form, Form::Member(_))
+            && !later.any(|at| code.follows_directive(at));
+        is_plain.then(|| Operator {
+            kind: expression.form.kind(code),
+            expression,
+            used: used.cloned(),
         })
     }
 
     fn operand(&self) -> Option<Range<usize>> {
-        match &self.used.form {
+        match &self.expression.form {
             Form::Compound(operand) | Form::Assignment(operand) => Some(operand.clone()),
             _ => None,
         }
     }
 
     fn has_pure_operands(&self, code: &Code, atomics: &Atomics) -> bool {
-        let object = self.used.object.clone();
-        let is_atomic = atomics.spellings[self.used.spelling].template == Template::Atomic;
+        let object = self.expression.object.clone();
+        let mut spelling = self.used.iter().map(|it| &atomics.spellings[it.spelling]);
+        let is_atomic = spelling.any(|it| it.template == Template::Atomic);
         ((object.len() == 1 && is_atomic) || operands::is_pure_receiver(code, object))
             && (self.operand()).is_none_or(|it| operands::is_pure(code, it, true))
     }
 
     fn is_value_used(&self, code: &Code) -> bool {
-        let tokens = &self.used.tokens;
+        let tokens = &self.expression.tokens;
         let parent = code.parents(tokens.start).next();
         // The last statement of `({ ... })` is its value.
         statement::position(code, tokens) == Position::Expression
@@ -64,7 +87,7 @@ impl Operator {
 
     /// An assignment evaluates its right side first, and a member call its object.
     fn may_depend_on_order(&self, code: &Code, operand: &Range<usize>) -> bool {
-        let object = self.used.object.clone();
+        let object = self.expression.object.clone();
         let is_fixed = |at: usize| code.is_name(at) || matches!(code.word(at), "." | "::");
         let is_constant = |at: usize| {
             !code.is_name(at) || operands::is_index(code.word(at)) || code.word_before(at) == "."
@@ -93,7 +116,8 @@ impl Operator {
             let word = code.word(at);
             is_number_type(word) || matches!(word, "cuda" | "std" | "::") || is_global_alias(at)
         };
-        let mut texts = atomics.family(self.used.spelling).map(|it| {
+        let used = self.used.as_ref().ok_or(Shortfall::ValueOfOperator)?;
+        let mut texts = atomics.family(used.spelling).map(|it| {
             (!it.value.is_empty() && it.value.clone().all(is_plain))
                 .then(|| &code.text[code.span_of(&it.value)])
         });
@@ -102,7 +126,7 @@ impl Operator {
     }
 
     fn pieces(&self, code: &Code, atomics: &Atomics, order: &str) -> Result<Pieces, Shortfall> {
-        let used = &self.used;
+        let used = &self.expression;
         let sign = match used.form {
             Form::Prefix => code.word(used.tokens.start),
             _ => code.word(used.object.end),
@@ -167,18 +191,38 @@ impl Operator {
         code: &Code,
         [mut first, mut middle, last]: Pieces,
     ) -> (TextEdit, Vec<TextEdit>) {
-        let (whole, object) = (self.span(code), code.span_of(&self.used.object));
-        if code.word(self.used.object.start) == "*" {
+        let (whole, object) = (self.span(code), code.span_of(&self.expression.object));
+        if code.word(self.expression.object.start) == "*" {
             first.push('(');
             middle.insert(0, ')');
         }
-        let operand = self.operand().map(|it| code.span_of(&it).start);
-        let mut rest = vec![TextEdit::new(
-            object.end..operand.unwrap_or(whole.end),
-            middle,
-        )];
-        rest.extend(operand.map(|_| TextEdit::insert(whole.end, last)));
-        (TextEdit::new(whole.start..object.start, first), rest)
+        // The spaces around the operator go with it. Comments and line breaks stay.
+        let sign = match (&self.expression.form, self.operand()) {
+            (_, Some(operand)) => code.span_of(&(self.expression.object.end..operand.start)),
+            (Form::Postfix, _) => code.span(self.expression.object.end).start..whole.end,
+            _ => object.end..object.end,
+        };
+        let start = code.text[..sign.start].trim_end_matches(' ').len();
+        let start = if start == object.end {
+            start
+        } else {
+            sign.start
+        };
+        let mut rest = vec![TextEdit::new(start..sign.end, middle)];
+        if self.operand().is_some() {
+            let after = &code.text[sign.end..];
+            rest[0].span.end += after.len() - after.trim_start_matches(' ').len();
+            rest.push(TextEdit::insert(whole.end, last));
+        }
+        let prefix = if self.expression.form == Form::Prefix {
+            "++".len()
+        } else {
+            0
+        };
+        (
+            TextEdit::new(whole.start..whole.start + prefix, first),
+            rest,
+        )
     }
 }
 
@@ -193,7 +237,7 @@ fn conversion_to(value: &str) -> String {
 
 impl Call for Operator {
     fn span(&self, code: &Code) -> Range<usize> {
-        code.span_of(&self.used.tokens)
+        code.span_of(&self.expression.tokens)
     }
 
     fn emits(&self, operation: &Operation) -> bool {
@@ -209,12 +253,12 @@ impl Call for Operator {
     }
 
     fn object(&self, _: &Atomics) -> Option<usize> {
-        Some(self.used.mention)
+        self.used.as_ref().map(|it| it.mention)
     }
 
     fn rewrite(&self, code: &Code, own: &[&Operation], file: &Context) -> Result<Fix, Shortfall> {
         let is_pure = self.has_pure_operands(code, file.atomics);
-        let (to, mut fix) = seq_cst::plan(code, &self.used.tokens, is_pure, Order::Sc, own)?;
+        let (to, mut fix) = seq_cst::plan(code, &self.expression.tokens, is_pure, Order::Sc, own)?;
         if to.order != Order::Sc {
             let pieces = self.pieces(code, file.atomics, &names::libcu_order(code, to.order))?;
             let (first, rest) = self.edits(code, pieces);
@@ -226,7 +270,7 @@ impl Call for Operator {
         fix.merge(scope_in_type::narrow(
             code,
             file,
-            Some(&self.used),
+            self.used.as_ref(),
             had,
             to.scope,
         ));

@@ -10,13 +10,13 @@ use super::declaration::{Declaration, declares_function};
 use super::fix::Fix;
 use super::host::{self, CompiledFor};
 use super::names::{LIBCU_SCOPES, without_cluster};
-use super::operation::Operation;
+use super::operation::{Operation, Via};
 use super::{directive, statement};
 use crate::fix::shortfall::{Shortfall, TypeObstacle};
 use crate::model::{Scope, SiteKind};
 
 /// Brings a use from the scope that it `had` towards the `wanted` one. `used` is `None` if its object
-/// was not found. The caller has seen to the use's own fence, if it has one.
+/// was not found.
 pub fn narrow(code: &Code, file: &Context, used: Option<&Use>, had: Scope, wanted: Scope) -> Fix {
     let mut fix = Fix::default();
     if wanted == Scope::Cluster && had > wanted {
@@ -38,7 +38,7 @@ pub fn narrow(code: &Code, file: &Context, used: Option<&Use>, had: Scope, wante
         spelling: used.spelling,
         scope: had,
     };
-    if let Err(obstacle) = family.edit(used, wanted, &mut fix) {
+    if let Err(obstacle) = family.edit(wanted, &mut fix) {
         let line = code.line_of(file.atomics.spellings[used.spelling].tokens.start);
         fix.shortfalls.push(Shortfall::TypeStays {
             line,
@@ -68,11 +68,17 @@ impl<'f> Family<'f> {
         self.atomics.names.iter().filter(|it| self.has(it.spelling))
     }
 
+    /// Such a type is part of its one call, and changes only where that does. So a fence that is
+    /// written out for the call asks nothing of it.
+    fn is_temporary(&self) -> bool {
+        self.names().next().is_none() && self.atomics.family(self.spelling).count() == 1
+    }
+
     /// An error may come with edits, to a scope between the old and the wanted one.
-    fn edit(&self, own: &Use, wanted: Scope, fix: &mut Fix) -> Result<(), TypeObstacle> {
+    fn edit(&self, wanted: Scope, fix: &mut Fix) -> Result<(), TypeObstacle> {
         self.check_spellings()?;
         self.check_names()?;
-        let (needed, line) = self.needed(own)?;
+        let (needed, line) = self.needed()?;
         let given = without_cluster(needed).max(wanted);
         if given < self.scope {
             let mut edits = Vec::new();
@@ -81,7 +87,7 @@ impl<'f> Family<'f> {
                 let own = spelling.with_scope(self.code, given);
                 edits.extend(own.ok_or(TypeObstacle::NoLiteral(line))?);
             }
-            if self.names().next().is_some() {
+            if !self.is_temporary() {
                 fix.for_all_targets.clone_from(&edits);
             }
             fix.edits = edits;
@@ -154,8 +160,8 @@ impl<'f> Family<'f> {
         }
     }
 
-    /// The widest scope that the other uses need, and a line that needs it.
-    fn needed(&self, own: &Use) -> Result<(Scope, u32), TypeObstacle> {
+    /// The widest scope that the uses need, and a line that needs it.
+    fn needed(&self) -> Result<(Scope, u32), TypeObstacle> {
         let uses = Vec::from_iter(self.atomics.uses.iter().filter(|it| self.has(it.spelling)));
         uses.iter().try_for_each(|used| self.check_judged(used))?;
         let mut widest = (Scope::Block, 0);
@@ -163,11 +169,7 @@ impl<'f> Family<'f> {
             let is_used = uses.iter().any(|it| it.lines.contains(&line));
             for operation in operations.iter().filter(|it| self.is_alike(it)) {
                 let counts = match is_used {
-                    // Some members loop on a load and a compare-and-swap.
-                    true if uses.len() == 1 => {
-                        operation.kind != SiteKind::Fence || !own.lines.contains(&line)
-                    }
-                    true => true,
+                    true => operation.kind != SiteKind::Fence || !self.is_temporary(),
                     false => self.may_be_hidden_use(line, operation),
                 };
                 let scope = operation.edit.scope().filter(|_| counts);
@@ -179,8 +181,9 @@ impl<'f> Family<'f> {
         Ok(widest)
     }
 
+    /// One verdict may stand for a use and for a library call beside it.
     fn is_alike(&self, operation: &Operation) -> bool {
-        operation.via == self.atomics.via(self.spelling) && operation.from.scope == self.scope
+        operation.via >= Via::Libcu && operation.from.scope == self.scope
     }
 
     fn check_judged(&self, used: &Use) -> Result<(), TypeObstacle> {
@@ -202,7 +205,7 @@ impl<'f> Family<'f> {
                     .count()
                     .max((self.file.matching_calls)(line, operation))
                     > 1
-                    && (statement::branches(code, line) || used.form == Form::Conversion)
+                    && (statement::branches(code, line) || used.expression.form == Form::Conversion)
                 {
                     return Err(TypeObstacle::NotJudged(line));
                 }
@@ -210,9 +213,9 @@ impl<'f> Family<'f> {
             }
         }
         // libcu++ adds to a pointer at system scope, whatever the type says.
-        let is_arithmetic = match used.form {
+        let is_arithmetic = match used.expression.form {
             Form::Member(name) => code.word(name).starts_with("fetch_"),
-            _ => used.form.kind(code) == SiteKind::Atomic,
+            _ => used.expression.form.kind(code) == SiteKind::Atomic,
         };
         if is_arithmetic && code.word_before(value.end) == "*" {
             return Err(TypeObstacle::PointerArithmetic(line));
@@ -231,6 +234,7 @@ impl<'f> Family<'f> {
             _ => true,
         };
         operation.kind != SiteKind::Fence
+            && operation.via == atomics.via(self.spelling)
             && atomics.uses_on(line).next().is_none()
             && self.names().any(reaches)
     }

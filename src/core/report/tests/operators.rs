@@ -94,11 +94,32 @@ fn operators_in_every_position() {
         ("  p[1] = wide -= 1;", RELAXED),
         ("  words[v] |=\n    v;", RELAXED),
         ("  cuda::atomic_ref<int>(*p) += v;", "fence=none atomic=relaxed.block"),
+        ("  cuda::atomic_ref<int> word(*p);\n  word++;\n  *(volatile int *)(p + 1) = 1;", "fence=release.gpu atomic=relaxed.block"),
         ("  phase = BUSY;", RELAXED),
         ("  p[1] = phase = BUSY;", RELAXED),
         ("  a = b + 1;", RELAXED),
+        ("  a /* why */ -= // because\n    v;", RELAXED),
         ("  WAIT(a);", RELAXED),
         ("  ((Plain *)p)->count++, ((Shared *)p)[1].count++;", RELAXED),
+    ];
+    insta::assert_snapshot!(show_rows("a.cu", "90", head, &rows));
+}
+
+#[test]
+fn the_only_operator_on_a_line_needs_no_declaration() {
+    let head = "#include <cuda/atomic>\n#define ATOMIC cuda::atomic<int>\n#define NEXT queue.head++\n\
+        struct Queue { ATOMIC head, *cells; int size; };\n__device__ Queue queue;";
+    #[rustfmt::skip]
+    let rows = [
+        ("  ++queue.cells[v];", RELAXED),
+        ("  for (int i = 0; i < v; i++) p[i] = queue.head--;", RELAXED),
+        ("  if (v) *queue.cells |= v;", RELAXED),
+        ("  queue.head = v + 1;", RELAXED),
+        ("  queue.head += 2;", "fence=none atomic=relaxed.block"),
+        ("  p[1] = ++queue.head;", RELAXED),
+        ("  queue.size += queue.head++;", RELAXED),
+        ("  queue.size += NEXT;", RELAXED),
+        ("  queue.size = queue.head;", RELAXED),
     ];
     insta::assert_snapshot!(show_rows("a.cu", "90", head, &rows));
 }

@@ -123,12 +123,17 @@ pub fn verdicts(recording: &Recording) -> Vec<Verdict> {
             let Some((kind, semantics)) = operation(site) else {
                 continue;
             };
-            let frame = source::user_frame(&site.origin.frames).unwrap();
-            let (file, line) = (frame.file.clone(), frame.line);
-            let place = Place::Line { file, line };
-            let entry = verdicts.entry((place.clone(), kind, semantics));
-            let verdict = entry.or_insert_with(|| needed(place, kind, semantics));
-            verdict.copies.push(SiteRef { kernel, site: id });
+            let mut frames = source::user_lines(&site.origin);
+            if frames.is_empty() {
+                frames.extend(site.origin.frames.last());
+            }
+            for frame in frames {
+                let (file, line) = (frame.file.clone(), frame.line);
+                let place = Place::Line { file, line };
+                let entry = verdicts.entry((place.clone(), kind, semantics));
+                let verdict = entry.or_insert_with(|| needed(place, kind, semantics));
+                verdict.copies.push(SiteRef { kernel, site: id });
+            }
         }
     }
     verdicts.into_values().collect()

@@ -4,6 +4,7 @@
 use super::project::{Project, make_patch, verdicts};
 use super::{Report, advise, at};
 use crate::config::{Format, Reporting};
+use crate::fix::rewrite::{self, Definitions, Language, Program, Source, TextEdit};
 use crate::model::{Confidence, Findings, Recording, Scope, Verdict};
 use crate::report::patch::Patch;
 use std::path::PathBuf;
@@ -85,68 +86,68 @@ fn stays(program: &str, reason: &str) {
     );
 }
 
+const MEMBERS: &str = "typedef ATOMIC Word;
+    using Counter = Word;
+    template <class T> using Cell = cuda::atomic<T>;
+    __device__ Counter hits[4][8], misses;
+    __device__ Cell<unsigned> cell;
+    __device__ ATOMIC total;
+    struct Queue {
+      __device__ Queue(int &word) : tail(0), view(word) {}
+      __device__ int pop() {
+        view.store(1);
+        return this->head++;
+      }
+      ATOMIC head{0}, tail;
+      REF view;
+    };
+    __global__ void k(Queue *queues, int *p) {
+      hits[p[0]][1].fetch_add(1, cuda::memory_order_relaxed);
+      misses |= 2;
+      p[1] = cell;
+      total += 1; // gpu
+      p[2] = queues[blockIdx.x].pop();
+      while ((*queues).tail < 3) {}
+      queues->tail.wait(0);
+      queues->tail.notify_all();
+      { int misses = p[3]; p[4] = misses; }
+    }";
+
 #[test]
 fn a_type_is_followed_through_aliases_members_and_arrays() {
-    is_narrowed(
-        "typedef ATOMIC Word;
-        using Counter = Word;
-        template <class T> using Cell = cuda::atomic<T>;
-        __device__ Counter hits[4][8], misses;
-        __device__ Cell<unsigned> cell;
-        __device__ ATOMIC total;
-        struct Queue {
-          __device__ Queue(int &word) : tail(0), view(word) {}
-          __device__ int pop() {
-            view.store(1);
-            return this->head++;
-          }
-          ATOMIC head{0}, tail;
-          REF view;
-        };
-        __global__ void k(Queue *queues, int *p) {
-          hits[p[0]][1].fetch_add(1, cuda::memory_order_relaxed);
-          misses |= 2;
-          p[1] = cell;
-          total += 1; // gpu
-          p[2] = queues[blockIdx.x].pop();
-          while ((*queues).tail < 3) {}
-          queues->tail.wait(0);
-          queues->tail.notify_all();
-          { int misses = p[3]; p[4] = misses; }
-        }",
-    );
+    is_narrowed(MEMBERS);
 }
+
+const PARAMETERS: &str = "__device__ void bump(int by, ATOMIC &);
+    template <class A> __device__ void clear(A *words) {
+      words[1] = 0;
+    }
+    __global__ void k(ATOMIC *__restrict__ mine, ATOMIC *all, int *raw) {
+      ATOMIC *own = mine + blockIdx.x, *none = nullptr;
+      auto &first = *own;
+      bump(1, first);
+      clear(&own[2]);
+      all->fetch_add(1); // gpu
+      reinterpret_cast<ATOMIC *>(raw)->store(1);
+      __shared__ ATOMIC local;
+      --local;
+    }
+    __device__ void bump(int by, ATOMIC &word) {
+      word.fetch_add(by, by ? cuda::memory_order_relaxed : cuda::memory_order_release);
+    }
+    int main() {
+      ATOMIC *mine;
+      ATOMIC *all;
+      cudaMalloc((void **)&mine, 64 * sizeof(ATOMIC));
+      cudaMalloc(&all, sizeof *all);
+      cudaMemset(mine, 0, 256);
+      k<<<dim3(2, 2), 32>>>(mine, all, nullptr);
+      cudaFree(mine);
+    }";
 
 #[test]
 fn every_spelling_that_an_object_reaches_changes_with_it() {
-    is_narrowed(
-        "__device__ void bump(int by, ATOMIC &);
-        template <class A> __device__ void clear(A *words) {
-          words[1] = 0;
-        }
-        __global__ void k(ATOMIC *__restrict__ mine, ATOMIC *all, int *raw) {
-          ATOMIC *own = mine + blockIdx.x, *none = nullptr;
-          auto &first = *own;
-          bump(1, first);
-          clear(&own[2]);
-          all->fetch_add(1); // gpu
-          reinterpret_cast<ATOMIC *>(raw)->store(1);
-          __shared__ ATOMIC local;
-          --local;
-        }
-        __device__ void bump(int by, ATOMIC &word) {
-          word.fetch_add(by, by ? cuda::memory_order_relaxed : cuda::memory_order_release);
-        }
-        int main() {
-          ATOMIC *mine;
-          ATOMIC *all;
-          cudaMalloc((void **)&mine, 64 * sizeof(ATOMIC));
-          cudaMalloc(&all, sizeof *all);
-          cudaMemset(mine, 0, 256);
-          k<<<dim3(2, 2), 32>>>(mine, all, nullptr);
-          cudaFree(mine);
-        }",
-    );
+    is_narrowed(PARAMETERS);
 }
 
 #[test]
@@ -167,30 +168,31 @@ fn an_atomic_ref_is_followed_through_copies_and_aliases() {
     );
 }
 
+const SEMAPHORES: &str =
+    "template <class T> T *allocate(int count) { return (T *)malloc(count * sizeof(T)); }
+    using Lock = SEMAPHORE;
+    __device__ cuda::counting_semaphore<cuda::thread_scope_system, 4> slots(4);
+    __device__ cuda::std::binary_semaphore gate(1);
+    __device__ cuda::std::counting_semaphore<> tokens(1);
+    __device__ cuda::std::counting_semaphore<9> seats(1);
+    __global__ void setup(Lock *locks) { new (&locks[blockIdx.x]) Lock(1); }
+    __global__ void k(Lock *locks) {
+      locks[blockIdx.x].acquire();
+      slots.acquire();
+      if (gate.try_acquire()) gate.release();
+      tokens.release(2);
+      seats.release();
+      locks[blockIdx.x].release();
+    }
+    int main() {
+      Lock *locks = allocate<Lock>(4);
+      setup<<<4, 1>>>(locks);
+      k<<<4, 32>>>(locks);
+    }";
+
 #[test]
 fn every_kind_of_semaphore_is_narrowed() {
-    is_narrowed(
-        "template <class T> T *allocate(int count) { return (T *)malloc(count * sizeof(T)); }
-        using Lock = SEMAPHORE;
-        __device__ cuda::counting_semaphore<cuda::thread_scope_system, 4> slots(4);
-        __device__ cuda::std::binary_semaphore gate(1);
-        __device__ cuda::std::counting_semaphore<> tokens(1);
-        __device__ cuda::std::counting_semaphore<9> seats(1);
-        __global__ void setup(Lock *locks) { new (&locks[blockIdx.x]) Lock(1); }
-        __global__ void k(Lock *locks) {
-          locks[blockIdx.x].acquire();
-          slots.acquire();
-          if (gate.try_acquire()) gate.release();
-          tokens.release(2);
-          seats.release();
-          locks[blockIdx.x].release();
-        }
-        int main() {
-          Lock *locks = allocate<Lock>(4);
-          setup<<<4, 1>>>(locks);
-          k<<<4, 32>>>(locks);
-        }",
-    );
+    is_narrowed(SEMAPHORES);
 }
 
 #[test]
@@ -199,7 +201,7 @@ fn a_type_stays_for_a_use_that_needs_it_or_was_not_judged() {
     for (rest, reason) in [
         (
             "__global__ void j() { a--; } // gpu",
-            "line 6 uses the same type and keeps gpu scope",
+            "line 6 may use the same type, and keeps gpu scope",
         ),
         (
             "__device__ void unused() { a.store(1); }",
@@ -222,9 +224,9 @@ fn a_type_stays_for_a_use_that_needs_it_or_was_not_judged() {
         stays(&with(rest), reason);
     }
     stays(
-        "using Lock = SEMAPHORE;\n__device__ Lock mine(1), all(1);
-        __global__ void k() {\nmine.release();\nall.release(); // gpu\n}",
-        "line 8 uses the same type",
+        "using Lock = SEMAPHORE;\n__device__ Lock mine(1), ours(1);
+        __global__ void k() {\nmine.release();\nours.release(); // gpu\n}",
+        "line 8 may use the same type",
     );
     stays(
         "__managed__ ATOMIC a;\n__global__ void k() { a++; }\nint main() { return a.load(); }",
@@ -266,6 +268,26 @@ fn a_type_stays_if_the_program_might_not_compile_without_it() {
             "followed at line",
         ),
         (
+            "struct View { ATOMIC *word; };\n__device__ ATOMIC a;
+            __global__ void k() { View view{&a};\nview.word->store(1); }",
+            "followed at line 6",
+        ),
+        (
+            "__device__ REF get(int *p) { return REF(*p); }
+            __global__ void k(int *p) { REF a(get(p));\na.store(1); }",
+            "followed at line 4",
+        ),
+        (
+            "__device__ ATOMIC a;\n__device__ ATOMIC b;
+            __global__ void k() { auto *x = &a, *y = &b;\na++;\nb++; // gpu\n}",
+            "followed at line 6",
+        ),
+        (
+            "template <class A> __device__ void f(A &word) { word++; }\n__device__ ATOMIC a;
+            __global__ void k() { f<ATOMIC>(a);\na--; }",
+            "line 6",
+        ),
+        (
             "constexpr auto SCOPE = cuda::thread_scope_device;\n__device__ cuda::atomic<int, SCOPE> a;
             __global__ void k() { a++; }",
             "no literal scope can be written at line 5",
@@ -304,7 +326,7 @@ fn a_type_stays_if_other_files_can_use_it() {
     stays(
         "#define FINISH() a.store(1)\n----\n#include \"own.cuh\"\n__device__ ATOMIC a;
         __global__ void k() { a++;\nFINISH(); // gpu\n}\nint main() {}",
-        "line 7 uses the same type",
+        "line 7 may use the same type",
     );
 }
 
@@ -324,5 +346,39 @@ fn a_semaphore_is_shown_with_the_edit_of_its_type() {
         "binary_semaphore<cuda::thread_scope_block> lock",
     ] {
         assert!(text.contains(said), "{said}: {text}");
+    }
+}
+
+/// A file can change after the build, and brackets in `#if` arms need not pair.
+#[test]
+fn text_that_is_cut_short_or_lacks_a_character_is_read_to_its_end() {
+    for program in [MEMBERS, PARAMETERS, SEMAPHORES] {
+        let (project, file) = written(program);
+        let recording = project.compile(&file, "90", false);
+        let (name, verdicts) = (file.to_str().unwrap(), advised(&recording));
+        let operations = rewrite::operations(&recording, &verdicts, name, Confidence::Safe);
+        let program = Program {
+            defined: &Definitions::default(),
+            other_files: Vec::new(),
+            is_header: false,
+        };
+        let text = std::fs::read_to_string(&file).unwrap();
+        let marks = text.match_indices(|c: char| c.is_ascii_punctuation() && c != '_');
+        let damaged = marks.flat_map(|(at, _)| {
+            [
+                &text[..=at],
+                &text[at..],
+                &[&text[..at], &text[at + 1..]].concat(),
+            ]
+            .map(String::from)
+        });
+        for text in damaged {
+            let code = Source::new(text, Language::Cpp);
+            for &line in operations.keys() {
+                let edits = rewrite::fix(&code, line, &operations, &program).edits;
+                let is_inside = |edit: &TextEdit| code.text.get(edit.span.clone()).is_some();
+                assert!(edits.iter().all(is_inside), "{}", code.text);
+            }
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! What the search of a file finds. Each `spelling` is an index into [`Atomics::spellings`].
 
 use super::spelling::{Spelling, Template};
+use super::visibility::Visibility;
 use crate::fix::rewrite::code::Code;
 use crate::fix::rewrite::operation::{Operation, Via};
 use crate::model::{Order, SiteKind};
@@ -52,7 +53,7 @@ impl Atomics {
         let (order, scope) = (operation.from.order, self.spellings[used.spelling].scope);
         operation.via == self.via(used.spelling)
             && scope.is_none_or(|it| it == operation.from.scope)
-            && match (&used.form, &operation.via) {
+            && match (&used.expression.form, &operation.via) {
                 (&Form::Member(name), Via::Semaphore) => match code.word(name) {
                     "release" => order == Order::Release,
                     _ => order == Order::Acquire,
@@ -69,26 +70,20 @@ pub struct Name {
     pub visibility: Visibility,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Visibility {
-    /// To these tokens of a function.
-    Local(Range<usize>),
-    Member,
-    /// To the translation unit.
-    Unit,
-    /// Another translation unit can declare it too.
-    Linked,
-}
-
-/// An expression that operates on an object.
+/// An operation on an object whose type was found.
 #[derive(Clone)]
 pub struct Use {
     pub spelling: usize,
     /// The token that names the object, or its type.
     pub mention: usize,
+    pub lines: RangeInclusive<u32>,
+    pub expression: Expression,
+}
+
+#[derive(Clone)]
+pub struct Expression {
     pub object: Range<usize>,
     pub tokens: Range<usize>,
-    pub lines: RangeInclusive<u32>,
     pub form: Form,
 }
 

@@ -4,13 +4,17 @@
 //! parameters. Spellings that must stay one type for the file to compile make a family. A mention
 //! that is not understood is a doubt about its family, so this errs towards types that cannot change.
 
+mod elimination;
 mod found;
 mod object;
 mod search;
 mod spelling;
+mod visibility;
 
-pub use found::{Atomics, Form, Name, Use, Visibility};
+pub use elimination::only_operator;
+pub use found::{Atomics, Expression, Form, Name, Use};
 pub use spelling::{Spelling, Template};
+pub use visibility::Visibility;
 
 impl Atomics {
     pub fn of(code: &super::code::Code) -> Atomics {

@@ -131,7 +131,11 @@ impl Value {
                     || called.starts_with("fetch_")
                     || (code.is_name(name) && code.tokens().any(declares))
             };
-            let is_value = callee.is_none_or(takes_value) && !directive::is_macro(code, called);
+            let parent = code.parents(start).next().map(|open| code.word(open));
+            let is_element =
+                parent == Some("{") && matches!((before, after), ("{" | ",", "}" | ","));
+            let is_value =
+                callee.is_none_or(takes_value) && !directive::is_macro(code, called) && !is_element;
             return match is_value {
                 true => Role::Operation(Form::Conversion, start..end),
                 false => Role::Unknown,

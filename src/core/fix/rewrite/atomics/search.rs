@@ -1,8 +1,9 @@
 //! Follows each spelling to the objects that it declares, and each object to its mentions.
 
-use super::found::{Atomics, Name, Use, Visibility};
+use super::found::{Atomics, Expression, Name, Use};
 use super::object::{Role, Value, is_null};
 use super::spelling::{Spelling, Template};
+use super::visibility::{Visibility, initializes, visibility};
 use crate::fix::rewrite::code::Code;
 use crate::fix::rewrite::declaration::{Declaration, Definitions, declares_function};
 use crate::fix::rewrite::expression::{self, operand_end, operator_before};
@@ -44,6 +45,8 @@ struct Search<'c> {
     parameters: HashMap<usize, usize>,
     /// Spellings, each with the same parameter in another declaration of its function.
     redeclared: Vec<(usize, usize)>,
+    /// The spellings of members that a braced list can give a value, without naming them.
+    aggregated: Vec<usize>,
 }
 
 pub fn run(code: &Code) -> Atomics {
@@ -70,6 +73,7 @@ pub fn run(code: &Code) -> Atomics {
         passed: Vec::new(),
         parameters: HashMap::new(),
         redeclared: Vec::new(),
+        aggregated: Vec::new(),
     };
     for spelling in 0..search.found.spellings.len() {
         search.visit_type(spelling, search.found.spellings[spelling].tokens.clone());
@@ -82,7 +86,8 @@ pub fn run(code: &Code) -> Atomics {
 
 impl Search<'_> {
     fn doubt(&mut self, spelling: usize, token: usize) {
-        self.found.doubts.push((spelling, token));
+        let last = self.code.tokens().end - 1;
+        self.found.doubts.push((spelling, token.min(last)));
     }
 
     fn relate(&mut self, one: usize, other: usize) {
@@ -190,6 +195,7 @@ impl Search<'_> {
                 )
             }
             (_, "(" | "{", _) if self.found.spellings[spelling].template == Template::AtomicRef => {
+                self.slot(spelling, end + 1..code.partner(end)?, false);
                 (start..after_brackets(end)?, 0)
             }
             ("<", sign @ ("*" | "&"), ">")
@@ -256,6 +262,9 @@ impl Search<'_> {
             };
             self.declare(spelling, name, depth);
             if binds || is_ref {
+                if visibility(code, name) == Visibility::Member {
+                    self.aggregated.push(spelling);
+                }
                 self.slot(spelling, initializer, binds || code.word(at) == "=");
             } else if !matches!(
                 visibility(code, name),
@@ -300,6 +309,13 @@ impl Search<'_> {
             Visibility::Local(_) => return None,
             visibility => visibility,
         };
+        let qualifiers = (code.partner(open)? + 1..).take_while(|&at| code.is_name(at));
+        if qualifiers
+            .map(|at| code.word(at))
+            .any(|word| matches!(word, "override" | "final"))
+        {
+            return None;
+        }
         let mut is_called = false;
         for at in self.mentions_of(function, &visibility) {
             if Declaration::of(code, at).is_some_and(|it| it.is_local()) {
@@ -382,10 +398,12 @@ impl Search<'_> {
             Role::Operation(form, tokens) => self.found.uses.push(Use {
                 spelling,
                 mention,
-                object: value.tokens.clone(),
                 lines: code.line_of(tokens.start)..=code.line_of(tokens.end - 1),
-                tokens,
-                form,
+                expression: Expression {
+                    object: value.tokens.clone(),
+                    tokens,
+                    form,
+                },
             }),
             Role::Assigned(tokens) => self.slot(spelling, tokens, true),
             Role::Harmless => {}
@@ -400,7 +418,11 @@ impl Search<'_> {
     /// Declares the `auto` variable, or the parameter of a template's type, that receives the value.
     fn deduce(&mut self, spelling: usize, value: &Value) -> Option<()> {
         let (code, Range { start, end }) = (self.code, value.tokens.clone());
-        if operator_before(code, start) == "=" && matches!(code.word(end), ";" | ",") {
+        if operator_before(code, start) == "=" && code.word(end) == ";" {
+            // All the variables of one `auto` must have the same type.
+            if statement::header(code, start).any(|at| code.word(at) == ",") {
+                return None;
+            }
             let name = start.checked_sub(2)?;
             Declaration::of(code, name).filter(|it| it.name == name && it.has("auto"))?;
             self.declare(spelling, name, value.depth);
@@ -410,7 +432,12 @@ impl Search<'_> {
         let callee = value.callee(code).filter(|&at| code.is_name(at))?;
         let arguments = expression::list(code, expression::list_after(code, callee)?);
         let index = arguments.iter().position(|it| it.start == start)?;
-        let mut namesakes = self.mentions_of(callee, &Visibility::Unit).into_iter();
+        let namesakes = self.mentions_of(callee, &Visibility::Unit);
+        let is_explicit = |&at: &usize| code.word(at + 1) == "<" && code.word(at + 2) != "<";
+        if namesakes.iter().chain([&callee]).any(is_explicit) {
+            return None;
+        }
+        let mut namesakes = namesakes.into_iter();
         let function = namesakes.find(|&at| declares_function(code, at))?;
         let name = expression::list(code, function + 1).get(index)?.end - 1;
         let Visibility::Local(body) = visibility(code, name) else {
@@ -456,54 +483,28 @@ impl Search<'_> {
                 None => self.doubt(spelling, parameter),
             }
         }
-        self.found.uses.sort_by_key(|it| it.tokens.start);
-        self.found.doubts.sort_by_key(|it| it.1);
-        self.found
-    }
-}
-
-/// Whether the name is a member in a constructor's list of initializers.
-fn initializes(code: &Code, name: usize) -> bool {
-    matches!(code.word_before(name), ":" | ",")
-        && matches!(code.word(name + 1), "(" | "{")
-        && code
-            .parents(name)
-            .next()
-            .is_none_or(|open| code.word(open) == "{")
-        && !statement::is_in_function(code, name)
-}
-
-/// Of what is declared with this name.
-fn visibility(code: &Code, name: usize) -> Visibility {
-    let has = |token, word| statement::header(code, token).any(|at| code.word(at) == word);
-    let end_of = |open| code.partner(open).unwrap_or(code.tokens().end);
-    match code.parents(name).next() {
-        Some(open) if code.word(open) != "{" => {
-            // To the end of the body, past a constructor's initializers, or of a loop's one statement.
-            let mut at = end_of(open) + 1;
-            loop {
-                match code.word(at) {
-                    "{" if !matches!(code.word(end_of(at) + 1), "," | "{" | "else") => {
-                        return Visibility::Local(name..end_of(at));
-                    }
-                    ";" if code.word(at + 1) == "else" => at += 1,
-                    "" | ";" | "}" | ")" => return Visibility::Local(name..at),
-                    "(" | "{" | "[" => at = end_of(at) + 1,
-                    _ => at += 1,
-                }
+        // A value that was lost from sight may turn up where its type cannot be checked.
+        let lost = self.found.doubts.clone();
+        let unfilled = slots.iter().filter(|it| !filled.contains(&it.tokens));
+        let open = unfilled.filter(|it| {
+            let may_give =
+                |at| expression::is_call(self.code, at) || self.visited.contains_key(&at);
+            it.tokens.clone().any(may_give)
+        });
+        let open = Vec::from_iter(open.map(|it| it.spelling).chain(self.aggregated.clone()));
+        for spelling in open {
+            let kind = |it: usize| {
+                (
+                    self.found.spellings[it].template,
+                    self.found.spellings[it].scope,
+                )
+            };
+            if let Some(&(_, token)) = lost.iter().find(|it| kind(it.0) == kind(spelling)) {
+                self.doubt(spelling, token);
             }
         }
-        Some(open) if statement::is_in_function(code, name) => {
-            Visibility::Local(name..end_of(open))
-        }
-        Some(open) if !has(open, "namespace") && !has(open, "extern") => Visibility::Member,
-        _ if has(name, "static") => Visibility::Unit,
-        _ if code
-            .parents(name)
-            .any(|open| code.word_before(open) == "namespace") =>
-        {
-            Visibility::Unit
-        }
-        _ => Visibility::Linked,
+        self.found.uses.sort_by_key(|it| it.expression.tokens.start);
+        self.found.doubts.sort_by_key(|it| it.1);
+        self.found
     }
 }
