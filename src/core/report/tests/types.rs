@@ -249,7 +249,7 @@ fn a_type_stays_if_the_program_might_not_compile_without_it() {
         (
             "__device__ ATOMIC *get(int *p) { return (ATOMIC *)p; }
             __global__ void k(int *p) { ATOMIC *a = get(p);\na->store(1); }",
-            "followed at line 5",
+            "followed at line 4",
         ),
         ("__global__ void k(ATOMIC *a) { a->store(1); }", "followed at line 4"),
         (

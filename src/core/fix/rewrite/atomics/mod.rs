@@ -6,9 +6,11 @@
 
 mod elimination;
 mod found;
+mod matching;
 mod object;
 mod search;
 mod spelling;
+mod types;
 mod visibility;
 
 pub use elimination::only_operator;
@@ -16,8 +18,20 @@ pub use found::{Atomics, Expression, Form, Name, Use};
 pub use spelling::{Spelling, Template};
 pub use visibility::Visibility;
 
+use super::code::Code;
+use search::Search;
+
 impl Atomics {
-    pub fn of(code: &super::code::Code) -> Atomics {
-        search::run(code)
+    pub fn of(code: &Code) -> Atomics {
+        let spellings = Vec::from_iter(code.tokens().filter_map(|at| Spelling::at(code, at)));
+        if spellings.is_empty() {
+            return Atomics::default();
+        }
+        let mut search = Search::new(code, spellings);
+        for spelling in 0..search.found.spellings.len() {
+            search.visit_type(spelling, search.found.spellings[spelling].tokens.clone());
+        }
+        search.visit_objects();
+        search.finish()
     }
 }
