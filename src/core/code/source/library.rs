@@ -74,6 +74,25 @@ pub fn is_library(path: &str) -> bool {
         || is_toolkit_header(name)
 }
 
+/// Whether the file defines `atomicAdd`, `__threadfence` or their kin.
+pub fn is_intrinsic_header(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or_default();
+    name.ends_with("_atomic_functions.hpp")
+        || matches!(
+            name,
+            "sm_90_rt.hpp" | "device_functions.hpp" | "__nv_nvrtc_builtin_header.h"
+        )
+}
+
+/// Whether the file is part of libcu++'s `atomic` and `atomic_ref`.
+pub fn is_atomic_header(path: &str) -> bool {
+    path.contains("cuda/") && (path.ends_with("/atomic") || path.contains("/__atomic/"))
+}
+
+pub fn is_semaphore_header(path: &str) -> bool {
+    path.contains("cuda/") && (path.ends_with("/semaphore") || path.contains("/__semaphore/"))
+}
+
 /// The innermost frame that is not in a library, else the outermost.
 pub fn user_frame(frames: &[Location]) -> Option<&Location> {
     frames
@@ -102,6 +121,13 @@ pub fn user_lines(origin: &Origin) -> Vec<&Location> {
         Some(line) => vec![line],
         None => callers.filter_map(|frames| first_own(frames)).collect(),
     }
+}
+
+/// The frames that may lead to a site, innermost first: one chain, or one for each possible caller.
+pub fn call_chains(origin: &Origin) -> impl Iterator<Item = Vec<&Location>> {
+    let certain = origin.possible_callers.is_empty().then_some(&[][..]);
+    let callers = origin.possible_callers.iter().map(Vec::as_slice);
+    (callers.chain(certain)).map(|rest| origin.frames.iter().chain(rest).collect())
 }
 
 /// The folders and the name of a path, with `.` and `..` worked out.
