@@ -35,6 +35,21 @@ fn record_without(program: &str, lines: &[u32]) -> Recording {
     lower(&program, &reached.collect(), &[]).recording
 }
 
+/// As from machine code, where no wait and no lock is proved.
+fn record_unproved(program: &str) -> Recording {
+    let mut recording = record(program);
+    for site in recording
+        .kernels
+        .iter_mut()
+        .flat_map(|it| &mut it.graph.sites)
+    {
+        if let Op::Access(access) = &mut site.op {
+            access.idiom = None;
+        }
+    }
+    recording
+}
+
 fn analyze(recording: &Recording) -> Findings {
     analysis::analyze(recording, &Options::default())
 }

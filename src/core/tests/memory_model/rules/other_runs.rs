@@ -3,8 +3,6 @@
 use super::evidence::{gap, safe_and_review};
 use super::*;
 
-const REVIEW_ONLY: [&str; 2] = ["- -", "sc.cta sc.cta"];
-
 fn site_at(recording: &mut Recording, line: u32) -> &mut Site {
     let mut sites = recording.kernels[0].graph.sites.iter_mut();
     let is_there = |site: &&mut Site| {

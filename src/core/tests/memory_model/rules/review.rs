@@ -7,7 +7,7 @@ const VOLATILE_DATA: &str = "\
 0.1.0: ld.volatile f until 1; fence.sc.gpu; ld.volatile x";
 
 fn review(program: &str) -> String {
-    fences(&analyze(&record(program)), Confidence::Review)
+    fences(&analyze(&record_unproved(program)), Confidence::Review)
 }
 
 fn paper(program: &str) -> Findings {
@@ -20,9 +20,8 @@ fn paper(program: &str) -> Findings {
 
 #[test]
 fn a_hand_off_of_volatile_data_keeps_each_fences_evident_role() {
-    assert_eq!(safe(VOLATILE_DATA), "- -");
     assert_eq!(review(VOLATILE_DATA), "release.gpu acquire.gpu");
-    let findings = analyze(&record(VOLATILE_DATA));
+    let findings = analyze(&record_unproved(VOLATILE_DATA));
     let assumptions = &advice(at(&findings, 201), Confidence::Review)
         .unwrap()
         .assumptions;

@@ -9,20 +9,8 @@ const MESSAGE: &str = "whole message";
 const POLLING: &str = "only there to acquire";
 const LOCK: &str = "only a lock";
 
-/// As from PTX, where the constants that a strong access writes are known.
 fn findings(program: &str) -> Findings {
-    let program = text::parse(program);
-    let mut lowered = lower(&program, &program.spots().into_iter().collect());
-    for (&spot, at) in &lowered.sites {
-        let op = &mut lowered.recording.kernels[at.kernel].graph.sites[at.site.index()].op;
-        if let (Op::Access(access), Some(written)) = (op, program.at(spot).action.access())
-            && access.kind.writes()
-            && access.is_strong()
-        {
-            access.operands.value = Some(written.operand as u64);
-        }
-    }
-    analyze(&lowered.recording)
+    analyze(&record_unproved(program))
 }
 
 /// What all advice together leaves of these lines.
@@ -70,7 +58,7 @@ fn volatile_words_under_a_lock_are_data() {
 
 #[test]
 fn a_recording_of_format_1_keeps_them_as_flags() {
-    let mut recording = record(&in_two_blocks(TRY_LOCK));
+    let mut recording = record_unproved(&in_two_blocks(TRY_LOCK));
     recording.kernels[0].graph.is_format_1 = true;
     let review = fences(&analyze(&recording), Confidence::Review);
     assert_eq!(review, "acquire.gpu acq_rel.gpu");
@@ -244,7 +232,7 @@ fn a_lock_of_the_grid_keeps_its_order_for_a_blocks_own_data() {
 
 /// The notation repeats only what stands before a read, so this puts the fence behind it.
 fn polling(program: &str, read: u32) -> Findings {
-    let mut recording = record(program);
+    let mut recording = record_unproved(program);
     let sites = &mut recording.kernels[0].graph.sites;
     let is_read = |site: &Site| site.origin.frames.first().is_some_and(|it| it.line == read);
     let read = sites.iter().position(is_read).unwrap();
