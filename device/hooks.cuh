@@ -33,6 +33,9 @@ SA_HOOK(sa_tensor, uint64_t map, int32_t x, int32_t y, int32_t z, int32_t w, int
   rejoin(active);
 }
 
-SA_HOOK(sa_count) { SA_RECORDER.count(); }
+SA_HOOK(sa_count, uint32_t is_gpu_fence) {
+  SA_RECORDER.count();
+  if (is_gpu_fence) SA_RECORDER.fence();
+}
 
 SA_HOOK(sa_quiet) { SA_RECORDER.quiet(); }

@@ -72,6 +72,8 @@
 #define SA_EVENT_SYNC 3
 #define SA_EVENT_TENSOR 4
 #define SA_EVENT_ROW 5
+// SA_EVENT_SYNC stands for a warp. A fence of gpu scope or wider also sends this, from each lane.
+#define SA_EVENT_LANE_FENCE 6
 
 #define SA_NONE 0xffffffff
 
@@ -81,7 +83,7 @@ typedef struct SaEvent {
   uint16_t kind;
   uint16_t thread;
   uint32_t site;
-  // A class, or for SA_EVENT_SYNC a counter.
+  // A class, or for SA_EVENT_SYNC and SA_EVENT_LANE_FENCE a counter.
   uint32_t slot;
   uint64_t time_ns;
   // For SA_EVENT_BEGIN and SA_EVENT_END, the launch's ticket.

@@ -16,6 +16,8 @@ struct Recorder : Shadow {
     entry[4] = {uint32_t(at.x), uint32_t(at.y), uint32_t(at.z), uint32_t(at.w)};
     entry[5] = {uint32_t(at.v), slot, owner, flags};
   }
+
+  SA_INLINE void fence() const {}
 };
 
 #include "hooks.cuh"

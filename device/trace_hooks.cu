@@ -64,6 +64,10 @@ struct Recorder {
     rejoin(active);
   }
 
+  // A lane can run ahead of its leader, so only an event of its own has a sure place among its accesses.
+  // Sampling leaves none out, or those accesses would be taken for another fence's.
+  SA_INLINE void fence() const { emit(SA_EVENT_LANE_FENCE, 0, 0, shadow.owner); }
+
   SA_INLINE void quiet() const { shadow.quiet(); }
 };
 

@@ -1,8 +1,8 @@
 """Table 1: over-synchronization that is found, against what the sources mark as known."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from tables.lab import RECORDED, Lab
+from tables.lab import LEVELS, RECORDED, Lab, Setup, Trial
 from tables.marks import Expected, Line, Marks, read_marks
 from tables.programs import PAPER_NOTE, Program
 from tables.report import Advice, Report, Site
@@ -10,6 +10,8 @@ from tables.table import Table
 
 OURS = ("safe", "review")
 ORIGINAL = ["Application", "Actual", "Reported", "Type"]
+
+Reports = dict[Program, Report | None]
 
 
 def counts(site: Site, advice: Advice) -> bool:
@@ -98,9 +100,25 @@ def add_published(table: Table, program: Program, marks: Marks, report: Report) 
         len(found.keys() & marks.needed),
         paper_count(program),
     )
+    if not report.follows_threads:
+        table.notes.append(f"{program.name}: follows the control flow, and not each thread")
+    if kept := marks.expected.keys() - found.keys():
+        table.notes.append(f"{program.name}: known, and not reported: {named(kept)}")
 
 
-def tabulate(reports: dict[Program, Report | None]) -> list[Table]:
+def filled(
+    table: Table, add: Callable[[Table, Program, Marks, Report], None], reports: Reports
+) -> Table:
+    for program, report in reports.items():
+        marks = read_marks(program)
+        if report:
+            add(table, program, marks, report)
+        else:
+            table.add(program.name, marks.known)
+    return table
+
+
+def tabulate_ours(reports: Reports) -> Table:
     ours = Table(
         "table1",
         "Table 1: over-synchronization, known and found",
@@ -108,24 +126,30 @@ def tabulate(reports: dict[Program, Report | None]) -> list[Table]:
         len(ORIGINAL),
         notes=[PAPER_NOTE],
     )
+    return filled(ours, add_ours, reports)
+
+
+def tabulate_published(reports: Reports) -> Table:
     published = Table(
         "table1-paper-rules",
-        "Table 1 under --rules paper",
+        "Table 1 under --rules paper, from traces of the small inputs",
         [*ORIGINAL, "Known found", "Needed fences flagged", "Paper"],
         len(ORIGINAL),
         notes=[PAPER_NOTE],
     )
-    for program, report in reports.items():
-        marks = read_marks(program)
-        for table, add in ((ours, add_ours), (published, add_published)):
-            if report:
-                add(table, program, marks, report)
-            else:
-                table.add(program.name, marks.known)
-    return [ours, published]
+    return filled(published, add_published, reports)
+
+
+def published_setup(program: Program) -> Setup:
+    """Only a trace follows each thread, as the original does, and machine code has none."""
+    return RECORDED if program.closed else LEVELS["para"]
 
 
 def table1(lab: Lab, programs: Sequence[Program]) -> list[Table]:
     workloads = [program for program in programs if program.is_workload]
     lab.measure(workloads, RECORDED)
-    return tabulate({program: lab.report(program, RECORDED) for program in workloads})
+    lab.run([Trial(program, published_setup(program)) for program in workloads])
+    return [
+        tabulate_ours({it: lab.report(it, RECORDED) for it in workloads}),
+        tabulate_published({it: lab.report(it, published_setup(it)) for it in workloads}),
+    ]

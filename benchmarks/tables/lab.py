@@ -35,6 +35,15 @@ class Setup:
 
 NATIVE = Setup("native")
 RECORDED = Setup("recorded", tool=())
+LEVELS = {
+    level: Setup(
+        level,
+        size="small",
+        repeats=5 if level == "full" else 1,
+        tool=("--level", level),
+    )
+    for level in ("naive", "para", "sampling", "full")
+}
 
 
 @dataclass(frozen=True)

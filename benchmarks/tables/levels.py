@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tables.findings import OURS, named
-from tables.lab import Lab, Setup
+from tables.lab import LEVELS, Lab, Setup
 from tables.marks import Line
 from tables.programs import PAPER_NOTE, Program
 from tables.report import Advice, Report
@@ -15,15 +15,6 @@ COLUMNS = {
     "para": "Para",
     "sampling": "Para+Sampling",
     "full": "ScopeAdvice",
-}
-LEVELS = {
-    level: Setup(
-        level,
-        size="small",
-        repeats=5 if level == "full" else 1,
-        tool=("--level", level),
-    )
-    for level in COLUMNS
 }
 
 

@@ -53,6 +53,8 @@ class Report:
     recorded_kernels: int
     unrecorded_launches: int
     costs: Costs
+    # Whether the paper's advice comes from each thread's own accesses.
+    follows_threads: bool = True
 
 
 def read_site(site: dict[str, Any]) -> Site:
@@ -83,4 +85,5 @@ def read_report(text: str) -> Report:
         recorded_kernels=sum(kernel["recorded_launches"] > 0 for kernel in report["kernels"]),
         unrecorded_launches=sum(map(unrecorded_launches, report["kernels"])),
         costs=Costs(**{name: costs[name] for name in Costs.__annotations__}),
+        follows_threads=not any("published rules" in it["text"] for it in report["notices"]),
     )

@@ -3,6 +3,7 @@
 import re
 import tempfile
 import unittest
+from dataclasses import replace
 from pathlib import Path
 
 from tables import cycles, findings, gains, levels, memory, speed
@@ -78,31 +79,40 @@ class Findings(unittest.TestCase):
             fence(self.known[1], SAFE_BLOCK),
             fence(self.needed[0], SAFE_RELEASE),
         )
-        ours, _ = findings.tabulate({self.workload: found})
+        ours = findings.tabulate_ours({self.workload: found})
         self.assertEqual(ours.rows, [["tree_search", 2, 2, "Variant 3", 2, 1, 1, 0, 2]])
         self.assertEqual((ours.problems, ours.notes[1:]), ([], []))
 
     def test_a_miss_is_noted(self) -> None:
         found = report(fence(self.known[0], SAFE_BLOCK), fence(self.known[1], SAFE_RELEASE))
-        ours, _ = findings.tabulate({self.workload: found})
+        ours = findings.tabulate_ours({self.workload: found})
         self.assertEqual(ours.rows[0][1:3], [2, 1])
         self.assertIn("is marked review block, got safe release", ours.notes[-1])
 
     def test_narrowing_a_needed_fence_fails_and_so_does_a_race(self) -> None:
         found = report(fence(self.needed[0], REVIEW_BLOCK), races=1)
-        ours, _ = findings.tabulate({self.workload: found})
+        ours = findings.tabulate_ours({self.workload: found})
         self.assertEqual(len(ours.problems), 2)
         self.assertIn(f"tree_search.cuh:{self.needed[0][1]}", ours.problems[0])
 
     def test_the_published_rules_have_their_own_table(self) -> None:
         flagged = Advice("paper", "block", "sc", 1)
         found = report(fence(self.known[0], flagged), fence(self.needed[0], flagged))
-        ours, published = findings.tabulate({self.workload: found})
+        ours = findings.tabulate_ours({self.workload: found})
+        published = findings.tabulate_published({self.workload: found})
         self.assertEqual(published.rows, [["tree_search", 2, 2, "Variant 1", 1, 1, 2]])
         self.assertEqual((ours.rows[0][2], ours.problems), (0, []))
 
+    def test_the_published_table_is_traced_or_says_that_it_is_not(self) -> None:
+        self.assertEqual(findings.published_setup(self.workload).tool, ("--level", "para"))
+        self.assertEqual(findings.published_setup(program("cublas_gemm")).tool, ())
+        found = report(fence(self.known[0], Advice("paper", "block", "sc", 3)))
+        table = findings.tabulate_published({self.workload: replace(found, follows_threads=False)})
+        self.assertIn("follows the control flow", table.notes[1])
+        self.assertIn(f"not reported: tree_search.cuh:{self.known[1][1]}", table.notes[2])
+
     def test_a_failed_run_is_not_a_count_of_zero(self) -> None:
-        ours, _ = findings.tabulate({self.workload: None})
+        ours = findings.tabulate_ours({self.workload: None})
         self.assertEqual(ours.rows[0][:3], ["tree_search", 2, None])
 
 

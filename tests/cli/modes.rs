@@ -23,9 +23,38 @@ fn the_shadow_and_the_trace_give_the_same_facts() {
             ("SCOPE_ADVICE_LEVEL", "naive"),
             ("SCOPE_ADVICE_LEVEL", "para"),
         ] {
-            assert_eq!(under(setting).kernels, shadow.kernels, "{setting:?}");
+            let mut traced = under(setting).kernels;
+            let kept = traced[0].facts[0].kept_by_threads.take();
+            assert_eq!(kept.unwrap().is_empty(), level == Scope::Block);
+            assert_eq!(traced, shadow.kernels, "{setting:?}");
         }
     }
+}
+
+#[test]
+fn the_published_rules_follow_threads_in_a_trace_and_say_when_they_cannot() {
+    let lab = with_stand_in();
+    // Whether the fence is reported, and whether a note says how to get the exact answer.
+    let report = |level, fencer| {
+        let variables = [
+            ("SHARING", "gpu"),
+            ("FENCER", fencer),
+            ("SCOPE_ADVICE_LEVEL", level),
+        ];
+        record_unchanged(&lab, STEPS, &variables);
+        (lab.run("report out.sarec --rules paper --json out.json")).exits(0);
+        let report = lab.json("out.json");
+        let has = |part: &str, text| report[part].to_string().contains(text);
+        (has("sites", "\"paper\""), has("notices", "--level para"))
+    };
+    assert_eq!(report("full", "other"), (false, true));
+    for level in ["naive", "para"] {
+        assert_eq!(report(level, "same"), (false, false));
+        assert_eq!(report(level, "other"), (true, false));
+    }
+    assert_eq!(report("sampling", "other"), (true, true));
+    let without_rules = lab.run("report out.sarec").exits(0);
+    assert!(!without_rules.stdout.contains("--level para"));
 }
 
 #[test]

@@ -144,6 +144,7 @@ impl Lab {
             groups: vec![group([0, 3], 0x1000), group([1, 2], 0x2000)],
             quiet: Default::default(),
             executions: [1, 3, 6, 7].map(|site| (SiteId(site), 1000)).into(),
+            kept_by_threads: None,
         };
         let kernels = vec![Kernel {
             name: "_Z5countPiS_".into(),

@@ -84,6 +84,7 @@ fn facts(kernel: &Kernel) -> Facts {
         groups: vec![group(true), group(false)],
         quiet: Default::default(),
         executions: scoped_sites.map(|(site, _)| (site, 528)).collect(),
+        kept_by_threads: None,
     }
 }
 

@@ -77,6 +77,10 @@ pub struct Facts {
     pub quiet: BTreeSet<ClassId>,
     /// For each fence and scoped access that ran: how many times a warp executed it, in all launches.
     pub executions: BTreeMap<SiteId, u64>,
+    /// The fences that some thread's own accesses keep under the published rules, and for those rules
+    /// alone. `None` unless a trace followed each thread of every launch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_by_threads: Option<BTreeSet<SiteId>>,
 }
 
 /// The words of one launch that the same classes touched, at the same level, in one kind of memory.

@@ -52,6 +52,11 @@ impl Op {
         })
     }
 
+    /// A fence of gpu scope or wider.
+    pub fn is_gpu_fence(&self) -> bool {
+        matches!(self, Op::Fence(own) if own.scope >= Scope::Gpu)
+    }
+
     pub fn access(&self) -> Option<&Access> {
         match self {
             Op::Access(access) => Some(access),

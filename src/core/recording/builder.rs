@@ -105,6 +105,9 @@ fn same_shape(a: &Facts, b: &Facts) -> bool {
 fn absorb(into: &mut Facts, facts: Facts) -> bool {
     let size = |facts: &Facts| facts.groups.len() + facts.quiet.len() + facts.executions.len();
     let before = size(into);
+    let kept = into.kept_by_threads.take();
+    let both = kept.as_ref().zip(facts.kept_by_threads.as_ref());
+    into.kept_by_threads = both.map(|(old, new)| old | new);
     into.launches += facts.launches;
     into.blocks = into.blocks.max(facts.blocks);
     into.threads_per_block = into.threads_per_block.max(facts.threads_per_block);
@@ -123,7 +126,7 @@ fn absorb(into: &mut Facts, facts: Facts) -> bool {
             None => into.groups.push(group),
         }
     }
-    size(into) != before
+    size(into) != before || into.kept_by_threads != kept
 }
 
 impl RecordingBuilder {
@@ -376,6 +379,7 @@ mod tests {
             groups: vec![group],
             quiet: BTreeSet::new(),
             executions: BTreeMap::from([(SiteId(0), 3)]),
+            kept_by_threads: None,
         }
     }
 
@@ -401,6 +405,18 @@ mod tests {
             (10_000, 30_000)
         );
         assert_eq!(kept[0].groups[0].words, 10_099);
+    }
+
+    #[test]
+    fn kept_fences_add_up_only_while_every_launch_was_followed() {
+        let keeping = |site: Option<u32>| Facts {
+            kept_by_threads: site.map(|site| [SiteId(site)].into()),
+            ..facts(0, Scope::Gpu, 1)
+        };
+        let merged = |sites: [_; 3]| record(sites.map(keeping)).remove(0).kept_by_threads;
+        let both = [SiteId(1), SiteId(2)].into();
+        assert_eq!(merged([Some(1), Some(2), Some(1)]), Some(both));
+        assert_eq!(merged([Some(1), None, Some(2)]), None);
     }
 
     #[test]

@@ -72,6 +72,7 @@ fn check_kernel(kernel: &Kernel, runs: usize) -> Result<(), Fault> {
         run(facts.run)?;
         facts.quiet.iter().try_for_each(class)?;
         facts.executions.keys().try_for_each(site)?;
+        facts.kept_by_threads.iter().flatten().try_for_each(site)?;
         for group in &facts.groups {
             group.classes.iter().try_for_each(class)?;
             if group.level == Scope::Sys {

@@ -13,6 +13,7 @@ mod error;
 mod formats;
 mod kernel_names;
 mod notices;
+mod paper;
 pub mod patch;
 mod places;
 mod seq_cst;

@@ -21,6 +21,7 @@ pub fn collect(report: &Report) -> Vec<Diagnostic> {
     notices.extend(runs(report));
     notices.extend(stale_sources(report));
     notices.extend(instruction_range(report));
+    notices.extend(super::paper::notice(report));
     notices.extend(nothing_seen(report));
     notices
 }

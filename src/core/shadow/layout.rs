@@ -47,6 +47,7 @@ pub const SA_EVENT_ACCESS: u32 = 2;
 pub const SA_EVENT_SYNC: u32 = 3;
 pub const SA_EVENT_TENSOR: u32 = 4;
 pub const SA_EVENT_ROW: u32 = 5;
+pub const SA_EVENT_LANE_FENCE: u32 = 6;
 pub const SA_NONE: u32 = 4294967295;
 pub const SA_RING_HEADER_BYTES: u32 = 64;
 pub const SA_ABSENT: u32 = 65535;

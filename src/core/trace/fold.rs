@@ -35,6 +35,12 @@ impl Touch {
             )
         })
     }
+
+    /// A bit for each word of its page that a piece touches.
+    pub(super) fn words_in_page(self) -> u64 {
+        let end = (self.address + u64::from(self.bytes)).div_ceil(4);
+        (self.address / 4..end).fold(0, |words, word| words | 1 << (word % PAGE_WORDS))
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -89,6 +95,21 @@ impl Fold {
                 }
             }
         }
+    }
+
+    /// Whether several blocks touched one of these words of a page, and one of them wrote it.
+    pub(super) fn is_shared(
+        &self,
+        page: u64,
+        words: u64,
+        writes: impl Fn(&ClassId) -> bool,
+    ) -> bool {
+        let all = self.pages.get(&page).into_iter().flat_map(|it| it.iter());
+        all.enumerate().any(|(index, word)| {
+            words >> index & 1 == 1
+                && word.differences != 0
+                && self.sets[word.classes as usize].iter().any(&writes)
+        })
     }
 
     /// Words stay apart where `region` tells their addresses apart.

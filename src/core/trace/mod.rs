@@ -1,9 +1,11 @@
 //! Traces: the events that the GPU streams to the host, folded into facts or written as timelines.
 
 mod fold;
+mod threads;
 mod timeline;
 
 pub use fold::{Fold, Touch};
+pub use threads::{FencedWords, Roles, Threads};
 pub use timeline::{Timeline, TracedKernel};
 
 use crate::shadow::layout::{self, SaEvent};

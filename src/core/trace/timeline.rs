@@ -140,7 +140,7 @@ impl<W: Write> Timeline<W> {
         let Some(site) = kernel
             .sites
             .get(event.site as usize)
-            .filter(|_| kind != SA_EVENT_END)
+            .filter(|_| !matches!(kind, SA_EVENT_END | SA_EVENT_LANE_FENCE))
         else {
             return Ok(());
         };

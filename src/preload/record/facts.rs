@@ -59,7 +59,10 @@ pub fn add(
         coarse |= readers.learn(&plan.kernel.graph, &groups) & plan.line_classes != 0;
     }
     let mut groups = merge_groups(groups);
+    let mut kept_by_threads = None;
     if let Some((folded, tracing)) = folded.zip(journal.mode.tracing()) {
+        // Where a fence was dropped, its accesses would be taken for another's.
+        kept_by_threads = (folded.kept_by_threads).filter(|_| result.dropped_events == 0);
         let of_shadow = std::mem::replace(&mut groups, merge_groups(locate(folded.groups)));
         if tracing.cross_check {
             journal.note(match of_shadow == groups {
@@ -96,6 +99,7 @@ pub fn add(
             .chain(plan.skipped.iter().copied())
             .collect(),
         executions,
+        kept_by_threads,
     };
     journal.builder.lock().add_facts(plan.kernel.id, facts);
 }

@@ -5,7 +5,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use scope_advice_core::model::{Op, Scope, Shape, SiteGraph, Strength};
 use scope_advice_core::recording::KernelId;
 use scope_advice_core::shadow::{FixedDimensions, Readers};
-use scope_advice_core::trace::TracedKernel;
+use scope_advice_core::trace::{Roles, TracedKernel};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
@@ -30,6 +30,7 @@ pub(super) struct Learned {
     /// What the last launch touched.
     pub last_bytes: AtomicU64,
     pub names: OnceLock<TracedKernel>,
+    roles: OnceLock<Roles>,
 }
 
 pub struct KernelInfo {
@@ -61,6 +62,10 @@ impl KernelInfo {
     /// For SASS: the classes that earlier launches showed to only read, which may mark whole lines.
     pub fn line_classes(&self) -> u32 {
         self.learned.readers.classes()
+    }
+
+    pub fn roles(&self) -> &Roles {
+        self.learned.roles.get_or_init(|| Roles::new(&self.graph))
     }
 
     /// For a launch that can signal to parties as far away as `reach`.

@@ -1,4 +1,5 @@
-//! The thread that reads a context's events, writes them out, and folds each launch's into groups.
+//! The thread that reads a context's events, writes them out, folds each launch's into groups, and follows
+//! its threads.
 
 use super::pending::Pending;
 use super::plan::Plan;
@@ -8,9 +9,11 @@ use crate::sys::driver::Current;
 use crate::sys::threads::poll_until;
 use parking_lot::Mutex;
 use scope_advice_core::config::Level;
+use scope_advice_core::model::SiteId;
 use scope_advice_core::shadow::RawGroup;
 use scope_advice_core::shadow::layout::*;
-use scope_advice_core::trace::{Fold, Touch, TracedKernel};
+use scope_advice_core::trace::{FencedWords, Fold, Threads, Touch, TracedKernel};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
@@ -22,6 +25,8 @@ const MOST_WORKERS: usize = 12;
 pub struct Folded {
     pub ticket: u64,
     pub groups: Vec<RawGroup>,
+    /// `None` if the launch was too large for its threads to be followed.
+    pub kept_by_threads: Option<BTreeSet<SiteId>>,
     pub took_ns: u64,
 }
 
@@ -33,10 +38,14 @@ pub struct Tracer {
 
 enum Job {
     Add(Vec<Touch>),
-    Finish(Arc<Plan>, Sender<Vec<RawGroup>>),
+    Finish(Arc<Plan>, Arc<FencedWords>, Sender<Found>),
 }
 
-fn groups_of(fold: Fold, plan: &Plan) -> Vec<RawGroup> {
+/// The groups in some pages, and the fences that their words keep.
+type Found = (Vec<RawGroup>, BTreeSet<SiteId>);
+
+fn found_in(fold: Fold, plan: &Plan, fenced: &FencedWords) -> Found {
+    let kept = fenced.kept(plan.kernel.roles(), &fold);
     let region = |address: u64| match plan
         .footprint
         .regions
@@ -46,7 +55,7 @@ fn groups_of(fold: Fold, plan: &Plan) -> Vec<RawGroup> {
         Some(place) => place as u64,
         None => u64::from(SA_MAX_REGIONS) + (address >> SA_PAGE_SHIFT),
     };
-    fold.into_groups(plan.cluster_shape != 0, region)
+    (fold.into_groups(plan.cluster_shape != 0, region), kept)
 }
 
 /// Each worker has its own pages. With no workers, the reading thread folds.
@@ -65,8 +74,8 @@ impl Folders {
                 for job in inbox {
                     match job {
                         Job::Add(touches) => touches.into_iter().for_each(|touch| fold.add(touch)),
-                        Job::Finish(plan, reply) => {
-                            drop(reply.send(groups_of(std::mem::take(&mut fold), &plan)))
+                        Job::Finish(plan, fenced, reply) => {
+                            drop(reply.send(found_in(std::mem::take(&mut fold), &plan, &fenced)))
                         }
                     }
                 }
@@ -100,18 +109,22 @@ impl Folders {
     }
 
     /// `None` if a worker has failed.
-    fn finish(&mut self, plan: &Arc<Plan>) -> Option<Vec<RawGroup>> {
+    fn finish(&mut self, plan: &Arc<Plan>, fenced: FencedWords) -> Option<Found> {
+        let fenced = Arc::new(fenced);
         let (reply, replies) = mpsc::channel();
         for (jobs, batch) in &mut self.workers {
             jobs.send(Job::Add(std::mem::take(batch))).ok()?;
-            jobs.send(Job::Finish(plan.clone(), reply.clone())).ok()?;
+            jobs.send(Job::Finish(plan.clone(), fenced.clone(), reply.clone()))
+                .ok()?;
         }
         drop(reply);
-        let mut groups = groups_of(std::mem::take(&mut self.own), plan);
+        let (mut groups, mut kept) = found_in(std::mem::take(&mut self.own), plan, &fenced);
         for _ in &self.workers {
-            groups.extend(replies.recv().ok()?);
+            let (more_groups, more_kept) = replies.recv().ok()?;
+            groups.extend(more_groups);
+            kept.extend(more_kept);
         }
-        Some(groups)
+        Some((groups, kept))
     }
 }
 
@@ -155,6 +168,7 @@ fn read(
     results: Sender<Folded>,
 ) -> Option<()> {
     let (mut batch, mut plan, mut took) = (Vec::new(), None::<Arc<Plan>>, Duration::ZERO);
+    let mut threads = Threads::default();
     while !pending.lock().is_closed {
         poll_until(Instant::now() + Duration::from_secs(1), || {
             events.is_ready(0)
@@ -164,7 +178,7 @@ fn read(
         for launch in batch.chunk_by(|_, next| u32::from(next.kind) != SA_EVENT_BEGIN) {
             if u32::from(launch[0].kind) == SA_EVENT_BEGIN {
                 plan = pending.lock().find(launch[0].address).map(|(_, plan)| plan);
-                took = Duration::ZERO;
+                (took, threads) = Default::default();
             }
             let Some(plan) = &plan else { continue };
             let kernel = &plan.kernel;
@@ -177,20 +191,25 @@ fn read(
             {
                 folders.add(touch)?;
             }
+            threads.follow(kernel.roles(), launch);
             let ends = launch
                 .iter()
                 .any(|event| u32::from(event.kind) == SA_EVENT_END);
-            let groups = if ends {
-                Some(folders.finish(plan)?)
+            let found = if ends {
+                let fenced = std::mem::take(&mut threads).into_fenced_words();
+                let is_followed = fenced.is_some();
+                let (groups, kept) = folders.finish(plan, fenced.unwrap_or_default())?;
+                Some((groups, is_followed.then_some(kept)))
             } else {
                 None
             };
             took += std::mem::replace(&mut start, Instant::now()).elapsed();
-            if let Some(groups) = groups {
+            if let Some((groups, kept_by_threads)) = found {
                 results
                     .send(Folded {
                         ticket: plan.ticket,
                         groups,
+                        kept_by_threads,
                         took_ns: took.as_nanos() as u64,
                     })
                     .ok()?;

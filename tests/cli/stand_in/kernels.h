@@ -2,7 +2,8 @@
 // answer as if every counter had run once.
 //
 // With $SHARING, an instrumented kernel's blocks also store at its first argument: all to one word if that
-// is `gpu`, and each to its own if it is `block`.
+// is `gpu`, and each to its own if it is `block`. The thread that stored then runs the fence, or with
+// $FENCER=other its neighbour does.
 #pragma once
 #include "../../../device/layout.h"
 #include "memory.h"
@@ -129,5 +130,7 @@ static void run(const Launch *call, Stream *stream, int feeds) {
                                    .bytes = 4,
                                    .block = block,
                                    .owner = owner});
+    uint16_t thread = is_set("FENCER", "other");
+    send(&launch->setup, (SaEvent){.kind = SA_EVENT_LANE_FENCE, .thread = thread, .site = 2, .block = block});
   }
 }

@@ -214,7 +214,7 @@ fn add_papers_view(
                 .map(|_| 1),
         };
     }
-    if let Some(reading) = reading.filter(|reading| with_advice && !reading.is_kept) {
+    if let Some(reading) = reading.filter(|reading| with_advice && reading.is_reported) {
         let (scope, order) = (Scope::Block, verdict.semantics.order);
         let (edit, variant) = match reading.is_beside {
             true => (Edit::Remove, 2),

@@ -2,12 +2,13 @@
 //! against a fence that is needed, and are here for comparison.
 //!
 //! On words that several blocks touch and one writes, a store keeps the same thread's next gpu-scope
-//! fence, and a plain load its previous one. Every other such fence is reported.
+//! fence, and a plain load its previous one. Every other such fence is reported. A trace says which
+//! fences those are. Without one the control flow is followed, which can only keep more.
 
 use super::need::Query;
 use crate::analysis::graph::search::{Visit, in_program_order};
 use crate::analysis::graph::sharing::{Home, Words, access, is_strong};
-use crate::model::{AccessKind, Op, Scope, SiteId};
+use crate::model::{AccessKind, Facts, Scope, SiteId};
 use petgraph::Direction;
 
 const SIDES: [Direction; 2] = [Direction::Incoming, Direction::Outgoing];
@@ -15,7 +16,10 @@ const SIDES: [Direction; 2] = [Direction::Incoming, Direction::Outgoing];
 /// What the published rules make of one fence in one launch.
 #[derive(Clone, Copy)]
 pub struct Reading {
+    /// Some path keeps it. Our own advice takes its variant from this, so that a trace changes none.
     pub is_kept: bool,
+    /// No thread keeps it or, where threads were not followed, no path.
+    pub is_reported: bool,
     /// It adjoins a barrier or another fence: Variant 2.
     pub is_beside: bool,
     /// It stands among accesses to shared words that bypass L1: Variant 1. Else it is Variant 3.
@@ -23,11 +27,16 @@ pub struct Reading {
 }
 
 impl Reading {
-    pub fn of(query: &Query) -> Reading {
+    pub fn of(query: &Query, facts: &Facts) -> Reading {
         let scenario = query.scenario;
         let is_barrier = |site| scenario.flow().is_whole_block_barrier(site);
+        let is_kept = SIDES.into_iter().any(|side| is_kept(query, side));
         Reading {
-            is_kept: SIDES.into_iter().any(|side| is_kept(query, side)),
+            is_kept,
+            is_reported: match &facts.kept_by_threads {
+                Some(kept) => !query.copies.iter().any(|copy| kept.contains(copy)),
+                None => !is_kept,
+            },
             is_beside: query.adjoins(&|site| is_barrier(site) || is_other_fence(query, site)),
             is_among_strong: is_next_to_strong(query, true) && !is_next_to_strong(query, false),
         }
@@ -36,6 +45,7 @@ impl Reading {
     pub fn and(self, other: Reading) -> Reading {
         Reading {
             is_kept: self.is_kept || other.is_kept,
+            is_reported: self.is_reported && other.is_reported,
             is_beside: self.is_beside && other.is_beside,
             is_among_strong: self.is_among_strong || other.is_among_strong,
         }
@@ -84,8 +94,7 @@ fn is_shared(query: &Query, site: SiteId) -> bool {
 }
 
 fn is_other_fence(query: &Query, site: SiteId) -> bool {
-    matches!(query.scenario.code.site(site).op, Op::Fence(own) if own.scope >= Scope::Gpu)
-        && !query.is_copy(site)
+    query.scenario.code.site(site).op.is_gpu_fence() && !query.is_copy(site)
 }
 
 fn finds(query: &Query, side: Direction, visit: impl Fn(SiteId) -> Visit<()>) -> bool {

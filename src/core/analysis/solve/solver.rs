@@ -187,7 +187,7 @@ impl<'a> Solver<'a> {
         let candidate = self.candidate(index, unedited)?;
         let readings = self.kernels(index).flat_map(|(_, evidence, sites)| {
             let scenarios = evidence.as_seen().filter(|(facts, _)| ran(facts, sites));
-            scenarios.map(move |(_, cached)| Reading::of(&cached.query(candidate)))
+            scenarios.map(move |(facts, cached)| Reading::of(&cached.query(candidate), facts))
         });
         readings
             .reduce(Reading::and)

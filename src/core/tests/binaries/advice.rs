@@ -60,6 +60,7 @@ fn facts(graph: &SiteGraph, global: &BTreeSet<u32>, seed: u64) -> Facts {
         groups: groups.filter(|group| !group.classes.is_empty()).collect(),
         quiet,
         executions: judged.map(|(id, _)| (id, 100)).collect(),
+        kept_by_threads: None,
     }
 }
 

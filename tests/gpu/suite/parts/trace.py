@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..checks import graded, trace_agrees_with_shadow
 from ..job import Job, Test, on, require
-from ..program import Program
+from ..program import Program, cuda
 from ..results import Recording, Report, advice, trace_rows
 from .cases import ALL_CASES, case
 
@@ -57,6 +57,25 @@ def sampling_is_never_safe(program: Program, job: Job) -> None:
     require(not advice(sites), "there is safe advice")
 
 
+def paper_follows_threads(program: Program, job: Job) -> None:
+    """Only a trace shows that the lanes at the idle fences touch no shared word."""
+    ours = {}
+    for level, idle in (("full", 0), ("naive", 2), ("para", 2)):
+        options = ("--level", level, "--rules", "paper")
+        report = job.observe(program, *options, tag=f".{level}").report
+        for text, wanted in (("// idle", idle), ("// working", 0)):
+            found = len(advice(report.sites_at(program.source, text), "paper"))
+            require(found == wanted, f"{level}: {found} of the fences at {text!r} are reported")
+        has_help = "--level para" in report.path.read_text()
+        require(has_help == (level == "full"), f"{level}: the note on --level para is {has_help}")
+        ours[level] = {
+            (site["line"], *(it.get(key) for key in ("confidence", "scope", "order", "variant")))
+            for site in report.sites
+            for it in advice([site]) + advice([site], "review")
+        }
+    require(ours["full"] == ours["naive"] == ours["para"], f"our advice differs: {ours}")
+
+
 def tests() -> Iterator[Test]:
     for source in ALL_CASES:
         yield on(case(source), f"agrees/{source.stem}", trace_agrees_with_shadow)
@@ -66,3 +85,4 @@ def tests() -> Iterator[Test]:
     yield on(lock, "drops", drops_cost_safety)
     yield on(lock, "naive", naive_level)
     yield on(case("block_lock.cu"), "sampling", sampling_is_never_safe)
+    yield on(cuda("lane_fences.cu"), "paper", paper_follows_threads)

@@ -42,7 +42,7 @@ const SIGNATURES: [(&str, &[u32]); 7] = [
     ("sa_rows", &[64, 32, 32, 64]),
     ("sa_tensor", &[64, 32, 32, 32, 32, 32, 32]),
     ("sa_quiet", &[]),
-    ("sa_count", &[]),
+    ("sa_count", &[32]),
 ];
 
 #[derive(Debug)]

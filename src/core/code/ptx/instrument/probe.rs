@@ -45,6 +45,7 @@ pub struct Probe {
     pub is_guarded: bool,
     pub access: Option<(Touch, Numbers)>,
     pub count: Option<Numbers>,
+    pub is_gpu_fence: bool,
     /// The root in whose range the access need not be recorded.
     pub read_only: Option<usize>,
     pub series: Option<Series>,
@@ -282,7 +283,8 @@ impl Probe {
             if self.is_guarded {
                 *out += &format!("@!%sa_runs{} bra $sa_next;\n", self.index);
             }
-            placement.write(Hook::Count, common, out)
+            let is_gpu_fence = if self.is_gpu_fence { "1" } else { "0" };
+            placement.write(Hook::Count, &[common, &[is_gpu_fence]].concat(), out)
         });
     }
 

@@ -161,6 +161,8 @@ impl<'a> Splicer<'a> {
             is_guarded: false,
             access,
             count,
+            is_gpu_fence: (steps.iter())
+                .any(|it| matches!(it, Step::Other(op) if op.is_gpu_fence())),
             read_only,
             series,
             in_direct_ranges: None,

@@ -239,6 +239,7 @@ impl<'a> Launch<'a> {
             groups: Vec::new(),
             quiet: BTreeSet::new(),
             executions: BTreeMap::new(),
+            kept_by_threads: None,
         };
         let mut cells = BTreeMap::<_, Vec<(ClassId, Seat)>>::new();
         for (spot, &site) in self.sites.iter().filter(|(spot, _)| reached.contains(spot)) {

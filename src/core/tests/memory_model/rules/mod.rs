@@ -3,6 +3,7 @@
 
 mod evidence;
 mod other_runs;
+mod paper;
 mod races;
 mod review;
 mod safe;

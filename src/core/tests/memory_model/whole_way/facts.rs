@@ -106,6 +106,7 @@ pub fn facts(graph: &SiteGraph, paths: &Paths, behaviour: &Behaviour) -> Facts {
         groups: Vec::new(),
         quiet: BTreeSet::new(),
         executions: BTreeMap::new(),
+        kept_by_threads: None,
     };
     let mut words: BTreeMap<u64, Vec<(ClassId, Seat)>> = BTreeMap::new();
     let has_run = |executed: &&Executed| {

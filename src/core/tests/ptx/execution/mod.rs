@@ -42,7 +42,7 @@ fn logging_hooks(name_sites: bool) -> Hooks {
         hook("rows", &format!("{span}, .param .b32 rows, .param .b64 stride"), &format!("{record} {rows}")),
         hook("tensor", &format!(", .param .b64 map{axes}"), "trap;"),
         hook("quiet", "", "quiet s;"),
-        hook("count", "", "count s;"),
+        hook("count", ", .param .b32 fence", "count s;"),
     ];
     Hooks::parse(&text.concat()).unwrap()
 }
