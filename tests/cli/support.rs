@@ -145,6 +145,7 @@ impl Lab {
             quiet: Default::default(),
             single_stores: Default::default(),
             executions: [1, 3, 6, 7].map(|site| (SiteId(site), 1000)).into(),
+            kept_by_threads: None,
         };
         let kernels = vec![Kernel {
             name: "_Z5countPiS_".into(),

@@ -85,6 +85,7 @@ fn facts(kernel: &Kernel) -> Facts {
         quiet: Default::default(),
         single_stores: Default::default(),
         executions: scoped_sites.map(|(site, _)| (site, 528)).collect(),
+        kept_by_threads: None,
     }
 }
 

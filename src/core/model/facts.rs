@@ -79,6 +79,10 @@ pub struct Facts {
     pub executions: BTreeMap<SiteId, u64>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub single_stores: BTreeMap<ClassId, Overwrote>,
+    /// The fences that some thread's own accesses keep under the published rules, and for those rules
+    /// alone. `None` unless a trace followed each thread of every launch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_by_threads: Option<BTreeSet<SiteId>>,
 }
 
 /// What was there before a class of strong stores that wrote each of its words once in each launch.

@@ -61,6 +61,7 @@ fn facts(graph: &SiteGraph, global: &BTreeSet<u32>, seed: u64) -> Facts {
         quiet,
         single_stores: Default::default(),
         executions: judged.map(|(id, _)| (id, 100)).collect(),
+        kept_by_threads: None,
     }
 }
 

@@ -43,7 +43,7 @@ const SIGNATURES: [(&str, &[u32]); 8] = [
     ("sa_rows", &[64, 32, 32, 64]),
     ("sa_tensor", &[64, 32, 32, 32, 32, 32, 32]),
     ("sa_quiet", &[]),
-    ("sa_count", &[]),
+    ("sa_count", &[32]),
     ("sa_add", &[64]),
 ];
 

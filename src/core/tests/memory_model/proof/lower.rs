@@ -253,6 +253,7 @@ impl<'a> Launch<'a> {
             quiet: BTreeSet::new(),
             single_stores: self.single_stores(reached),
             executions: BTreeMap::new(),
+            kept_by_threads: None,
         };
         let mut cells = BTreeMap::<_, Vec<(ClassId, Seat)>>::new();
         for (spot, &site) in self.sites.iter().filter(|(spot, _)| reached.contains(spot)) {

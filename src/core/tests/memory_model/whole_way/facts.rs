@@ -107,6 +107,7 @@ pub fn facts(graph: &SiteGraph, paths: &Paths, behaviour: &Behaviour) -> Facts {
         quiet: BTreeSet::new(),
         single_stores: Default::default(),
         executions: BTreeMap::new(),
+        kept_by_threads: None,
     };
     let mut words: BTreeMap<u64, Vec<(ClassId, Seat)>> = BTreeMap::new();
     let has_run = |executed: &&Executed| {
