@@ -28,10 +28,21 @@ impl Event {
     }
 }
 
+/// An operand is a sum of these. They are looked up once, and not each time that a lane reads them.
+enum Term {
+    Number(u64),
+    LaneId,
+    Register(usize),
+    /// A label, a function or a parameter.
+    Other,
+}
+
 struct Instruction {
-    guard: Option<(bool, String)>,
+    /// Whether it is negated, and the predicate.
+    guard: Option<(bool, usize)>,
     opcode: Vec<String>,
     operands: Vec<String>,
+    terms: Vec<Vec<Term>>,
     scope: usize,
     line: u32,
 }
@@ -39,7 +50,7 @@ struct Instruction {
 #[derive(Default)]
 struct Scope {
     parent: Option<usize>,
-    registers: Vec<String>,
+    registers: HashMap<String, usize>,
     labels: HashMap<String, usize>,
 }
 
@@ -47,6 +58,7 @@ struct Scope {
 pub struct Machine {
     code: Vec<Instruction>,
     scopes: Vec<Scope>,
+    register_count: usize,
     /// The first instruction, and the names of the parameters.
     functions: HashMap<String, (usize, Vec<String>)>,
     table: Vec<u64>,
@@ -55,10 +67,37 @@ pub struct Machine {
 
 #[derive(Default)]
 struct Lane {
+    id: u64,
     /// The calls under way, and then the next instruction. Empty once the lane has ended.
     stack: Vec<usize>,
-    registers: HashMap<(usize, String), u64>,
+    registers: Vec<Option<u64>>,
     events: Vec<Event>,
+}
+
+impl Lane {
+    fn value(&self, instruction: &Instruction, operand: usize) -> u64 {
+        let mut sum = 0u64;
+        for term in &instruction.terms[operand] {
+            let value = match *term {
+                Term::Number(number) => Some(number),
+                Term::LaneId => Some(self.id),
+                Term::Register(register) => self.registers[register],
+                Term::Other => None,
+            };
+            let Some(value) = value else {
+                panic!("{} is read before it is set", instruction.operands[operand]);
+            };
+            sum = sum.wrapping_add(value);
+        }
+        sum
+    }
+
+    fn set(&mut self, instruction: &Instruction, operand: usize, value: u64) {
+        let [Term::Register(register)] = instruction.terms[operand][..] else {
+            panic!("{} is no register", instruction.operands[operand]);
+        };
+        self.registers[register] = Some(value);
+    }
 }
 
 fn list(text: &str) -> Vec<String> {
@@ -88,10 +127,10 @@ impl Machine {
                 "{" => {
                     machine.scopes.push(Scope {
                         parent: scope,
-                        registers: std::mem::take(&mut parameters),
                         ..Scope::default()
                     });
                     scope = Some(machine.scopes.len() - 1);
+                    machine.declare(scope.unwrap(), std::mem::take(&mut parameters));
                 }
                 "}" => scope = machine.scopes[scope.unwrap()].parent,
                 ".func" | ".visible" => {
@@ -106,7 +145,7 @@ impl Machine {
                 }
                 ".loc" => line = rest.split(' ').nth(1).unwrap().parse().unwrap(),
                 ".reg" => {
-                    let registers = &mut machine.scopes[scope.unwrap()].registers;
+                    let mut registers = Vec::new();
                     for name in list(rest.split_once(' ').unwrap().1) {
                         match name.strip_suffix('>').and_then(|own| own.split_once('<')) {
                             Some((stem, count)) => registers
@@ -114,6 +153,7 @@ impl Machine {
                             None => registers.push(name),
                         }
                     }
+                    machine.declare(scope.unwrap(), registers);
                 }
                 _ if first.is_empty() || first.starts_with('.') => {}
                 _ if first.ends_with(':') => {
@@ -126,19 +166,29 @@ impl Machine {
         machine
     }
 
+    fn declare(&mut self, scope: usize, names: Vec<String>) {
+        for name in names {
+            (self.scopes[scope].registers).insert(name, self.register_count);
+            self.register_count += 1;
+        }
+    }
+
     fn add(&mut self, statement: &str, scope: usize, line: u32) {
         let (guard, statement) = match statement.strip_prefix('@') {
             Some(rest) => {
                 let (guard, rest) = rest.split_once(' ').unwrap();
-                (Some((guard.starts_with('!'), guard.replace('!', ""))), rest)
+                let predicate = self.register(scope, &guard.replace('!', "")).unwrap();
+                (Some((guard.starts_with('!'), predicate)), rest)
             }
             None => (None, statement),
         };
         let (opcode, operands) = statement.split_once(' ').unwrap_or((statement, ""));
+        let operands = list(operands);
         self.code.push(Instruction {
             guard,
             opcode: opcode.split('.').map(String::from).collect(),
-            operands: list(operands),
+            terms: operands.iter().map(|it| self.terms(scope, it)).collect(),
+            operands,
             scope,
             line,
         });
@@ -148,31 +198,32 @@ impl Machine {
         std::iter::successors(Some(scope), |&inner| self.scopes[inner].parent)
     }
 
-    fn register(&self, scope: usize, name: &str) -> Option<(usize, String)> {
-        let declares = |&outer: &usize| self.scopes[outer].registers.iter().any(|own| own == name);
-        Some((self.around(scope).find(declares)?, name.into()))
+    fn register(&self, scope: usize, name: &str) -> Option<usize> {
+        (self.around(scope)).find_map(|outer| self.scopes[outer].registers.get(name).copied())
     }
 
-    fn value(&self, lane: &Lane, scope: usize, operand: &str) -> u64 {
-        let term = |term: &str| match term {
-            "$sa_by_frame" => TABLE_ADDRESS,
-            "%laneid" => lane.registers[&(0, term.into())],
-            _ => number(term).unwrap_or_else(|| {
-                let value = self
-                    .register(scope, term)
-                    .and_then(|own| lane.registers.get(&own));
-                *value.unwrap_or_else(|| panic!("{term} is read before it is set"))
-            }),
+    fn terms(&self, scope: usize, operand: &str) -> Vec<Term> {
+        let term = |term: &str| match (term, number(term)) {
+            ("$sa_by_frame", _) => Term::Number(TABLE_ADDRESS),
+            ("%laneid", _) => Term::LaneId,
+            (_, Some(number)) => Term::Number(number),
+            _ => self
+                .register(scope, term)
+                .map_or(Term::Other, Term::Register),
         };
-        let terms = operand.trim_matches(['[', ']']).split('+');
-        terms.map(term).fold(0, u64::wrapping_add)
+        operand
+            .trim_matches(['[', ']'])
+            .split('+')
+            .map(term)
+            .collect()
     }
 
     /// The events of each lane. `parameters` has the value of each `[name+offset]` of the kernel's.
     pub fn run(&self, parameters: &HashMap<String, u64>) -> Vec<Vec<Event>> {
         let mut lanes = Vec::from_iter((0..LANES as u64).map(|id| Lane {
             stack: vec![self.functions["k"].0],
-            registers: [((0, "%laneid".into()), id)].into(),
+            id,
+            registers: vec![None; self.register_count],
             events: Vec::new(),
         }));
         loop {
@@ -188,8 +239,8 @@ impl Machine {
                 .enumerate()
                 .filter(|(_, lane)| lane.stack == stack)
             {
-                let holds = |(negated, name): &(bool, String)| {
-                    (self.value(lane, instruction.scope, name) != 0) != *negated
+                let holds = |&(negated, predicate): &(bool, usize)| {
+                    (lane.registers[predicate].expect("a guard is set") != 0) != negated
                 };
                 active.extend(instruction.guard.iter().all(holds).then_some(id));
                 *lane.stack.last_mut().unwrap() += 1;
@@ -197,7 +248,7 @@ impl Machine {
             let across = self.across_lanes(instruction, &lanes, &active);
             for id in active {
                 match &across {
-                    Some(values) => self.set(&mut lanes[id], instruction, 0, values[id]),
+                    Some(values) => lanes[id].set(instruction, 0, values[id]),
                     None => self.step(&mut lanes[id], instruction, parameters),
                 }
             }
@@ -210,9 +261,7 @@ impl Machine {
         lanes: &[Lane],
         active: &[usize],
     ) -> Option<[u64; LANES]> {
-        let read = |id: usize, at: usize| {
-            self.value(&lanes[id], instruction.scope, &instruction.operands[at])
-        };
+        let read = |id: usize, at: usize| lanes[id].value(instruction, at);
         let mask_of = |ids: &mut dyn Iterator<Item = &usize>| ids.map(|id| 1 << id).sum();
         let mask = mask_of(&mut active.iter());
         let (values, members) = match instruction.opcode[0].as_str() {
@@ -246,11 +295,6 @@ impl Machine {
         Some(values)
     }
 
-    fn set(&self, lane: &mut Lane, instruction: &Instruction, operand: usize, value: u64) {
-        let register = self.register(instruction.scope, &instruction.operands[operand]);
-        lane.registers.insert(register.unwrap(), value);
-    }
-
     fn step(&self, lane: &mut Lane, instruction: &Instruction, parameters: &HashMap<String, u64>) {
         let Instruction {
             opcode,
@@ -259,7 +303,7 @@ impl Machine {
             ..
         } = instruction;
         let opcode = Vec::from_iter(opcode.iter().map(String::as_str));
-        let read = |at: usize| self.value(lane, *scope, &operands[at]);
+        let read = |at: usize| lane.value(instruction, at);
         let read_from = |first: usize| Vec::from_iter((first..operands.len()).map(read));
         let value = match opcode[..] {
             ["bra"] => {
@@ -270,11 +314,10 @@ impl Machine {
             ["call"] => {
                 let (start, names) = &self.functions[&operands[0]];
                 assert_eq!(names.len(), operands.len() - 1);
-                let register =
-                    |name: &String| self.register(self.code[*start].scope, name).unwrap();
-                let arguments = read_from(1);
-                lane.registers
-                    .extend(names.iter().map(register).zip(arguments));
+                for (name, argument) in names.iter().zip(read_from(1)) {
+                    let register = self.register(self.code[*start].scope, name).unwrap();
+                    lane.registers[register] = Some(argument);
+                }
                 *lane.stack.last_mut().unwrap() -= 1;
                 return lane.stack.push(*start);
             }
@@ -290,7 +333,7 @@ impl Machine {
             ["mov", "b64"] if operands[0] == "%sa_bits" => read(1) | read(2) << 32,
             ["mov", "b64"] if operands.len() == 3 => {
                 let whole = read(2);
-                self.set(lane, instruction, 1, whole >> 32);
+                lane.set(instruction, 1, whole >> 32);
                 whole & 0xffff_ffff
             }
             ["ld", "param", kind] => {
@@ -329,7 +372,7 @@ impl Machine {
             }
             _ => compute(&opcode, &read_from(1)),
         };
-        self.set(lane, instruction, 0, value);
+        lane.set(instruction, 0, value);
     }
 }
 
