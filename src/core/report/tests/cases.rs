@@ -82,7 +82,7 @@ fn every_patch_applies_and_compiles_to_its_advice(set: Confidence) {
             output_of(Command::new("python3").args(["-m", "py_compile"]).arg(file));
             continue;
         }
-        let after = project.compile(&file, "90a", true);
+        let after = project.compile(&file, "90", true);
         for (index, kernel) in recording.kernels.iter().enumerate() {
             let (got, wanted) = (
                 operations(&after, &kernel.name),
