@@ -65,8 +65,11 @@ def parse_arguments() -> argparse.Namespace:
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--native", action="store_true", help="run the programs without the tool")
     mode("--build-only", action="store_true", help="compile the programs; needs no GPU")
+    mode("--check-build", action="store_true", help="the same sooner, but no run uses the result")
     mode("--list", action="store_true", help="print the tests' names")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    arguments.build_only |= arguments.check_build
+    return arguments
 
 
 def all_tests(arguments: argparse.Namespace) -> list[Test]:
@@ -205,7 +208,7 @@ def main() -> int:
             tool=tool,
             out=out,
             scratch=Path(scratch),
-            builder=Builder(cache),
+            builder=Builder(cache, only_checks=arguments.check_build),
             deadline=start + arguments.time_limit,
             cuda_slots=threading.Semaphore(arguments.jobs),
             python_slots=threading.Semaphore(arguments.jobs),

@@ -18,6 +18,7 @@ GRADER = runpy.run_path(str(CASES / "grade.py"))
 DEFAULT_FLAGS = ("-O3", "-arch=sm_90a", "-lineinfo")
 CUBIN_FLAGS = ("-O3", "-lineinfo", "-gencode", "arch=compute_90a,code=sm_90a")
 DEBUG_FLAGS = ("-G", "-arch=sm_90a")
+ARCH_SPECIFIC = re.compile(r"__CUDA_ARCH_(FEAT|SPECIFIC|FAMILY)")
 
 
 class Failure(Exception):
@@ -76,19 +77,33 @@ def _make_driver_stub(folder: Path) -> None:
     subprocess.check_call(["cc", *shared, source, "-o", folder / "libcuda.so"])
 
 
+def _headers() -> list[Path]:
+    return sorted([*CASES.rglob("*.cuh"), *CASES.glob("*/parts/*"), *PROGRAMS.rglob("*.cuh")])
+
+
+def _for_checking(binary: Binary) -> Binary:
+    """Flags that find the same errors sooner.
+
+    nvcc's `-O` is for the host alone. And `-arch=sm_90a` compiles twice, also for plain sm_90, which
+    accepts less. That one is enough unless the source tells the two apart.
+    """
+    sooner = {"-O3": "-O0"}
+    if not any(map(ARCH_SPECIFIC.search, map(Path.read_text, [binary.source, *_headers()]))):
+        sooner["-arch=sm_90a"] = "-arch=sm_90"
+    return replace(binary, flags=tuple(sooner.get(flag, flag) for flag in binary.flags))
+
+
 class Builder:
     """Builds each binary once, in the order in which they are first asked for."""
 
-    def __init__(self, cache: Path) -> None:
+    def __init__(self, cache: Path, only_checks: bool = False) -> None:
         self._cache = cache
+        self._only_checks = only_checks
         self._pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
         self._started: dict[Binary, Future[Path]] = {}
         self._lock = threading.Lock()
         version = subprocess.check_output(["nvcc", "--version"])
-        headers = sorted(
-            [*CASES.rglob("*.cuh"), *CASES.glob("*/parts/*"), *PROGRAMS.rglob("*.cuh")]
-        )
-        self._common = version + b"".join(path.read_bytes() for path in headers)
+        self._common = version + b"".join(path.read_bytes() for path in _headers())
         self._stubs = cache / f"stubs-{hashlib.sha256(version).hexdigest()[:16]}"
         if not (self._stubs / "libcuda.so").exists():
             _make_driver_stub(self._stubs)
@@ -103,6 +118,8 @@ class Builder:
         self._pool.shutdown(cancel_futures=True)
 
     def _build(self, binary: Binary) -> Path:
+        if self._only_checks:
+            binary = _for_checking(binary)
         sources = [binary.source, *(Path(f) for f in binary.flags if f.endswith(".cu"))]
         text = b"".join(source.read_bytes() for source in sources)
         key = hashlib.sha256(self._common + repr(binary).encode() + text).hexdigest()
