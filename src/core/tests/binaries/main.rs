@@ -2,6 +2,8 @@
 
 mod advice;
 mod compile_options;
+#[path = "../compilers/mod.rs"]
+mod compilers;
 mod containers;
 mod copies;
 mod damage;

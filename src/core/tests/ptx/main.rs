@@ -1,5 +1,7 @@
 //! The PTX reader, the instrumented kernel and the rewrite. These tests need `nvcc` and `ptxas` on the PATH.
 
+#[path = "../compilers/mod.rs"]
+mod compilers;
 mod convergence;
 mod dependences;
 mod execution;

@@ -1,5 +1,6 @@
 //! `ptxas` accepts the instrumented kernels of what real compilers make.
 
+use crate::compilers;
 use crate::support::{
     SHADOW, TRACE, assert_assembles, in_parallel, in_repository, ptxas, read, text_of, toolkit,
 };
@@ -31,7 +32,7 @@ fn compile(source: &Path, flags: &[&str]) -> String {
 }
 
 fn case(name: &str) -> PathBuf {
-    in_repository(&format!("tests/cases/{name}.cu"))
+    compilers::cases_folder().join(format!("{name}.cu"))
 }
 
 /// Checks each kernel that would be recorded, and gives their graphs.
@@ -86,12 +87,10 @@ fn scoped_lines(graphs: &[SiteGraph]) -> Vec<(String, Option<u32>)> {
 
 #[test]
 fn every_case_has_a_replacement_and_its_cubin_carries_the_same_code() {
-    let files = std::fs::read_dir(in_repository("tests/cases")).unwrap();
-    let sources = files
-        .map(|file| file.unwrap().path())
-        .filter(|path| path.extension() == Some("cu".as_ref()));
-    in_parallel(sources, |source| {
-        let text = compile(&source, &OPTIMISED);
+    in_parallel(compilers::cases(), |source| {
+        // The tests of binaries ask for the same files.
+        let ptx = compilers::nvcc("-O3 -lineinfo -ptx -arch=compute_90a", &source, "ptx");
+        let text = std::fs::read_to_string(ptx).unwrap();
         let graphs = check_replacements(&text, &[&SHADOW, &TRACE]);
         let (cubin, _) = ptxas(&text, &["-lineinfo"]).unwrap();
         let embedded = Code::select(&cubin, 90).unwrap();
