@@ -16,6 +16,9 @@ pub struct Idiom {
     pub after_waits: Vec<Earlier>,
     /// For a store or an exchange: each constant that it may write. Empty if it may write another value.
     pub writes: Vec<Written>,
+    /// The value that it stores or waits for, if all threads have the same: an epoch that the kernel is
+    /// given, say. Within a kernel, equal numbers are equal values.
+    pub epoch: Option<u32>,
     /// It stores one more than the thread has just waited for, in the same word.
     pub is_successor: bool,
     /// It draws a number that serves only as the value of this wait, which comes next.

@@ -207,8 +207,13 @@ fn invariant(scenario: &Scenario, flag: &Flag, protocol: Option<Protocol>) -> Op
             .filter(|it| !it.only_reads())
             .map(|it| it.operands.value),
     );
-    let is_counter = accesses()
-        .any(|it| !it.only_reads() && it.idiom.as_ref().is_some_and(|it| it.writes.is_empty()));
+    let is_counter = accesses().any(|it| {
+        !it.only_reads()
+            && it
+                .idiom
+                .as_ref()
+                .is_some_and(|own| own.is_successor || !it.only_stores())
+    });
     let is_unlocked = accesses().all(|it| it.idiom.as_ref().is_none_or(|it| it.holds.is_empty()));
     match protocol? {
         Protocol::Growing if is_counter => Some(Invariant::NoWaitIsOvertaken),

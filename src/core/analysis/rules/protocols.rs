@@ -196,7 +196,7 @@ impl<'s> Recognizer<'s> {
             own.kind.reads() && self.is_fenced(site, Half::Acquire)
         };
         !untils.is_empty()
-            && ((is_one_value && value.is_some_and(passes))
+            && ((is_one_value && (value.is_some_and(passes) || is_one_epoch(accesses)))
                 || grows()
                 || (has_one_writer && later_writes_pass()))
             && writes
@@ -517,6 +517,19 @@ impl<'s> Recognizer<'s> {
     fn counts(&self, name: Condition, applies: bool) -> bool {
         self.scenario.counts(name, applies)
     }
+}
+
+/// All store one value that is no constant, or wait until it is there.
+fn is_one_epoch(accesses: &Accesses) -> bool {
+    let epoch = |own: &Access| own.idiom.as_ref()?.epoch.filter(|_| own.width >= Some(4));
+    let first = epoch(accesses[0].1);
+    first.is_some()
+        && accesses.iter().all(|(_, own)| {
+            epoch(own) == first
+                && own
+                    .wait()
+                    .is_none_or(|it| matches!(it.until, Until::Equals(_)))
+        })
 }
 
 fn holds(access: &Access) -> &[Earlier] {

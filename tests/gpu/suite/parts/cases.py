@@ -68,6 +68,11 @@ def sass_agrees_with_ptx(job: Job) -> None:
             for site in sass.sites_in(source)
             if site["status"] == "unknown" and site.get("caveats")
         }
+        # Only PTX shows a lock, so through SASS advice that rests on one is for review.
+        for site in sass.sites_in(source):
+            scopes = {given["scope"] for given in advice([site], "review")}
+            if scopes and scopes == wanted.get(site["line"]):
+                got[site["line"]] = scopes
         differing = [
             line
             for line in sorted({*wanted, *got})

@@ -157,23 +157,24 @@ fn convert(values: &mut Values, id: Id, mut is_signed: bool, from: u32, to: u32)
     )
 }
 
-/// Takes a constant out of a widened index, as the compiler does for some uses and not for others. An
-/// index that overflowed on the way would be out of bounds.
+/// One form for a widened index: signed, and with its constant taken out. The compiler varies both from
+/// use to use. Where they made a difference, one of the uses would be out of bounds.
 fn as_index(values: &mut Values, id: Id) -> Id {
-    if let &Value::Apply(
+    let Value::Apply(
         Operation::Convert {
-            is_signed,
-            from: 32,
-            to: 64,
+            from: 32, to: 64, ..
         },
-        ref narrow,
+        narrow,
     ) = values.get(id)
-        && let Value::Apply(Operation::Add { .. }, inputs) = values.get(narrow[0])
+    else {
+        return id;
+    };
+    let (mut index, mut offset) = (narrow[0], 0);
+    while let Value::Apply(Operation::Add { .. }, inputs) = values.get(index)
         && let Some(constant) = values.as_constant(inputs[1])
     {
-        let wide = convert(values, inputs[0], is_signed, 32, 64);
-        let index = as_index(values, wide);
-        return values.sum(&[(index, 1)], constant);
+        (index, offset) = (inputs[0], offset + constant);
     }
-    id
+    let wide = convert(values, index, true, 32, 64);
+    values.sum(&[(wide, 1)], offset)
 }

@@ -158,11 +158,23 @@ fn add_waits(
 fn with_links(ssa: &mut Ssa, spins: &[Spin], ops: &[&Access]) -> Vec<Idiom> {
     let phis = ssa.blocks.iter().flat_map(|it| &it.phis);
     let phis = HashMap::from_iter(phis.map(|(phi, inputs)| (*phi, &inputs[..])));
-    let idioms = ssa.accesses.iter().zip(ops).map(|(access, op)| Idiom {
-        field: addresses::field(ssa, &phis, access.address),
-        wait: op.wait().cloned(),
-        ..Idiom::default()
-    });
+    let epoch = |index: usize| {
+        let spin = spins.iter().find(|it| it.tries.contains(&index));
+        let value = spin.map(|it| it.bound).or(ssa.accesses[index].stored)?;
+        (ssa.values.is_uniform(value) && ssa.values.as_constant(value).is_none())
+            .then_some(value as u32)
+    };
+    let idioms = ssa
+        .accesses
+        .iter()
+        .zip(ops)
+        .enumerate()
+        .map(|(index, (access, op))| Idiom {
+            epoch: epoch(index),
+            field: addresses::field(ssa, &phis, access.address),
+            wait: op.wait().cloned(),
+            ..Idiom::default()
+        });
     let mut idioms = Vec::from_iter(idioms);
     let mut links = Links {
         ssa,
