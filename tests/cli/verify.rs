@@ -77,6 +77,9 @@ fn noise_is_no_measurable_change_and_a_loss_is_said() {
 #[test]
 fn with_no_advice_both_versions_are_the_same() {
     let lab = lab("");
+    let mut unproved = lab.recording(Scope::Gpu);
+    unproved.kernels[0].graph.is_format_1 = true;
+    lab.save("shared.sarec", &unproved);
     let done = lab
         .run("verify --runs 3 --recording shared.sarec ./app")
         .exits(0);

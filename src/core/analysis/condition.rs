@@ -28,6 +28,8 @@ pub enum Condition {
     BarrierNoExit,
     /// If a flag read decides on an exit before a barrier, all accesses count for the Fence-SC order.
     ExitIsVisible,
+    /// So they do if a thread passes on what it read from one flag through another, with no acquire.
+    RelayIsVisible,
     /// An `sc` fence stays `sc` where the flags are general.
     ScWhenGeneral,
     /// The flags are general if some `sc` fence orders another thread's flag access.
@@ -60,6 +62,10 @@ pub enum Condition {
     ConflictNoExit,
     /// They keep a wide scope if a release or an acquire leads from the conflict out of its block.
     ConflictLeavesBlock,
+    /// No flag has a protocol if one of those fences is narrower than the widest flag.
+    NearestScWideEnough,
+    /// No narrower `sc` fence lies between a protocol's access and its release or acquire.
+    NarrowScInTheWay,
     /// Each of a protocol's writes has its release just before it, and each spin its acquire just after.
     ProtocolFenced,
     /// Only its takers read a lock.

@@ -1,7 +1,5 @@
 //! Which orderings an operation must keep in one scenario. `safe` has the rules of safe advice.
 
-mod conflicts;
-mod fenced;
 pub mod need;
 pub mod paper;
 pub mod premise;

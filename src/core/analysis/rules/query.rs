@@ -1,7 +1,7 @@
 //! Puts a query to the safe rules, or to those for review.
 
-use super::conflicts::Conflicts;
 use super::need::{Candidate, Need, Query};
+use super::protocols::Conflicts;
 use super::review::FenceRoles;
 use super::safe::{FlagUse, Rules};
 use crate::analysis::graph::scenario::Scenario;

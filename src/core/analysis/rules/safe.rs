@@ -17,13 +17,13 @@
 //!
 //! `requires` and `counts` give a condition its name, and return its value. See [`Condition`].
 
-use super::conflicts::Conflicts;
 use super::need::{Need, Query, RequiredOrdering};
+use super::protocols::Conflicts;
 use crate::analysis::Condition::{self, *};
 use crate::analysis::graph::flow::Edge;
 use crate::analysis::graph::scenario::{Half, Scenario, written};
 use crate::analysis::graph::search::{Search, State, Trail, Visit, in_program_order};
-use crate::analysis::graph::sharing::{Home, access, is_strong_at};
+use crate::analysis::graph::sharing::{Home, access, class_of, is_strong_at};
 use crate::model::{AccessKind, Duty, Op, Order, Scope, Semantics, Shape, Site, SiteId};
 use petgraph::Direction::{self, Incoming, Outgoing};
 
@@ -377,8 +377,8 @@ impl<'t> Rules<'t> {
             return None;
         }
         let exits = self.flags.exits;
-        // What an exit reveals can guard a plain access, so then all accesses count.
-        let is_end = |site| match exits.reveals_a_read {
+        // What an exit or a relay reveals can guard a plain access, so then all accesses count.
+        let is_end = |site| match exits.reveals_a_read || self.flags.has_bare_relay {
             true => scenario.level_of(site).is_some(),
             false => self.counts(NeedsFenceScOrder, scenario.is_strong(site)),
         };
@@ -480,6 +480,7 @@ pub struct FlagUse {
     /// They may do more than hand shared data over through one flag.
     pub is_general: bool,
     has_one_flag: bool,
+    has_bare_relay: bool,
     exits: Exits,
 }
 
@@ -489,6 +490,10 @@ impl FlagUse {
         let mut flags = FlagUse {
             is_general: !has_one_flag || exits.reveals_a_read,
             has_one_flag,
+            has_bare_relay: scenario.counts(
+                RelayIsVisible,
+                !scenario.code.is_format_1 && has_bare_relay(scenario),
+            ),
             exits,
         };
         flags.is_general |=
@@ -516,6 +521,48 @@ impl FlagUse {
             !rules.need().required.is_empty()
         })
     }
+}
+
+/// Whether a thread can read a flag that an `sc` fence precedes, and write another with no acquire
+/// between. No order passes that way, but as values do not come out of thin air (8.10), the next reader
+/// knows that the first writer has got that far.
+fn has_bare_relay(scenario: &Scenario) -> bool {
+    let code = scenario.code;
+    let (mut reads, mut search) = (Vec::new(), scenario.search(Outgoing));
+    for (fence, _) in code
+        .iter()
+        .filter(|(_, it)| matches!(it.op, Op::Fence(own) if own.order == Order::Sc))
+    {
+        search.from(
+            fence,
+            (),
+            |_, ()| Some(()),
+            |site, ()| {
+                let is_used = access(code.site(site)).is_some_and(|it| it.value_used);
+                reads.extend(
+                    (is_used && scenario.is_flag_for(Half::Acquire, site, Scope::Block))
+                        .then_some(site),
+                );
+                Visit::Pass(())
+            },
+        );
+    }
+    reads.into_iter().any(|read| {
+        let level = scenario.level_of(read).unwrap_or(Scope::Block);
+        let acquires = |site| scenario.orders(site, Half::Acquire, level);
+        let visit = |site, ()| match code.site(site).op {
+            Op::Fence(_) if acquires(site) => Visit::Stop,
+            _ => Visit::found_if(
+                scenario.is_flag_for(Half::Release, site, Scope::Block)
+                    && class_of(code, site) != class_of(code, read),
+            ),
+        };
+        !acquires(read)
+            && scenario
+                .search(Outgoing)
+                .from(read, (), scenario.with_sync_edges(Scope::Block), visit)
+                .is_some()
+    })
 }
 
 /// If only read-modify-writes change the one flag, each read observes all earlier writes (8.9.2). So

@@ -112,7 +112,13 @@ fn every_case_gets_the_same_scopes_from_its_machine_code() {
     for case in cases() {
         let cubin = Compiled::optimised(&case, "90a").cubin("-lineinfo");
         // The cubin's own PTX, in which code that nvcc gave no line has the same one as in the cubin.
-        let from_ptx = read_ptx(&Code::select(&cubin, 90).unwrap().ptx()[0]);
+        let mut from_ptx = read_ptx(&Code::select(&cubin, 90).unwrap().ptx()[0]);
+        // Only PTX shows spins, locks and constants.
+        for site in from_ptx.iter_mut().flat_map(|it| &mut it.graph.sites) {
+            if let Op::Access(access) = &mut site.op {
+                (access.idiom, access.operands) = Default::default();
+            }
+        }
         let from_sass = read_sass(&cubin, &from_ptx);
         let global: BTreeSet<_> = from_ptx
             .iter()

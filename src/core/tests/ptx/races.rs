@@ -59,6 +59,8 @@ fn facts(graph: &SiteGraph, words: u64, lines: &[&str]) -> Facts {
         threads_per_block: 128,
         blocks_per_cluster: 1,
         coarse: false,
+        single_stores: Default::default(),
+        kept_by_threads: None,
         groups: (0..64).filter_map(group).collect(),
         quiet: BTreeSet::new(),
         executions: graph.scoped_sites().map(|(site, _)| (site, 1)).collect(),

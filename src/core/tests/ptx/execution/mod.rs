@@ -43,6 +43,7 @@ fn logging_hooks(name_sites: bool) -> Hooks {
         hook("tensor", &format!(", .param .b64 map{axes}"), "trap;"),
         hook("quiet", "", "quiet s;"),
         hook("count", ", .param .b32 fence", "count s;"),
+        hook("add", ", .param .b64 amount", "trap;"),
     ];
     Hooks::parse(&text.concat()).unwrap()
 }

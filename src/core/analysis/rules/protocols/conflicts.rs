@@ -1,8 +1,8 @@
-//! What is left to order in a launch once its [protocols](super::protocols) are known: the accesses
+//! What is left to order in a launch once its protocols are known: the accesses
 //! that need a release or an acquire, and those that may conflict with nothing ordering them.
 
 use super::fenced::Fenced;
-use super::protocols::{Protocol, Recognizer};
+use super::recognizer::{Protocol, Recognizer};
 use crate::analysis::Condition::*;
 use crate::analysis::graph::flags::{Flag, Flags};
 use crate::analysis::graph::flow::Edge;
@@ -13,6 +13,8 @@ use crate::model::{Invariant, Op, Order, Scope, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction::{self, Incoming, Outgoing};
 use std::collections::{BTreeMap, BTreeSet};
+
+const SIDES: [Direction; 2] = [Incoming, Outgoing];
 
 pub struct Conflicts {
     /// For each half: the accesses to flags that do without it.
@@ -35,6 +37,14 @@ impl Reach {
     pub fn level(self) -> Scope {
         match self {
             Reach::Anywhere(level) => level,
+            _ => Scope::Block,
+        }
+    }
+
+    /// The scope that holds all threads which could run those fences.
+    fn widest(self, scenario: &Scenario) -> Scope {
+        match self {
+            Reach::Anywhere(_) => scenario.widest_flag.unwrap_or(Scope::Block).min(Scope::Gpu),
             _ => Scope::Block,
         }
     }
@@ -79,9 +89,19 @@ impl Conflicts {
                 }
             }
             let is_flag = flag.words.iter().any(|it| it.is_flag);
-            if let Some(reach) =
-                reach(scenario, flag).filter(|_| protocol.is_none() && is_flag && !is_plain_barrier)
-            {
+            let is_unordered = protocol.is_none() && is_flag && !is_plain_barrier;
+            if let Some(reach) = is_unordered.then(|| reach(scenario, flag)).flatten() {
+                let is_narrow = |site| {
+                    is_sc(scenario, site)
+                        && !scenario.orders(site, Half::Release, reach.widest(scenario))
+                };
+                let has_narrow = SIDES
+                    .iter()
+                    .any(|&side| is_nearest(scenario, flag, reach, side, &is_narrow));
+                // Such a fence is ordered against one that is further off, so none stands for the rest.
+                scenario
+                    .requires(NearestScWideEnough, !has_narrow)
+                    .then_some(())?;
                 let sites = conflicts
                     .unordered
                     .entry(reach)
@@ -147,19 +167,6 @@ fn has_partner(scenario: &Scenario, flag: &Flag, half: Half) -> bool {
 fn reach(scenario: &Scenario, flag: &Flag) -> Option<Reach> {
     let code = scenario.code;
     let sites = || flag.sites.iter().chain(&flag.plain).copied();
-    let is_sc = |site| matches!(code.site(site).op, Op::Fence(own) if own.order == Order::Sc);
-    let finds = |reach: Reach, side: Direction, is_wanted: &dyn Fn(SiteId) -> bool| {
-        let mut search = scenario.search(side);
-        let visit = |site, ()| match is_wanted(site) {
-            false if is_sc(site) || reach.ends_at(scenario, site) => Visit::Stop,
-            is_found => Visit::found_if(is_found),
-        };
-        sites().any(|it| {
-            search
-                .from(it, (), |edge, ()| reach.crosses(edge).then_some(()), visit)
-                .is_some()
-        })
-    };
     // A thread that exits lets the next barrier complete without it.
     let mut search = scenario.search(Outgoing);
     let before_a_barrier = |site, ()| match scenario.flow().is_whole_block_barrier(site) {
@@ -177,8 +184,8 @@ fn reach(scenario: &Scenario, flag: &Flag) -> Option<Reach> {
     };
     // A release or acquire that is not `sc` can lead to an `sc` fence in another block.
     let leaves = |half: Half| {
-        let is_wide = |site| !is_sc(site) && scenario.orders(site, half, Scope::Cluster);
-        sites().any(is_wide) || finds(reach, half.to_flag(), &is_wide)
+        let is_wide = |site| !is_sc(scenario, site) && scenario.orders(site, half, Scope::Cluster);
+        sites().any(is_wide) || is_nearest(scenario, flag, reach, half.to_flag(), &is_wide)
     };
     let is_wide = sites().any(|it| scenario.level_of(it) > Some(Scope::Block));
     if is_wide || scenario.counts(ConflictLeavesBlock, Half::BOTH.into_iter().any(leaves)) {
@@ -189,11 +196,30 @@ fn reach(scenario: &Scenario, flag: &Flag) -> Option<Reach> {
             .max();
         reach = Reach::Anywhere(widest.min(scenario.widest_flag)?);
     }
-    (flag.is_outside()
-        || [Incoming, Outgoing]
-            .into_iter()
-            .all(|side| finds(reach, side, &is_sc)))
-    .then_some(reach)
+    let has_fence =
+        |&side: &Direction| is_nearest(scenario, flag, reach, side, &|it| is_sc(scenario, it));
+    (flag.is_outside() || SIDES.iter().all(has_fence)).then_some(reach)
+}
+
+fn is_sc(scenario: &Scenario, site: SiteId) -> bool {
+    matches!(scenario.code.site(site).op, Op::Fence(own) if own.order == Order::Sc)
+}
+
+/// Whether a path from the flag comes to a wanted site no later than to its first `sc` fence.
+fn is_nearest(
+    scenario: &Scenario,
+    flag: &Flag,
+    reach: Reach,
+    side: Direction,
+    is_wanted: &dyn Fn(SiteId) -> bool,
+) -> bool {
+    let mut search = scenario.search(side);
+    let cross = |edge, ()| reach.crosses(edge).then_some(());
+    let visit = |site, ()| match is_wanted(site) {
+        false if is_sc(scenario, site) || reach.ends_at(scenario, site) => Visit::Stop,
+        is_found => Visit::found_if(is_found),
+    };
+    (flag.sites.iter().chain(&flag.plain)).any(|&it| search.from(it, (), cross, visit).is_some())
 }
 
 fn invariant(scenario: &Scenario, flag: &Flag, protocol: Option<Protocol>) -> Option<Invariant> {

@@ -1,10 +1,11 @@
 //! Whether an access to a flag has its release or its acquire, in the program as it was written.
 
+use crate::analysis::Condition::NarrowScInTheWay;
 use crate::analysis::graph::flags::{Flag, Flags};
 use crate::analysis::graph::scenario::{Half, Scenario, written};
 use crate::analysis::graph::search::{Visit, in_program_order};
 use crate::analysis::graph::sharing::access;
-use crate::model::{Op, Relation, Scope, SiteId};
+use crate::model::{Op, Order, Relation, Scope, SiteId};
 
 pub struct Fenced<'s> {
     pub scenario: &'s Scenario<'s>,
@@ -20,7 +21,13 @@ impl Fenced<'_> {
             match &self.scenario.code.site(other).op {
                 Op::Flow | Op::Exit | Op::ProxyFence(_) => false,
                 // Out of turn, the two halves would not pass on what the last holder wrote.
-                Op::Fence(own) => own.scope >= level,
+                // A narrower `sc` fence has a place in the Fence-SC order, and no release or acquire stands for it.
+                Op::Fence(own) => {
+                    own.scope >= level
+                        || self
+                            .scenario
+                            .counts(NarrowScInTheWay, own.order == Order::Sc)
+                }
                 Op::Access(own) if !own.is_strong() => !passes_plain,
                 Op::Access(own) if half == Half::Acquire => own.wait().is_none(),
                 Op::Access(own) => {

@@ -1,0 +1,70 @@
+//! Locks, their tickets and their data.
+
+use super::recognizer::{Accesses, Protocol, Recognizer};
+use crate::analysis::Condition::*;
+use crate::analysis::graph::scenario::Half;
+use crate::analysis::graph::sharing::access;
+use crate::model::{Access, AccessKind, Earlier, Relation};
+use std::collections::BTreeSet;
+
+impl<'s> Recognizer<'s> {
+    pub(super) fn is_lock(&self, accesses: &Accesses) -> bool {
+        let mut takes = accesses.iter().filter_map(|(_, it)| it.lock_values());
+        let Some((_, taken)) = takes.next() else {
+            return false;
+        };
+        let (mut free_values, mut frees) = (BTreeSet::new(), 0);
+        let all_fit = accesses.iter().all(|&(site, own)| {
+            if let Some((free, own_taken)) = own.lock_values() {
+                free_values.extend(free);
+                return own_taken == taken && self.is_fenced(site, Half::Acquire);
+            }
+            if own.kind == AccessKind::Load {
+                return self.requires(LockNoOtherRead, own.wait().is_some_and(|it| it.is_peek));
+            }
+            let swaps_back = own.operands.expected == Some(taken) && !own.value_used;
+            let is_held = holds(own).iter().any(|it| it.relation == Relation::Same);
+            free_values.insert(own.operands.value.unwrap_or(taken));
+            frees += 1;
+            (own.only_stores() || swaps_back)
+                && self.requires(LockFreedByHolder, is_held)
+                && self.is_fenced(site, Half::Release)
+        });
+        all_fit && frees > 0 && free_values.len() == 1 && !free_values.contains(&taken)
+    }
+
+    fn follows(&self, earlier: &Earlier, protocol: Protocol, found: &[Option<Protocol>]) -> bool {
+        earlier.sites.iter().all(|&site| {
+            (self.flags.number_of(site))
+                .is_some_and(|it| found[it] == Some(protocol) && self.flags.list[it].is_recorded())
+        })
+    }
+
+    pub(super) fn is_under_a_lock(&self, accesses: &Accesses, found: &[Option<Protocol>]) -> bool {
+        let is_held = |own: &Access, relation| {
+            holds(own).iter().any(|it| {
+                self.requires(DataHasOneLock, it.relation == relation)
+                    && self.follows(it, Protocol::Lock, found)
+            })
+        };
+        let mut relations = holds(accesses[0].1).iter().map(|it| it.relation);
+        relations.any(|it| it != Relation::Same && accesses.iter().all(|(_, own)| is_held(own, it)))
+    }
+
+    pub(super) fn are_tickets(&self, accesses: &Accesses, found: &[Option<Protocol>]) -> bool {
+        let wait = |own: &'s Access| own.idiom.as_ref()?.ticket_for.as_ref();
+        let code = self.scenario.code;
+        let first = access(code.site(accesses[0].0))
+            .and_then(wait)
+            .map(|it| it.relation);
+        accesses.iter().all(|&(site, _)| {
+            (access(code.site(site)).and_then(wait)).is_some_and(|it| {
+                Some(it.relation) == first && self.follows(it, Protocol::Growing, found)
+            })
+        })
+    }
+}
+
+fn holds(access: &Access) -> &[Earlier] {
+    access.idiom.as_ref().map_or(&[], |it| &it.holds)
+}
