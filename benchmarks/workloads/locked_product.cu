@@ -11,7 +11,7 @@ __global__ void multiply(const float *a, const float *b, float *c, int columns, 
   int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
   tile[warp][lane] = 0;
   if (threadIdx.x == 0) block_lock = 0;
-  __threadfence(); //~ review remove, variant 2
+  __threadfence(); //~ safe remove, variant 2
   __syncthreads();
 
   int first_row = blockIdx.z * ROWS, column = blockIdx.y * WARP + lane;
@@ -24,13 +24,13 @@ __global__ void multiply(const float *a, const float *b, float *c, int columns, 
 
   if (lane == 0) {
     while (atomicCAS(&block_lock, 0, 1) != 0) {}
-    __threadfence(); //~ review block, variant 3
+    __threadfence(); //~ safe block, variant 3
   }
   __syncwarp();
   for (int row = 0; row < ROWS; ++row) tile[row][lane] += part[row];
   __syncwarp();
   if (lane == 0) {
-    __threadfence(); //~ review block, variant 3
+    __threadfence(); //~ safe block, variant 3
     atomicExch(&block_lock, 0);
   }
   __syncthreads();

@@ -15,13 +15,13 @@ __device__ unsigned look_back(volatile TileState *states, int tile, unsigned own
   states[tile].own_sum = own_sum;
   __threadfence(); //~ keep
   states[tile].status = HAS_OWN_SUM;
-  __threadfence(); //~ review block, variant 1
+  __threadfence(); //~ safe block, variant 1
 
   unsigned before = 0;
   for (int other = tile - 1; other >= 0; --other) {
     unsigned status;
     while ((status = states[other].status) == EMPTY) {}
-    __threadfence(); //~ review acquire, variant 1
+    __threadfence(); //~ safe acquire, variant 1
     if (status == HAS_PREFIX) {
       before += states[other].prefix;
       break;
@@ -32,7 +32,7 @@ __device__ unsigned look_back(volatile TileState *states, int tile, unsigned own
   states[tile].prefix = before + own_sum;
   __threadfence(); //~ keep
   states[tile].status = HAS_PREFIX;
-  __threadfence(); //~ review block, variant 2
+  __threadfence(); //~ safe block, variant 2
   return before;
 }
 

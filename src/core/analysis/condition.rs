@@ -28,7 +28,7 @@ pub enum Condition {
     BarrierNoExit,
     /// If a flag read decides on an exit before a barrier, all accesses count for the Fence-SC order.
     ExitIsVisible,
-    /// So they do if a thread passes on what it read from one flag through another, with no acquire.
+    /// One end may be plain if a thread passes on what it read from one flag through another, with no acquire.
     RelayIsVisible,
     /// An `sc` fence stays `sc` where the flags are general.
     ScWhenGeneral,
@@ -72,6 +72,8 @@ pub enum Condition {
     LockNoOtherRead,
     /// Only its holder frees a lock.
     LockFreedByHolder,
+    /// Only the holder of a ticket serves the next.
+    TicketsServedByHolders,
     /// All accesses to a lock's data hold the same lock.
     DataHasOneLock,
     /// Nothing uses the value that ends a spin on a growing flag.

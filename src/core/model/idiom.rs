@@ -12,7 +12,7 @@ pub struct Idiom {
     pub wait: Option<Wait>,
     /// The locks that the thread has taken and not yet freed.
     pub holds: Vec<Earlier>,
-    /// For a load: the waits that it follows, each by its latest pass.
+    /// The waits that it follows, each by its latest pass.
     pub after_waits: Vec<Earlier>,
     /// For a store or an exchange: each constant that it may write. Empty if it may write another value.
     pub writes: Vec<Written>,
@@ -164,8 +164,11 @@ impl Access {
             (AtomicOp::Exch, _) => None,
             _ => return None,
         };
-        let ends_when_free =
-            until == Until::Differs(taken) || (free.is_some() && until == Until::Equals(free));
+        // A `cas` that reads some third value ends such a spin too, and has not taken the lock.
+        let ends_when_free = match until {
+            Until::Differs(value) => value == taken && self.operation == Some(AtomicOp::Exch),
+            _ => free.is_some() && until == Until::Equals(free),
+        };
         (ends_when_free && free != Some(taken)).then_some((free, taken))
     }
 }

@@ -157,9 +157,21 @@ fn steady(scenario: &Scenario) -> FixedBitSet {
     };
     let recorded = || (memory.words.iter()).filter(|it| matches!(it.home, Home::Recorded(_)));
     let mut tickets = scenario.sites_of(recorded());
-    tickets.difference_with(
-        &scenario.sites_of(recorded().filter(|it| !memory.sites(it).all(is_draw))),
-    );
+    // Two counters could give one number twice, if they started otherwise.
+    let is_one_counter = |words: &Words| {
+        let is_alone = |site| scenario.words_of(site).count() == 1;
+        let bytes = |site| {
+            access(code.site(site))
+                .and_then(|it| it.width)
+                .map(u64::from)
+        };
+        let is_whole =
+            |site| matches!(words.home, Home::Recorded(it) if Some(it.words * 4) == bytes(site));
+        memory
+            .sites(words)
+            .all(|it| is_draw(it) && is_whole(it) && is_alone(it))
+    };
+    tickets.difference_with(&scenario.sites_of(recorded().filter(|it| !is_one_counter(it))));
     let deciding = code.iter().filter_map(|(id, site)| {
         let read = access(site).filter(|it| it.class.is_some() || it.is_strong())?;
         let only_waits = read.wait().is_some_and(|it| !it.is_value_used);

@@ -377,25 +377,30 @@ impl<'t> Rules<'t> {
             return None;
         }
         let exits = self.flags.exits;
-        // What an exit or a relay reveals can guard a plain access, so then all accesses count.
-        let is_end = |site| match exits.reveals_a_read || self.flags.has_bare_relay {
-            true => scenario.level_of(site).is_some(),
-            false => self.counts(NeedsFenceScOrder, scenario.is_strong(site)),
+        let is_any: SiteTest = &|site| scenario.level_of(site).is_some();
+        let is_strong: SiteTest = &|site| self.counts(NeedsFenceScOrder, scenario.is_strong(site));
+        // What an exit or a relay reveals can guard a plain access.
+        let ends: &[_] = match (exits.reveals_a_read, self.flags.has_bare_relay) {
+            (true, _) => &[[is_any, is_any]],
+            (_, true) => &[[is_strong, is_any], [is_any, is_strong]],
+            _ => &[[is_strong, is_strong]],
         };
         let ends_path = |site| {
             self.subsumes_as_sc(site, level)
                 || self.barrier_subsumes(site, level, exits.after_a_strong_access)
         };
-        let mut sides = [Incoming, Outgoing].map(|to| scenario.search(to));
-        copies.iter().find_map(|&site| {
-            let before = self.reach(&mut sides[0], site, level, &is_end, &ends_path)?;
-            let after = self.reach(&mut sides[1], site, level, &is_end, &ends_path)?;
-            Some(RequiredOrdering::new(
-                Duty::TotalOrder,
-                level,
-                site,
-                [before, after],
-            ))
+        ends.iter().find_map(|&[is_first, is_last]| {
+            let mut sides = [Incoming, Outgoing].map(|to| scenario.search(to));
+            copies.iter().find_map(|&site| {
+                let before = self.reach(&mut sides[0], site, level, is_first, &ends_path)?;
+                let after = self.reach(&mut sides[1], site, level, is_last, &ends_path)?;
+                Some(RequiredOrdering::new(
+                    Duty::TotalOrder,
+                    level,
+                    site,
+                    [before, after],
+                ))
+            })
         })
     }
 
@@ -528,6 +533,10 @@ impl FlagUse {
 /// knows that the first writer has got that far.
 fn has_bare_relay(scenario: &Scenario) -> bool {
     let code = scenario.code;
+    // Nothing is known of an outsider's code.
+    if scenario.memory.hears_outsiders {
+        return true;
+    }
     let (mut reads, mut search) = (Vec::new(), scenario.search(Outgoing));
     for (fence, _) in code
         .iter()

@@ -83,7 +83,7 @@ impl Conflicts {
             for site in flag.sites.iter().chain(&flag.plain).copied() {
                 for half in Half::BOTH {
                     let is_needed =
-                        has_partner[half as usize] && needs(scenario, protocol, site, half);
+                        has_partner[half as usize] && needs(scenario, flag, protocol, site, half);
                     needed[half as usize].extend(is_needed.then_some(site.index()));
                     conflicts.exempt[half as usize].insert(site.index());
                 }
@@ -133,15 +133,29 @@ impl Conflicts {
 }
 
 /// Whether this protocol hands anything over by this half of the access.
-fn needs(scenario: &Scenario, protocol: Option<Protocol>, site: SiteId, half: Half) -> bool {
+fn needs(
+    scenario: &Scenario,
+    flag: &Flag,
+    protocol: Option<Protocol>,
+    site: SiteId,
+    half: Half,
+) -> bool {
     let (Some(protocol), Some(own)) = (protocol, access(scenario.code.site(site))) else {
         return true;
+    };
+    // One update whose result is used tells the order of them all.
+    let tells_order = || {
+        let mut others = flag
+            .sites
+            .iter()
+            .filter_map(|&it| access(scenario.code.site(it)));
+        others.any(|it| it.value_used && it.wait().is_none())
     };
     match (protocol, half) {
         (Protocol::Data | Protocol::Tickets, _) => false,
         (Protocol::Updates, _) => own.is_strong(),
         (_, Half::Release) => own.wait().is_none(),
-        (_, Half::Acquire) => own.wait().map_or(own.value_used, |it| !it.is_peek),
+        (_, Half::Acquire) => own.wait().map_or_else(tells_order, |it| !it.is_peek),
     }
 }
 

@@ -4,10 +4,10 @@ use super::recognizer::{Accesses, Protocol, Recognizer};
 use crate::analysis::Condition::*;
 use crate::analysis::graph::scenario::Half;
 use crate::analysis::graph::sharing::access;
-use crate::model::{Access, AccessKind, Earlier, Relation};
+use crate::model::{Access, AccessKind, AtomicOp, Earlier, Relation, SiteId, Until};
 use std::collections::BTreeSet;
 
-impl<'s> Recognizer<'s> {
+impl Recognizer<'_> {
     pub(super) fn is_lock(&self, accesses: &Accesses) -> bool {
         let mut takes = accesses.iter().filter_map(|(_, it)| it.lock_values());
         let Some((_, taken)) = takes.next() else {
@@ -51,16 +51,36 @@ impl<'s> Recognizer<'s> {
         relations.any(|it| it != Relation::Same && accesses.iter().all(|(_, own)| is_held(own, it)))
     }
 
+    /// Each holder serves the next number itself, so its release reaches all who drew after it.
     pub(super) fn are_tickets(&self, accesses: &Accesses, found: &[Option<Protocol>]) -> bool {
-        let wait = |own: &'s Access| own.idiom.as_ref()?.ticket_for.as_ref();
         let code = self.scenario.code;
-        let first = access(code.site(accesses[0].0))
-            .and_then(wait)
-            .map(|it| it.relation);
-        accesses.iter().all(|&(site, _)| {
-            (access(code.site(site)).and_then(wait)).is_some_and(|it| {
-                Some(it.relation) == first && self.follows(it, Protocol::Growing, found)
-            })
+        let idiom = |site: SiteId| access(code.site(site))?.idiom.as_deref();
+        let waits = accesses
+            .iter()
+            .map(|&(site, _)| idiom(site)?.ticket_for.as_ref());
+        let Some(waits) = waits.collect::<Option<Vec<_>>>() else {
+            return false;
+        };
+        let is_ticket_wait = |site: &SiteId| waits.iter().any(|it| it.sites.contains(site));
+        let is_by_a_holder = |site: SiteId| {
+            let mut passed = idiom(site).into_iter().flat_map(|it| &it.after_waits);
+            let is_next = idiom(site).is_some_and(|it| it.is_successor)
+                || access(code.site(site)).is_some_and(|it| {
+                    it.operation == Some(AtomicOp::Add) && it.operands.value == Some(1)
+                });
+            is_next
+                && passed
+                    .any(|it| it.relation == Relation::Same && it.sites.iter().all(is_ticket_wait))
+        };
+        let takes_turns = |&site: &SiteId| match idiom(site).and_then(|it| it.wait.as_ref()) {
+            Some(wait) => matches!(wait.until, Until::Equals(_)),
+            None => self.requires(TicketsServedByHolders, is_by_a_holder(site)),
+        };
+        waits.iter().all(|wait| {
+            let mut served = wait.sites.iter().filter_map(|&it| self.flags.number_of(it));
+            wait.relation == waits[0].relation
+                && self.follows(wait, Protocol::Growing, found)
+                && served.all(|it| self.flags.list[it].sites.iter().all(takes_turns))
         })
     }
 }

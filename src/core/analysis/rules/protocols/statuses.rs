@@ -75,7 +75,12 @@ impl<'s> Recognizer<'s> {
         });
         // A class that is counted must hold nothing else.
         let is_whole = |&class: &usize| memory.classes[class].iter().all(|it| chosen.contains(it));
+        // The first ticket is input, so stores that follow different ones may meet in another run.
+        let tickets = |site: &SiteId| access(code.site(*site)).map(|it| &it.address_from.flags);
         has_one
+            && chosen.iter().all(|it| {
+                tickets(it) == tickets(&chosen[0]) && tickets(it).is_some_and(|it| it.len() <= 1)
+            })
             && classes.iter().all(|it| is_single(it) && is_whole(it))
             && chosen.iter().all(|it| self.flags.steady[it.index()])
     }
@@ -124,7 +129,8 @@ impl<'s> Recognizer<'s> {
         let fits = |&(site, own): &(SiteId, &Access)| {
             let mut passed = own.idiom.iter().flat_map(|it| &it.after_waits);
             own.only_stores()
-                || passed.any(|it| it.relation != Relation::Same && is_covered(site, it))
+                || (own.kind == AccessKind::Load
+                    && passed.any(|it| it.relation != Relation::Same && is_covered(site, it)))
         };
         accesses.iter().all(fits)
             && self.has_one_store_each(flag, &Access::only_stores, Overwrote::Anything)

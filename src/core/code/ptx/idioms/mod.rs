@@ -13,7 +13,7 @@ mod waits;
 mod walk;
 
 use super::dataflow::{Point, Traces};
-use crate::model::{Access, AccessKind, Idiom, Op, Order, Shape, Site, SiteId, Wait};
+use crate::model::{Access, Idiom, Op, Order, Shape, Site, SiteId, Wait};
 use links::Links;
 use ssa::{Item, Ssa};
 use std::collections::{BTreeSet, HashMap};
@@ -187,7 +187,8 @@ fn with_links(ssa: &mut Ssa, spins: &[Spin], ops: &[&Access]) -> Vec<Idiom> {
         if op.only_stores() {
             idiom.writes = links.written(access).unwrap_or_default();
             idiom.is_successor = links.is_successor(access).is_some();
-        } else if op.kind == AccessKind::Load && idiom.wait.is_none() {
+        }
+        if idiom.wait.is_none() {
             idiom.after_waits = links.passed_waits(access);
         }
     }

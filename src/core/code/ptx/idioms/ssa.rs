@@ -342,7 +342,8 @@ impl Builder<'_> {
         let is_accumulating = instruction.name() == "wgmma";
         let first = usize::from(instruction.destination().is_some() && !is_accumulating);
         let operands = instruction.operands[first..].iter();
-        let inputs = Vec::from_iter(operands.map(|it| self.operand(block, point.frame, it, bits)));
+        let mut inputs =
+            Vec::from_iter(operands.map(|it| self.operand(block, point.frame, it, bits)));
         let item = self.item(block, point, instruction, &inputs);
         if let Some(item) = item {
             self.ssa.blocks[block].items.push(item);
@@ -354,6 +355,10 @@ impl Builder<'_> {
             _ => None,
         };
         for target in targets {
+            // One field of a struct is written, and the others stay.
+            if instruction.moves_parameter("st") {
+                inputs.push(self.read(block, target));
+            }
             let value = computed.filter(|&it| !self.ssa.values.is_too_large(it));
             let value = value.unwrap_or_else(|| self.opaque(block, &inputs));
             self.written.insert((block, target), value);

@@ -32,6 +32,8 @@ struct Try {
     /// The value of `test` that ends the spin.
     passes_if: bool,
     failed: Vec<(Path, End)>,
+    /// It can fail over to another access, and its own value then stays where it is.
+    is_peeled: bool,
 }
 
 /// The spin that this access is a try of. `ops` has the operation of each access.
@@ -65,7 +67,9 @@ pub fn find(ssa: &mut Ssa, ops: &[&Access], first: usize) -> Option<Spin> {
     let (until, bound, op) = (model.until, model.bound, ops[model.access]);
     let is_alike = |it: &Try| {
         let own = ops[it.access];
-        (it.until, it.bound, own.kind, own.operation) == (until, bound, op.kind, op.operation)
+        // The compiler writes `>= 32` also as `> 31`.
+        (it.until, own.kind, own.operation) == (until, op.kind, op.operation)
+            && (it.bound == bound || matches!(until, Until::AtLeast(Some(_))))
             && own.operands == op.operands
     };
     let is_one_width = members.iter().all(|&it| ops[it].width == op.width);
@@ -121,7 +125,11 @@ fn as_try(ssa: &mut Ssa, op: &Access, access: usize, paths: &[(Path, End)]) -> O
         let goes_on = passed
             .iter()
             .all(|it| it.1 == End::Trap || !goes_round(ssa, access, it));
+        let is_peeled = failed
+            .iter()
+            .any(|it| it.1 != End::Trap && it.1 != End::At(Item::Access(access)));
         goes_on.then_some(Try {
+            is_peeled,
             access,
             until,
             bound,
@@ -145,13 +153,17 @@ fn comparisons(ssa: &Ssa, condition: Id, found: &mut BTreeSet<Id>) {
 /// The path from an access whose test came out so.
 fn assuming(ssa: &mut Ssa, access: usize, test: Id, holds: bool) -> Path {
     let mut path = Path::after(ssa, access);
-    ssa.values.assume(&mut path.known, test, holds);
+    learn(ssa, &mut path.known, test, holds);
+    path
+}
+
+fn learn(ssa: &mut Ssa, known: &mut Substitution, test: Id, holds: bool) {
+    ssa.values.assume(known, test, holds);
     if let (Value::Apply(Operation::Equal, inputs), true) = (ssa.values.get(test), holds)
         && ssa.values.as_constant(inputs[1]).is_some()
     {
-        path.known.insert(inputs[0], inputs[1]);
+        known.insert(inputs[0], inputs[1]);
     }
-    path
 }
 
 /// Whether this is the loaded value, or a conversion or mask that keeps all its bits.
@@ -219,17 +231,18 @@ fn check_traces(
         let changed = live_phis(ssa, path).into_iter();
         traces.extend(changed.filter(|(phi, value)| phi != value).map(|it| it.0));
     }
-    // With one name for the value, every try must go on alike.
-    let value = ssa.accesses[tries[0].access].result?;
-    let mut first: Option<Vec<(Path, End)>> = None;
+    // With one name for the last value, every try must go on alike.
+    let (last, mut known) = (ssa.values.leaf(), Substitution::new());
     for own in tries {
-        let mut start = assuming(ssa, tries[0].access, tries[0].test, tries[0].passes_if);
-        let known = std::mem::take(&mut start.known);
-        start = Path::after(ssa, own.access);
-        start
-            .changed
-            .insert(ssa.accesses[own.access].result?, value);
-        start.known = known;
+        let renamed = Substitution::from([(ssa.accesses[own.access].result?, last)]);
+        let test = ssa.values.substitute(own.test, &renamed);
+        learn(ssa, &mut known, test, own.passes_if);
+    }
+    let (mut first, mut joins) = (None::<Vec<(Path, End)>>, Vec::new());
+    for own in tries {
+        let mut start = Path::after(ssa, own.access);
+        (start.changed).insert(ssa.accesses[own.access].result?, last);
+        start.known = known.clone();
         let passed = to_next_effect(ssa, start)?;
         let model = first.get_or_insert_with(|| passed.clone());
         (model.len() == passed.len()).then_some(())?;
@@ -238,6 +251,7 @@ fn check_traces(
             let [own, others] = [path, model].map(|it| live_phis(ssa, it));
             let phis = own.keys().chain(others.keys());
             traces.extend(phis.filter(|phi| own.get(phi) != others.get(phi)));
+            joins.extend(own.keys());
         }
     }
     let passed = first?;
@@ -264,7 +278,9 @@ fn check_traces(
             ssa.takers.contains_key(&id) || branches.any(|it| !inside.contains(it))
         })
     };
-    (!matters(traces, &[])).then_some(())?;
+    let peeled = tries.iter().filter(|it| it.is_peeled);
+    let peeled = peeled.filter_map(|it| ssa.accesses[it.access].result);
+    (!matters(traces, &[]) && !matters(peeled.collect(), &joins)).then_some(())?;
     let values = tries.iter().filter_map(|it| ssa.accesses[it.access].result);
     Some(matters(
         values.collect(),
