@@ -24,7 +24,7 @@ use crate::analysis::graph::flow::Edge;
 use crate::analysis::graph::scenario::{Half, Scenario, written};
 use crate::analysis::graph::search::{Search, State, Trail, Visit, in_program_order};
 use crate::analysis::graph::sharing::{Home, access, class_of, is_strong_at};
-use crate::model::{AccessKind, Duty, Op, Order, Scope, Semantics, Shape, Site, SiteId};
+use crate::model::{AccessKind, Barrier, Duty, Op, Order, Scope, Semantics, Shape, Site, SiteId};
 use petgraph::Direction::{self, Incoming, Outgoing};
 
 pub type SiteTest<'t> = &'t dyn Fn(SiteId) -> bool;
@@ -642,6 +642,19 @@ impl Exits {
                 && access(scenario.code.site(flag_read)).is_none_or(|read| !read.steers.is_empty())
                 && (later().into_iter().any(is_barrier) || barriers.iter().copied().any(avoids))
         };
+        // An exit also lets a named barrier, or a warp's, complete without the thread.
+        let is_partial = |site: SiteId| {
+            let op = &scenario.code.site(site).op;
+            (matches!(op, Op::Barrier(Barrier::Block { .. })) || *op == Op::WARP_BARRIER)
+                && !is_barrier(site)
+        };
+        let may_skip_a_partial_one = |flag_read| {
+            !scenario.code.is_format_1
+                && access(scenario.code.site(flag_read)).is_some_and(|read| {
+                    let decided = scenario.flow().dependents(read.steers.iter().copied());
+                    decided.ones().any(|it| is_partial(SiteId(it as u32)))
+                })
+        };
         Exits {
             after_a_strong_access: last.iter().any(|&site| scenario.is_strong(site)),
             after_a_flag_write: last.iter().any(|&site| is_flag(Half::Release, site)),
@@ -651,7 +664,7 @@ impl Exits {
                 last.iter()
                     .copied()
                     .filter(is_flag_read)
-                    .any(may_skip_a_barrier),
+                    .any(|it| may_skip_a_barrier(it) || may_skip_a_partial_one(it)),
             ),
         }
     }

@@ -51,6 +51,7 @@ impl Recognizer<'_> {
             own.kind.reads() && self.is_fenced(site, Half::Acquire)
         };
         !untils.is_empty()
+            && all(&|it| it.wait().is_none())
             && ((is_one_value && (value.is_some_and(passes) || is_one_epoch(accesses)))
                 || grows()
                 || (has_one_writer && later_writes_pass()))
