@@ -38,7 +38,7 @@ fn recorded_cases() -> Vec<PathBuf> {
     cases
 }
 
-/// Leaves `case.ptx` and `case.cubin`.
+/// Leaves `case.ptx`, and `case.cubin` if that was recorded too.
 fn compile(lab: &Lab, case: &Path) {
     let mut nvcc = lab.command_of(
         "nvcc".as_ref(),
@@ -48,8 +48,10 @@ fn compile(lab: &Lab, case: &Path) {
         nvcc.arg("-I").arg(tests_folder().join(folder));
     }
     finish(nvcc.arg(case)).exits(0);
-    let words = "-arch=sm_90a -lineinfo case.ptx -o case.cubin";
-    finish(&mut lab.command_of("ptxas".as_ref(), words)).exits(0);
+    if fixture("cubin", case).exists() {
+        let words = "-arch=sm_90a -lineinfo case.ptx -o case.cubin";
+        finish(&mut lab.command_of("ptxas".as_ref(), words)).exits(0);
+    }
 }
 
 /// Puts today's graphs into the recording, and gives how many. Other units' kernels stay as they are.

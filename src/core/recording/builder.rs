@@ -427,6 +427,24 @@ mod tests {
     }
 
     #[test]
+    fn a_store_is_single_and_finds_zero_only_if_it_is_so_in_every_launch() {
+        let finding = |found: Option<Overwrote>| Facts {
+            single_stores: found.map(|it| (ClassId(0), it)).into_iter().collect(),
+            ..facts(0, Scope::Gpu, 1)
+        };
+        let merged = |all: [_; 3]| {
+            record(all.map(finding))[0]
+                .single_stores
+                .get(&ClassId(0))
+                .copied()
+        };
+        let (zero, anything) = (Some(Overwrote::Zero), Some(Overwrote::Anything));
+        assert_eq!(merged([zero; 3]), zero);
+        assert_eq!(merged([zero, anything, zero]), anything);
+        assert_eq!(merged([zero, None, zero]), None);
+    }
+
+    #[test]
     fn one_flag_is_kept_apart_from_two_and_private_from_shared() {
         let kept = record([
             facts(0, Scope::Gpu, 1),

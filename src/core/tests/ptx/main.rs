@@ -6,6 +6,7 @@ mod convergence;
 mod dependences;
 mod execution;
 mod graph;
+mod idioms;
 mod instructions;
 mod instrument;
 mod limits;
