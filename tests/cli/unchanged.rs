@@ -126,7 +126,10 @@ fn a_killed_command_leaves_its_last_checkpoint() {
         holds("c.sarec", &[(2, true), (1, false)])
     });
     kill_after("run --record folder/ ./process launch wait pause", &|| {
-        runs_in_folder(&lab, "folder") == [(1, false)]
+        // The checkpoint's name is taken by an empty file first.
+        let files = scope_advice_core::recording::list(&lab.path("folder")).unwrap();
+        let is_filled = |file: &std::path::PathBuf| file.metadata().is_ok_and(|it| it.len() > 0);
+        files.iter().any(is_filled) && runs_in_folder(&lab, "folder") == [(1, false)]
     });
     lab.run("report folder").exits(0).prints("only in part");
 }
