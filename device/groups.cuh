@@ -7,7 +7,7 @@ constexpr uint32_t CACHED_GROUPS = 256, CACHE_PROBES = 8;
 
 // A block's share of the memory is far below the 16 GiB at which `words` would wrap.
 struct BlockTally {
-  unsigned long long key[CACHED_GROUPS], inverted_address[CACHED_GROUPS];
+  unsigned long long key[CACHED_GROUPS], inverted_address[CACHED_GROUPS], end[CACHED_GROUPS];
   uint32_t group[CACHED_GROUPS], words[CACHED_GROUPS];
 };
 
@@ -16,10 +16,12 @@ SA_INLINE uint64_t group_key(uint64_t classes, uint64_t region, uint32_t level) 
   return (classes + (region << 2) * 0x9e3779b97f4a7c16 + level * 0x9e3779b97f4a7c16) | 1;
 }
 
-SA_INLINE void add_to_group(SaArena *arena, uint32_t group, uint64_t words, uint64_t inverted_address) {
+SA_INLINE void add_to_group(SaArena *arena, uint32_t group, uint64_t words, uint64_t inverted_address,
+                            uint64_t end) {
   if (group == SA_NONE) return;
   atomicAdd((unsigned long long *)&arena->groups[group].words, words);
   atomicMax((unsigned long long *)&arena->groups[group].inverted_address, inverted_address);
+  atomicMax((unsigned long long *)&arena->groups[group].end, end);
 }
 
 // Finds a group, or adds it and calls describe(words) for its classes, a zeroed word for each bank.
@@ -45,7 +47,7 @@ SA_INLINE uint32_t group_of(SaArena *arena, uint64_t key, uint32_t level, Descri
 
 // Cells of one group that a lane met in a row.
 struct Run {
-  uint64_t key = 0, inverted_address = 0;
+  uint64_t key = 0, inverted_address = 0, end = 0;
   // Its place in the block's tally, or if that is full, its group.
   uint32_t place = SA_NONE, group = SA_NONE, words = 0;
 
@@ -66,15 +68,16 @@ struct Run {
     if (place != SA_NONE) tally.group[place] = group;
   }
 
-  SA_INLINE void add(uint64_t address, uint32_t more_words) {
+  SA_INLINE void add(uint64_t address, uint64_t their_end, uint32_t more_words) {
     words += more_words;
-    inverted_address = max(inverted_address, ~address);
+    inverted_address = max(inverted_address, ~address), end = max(end, their_end);
   }
 
   SA_INLINE void close(SaArena *arena, BlockTally &tally) {
-    if (place == SA_NONE) return add_to_group(arena, group, words, inverted_address);
+    if (place == SA_NONE) return add_to_group(arena, group, words, inverted_address, end);
     atomicAdd(&tally.words[place], words);
     if (inverted_address > ((volatile unsigned long long *)tally.inverted_address)[place])
       atomicMax(&tally.inverted_address[place], inverted_address);
+    if (end > ((volatile unsigned long long *)tally.end)[place]) atomicMax(&tally.end[place], end);
   }
 };

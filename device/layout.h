@@ -188,13 +188,15 @@ typedef struct SaGroup {
   uint64_t words;
   // Inverted, so that zeroed memory is the start of a minimum.
   uint64_t inverted_address;
+  // Just past its last word.
+  uint64_t end;
   uint32_t level;
   uint32_t unused;
 } SaGroup;
 
 // The head of an arena, on a multiple of a chunk's bytes. The chunks follow it, and their tags lie below it,
 // the first one last.
-// All of an arena but `setup` and the times is zero between launches.
+// All of an arena is zero between launches, so that it can be divided in another way for the next.
 typedef struct SaArena {
   SaSetup setup;
   uint64_t begin_ns;
@@ -204,6 +206,10 @@ typedef struct SaArena {
   uint64_t logged_copies;
   uint32_t trouble;
   uint32_t group_count;
+  // Of `sa_publish`: where its result starts in the ring, its length, and how many blocks have finished.
+  uint64_t result_at;
+  uint32_t result_length;
+  uint32_t published_blocks;
   uint64_t tensor_claims[SA_TENSOR_CLAIMS];
   uint32_t quiet[SA_MAX_BANKS];
   uint64_t counters[SA_COUNTER_CELLS];
@@ -212,10 +218,10 @@ typedef struct SaArena {
   uint32_t class_words[SA_CLASS_WORDS];
 } SaArena;
 #define SA_TROUBLE_OFFSET 688
-#define SA_CHUNKS_OFFSET 0xd0000
+#define SA_CHUNKS_OFFSET 0xe0000
 
 // A result is 64-bit words: this header, the counters, a word of quiet classes for each bank, and
-// for each group its level, word count, address, and a word of classes for each bank.
+// for each group its level, word count, address, end, and a word of classes for each bank.
 #define SA_RESULT_LENGTH 0
 #define SA_RESULT_TICKET 1
 #define SA_RESULT_TROUBLE 2
@@ -224,4 +230,4 @@ typedef struct SaArena {
 #define SA_RESULT_SWEEP_NS 5
 #define SA_RESULT_DROPPED 6
 #define SA_RESULT_HEADER 7
-#define SA_GROUP_HEADER 3
+#define SA_GROUP_HEADER 4

@@ -54,7 +54,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4)
   static_assert(CACHED_GROUPS == THREADS, "a thread for each cached group");
   if (blockIdx.x == 0 && threadIdx.x == 0) arena->sweep_ns = now_ns();
   tally.group[threadIdx.x] = SA_NONE, tally.key[threadIdx.x] = 0;
-  tally.words[threadIdx.x] = 0, tally.inverted_address[threadIdx.x] = 0;
+  tally.words[threadIdx.x] = 0, tally.inverted_address[threadIdx.x] = 0, tally.end[threadIdx.x] = 0;
   __syncthreads();
 
   Sweeper sweeper = {arena, setup, regions, tally, layers + threadIdx.x / 32 * sheets(setup)};
@@ -70,8 +70,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4)
   }
   sweeper.run.close(arena, tally);
   __syncthreads();
-  add_to_group(arena, tally.group[threadIdx.x], tally.words[threadIdx.x],
-               tally.inverted_address[threadIdx.x]);
+  add_to_group(arena, tally.group[threadIdx.x], tally.words[threadIdx.x], tally.inverted_address[threadIdx.x],
+               tally.end[threadIdx.x]);
 }
 
 // Takes `length` words of the ring, or none if it is full: the host then finds the launch missing.
@@ -90,17 +90,31 @@ template <class T> SA_INLINE T take(T &value) {
   return old;
 }
 
+// The last block shows the host the result. The arena is then free for a launch in any stream.
+SA_INLINE void finish_block(SaArena *arena, const SaRing *ring) {
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  if (blockIdx.x == 0) __threadfence_system();
+  __threadfence();
+  if (atomicInc(&arena->published_blocks, gridDim.x - 1) != gridDim.x - 1) return;
+  __threadfence();
+  uint64_t at = take(arena->result_at), length = take(arena->result_length);
+  __threadfence_system();
+  volatile uint64_t *entries = (uint64_t *)(ring->host_address + SA_RING_HEADER_BYTES);
+  if (length) entries[at & (ring->capacity - 1)] = length;
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS) sa_publish(SaArena *arena, SaSetup setup) {
+  SaRing *ring = (SaRing *)setup.results;
   uint32_t chunks = all_chunks(setup);
   if (blockIdx.x > 0) {
     for (uint32_t chunk = (blockIdx.x - 1) * THREADS + threadIdx.x; chunk < chunks;
          chunk += (gridDim.x - 1) * THREADS)
       *(uint64_t *)tag_address(uint64_t(arena), chunk) = 0;
-    return;
+    return finish_block(arena, ring);
   }
   __shared__ uint64_t first;
   __shared__ bool reserved;
-  SaRing *ring = (SaRing *)setup.results;
   uint32_t groups = arena->group_count, described = min(groups, SA_CLASS_WORDS / setup.banks);
   uint32_t quiet_at = SA_RESULT_HEADER + setup.counters, groups_at = quiet_at + setup.banks;
   uint32_t group_length = SA_GROUP_HEADER + setup.banks, length = groups_at + described * group_length;
@@ -128,7 +142,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) sa_publish(SaArena *arena,
     SaGroup group = take(arena->groups[take(arena->group_slots[number])]);
     if (number >= described) continue;
     uint32_t at = groups_at + number * group_length;
-    put(at, group.level), put(at + 1, group.words), put(at + 2, ~group.inverted_address);
+    put(at, group.level), put(at + 1, group.words), put(at + 2, ~group.inverted_address),
+        put(at + 3, group.end);
     for (uint32_t bank = 0; bank < setup.banks; ++bank)
       put(at + SA_GROUP_HEADER + bank, take(arena->class_words[number * setup.banks + bank]));
   }
@@ -136,16 +151,17 @@ extern "C" __global__ void __launch_bounds__(THREADS) sa_publish(SaArena *arena,
   if (threadIdx.x == THREADS - 1) {
     put(SA_RESULT_TICKET, setup.ticket), put(SA_RESULT_GROUPS, described);
     put(SA_RESULT_TROUBLE, take(arena->trouble)), put(SA_RESULT_DROPPED, take(arena->dropped_events));
-    put(SA_RESULT_KERNEL_NS, arena->sweep_ns - arena->begin_ns),
-        put(SA_RESULT_SWEEP_NS, now_ns() - arena->sweep_ns);
+    uint64_t begin_ns = take(arena->begin_ns), sweep_ns = take(arena->sweep_ns);
+    put(SA_RESULT_KERNEL_NS, sweep_ns - begin_ns), put(SA_RESULT_SWEEP_NS, now_ns() - sweep_ns);
     arena->group_count = 0, arena->logged_copies = 0;
   }
   __syncthreads();
-  if (threadIdx.x != 0) return;
   // A launch's events end before its result appears.
-  send_marker(arena, SA_EVENT_END);
-  __threadfence_system();
-  if (reserved) ((volatile uint64_t *)entries)[first & mask] = length;
+  if (threadIdx.x == 0) send_marker(arena, SA_EVENT_END);
+  __syncthreads();
+  if (threadIdx.x < sizeof(SaSetup) / 8) ((uint64_t *)&arena->setup)[threadIdx.x] = 0;
+  if (threadIdx.x == 0 && reserved) arena->result_at = first, arena->result_length = length;
+  finish_block(arena, ring);
 }
 
 extern "C" __global__ void sa_clear(uint4 *memory, uint64_t count) {

@@ -193,7 +193,8 @@ struct Sweeper {
     }
     if (touched == 0) return;
     if (goes_on) {
-      run.add(place.address(first + 32 * (__ffs(touched) - 1)), __popc(touched) * place.cell_words());
+      run.add(place.address(first + 32 * (__ffs(touched) - 1)),
+              place.address(first + 32 * (31 - __clz(touched)) + 1), __popc(touched) * place.cell_words());
     } else {
 #pragma unroll 1
       for (uint32_t step = 0; step < BATCH; ++step) {
@@ -222,6 +223,6 @@ struct Sweeper {
           words[bank_of(layers[layer].factor)] |= cell(layers[layer], place.page, index) >> 32;
       });
     }
-    run.add(place.address(index), place.cell_words());
+    run.add(place.address(index), place.address(index + 1), place.cell_words());
   }
 };

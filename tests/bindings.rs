@@ -57,7 +57,7 @@ fn the_sanitizer_bindings_match_the_vendor_headers() {
             "sanitizer(Subscribe|GetCallbackState|EnableCallback|AddPatches|PatchInstructions|GetResultString)",
         )
         .allowlist_function(
-            "sanitizer(PatchModule|UnpatchModule|SetLaunchCallbackData|GetFunctionPcAndSize)",
+            "sanitizer(PatchModule|UnpatchModule|SetCallbackData|SetLaunchCallbackData|GetFunctionPcAndSize)",
         )
         .dynamic_library_name("Api")
         .dynamic_link_require_all(true)

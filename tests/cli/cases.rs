@@ -15,6 +15,7 @@ enum Demand {
 const FIRST_CASES: &[&str] = &["tests/cases"];
 const ALL_CASES: &[&str] = &["tests/cases", "tests/cases/trust"];
 const PROTOCOLS: &[&str] = &["tests/cases/protocols"];
+const STREAMS: &[&str] = &["tests/cases/streams"];
 const RACES: &[&str] = &["tests/cases/races"];
 
 fn cases(folders: &[&str], extensions: &[&str]) -> Vec<PathBuf> {
@@ -99,6 +100,12 @@ fn protocols_and_races() {
     );
     grade("cases/debug", PROTOCOLS, &["cu"], Demand::NoWrongAdvice);
     grade("cases/sass", PROTOCOLS, &["cu"], Demand::NoWrongAdvice);
+}
+
+#[test]
+fn streams() {
+    grade("cases/default", STREAMS, &["cu", "py"], Demand::EveryLabel);
+    grade("cases/sass", STREAMS, &["cu"], Demand::NoWrongAdvice);
 }
 
 /// Its labels also fit the recording of the first release, and so allow either confidence.

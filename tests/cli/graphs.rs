@@ -1,9 +1,7 @@
 //! CUDA graphs over the stand-in driver. A kernel's argument is the step that put it in its node, from 2.
 
 use crate::stand_in::*;
-use scope_advice_core::model::{GapCause, GapEffect, Scope};
-
-const UNSEEN: GapEffect = GapEffect::WorstCase(Scope::Gpu);
+use scope_advice_core::model::GapEffect;
 
 #[test]
 fn each_replay_is_recorded_however_the_graph_was_made() {
@@ -149,39 +147,63 @@ fn where_the_recorder_cannot_follow_the_programs_own_graph_runs_and_leaves_a_gap
 }
 
 #[test]
-fn a_kernel_with_other_work_beside_it_is_not_recorded() {
+fn nodes_that_can_run_at_once_never_share_an_arena() {
     let lab = with_stand_in();
     for (steps, facts) in [
-        ("graph add-fenced branch add-plain instantiate replay", 0),
+        ("graph add-fenced branch add-plain instantiate replay", 1),
         (
-            "graph add-fenced nest branch add-plain instantiate replay",
-            0,
+            "graph add-fenced add-fenced branch add-fenced instantiate replay replay",
+            6,
         ),
-        ("graph add-fenced instantiate plain stream replay", 0),
-        // The first kernel comes before the fork, and so runs alone.
         (
-            "stream capture fenced record fenced stream follow plain record swap follow end instantiate replay",
-            1,
+            "graph add-fenced nest branch add-fenced instantiate replay",
+            2,
+        ),
+        ("graph add-fenced instantiate plain stream replay", 1),
+        (
+            "stream capture fenced record fenced stream follow fenced record swap follow fenced end instantiate replay",
+            4,
         ),
     ] {
         let (_, recording) = record_unchanged(&lab, steps, &[]);
-        let overlap = vec![(GapCause::Overlap, UNSEEN, 1)];
         assert_eq!(
             (recorded(&recording), gaps(&recording)),
-            (facts, overlap),
+            (facts, vec![]),
             "{steps}"
         );
     }
 }
 
 #[test]
-fn an_executable_waits_for_its_replacement_in_another_stream() {
-    let lab = with_stand_in();
-    let (ran, _) = record_unchanged(
-        &lab,
-        "graph add-fenced instantiate replay stream replay",
-        &[],
+fn a_graph_keeps_its_shape_where_one_branch_may_wait_for_another() {
+    let (lab, steps) = (
+        with_stand_in(),
+        "graph add-spinning branch add-signalling instantiate replay",
     );
+    // On a GPU that the first kernel fills, the second must not grow.
+    assert_eq!(
+        record_unchanged(&lab, steps, &[]).0,
+        "instrumented spinning(3) signalling(5)"
+    );
+    let (ran, _) = record_unchanged(&lab, steps, &[("MULTIPROCESSORS", "8")]);
+    assert_eq!(ran, "instrumented spinning(3) instrumented signalling(5)");
+    assert_eq!(calls(&lab, "cuGraphAddKernelNode_v2").len(), 2);
+    let ours = [
+        "clear", "begin", "begin", "sweep", "publish", "sweep", "publish",
+    ];
+    assert_eq!(
+        calls(&lab, "cuLaunchKernel"),
+        ours.map(|it| format!("stream0 sa_{it}"))
+    );
+}
+
+#[test]
+fn an_executable_waits_for_its_replacement_in_another_stream() {
+    let (lab, steps) = (
+        with_stand_in(),
+        "graph add-fenced instantiate replay stream replay",
+    );
+    let (ran, _) = record_unchanged(&lab, steps, &[("SCOPE_ADVICE_LAUNCHES", "1")]);
     assert_eq!(ran, "instrumented fenced(3) fenced(3)");
     assert_eq!(
         calls(&lab, "cuGraphLaunch"),

@@ -57,7 +57,12 @@ fn a_call_to_an_unknown_function_works_and_leaves_no_advice_safe() {
 fn the_new_copies_overlap_a_kernel() {
     let lab = built_with("");
     for steps in ["launch copy", "copy launch", "launch decompress"] {
-        assert_eq!(record(&lab, steps, &[]).1, [BESIDE_A_COPY], "{steps}");
+        assert_eq!(record(&lab, steps, &[]).1, [], "{steps}");
+        let partners = &lab.load("out.sarec").kernels[0].facts[0].partners;
+        assert!(
+            partners.iter().any(|it| it.scope == Scope::Sys),
+            "{steps}: {partners:?}"
+        );
     }
 }
 
@@ -90,7 +95,7 @@ fn a_graph_node_is_a_copy_unless_its_type_is_known_to_move_no_data() {
         let (_, gaps) = record(&lab, "graph", &[("NODE_TYPE", kind), ("UNCOPYABLE", "1")]);
         assert_eq!(
             (gaps.len(), gaps.contains(&BESIDE_A_COPY)),
-            (1, is_copy),
+            (1 + usize::from(is_copy), is_copy),
             "{kind}: {gaps:?}"
         );
     }

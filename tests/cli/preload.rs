@@ -41,22 +41,6 @@ fn no_driver_function_is_found_without_a_driver() {
 }
 
 #[test]
-fn a_kernel_that_spins_runs_untouched_where_streams_share_a_queue() {
-    let lab = with_stand_in();
-    for (queues, spinning) in [("8", "instrumented spinning"), ("1", "spinning")] {
-        let (done, _) = record(
-            &lab,
-            "linked stream spinning fenced",
-            &[("CUDA_DEVICE_MAX_CONNECTIONS", queues)],
-        );
-        assert_eq!(
-            done.stdout,
-            format!("{spinning}(3)\ninstrumented fenced(4)\n")
-        );
-    }
-}
-
-#[test]
 fn rtld_next_still_starts_from_its_caller() {
     let lab = Lab::new();
     let head = "#define _GNU_SOURCE\n#include <dlfcn.h>\n";

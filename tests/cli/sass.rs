@@ -4,13 +4,13 @@ use crate::stand_in::*;
 use crate::support::{Lab, finish};
 use scope_advice_core::model::{CodeKind, GapCause, GapEffect, Recording, Scope};
 
-fn with_machine_code() -> Lab {
+fn with_machine_code(more: &str) -> Lab {
     let lab = with_stand_in();
     let source = r#"extern "C" {
         __global__ void fenced(int *out, int value) { *out = value; __threadfence(); }
         __global__ void plain(int *out, int value) {}
     }"#;
-    lab.write("kernels.cu", source);
+    lab.write("kernels.cu", format!("{source}{more}"));
     let build = "-cubin -arch=sm_90 kernels.cu -o kernels.cubin";
     finish(&mut lab.command_of("nvcc".as_ref(), build)).exits(0);
     lab
@@ -29,7 +29,7 @@ fn take(lab: &Lab, steps: &str, launches: &str) -> (String, Recording) {
 
 #[test]
 fn a_module_is_patched_only_while_its_launches_are_recorded() {
-    let lab = with_machine_code();
+    let lab = with_machine_code("");
     let (ran, recording) = take(&lab, "fenced fenced plain fenced fenced", "3");
     assert_eq!(
         ran,
@@ -46,16 +46,38 @@ fn a_module_is_patched_only_while_its_launches_are_recorded() {
 }
 
 #[test]
-fn machine_code_in_a_graph_or_beside_a_capture_is_never_patched() {
-    let lab = with_machine_code();
+fn where_a_graph_has_the_module_a_copy_is_patched() {
+    let lab = with_machine_code("");
+    for (steps, wanted) in [
+        (
+            "graph add-fenced add-plain instantiate replay replay replay",
+            "patched fenced(4) plain(5) patched fenced(4) plain(5) fenced(4) plain(5)",
+        ),
+        (
+            "graph add-plain instantiate fenced replay fenced",
+            "patched fenced(6) plain(4) patched fenced(8)",
+        ),
+        (
+            "graph add-fenced branch add-fenced instantiate replay",
+            "patched fenced(4) patched fenced(6)",
+        ),
+        (
+            "fenced graph add-fenced instantiate replay",
+            "patched fenced(3) patched fenced(5)",
+        ),
+    ] {
+        let (ran, recording) = take(&lab, steps, "2");
+        assert_eq!((ran.as_str(), recorded(&recording)), (wanted, 2), "{steps}");
+    }
+}
+
+#[test]
+fn nothing_is_patched_beside_a_capture_or_in_a_copy_that_would_lack_the_variables() {
+    let lab = with_machine_code("__device__ int total; __global__ void add() { ++total; }");
     for (steps, reason) in [
         (
             "graph add-fenced instantiate replay",
-            "machine code in a graph",
-        ),
-        (
-            "graph add-plain instantiate fenced",
-            "a graph uses its module",
+            "`__constant__` variables",
         ),
         (
             "stream capture plain swap fenced swap end",

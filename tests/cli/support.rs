@@ -146,6 +146,8 @@ impl Lab {
             single_stores: Default::default(),
             executions: [1, 3, 6, 7].map(|site| (SiteId(site), 1000)).into(),
             kept_by_threads: None,
+            unseen: Default::default(),
+            partners: Vec::new(),
         };
         let kernels = vec![Kernel {
             name: "_Z5countPiS_".into(),

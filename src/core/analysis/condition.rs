@@ -98,4 +98,8 @@ pub enum Condition {
     UpdatesOnlyAtomics,
     /// Each of those has its release and acquire in its own thread.
     UpdatesFenced,
+    /// A word that a partner uses too is a flag, at the partner's scope.
+    PartnerSharesFlags,
+    /// A reduction that a partner also makes stays atomic at the partner's scope.
+    PartnerReduces,
 }

@@ -86,6 +86,8 @@ fn facts(kernel: &Kernel) -> Facts {
         single_stores: Default::default(),
         executions: scoped_sites.map(|(site, _)| (site, 528)).collect(),
         kept_by_threads: None,
+        unseen: Default::default(),
+        partners: Vec::new(),
     }
 }
 

@@ -7,3 +7,4 @@ pub mod ptx;
 pub mod reader;
 pub mod sass;
 pub mod source;
+pub mod traits;

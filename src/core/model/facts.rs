@@ -1,6 +1,6 @@
 //! What the recorder learned about one kernel, and what it could not learn.
 
-use super::{ClassId, Location, Scope, SiteGraph, SiteId, has_one_way_fences};
+use super::{ClassId, Location, Partner, Scope, SiteGraph, SiteId, has_one_way_fences};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -83,6 +83,12 @@ pub struct Facts {
     /// alone. `None` unless a trace followed each thread of every launch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept_by_threads: Option<BTreeSet<SiteId>>,
+    /// Classes whose words the recorder could not see. They are also in `quiet`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unseen: BTreeSet<ClassId>,
+    /// What could run beside any of the kernel's launches in this run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partners: Vec<Partner>,
 }
 
 /// What was there before a class of strong stores that wrote each of its words once in each launch.

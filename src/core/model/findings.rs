@@ -272,6 +272,9 @@ pub struct Witness {
     /// The data that the flag protects.
     pub payload: Option<Word>,
     pub flag: Option<Word>,
+    /// The other party, if it is other work: "kernel `consume`", or "a copy".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partner: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

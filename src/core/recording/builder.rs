@@ -1,5 +1,6 @@
 //! One process's kernels, facts and gaps so far. Its size does not grow with the number of launches.
 
+use super::partners::{KernelId, Partners};
 use crate::code::copies::{self, Suspect};
 use crate::model::*;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -9,9 +10,6 @@ use std::sync::Arc;
 const MOST_SHAPES: usize = 64;
 /// Above the words of the widest single flag, a group's size tells the rules nothing more.
 const MANY_WORDS: u64 = 9;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct KernelId(pub usize);
 
 /// Why a launch has no facts, or not enough.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,6 +67,7 @@ pub struct RecordingBuilder {
     by_build: HashMap<(String, String), KernelId>,
     sources: BTreeMap<String, SourceFile>,
     suspects: Vec<Suspect>,
+    pub partners: Partners,
     /// Counts what would change the advice; more launches of a known kind do not.
     revision: u64,
 }
@@ -137,7 +136,7 @@ fn absorb(into: &mut Facts, facts: Facts) -> bool {
 
 impl RecordingBuilder {
     pub fn revision(&self) -> u64 {
-        self.revision
+        self.revision + self.partners.revision
     }
 
     fn find(&self, name: &str, build: &str) -> Option<KernelId> {
@@ -280,15 +279,51 @@ impl RecordingBuilder {
         }
     }
 
+    /// Tells each kernel's facts of their partners. Call it once, when all launches are in.
+    ///
     /// Across memory synchronization domains, gpu scope does not order two kernels.
-    pub fn widen_overlaps_to_sys(&mut self) {
-        let gaps = self
-            .entries
-            .iter_mut()
-            .flat_map(|entry| &mut entry.kernel.gaps);
-        for gap in gaps.filter(|gap| gap.cause == GapCause::Overlap) {
-            gap.effect = gap.effect.max(GapEffect::WorstCase(Scope::Sys));
+    pub fn settle_overlaps(&mut self, has_domains: bool) {
+        let least = if has_domains { Scope::Sys } else { Scope::Gpu };
+        let kernels = Vec::from_iter(self.entries.iter().map(|it| &it.kernel));
+        for (index, mut partners) in self.partners.by_kernel(&kernels).into_iter().enumerate() {
+            let (id, kernel) = (KernelId(index), &mut self.entries[index].kernel);
+            partners
+                .iter_mut()
+                .for_each(|it| it.scope = it.scope.max(least));
+            (kernel.facts.iter_mut()).for_each(|facts| facts.partners.clone_from(&partners));
+            let is_at_worst = |gap: &Gap| matches!(gap.effect, GapEffect::WorstCase(_));
+            let lacks_facts = kernel.facts.is_empty() || kernel.gaps.iter().any(is_at_worst);
+            let cluster = kernel.gaps.iter().map(|gap| gap.blocks_per_cluster).max();
+            for gap in kernel
+                .gaps
+                .iter_mut()
+                .filter(|gap| gap.cause == GapCause::Overlap)
+            {
+                gap.effect = gap.effect.max(GapEffect::WorstCase(least));
+            }
+            if let Some(scope) = self.partners.overlap(id).filter(|_| lacks_facts) {
+                let reason = match scope {
+                    Scope::Sys => "a copy or a stream memory operation could run beside it",
+                    _ => "another kernel could run beside it",
+                };
+                let why = GapReason::worst_case(scope.max(least), GapCause::Overlap, reason);
+                self.add_gap(id, &why, 0, cluster.unwrap_or(1));
+            }
         }
+    }
+
+    /// The kernels of these names get a gap, also those that are not launched.
+    pub fn add_gap_by_name(&mut self, names: &BTreeSet<String>, why: &GapReason) {
+        for index in 0..self.entries.len() {
+            if names.contains(&self.entries[index].kernel.name) {
+                self.add_gap(KernelId(index), why, 0, 1);
+            }
+        }
+    }
+
+    /// The user has asked about it after all.
+    pub fn select(&mut self, id: KernelId) {
+        self.entries[id.0].is_incidental = false;
     }
 
     pub fn into_recording(mut self, run: Run) -> Recording {
@@ -387,6 +422,8 @@ mod tests {
             single_stores: Default::default(),
             executions: BTreeMap::from([(SiteId(0), 3)]),
             kept_by_threads: None,
+            unseen: Default::default(),
+            partners: Vec::new(),
         }
     }
 

@@ -5,13 +5,15 @@
 mod builder;
 mod file;
 mod merge;
+mod partners;
 mod validate;
 
-pub use builder::{GapReason, KernelId, RecordingBuilder, Wanted};
+pub use builder::{GapReason, RecordingBuilder, Wanted};
 pub use file::{
     check_writable, is_replaceable, names_folder, new_process_file, process_file, replace_file,
 };
 pub use merge::{Conflict, Merged, merge};
+pub use partners::{KernelId, Partners, Party, Side, kernel_name};
 pub use validate::Inconsistency;
 
 use crate::model::Recording;

@@ -71,7 +71,8 @@ fn check_kernel(kernel: &Kernel, runs: usize) -> Result<(), Fault> {
     }
     for facts in &kernel.facts {
         run(facts.run)?;
-        facts.quiet.iter().try_for_each(class)?;
+        let linked = facts.partners.iter().flat_map(|it| &it.classes);
+        (facts.quiet.iter().chain(&facts.unseen).chain(linked)).try_for_each(class)?;
         facts.single_stores.keys().try_for_each(class)?;
         facts.executions.keys().try_for_each(site)?;
         facts.kept_by_threads.iter().flatten().try_for_each(site)?;

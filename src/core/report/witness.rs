@@ -117,6 +117,7 @@ fn purpose(witness: &Witness) -> String {
         Scope::Gpu => "another block",
         Scope::Sys => "the CPU or another device",
     };
+    let other = witness.partner.as_deref().unwrap_or(other);
     let data = witness.payload.as_ref().and_then(words::variable);
     let data = data.as_deref().unwrap_or("data");
     match witness.duty {

@@ -53,7 +53,7 @@ pub const SA_RING_HEADER_BYTES: u32 = 64;
 pub const SA_ABSENT: u32 = 65535;
 pub const SA_INSTRUCTION_BYTES: u32 = 16;
 pub const SA_TROUBLE_OFFSET: u32 = 688;
-pub const SA_CHUNKS_OFFSET: u32 = 851968;
+pub const SA_CHUNKS_OFFSET: u32 = 917504;
 pub const SA_RESULT_LENGTH: u32 = 0;
 pub const SA_RESULT_TICKET: u32 = 1;
 pub const SA_RESULT_TROUBLE: u32 = 2;
@@ -62,7 +62,7 @@ pub const SA_RESULT_KERNEL_NS: u32 = 4;
 pub const SA_RESULT_SWEEP_NS: u32 = 5;
 pub const SA_RESULT_DROPPED: u32 = 6;
 pub const SA_RESULT_HEADER: u32 = 7;
-pub const SA_GROUP_HEADER: u32 = 3;
+pub const SA_GROUP_HEADER: u32 = 4;
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct SaEvent {

@@ -5,12 +5,16 @@ mod allocations;
 #[rustfmt::skip]
 pub mod layout;
 mod direct;
+mod instructions;
 mod readers;
 mod result;
 mod sizing;
+mod strong_words;
 
 pub use allocations::{Allocations, Backing, Region};
 pub use direct::{DirectRanges, Wish};
+pub use instructions::InstructionTable;
 pub use readers::Readers;
 pub use result::{LaunchResult, RawGroup, merge_groups};
 pub use sizing::{Demand, FixedDimensions, Geometry, Grid, banks, counter_shift};
+pub use strong_words::{StrongCode, StrongWords};

@@ -10,6 +10,8 @@ pub struct RawGroup {
     pub level: Scope,
     pub classes: Vec<ClassId>,
     pub address: Address,
+    /// Just past its last word.
+    pub end: u64,
     pub words: u64,
 }
 
@@ -66,6 +68,7 @@ impl LaunchResult {
                 classes,
                 words: group[1],
                 address: Address(group[2]),
+                end: group[3],
             })
         });
         Some(LaunchResult {
@@ -99,8 +102,8 @@ pub fn merge_groups(groups: impl IntoIterator<Item = Group>) -> Vec<Group> {
 mod tests {
     use super::*;
 
-    const TWO_BANKS: [u64; 15] = [
-        15, 7, 1, 1, 100, 20, 0, 5, 0b10, 0, 2, 64, 0x1000, 0b101, 0b1,
+    const TWO_BANKS: [u64; 16] = [
+        16, 7, 1, 1, 100, 20, 0, 5, 0b10, 0, 2, 64, 0x1000, 0x1100, 0b101, 0b1,
     ];
 
     #[test]
@@ -112,6 +115,7 @@ mod tests {
             level: Scope::Gpu,
             classes,
             address: Address(0x1000),
+            end: 0x1100,
             words: 64,
         };
         assert_eq!(result.groups, [group]);
@@ -119,10 +123,10 @@ mod tests {
 
     #[test]
     fn refuses_a_result_that_does_not_fit_its_launch() {
-        assert_eq!(LaunchResult::decode(&TWO_BANKS[..14], 1, 33), None);
+        assert_eq!(LaunchResult::decode(&TWO_BANKS[..15], 1, 33), None);
         assert_eq!(LaunchResult::decode(&TWO_BANKS, 2, 33), None);
         let mut stray_class = TWO_BANKS;
-        stray_class[14] = 0b10;
+        stray_class[15] = 0b10;
         assert_eq!(LaunchResult::decode(&stray_class, 1, 33), None);
     }
 }

@@ -114,7 +114,7 @@ impl Fold {
 
     /// Words stay apart where `region` tells their addresses apart.
     pub fn into_groups(self, clustered: bool, region: impl Fn(u64) -> u64) -> Vec<RawGroup> {
-        let mut groups: HashMap<(Scope, u32, u64), (u64, u64)> = HashMap::new();
+        let mut groups: HashMap<(Scope, u32, u64), RawGroup> = HashMap::new();
         for (page, words) in &self.pages {
             for (index, word) in (0..)
                 .zip(words.iter())
@@ -128,21 +128,20 @@ impl Fold {
                     _ => Scope::Gpu,
                 };
                 let address = (page * PAGE_WORDS + index) * 4;
-                let (count, lowest) = groups
-                    .entry((level, word.classes, region(address)))
-                    .or_insert((0, address));
-                *count += 1;
-                *lowest = address.min(*lowest);
+                let key = (level, word.classes, region(address));
+                let group = groups.entry(key).or_insert_with(|| RawGroup {
+                    level,
+                    classes: self.sets[word.classes as usize].clone(),
+                    address: Address(address),
+                    end: address,
+                    words: 0,
+                });
+                group.words += 1;
+                group.address = group.address.min(Address(address));
+                group.end = group.end.max(address + 4);
             }
         }
-        let group =
-            |((level, classes, _), (words, address)): ((Scope, u32, u64), (u64, u64))| RawGroup {
-                level,
-                classes: self.sets[classes as usize].clone(),
-                address: Address(address),
-                words,
-            };
-        groups.into_iter().map(group).collect()
+        groups.into_values().collect()
     }
 }
 

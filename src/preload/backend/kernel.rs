@@ -2,18 +2,49 @@
 
 use super::ptx::PtxKernel;
 use super::sass::SassKernel;
-use crate::journal::Unrecorded;
+use crate::journal::{Journal, Piece, QueuedLaunch, Touched, Unrecorded};
 use crate::record::KernelInfo;
 use crate::state::modules::Original;
-use scope_advice_core::recording::GapReason;
+use crate::state::{Poller, TrackedStream};
+use scope_advice_core::code::{ptx::instrument::Wait, traits::Traits};
+use scope_advice_core::recording::{GapReason, Party};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub struct LoadedKernel {
     pub original: Original,
     /// `None` if it runs untouched.
     pub sync: Option<Arc<SyncKernel>>,
-    /// It runs untouched, but reads memory as a wait for a flag would.
-    pub may_poll: bool,
+    /// Mangled.
+    pub name: Arc<str>,
+    pub traits: Traits,
+    /// It ran outside the profiler's range, and has yet to be read.
+    pub(super) is_postponed: bool,
+}
+
+impl LoadedKernel {
+    /// For a launch that runs untouched.
+    pub fn piece(&self) -> Option<Piece> {
+        let piece = || Piece::new(Party::Untouched(self.name.clone()), Touched::unknown());
+        self.traits.has_strong_access.then(piece)
+    }
+
+    /// `result` is that of a launch that is recorded and swept at once.
+    pub fn poller(&self, result: Option<Touched>) -> Option<Poller> {
+        let may_poll = self
+            .sync
+            .as_ref()
+            .map_or(self.traits.may_poll, |it| it.info.may_poll());
+        may_poll.then(|| Poller {
+            kernel: self.name.clone(),
+            wait: match self.sync.as_ref().map(|it| &it.method) {
+                Some(Method::Ptx(ptx)) => ptx.wait(),
+                _ => Wait::ForAnyone,
+            },
+            triggers_dependents: self.traits.triggers_dependents,
+            result,
+        })
+    }
 }
 
 /// A kernel that has something to advise on, or may have.
@@ -30,10 +61,32 @@ pub enum Method {
 }
 
 impl SyncKernel {
+    /// Accounts for a launch of the original.
+    pub fn run_unrecorded(
+        &self,
+        journal: &Journal,
+        stream: &TrackedStream,
+        launch: QueuedLaunch,
+        why: Unrecorded,
+    ) -> Piece {
+        let is_awaited = matches!(why, Unrecorded::Awaited(_));
+        self.info.was_awaited.fetch_or(is_awaited, Relaxed);
+        stream.note_blocker(self.info.blocker(launch.reach));
+        journal.add_unrecorded(launch, self.unrecorded_or(why));
+        Piece {
+            is_awaited,
+            ..self.info.unrecorded_piece()
+        }
+    }
+
     /// Why a launch goes unrecorded. A kernel that is never recorded has a reason of its own.
     pub fn unrecorded_or(&self, otherwise: Unrecorded) -> Unrecorded {
         match &self.method {
             Method::None(why) => Unrecorded::Gap(why.clone()),
+            // That recorder takes only some launches anyway.
+            Method::Sass(_) if matches!(otherwise, Unrecorded::Busy) => Unrecorded::skipped(
+                "earlier work was still running, so its module could not be patched",
+            ),
             _ => otherwise,
         }
     }

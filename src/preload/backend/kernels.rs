@@ -1,12 +1,13 @@
 //! The kernels that the program has launched, by their contexts and handles.
 
 use super::kernel::{LoadedKernel, Method, SyncKernel};
-use super::reader::KernelReader;
+use super::reader::{KernelReader, name_of};
 use crate::state::modules::{Origin, Original};
 use crate::state::{ContextState, Program};
 use crate::sys::driver::Function;
 use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
+use scope_advice_core::code::traits::Traits;
 use scope_advice_core::config::RecorderKind;
 use std::sync::Arc;
 
@@ -16,6 +17,27 @@ pub struct Kernels {
     pub program: &'static Program,
     pub reader: KernelReader,
     by_context: RwLock<FxHashMap<u64, ByHandle>>,
+}
+
+fn new_kernel(
+    context: &ContextState,
+    handle: usize,
+    origin: &Origin,
+    sync: Option<SyncKernel>,
+    traits: Traits,
+) -> LoadedKernel {
+    LoadedKernel {
+        original: Original::new(
+            context.handle,
+            Function(handle),
+            origin.is_kernel,
+            origin.owner,
+        ),
+        sync: sync.map(Arc::new),
+        name: name_of(origin).into(),
+        traits,
+        is_postponed: false,
+    }
 }
 
 impl Kernels {
@@ -32,46 +54,59 @@ impl Kernels {
             .read()
             .get(&context.key)?
             .get(&handle)
+            .filter(|it| !it.is_postponed || !self.program.journal.selection.is_in_range())
             .cloned()
     }
 
-    /// The kernel that `handle` launches in this context. The first call reads its code.
+    /// The kernel that `handle` launches in this context. The first call in the profiler's range reads its code.
     pub fn get(&'static self, context: &ContextState, handle: usize) -> Arc<LoadedKernel> {
-        if let Some(known) = self.known(context, handle) {
-            return known;
-        }
-        let (_current, arch) = (context.handle.enter(), context.device.arch);
-        let origin = self.program.modules.origin(handle, arch);
-        let sync = self.reader.read(&origin, arch);
-        let kernel = self.new_kernel(context, handle, &origin, sync);
-        let mut by_context = self.by_context.write();
-        by_context.retain(|&key, _| self.program.contexts.has(key));
-        let by_handle = by_context.entry(context.key).or_default();
-        by_handle.entry(handle).or_insert(kernel).clone()
+        let is_postponed = !self.program.journal.selection.is_in_range();
+        (self.known(context, handle)).unwrap_or_else(|| self.add(context, handle, is_postponed))
     }
 
-    fn new_kernel(
-        &self,
+    /// A graph may be launched in the range, whenever it was made.
+    pub fn get_for_graph(
+        &'static self,
         context: &ContextState,
         handle: usize,
-        origin: &Origin,
-        sync: Option<SyncKernel>,
     ) -> Arc<LoadedKernel> {
-        let may_poll = || {
-            self.reader
-                .may_poll(origin, context.device.arch)
-                .unwrap_or(true)
-        };
-        Arc::new(LoadedKernel {
-            original: Original::new(
-                context.handle,
-                Function(handle),
-                origin.is_kernel,
-                origin.owner,
-            ),
-            may_poll: sync.is_none() && may_poll(),
-            sync: sync.map(Arc::new),
-        })
+        let known = self.known(context, handle).filter(|it| !it.is_postponed);
+        known.unwrap_or_else(|| self.add(context, handle, false))
+    }
+
+    fn add(
+        &'static self,
+        context: &ContextState,
+        handle: usize,
+        is_postponed: bool,
+    ) -> Arc<LoadedKernel> {
+        let (_current, arch) = (context.handle.enter(), context.device.arch);
+        let origin = self.program.modules.origin(handle, arch);
+        let traits = self.reader.traits(&origin, arch);
+        let sync = (!is_postponed)
+            .then(|| self.reader.read(&origin, arch, traits))
+            .flatten();
+        let kernel = Arc::new(LoadedKernel {
+            is_postponed,
+            ..new_kernel(context, handle, &origin, sync, traits)
+        });
+        if is_postponed {
+            self.program
+                .journal
+                .selection
+                .note_launch_outside(&kernel.name);
+        }
+        let mut by_context = self.by_context.write();
+        by_context.retain(|&key, _| self.program.contexts.has(key));
+        let known = by_context
+            .entry(context.key)
+            .or_default()
+            .entry(handle)
+            .or_insert_with(|| kernel.clone());
+        if known.is_postponed {
+            *known = kernel;
+        }
+        known.clone()
     }
 
     /// If the driver has refused a kernel's instrumented PTX, reads its machine code, by which it is
@@ -89,12 +124,20 @@ impl Kernels {
             return None;
         }
         let origin = self.program.modules.origin(handle, context.device.arch);
-        let sass = self.reader.read_as_sass(&origin, context.device.arch)?;
+        let sass = self
+            .reader
+            .read_as_sass(&origin, context.device.arch, kernel.info.traits)?;
         journal
             .builder
             .lock()
             .supersede(kernel.info.id, sass.info.id);
-        let loaded = self.new_kernel(context, handle, &origin, Some(sass));
+        let loaded = Arc::new(new_kernel(
+            context,
+            handle,
+            &origin,
+            Some(sass),
+            kernel.info.traits,
+        ));
         let mut by_context = self.by_context.write();
         (by_context.entry(context.key).or_default()).insert(handle, loaded.clone());
         Some(loaded)
@@ -123,8 +166,15 @@ impl Kernels {
                 if let Some(module) = kernel.original.known_module() {
                     context.patches.forget(module);
                 }
-                if let Some(Method::Ptx(ptx)) = kernel.sync.as_ref().map(|it| &it.method) {
-                    ptx.retire(&context);
+                // Our modules for it go when the context is next idle.
+                let ours = match kernel.sync.as_ref().map(|it| &it.method) {
+                    Some(Method::Ptx(ptx)) => ptx.take_modules(),
+                    Some(Method::Sass(sass)) => sass.take_modules(),
+                    _ => continue,
+                };
+                ours.iter().for_each(|it| context.patches.forget(it.module));
+                if let Some(recorder) = context.shadow.recorder.lock().as_mut() {
+                    recorder.retired.extend(ours);
                 }
             }
         }

@@ -3,12 +3,11 @@
 use super::kernel::{Method, SyncKernel};
 use super::ptx::{LoadedReplacement, PtxKernel, Request};
 use super::sass::Patched;
-use crate::journal::Unrecorded;
+use crate::journal::{Touched, Unrecorded};
 use crate::record::{Arena, Footprint, Inputs, Plan, Recorder};
 use crate::state::modules::Original;
 use crate::state::{Program, Waiter, make_ready};
-use crate::sys::driver::{KernelCall, Launch, Stream};
-use scope_advice_core::model::GapCause;
+use crate::sys::driver::{Function, KernelCall, Launch, Stream};
 use scope_advice_core::shadow::Grid;
 use std::sync::Arc;
 
@@ -28,6 +27,9 @@ pub struct PreparedLaunch {
     pub grid: Grid,
     pub footprint: Footprint,
     pub instrumented: Result<Instrumented, Unrecorded>,
+    /// Its sweep would wait for it, and so hold up work that it may be waiting for: that of any stream with the
+    /// same queue, or a dependent launch.
+    pub is_swept_later: bool,
     program: &'static Program,
     _arena_lease: Arc<()>,
 }
@@ -36,9 +38,15 @@ pub struct PreparedLaunch {
 pub struct Steps {
     pub plan: Arc<Plan>,
     pub before: KernelCall,
-    /// `None` if the original runs.
-    pub replacement: Option<KernelCall>,
+    pub code: Code,
     pub after: Vec<KernelCall>,
+}
+
+/// What runs for a recorded launch.
+pub enum Code {
+    Instrumented(KernelCall),
+    PatchedOriginal,
+    PatchedCopy(Function),
 }
 
 fn through_ptx(
@@ -48,13 +56,7 @@ fn through_ptx(
     clear: Result<(), Unrecorded>,
 ) -> (Result<Instrumented, Unrecorded>, Footprint) {
     let (PtxKernel { code, .. }, journal) = (request.ptx, request.waiter.program.journal);
-    let replacement = clear.and_then(|()| {
-        if code.triggers_dependents && journal.mode.observes_memory() {
-            let reason = "it lets a dependent launch start beside it";
-            return Err(Unrecorded::WorstCase(GapCause::Overlap, reason.into()));
-        }
-        request.replacement(grid, launch.shared_bytes)
-    });
+    let replacement = clear.and_then(|()| request.replacement(grid, launch.shared_bytes));
     let arguments = launch.arguments(&code.parameters);
     let loaded = replacement.as_deref().ok();
     let inputs = arguments.as_deref().map(|arguments| Inputs {
@@ -80,15 +82,21 @@ fn through_ptx(
 }
 
 impl PreparedLaunch {
-    /// Loads and allocates what the launch needs, unless there is an `obstacle`.
+    /// Loads and allocates what the launch needs, unless there is an `obstacle`. A graph's node has a `part` of the arena.
     pub fn new(
         waiter: &Waiter,
         original: &Original,
         kernel: &Arc<SyncKernel>,
         launch: &Launch,
         obstacle: Option<Unrecorded>,
+        part: Option<usize>,
     ) -> PreparedLaunch {
-        let (Waiter { program, context }, info) = (waiter, &*kernel.info);
+        let (
+            Waiter {
+                program, context, ..
+            },
+            info,
+        ) = (waiter, &*kernel.info);
         let required_cluster = || original.required_cluster(program.modules.attribute_epoch());
         let given = Grid {
             blocks: launch.blocks,
@@ -96,9 +104,13 @@ impl PreparedLaunch {
             cluster: launch.cluster.unwrap_or_else(required_cluster),
         };
         let (grid, _arena_lease) = (given.with_fixed(info.dimensions), context.shadow.lease());
+        let is_swept_later =
+            info.may_spin && (program.streams.share_queues() || info.traits.triggers_dependents);
         let could_block = || {
-            let reason = "it may wait for a kernel of another stream, which could queue behind its sweep, as the program has more streams than CUDA_DEVICE_MAX_CONNECTIONS";
-            (info.may_spin && program.streams.share_queues()).then(|| Unrecorded::launch(reason))
+            let reason =
+                "it may wait for a later kernel, which could queue behind the end of its timing";
+            (is_swept_later && !program.journal.mode.observes_memory())
+                .then(|| Unrecorded::launch(reason))
         };
         let clear = obstacle.or_else(could_block).map_or(Ok(()), Err);
         let anywhere =
@@ -106,7 +118,8 @@ impl PreparedLaunch {
         let (instrumented, footprint) = match &kernel.method {
             Method::None(why) => (Err(Unrecorded::Gap(why.clone())), anywhere()),
             Method::Sass(sass) => {
-                let patch = |()| sass.patch(waiter, original, info, (grid, launch.shared_bytes));
+                let patch =
+                    |()| sass.patch(waiter, original, info, (grid, launch.shared_bytes), part);
                 let instrumented = clear.and_then(patch).map(|patched| Instrumented::Sass {
                     has_shared_memory: patched.static_shared_bytes + launch.shared_bytes > 0,
                     patched,
@@ -123,12 +136,13 @@ impl PreparedLaunch {
                 through_ptx(&request, launch, &grid, clear)
             }
         };
-        let with_arena = |it| make_ready(waiter, footprint.capacity.wanted).map(|()| it);
+        let with_arena = |it| make_ready(waiter, footprint.capacity.wanted.chunks()).map(|()| it);
         PreparedLaunch {
             kernel: kernel.clone(),
             instrumented: instrumented.and_then(with_arena),
             grid,
             footprint,
+            is_swept_later,
             program,
             _arena_lease,
         }
@@ -179,51 +193,65 @@ impl PreparedLaunch {
             counters,
             skipped,
             machine_code,
+            unseen: match &instrumented {
+                Instrumented::Sass { patched, .. } => patched.unseen.clone(),
+                Instrumented::Ptx(..) => Default::default(),
+            },
+            is_swept_later: self.is_swept_later,
         };
-        let replacement = match instrumented {
-            Instrumented::Sass { .. } => None,
+        let code = match instrumented {
+            Instrumented::Sass { patched, .. } => patched
+                .copy
+                .map_or(Code::PatchedOriginal, Code::PatchedCopy),
             Instrumented::Ptx(replacement, mut call) => {
                 if self.program.journal.mode.observes_memory() {
                     (call.arguments)
                         .push(plan.replacement_argument(arena, &replacement.direct_ranges));
                 }
-                Some(call)
+                Code::Instrumented(call)
             }
         };
         let (before, after) = recorder.pre_and_post_kernels(arena, &plan);
         Ok(Steps {
             plan: Arc::new(plan),
             before,
-            replacement,
+            code,
             after,
         })
     }
 
-    /// `start` launches the kernel that it is given, or else the original. On an error it has not run.
+    /// On an error nothing has run.
     pub fn run(
         self,
         recorder: &mut Recorder,
         stream: Stream,
-        start: impl FnOnce(Option<&KernelCall>) -> Result<(), Unrecorded>,
-    ) -> Result<(), Unrecorded> {
+        start: impl FnOnce(&Code) -> Result<(), Unrecorded>,
+    ) -> Result<Touched, Unrecorded> {
         let (sanitizer, arena) = (&self.program.sanitizer, recorder.clean_arena(stream)?);
-        let steps = self.into_steps(recorder, arena)?;
-        recorder.results.expect(std::slice::from_ref(&steps.plan));
-        let start = |()| match &steps.replacement {
-            Some(replacement) => start(Some(replacement)),
-            None => (sanitizer.library().map_err(Unrecorded::code)?).feeding(
+        let Steps {
+            plan,
+            before,
+            code,
+            after,
+        } = self.into_steps(recorder, arena)?;
+        let touched = recorder
+            .results
+            .expect(std::slice::from_ref(&plan))
+            .remove(0);
+        let start = |()| match &code {
+            Code::Instrumented(_) => start(&code),
+            _ => (sanitizer.library().map_err(Unrecorded::code)?).feeding(
                 arena.head(),
-                steps.plan.grid,
-                || start(None),
+                plan.grid,
+                || start(&code),
             ),
         };
-        let started = (steps.before.launch(stream).map_err(Unrecorded::launch)).and_then(start);
-        if started.is_err() {
+        if let Err(why) = (before.launch(stream).map_err(Unrecorded::launch)).and_then(start) {
             recorder.results.cancel(1);
+            recorder.arenas.dirty = true;
+            return Err(why);
         }
-        // Only `sa_publish` gives back the chunks that `sa_begin` took.
-        recorder.arenas.dirty =
-            started.is_err() || steps.after.iter().any(|call| call.launch(stream).is_err());
-        started
+        recorder.follow_with(after, 1, (!plan.is_swept_later).then_some(stream));
+        Ok(touched)
     }
 }

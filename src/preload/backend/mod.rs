@@ -12,5 +12,5 @@ mod sass;
 
 pub use kernel::{LoadedKernel, Method, SyncKernel};
 pub use kernels::Kernels;
-pub use launch::{PreparedLaunch, Steps};
+pub use launch::{Code, PreparedLaunch, Steps};
 pub use sass::{lift_patches, pin_module};

@@ -5,7 +5,7 @@ use super::occupancy::{self, Headroom, MOST_REGISTERS, register_limit};
 use crate::journal::{Build, Unrecorded};
 use crate::record::{KernelInfo, regions};
 use crate::state::modules::Original;
-use crate::state::{ContextState, Waiter, make_ready};
+use crate::state::{Waiter, make_ready};
 use crate::sys::driver::{self, BesideCapture, Compiled, Current, Function, Idle, Loaded, Plain};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -14,9 +14,9 @@ use scope_advice_core::code::ptx::instrument::{self, Targets, Wait};
 use scope_advice_core::code::ptx::{KernelCode, Module, Replacement, VARIABLE_TABLE};
 use scope_advice_core::code::source;
 use scope_advice_core::model::{ClassId, SiteId};
-use scope_advice_core::shadow::{Geometry, Grid, Region};
-use std::sync::Arc;
+use scope_advice_core::shadow::{Grid, Region};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 /// More than any multiprocessor holds.
@@ -59,7 +59,6 @@ struct State {
     /// For the attributes of `epoch`.
     fits: FxHashMap<Shape, Arc<LoadedReplacement>>,
     epoch: u64,
-    wait: Option<Wait>,
     /// The driver has just failed to compile or load a replacement.
     was_refused: bool,
 }
@@ -68,16 +67,18 @@ pub struct PtxKernel {
     pub module: Arc<Module>,
     pub code: KernelCode,
     options: PtxasOptions,
+    wait: OnceLock<Wait>,
     state: Mutex<State>,
 }
 
 impl PtxKernel {
     pub fn new(module: Arc<Module>, code: KernelCode, options: PtxasOptions) -> PtxKernel {
-        let state = Mutex::default();
+        let (wait, state) = Default::default();
         PtxKernel {
             module,
             code,
             options,
+            wait,
             state,
         }
     }
@@ -90,12 +91,16 @@ impl PtxKernel {
         })
     }
 
-    /// Its module is about to be unloaded. Ours go when the context is next idle.
-    pub fn retire(&self, context: &ContextState) {
+    pub fn wait(&self) -> Wait {
+        *self.wait.get_or_init(|| instrument::wait_of(&self.code))
+    }
+
+    /// Its own module is about to be unloaded.
+    pub fn take_modules(&self) -> Vec<Loaded> {
         let builds = std::mem::take(&mut *self.state.lock()).builds.into_iter();
-        if let Some(recorder) = context.shadow.recorder.lock().as_mut() {
-            (recorder.retired).extend(builds.filter_map(|(_, built)| Some(built.ok()?.module)));
-        }
+        builds
+            .filter_map(|(_, built)| Some(built.ok()?.module))
+            .collect()
     }
 }
 
@@ -113,7 +118,9 @@ impl Request<'_> {
 
     /// If all the original's blocks would run at once, so do the replacement's: a grid may wait for itself.
     pub fn replacement(&self, grid: &Grid, shared_bytes: u32) -> Built {
-        let Waiter { program, context } = self.waiter;
+        let Waiter {
+            program, context, ..
+        } = self.waiter;
         let (mut state, epoch) = (self.ptx.state.lock(), program.modules.attribute_epoch());
         if std::mem::replace(&mut state.epoch, epoch) != epoch || state.fits.len() > MOST_SHAPES {
             state.fits.clear();
@@ -123,7 +130,7 @@ impl Request<'_> {
             false => context.device.multiprocessors,
         };
         let blocks = grid.block_count();
-        let wait = *(state.wait).get_or_insert_with(|| instrument::wait_of(&self.ptx.code));
+        let wait = self.ptx.wait();
         let shape = Shape {
             headroom: Headroom::of(wait, program.streams.are_several(), blocks, multiprocessors),
             blocks: blocks.div_ceil(multiprocessors.into()).min(MANY_BLOCKS) as u32,
@@ -167,14 +174,12 @@ impl Request<'_> {
             _ => build_for(kept)?,
         };
         let function = replacement.function;
-        function.follow(original).map_err(Unrecorded::code)?;
-        let cache_configs = &self.waiter.program.modules.cache_configs;
-        let config = cache_configs.lock().get(&self.kernel.name).copied();
-        if let Some(config) = config {
-            function
-                .set_cache_config(config)
-                .map_err(Unrecorded::code)?;
-        }
+        (self
+            .waiter
+            .program
+            .modules
+            .follow(function, original, &self.kernel.name))
+        .map_err(Unrecorded::code)?;
         if headroom == Headroom::None {
             occupancy::takes_no_more(function, original)?;
         }
@@ -202,7 +207,7 @@ impl Request<'_> {
         if let Some((_, built)) = state.builds.iter().find(suits) {
             return built.clone();
         }
-        make_ready(self.waiter, Geometry::NONE)?;
+        make_ready(self.waiter, 0)?;
         let built = self.load(limit, &mut state.was_refused, current);
         if !matches!(built, Err(Unrecorded::Busy)) {
             state.builds.push((limit, built.clone()));

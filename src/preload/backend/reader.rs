@@ -5,6 +5,7 @@ use super::jobs::BackgroundJobs;
 use super::kernel::{Method, SyncKernel};
 use super::ptx::PtxKernel;
 use super::sass::SassKernel;
+use crate::journal::Journal;
 use crate::record::KernelInfo;
 use crate::state::Program;
 use crate::state::modules::{Image, Origin};
@@ -13,16 +14,16 @@ use scope_advice_core::code::image::{Code, Cubin};
 use scope_advice_core::code::ptx::{KernelCode, Module};
 use scope_advice_core::code::reader::{self, Choice, NoPtx, Reader, Unreadable};
 use scope_advice_core::code::sass::{self, Disassembler};
-use scope_advice_core::code::{copies::lines, source};
-use scope_advice_core::model::{CodeKind, GapCause, GapEffect, Kernel, Scope};
-use scope_advice_core::recording::GapReason;
-use scope_advice_core::shadow::FixedDimensions;
+use scope_advice_core::code::{copies::lines, source, traits::Traits};
+use scope_advice_core::model::{CodeKind, GapCause, Kernel, Scope};
+use scope_advice_core::recording::{GapReason, kernel_name};
+use scope_advice_core::shadow::{FixedDimensions, StrongCode};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 enum Reading {
     NothingToAdvise,
-    /// The filter leaves it out, and disassembling would take long.
+    /// The user has left it out. The search for copies of a line still finds it.
     NotSelected,
     Synchronizes(Box<Kernel>, Method),
 }
@@ -32,6 +33,13 @@ impl Reading {
         let kernel = reader::kernel_without_sites(name, code, arch);
         Reading::Synchronizes(kernel.into(), Method::None(GapReason::unknown(reason)))
     }
+}
+
+pub(super) fn name_of(origin: &Origin) -> &str {
+    origin
+        .name
+        .as_deref()
+        .unwrap_or("(a kernel without a name)")
 }
 
 type Unpacked = (Arc<Image>, Arc<Reader>);
@@ -61,9 +69,14 @@ impl KernelReader {
     }
 
     /// `None` if the kernel runs untouched.
-    pub(super) fn read(&'static self, origin: &Origin, arch: u32) -> Option<SyncKernel> {
+    pub(super) fn read(
+        &'static self,
+        origin: &Origin,
+        arch: u32,
+        traits: Traits,
+    ) -> Option<SyncKernel> {
         let start = Instant::now();
-        let name = (origin.name.as_deref()).unwrap_or("(a kernel without a name)");
+        let name = name_of(origin);
         let unpacked = self.program.modules.unpack(origin, arch);
         let reading = match &unpacked {
             Ok(unpacked) => (self.choose(name, unpacked))
@@ -73,29 +86,74 @@ impl KernelReader {
                 Reading::unknown(name, CodeKind::Sass, arch, reason)
             }
         };
-        self.enter(name, reading, unpacked.ok(), arch, start)
+        let has_hidden_calls = matches!(&reading, Reading::Synchronizes(kernel, _) if !StrongCode::of(&kernel.graph).is_understood);
+        if let (true, Ok((_, reader))) = (has_hidden_calls, &unpacked) {
+            self.note_children(name, reader);
+        }
+        self.enter(name, reading, unpacked.ok(), (arch, traits), start)
     }
 
     /// `None` if its machine code cannot be recorded.
-    pub(super) fn read_as_sass(&'static self, origin: &Origin, arch: u32) -> Option<SyncKernel> {
+    pub(super) fn read_as_sass(
+        &'static self,
+        origin: &Origin,
+        arch: u32,
+        traits: Traits,
+    ) -> Option<SyncKernel> {
         let (start, name) = (Instant::now(), origin.name.as_ref()?);
         let unpacked = self.program.modules.unpack(origin, arch).ok()?;
         match self.read_sass(name, unpacked.1.code.cubin_of(name)?) {
             Ok(reading @ Reading::Synchronizes(_, Method::Sass(_))) => {
-                self.enter(name, reading, Some(unpacked), arch, start)
+                self.enter(name, reading, Some(unpacked), (arch, traits), start)
             }
             _ => None,
         }
     }
 
-    /// `None` if its code cannot be read.
-    pub(super) fn may_poll(&self, origin: &Origin, arch: u32) -> Option<bool> {
-        let name = origin.name.as_ref()?;
-        let (_, reader) = self.program.modules.unpack(origin, arch).ok()?;
-        match reader.code.cubin_of(name) {
-            Some(cubin) => sass::may_poll(cubin, name).ok(),
-            None => Some(reader.module_of(name)?.may_poll(name)),
+    pub(super) fn traits(&self, origin: &Origin, arch: u32) -> Traits {
+        let scan = || {
+            let name = origin.name.as_ref()?;
+            let (_, reader) = self.program.modules.unpack(origin, arch).ok()?;
+            match reader.code.cubin_of(name) {
+                Some(cubin) => sass::traits(cubin, name).ok(),
+                None => Some(reader.module_of(name)?.traits(name)),
+            }
+        };
+        scan().unwrap_or(Traits::ANY)
+    }
+
+    /// A kernel that makes calls which we cannot follow may launch those of its module whose address is taken.
+    fn note_children(&self, parent: &str, reader: &Reader) {
+        let children = match reader.code.cubin_of(parent).map(Cubin::parse) {
+            Some(Ok(cubin)) => Vec::from_iter(
+                cubin
+                    .kernels_with_address_taken()
+                    .into_iter()
+                    .map(String::from),
+            ),
+            _ => {
+                let launches = |module: &&Arc<Module>| {
+                    module
+                        .read_kernel(parent)
+                        .is_ok_and(|it| it.launches_children)
+                };
+                let modules = reader
+                    .modules()
+                    .iter()
+                    .filter(|_| reader.module_of(parent).filter(launches).is_some());
+                modules
+                    .flat_map(|it| it.kernel_names().map(String::from))
+                    .collect()
+            }
+        };
+        let journal = self.program.journal;
+        for child in &children {
+            let [parent, child] = [parent, child].map(kernel_name);
+            journal.note(format!(
+                "Launches on the GPU are not seen, and {parent} can launch {child} there."
+            ));
         }
+        journal.child_kernels.lock().extend(children);
     }
 
     fn choose(&self, name: &str, (image, reader): &Unpacked) -> Result<Reading, Unreadable> {
@@ -117,12 +175,15 @@ impl KernelReader {
         image: &Image,
     ) -> Result<Reading, NoPtx> {
         let (name, kernel) = (&code.name, Box::new(code.to_kernel()));
+        if self
+            .program
+            .journal
+            .selection
+            .passes_over(name, || !lines(&code.graph).is_empty())
+        {
+            return Ok(Reading::NotSelected);
+        }
         if code.launches_children {
-            let reason = format!(
-                "{} launches kernels on the GPU",
-                source::demangle_short(name)
-            );
-            (self.program.journal).add_gap_to_all(GapEffect::Untypical, reason);
             let reason = "its child grids can run beside it";
             let why = GapReason::worst_case(Scope::Sys, GapCause::Overlap, reason);
             return Ok(Reading::Synchronizes(kernel, Method::None(why)));
@@ -145,7 +206,11 @@ impl KernelReader {
         if matches!(sass::may_synchronize(cubin, name), Ok(false)) {
             return Ok(Reading::NothingToAdvise);
         }
-        if !self.program.journal.filter.selects(name) {
+        let Journal {
+            filter, selection, ..
+        } = self.program.journal;
+        let has_lines = || Cubin::parse(cubin).is_ok_and(|it| it.section(".debug_line").is_some());
+        if !filter.selects(name) || selection.passes_over(name, has_lines) {
             return Ok(Reading::NotSelected);
         }
         let find = || Ok(Disassembler::find()?.started_in(helper_process::unseen));
@@ -164,7 +229,7 @@ impl KernelReader {
         name: &str,
         reading: Reading,
         from: Option<Unpacked>,
-        arch: u32,
+        (arch, traits): (u32, Traits),
         start: Instant,
     ) -> Option<SyncKernel> {
         let journal = self.program.journal;
@@ -173,7 +238,9 @@ impl KernelReader {
             _ => journal.filter.note_launch(name),
         }
         let kernel = match reading {
-            Reading::Synchronizes(kernel, method) => self.register(*kernel, method, from, arch),
+            Reading::Synchronizes(kernel, method) => {
+                self.register(*kernel, method, from, arch, traits)
+            }
             _ => None,
         };
         journal.add_cost(|costs| &mut costs.instrumentation_ms, start);
@@ -194,6 +261,7 @@ impl KernelReader {
         method: Method,
         from: Option<Unpacked>,
         arch: u32,
+        traits: Traits,
     ) -> Option<SyncKernel> {
         let (journal, (image, reader)) = (self.program.journal, from.unzip());
         let (name, graph) = (kernel.name.clone(), kernel.graph.clone());
@@ -208,7 +276,7 @@ impl KernelReader {
         let is_selected = journal.filter.selects(&name);
         kernel.module =
             (image.as_ref()).and_then(|it| Some(it.file.as_ref()?.display().to_string()));
-        let id = journal.add_kernel(kernel, !is_selected)?;
+        let id = journal.add_kernel(kernel, !is_selected || !journal.selection.is_in_range())?;
         if journal.mode.observes_memory() {
             if let Some(image) = image
                 .filter(|_| !lines(&graph).is_empty())
@@ -233,7 +301,7 @@ impl KernelReader {
             });
         }
         Some(SyncKernel {
-            info: Arc::new(KernelInfo::new(id, name, graph, dimensions)),
+            info: Arc::new(KernelInfo::new(id, name, graph, dimensions, traits)),
             method: if is_selected {
                 method
             } else {

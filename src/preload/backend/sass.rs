@@ -1,18 +1,19 @@
-//! A kernel that is recorded through its machine code: its table of instructions, and its share of launches.
+//! A kernel that is recorded through its machine code: its patched code, and its share of launches.
 
 use crate::journal::Unrecorded;
 use crate::record::KernelInfo;
 use crate::sanitizer::{PatchError, Sanitizer};
 use crate::state::modules::Original;
 use crate::state::{Waiter, make_ready};
-use crate::sys::driver::{self, Function, Idle, Module, Plain, Stream};
+use crate::sys::driver::{self, Compiled, Function, Idle, Loaded, Module, Plain, Stream};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use scope_advice_core::code::sass;
+use scope_advice_core::code::{image::Cubin, sass};
 use scope_advice_core::model::{ClassId, Kernel, Op, SiteId, Space};
 use scope_advice_core::recording::GapReason;
-use scope_advice_core::shadow::layout::{SA_ABSENT, SA_INSTRUCTION_BYTES, SaInstruction};
-use scope_advice_core::shadow::{Geometry, Grid};
+use scope_advice_core::shadow::layout::SaInstruction;
+use scope_advice_core::shadow::{Grid, InstructionTable};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -20,10 +21,13 @@ use std::time::Instant;
 const MOST_SHAPES: usize = 64;
 
 pub struct Patched {
+    /// Our own load of the kernel, if the program's is not patched.
+    pub copy: Option<Function>,
     pub counters: Arc<[SiteId]>,
     /// The code's address and length, and the address of its table.
     pub machine_code: (u64, u64, u64),
     pub generic_classes: Vec<ClassId>,
+    pub unseen: BTreeSet<ClassId>,
     pub static_shared_bytes: u32,
 }
 
@@ -31,75 +35,45 @@ pub struct Patched {
 struct State {
     /// By grid and shared bytes.
     recorded: FxHashMap<(Grid, u32), u64>,
-    table_address: Option<u64>,
-    patched: Option<Arc<Patched>>,
+    in_place: Option<Arc<Patched>>,
+    /// By the part of the arena that each feeds.
+    copies: FxHashMap<usize, Result<(Loaded, Arc<Patched>), Unrecorded>>,
+    /// By where the functions of one load are.
+    tables: FxHashMap<Vec<u64>, u64>,
     failure: Option<Unrecorded>,
 }
 
 pub struct SassKernel {
-    table: Vec<SaInstruction>,
-    counters: Arc<[SiteId]>,
+    table: InstructionTable,
     state: Mutex<State>,
 }
 
 impl SassKernel {
     pub fn new(sanitizer: &Sanitizer, kernel: &Kernel) -> Result<SassKernel, GapReason> {
-        sanitizer
-            .library()
-            .map_err(|it| GapReason::unknown(it.to_string()))?;
-        let graph = &kernel.graph;
-        if !sass::unobservable_sites(graph).is_empty() {
-            return Err(GapReason::unknown(
-                "the Compute Sanitizer does not report its TMA copies",
-            ));
-        }
-        let slot = |id: SiteId| {
-            let origin = &graph.site(id).origin;
-            (*origin.function == kernel.name)
-                .then_some((origin.offset / SA_INSTRUCTION_BYTES) as usize)
-        };
-        let length = graph
-            .iter()
-            .filter_map(|(id, _)| slot(id))
-            .max()
-            .map_or(1, |last| last + 1);
-        // A kernel with more classes or counters than fit is never recorded.
-        let mut table = vec![
-            SaInstruction {
-                class_id: SA_ABSENT as u16,
-                counter: SA_ABSENT as u16
-            };
-            length
-        ];
-        for (id, site) in graph.iter() {
-            if let (Some(slot), Op::Access(access)) = (slot(id), &site.op) {
-                table[slot].class_id = access
-                    .class
-                    .map_or(table[slot].class_id, |class| class.0 as u16);
-            }
-        }
-        let mut counters = Vec::new();
-        for (id, slot) in sass::counted_sites(graph)
-            .into_iter()
-            .filter_map(|id| Some((id, slot(id)?)))
-        {
-            table[slot].counter = counters.len() as u16;
-            counters.push(id);
-        }
+        (sanitizer.library()).map_err(|it| GapReason::unknown(it.to_string()))?;
         Ok(SassKernel {
-            table,
-            counters: counters.into(),
+            table: InstructionTable::new(kernel, &sass::counted_sites(&kernel.graph)),
             state: Mutex::default(),
         })
     }
 
-    /// Patches its module, unless enough launches of this shape are recorded.
+    /// Its own module is about to be unloaded.
+    pub fn take_modules(&self) -> Vec<Loaded> {
+        let copies = std::mem::take(&mut self.state.lock().copies).into_values();
+        copies.filter_map(|it| Some(it.ok()?.0)).collect()
+    }
+
+    /// Patches its code, unless enough launches of this shape are recorded. `part` is given for a graph's node.
+    ///
+    /// A graph that was made before a patch faults while that is in place. So where a graph has the module, the
+    /// patches go into a copy.
     pub fn patch(
         &self,
         waiter: &Waiter,
         original: &Original,
         kernel: &KernelInfo,
         shape: (Grid, u32),
+        part: Option<usize>,
     ) -> Result<Arc<Patched>, Unrecorded> {
         let (mut state, bound) = (
             self.state.lock(),
@@ -120,78 +94,155 @@ impl SassKernel {
             _ => {}
         }
         let (function, module) = original.loaded().map_err(Unrecorded::code)?;
-        let patched = match state
-            .patched
-            .clone()
-            .filter(|_| waiter.context.patches.has(module))
-        {
-            Some(patched) => patched,
-            None => {
-                make_ready(waiter, Geometry::NONE)?;
-                let patch = |idle: &Idle| {
-                    self.patch_now(waiter, (function, module), kernel, &mut state, idle)
-                };
-                let patched = when_patchable(waiter, patch)
-                    .ok_or(Unrecorded::Busy)?
-                    .ok_or_else(|| {
-                        Unrecorded::launch("a stream was being captured, which patching would end")
-                    })?;
-                let patched = patched.inspect_err(|miss| state.failure = Some(miss.clone()))?;
-                state.patched.insert(patched).clone()
+        let (patches, job) = (
+            &waiter.context.patches,
+            Job {
+                waiter,
+                kernel,
+                table: &self.table,
+            },
+        );
+        let patched = match part.or(patches.is_pinned(module).then_some(0)) {
+            Some(part) => {
+                if !state.copies.contains_key(&part) {
+                    let copy = job.patch_copy(original, &mut state)?;
+                    state.copies.insert(part, copy);
+                }
+                let (_, patched) = state.copies[&part].clone()?;
+                job.follow(patched.copy.unwrap_or(function), function)?;
+                patched
             }
+            None => match state.in_place.clone().filter(|_| patches.has(module)) {
+                Some(patched) => patched,
+                None => {
+                    let patched = job.when_patchable(|idle| {
+                        job.patch((function, module), None, &mut state, idle)
+                    })?;
+                    let patched = patched.inspect_err(|why| state.failure = Some(why.clone()))?;
+                    state.in_place.insert(patched).clone()
+                }
+            },
         };
         *state.recorded.entry(shape).or_default() += 1;
         Ok(patched)
     }
+}
 
-    fn patch_now(
+struct Job<'a> {
+    waiter: &'a Waiter<'a>,
+    kernel: &'a KernelInfo,
+    table: &'a InstructionTable,
+}
+
+impl Job<'_> {
+    fn when_patchable<T>(&self, work: impl FnOnce(&Idle) -> T) -> Result<T, Unrecorded> {
+        make_ready(self.waiter, 0)?;
+        let done = when_patchable(self.waiter, work).ok_or(Unrecorded::Busy)?;
+        done.ok_or_else(|| {
+            Unrecorded::launch("a stream was being captured, which patching would end")
+        })
+    }
+
+    fn follow(&self, copy: Function, original: Function) -> Result<(), Unrecorded> {
+        let modules = &self.waiter.program.modules;
+        (modules.follow(copy, original, &self.kernel.name)).map_err(Unrecorded::code)
+    }
+
+    /// The outer error is of this try alone.
+    fn patch_copy(
         &self,
-        &Waiter { program, context }: &Waiter,
+        original: &Original,
+        state: &mut State,
+    ) -> Result<Result<(Loaded, Arc<Patched>), Unrecorded>, Unrecorded> {
+        let (
+            Waiter {
+                program, context, ..
+            },
+            name,
+        ) = (self.waiter, &self.kernel.name);
+        let origin = program
+            .modules
+            .origin(original.handle.0, context.device.arch);
+        let (_, reader) =
+            (program.modules.unpack(&origin, context.device.arch)).map_err(Unrecorded::code)?;
+        let can_be_copied = |bytes: &&[u8]| Cubin::parse(bytes).is_ok_and(|it| !it.has_variables());
+        let Some(cubin) = reader.code.cubin_of(name).filter(can_be_copied) else {
+            let reason = "a graph uses its module, which has `__device__` or `__constant__` variables and so cannot be patched";
+            return Ok(Err(Unrecorded::skipped(reason)));
+        };
+        self.when_patchable(|idle| {
+            let loaded = Compiled::Image(cubin.to_vec())
+                .load(idle)
+                .map_err(Unrecorded::code)?;
+            let function = loaded.module.function(name).map_err(Unrecorded::code)?;
+            Ok((
+                loaded,
+                self.patch((function, loaded.module), Some(function), state, idle)?,
+            ))
+        })
+    }
+
+    fn patch(
+        &self,
         (function, module): (Function, Module),
-        kernel: &KernelInfo,
+        copy: Option<Function>,
         state: &mut State,
         idle: &Idle,
     ) -> Result<Arc<Patched>, Unrecorded> {
-        let start = Instant::now();
+        let (
+            Waiter {
+                program, context, ..
+            },
+            kernel,
+            start,
+        ) = (self.waiter, self.kernel, Instant::now());
         let library = program.sanitizer.library().map_err(Unrecorded::unknown)?;
         match (context.patches).apply(library, (context.handle, context.device.arch), module, idle)
         {
             Err(error @ PatchError::Pinned) => return Err(Unrecorded::code(error)),
             applied => applied.map_err(Unrecorded::unknown)?,
         }
-        let (address, bytes) =
-            (library.locate(module, &kernel.name)).map_err(Unrecorded::unknown)?;
-        let table = match state.table_address {
-            Some(table) => table,
+        let own = (library.locate(module, &kernel.name)).map_err(Unrecorded::unknown)?;
+        let placed = self
+            .table
+            .place(own, |callee| library.locate(module, callee).ok());
+        let table = match state.tables.get(&placed.starts) {
+            Some(&table) => table,
             None => {
                 let stream = (context.shadow.recorder.lock().as_ref())
                     .ok_or(Unrecorded::Busy)?
                     .stream;
-                let address = self.upload(stream, idle).map_err(Unrecorded::code)?;
-                *state.table_address.insert(address)
+                let address =
+                    upload(&placed.instructions, stream, idle).map_err(Unrecorded::code)?;
+                *state.tables.entry(placed.starts).or_insert(address)
             }
         };
         let (name, journal) = (&kernel.name, program.journal);
         journal.add_cost(|costs| &mut costs.instrumentation_ms, start);
         journal.log(format_args!("{name}: patched in {:.1?}", start.elapsed()));
-        let listed = self.table.len() as u64 * u64::from(SA_INSTRUCTION_BYTES);
         let generic = kernel.graph.sites.iter().filter_map(|site| match &site.op {
             Op::Access(access) if access.space == Space::Generic => access.class,
             _ => None,
         });
         Ok(Arc::new(Patched {
+            copy,
             generic_classes: generic.collect(),
+            unseen: sass::unseen_classes(&kernel.graph),
             static_shared_bytes: function.static_shared_bytes().map_err(Unrecorded::code)?,
-            counters: self.counters.clone(),
-            machine_code: (address, bytes.min(listed), table),
+            counters: placed.counters.into(),
+            machine_code: (
+                placed.code.start,
+                placed.code.end - placed.code.start,
+                table,
+            ),
         }))
     }
+}
 
-    fn upload(&self, stream: Stream, idle: &Idle) -> driver::Result<u64> {
-        let bytes = Vec::from_iter(self.table.iter().flat_map(Plain::bytes));
-        let address = driver::allocate(bytes.len() as u64)?;
-        driver::upload(address, &bytes, stream, idle).map(|()| address)
-    }
+fn upload(table: &[SaInstruction], stream: Stream, idle: &Idle) -> driver::Result<u64> {
+    let bytes = Vec::from_iter(table.iter().flat_map(Plain::bytes));
+    let address = driver::allocate(bytes.len() as u64)?;
+    driver::upload(address, &bytes, stream, idle).map(|()| address)
 }
 
 /// As [`Waiter::when_idle`], but `Some(None)` during a capture: the Sanitizer waits for the whole context

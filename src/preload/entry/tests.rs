@@ -36,7 +36,7 @@ fn functions() -> BTreeMap<CString, Vec<String>> {
         ))
     };
     let functions = BTreeMap::from_iter(
-        header("cuda.h")
+        (header("cuda.h") + &header("cudaProfiler.h"))
             .split([';', '{', '}'])
             .filter_map(declaration),
     );
@@ -76,7 +76,7 @@ fn every_hook_takes_the_arguments_of_its_function() {
 
 #[test]
 fn every_hook_has_the_version_by_which_its_signature_is_looked_up() {
-    let types = header("cudaTypedefs.h");
+    let types = header("cudaTypedefs.h") + &header("cudaProfilerTypedefs.h");
     for hook in HOOKS.0.iter().filter(|hook| !hook.per_thread) {
         let name = String::from_utf8_lossy(base_name(hook.symbol));
         let pointer = format!("PFN_{name}_v{})", hook.version);

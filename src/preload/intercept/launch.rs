@@ -1,15 +1,16 @@
 //! One kernel launch of the program: recorded if it can be, and passed on if not.
 
 use super::{repeat, streams};
-use crate::backend::{Kernels, LoadedKernel, PreparedLaunch, lift_patches};
-use crate::journal::{QueuedLaunch, Unrecorded};
+use crate::backend::{Code, Kernels, LoadedKernel, PreparedLaunch, lift_patches};
+use crate::journal::{Piece, QueuedLaunch, Unrecorded};
 use crate::state::clocks::Work;
-use crate::state::{Program, TrackedStream, Waiter};
+use crate::state::{Content, Program, TrackedStream, Waiter};
 use crate::sys::arguments::{Count, In};
 use crate::sys::call::Call;
-use crate::sys::driver::{KernelCall, Launch, Stream, attribute};
+use crate::sys::driver::{Function, Launch, Stream, attribute};
 use cudarc::driver::sys::CUDA_LAUNCH_PARAMS;
-use scope_advice_core::model::{GapCause, Scope};
+use scope_advice_core::model::Scope;
+use scope_advice_core::recording::Party;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -33,19 +34,6 @@ fn work_of(program: &Program, launch: &Launch) -> Work {
         }
     }
     work
-}
-
-fn obstacle_in_attributes(launch: &Launch, work: Work) -> Option<Unrecorded> {
-    let has = |id| launch.attributes.iter().any(|it| it.id == id);
-    // Our kernels before and after a recorded launch would keep such launches apart.
-    if work.starts_early
-        || has(attribute::PROGRAMMATIC_EVENT)
-        || has(attribute::LAUNCH_COMPLETION_EVENT)
-    {
-        let reason = "it is part of a dependent launch";
-        return Some(Unrecorded::WorstCase(GapCause::Overlap, reason.into()));
-    }
-    has(attribute::PREFERRED_CLUSTER).then(Unrecorded::unknown_cluster)
 }
 
 /// The launch's stream and kernel, unless it only goes into a graph or the driver will refuse it.
@@ -85,65 +73,101 @@ fn examine(kernels: &'static Kernels, call: &Call, launch: Launch, stream: Strea
         return;
     };
     let (program, context) = (kernels.program, &*stream.context);
-    let (journal, waiter) = (program.journal, Waiter { program, context });
+    let journal = program.journal;
     if stream.has_marker() {
         program.queues.note_markers();
     }
     let Some(kernel) = &loaded.sync else {
-        lift_patches(&waiter, &loaded.original);
+        if context.patches.were_ever_used() {
+            lift_patches(
+                &Waiter::for_launch(program, &stream, work, false).0,
+                &loaded.original,
+            );
+        }
         return repeat::pass(program, call, stream, &loaded, work);
     };
     let _current = context.handle.enter();
-    let obstacle = (journal.count_launch(kernel.info.id).err())
-        .or_else(|| obstacle_in_attributes(&launch, work))
-        .or_else(|| (program.streams.clocks().overlap(stream.id, work)).map(Unrecorded::Overlap));
-    let mut prepared = PreparedLaunch::new(&waiter, &loaded.original, kernel, &launch, obstacle);
+    let prefers_cluster = launch
+        .attributes
+        .iter()
+        .any(|it| it.id == attribute::PREFERRED_CLUSTER);
+    let was_awaited = kernel.info.was_awaited.load(Relaxed);
+    let (waiter, awaited) = Waiter::for_launch(program, &stream, work, was_awaited);
+    let obstacle = (journal
+        .count_launch(kernel.info.id, &kernel.info.name)
+        .err())
+    .or_else(|| prefers_cluster.then(Unrecorded::unknown_cluster))
+    .or(awaited);
+    let mut prepared =
+        PreparedLaunch::new(&waiter, &loaded.original, kernel, &launch, obstacle, None);
     if prepared.instrumented.is_err()
         && let Some(sass) = kernels.fall_back_on_sass(context, launch.handle, kernel)
         && let Some(kernel) = &sass.sync
     {
-        prepared = PreparedLaunch::new(&waiter, &sass.original, kernel, &launch, None);
+        prepared = PreparedLaunch::new(&waiter, &sass.original, kernel, &launch, None, None);
     }
-    if prepared.instrumented.is_err() {
+    let turn = waiter.take_turn(&stream, work, prepared.instrumented.as_ref().err().cloned());
+    if turn.is_err() {
         lift_patches(&waiter, &loaded.original);
     }
-    let (kernel, reach) = (prepared.kernel.info.clone(), prepared.footprint.reach);
-    let mut queued = QueuedLaunch {
-        kernel: kernel.id,
+    let (kernel, is_swept_later) = (prepared.kernel.clone(), prepared.is_swept_later);
+    let queued = QueuedLaunch {
+        kernel: kernel.info.id,
         blocks_per_cluster: prepared.grid.blocks_per_cluster(),
         overlap: None,
-        reach: Scope::Gpu,
-    };
-    let start = |replacement: Option<&KernelCall>| match replacement {
-        Some(replacement) => (launch.start(replacement, stream.handle))
-            .map(|()| call.succeed())
-            .map_err(|error| {
-                Unrecorded::code(format_args!(
-                    "the driver refused its instrumented kernel ({error})"
-                ))
-            }),
-        None if call.forward() => Ok(()),
-        None => Err(Unrecorded::launch("the driver refused it")),
+        reach: prepared.footprint.reach,
     };
 
-    let (submitting, mut recorder) = waiter.submit(prepared.instrumented.is_ok());
-    let overlap = program.streams.begin(&stream, work, &submitting);
-    let recorded = match (overlap, &mut recorder) {
-        (None, Some(recorder)) => prepared.run(recorder, stream.handle, start),
-        _ => Err((prepared
-            .instrumented
-            .err()
-            .or(overlap.map(Unrecorded::Overlap)))
-        .unwrap_or(Unrecorded::Busy)),
-    };
-    if let Err(why) = recorded
-        && call.forward()
-    {
-        stream.note_blocker(kernel.blocker(reach));
-        (queued.overlap, queued.reach) = (overlap, reach);
-        journal.add_unrecorded(queued, why);
+    let (submitting, recorder) = waiter.submit(turn.is_ok());
+    let begun = program.streams.begin(&stream, work, &submitting);
+    let recorded = turn.and_then(|turn| {
+        let mut recorder = recorder.ok_or(Unrecorded::Busy)?;
+        let start = |code: &Code| start(code, call, &launch, stream.handle, work);
+        Ok((turn, prepared.run(&mut recorder, stream.handle, start)?))
+    });
+    match recorded {
+        Ok((mut turn, touched)) => {
+            let content = Content {
+                launches: vec![queued],
+                poller: loaded.poller((!is_swept_later).then(|| touched.clone())),
+                ..Content::of([Piece::new(Party::Kernel(queued.kernel), touched)])
+            };
+            *turn = program.streams.end(&stream, begun, content);
+        }
+        Err(why) if call.forward() => {
+            let content = Content {
+                launches: vec![queued],
+                poller: loaded.poller(None),
+                ..Content::of([kernel.run_unrecorded(journal, &stream, queued, why)])
+            };
+            program.streams.end(&stream, begun, content);
+        }
+        Err(_) => _ = program.streams.end(&stream, begun, Content::of([])),
     }
-    program.streams.end(&stream, work, &mut [queued]);
+}
+
+fn start(
+    code: &Code,
+    call: &Call,
+    launch: &Launch,
+    stream: Stream,
+    work: Work,
+) -> Result<(), Unrecorded> {
+    let started = match code {
+        Code::Instrumented(kernel) => launch.start(kernel, stream),
+        Code::PatchedCopy(function) => launch.start_same(*function, stream),
+        Code::PatchedOriginal if work.starts_early => {
+            launch.start_same(Function(launch.handle), stream)
+        }
+        Code::PatchedOriginal if call.forward() => return Ok(()),
+        Code::PatchedOriginal => return Err(Unrecorded::launch("the driver refused it")),
+    };
+    let refused = |error| {
+        Unrecorded::code(format_args!(
+            "the driver refused its instrumented kernel ({error})"
+        ))
+    };
+    started.map(|()| call.succeed()).map_err(refused)
 }
 
 /// For the calls from before `cuLaunchKernel`, which keep their arguments in the function.
@@ -158,21 +182,24 @@ pub fn unrecordable(kernels: &'static Kernels, call: &Call, function: usize, str
         ..
     } = kernels.program;
     let submitting = gate.submit();
-    let overlap = streams.begin(&stream, Work::KERNEL, &submitting);
-    let mut launches = Vec::new();
+    let begun = streams.begin(&stream, Work::KERNEL, &submitting);
+    let mut content = Content {
+        poller: loaded.poller(None),
+        ..Content::of(loaded.piece())
+    };
     if let (true, Some(kernel)) = (call.forward(), &loaded.sync) {
         let queued = QueuedLaunch {
             kernel: kernel.info.id,
             blocks_per_cluster: 1,
-            overlap,
+            overlap: None,
             reach: Scope::Sys,
         };
-        let _ = journal.count_launch(queued.kernel);
+        let _ = journal.count_launch(queued.kernel, &loaded.name);
         let why = Unrecorded::launch("it was launched by a call that the driver has deprecated");
-        journal.add_unrecorded(queued, kernel.unrecorded_or(why));
-        launches.push(queued);
+        content.pieces = vec![kernel.run_unrecorded(journal, &stream, queued, why)];
+        content.launches.push(queued);
     }
-    streams.end(&stream, Work::KERNEL, &mut launches);
+    streams.end(&stream, begun, content);
 }
 
 pub fn on_many_devices(

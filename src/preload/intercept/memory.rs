@@ -1,7 +1,7 @@
 //! Follows the program's allocations, and what it shares of them.
 
 use crate::record::regions::described;
-use crate::state::Program;
+use crate::state::{Program, collect_results};
 use crate::sys::arguments::{Count, In, Out};
 use crate::sys::call::Call;
 use crate::sys::driver::{self, Context};
@@ -88,13 +88,13 @@ pub fn held_by_us(program: &Program) -> usize {
         .map_or(0, |it| it.shadow.bytes() as usize)
 }
 
-pub fn free(program: &Program, call: &Call, base: usize, bytes: Option<usize>) {
+pub fn free(program: &'static Program, call: &Call, base: usize, bytes: Option<usize>) {
     let base = base as u64;
     // Another thread may get the address as soon as the driver has it back.
     let freed = program.journal.allocations.lock().holding(base).cloned();
     if call.forward() {
         // Results that name the memory must be read while we know it.
-        program.collect_results();
+        collect_results(program);
         let mut all = program.journal.allocations.lock();
         if bytes.is_some() || all.holding(base) == freed.as_ref() {
             all.remove(base..base.saturating_add(bytes.unwrap_or(1) as u64));

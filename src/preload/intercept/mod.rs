@@ -6,4 +6,5 @@ pub mod memory;
 pub mod modules;
 mod repeat;
 pub mod streams;
+pub mod transfers;
 pub mod waits;

@@ -1,10 +1,10 @@
-//! The fast path, for a thread that launches one kernel after another in one stream, none of which synchronizes.
+//! The fast path, for a thread that launches one kernel after another in one stream, none of which has a strong access.
 //!
 //! While nothing else reads or changes the order of work, such kernels are one piece of work to it.
 
 use crate::backend::{Kernels, LoadedKernel};
 use crate::state::clocks::Work;
-use crate::state::{Program, TrackedStream};
+use crate::state::{Content, Program, TrackedStream};
 use crate::sys::call::Call;
 use crate::sys::driver::Stream;
 use std::cell::RefCell;
@@ -34,8 +34,21 @@ pub fn pass(
     kernel: &LoadedKernel,
     work: Work,
 ) {
-    let uses = (program.streams).pass(&stream, call, work, &program.gate.submit());
-    stream.note_blocker(kernel.may_poll.then(|| program.polling_blocker()));
+    let submitting = program.gate.submit();
+    if let Some(piece) = kernel.piece() {
+        let begun = program.streams.begin(&stream, work, &submitting);
+        call.forward();
+        program.streams.end(
+            &stream,
+            begun,
+            Content {
+                poller: kernel.poller(None),
+                ..Content::of([piece])
+            },
+        );
+        return stream.note_blocker(kernel.traits.may_poll.then(|| program.polling_blocker()));
+    }
+    let uses = program.streams.pass(&stream, call, work, &submitting);
     if work == Work::KERNEL && !stream.has_marker() {
         let known = [usize::MAX; KNOWN_HANDLES];
         // A thread's own destructors may launch kernels.
@@ -66,7 +79,7 @@ pub fn pass_again(kernels: &Kernels, call: &Call, handle: usize, stream: Stream)
         call.forward();
         // Another thread has meanwhile taken the earlier kernels to be all that there is.
         if program.streams.uses() != it.uses {
-            program.streams.end(&it.stream, Work::KERNEL, &mut []);
+            program.streams.end_passed(&it.stream, Work::KERNEL);
         }
         true
     };
@@ -92,13 +105,17 @@ impl Run {
     fn look_up(&mut self, kernels: &Kernels, handle: usize, place: usize) -> bool {
         let context = &*self.stream.context;
         let is_untouched = |it: &Arc<LoadedKernel>| {
-            it.sync.is_none() && !context.patches.may_slow(it.original.known_module())
+            it.sync.is_none()
+                && !it.traits.has_strong_access
+                && !context.patches.may_slow(it.original.known_module())
         };
-        let Some(kernel) = kernels.known(context, handle).filter(is_untouched) else {
+        if kernels
+            .known(context, handle)
+            .filter(is_untouched)
+            .is_none()
+        {
             return false;
-        };
-        let blocker = kernel.may_poll.then(|| kernels.program.polling_blocker());
-        self.stream.note_blocker(blocker);
+        }
         self.known[place] = handle;
         true
     }

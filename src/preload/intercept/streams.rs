@@ -1,26 +1,64 @@
 //! Work other than kernels that goes into a stream, events, and captures.
 
+use crate::journal::Piece;
 use crate::record::Blocker;
-use crate::state::Program;
 use crate::state::clocks::Work;
+use crate::state::{Content, Program};
 use crate::sys::call::Call;
 use crate::sys::driver::Stream;
 use scope_advice_core::model::GapEffect;
 
-fn pass(program: &Program, call: &Call, stream: usize, work: Work, blocker: Option<Blocker>) {
+fn pass(
+    program: &Program,
+    call: &Call,
+    stream: usize,
+    work: Work,
+    piece: impl FnOnce() -> Option<Piece>,
+    blocker: Option<Blocker>,
+) {
     if let Some(stream) = program.uncaptured_stream(call.stream(stream)) {
-        (program.streams).pass(&stream, call, work, &program.gate.submit());
+        let submitting = program.gate.submit();
+        let begun = program.streams.begin(&stream, work, &submitting);
+        program.streams.end(
+            &stream,
+            begun,
+            Content::of(call.forward().then(piece).flatten()),
+        );
         stream.note_blocker(blocker);
     }
 }
 
-pub fn enqueue(program: &Program, call: &Call, stream: usize, work: Work) {
-    pass(program, call, stream, work, None);
+pub fn enqueue(program: &Program, call: &Call, stream: usize, piece: impl FnOnce() -> Piece) {
+    pass(program, call, stream, Work::COPY, || Some(piece()), None);
 }
 
-/// For work that may end only once the CPU has done something.
-pub fn enqueue_blocker(program: &Program, call: &Call, stream: usize, work: Work) {
-    pass(program, call, stream, work, Some(Blocker::OnHost));
+/// For a fill with no stream. The call may return before it has run.
+pub fn enqueue_fill(program: &Program, call: &Call, piece: Piece) {
+    pass(program, call, 0, Work::BLOCKING_COPY, || Some(piece), None);
+}
+
+/// For a wait on memory, which may end only once the CPU has done something.
+pub fn enqueue_wait(program: &Program, call: &Call, stream: usize, piece: impl FnOnce() -> Piece) {
+    pass(
+        program,
+        call,
+        stream,
+        Work::COPY,
+        || Some(piece()),
+        Some(Blocker::OnHost),
+    );
+}
+
+/// For a host function, or a wait for a semaphore.
+pub fn enqueue_blocker(program: &Program, call: &Call, stream: usize) {
+    pass(
+        program,
+        call,
+        stream,
+        Work::WAIT,
+        || None,
+        Some(Blocker::OnHost),
+    );
 }
 
 pub fn record_event(program: &Program, call: &Call, event: usize, stream: Stream) {
@@ -64,4 +102,9 @@ pub fn begin_capture_for_graphics(program: &Program, call: &Call) {
         let reason = "a stream was captured into a graphics command list";
         program.journal.add_gap_to_all(GapEffect::Untypical, reason);
     }
+}
+
+pub fn set_profiling(program: &Program, is_on: bool) {
+    program.journal.selection.set_profiling(is_on);
+    program.streams.end_runs();
 }

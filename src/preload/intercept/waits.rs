@@ -1,8 +1,8 @@
 //! The calls by which the program waits for the GPU, or ends a context. Results are taken in after each.
 
+use crate::journal::{Piece, clock::Clock};
 use crate::output::Writer;
-use crate::state::clocks::Clock;
-use crate::state::{ContextState, Program, reclaim};
+use crate::state::{ContextState, Program, Waiter, collect_results, reclaim};
 use crate::sys::call::Call;
 use crate::sys::driver::{self, Context, Stream};
 use scope_advice_core::model::Outcome;
@@ -42,20 +42,20 @@ impl Waits {
             }
             _ => return,
         }
-        program.collect_results();
+        collect_results(program);
         reclaim::after_wait(program);
         self.writer.catch_up();
     }
 
     /// Only a copy to the host is sure to have waited for its stream. `target` is `None` for the others.
-    pub fn blocking_copy(&self, call: &Call, target: Option<u64>) {
+    pub fn blocking_copy(&self, call: &Call, target: Option<u64>, piece: Piece) {
         if let Some(stream) = self.program.uncaptured_stream(call.stream(0)) {
             let is_on_host = |target| driver::describe(target).is_none_or(|it| it.is_on_host());
             let waits = target.is_some_and(is_on_host);
             let over = self
                 .program
                 .streams
-                .pass_blocking_copy(&stream, call, waits);
+                .pass_blocking_copy(&stream, call, piece, waits);
             self.wait(call, &over, Wait::Blocks);
         }
     }
@@ -89,6 +89,8 @@ impl Waits {
             return;
         };
         if let Some(results) = context.shadow.results.get() {
+            let (program, context) = (self.program, &*context);
+            Waiter::new(program, context).sweep(program.journal.mode.last_result_timeout());
             results.wait_for_last();
         }
         // No other thread may start to free our memory in it.

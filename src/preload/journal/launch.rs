@@ -1,8 +1,9 @@
-//! What the journal is told of a launch that has no facts, or whose facts an overlap may spoil.
+//! What the journal is told of a launch that has no facts, or that other work may overlap.
 
 use scope_advice_core::model::{GapCause, GapEffect, Scope};
-use scope_advice_core::recording::{GapReason, KernelId};
+use scope_advice_core::recording::{GapReason, KernelId, kernel_name};
 use std::fmt::Display;
+use std::sync::Arc;
 
 /// A launch that later work may yet turn out to run beside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,7 +21,8 @@ pub struct QueuedLaunch {
 pub enum Unrecorded {
     /// Its kernel is analysed on the worst case.
     WorstCase(GapCause, String),
-    Overlap(Scope),
+    /// A kernel that may be waiting for it was still running. With that kernel's mangled name.
+    Awaited(Arc<str>),
     /// The context did not fall idle in time.
     Busy,
     Gap(GapReason),
@@ -43,6 +45,15 @@ impl Unrecorded {
         ))
     }
 
+    /// For a launch that is taken to be like the recorded ones.
+    pub fn skipped(reason: impl Into<String>) -> Unrecorded {
+        Unrecorded::Gap(GapReason::new(
+            GapEffect::Untypical,
+            GapCause::Launch,
+            reason,
+        ))
+    }
+
     pub fn unknown(reason: impl Display) -> Unrecorded {
         Unrecorded::Gap(GapReason::unknown(reason.to_string()))
     }
@@ -54,19 +65,18 @@ impl Unrecorded {
     /// Whether another launch of the same kernel may well be recorded.
     pub(super) fn is_temporary(&self) -> bool {
         use Unrecorded::*;
-        matches!(self, Overlap(_) | Busy | WorstCase(GapCause::Overlap, _))
+        matches!(self, Awaited(_) | Busy | WorstCase(GapCause::Overlap, _))
     }
 
     pub(super) fn into_reason(self, reach: Scope) -> GapReason {
         match self {
             Unrecorded::WorstCase(cause, reason) => GapReason::worst_case(reach, cause, reason),
-            Unrecorded::Overlap(scope) => {
-                let other = match scope {
-                    Scope::Sys => "a copy or a stream memory operation",
-                    _ => "another kernel",
-                };
-                let reason = format!("{other} could run beside it");
-                GapReason::worst_case(scope.max(reach), GapCause::Overlap, reason)
+            Unrecorded::Awaited(name) => {
+                let reason = format!(
+                    "{} was still running, and could have been waiting for it",
+                    kernel_name(&name)
+                );
+                GapReason::worst_case(reach, GapCause::Overlap, reason)
             }
             Unrecorded::Busy => GapReason::worst_case(
                 reach,

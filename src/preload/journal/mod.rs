@@ -1,24 +1,33 @@
 //! The settings, and all that this process has found so far. Every layer above writes here.
 
+pub mod clock;
 mod destination;
 mod filter;
 mod launch;
 mod mode;
+mod overlaps;
+mod selection;
 mod trace_files;
 mod verifier;
 
 pub use destination::{Destination, WriteError};
 pub use launch::{QueuedLaunch, Unrecorded};
 pub use mode::{Build, Mode, Tracing};
+pub use overlaps::{Issued, Pairs, Piece, Touched};
 
 use crate::sys::{say, threads};
 use filter::KernelFilter;
+use overlaps::Overlaps;
 use parking_lot::Mutex;
 use scope_advice_core::code::source;
 use scope_advice_core::config::{self, Config, RecorderKind};
-use scope_advice_core::model::{Costs, GapCause, GapEffect, Kernel, Outcome, Recording, Run};
+use scope_advice_core::model::{
+    Costs, GapCause, GapEffect, Kernel, Outcome, Recording, Run, Scope,
+};
 use scope_advice_core::recording::{GapReason, KernelId, RecordingBuilder};
 use scope_advice_core::shadow::Allocations;
+use selection::Selection;
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::Instant;
@@ -39,6 +48,7 @@ pub struct Journal {
     pub config: Config,
     pub mode: Mode,
     pub filter: KernelFilter,
+    pub selection: Selection,
     pub destination: Destination,
     pub started: Instant,
     pub pid: u32,
@@ -48,6 +58,9 @@ pub struct Journal {
     pub run: Mutex<Run>,
     /// Launches use more than one memory synchronization domain.
     pub has_domains: AtomicBool,
+    /// The names of the kernels that may have been launched on the GPU.
+    pub child_kernels: Mutex<BTreeSet<String>>,
+    overlaps: Mutex<Overlaps>,
     gaps_for_all: Mutex<Vec<GapReason>>,
 }
 
@@ -94,6 +107,7 @@ impl Journal {
                 Mode::Verify(_) => Vec::new(),
                 _ => config.recording.kernels.clone(),
             }),
+            selection: Selection::new(&config.recording, &mode),
             destination: Destination::new(&config.recording),
             config,
             mode,
@@ -104,6 +118,8 @@ impl Journal {
             builder: Default::default(),
             run: Mutex::new(run),
             has_domains: Default::default(),
+            child_kernels: Default::default(),
+            overlaps: Default::default(),
             gaps_for_all: Default::default(),
         })
     }
@@ -174,7 +190,7 @@ impl Journal {
     }
 
     /// Counts a launch, and says whether the user wants it recorded.
-    pub fn count_launch(&self, kernel: KernelId) -> Result<(), Unrecorded> {
+    pub fn count_launch(&self, kernel: KernelId, name: &str) -> Result<(), Unrecorded> {
         if let Mode::Verify(_) = self.mode {
             return Ok(());
         }
@@ -182,6 +198,12 @@ impl Journal {
             self.builder.lock().count_launch(kernel),
             &self.config.recording,
         );
+        if !self.selection.is_in_range() {
+            return Err(Unrecorded::Gap(selection::outside_range()));
+        }
+        if !options.profile_from_start && self.filter.selects(name) {
+            self.builder.lock().select(kernel);
+        }
         if (options.launches.as_ref()).is_some_and(|wanted| !wanted.contains(number)) {
             return Err(Unrecorded::filtered("the launch filter left it out"));
         }
@@ -207,10 +229,8 @@ impl Journal {
         }
     }
 
-    /// Accounts for a launch of the original, and for its overlap.
+    /// Accounts for a launch of the original.
     pub fn add_unrecorded(&self, launch: QueuedLaunch, why: Unrecorded) {
-        let tells_overlap =
-            matches!(why, Unrecorded::Overlap(scope) if Some(scope) >= launch.overlap);
         let (is_temporary, why) = (why.is_temporary(), why.into_reason(launch.reach));
         match &self.mode {
             Mode::Verify(verifier) if !is_temporary => {
@@ -218,31 +238,45 @@ impl Journal {
             }
             _ => self.add_gap(launch.kernel, &why, 1, launch.blocks_per_cluster),
         }
-        self.add_overlaps((!tells_overlap).then_some(launch));
     }
 
-    /// The facts of a launch that overlaps other work cannot be trusted alone.
-    pub fn add_overlaps(&self, launches: impl IntoIterator<Item = QueuedLaunch>) {
-        for launch in launches {
-            if let Some(scope) = launch.overlap {
-                let why = Unrecorded::Overlap(scope).into_reason(launch.reach);
-                self.add_gap(launch.kernel, &why, 0, launch.blocks_per_cluster);
+    /// Notes the launches that any work could run beside, and compares the words of what has been issued.
+    pub fn add_overlaps(&self, launches: &[QueuedLaunch], issued: Option<Issued>) {
+        if self.mode.observes_memory() {
+            let mut overlaps = self.overlaps.lock();
+            let partners = &mut self.builder.lock().partners;
+            for launch in launches {
+                launch
+                    .overlap
+                    .inspect(|&scope| partners.note_overlap(launch.kernel, scope));
             }
+            issued.into_iter().for_each(|it| overlaps.push(it));
+            overlaps.advance(partners);
         }
     }
 
     /// `unfinished` says why this is not the whole run.
     pub fn snapshot(&self, unfinished: Option<&str>) -> Recording {
+        self.add_overlaps(&[], None);
         let mut builder = self.builder.lock().clone();
+        builder.add_gap_by_name(
+            &self.selection.launched_outside(),
+            &selection::outside_range(),
+        );
+        let as_child = GapReason::worst_case(
+            Scope::Sys,
+            GapCause::Overlap,
+            "a kernel can launch it on the GPU, where that is not seen",
+        );
+        builder.add_gap_by_name(&self.child_kernels.lock(), &as_child);
         for why in self.gaps_for_all.lock().iter() {
             builder.add_gap_to_all(why);
         }
-        if self.has_domains.load(Relaxed) {
-            builder.widen_overlaps_to_sys();
-        }
+        builder.settle_overlaps(self.has_domains.load(Relaxed));
         let mut run = self.run.lock().clone();
         run.launches = self.launches.load(Relaxed);
         run.notes.extend(self.filter.note());
+        run.notes.extend(self.selection.notes());
         (run.notes).extend(self.mode.tracing().iter().flat_map(|it| it.files.notes()));
         run.costs.application_bytes = self.allocations.lock().peak_bytes();
         run.costs.end_to_end_ms = self.started.elapsed().as_secs_f64() * 1e3;

@@ -120,6 +120,11 @@ impl Mode {
         }
     }
 
+    /// Whether recorded launches may run side by side. A trace has one stream of events, and times would suffer.
+    pub fn records_side_by_side(&self) -> bool {
+        matches!(self, Mode::Record)
+    }
+
     /// Whether kernels stay fast enough for the program's own timeouts and watchdogs to hold.
     pub fn keeps_pace(&self) -> bool {
         !matches!(self, Mode::Trace(_))

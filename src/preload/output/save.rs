@@ -5,6 +5,7 @@
 use super::inherited;
 use crate::backend::Kernels;
 use crate::journal::{Journal, Mode, WriteError};
+use crate::state::Waiter;
 use crate::sys::symbols::Hooks;
 use crate::sys::{say, threads};
 use scope_advice_core::config::variable;
@@ -103,7 +104,12 @@ impl Saver {
     /// Takes in the launches in flight. Returns whether each has left facts or a gap.
     fn take_last_results(&self, end: End) -> bool {
         let mut is_all = true;
-        for results in self.kernels.program.contexts.result_queues() {
+        let program = self.kernels.program;
+        for context in &program.contexts.all() {
+            let Some(results) = context.shadow.results.get() else {
+                continue;
+            };
+            Waiter::new(program, context).sweep(self.journal.mode.last_result_timeout());
             let have_come = results.wait_for_last();
             match end {
                 End::Exit => results.close(),

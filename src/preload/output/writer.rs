@@ -61,7 +61,8 @@ impl Writer {
             match self.exec.load(SeqCst) {
                 NO_EXEC => {
                     saver.guarded("taking in results", || {
-                        saver.kernels.program.collect_results()
+                        (saver.kernels.program.contexts.result_queues().iter())
+                            .for_each(|it| _ = it.drain())
                     });
                     let (revision, now_launched) = (
                         journal.builder.lock().revision(),

@@ -32,6 +32,27 @@ impl Arena {
         bytes.saturating_sub(Arena::bytes_for(0) + 16) / Geometry::BYTES_PER_CHUNK
     }
 
+    /// The chunks that it takes to be split into parts of these sizes.
+    pub fn chunks_for(parts: &[u64]) -> u64 {
+        let each = Arena::bytes_for(0).div_ceil(Geometry::BYTES_PER_CHUNK) + 1;
+        parts.iter().sum::<u64>() + each * parts.len().saturating_sub(1) as u64
+    }
+
+    /// Into arenas of about these sizes, for launches that run side by side. `None` if it is too small.
+    pub fn split(self, parts: &[u64]) -> Option<Vec<Arena>> {
+        let wanted: u64 = parts.iter().sum();
+        let spare = self.chunks.checked_sub(Arena::chunks_for(parts) - wanted)?;
+        let mut base = self.base;
+        let part = |&chunks: &u64| {
+            let chunks =
+                (u128::from(spare) * u128::from(chunks) / u128::from(wanted.max(1))) as u64;
+            let part = Arena { base, chunks };
+            base += part.bytes();
+            (chunks >= Geometry::SMALLEST.chunks()).then_some(part)
+        };
+        parts.iter().map(part).collect()
+    }
+
     /// What the device code takes: the tags lie below it.
     pub fn head(self) -> u64 {
         (self.base + 8 * self.chunks).next_multiple_of(SA_CHUNK_BYTES.into())
@@ -85,17 +106,17 @@ impl Arenas {
     }
 
     /// A launch is about to use the arena. Returns whether that should grow first.
-    pub fn note_need(&mut self, wanted: Geometry) -> bool {
+    pub fn note_need(&mut self, wanted: u64) -> bool {
         self.last_used = Instant::now();
         self.should_grow(wanted)
     }
 
-    fn should_grow(&self, wanted: Geometry) -> bool {
+    fn should_grow(&self, wanted: u64) -> bool {
         // Even then only if the last try left room, or left us nothing: each try waits for the GPU.
         let worth_a_try = |(when, room): (Instant, u64)| {
             when.elapsed() > RETRY_AFTER && (room > self.chunks() || self.newest.is_none())
         };
-        wanted.chunks() > self.chunks() && self.refused.is_none_or(worth_a_try)
+        wanted > self.chunks() && self.refused.is_none_or(worth_a_try)
     }
 
     fn held_bytes(&self) -> u64 {
@@ -104,8 +125,8 @@ impl Arenas {
     }
 
     /// Growing by half at least keeps the changes of arena few.
-    fn next_size(&self, wanted: Geometry) -> u64 {
-        wanted.chunks().max(self.chunks() * 3 / 2)
+    fn next_size(&self, wanted: u64) -> u64 {
+        wanted.max(self.chunks() * 3 / 2)
     }
 
     /// The chunks that the budget has for a further arena.
@@ -115,7 +136,7 @@ impl Arenas {
         Arena::chunks_in(budget.unwrap_or(0).saturating_sub(self.held_bytes()))
     }
 
-    pub fn replace(&mut self, wanted: Geometry, idle: &Idle) {
+    pub fn replace(&mut self, wanted: u64, idle: &Idle) {
         if self.should_grow(wanted) {
             let wanted = self.next_size(wanted);
             self.release(idle);
@@ -124,7 +145,7 @@ impl Arenas {
     }
 
     /// Grows with nothing freed. Returns false if that would give less than [`Arenas::replace`].
-    pub fn add(&mut self, wanted: Geometry, _: &Current) -> bool {
+    pub fn add(&mut self, wanted: u64, _: &Current) -> bool {
         if !self.should_grow(wanted) {
             return true;
         }
@@ -165,5 +186,36 @@ impl Arenas {
         for arena in self.outgrown.drain(..).chain(self.newest.take()) {
             driver::free(arena.base, idle);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_lie_side_by_side_within_their_arena() {
+        let parts = [Geometry::SMALLEST.chunks(), 5000, 77];
+        let whole = Arena {
+            base: 1 << 20,
+            chunks: Arena::chunks_for(&parts),
+        };
+        let split = whole.split(&parts).unwrap();
+        assert_eq!(Vec::from_iter(split.iter().map(|it| it.chunks)), parts);
+        let ends = split.iter().map(|it| it.cells(it.chunks));
+        let starts = split[1..].iter().map(|it| it.tag(it.chunks - 1));
+        assert!(
+            ends.zip(starts.chain([whole.base + whole.bytes()]))
+                .all(|(end, next)| end <= next)
+        );
+        assert!(
+            Arena {
+                chunks: 400,
+                ..whole
+            }
+            .split(&parts)
+            .is_none()
+        );
+        assert!(whole.split(&[3]) == Some(vec![whole]));
     }
 }

@@ -8,18 +8,21 @@ use scope_advice_core::config::Level;
 use scope_advice_core::model::*;
 use scope_advice_core::recording::GapReason;
 use scope_advice_core::shadow::layout::*;
-use scope_advice_core::shadow::{Demand, LaunchResult, RawGroup, Region, merge_groups};
+use scope_advice_core::shadow::{
+    Demand, LaunchResult, RawGroup, Region, StrongWords, merge_groups,
+};
 use scope_advice_core::{code::ptx, code::sass, code::source};
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// Returns the launch's strong words, if it left facts.
 pub fn add(
     journal: &Journal,
     device: u32,
     plan: &Plan,
     mut result: LaunchResult,
     folded: Option<Folded>,
-) {
+) -> Option<StrongWords> {
     let name = || source::demangle_short(&plan.kernel.name);
     let blocks_per_cluster = plan.grid.blocks_per_cluster();
     let mut run = journal.run.lock();
@@ -35,7 +38,8 @@ pub fn add(
         ));
     }
     if let Some(why) = missing_accesses(plan, &result) {
-        return journal.add_gap(plan.kernel.id, &why, 1, blocks_per_cluster);
+        journal.add_gap(plan.kernel.id, &why, 1, blocks_per_cluster);
+        return None;
     }
     let words = result.groups.iter().map(|group| group.words);
     let bytes = words.fold(0, u64::saturating_add).saturating_mul(4);
@@ -50,9 +54,17 @@ pub fn add(
         journal.note(format!("An im2col or interleaved TMA copy of {} counts as touching its whole tensor, from every block.", name()));
     }
     let locate = |groups: Vec<RawGroup>| {
-        Vec::from_iter((groups.into_iter()).map(|group| locate(journal, device, plan, group)))
+        let ends = Vec::from_iter(groups.iter().map(|it| it.end));
+        let groups =
+            Vec::from_iter((groups.into_iter()).map(|group| locate(journal, device, plan, group)));
+        let words = (plan.kernel.strong).words(
+            groups.iter().zip(ends),
+            &plan.unseen,
+            plan.grid.block_count(),
+        );
+        (groups, words)
     };
-    let groups = locate(std::mem::take(&mut result.groups));
+    let (groups, mut words) = locate(std::mem::take(&mut result.groups));
     let mut coarse = result.trouble & (SA_WORDS_FULL | SA_WHOLE_TENSOR) != 0;
     if plan.machine_code.is_some() {
         let readers = &plan.kernel.learned.readers;
@@ -63,19 +75,21 @@ pub fn add(
     if let Some((folded, tracing)) = folded.zip(journal.mode.tracing()) {
         // Where a fence was dropped, its accesses would be taken for another's.
         kept_by_threads = (folded.kept_by_threads).filter(|_| result.dropped_events == 0);
-        let of_shadow = std::mem::replace(&mut groups, merge_groups(locate(folded.groups)));
+        let (traced, traced_words) = locate(folded.groups);
+        let of_shadow = std::mem::replace(&mut groups, merge_groups(traced));
+        let shadows_words = std::mem::replace(&mut words, traced_words);
         if tracing.cross_check {
-            journal.note(match of_shadow == groups {
+            journal.note(match (&of_shadow, &shadows_words) == (&groups, &words) {
                 true => "trace and shadow agree on a launch.".into(),
                 false => format!(
-                    "trace and shadow differ in {}: {groups:?} against {of_shadow:?}",
+                    "trace and shadow differ in {}: {groups:?} {words:?} against {of_shadow:?} {shadows_words:?}",
                     name()
                 ),
             });
         }
         if let Some(why) = left_out(tracing, &result) {
             journal.add_gap(plan.kernel.id, &why, 0, blocks_per_cluster);
-            coarse = true;
+            (coarse, words.is_partial) = (true, true);
         }
     }
     let graph = &plan.kernel.graph;
@@ -100,13 +114,16 @@ pub fn add(
         quiet: result
             .quiet
             .into_iter()
-            .chain(plan.skipped.iter().copied())
+            .chain(plan.skipped.iter().chain(&plan.unseen).copied())
             .collect(),
         executions,
         single_stores,
         kept_by_threads,
+        unseen: plan.unseen.clone(),
+        partners: Vec::new(),
     };
     journal.builder.lock().add_facts(plan.kernel.id, facts);
+    Some(words)
 }
 
 /// The Sanitizer reports no fence, and no generic access that goes to shared memory.

@@ -1,10 +1,10 @@
 //! What the recorder knows of a kernel that synchronizes, whichever way its code is instrumented.
 
-use petgraph::algo::kosaraju_scc;
-use petgraph::graph::{DiGraph, NodeIndex};
-use scope_advice_core::model::{Op, Scope, Shape, SiteGraph, Strength};
-use scope_advice_core::recording::KernelId;
-use scope_advice_core::shadow::{FixedDimensions, Readers};
+use crate::journal::{Piece, Touched};
+use scope_advice_core::code::traits::Traits;
+use scope_advice_core::model::{Scope, Shape, SiteGraph};
+use scope_advice_core::recording::{KernelId, Party};
+use scope_advice_core::shadow::{FixedDimensions, Readers, StrongCode, StrongWords};
 use scope_advice_core::trace::{Roles, TracedKernel};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -42,15 +42,29 @@ pub struct KernelInfo {
     pub has_tensor_copies: bool,
     /// It has a loop that reads a flag, so it may wait for others.
     pub may_spin: bool,
+    pub traits: Traits,
+    pub(super) strong: StrongCode,
+    /// A kernel that spins has outlasted our wait before one of its launches. Later ones do not wait.
+    pub was_awaited: AtomicBool,
     pub(super) learned: Learned,
 }
 
 impl KernelInfo {
-    pub fn new(id: KernelId, name: String, graph: SiteGraph, dimensions: FixedDimensions) -> Self {
+    pub fn new(
+        id: KernelId,
+        name: String,
+        graph: SiteGraph,
+        dimensions: FixedDimensions,
+        traits: Traits,
+    ) -> Self {
+        let strong = StrongCode::of(&graph);
         let mut accesses = graph.sites.iter().filter_map(|site| site.op.access());
         KernelInfo {
             has_tensor_copies: accesses.any(|it| it.shape == Shape::Tensor),
-            may_spin: may_spin(&graph),
+            may_spin: strong.may_spin(),
+            strong,
+            traits,
+            was_awaited: AtomicBool::new(false),
             learned: Learned::default(),
             id,
             name,
@@ -68,28 +82,26 @@ impl KernelInfo {
         self.learned.roles.get_or_init(|| Roles::new(&self.graph))
     }
 
+    /// For a launch that is not recorded.
+    pub fn unrecorded_piece(&self) -> Piece {
+        let touched = match self.strong.may_use_flags() {
+            true => Touched::unknown(),
+            false => Touched::known(StrongWords::default()),
+        };
+        Piece::new(Party::Kernel(self.id), touched)
+    }
+
+    pub fn may_poll(&self) -> bool {
+        self.may_spin
+            || self.graph.sites.is_empty()
+            || (self.traits.may_poll && !self.strong.is_understood)
+    }
+
     /// For a launch that can signal to parties as far away as `reach`.
     pub fn blocker(&self, reach: Scope) -> Option<Blocker> {
-        (self.may_spin || self.graph.sites.is_empty()).then_some(match reach {
+        self.may_poll().then_some(match reach {
             Scope::Sys => Blocker::OnHost,
             _ => Blocker::OnDevice,
         })
     }
-}
-
-fn may_spin(graph: &SiteGraph) -> bool {
-    let edges = graph
-        .iter()
-        .flat_map(|(from, site)| site.next.iter().map(move |to| (from.0, to.0)));
-    let flow = DiGraph::<(), ()>::from_edges(edges);
-    let polls = |node: &NodeIndex| match &graph.sites[node.index()].op {
-        Op::Access(it) => {
-            let is_strong_read = it.kind.reads() && it.strength != Strength::Plain;
-            is_strong_read && it.class.is_some() && !it.steers.is_empty()
-        }
-        _ => false,
-    };
-    kosaraju_scc(&flow).iter().any(|part| {
-        (part.len() > 1 || flow.contains_edge(part[0], part[0])) && part.iter().any(polls)
-    })
 }

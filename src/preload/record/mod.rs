@@ -1,7 +1,7 @@
 //! Records a launch: `sa_begin`, the instrumented kernel, `sa_sweep` and `sa_publish`, all in the launch's
 //! own stream.
 //!
-//! Recorded launches never overlap, so a context has one arena. Results come back through a ring in
+//! Recorded launches take turns, so a context has one arena; only a graph's branches divide it. Results come back through a ring in
 //! host memory, and no launch waits for its own.
 
 mod arena;

@@ -1,6 +1,8 @@
 //! The recorded launches that have not been seen to end, in their order.
 
 use super::plan::Plan;
+use crate::journal::Touched;
+use scope_advice_core::shadow::StrongWords;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,38 +25,50 @@ pub struct Load {
     pub longest_kernel: Duration,
 }
 
+#[derive(Clone)]
+pub struct Expected {
+    pub plan: Arc<Plan>,
+    pub touched: Touched,
+    /// The number of its launch call. The results of one graph can come in any order.
+    call: u64,
+    /// Those of the driver's queue that its end frees. In a graph only the last has any.
+    entries: usize,
+}
+
 #[derive(Default)]
 pub struct Pending {
-    /// Each with the entries of the driver's queue that its end frees. In a graph only the last has any.
-    plans: VecDeque<(Arc<Plan>, usize)>,
+    launches: VecDeque<Expected>,
+    calls: u64,
     pub load: Load,
     /// No more results will come.
     pub is_closed: bool,
 }
 
 impl Pending {
-    /// The plans are those of one launch call.
-    pub fn extend(&mut self, plans: &[Arc<Plan>]) {
-        let Some((last, earlier)) = plans.split_last() else {
-            return;
+    /// The plans are those of one launch call. Returns where each one's words will be.
+    pub fn extend(&mut self, plans: &[Arc<Plan>]) -> Vec<Touched> {
+        self.calls += 1;
+        let push = |(index, plan): (usize, &Arc<Plan>)| {
+            let resolves = usize::from(plan.geometry.log_capacity() > 0);
+            let entries = usize::from(index + 1 == plans.len())
+                * (ADDED_ENTRIES + resolves + index / GRAPH_KERNELS_PER_ENTRY);
+            let (plan, touched) = (plan.clone(), Touched::default());
+            self.note_result(
+                USUAL_RESULT_WORDS + plan.counters.len() as u64,
+                Duration::ZERO,
+            );
+            self.load.launches += 1;
+            self.load.entries += entries;
+            self.load.launch_calls += usize::from(entries > 0);
+            self.launches.push_back(Expected {
+                plan,
+                touched: touched.clone(),
+                call: self.calls,
+                entries,
+            });
+            touched
         };
-        let resolves = usize::from(last.geometry.log_capacity() > 0);
-        earlier.iter().for_each(|plan| self.push(plan, 0));
-        self.push(
-            last,
-            ADDED_ENTRIES + resolves + earlier.len() / GRAPH_KERNELS_PER_ENTRY,
-        );
-    }
-
-    fn push(&mut self, plan: &Arc<Plan>, entries: usize) {
-        self.plans.push_back((plan.clone(), entries));
-        self.load.launches += 1;
-        self.load.entries += entries;
-        self.load.launch_calls += usize::from(entries > 0);
-        self.note_result(
-            USUAL_RESULT_WORDS + plan.counters.len() as u64,
-            Duration::ZERO,
-        );
+        plans.iter().enumerate().map(push).collect()
     }
 
     pub fn note_result(&mut self, words: u64, kernel_time: Duration) {
@@ -62,31 +76,37 @@ impl Pending {
         self.load.longest_kernel = self.load.longest_kernel.max(kernel_time);
     }
 
-    fn forget(&mut self, (plan, entries): (Arc<Plan>, usize)) -> Arc<Plan> {
+    /// If its words have not come, they never will.
+    pub fn remove(&mut self, place: usize) -> Option<Arc<Plan>> {
+        let Expected {
+            plan,
+            touched,
+            entries,
+            ..
+        } = self.launches.remove(place)?;
+        touched.set(StrongWords::unknown());
         self.load.launches -= 1;
         self.load.entries -= entries;
         self.load.launch_calls -= usize::from(entries > 0);
-        plan
-    }
-
-    pub fn pop_front(&mut self) -> Option<Arc<Plan>> {
-        self.plans.pop_front().map(|first| self.forget(first))
+        Some(plan)
     }
 
     pub fn pop_back(&mut self) -> Option<Arc<Plan>> {
-        self.plans.pop_back().map(|last| self.forget(last))
+        self.remove(self.launches.len().checked_sub(1)?)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Plan>> {
-        self.plans.iter().map(|(plan, _)| plan)
+        self.launches.iter().map(|it| &it.plan)
     }
 
-    /// With how many launches are ahead of it.
-    pub fn find(&self, ticket: u64) -> Option<(usize, Arc<Plan>)> {
-        let (ahead, plan) = self
-            .iter()
-            .enumerate()
-            .find(|(_, plan)| plan.ticket == ticket)?;
-        Some((ahead, plan.clone()))
+    /// With its place.
+    pub fn find(&self, ticket: u64) -> Option<(usize, Expected)> {
+        let place = self.iter().position(|plan| plan.ticket == ticket)?;
+        Some((place, self.launches[place].clone()))
+    }
+
+    /// How many launches are of earlier calls. Those have ended, so their results are lost.
+    pub fn count_earlier(&self, launch: &Expected) -> usize {
+        self.launches.partition_point(|it| it.call < launch.call)
     }
 }

@@ -8,6 +8,7 @@ use scope_advice_core::code::ptx::instrument::{Argument, Targets};
 use scope_advice_core::model::{ClassId, SiteId};
 use scope_advice_core::shadow::layout::{SA_COUNTER_CELLS, SA_MAX_BANKS};
 use scope_advice_core::shadow::{Geometry, Grid, banks};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -26,6 +27,9 @@ pub struct Plan {
     pub line_classes: u32,
     /// For SASS: the code's address and length, and the address of its table of instructions.
     pub machine_code: Option<(u64, u64, u64)>,
+    /// For SASS: the classes that the Sanitizer does not report.
+    pub unseen: BTreeSet<ClassId>,
+    pub is_swept_later: bool,
 }
 
 impl Plan {

@@ -13,6 +13,7 @@ use scope_advice_core::model::{Device, GapCause};
 use scope_advice_core::shadow::layout::*;
 use scope_advice_core::shadow::{Region, banks, counter_shift};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 const SWEEP_PTX: &str = include_str!("../../../device/generated/sweep.ptx");
 /// As in `device/sweep.cu`.
@@ -38,6 +39,8 @@ pub struct Recorder {
     /// Our modules for kernels that the program has unloaded.
     pub retired: Vec<Loaded>,
     tickets: u64,
+    /// The kernels that have still to follow the last recorded launch.
+    sweep_later: Vec<KernelCall>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -82,6 +85,7 @@ impl Recorder {
             tensor_maps: driver::check_tensor_maps(rings),
             retired: Vec::new(),
             tickets: 0,
+            sweep_later: Vec::new(),
         })
     }
 
@@ -91,8 +95,32 @@ impl Recorder {
             .for_each(|module| module.unload(idle));
     }
 
+    /// Launches the kernels that follow this many launches. With no stream, they are put off until the next
+    /// recorded launch or an idle GPU.
+    pub fn follow_with(&mut self, calls: Vec<KernelCall>, launches: usize, stream: Option<Stream>) {
+        self.sweep_later = calls;
+        match stream {
+            Some(stream) => self.sweep(stream),
+            None => self.results.unswept.store(launches, Relaxed),
+        }
+    }
+
+    /// The last recorded launch is over, or comes before the stream's next work.
+    fn sweep(&mut self, stream: Stream) {
+        self.results.unswept.store(0, Relaxed);
+        let calls = std::mem::take(&mut self.sweep_later);
+        // Only `sa_publish` gives back the chunks that `sa_begin` took.
+        self.arenas.dirty |= calls.iter().any(|call| call.launch(stream).is_err());
+    }
+
+    pub fn sweep_while_idle(&mut self, idle: &Idle) {
+        self.sweep(self.stream);
+        self.arenas.dirty |= self.stream.synchronize(idle).is_err();
+    }
+
     /// The arena as it will be for the next work in `stream`: all zero.
     pub fn clean_arena(&mut self, stream: Stream) -> Result<Arena, Unrecorded> {
+        self.sweep(stream);
         let arena = self.arenas.newest().ok_or_else(|| {
             Unrecorded::WorstCase(
                 GapCause::Budget,

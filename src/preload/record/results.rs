@@ -2,11 +2,11 @@
 
 use super::facts;
 use super::kernel::Blocker;
-use super::pending::{Load, Pending};
+use super::pending::{Expected, Load, Pending};
 use super::plan::Plan;
 use super::ring::Ring;
 use super::tracer::{self, Tracer};
-use crate::journal::{Journal, Mode};
+use crate::journal::{Journal, Mode, Touched};
 use crate::sys::driver::Current;
 use crate::sys::threads::{self, poll_until};
 use parking_lot::Mutex;
@@ -15,8 +15,8 @@ use scope_advice_core::recording::GapReason;
 use scope_advice_core::shadow::LaunchResult;
 use scope_advice_core::shadow::layout::SaRing;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
 /// Eight times the largest result.
@@ -32,6 +32,8 @@ pub struct ResultQueue {
     reader: Mutex<Reader>,
     /// A wait for results ran out, and none has come since.
     pub stalled: AtomicBool,
+    /// How many of the last launches still need their sweep to be launched.
+    pub(super) unswept: AtomicUsize,
 }
 
 struct Reader {
@@ -60,13 +62,23 @@ impl ResultQueue {
                 tracer,
             }),
             stalled: AtomicBool::new(false),
+            unswept: AtomicUsize::new(0),
         };
         Ok((queue, [results, events.unwrap_or_default()]))
     }
 
-    /// The plans are those of one launch call.
-    pub fn expect(&self, plans: &[Arc<Plan>]) {
-        self.pending.lock().extend(plans);
+    /// The plans are those of one launch call. Returns where each one's words will be.
+    pub fn expect(&self, plans: &[Arc<Plan>]) -> Vec<Touched> {
+        self.pending.lock().extend(plans)
+    }
+
+    pub fn unswept(&self) -> usize {
+        self.unswept.load(Relaxed)
+    }
+
+    /// Whether all results have come that can.
+    pub fn has_only_unswept(&self) -> bool {
+        self.drain().launches <= self.unswept()
     }
 
     /// The last launches that were expected did not happen.
@@ -97,8 +109,7 @@ impl ResultQueue {
     }
 
     fn abandon(&self, count: usize) {
-        let lost =
-            Vec::from_iter(std::iter::from_fn(|| self.pending.lock().pop_front()).take(count));
+        let lost = Vec::from_iter(std::iter::from_fn(|| self.pending.lock().remove(0)).take(count));
         for plan in lost {
             self.lose(&plan, &GapReason::unfinished());
         }
@@ -110,41 +121,48 @@ impl ResultQueue {
         while let Some(words) = self.next_result(&mut reader) {
             self.stalled.store(false, Relaxed);
             let found = LaunchResult::ticket(&words).and_then(|it| self.pending.lock().find(it));
-            let Some((skipped, plan)) = found else {
+            let Some((place, launch)) = found else {
                 continue;
             };
-            self.abandon(skipped);
-            match threads::inside(|| self.take_in(&reader, &plan, &words)) {
+            let (plan, lost) = (&launch.plan, self.pending.lock().count_earlier(&launch));
+            self.abandon(lost);
+            match threads::inside(|| self.take_in(&reader, &launch, &words)) {
                 Ok(Some(())) => {}
-                Ok(None) => self.lose(&plan, &GapReason::unfinished()),
+                Ok(None) => self.lose(plan, &GapReason::unfinished()),
                 Err(_) => {
                     let reason = "the recorder failed while it read the launch's result";
                     self.lose(
-                        &plan,
+                        plan,
                         &GapReason::new(GapEffect::Unknown, GapCause::Lost, reason),
                     );
                 }
             }
             // Only now, as the tracer looks the plan up until it has folded the launch.
-            self.pending.lock().pop_front();
+            self.pending.lock().remove(place - lost);
         }
         self.pending.lock().load
     }
 
     /// `None` if the result is not whole.
-    fn take_in(&self, reader: &Reader, plan: &Plan, words: &[u64]) -> Option<()> {
+    fn take_in(&self, reader: &Reader, launch: &Expected, words: &[u64]) -> Option<()> {
+        let plan = &*launch.plan;
         let tracer = (reader.tracer.as_ref()).filter(|_| plan.machine_code.is_none());
         let folded = match tracer {
             Some(tracer) => Some(tracer.folded.iter().find(|it| it.ticket == plan.ticket)?),
             None => None,
         };
         let classes = plan.kernel.graph.class_count;
-        let result = LaunchResult::decode(words, plan.counters.len(), classes)?;
+        let mut result = LaunchResult::decode(words, plan.counters.len(), classes)?;
+        // The time runs until the sweep starts.
+        result.kernel_ns *= u64::from(!plan.is_swept_later);
         let kernel_time = Duration::from_nanos(result.kernel_ns);
         (self.pending.lock()).note_result(words.len() as u64, kernel_time);
         match &self.journal.mode {
             Mode::Verify(verifier) => verifier.add_time(plan.kernel.id, result.kernel_ns),
-            _ => facts::add(self.journal, self.device, plan, result, folded),
+            _ => {
+                let words = facts::add(self.journal, self.device, plan, result, folded);
+                words.into_iter().for_each(|it| launch.touched.set(it));
+            }
         }
         Some(())
     }
@@ -166,7 +184,7 @@ impl ResultQueue {
         let timeout = self.journal.mode.last_result_timeout();
         // Only while they get fewer: other threads may go on launching.
         let mut before = self.drain().launches;
-        while before > 0 {
+        while before > self.unswept() {
             let mut now = before;
             let has_fewer = poll_until(Instant::now() + timeout, || {
                 now = self.drain().launches;
@@ -177,7 +195,7 @@ impl ResultQueue {
             }
             before = now;
         }
-        true
+        before == 0
     }
 
     /// No more results will come.

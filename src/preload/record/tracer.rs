@@ -177,7 +177,10 @@ fn read(
         let mut start = Instant::now();
         for launch in batch.chunk_by(|_, next| u32::from(next.kind) != SA_EVENT_BEGIN) {
             if u32::from(launch[0].kind) == SA_EVENT_BEGIN {
-                plan = pending.lock().find(launch[0].address).map(|(_, plan)| plan);
+                plan = pending
+                    .lock()
+                    .find(launch[0].address)
+                    .map(|(_, it)| it.plan);
                 (took, threads) = Default::default();
             }
             let Some(plan) = &plan else { continue };

@@ -188,6 +188,10 @@ pub struct Api {
         deviceCallbackName: *const ::std::os::raw::c_char,
     ) -> SanitizerResult,
     pub sanitizerPatchModule: unsafe extern "C" fn(module: CUmodule) -> SanitizerResult,
+    pub sanitizerSetCallbackData: unsafe extern "C" fn(
+        kernel: CUfunction,
+        userdata: *const ::std::os::raw::c_void,
+    ) -> SanitizerResult,
     pub sanitizerSetLaunchCallbackData: unsafe extern "C" fn(
         launch: Sanitizer_LaunchHandle,
         kernel: CUfunction,
@@ -241,6 +245,8 @@ impl Api {
             unsafe { __library.get(b"sanitizerPatchInstructions\0") }.map(|sym| *sym)?;
         let sanitizerPatchModule =
             unsafe { __library.get(b"sanitizerPatchModule\0") }.map(|sym| *sym)?;
+        let sanitizerSetCallbackData =
+            unsafe { __library.get(b"sanitizerSetCallbackData\0") }.map(|sym| *sym)?;
         let sanitizerSetLaunchCallbackData =
             unsafe { __library.get(b"sanitizerSetLaunchCallbackData\0") }.map(|sym| *sym)?;
         let sanitizerUnpatchModule =
@@ -259,6 +265,7 @@ impl Api {
             sanitizerAddPatches,
             sanitizerPatchInstructions,
             sanitizerPatchModule,
+            sanitizerSetCallbackData,
             sanitizerSetLaunchCallbackData,
             sanitizerUnpatchModule,
             sanitizerGetFunctionPcAndSize,
@@ -291,6 +298,13 @@ impl Api {
     }
     pub unsafe fn sanitizerPatchModule(&self, module: CUmodule) -> SanitizerResult {
         unsafe { (self.sanitizerPatchModule)(module) }
+    }
+    pub unsafe fn sanitizerSetCallbackData(
+        &self,
+        kernel: CUfunction,
+        userdata: *const ::std::os::raw::c_void,
+    ) -> SanitizerResult {
+        unsafe { (self.sanitizerSetCallbackData)(kernel, userdata) }
     }
     pub unsafe fn sanitizerSetLaunchCallbackData(
         &self,

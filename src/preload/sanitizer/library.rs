@@ -1,7 +1,7 @@
 //! `libsanitizer-public.so`: the subscription, and the calls that patch a module.
 
 use super::bindings::*;
-use crate::sys::driver::{Context, Idle, Module};
+use crate::sys::driver::{Context, Function, Idle, Module};
 use crate::sys::helper_process;
 use parking_lot::Mutex;
 use scope_advice_core::config;
@@ -59,11 +59,11 @@ thread_local! {
 
 unsafe extern "C" fn on_launch(
     api: *mut c_void,
-    _: Sanitizer_CallbackDomain,
+    domain: Sanitizer_CallbackDomain,
     _: Sanitizer_CallbackId,
     launch: *const c_void,
 ) {
-    let Some((arena, grid)) = FEEDS.get() else {
+    let Some((arena, grid)) = FEEDS.get().filter(|_| domain == SANITIZER_CB_DOMAIN_LAUNCH) else {
         return;
     };
     // SAFETY: we subscribed with the `Api`, and to the start of launches alone.
@@ -172,6 +172,15 @@ impl Library {
         FEEDS.set(None);
         self.add_feeder(-1);
         result
+    }
+
+    /// The nodes of this function feed `arena`, in a graph that is made and first launched from now on.
+    pub fn feed_in_graphs(&self, function: Function, arena: u64) {
+        // SAFETY: the library checks the handle. A failure shows as patches that reported nothing.
+        unsafe {
+            self.api
+                .sanitizerSetCallbackData(function.0 as _, arena as _)
+        };
     }
 
     fn check(&self, doing: &str, result: SanitizerResult) -> Result<(), Error> {

@@ -86,6 +86,10 @@ impl Patches {
         }
     }
 
+    pub fn is_pinned(&self, module: Module) -> bool {
+        self.state.lock().pinned.contains(&module)
+    }
+
     pub fn pin(&self, module: Module) {
         self.state.lock().pinned.insert(module);
     }

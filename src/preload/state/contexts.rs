@@ -1,6 +1,7 @@
 //! What we keep for each of the program's contexts.
 
 use crate::journal::Unrecorded;
+use crate::journal::clock::Moment;
 use crate::record::{Recorder, ResultQueue};
 use crate::sanitizer::Patches;
 use crate::sys::driver::{CompileError, Compiled, Context};
@@ -29,6 +30,7 @@ pub struct ContextState {
 pub struct Shadow {
     pub(super) kernels: OnceLock<Result<Compiled, CompileError>>,
     pub recorder: Mutex<Option<Recorder>>,
+    pub(super) turn: Mutex<Moment>,
     pub results: OnceLock<Arc<ResultQueue>>,
     /// Why there is no recorder, if one could not be made.
     pub(super) failure: OnceLock<Unrecorded>,
@@ -39,6 +41,10 @@ pub struct Shadow {
 impl Shadow {
     pub fn bytes(&self) -> u64 {
         self.bytes.load(Relaxed)
+    }
+
+    pub(super) fn has_unswept(&self) -> bool {
+        self.results.get().is_some_and(|it| it.unswept() > 0)
     }
 
     /// While it lives, the arena is not freed for being unused.

@@ -15,13 +15,38 @@ use std::time::{Duration, Instant};
 /// No limit is shorter.
 const BRIEFLY: Duration = Duration::from_millis(50);
 
+/// What a look found, or how busy the GPU is and why that matters.
+type Look<T, E> = Result<T, (Activity, E)>;
+
+fn keep_looking<T, E>(
+    timeout: Duration,
+    is_long_enough: impl Fn(Duration) -> bool,
+    look: impl Fn() -> Look<T, E>,
+) -> Look<T, E> {
+    let (start, mut seen) = (Instant::now(), None);
+    poll_until(start + timeout, || {
+        !matches!(seen.insert(look()), Err((Activity::Busy, _))) || is_long_enough(start.elapsed())
+    });
+    seen.unwrap_or_else(look)
+}
+
 /// A thread that holds neither the gate nor the recorder, and so may wait for a context.
 pub struct Waiter<'a> {
     pub program: &'static Program,
     pub context: &'a ContextState,
+    /// A kernel that spins may be waiting for the very launch that this thread is making.
+    pub(super) may_be_awaited: bool,
 }
 
 impl<'a> Waiter<'a> {
+    pub fn new(program: &'static Program, context: &'a ContextState) -> Self {
+        Waiter {
+            program,
+            context,
+            may_be_awaited: false,
+        }
+    }
+
     /// Ends the waiting, for work to go to the driver. It has no recorder if it wants none, or if another
     /// thread's launch is stuck in the driver with it.
     pub fn submit(
@@ -44,25 +69,27 @@ impl<'a> Waiter<'a> {
         MutexGuard::try_map(self.recorder_slot()?, Option::as_mut).ok()
     }
 
-    /// Runs `work` in the context while nothing else runs there, or returns `None`. The wait is brief behind
-    /// a blocker. Once a wait has run out, later calls only look until the program has itself waited for the GPU.
+    /// Runs `work` in the context while nothing else runs there, or returns `None`.
     pub fn when_idle<T>(&self, work: impl FnOnce(&Idle) -> T) -> Option<T> {
+        self.patiently(|| self.look()).ok().map(|idle| work(&idle))
+    }
+
+    pub fn if_idle<T>(&self, work: impl FnOnce(&Idle) -> T) -> Option<T> {
+        self.look().ok().map(|idle| work(&idle))
+    }
+
+    /// Looks until the GPU is no longer busy. The wait is brief behind a blocker. Once a wait has run out, later
+    /// calls look only once, until the program has itself waited for the GPU.
+    pub(super) fn patiently<T, E>(&self, look: impl Fn() -> Look<T, E>) -> Result<T, E> {
         let timeout = match self.context.stalled.load(Relaxed) {
             true => Duration::ZERO,
             false => self.program.journal.mode.timeout(),
         };
         let is_long_enough =
             |waited| waited > BRIEFLY && self.wait_limit().is_some_and(|limit| waited > limit);
-        let idle = self.wait(timeout, is_long_enough);
-        let is_stalled = matches!(idle, Err(Activity::Busy));
-        self.context.stalled.store(is_stalled, Relaxed);
-        idle.ok().map(|idle| work(&idle))
-    }
-
-    pub fn if_idle<T>(&self, work: impl FnOnce(&Idle) -> T) -> Option<T> {
-        self.wait(Duration::ZERO, |_| true)
-            .ok()
-            .map(|idle| work(&idle))
+        let seen = keep_looking(timeout, is_long_enough, look);
+        (self.context.stalled).store(matches!(seen, Err((Activity::Busy, _))), Relaxed);
+        seen.map_err(|(_, why)| why)
     }
 
     /// `is_long_enough` is given the time waited so far.
@@ -70,27 +97,39 @@ impl<'a> Waiter<'a> {
         &self,
         timeout: Duration,
         is_long_enough: impl Fn(Duration) -> bool,
-    ) -> Result<Idle<'static>, Activity> {
-        let (start, is_near, program) = (Instant::now(), self.near(), self.program);
-        // The gate is open between looks: what runs may be waiting for another thread's launch.
-        let look = || {
-            let shut = program.gate.try_shut().ok_or(Activity::Busy)?;
-            if !program.contexts.has(self.context.key) {
-                return Err(Activity::Unclear);
+    ) -> Option<Idle<'static>> {
+        keep_looking(timeout, is_long_enough, || self.look()).ok()
+    }
+
+    /// The gate is open between looks: what runs may be waiting for another thread's launch.
+    fn look(&self) -> Look<Idle<'static>, ()> {
+        let (is_near, program) = (self.near(), self.program);
+        let shut = program.gate.try_shut().ok_or((Activity::Busy, ()))?;
+        if !program.contexts.has(self.context.key) {
+            return Err((Activity::Unclear, ()));
+        }
+        let idle = Idle::confirm(shut, self.context.handle, |shut| {
+            match program
+                .streams
+                .activity(|context, _| is_near(context), shut)
+            {
+                Activity::Idle => Ok(()),
+                activity => Err((activity, ())),
             }
-            Idle::confirm(shut, self.context.handle, |shut| {
-                match program.streams.activity(is_near, shut) {
-                    Activity::Idle => Ok(()),
-                    activity => Err(activity),
-                }
-            })
-        };
-        let mut seen = Err(Activity::Busy);
-        poll_until(start + timeout, || {
-            seen = look();
-            !matches!(seen, Err(Activity::Busy)) || is_long_enough(start.elapsed())
-        });
-        seen
+        })?;
+        if self.context.shadow.has_unswept()
+            && let Some(recorder) = self.context.shadow.recorder.lock().as_mut()
+        {
+            recorder.sweep_while_idle(&idle);
+        }
+        Ok(idle)
+    }
+
+    /// Runs the sweep that was put off, if the context falls idle within `timeout`.
+    pub fn sweep(&self, timeout: Duration) {
+        if self.context.shadow.has_unswept() {
+            self.wait(timeout, |_| false);
+        }
     }
 
     /// Green contexts wait for each other, and memory that peers have mapped waits for those.
@@ -116,8 +155,19 @@ impl<'a> Waiter<'a> {
             return None;
         }
         match self.worst_blocker()? {
+            _ if self.may_be_awaited => Some(BRIEFLY),
             Blocker::OnHost => Some(BRIEFLY),
             Blocker::OnDevice => self.program.streams.are_several().then_some(10 * BRIEFLY),
+        }
+    }
+}
+
+/// Takes in all results that have arrived, and those whose sweep can run now.
+pub fn collect_results(program: &'static Program) {
+    for context in &program.contexts.all() {
+        if let Some(results) = context.shadow.results.get() {
+            Waiter::new(program, context).sweep(Duration::ZERO);
+            results.drain();
         }
     }
 }

@@ -100,13 +100,6 @@ impl Program {
         (!self.streams.is_captured(handle)).then(|| self.stream(handle))?
     }
 
-    /// Takes in all results that have arrived.
-    pub fn collect_results(&self) {
-        for results in self.contexts.result_queues() {
-            results.drain();
-        }
-    }
-
     /// For a kernel that may poll any of the program's memory.
     pub fn polling_blocker(&self) -> Blocker {
         match self.journal.allocations.lock().are_private() {

@@ -80,7 +80,7 @@ fn give_all_back(program: &'static Program) -> bool {
     let is_hopeless =
         held > 0 && driver::free_bytes().is_ok_and(|free| REFUSED_BYTES.get() > free + held);
     let release = |context: &Arc<ContextState>| {
-        let waiter = Waiter { program, context };
+        let waiter = Waiter::new(program, context);
         let free = |idle: &Idle| {
             if let Some(recorder) = context.shadow.recorder.lock().as_mut() {
                 recorder.arenas.release(idle);
@@ -94,7 +94,7 @@ fn give_all_back(program: &'static Program) -> bool {
         let released = waiter
             .wait(TIMEOUT, is_long_enough)
             .map(|idle| free(&idle))
-            .is_ok();
+            .is_some();
         context.never_fell_idle.store(!released, Relaxed);
         released
     };
@@ -110,7 +110,7 @@ fn release_large(program: &'static Program, is_due: impl Fn(&Arenas) -> bool) ->
         };
         let free = |idle: &Idle| due().map(|mut recorder| recorder.arenas.release(idle));
         due().is_some()
-            && Waiter { program, context }
+            && Waiter::new(program, context)
                 .if_idle(free)
                 .flatten()
                 .is_some()
@@ -133,7 +133,11 @@ pub fn after_wait(program: &'static Program) {
 }
 
 /// Starts the thread that frees unused shadows, once there is a large one.
-pub(super) fn watch(&Waiter { program, context }: &Waiter) {
+pub(super) fn watch(
+    &Waiter {
+        program, context, ..
+    }: &Waiter,
+) {
     if context.shadow.bytes() <= LARGE_BYTES || WATCHED_PID.set(std::process::id()).is_err() {
         return;
     }

@@ -7,15 +7,14 @@ use crate::record::{ADDED_ENTRIES, Arenas, Recorder, ResultQueue};
 use crate::sys::driver::{BesideCapture, Idle};
 use crate::sys::threads::poll_until;
 use scope_advice_core::model::GapCause;
-use scope_advice_core::shadow::Geometry;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 /// A launch waits this long for room in the queue, even behind work that may be waiting for it.
 const SHORT_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// The arena may stay smaller than `wanted`.
-pub fn make_ready(waiter: &Waiter, wanted: Geometry) -> Result<(), Unrecorded> {
+/// The arena may keep fewer chunks than `wanted`.
+pub fn make_ready(waiter: &Waiter, wanted: u64) -> Result<(), Unrecorded> {
     let shadow = &waiter.context.shadow;
     shadow.failure.get().cloned().map_or(Ok(()), Err)?;
     if waiter.recorder_slot().ok_or(Unrecorded::Busy)?.is_none() {
@@ -67,7 +66,7 @@ fn start_recorder(waiter: &Waiter) -> Result<(), Unrecorded> {
 }
 
 /// Only freeing the old arena needs an idle context, so we wait for one only if the budget has no room for both.
-fn grow(waiter: &Waiter, wanted: Geometry) {
+fn grow(waiter: &Waiter, wanted: u64) {
     let replace = |idle: &Idle| {
         if let Some(recorder) = waiter.context.shadow.recorder.lock().as_mut() {
             as_setup(waiter, || {

@@ -1,8 +1,10 @@
 //! The program's streams, and the order of the work in them.
 
-use super::clocks::{Clock, Role, StreamClocks, StreamId, Work};
+use super::clocks::{Role, StreamClocks, StreamId, Work};
 use super::contexts::ContextState;
-use crate::journal::{Journal, QueuedLaunch};
+use super::pollers::{Poller, Pollers, Running};
+use crate::journal::clock::{Clock, Moment, Start};
+use crate::journal::{Issued, Journal, Pairs, Piece, QueuedLaunch};
 use crate::record::Blocker;
 use crate::sys::call::Call;
 use crate::sys::driver::{self, BesideCapture, Event, NOT_READY, Stream};
@@ -10,8 +12,7 @@ use crate::sys::gate::{Shut, Submitting};
 use crate::sys::symbols::called_unknown_function;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
-use scope_advice_core::model::{GapCause, GapEffect, Scope};
-use scope_advice_core::recording::GapReason;
+use scope_advice_core::model::Scope;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
@@ -46,6 +47,12 @@ impl TrackedStream {
         }
     }
 
+    fn mark(&self) {
+        if let Some(marker) = self.marker {
+            let _ = marker.record(self.handle);
+        }
+    }
+
     fn blocker(&self) -> Option<Blocker> {
         let all = [Blocker::OnDevice, Blocker::OnHost];
         all.into_iter()
@@ -55,6 +62,7 @@ impl TrackedStream {
 
 /// A stream that the program destroyed while it may have had work. Its handle may already be another's.
 struct Destroyed {
+    id: StreamId,
     context: Arc<ContextState>,
     marker: Event,
     blocker: Option<Blocker>,
@@ -72,20 +80,49 @@ impl Destroyed {
     }
 }
 
+/// Work that the driver is about to get.
+pub struct Begun {
+    work: Work,
+    start: Start,
+    /// The scope that a kernel needs to talk to what may still run.
+    pub overlap: Option<Scope>,
+}
+
+/// What the work turned out to be.
+pub struct Content {
+    pub launches: Vec<QueuedLaunch>,
+    pub pieces: Vec<Piece>,
+    pub pairs: Pairs,
+    pub poller: Option<Poller>,
+}
+
+impl Content {
+    pub fn of(pieces: impl IntoIterator<Item = Piece>) -> Content {
+        let pieces = pieces.into_iter().collect();
+        Content {
+            launches: Vec::new(),
+            pieces,
+            pairs: Some(Arc::default()),
+            poller: None,
+        }
+    }
+}
+
 #[derive(Default)]
 struct State {
     clocks: StreamClocks,
     streams: FxHashMap<Key, Arc<TrackedStream>>,
+    pollers: Pollers,
 }
 
 impl State {
     /// Those with work that the host has not waited for.
     fn active(
         &self,
-        counts: impl Fn(&ContextState) -> bool,
+        counts: impl Fn(&ContextState, StreamId) -> bool,
     ) -> impl Iterator<Item = &Arc<TrackedStream>> {
         (self.streams.values())
-            .filter(move |it| counts(&it.context) && self.clocks.is_active(it.id))
+            .filter(move |it| counts(&it.context, it.id) && self.clocks.is_active(it.id))
     }
 }
 
@@ -101,6 +138,7 @@ pub struct Streams {
     captures: AtomicU64,
     /// The program's live streams, but for the legacy ones.
     count: AtomicU64,
+    has_branches: AtomicBool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -127,7 +165,8 @@ fn count_down(count: &AtomicU64) {
 
 impl Streams {
     pub(super) fn new(journal: &'static Journal) -> Streams {
-        let (state, destroyed, uses, has_captured, captures, count) = Default::default();
+        let (state, destroyed, uses, has_captured, captures, count, has_branches) =
+            Default::default();
         Streams {
             journal,
             state,
@@ -136,6 +175,7 @@ impl Streams {
             has_captured,
             captures,
             count,
+            has_branches,
         }
     }
 
@@ -182,9 +222,13 @@ impl Streams {
         }
     }
 
-    /// Whether the program has used any stream but the legacy one.
+    pub fn note_graph_branches(&self) {
+        self.has_branches.store(true, Relaxed);
+    }
+
+    /// Whether the program has used any stream but the legacy one, or a graph with branches.
     pub fn are_several(&self) -> bool {
-        self.count.load(Relaxed) > 0
+        self.count.load(Relaxed) > 0 || self.has_branches.load(Relaxed)
     }
 
     /// Whether two streams may share one of the GPU's queues, where work waits for all that is ahead of it.
@@ -201,8 +245,12 @@ impl Streams {
         count > 0 && count + OTHER_STREAMS > QUEUES.unwrap_or(DEFAULT_QUEUES).min(MOST_QUEUES)
     }
 
-    /// Of the contexts that `counts` accepts.
-    pub(super) fn activity(&self, counts: impl Fn(&ContextState) -> bool, _: &Shut) -> Activity {
+    /// Of the streams that `counts` accepts.
+    pub(super) fn activity(
+        &self,
+        counts: impl Fn(&ContextState, StreamId) -> bool,
+        _: &Shut,
+    ) -> Activity {
         let active = Vec::from_iter(self.state().active(&counts).cloned());
         let mut most = Activity::Idle;
         for stream in &active {
@@ -218,7 +266,7 @@ impl Streams {
             most = most.max(activity);
         }
         self.destroyed.lock().retain(|stream| {
-            let activity = counts(&stream.context).then(|| stream.ask());
+            let activity = counts(&stream.context, stream.id).then(|| stream.ask());
             most = most.max(activity.unwrap_or(most));
             activity != Some(Activity::Idle)
         });
@@ -234,7 +282,7 @@ impl Streams {
         let of_live = self
             .state
             .lock()
-            .active(counts)
+            .active(|context, _| counts(context))
             .filter_map(|it| it.blocker())
             .max();
         of_live.max(of_destroyed)
@@ -242,7 +290,9 @@ impl Streams {
 
     pub(super) fn forget_context(&self, key: u64) {
         self.destroyed.lock().retain(|it| it.context.key != key);
-        let State { clocks, streams } = &mut *self.state();
+        let State {
+            clocks, streams, ..
+        } = &mut *self.state();
         let all = clocks.end_of_context(key);
         clocks.finish(&all);
         for (_, stream) in streams.extract_if(|_, stream| stream.context.key == key) {
@@ -269,7 +319,9 @@ impl Streams {
             _ if handle.is_blocking().ok()? => (Role::Blocking, None),
             _ => (Role::NonBlocking, None),
         };
-        let State { clocks, streams } = &mut *self.state();
+        let State {
+            clocks, streams, ..
+        } = &mut *self.state();
         let stream = streams.entry(key).or_insert_with(|| {
             let id = clocks.add_stream(context.key, context.device.ordinal, role);
             let blocker = AtomicU8::new(0);
@@ -291,7 +343,9 @@ impl Streams {
     pub fn destroy(&self, handle: Stream, _: &Submitting) {
         count_down(&self.count);
         let captured = self.is_captured(handle);
-        let State { clocks, streams } = &mut *self.state();
+        let State {
+            clocks, streams, ..
+        } = &mut *self.state();
         let Some(stream) = streams.remove(&Key::Made(handle)) else {
             return;
         };
@@ -306,6 +360,7 @@ impl Streams {
                 }
                 let (context, blocker) = (stream.context.clone(), stream.blocker());
                 destroyed.push_back(Destroyed {
+                    id: stream.id,
                     context,
                     marker,
                     blocker,
@@ -315,9 +370,37 @@ impl Streams {
         clocks.close_stream(stream.id);
     }
 
-    /// The driver is about to get the work. Returns what [`StreamClocks::overlap`] would.
-    pub fn begin(&self, stream: &TrackedStream, work: Work, _: &Submitting) -> Option<Scope> {
-        self.issue(stream, work)
+    /// The kernels that may be waiting for the stream's next work, and that have not been seen to end.
+    pub(super) fn pollers_beside(&self, stream: &TrackedStream, work: Work) -> Vec<Running> {
+        let State {
+            clocks, pollers, ..
+        } = &mut *self.state();
+        match clocks.overlap(stream.id, work) {
+            Some(_) => pollers.beside(
+                stream.id,
+                stream.context.device.ordinal,
+                &clocks.start(stream.id, work),
+            ),
+            None => Vec::new(),
+        }
+    }
+
+    pub(super) fn forget_poller(&self, over: &Running) {
+        self.state().pollers.forget(over);
+    }
+
+    pub fn begin(&self, stream: &TrackedStream, work: Work, _: &Submitting) -> Begun {
+        self.begin_ungated(stream, work)
+    }
+
+    fn begin_ungated(&self, stream: &TrackedStream, work: Work) -> Begun {
+        let start = self.clocks().start(stream.id, work);
+        let overlap = self.issue(stream, work);
+        Begun {
+            work,
+            start,
+            overlap,
+        }
     }
 
     fn issue(&self, stream: &TrackedStream, work: Work) -> Option<Scope> {
@@ -331,63 +414,99 @@ impl Streams {
         let overlap = clocks.overlap(stream.id, work);
         let earlier = clocks.issue(stream.id, work, &[]);
         drop(clocks);
-        self.journal.add_overlaps(earlier);
+        if !earlier.is_empty() {
+            self.journal.add_overlaps(&earlier, None);
+        }
         overlap
     }
 
-    /// The driver has the work. Each launch comes with the overlap that its gaps already tell. Returns
-    /// [`Streams::uses`] as of then.
-    pub fn end(&self, stream: &TrackedStream, work: Work, launches: &mut [QueuedLaunch]) -> u64 {
-        if let Some(marker) = stream.marker {
-            let _ = marker.record(stream.handle);
-        }
-        let mut clocks = self.clocks();
-        let uses = self.uses();
-        if launches.is_empty() && clocks.repeats(stream.id, work) {
-            return uses;
-        }
-        let overlap = (!launches.is_empty())
-            .then(|| clocks.overlap(stream.id, work))
-            .flatten();
-        let mut widened = Vec::new();
-        for launch in launches.iter_mut().filter(|it| it.overlap < overlap) {
-            launch.overlap = overlap;
-            widened.push(*launch);
-        }
-        let by_timing = clocks.apart_by_timing(stream.id, launches);
-        widened.extend(clocks.issue(stream.id, work, launches));
-        drop(clocks);
-        for kernel in by_timing {
-            let reason = "only a query, or another thread's wait, kept it apart from a kernel of another stream";
-            let why = GapReason::new(GapEffect::Untypical, GapCause::Overlap, reason);
-            self.journal.add_gap(kernel, &why, 0, 1);
-        }
-        self.journal.add_overlaps(widened);
-        uses
+    /// The driver has the work. Returns the moment at which it is over.
+    pub fn end(&self, stream: &TrackedStream, begun: Begun, content: Content) -> Moment {
+        stream.mark();
+        let (
+            Begun {
+                work,
+                start,
+                overlap,
+            },
+            Content {
+                mut launches,
+                pieces,
+                pairs,
+                poller,
+            },
+        ) = (begun, content);
+        let State {
+            clocks, pollers, ..
+        } = &mut *self.state();
+        // Another thread may have issued work meanwhile.
+        let overlap = overlap.max(clocks.overlap(stream.id, work));
+        launches
+            .iter_mut()
+            .for_each(|it| it.overlap = it.overlap.max(overlap));
+        let widened = clocks.issue(stream.id, work, &launches);
+        launches.extend(widened);
+        let (moment, device) = (clocks.last_work(stream.id), stream.context.device.ordinal);
+        poller.into_iter().for_each(|it| {
+            pollers.add(
+                Running {
+                    stream: stream.id,
+                    device,
+                    moment,
+                    poller: it,
+                },
+                clocks,
+            )
+        });
+        let issued = (!pieces.is_empty()).then_some(Issued {
+            start,
+            moment,
+            device,
+            seems_over: work.blocks,
+            pieces,
+            pairs,
+        });
+        self.journal.add_overlaps(&launches, issued);
+        moment
     }
 
-    /// Passes on work that has nothing to advise on. Returns what [`Streams::end`] does.
-    pub fn pass(
-        &self,
-        stream: &TrackedStream,
-        call: &Call,
-        work: Work,
-        submitting: &Submitting,
-    ) -> u64 {
-        self.begin(stream, work, submitting);
+    /// Passes on work that no flag can link to any other. Returns [`Streams::uses`] as of then.
+    pub fn pass(&self, stream: &TrackedStream, call: &Call, work: Work, _: &Submitting) -> u64 {
+        self.issue(stream, work);
         call.forward();
-        self.end(stream, work, &mut [])
+        self.end_passed(stream, work)
+    }
+
+    pub fn end_passed(&self, stream: &TrackedStream, work: Work) -> u64 {
+        stream.mark();
+        let mut clocks = self.clocks();
+        let uses = self.uses();
+        if !clocks.repeats(stream.id, work) {
+            let widened = clocks.issue(stream.id, work, &[]);
+            drop(clocks);
+            if !widened.is_empty() {
+                self.journal.add_overlaps(&widened, None);
+            }
+        }
+        uses
     }
 
     /// The call may block for long, so it does not hold the gate. Returns the work that is over after it,
     /// which is none unless it is sure to wait for its stream.
-    pub fn pass_blocking_copy(&self, stream: &TrackedStream, call: &Call, waits: bool) -> Clock {
-        self.issue(stream, Work::BLOCKING_COPY);
+    pub fn pass_blocking_copy(
+        &self,
+        stream: &TrackedStream,
+        call: &Call,
+        piece: Piece,
+        waits: bool,
+    ) -> Clock {
+        let begun = self.begin_ungated(stream, Work::BLOCKING_COPY);
+        if !waits {
+            call.forward();
+        }
+        self.end(stream, begun, Content::of([piece]));
         let over = waits.then(|| self.clocks().end_of(stream.id));
         call.forward();
-        if !waits {
-            self.end(stream, Work::BLOCKING_COPY, &mut []);
-        }
         over.unwrap_or_default()
     }
 }

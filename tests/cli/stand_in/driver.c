@@ -1,6 +1,7 @@
 // A driver that runs nothing, and checks how it is used. $DRIVER_LOG names a file for all its calls.
 // $TROUBLE names what goes wrong: compiler, memory, launch, instantiate (but for the first time), split,
-// busy, endless (no result comes), or "deep compiler" (it needs much stack).
+// busy, spins (the kernel of that name never ends), endless (no result comes), or "deep compiler" (it needs
+// much stack).
 #define _GNU_SOURCE
 #include "graphs.h"
 #include "sanitizer.h"
@@ -24,8 +25,11 @@ int cuLaunchKernel(Function *function, int gx, int gy, int gz, int bx, int by, i
   if (gx == 0) return INVALID;
   if (function->module->is_instrumented && is_set("TROUBLE", "launch")) return NO_RESOURCES;
   if (stream->place.capture) return capture(&stream->place, &launch), 0;
-  return run(&launch, stream, tell_subscriber(&launch) || function->module->is_instrumented), 0;
+  return run(&launch, stream, tell_subscriber(&launch)), 0;
 }
+
+SUCCEEDS(cuProfilerStart)
+SUCCEEDS(cuProfilerStop)
 
 int cuGetProcAddress(const char *name, void **found) {
   char versioned[64];

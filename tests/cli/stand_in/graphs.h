@@ -13,6 +13,9 @@ typedef struct Node {
   Graph *graph, *child;
   const struct Node *original;
   Launch launch;
+  // An executable holds its kernels as they were when it was made.
+  int was_patched;
+  void *callback_data;
 } Node;
 
 // Also an executable.
@@ -58,6 +61,9 @@ static Graph *copy_of(const Graph *graph, Kind kind) {
   EACH_NODE(node, graph) {
     Node *own = add_node(copy, node->type, node->after);
     own->original = node, own->launch = node->launch;
+    const Function *function = node->launch.function;
+    if (function)
+      own->was_patched = function->module->is_patched, own->callback_data = function->callback_data;
     if (node->child) own->child = copy_of(node->child, kind);
   }
   return copy;
@@ -143,6 +149,16 @@ int cuGraphNodeGetDependencies_v2(Node *node, Node **from, void *edges, size_t *
   return LOG("%s", node_name(node)), *count = 0, list_dependencies(node, from, count), 0;
 }
 
+int cuGraphNodeGetDependentNodes_v2(Node *from, Node **to, void *edges, size_t *count) {
+  LOG("%s", node_name(from));
+  *count = 0;
+  EACH_NODE(node, from->graph) {
+    if (to && node->after & from->bit) to[*count] = node;
+    *count += (node->after & from->bit) != 0;
+  }
+  return 0;
+}
+
 int cuGraphGetEdges_v2(Graph *graph, Node **from, Node **to, void *edges, size_t *count) {
   LOG("%s", live(graph, GRAPH));
   *count = 0;
@@ -215,28 +231,34 @@ int cuGraphExecChildGraphNodeSetParams(Graph *exec, Node *node, Graph *child) {
   return LOG("%s %s", live(exec, EXEC), live(child, GRAPH)), update(in_executable(exec, node)->child, child);
 }
 
-// Runs the oldest node that is ready. No kernel may be free to run beside one of the recorder's.
+// Runs one of the recorder's nodes if that is ready, and else the oldest that is.
 static void run_graph(const Graph *graph, Stream *stream) {
-  uint64_t done = 0, kernels = 0, ours = 0, before[MOST_NODES] = {0};
+  uint64_t done = 0, before[MOST_NODES] = {0};
   for (size_t turn = 0; turn < graph->count; ++turn) {
-    size_t next = 0;
-    while (next < graph->count && (graph->nodes[next]->bit & done || graph->nodes[next]->after & ~done))
-      ++next;
+    size_t next = graph->count;
+    for (size_t each = graph->count; each--;) {
+      const Node *node = graph->nodes[each];
+      if (node->bit & done || node->after & ~done) continue;
+      next = each;
+      if (node->launch.function && is_ours(node->launch.function)) break;
+    }
     REQUIRE(next < graph->count, "%s has a cycle", graph->handle.name);
     const Node *node = graph->nodes[next];
     for (size_t other = 0; other < graph->count; ++other)
       if (node->after >> other & 1) before[next] |= before[other] | graph->nodes[other]->bit;
     done |= node->bit;
     if (node->is_disabled || !(node->type == KERNEL_NODE || node->child)) continue;
-    int is_own = !node->child && is_ours(node->launch.function);
-    REQUIRE(!((is_own ? kernels : ours) & ~before[next]), "%s may run beside a recorded kernel",
-            node->handle.name);
-    kernels |= node->bit, ours |= is_own ? node->bit : 0;
-    if (node->child)
+    if (node->child) {
       run_graph(node->child, stream);
-    else
-      run(&node->launch, stream, node->launch.function->module->is_instrumented);
+      continue;
+    }
+    REQUIRE(node->was_patched || !node->launch.function->module->is_patched, "%s was patched",
+            node->handle.name);
+    running.graph = graph, running.node = node->bit, running.before = before[next];
+    run(&node->launch, stream, node->callback_data);
+    running.graph = NULL;
   }
+  for (Recorded *each = recorded; each->head; ++each) each->last_graph = NULL;
 }
 
 int cuGraphLaunch(Graph *exec, Stream *stream) {

@@ -18,15 +18,37 @@ typedef struct {
   void **arguments, **extra, *kernel, *context;
 } Launch;
 
-// What has happened in a stream since `sa_begin`.
+// The steps of a recorded launch.
+typedef enum { CLEAN, BEGUN, RAN, SWEPT } Phase;
+
+// An arena, and what has happened there since `sa_begin`.
 typedef struct {
-  Allocation *shadow;
+  void *head;
+  Phase phase;
   SaSetup setup;
   uint64_t address, kernel_ns;
   unsigned stores;
+  // The work that left it so. Null once the host can know that it is free.
+  Stream *last_stream;
+  unsigned last_time;
+  const void *last_graph;
+  uint64_t last_node;
 } Recorded;
 
-static Recorded recorded[MOST_STREAMS];
+static Recorded recorded[MOST_ALLOCATIONS];
+// The graph that is running, its node, and those that come before that.
+static _Thread_local struct {
+  const void *graph;
+  uint64_t node, before;
+} running;
+
+// With no head, the one that has begun, if any.
+static Recorded *arena_at(void *head) {
+  Recorded *each = recorded;
+  while (each->head && (head ? each->head != head : each->phase != BEGUN)) ++each;
+  if (head) each->head = head;
+  return each;
+}
 
 static int is_ours(const Function *function) { return !strncmp(function->name, "sa_", 3); }
 static const char *prefix(const Module *module) {
@@ -73,7 +95,7 @@ static void publish(const SaSetup *setup, uint64_t kernel_ns, const uint64_t *gr
 static void publish_recorded(const Recorded *launch) {
   int is_shared = is_set("SHARING", "gpu");
   uint64_t group[] = {is_shared ? SA_LEVEL_GPU : SA_LEVEL_BLOCK, is_shared ? 1 : launch->stores,
-                      launch->address};
+                      launch->address, launch->address + 4 * (is_shared ? 1 : launch->stores)};
   int has_shadow = !launch->setup.events || launch->setup.trace_mode & SA_TRACE_AND_SHADOW;
   if (!is_set("TROUBLE", "endless"))
     publish(&launch->setup, launch->kernel_ns, launch->stores && has_shadow ? group : NULL);
@@ -81,43 +103,59 @@ static void publish_recorded(const Recorded *launch) {
 
 static void (*on_publish)(const Recorded *) = publish_recorded;
 
-static void advance(Allocation *shadow, Stream *stream, const char *kernel, Phase from, Phase to) {
-  REQUIRE(shadow && !shadow->is_freed, "%s has no shadow", kernel);
-  REQUIRE(shadow->phase == from, "%s finds the shadow in phase %d", kernel, shadow->phase);
-  REQUIRE(stream->place.clock[shadow->last_stream] >= shadow->last_time, "%s races for the shadow", kernel);
-  shadow->phase = to, shadow->last_stream = stream->handle.number;
-  shadow->last_time = stream->place.clock[shadow->last_stream];
+static void advance(Recorded *launch, Stream *stream, const char *kernel, Phase from, Phase to) {
+  REQUIRE(holding(launch->head)->was_cleared, "%s finds the shadow dirty", kernel);
+  REQUIRE(launch->phase == from, "%s finds the shadow in phase %d", kernel, launch->phase);
+  const Stream *last = launch->last_stream;
+  int is_in_order = !last || stream->place.clock[last->handle.number] >= launch->last_time;
+  if (running.graph && launch->last_graph == running.graph)
+    is_in_order &= running.node == launch->last_node || running.before & launch->last_node;
+  REQUIRE(is_in_order, "%s races for the shadow", kernel);
+  launch->phase = to, launch->last_graph = running.graph, launch->last_node = running.node;
+  launch->last_time = stream->place.clock[stream->handle.number];
+  launch->last_stream = to == CLEAN && !is_set("TROUBLE", "endless") ? NULL : stream;
 }
 
-static void run_ours(const char *name, void **arguments, Stream *stream, Recorded *launch) {
+static void run_ours(const char *name, void **arguments, Stream *stream) {
   Allocation *shadow = holding(*(void **)arguments[0]);
-  if (!strcmp(name, "sa_clear")) return advance(shadow, stream, name, shadow->phase, CLEAN);
+  if (!strcmp(name, "sa_clear")) {
+    for (Recorded *each = recorded; each->head; ++each)
+      if ((size_t)((char *)each->head - shadow->base) < shadow->bytes) each->phase = CLEAN;
+    shadow->was_cleared = 1;
+    return;
+  }
+  Recorded *launch = arena_at(*(void **)arguments[0]);
   const SaSetup *setup = arguments[1];
   if (!strcmp(name, "sa_begin")) {
-    advance(shadow, stream, name, CLEAN, BEGUN);
-    *launch = (Recorded){shadow, *setup};
+    advance(launch, stream, name, CLEAN, BEGUN);
+    launch->setup = *setup, launch->stores = 0;
     return send(setup, (SaEvent){.kind = SA_EVENT_BEGIN, .address = setup->ticket});
   }
-  REQUIRE(shadow == launch->shadow && !memcmp(setup, &launch->setup, sizeof *setup),
-          "%s is of another launch", name);
-  if (!strcmp(name, "sa_sweep")) advance(shadow, stream, name, RAN, SWEPT);
-  if (!strcmp(name, "sa_publish")) advance(shadow, stream, name, SWEPT, CLEAN), on_publish(launch);
+  REQUIRE(!memcmp(setup, &launch->setup, sizeof *setup), "%s is of another launch", name);
+  if (!strcmp(name, "sa_sweep")) advance(launch, stream, name, RAN, SWEPT);
+  if (!strcmp(name, "sa_publish")) advance(launch, stream, name, SWEPT, CLEAN), on_publish(launch);
 }
 
-// `feeds` is whether the kernel has hooks, or patches that were given the shadow.
-static void run(const Launch *call, Stream *stream, int feeds) {
+// `patches_arena` is what the Sanitizer's callbacks were given.
+static void run(const Launch *call, Stream *stream, void *patches_arena) {
   const Function *function = call->function;
   const Module *module = function->module;
-  Recorded *launch = recorded + stream->handle.number;
   live(module, MODULE);
   add_work(stream);
-  if (is_set("TROUBLE", "busy")) is_busy = 1;
-  if (is_ours(function)) return run_ours(function->name, call->arguments, stream, launch);
+  if (is_set("TROUBLE", "busy") || (is_set("TROUBLE", "spins") && !strcmp(function->name, "spinning")))
+    is_busy = 1;
+  if (is_ours(function)) return run_ours(function->name, call->arguments, stream);
+  int last = 0;
+  while (function->parameters[last + 1]) ++last;
+  void *feeds = module->is_instrumented ? *(void **)call->arguments[last]
+                : module->is_patched    ? patches_arena
+                                        : NULL;
   if (!getenv("QUIET")) dprintf(1, "%s%s(%d)\n", prefix(module), function->name, *(int *)call->arguments[1]);
   // `verify` times kernels that have no hooks.
   if (!feeds && !getenv("SCOPE_ADVICE_VERIFY_PLAN")) return;
-  if (!feeds && !(launch->shadow && launch->shadow->phase == BEGUN)) return;
-  advance(launch->shadow, stream, function->name, BEGUN, RAN);
+  Recorded *launch = arena_at(feeds);
+  if (!launch->head) return;
+  advance(launch, stream, function->name, BEGUN, RAN);
   launch->kernel_ns = !module->ptx || strstr(module->ptx, "membar.gl") ? SLOW_NS : FAST_NS;
   if (!feeds || !getenv("SHARING")) return;
   launch->address = *(uint64_t *)call->arguments[0], launch->stores = *call->blocks;

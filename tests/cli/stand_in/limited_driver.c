@@ -31,7 +31,7 @@ size_t stack_bytes;
 int strays;
 
 static void publish_in_turn(const Recorded *launch) {
-  const uint64_t outside_all_allocations[] = {SA_LEVEL_GPU, 1, 4096};
+  const uint64_t outside_all_allocations[] = {SA_LEVEL_GPU, 1, 4096, 4100};
   if (is_busy)
     results[unpublished++] = *launch;
   else

@@ -5,17 +5,12 @@
 
 enum { MOST_ALLOCATIONS = 256, PAGE = 2 << 20, SMALL = 4096 };
 
-// The steps of a recorded launch, which each leave their mark on the shadow.
-typedef enum { DIRTY, CLEAN, BEGUN, RAN, SWEPT } Phase;
-
 typedef struct {
   char *base;
   size_t bytes;
   int is_freed;
-  // For a shadow: its state, and the work that left it so.
-  Phase phase;
-  int last_stream;
-  unsigned last_time;
+  // For a shadow.
+  int was_cleared;
 } Allocation;
 
 static Allocation allocations[MOST_ALLOCATIONS];
@@ -53,6 +48,7 @@ int cuMemcpyHtoDAsync_v2(char *to, void *from, size_t bytes, Stream *stream) {
   return memcpy(to, from, bytes), 0;
 }
 
+SUCCEEDS(cuMemsetD8_v2)
 SUCCEEDS(cuMemHostRegister_v2)
 SUCCEEDS(cuPointerGetAttributes)
 SUCCEEDS(cuTensorMapEncodeTiled)

@@ -1,7 +1,7 @@
 //! Builds the stand-in driver and its programs, and runs them under the preload library.
 
 use crate::support::{Done, Lab, REPOSITORY, finish};
-use scope_advice_core::model::{GapCause, GapEffect, Recording};
+use scope_advice_core::model::{GapCause, GapEffect, Link, Recording};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
@@ -98,6 +98,15 @@ pub fn calls(lab: &Lab, function: &str) -> Vec<String> {
 pub fn recorded(recording: &Recording) -> u64 {
     let facts = recording.kernels[0].facts.iter();
     facts.map(|facts| facts.launches).sum()
+}
+
+/// The first kernel's, but for those that have nothing in common with it.
+pub fn links(recording: &Recording) -> Vec<(Link, &str)> {
+    let partners = recording.kernels[0].facts[0].partners.iter();
+    partners
+        .filter(|it| it.link != Link::Unrelated)
+        .map(|it| (it.link, it.name.as_str()))
+        .collect()
 }
 
 pub fn gaps(recording: &Recording) -> Vec<(GapCause, GapEffect, u64)> {

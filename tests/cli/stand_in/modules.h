@@ -16,6 +16,7 @@ typedef struct {
   Handle handle;
   Module *module;
   char *name;
+  void *callback_data;
   // In bytes, up to the first zero.
   int parameters[MOST_PARAMETERS + 1];
 } Function;

@@ -19,6 +19,10 @@ static const char PTX[] = ".version 9.5\n.target sm_90\n.address_size 64\n"
                           ".visible .entry spinning(.param .u64 flag, .param .u32 value) {\n"
                           ".reg .b64 %p; .reg .b32 %v; .reg .pred %q; ld.param.u64 %p, [flag];\n"
                           "again: ld.acquire.gpu.u32 %v, [%p]; setp.eq.u32 %q, %v, 0; @%q bra again; ret; }\n"
+                          ".visible .entry signalling(.param .u64 flag, .param .u32 value) {\n"
+                          ".reg .b64 %p; ld.param.u64 %p, [flag]; st.release.gpu.u32 [%p], 1; ret; }\n"
+                          ".visible .entry untouched(.param .u64 flag, .param .u32 value) {\n"
+                          ".reg .b64 %p; ld.param.u64 %p, [flag]; st.volatile.u32 [%p], 1; ret; }\n"
                           ".visible .entry plain(.param .u64 out, .param .u32 value) { ret; }\n";
 
 typedef int Launch(void *, int, int, int, int, int, int, int, void *, void **, void **);
@@ -40,6 +44,7 @@ int cuGraphAddChildGraphNode(void **, void *, void **, size_t, void *);
 int cuGraphInstantiateWithFlags(void **, void *, long), cuGraphExecUpdate_v2(void *, void *, void *);
 int cuGraphExecKernelNodeSetParams_v2(void *, void *, void *), cuGraphNodeSetEnabled(void *, void *, int);
 int cuGraphExecChildGraphNodeSetParams(void *, void *, void *);
+int cuMemsetD8_v2(void *, int, size_t), cuProfilerStart(void), cuProfilerStop(void);
 void print_live_handles(void);
 
 typedef struct {
@@ -48,13 +53,16 @@ typedef struct {
   void **arguments, *rest[3];
 } KernelNode;
 
-static void *module, *fenced, *spinning, *plain, *out;
+static void *module, *fenced, *spinning, *signalling, *untouched, *plain;
+static char *out;
 
 static void load(const char *image) {
   cuModuleLoadData(&module, image);
   cuModuleGetFunction(&fenced, module, "fenced");
   cuModuleGetFunction(&plain, module, "plain");
   cuModuleGetFunction(&spinning, module, "spinning");
+  cuModuleGetFunction(&signalling, module, "signalling");
+  cuModuleGetFunction(&untouched, module, "untouched");
 }
 
 static void enter_device(int device) {
@@ -62,7 +70,7 @@ static void enter_device(int device) {
   cuDevicePrimaryCtxRetain(&context, device);
   cuCtxPushCurrent_v2(context);
   load(PTX);
-  cuMemAlloc_v2(&out, 256);
+  cuMemAlloc_v2((void **)&out, 256);
 }
 
 static const char *read_file(const char *name) {
@@ -93,6 +101,12 @@ int main(int argc, char **argv) {
 #define NODE(kernel) &(KernelNode){kernel, {2, 1, 1, 32, 1, 1}, 0, arguments}
     AT("fenced") status = LAUNCH(fenced, 2);
     AT("spinning") status = LAUNCH(spinning, 2);
+    AT("signalling") status = LAUNCH(signalling, 2);
+    AT("untouched") status = LAUNCH(untouched, 2);
+    AT("elsewhere") out += 64;
+    AT("fill") status = cuMemsetD8_v2(out, 0, 4);
+    AT("start-profiler") status = cuProfilerStart();
+    AT("stop-profiler") status = cuProfilerStop();
     AT("plain") status = LAUNCH(plain, 2);
     AT("many") for (int turn = 0; turn < 100000; ++turn) LAUNCH(fenced, 2);
     AT("invalid") status = LAUNCH(fenced, 0);
@@ -119,6 +133,9 @@ int main(int argc, char **argv) {
     AT("graph") cuGraphCreate(&graph, 0), node = NULL;
     AT("branch") node = NULL;
     AT("add-fenced") status = cuGraphAddKernelNode_v2(&node, graph, &last, last != NULL, NODE(fenced));
+    AT("add-spinning") status = cuGraphAddKernelNode_v2(&node, graph, &last, last != NULL, NODE(spinning));
+    AT("add-signalling")
+    status = cuGraphAddKernelNode_v2(&node, graph, &last, last != NULL, NODE(signalling));
     AT("add-plain") status = cuGraphAddKernelNode_v2(&node, graph, &last, last != NULL, NODE(plain));
     AT("nest")
     cuGraphCreate(&graph, 0), cuGraphAddChildGraphNode(&node, graph, NULL, 0, child), child_node = node;

@@ -16,14 +16,14 @@ static void (*subscriber)(void *data, int domain, int call, const LaunchData *);
 static void *subscriber_data;
 static int hears_launches, has_patches;
 
-// Returns whether the kernel's patches were given a shadow.
-static int tell_subscriber(const Launch *launch) {
+// Returns the arena that the kernel's patches were given.
+static void *tell_subscriber(const Launch *launch) {
   void *shadow = NULL;
   LaunchData data = {.function = launch->function, .handle = &shadow};
   memcpy(data.blocks, launch->blocks, sizeof data.blocks),
       memcpy(data.threads, launch->threads, sizeof data.threads);
   if (hears_launches) subscriber(subscriber_data, LAUNCH_DOMAIN, LAUNCH_BEGIN, &data);
-  return shadow && holding(shadow)->phase == BEGUN && launch->function->module->is_patched;
+  return shadow;
 }
 
 static int set_patched(Module *module, int is_patched) {
@@ -55,6 +55,10 @@ int sanitizerGetFunctionPcAndSize(Module *module, const char *name, uint64_t *ad
 
 int sanitizerSetLaunchCallbackData(void **launch, Function *function, void *stream, void *data) {
   return LOG("%s %p", live(function, FUNCTION), data), *launch = data, 0;
+}
+
+int sanitizerSetCallbackData(Function *function, void *data) {
+  return LOG("%s %p", live(function, FUNCTION), data), function->callback_data = data, 0;
 }
 
 SUCCEEDS(sanitizerGetCallbackState)

@@ -31,7 +31,10 @@ GIVES(cuDriverGetVersion, int, 13000)
 GIVES(cuCtxGetCurrent, void *, context)
 GIVES(cuCtxGetDevice, int, context - contexts)
 GIVES(cuDevicePrimaryCtxRetain, void *, contexts + device, int device)
-GIVES(cuDeviceGetAttribute, int, which == COMPUTE_CAPABILITY_MAJOR ? 9 : which == MULTIPROCESSOR_COUNT,
+GIVES(cuDeviceGetAttribute, int,
+      which == COMPUTE_CAPABILITY_MAJOR ? 9
+      : which == MULTIPROCESSOR_COUNT   ? atoi(getenv("MULTIPROCESSORS") ?: "1")
+                                        : 0,
       int which)
 
 int cuCtxGetId(int *handle, uint64_t *id) { return LOG(), *id = 1 + ((handle ?: context) - contexts), 0; }

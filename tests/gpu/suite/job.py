@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -102,7 +103,7 @@ class Job:
         self._stem = suite.out / name.replace(":", "/")
         self._stem.parent.mkdir(parents=True, exist_ok=True)
         for stale in self._stem.parent.glob(f"{self._stem.name}.*"):
-            stale.unlink()
+            shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
         self.folder = Path(tempfile.mkdtemp(dir=suite.scratch))
 
     def file(self, suffix: str) -> Path:

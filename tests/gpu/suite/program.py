@@ -65,6 +65,12 @@ def python(source: str | Path) -> Program:
     return Program(("python3", str(path)), path, limit_s=120)
 
 
+def torchrun(program: Program, ranks: int) -> Program:
+    launcher = ("-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1")
+    command = ("python3", *launcher, f"--nproc-per-node={ranks}", str(program.source))
+    return replace(program, command=command)
+
+
 def _make_driver_stub(folder: Path) -> None:
     """A libcuda to link against, as the machine may have no driver."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -25,6 +25,7 @@ class Report:
         self.path = path
         document = json.loads(path.read_text())
         self.sites: list[Json] = document["sites"]
+        self.kernels: list[Json] = document["kernels"]
         self.races: list[Json] = document["races"]
 
     def sites_in(self, source: Path) -> list[Json]:

@@ -9,7 +9,7 @@ use crate::analysis::graph::search::{Trail, Visit};
 use crate::analysis::graph::sharing::{Home, Words};
 use crate::analysis::rules::need::RequiredOrdering;
 use crate::analysis::rules::races::word;
-use crate::model::{Barrier, Duty, Op, Recording, Role, SiteId, SiteRef, Step, Witness};
+use crate::model::{Barrier, Duty, Op, Recording, Role, Scope, SiteId, SiteRef, Step, Witness};
 use petgraph::Direction;
 
 /// A path can pass any number of barriers. The first few make the point.
@@ -97,7 +97,11 @@ impl Builder<'_> {
         };
         let own = self.own_part(relayed.is_some()).into_iter().map(step(0));
         let third = relayed.into_iter().flat_map(|(part, _)| part).map(step(2));
-        let other = flag_words.map(|flag| self.other_part(flag, data_words));
+        let partner = (self.scenario.memory.partner_at(self.scenario.code, flag))
+            .filter(|_| level >= Scope::Gpu);
+        // A partner's side is in other code.
+        let other = (flag_words.filter(|_| partner.is_none_or(|it| it.link.is_in_doubt())))
+            .map(|flag| self.other_part(flag, data_words));
         let other = other.into_iter().flatten().map(step(1));
         let recorded = |words: Option<&Words>| match words?.home {
             Home::Recorded(group) => Some(word(group)),
@@ -114,6 +118,7 @@ impl Builder<'_> {
             },
             payload: recorded(data_words).filter(|_| duty != Duty::Atomicity),
             flag: recorded(flag_words),
+            partner: partner.map(|it| it.name.clone()),
         }
     }
 

@@ -4,15 +4,16 @@ use super::premises::{self, MOST_PLACES, such_as};
 use crate::analysis::graph::operations::{Operation, place_of};
 use crate::analysis::graph::search::MOST_STEPS;
 use crate::analysis::rules::premise::PremiseKind;
-use crate::analysis::solve::evidence::{Assumed, worst_scope};
+use crate::analysis::solve::evidence::{Assumed, partners, worst_scope};
 use crate::analysis::solve::solver::{Blocker, Solution, Solver};
 use crate::code::source;
 use crate::model::{
-    Advice, Assumption, Duty, Edit, Invariant, MemoryKind, Order, Place, Role, Scope, SiteKind,
-    SiteRef, Verdict, Witness,
+    Advice, Assumption, Duty, Edit, Invariant, Link, MemoryKind, Order, Partner, Place, Role,
+    Scope, SiteKind, SiteRef, Verdict, Witness,
 };
 use std::collections::{BTreeMap, BTreeSet};
 
+const MOST_PARTNERS: usize = 3;
 /// For a witness with no flag access to show.
 const FLAG_ELSEWHERE: &str = " No flag in the kernel before or after this one relies on this line.";
 
@@ -171,6 +172,21 @@ pub fn assumptions(
             );
             add(&text, accesses());
         }
+        let in_doubt = kernels().flat_map(|it| partners(it.kernel));
+        for (link, names) in by_link(in_doubt.filter(|it| it.link.is_in_doubt())) {
+            let text = match link {
+                Link::Timing => format!(
+                    "This kernel never runs at the same time as {names}. They may use the same flags, and no event or blocking wait keeps them apart."
+                ),
+                Link::OtherData => format!(
+                    "With no input does this kernel share a flag with {names}, which can run beside it."
+                ),
+                _ => format!(
+                    "This kernel shares no flag with {names}, which can run beside it. Not both were recorded."
+                ),
+            };
+            add(&text, accesses());
+        }
         let unreached = kernels().flat_map(|it| it.unreached_lines.iter().take(MOST_PLACES));
         let unreached = BTreeSet::from_iter(unreached.cloned());
         if !unreached.is_empty() {
@@ -211,6 +227,21 @@ pub fn assumptions(
         });
     }
     assumptions
+}
+
+/// The first few partners of each link, as "A or B".
+fn by_link<'a>(partners: impl Iterator<Item = &'a Partner>) -> BTreeMap<Link, String> {
+    let mut names = BTreeMap::<_, BTreeSet<&str>>::new();
+    for partner in partners {
+        names.entry(partner.link).or_default().insert(&partner.name);
+    }
+    let list = |all: BTreeSet<&str>| {
+        let more =
+            (all.len() > MOST_PARTNERS).then(|| format!("{} more", all.len() - MOST_PARTNERS));
+        let first = all.into_iter().take(MOST_PARTNERS).map(String::from);
+        Vec::from_iter(first.chain(more)).join(" or ")
+    };
+    BTreeMap::from_iter(names.into_iter().map(|(link, all)| (link, list(all))))
 }
 
 fn ordinary_flags(verdict: &Verdict, no_flags: &BTreeSet<Place>) -> String {
@@ -262,6 +293,23 @@ pub fn caveats(solver: &Solver, index: usize, blocker: Option<Blocker>) -> Vec<S
             caveats.extend(evidence.atypical.iter().cloned());
         }
         caveats.extend(evidence.outside.map(outside_memory));
+        for (link, names) in by_link(partners(kernel).filter(|it| it.link.may_hand_over())) {
+            caveats.insert(match link {
+                Link::Flags => {
+                    format!("it has a flag in common with {names}, which can run beside it")
+                }
+                Link::Relay => {
+                    format!("a kernel before or after it may have a flag in common with {names}")
+                }
+                _ => format!("it may have a flag in common with {names}"),
+            });
+        }
+        if kernel.facts.iter().any(|facts| !facts.unseen.is_empty()) {
+            caveats.insert(
+                "all data counts as shared, as the Compute Sanitizer does not report TMA copies"
+                    .into(),
+            );
+        }
         if kernel.facts.iter().any(|facts| facts.coarse) {
             caveats.insert(
                 "words may look more shared than they were, as the recording is coarse".into(),

@@ -9,4 +9,5 @@ pub mod scenario;
 pub mod search;
 pub mod sharing;
 pub mod threads;
+mod unseen;
 pub mod variation;

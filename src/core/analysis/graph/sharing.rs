@@ -5,7 +5,8 @@
 
 use super::flow::Flow;
 use crate::model::{
-    Access, Barrier, Facts, Group, MemoryKind, Op, Scope, Site, SiteGraph, SiteId, Space, Strength,
+    Access, Barrier, Facts, Group, MemoryKind, Op, Partner, Scope, Site, SiteGraph, SiteId, Space,
+    Strength, WordUse,
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -54,6 +55,8 @@ pub struct Memory<'a> {
     pub boundary: Scope,
     /// Atomics that must hold more widely than their words are handed over.
     pub atomic_at: BTreeMap<SiteId, Scope>,
+    /// The other work that this allows for.
+    pub partners: Vec<&'a Partner>,
 }
 
 /// What another run may share beyond a recorded launch.
@@ -156,7 +159,7 @@ fn only_fences(code: &SiteGraph, facts: &Facts) -> bool {
     runs_a_system_fence(code, facts) && !code.sites.iter().any(writes)
 }
 
-fn runs_a_system_fence(code: &SiteGraph, facts: &Facts) -> bool {
+pub fn runs_a_system_fence(code: &SiteGraph, facts: &Facts) -> bool {
     let mut ran = facts.executions.keys().map(|&site| &code.site(site).op);
     ran.any(|op| matches!(op, Op::Fence(own) if own.scope == Scope::Sys))
 }
@@ -165,7 +168,7 @@ fn runs_a_system_fence(code: &SiteGraph, facts: &Facts) -> bool {
 pub fn has_flag(code: &SiteGraph, facts: &Facts) -> bool {
     let classes = Memory::new(code, false).classes;
     let mut seen = classes_seen(code, facts).into_iter();
-    seen.any(|class| Use::of(code, &classes[class]).is_flag())
+    seen.any(|class| WordUse::of(code, &classes[class]).is_flag())
 }
 
 pub fn is_outside(memory: MemoryKind, cpu_away: bool) -> bool {
@@ -186,15 +189,22 @@ impl<'a> Memory<'a> {
         (variation.borrowed.iter()).for_each(|&(site, group)| borrowed[group].push(site));
         let first_borrowed = memory.classes.len();
         memory.classes.extend(borrowed);
-        let uses: Vec<_> = (memory.classes.iter().map(|sites| Use::of(code, sites))).collect();
+        let uses: Vec<_> = (memory.classes.iter().map(|sites| WordUse::of(code, sites))).collect();
         // An outsider that is only told things cannot use device memory, but by work that overlaps.
+        let overlaps = !facts.partners.is_empty();
         let outside = (facts.groups.iter()).filter(|it| is_outside(it.memory, reading.cpu_away));
         let mut outside = outside
             .flat_map(|it| &it.classes)
             .flat_map(|it| &memory.classes[it.0 as usize]);
         let is_read = |&site: &SiteId| access(code.site(site)).is_some_and(|it| it.value_used);
         memory.hears_outsiders = is_exposed
-            && (code.is_format_1 || !variation.never_ran.is_empty() || outside.any(is_read));
+            && (overlaps
+                || code.is_format_1
+                || !variation.never_ran.is_empty()
+                || outside.any(is_read));
+        if is_exposed && overlaps {
+            memory.boundary = Scope::Gpu;
+        }
         memory.facts = Some(facts).filter(|it| !it.coarse);
         let mut grouped = BTreeSet::new();
         for (index, group) in facts.groups.iter().enumerate() {
@@ -202,7 +212,8 @@ impl<'a> Memory<'a> {
             let borrowed =
                 Some(first_borrowed + index).filter(|&it| !memory.classes[it].is_empty());
             let classes = Vec::from_iter(classes.chain(borrowed));
-            let used = (classes.iter()).fold(Use::default(), |all, &class| all.and(uses[class]));
+            let used =
+                (classes.iter()).fold(WordUse::default(), |all, &class| all.and(uses[class]));
             grouped.extend(classes.iter().copied());
             let is_outside = is_outside(group.memory, reading.cpu_away);
             let (level, is_flag) = if memory.hears_outsiders || (is_exposed && is_outside) {
@@ -266,7 +277,7 @@ impl<'a> Memory<'a> {
             memory.words.push(Words {
                 level: worst.level,
                 classes: vec![class],
-                is_flag: Use::of(code, sites).strongly,
+                is_flag: WordUse::of(code, sites).strongly,
                 home: Home::Assumed,
             });
         }
@@ -299,6 +310,7 @@ impl<'a> Memory<'a> {
             facts: None,
             boundary: Scope::Sys,
             atomic_at: BTreeMap::new(),
+            partners: Vec::new(),
         }
     }
 
@@ -337,7 +349,7 @@ impl<'a> Memory<'a> {
                 Some(Strength::Volatile) => Scope::Sys,
                 _ => Scope::Gpu,
             };
-            let is_flag = Use::of(code, &[site]).is_flag();
+            let is_flag = WordUse::of(code, &[site]).is_flag();
             by_level.entry((level, is_flag)).or_default().push(site);
         }
         for ((level, is_flag), sites) in by_level {
@@ -377,7 +389,7 @@ impl<'a> Memory<'a> {
             }
         }
         for sites in plain_and_strong {
-            let is_flag = Use::of(code, &sites).is_flag();
+            let is_flag = WordUse::of(code, &sites).is_flag();
             self.add(sites, level, is_flag, Home::SharedMemory);
         }
         self.add(mbarriers, level, true, Home::Barrier);
@@ -403,47 +415,4 @@ fn may_reach_other_blocks(code: &SiteGraph) -> bool {
         Op::Barrier(barrier) => matches!(barrier, Barrier::Cluster { .. }),
         _ => false,
     })
-}
-
-/// How some sites use a word.
-#[derive(Clone, Copy, Default)]
-struct Use {
-    to_write: bool,
-    strongly: bool,
-    /// A strong access depends on the order of the writes, or leaves a value that does.
-    in_order: bool,
-    /// One bit for each kind of update that commutes with itself.
-    updates: u8,
-}
-
-impl Use {
-    fn of(code: &SiteGraph, sites: &[SiteId]) -> Use {
-        let uses = sites.iter().filter_map(|&site| {
-            let site = code.site(site);
-            let (access, strongly) = (access(site)?, is_strong(site));
-            let commuting = access.operation.filter(|it| it.commutes());
-            let updates = commuting.map_or(0, |it| 1 << it as u8);
-            Some(Use {
-                to_write: access.kind.writes(),
-                strongly,
-                in_order: strongly && (access.value_used || updates == 0),
-                updates,
-            })
-        });
-        uses.fold(Use::default(), Use::and)
-    }
-
-    fn and(self, other: Use) -> Use {
-        Use {
-            to_write: self.to_write || other.to_write,
-            strongly: self.strongly || other.strongly,
-            in_order: self.in_order || other.in_order,
-            updates: self.updates | other.updates,
-        }
-    }
-
-    /// A reduction, whose updates commute and return nothing that is used, tells no thread anything.
-    fn is_flag(self) -> bool {
-        self.in_order || self.updates.count_ones() > 1
-    }
 }

@@ -15,8 +15,8 @@ use crate::analysis::rules::query::CachedScenario;
 use crate::analysis::rules::races::{self, Races};
 use crate::code::source;
 use crate::model::{
-    Facts, Gap, GapCause, GapEffect, Group, Kernel, MemoryKind, Op, Outcome, Place, Recording, Run,
-    RunId, Scope, SiteId,
+    Facts, Gap, GapCause, GapEffect, Group, Kernel, Link, MemoryKind, Op, Outcome, Partner, Place,
+    Recording, Run, Scope, SiteId,
 };
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -48,7 +48,10 @@ pub struct ConcurrentKernels {
 impl ConcurrentKernels {
     pub fn of(recording: &Recording) -> ConcurrentKernels {
         let mut concurrent = ConcurrentKernels::default();
-        let overlaps = |kernel: &&Kernel| kernel.gaps.iter().any(|gap| worst_scope(gap).is_some());
+        let overlaps = |kernel: &&Kernel| {
+            kernel.gaps.iter().any(|gap| worst_scope(gap).is_some())
+                || partners(kernel).any(|it| it.link == Link::Flags)
+        };
         for kernel in recording.kernels.iter().filter(overlaps) {
             let code = &kernel.graph;
             let is_outside = |facts| sharing::outside_flag(code, facts, false).is_some();
@@ -316,6 +319,7 @@ impl<'a> Evidence<'a> {
                 };
                 Memory::recorded(code, facts, reading)
             };
+            let without = self.kernel_graph.without;
             let mut as_seen = self.cached(read(false, &nothing));
             let variation = variation::of(kernel, index, &as_seen.scenario, &idle);
             self.undecided_lines
@@ -328,20 +332,33 @@ impl<'a> Evidence<'a> {
                     .for_each(|it| memory.words[it.words].is_flag = true);
                 self.cached(memory)
             };
+            let linked = || {
+                facts
+                    .partners
+                    .iter()
+                    .filter(|it| it.link != Link::Unrelated)
+            };
+            let has_unseen = !facts.unseen.is_empty() || linked().any(|it| !it.link.is_in_doubt());
+            let may_vary = !variation.is_empty() || linked().any(|it| it.link.is_in_doubt());
             let outside = |cpu_away| sharing::outside_flag(code, facts, cpu_away);
             let managed_flag = outside(false)
                 .filter(|group| group.memory == MemoryKind::Managed && outside(true).is_none());
             let mut variants = BTreeMap::new();
-            for (cpu_away, varies) in [(false, true), (true, false), (true, true)] {
-                if (!cpu_away || managed_flag.is_some()) && !(varies && variation.is_empty()) {
-                    let added = if varies { &variation } else { &nothing };
-                    variants.insert((cpu_away, varies), with_races(read(cpu_away, added)));
+            for (cpu_away, varies) in [(false, false), (false, true), (true, false), (true, true)] {
+                let differs = cpu_away || varies || has_unseen;
+                if differs && (!cpu_away || managed_flag.is_some()) && (!varies || may_vary) {
+                    let mut memory = read(cpu_away, if varies { &variation } else { &nothing });
+                    memory.add_unseen_copies(code, facts);
+                    for partner in linked().filter(|it| varies || !it.link.is_in_doubt()) {
+                        memory.open_to(code, partner, without);
+                    }
+                    variants.insert((cpu_away, varies), with_races(memory));
                 }
             }
             if !suspects.is_empty() {
                 as_seen = with_races(as_seen.scenario.memory);
                 let is_all_seen =
-                    !facts.coarse && !self.has_unseen_neighbours(facts.run) && !self.is_too_large();
+                    !facts.coarse && !self.has_unseen_neighbours(facts) && !self.is_too_large();
                 let reported = is_all_seen.then_some((recording, self.index, facts.run));
                 self.races.add(&as_seen.scenario, &suspects, reported);
             }
@@ -355,9 +372,10 @@ impl<'a> Evidence<'a> {
     }
 
     /// Something that the facts do not show may have ordered the accesses of this run.
-    fn has_unseen_neighbours(&self, run: RunId) -> bool {
+    fn has_unseen_neighbours(&self, facts: &Facts) -> bool {
         let hides = |gap: &Gap| worst_scope(gap).is_some() || gap.cause == GapCause::Sampled;
-        (self.kernel.gaps.iter()).any(|gap| gap.run == run && hides(gap))
+        (self.kernel.gaps.iter()).any(|gap| gap.run == facts.run && hides(gap))
+            || facts.partners.iter().any(|it| it.link.may_hand_over())
     }
 
     /// The global accesses, by source line and kind.
@@ -407,6 +425,10 @@ impl<'a> Evidence<'a> {
     fn cached(&self, memory: Memory<'a>) -> CachedScenario<'a> {
         CachedScenario::new(Scenario::new(&self.kernel_graph, memory), self.index)
     }
+}
+
+pub fn partners(kernel: &Kernel) -> impl Iterator<Item = &Partner> {
+    kernel.facts.iter().flat_map(|facts| &facts.partners)
 }
 
 /// Whether any of these sites ran, or may have.

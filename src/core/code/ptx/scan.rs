@@ -3,6 +3,7 @@
 use super::dataflow::{Program, Traces};
 use super::syntax::{Function, Module, text};
 use super::{Error, graph, isa};
+use crate::code::traits::Traits;
 use crate::model::{Scope, SiteGraph, SiteKind};
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -19,13 +20,25 @@ impl Module {
         self.may_reach(name, isa::may_be_scoped)
     }
 
-    /// As [`Module::may_synchronize`], and also for a load that a loop could repeat to see another's store.
-    pub fn may_poll(&self, name: &str) -> bool {
-        self.may_reach(name, |opcode, goes_on| {
-            let passes_cache = |part| matches!(part, "volatile" | "cv" | "cg");
-            isa::may_be_scoped(opcode, goes_on)
-                || (opcode.starts_with("ld.") && opcode.split('.').any(passes_cache))
-        })
+    pub fn traits(&self, name: &str) -> Traits {
+        let has_strong = |kinds: &[&str]| {
+            self.may_reach(name, |opcode, goes_on| {
+                let mut parts = opcode.split('.');
+                let passes_cache = |part| matches!(part, "volatile" | "cv" | "cg" | "wt");
+                isa::may_be_scoped(opcode, goes_on)
+                    || (parts.next().is_some_and(|it| kinds.contains(&it))
+                        && !opcode.contains(".shared")
+                        && parts.any(passes_cache))
+            })
+        };
+        let has = |wanted: &str| self.may_reach(name, |opcode, _| opcode == wanted);
+        let has_hidden_code = self.may_reach(name, |_, _| false);
+        Traits {
+            may_poll: has_strong(&["ld"]),
+            has_strong_access: has_strong(&["ld", "st"]),
+            triggers_dependents: has("griddepcontrol.launch_dependents"),
+            may_overtake: has_hidden_code || !has("griddepcontrol.wait"),
+        }
     }
 
     fn may_reach(&self, name: &str, is_sought: impl Fn(&str, bool) -> bool) -> bool {

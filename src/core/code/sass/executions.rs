@@ -3,26 +3,22 @@
 //! A fence is said never to have run only where that is certain. So is the opposite, but for work on
 //! shared memory alone, which is taken to have run wherever it can have.
 
-use crate::model::{Barrier, Op, Site, SiteGraph, SiteId, Space, Strength};
+use crate::model::{Barrier, ClassId, Op, Site, SiteGraph, SiteId, Space, Strength};
 use fixedbitset::FixedBitSet;
 use petgraph::algo::dominators;
 use petgraph::graph::{DiGraph, NodeIndex};
-use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet};
 
 type Edges = Vec<Vec<usize>>;
 
-/// The sites that touch global memory without a callback: tensor copies and bulk reductions.
-pub fn unobservable_sites(graph: &SiteGraph) -> Vec<SiteId> {
-    let is_unobservable = |site: &Site| {
+/// The classes that touch global memory without a callback: tensor copies and bulk reductions.
+pub fn unseen_classes(graph: &SiteGraph) -> BTreeSet<ClassId> {
+    let is_unseen = |site: &&Site| {
         let opcode = site.origin.instruction.split('.').next();
-        matches!(&site.op, Op::Access(access) if access.class.is_some())
-            && matches!(opcode, Some("UTMALDG" | "UTMASTG" | "UTMAREDG" | "UBLKRED"))
+        matches!(opcode, Some("UTMALDG" | "UTMASTG" | "UTMAREDG" | "UBLKRED"))
     };
-    graph
-        .iter()
-        .filter(|(_, site)| is_unobservable(site))
-        .map(|(id, _)| id)
-        .collect()
+    let sites = graph.sites.iter().filter(is_unseen);
+    sites.filter_map(|site| site.op.access()?.class).collect()
 }
 
 /// One site of each instruction that [`infer_executions`] wants a count of: the scoped accesses, and

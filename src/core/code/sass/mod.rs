@@ -25,8 +25,8 @@ mod values;
 
 pub use cache_options::hides_cache_option;
 pub use disassembler::Disassembler;
-pub use executions::{counted_sites, infer_executions, unobservable_sites};
+pub use executions::{counted_sites, infer_executions, unseen_classes};
 pub use limits::{Error, INSTRUCTION_BYTES, MAX_KERNEL_BYTES, MAX_SITES, OLDEST_ARCH};
-pub use scan::{may_poll, may_synchronize, synchronizing_kernels};
+pub use scan::{may_synchronize, synchronizing_kernels, traits};
 
 use limits::{MAX_DEPENDENCES, MAX_EXPANDED_INSTRUCTIONS, parse};

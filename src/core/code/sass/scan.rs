@@ -5,6 +5,7 @@
 
 use super::{Error, INSTRUCTION_BYTES, parse};
 use crate::code::image::{Cubin, Function};
+use crate::code::traits::Traits;
 use crate::model::SiteKind;
 use std::collections::BTreeSet;
 
@@ -85,18 +86,26 @@ impl<'a> Scanner<'a> {
         })
     }
 
-    fn kernel_synchronizes(&self, kernel: Function<'a>) -> bool {
-        let functions = self.cubin.with_callees(kernel);
+    /// The kernel and all that it may call.
+    fn reachable(&self, kernel: Function<'a>) -> Vec<Function<'a>> {
+        let mut functions = self.cubin.with_callees(kernel);
         let calls_by_pointer = |function: &Function<'_>| {
             kinds(function.code, self.arch).any(|kind| kind == Kind::IndirectCall)
         };
-        let mut device_functions = self
-            .cubin
-            .functions()
-            .filter(|function| !function.is_kernel);
-        functions.iter().any(|function| self.synchronizes(function))
-            || (functions.iter().any(calls_by_pointer)
-                && device_functions.any(|function| self.synchronizes(&function)))
+        if functions.iter().any(calls_by_pointer) {
+            functions.extend(
+                self.cubin
+                    .functions()
+                    .filter(|function| !function.is_kernel),
+            );
+        }
+        functions
+    }
+
+    fn kernel_synchronizes(&self, kernel: Function<'a>) -> bool {
+        self.reachable(kernel)
+            .iter()
+            .any(|function| self.synchronizes(function))
     }
 
     fn synchronizes(&self, function: &Function<'_>) -> bool {
@@ -135,15 +144,28 @@ pub fn may_synchronize(cubin: &[u8], kernel: &str) -> Result<bool, Error> {
     Ok(scanner.kernel_synchronizes(scanner.cubin.kernel(kernel)?))
 }
 
-/// Whether the kernel may hold a read that a loop could repeat to see another's store.
-pub fn may_poll(cubin: &[u8], kernel: &str) -> Result<bool, Error> {
-    let Scanner { cubin, arch, .. } = Scanner::new(cubin)?;
-    let polls = |instruction: &[u8; INSTRUCTION_BYTES]| match kind(instruction, arch) {
-        Kind::Strong => matches!(u128::from_le_bytes(*instruction) & 0x1ff, 0x180 | 0x181),
-        other => matches!(other, Kind::Atomic | Kind::Invalidate | Kind::IndirectCall),
-    };
-    let functions = cubin.with_callees(cubin.kernel(kernel)?);
-    Ok((functions.iter()).any(|function| function.code.as_chunks().0.iter().any(polls)))
+pub fn traits(cubin: &[u8], kernel: &str) -> Result<Traits, Error> {
+    const PREEXIT: u128 = 0x82d;
+    const ACQBULK: u128 = 0x82e;
+    let scanner = Scanner::new(cubin)?;
+    let (mut traits, arch) = (
+        Traits {
+            may_overtake: true,
+            ..Traits::default()
+        },
+        scanner.arch,
+    );
+    for function in scanner.reachable(scanner.cubin.kernel(kernel)?) {
+        for instruction in function.code.as_chunks().0 {
+            let (kind, bits) = (kind(instruction, arch), u128::from_le_bytes(*instruction));
+            let is_strong_load = kind == Kind::Strong && matches!(bits & 0x1ff, 0x180 | 0x181);
+            traits.may_poll |= is_strong_load || kind == Kind::Atomic;
+            traits.has_strong_access |= matches!(kind, Kind::Strong | Kind::Atomic);
+            traits.triggers_dependents |= bits & 0xfff == PREEXIT;
+            traits.may_overtake &= bits & 0xfff != ACQBULK;
+        }
+    }
+    Ok(traits)
 }
 
 /// The names of the kernels for which [`may_synchronize`] holds.

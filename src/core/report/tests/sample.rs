@@ -217,6 +217,7 @@ impl Sample {
             steps: steps.map(step).into(),
             payload: Some(word(0x7f00, &format!("data{suffix}"))),
             flag: Some(word(0x8f00, &format!("flag{suffix}"))),
+            partner: None,
         };
         sample.add(own(3), SiteKind::Fence, at(Sc, Gpu)).witnesses = vec![witness];
         sample.add(own(4), SiteKind::Atomic, at(Relaxed, Gpu));

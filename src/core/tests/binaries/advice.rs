@@ -62,6 +62,8 @@ fn facts(graph: &SiteGraph, global: &BTreeSet<u32>, seed: u64) -> Facts {
         single_stores: Default::default(),
         executions: judged.map(|(id, _)| (id, 100)).collect(),
         kept_by_threads: None,
+        unseen: Default::default(),
+        partners: Vec::new(),
     }
 }
 

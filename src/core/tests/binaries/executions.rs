@@ -69,11 +69,18 @@ fn the_path_around_a_doubtful_fence_is_not_one_that_a_thread_took() {
 #[test]
 fn only_a_tensor_copy_has_no_callback() {
     let graph = case("tma_own_tile.cu");
-    let sites = sass::unobservable_sites(&graph).into_iter();
+    let unseen = sass::unseen_classes(&graph);
+    let is_unseen = |site: &Site| {
+        site.op
+            .access()
+            .and_then(|it| it.class)
+            .is_some_and(|it| unseen.contains(&it))
+    };
+    let sites = graph.iter().filter(|it| is_unseen(it.1)).map(|it| it.0);
     let mut opcodes = Vec::from_iter(sites.map(|id| &graph.site(id).origin.instruction[..7]));
     opcodes.dedup();
     assert_eq!(opcodes, ["UTMASTG", "UTMALDG"]);
-    assert_eq!(sass::unobservable_sites(&case("token_relay.cu")), []);
+    assert_eq!(sass::unseen_classes(&case("token_relay.cu")), [].into());
 }
 
 #[test]

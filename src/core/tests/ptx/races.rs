@@ -61,6 +61,8 @@ fn facts(graph: &SiteGraph, words: u64, lines: &[&str]) -> Facts {
         coarse: false,
         single_stores: Default::default(),
         kept_by_threads: None,
+        unseen: Default::default(),
+        partners: Vec::new(),
         groups: (0..64).filter_map(group).collect(),
         quiet: BTreeSet::new(),
         executions: graph.scoped_sites().map(|(site, _)| (site, 1)).collect(),

@@ -1,13 +1,17 @@
 //! What a graph's nodes hold: kernels that synchronize, other work, and what may block.
 
-use super::listing::Listing;
-use crate::backend::{Kernels, PreparedLaunch, SyncKernel, pin_module};
-use crate::journal::{QueuedLaunch, Unrecorded};
+use super::listing::{Bodies, Listed, Listing};
+use super::order::{MOST_PARTS, Order, Placement, Spin, Vertex};
+use crate::backend::{Kernels, LoadedKernel, PreparedLaunch, SyncKernel, pin_module};
+use crate::intercept::transfers;
+use crate::journal::{Pairs, Piece, QueuedLaunch, Touched, Unrecorded};
 use crate::record::Blocker;
-use crate::state::Waiter;
 use crate::state::clocks::Work;
-use crate::sys::driver::{self, Graph, KernelNode, Launch, Node};
-use scope_advice_core::model::{GapEffect, Scope};
+use crate::state::{ContextState, Poller, Waiter};
+use crate::sys::driver::{self, Graph, KernelNode, Launch, Node, node_type};
+use scope_advice_core::code::ptx::instrument::Wait;
+use scope_advice_core::model::{GapCause, GapEffect, Scope};
+use scope_advice_core::recording::Party;
 use std::sync::Arc;
 
 /// A kernel node that has something to advise on.
@@ -16,124 +20,272 @@ pub struct SyncNode {
     pub kernel: Arc<SyncKernel>,
     pub blocks_per_cluster: u32,
     pub reach: Scope,
-    /// With other nodes of its graph.
-    pub overlap: Option<Scope>,
     pub prefers_other_cluster: bool,
+    pub placement: Placement,
 }
 
 impl SyncNode {
-    pub fn of(launch: &PreparedLaunch, node: Node, overlap: Option<Scope>) -> SyncNode {
-        SyncNode {
-            kernel: launch.kernel.clone(),
-            blocks_per_cluster: launch.grid.blocks_per_cluster(),
-            reach: launch.footprint.reach,
-            overlap,
-            prefers_other_cluster: node.prefers_other_cluster(),
-        }
+    /// Why it cannot be recorded, however its graph is launched.
+    pub fn obstacle(&self) -> Option<Unrecorded> {
+        let reason = || {
+            format!(
+                "a node that spins could be waiting for it and leaves it little room, or its graph has over {MOST_PARTS} kernels to record at once"
+            )
+        };
+        (self.prefers_other_cluster.then(Unrecorded::unknown_cluster)).or_else(|| {
+            self.placement
+                .part
+                .is_none()
+                .then(|| Unrecorded::WorstCase(GapCause::Overlap, reason()))
+        })
     }
 
     /// Why it has no facts, when its graph runs unrecorded for the reason `of_graph`.
     pub fn unrecorded(&self, of_graph: &Unrecorded) -> Unrecorded {
-        self.kernel.unrecorded_or(match self.overlap {
-            _ if self.prefers_other_cluster => Unrecorded::unknown_cluster(),
-            Some(scope) => Unrecorded::Overlap(scope),
-            None => of_graph.clone(),
-        })
+        (self.prefers_other_cluster.then(Unrecorded::unknown_cluster))
+            .unwrap_or_else(|| of_graph.clone())
     }
 
-    /// `overlap` is that of its graph.
-    pub fn queued(&self, overlap: Option<Scope>) -> QueuedLaunch {
+    pub fn queued(&self) -> QueuedLaunch {
         QueuedLaunch {
             kernel: self.kernel.info.id,
             blocks_per_cluster: self.blocks_per_cluster,
-            overlap: overlap.max(self.overlap),
+            overlap: self.placement.overlap,
             reach: self.reach,
         }
     }
 }
 
-#[derive(Default)]
+/// Where a [`SyncNode`] is in the graph that was read.
+pub struct Place {
+    pub graph: Graph,
+    pub node: Node,
+}
+
+#[derive(Clone, Default)]
 pub struct Contents {
     pub sync_nodes: Vec<SyncNode>,
+    /// Of the other nodes. In `pairs` they come after `sync_nodes`.
+    pub pieces: Vec<Piece>,
+    pub pairs: Pairs,
     pub kernel_count: u64,
     pub work: Work,
     /// Among its other nodes than `sync_nodes`.
     pub blocker: Option<Blocker>,
+    /// The kernel with the furthest-reaching spin.
+    pub poller: Option<Poller>,
     /// The key of the one context of all its kernels.
     pub context: Option<u64>,
 }
 
-pub struct ReadNode {
-    pub sync: Option<SyncNode>,
-    context: u64,
-    may_poll: bool,
-}
-
-/// Reads a kernel node before it goes into an executable. `None` if the driver does not know its context.
+/// A kernel node's launch and kernel. `None` if the driver does not know its context.
 ///
 /// # Safety
-/// The argument pointers are valid.
-pub unsafe fn read_node(
+/// The argument pointers stay valid while the launch lives.
+pub unsafe fn launch_of(
     kernels: &'static Kernels,
     node: Node,
     parameters: &KernelNode,
-) -> Option<ReadNode> {
+) -> Option<(Arc<ContextState>, Launch<'static>, Arc<LoadedKernel>)> {
     let program = kernels.program;
-    let context = &*program.context_or_current(parameters.ctx as usize)?;
-    let (cluster, is_known) = (node.cluster(), |handle| program.modules.knows(handle));
+    let context = program.context_or_current(parameters.ctx as usize)?;
     // SAFETY: the caller's promise.
-    let launch = unsafe { Launch::of_node(parameters, cluster, is_known) };
-    let (loaded, waiter) = (
-        kernels.get(context, launch.handle),
-        Waiter { program, context },
-    );
-    pin_module(&waiter, &loaded.original);
-    let describe = |kernel| {
-        let not_yet = Some(Unrecorded::Busy);
-        let launch = PreparedLaunch::new(&waiter, &loaded.original, kernel, &launch, not_yet);
-        SyncNode::of(&launch, node, None)
+    let launch = unsafe {
+        Launch::of_node(parameters, node.cluster(), |handle| {
+            program.modules.knows(handle)
+        })
     };
-    Some(ReadNode {
-        sync: loaded.sync.as_ref().map(describe),
-        context: context.key,
-        may_poll: loaded.may_poll,
-    })
+    let loaded = kernels.get_for_graph(&context, launch.handle);
+    Some((context, launch, loaded))
 }
 
 impl Contents {
-    pub fn read(kernels: &'static Kernels, graph: Graph) -> driver::Result<Contents> {
-        let (mut contexts, mut may_poll) = (Vec::new(), false);
-        let listing = Listing::of(graph, &mut |node| {
-            let parameters = node.kernel()?;
-            // SAFETY: the graph is ours, or the program is handing it to the driver, so it does not change.
-            let read = unsafe { read_node(kernels, node, &parameters) };
-            contexts.push(read.as_ref().map(|it| it.context));
-            may_poll |= read.as_ref().is_none_or(|it| it.may_poll);
-            Ok(read.and_then(|it| it.sync))
-        })?;
+    /// Adds a kernel node before it goes into an executable. Returns the key of its context, and how it spins.
+    ///
+    /// # Safety
+    /// The argument pointers are valid.
+    pub unsafe fn add_kernel(
+        &mut self,
+        kernels: &'static Kernels,
+        node: Node,
+        parameters: &KernelNode,
+    ) -> Option<(u64, Option<Spin>)> {
+        // SAFETY: the caller's promise.
+        let (context, launch, loaded) = unsafe { launch_of(kernels, node, parameters) }?;
+        let (program, context) = (kernels.program, &*context);
+        let waiter = Waiter::new(program, context);
+        pin_module(&waiter, &loaded.original);
+        match &loaded.sync {
+            Some(kernel) => {
+                let not_yet = Some(Unrecorded::Busy);
+                let prepared =
+                    PreparedLaunch::new(&waiter, &loaded.original, kernel, &launch, not_yet, None);
+                self.sync_nodes.push(SyncNode {
+                    kernel: kernel.clone(),
+                    blocks_per_cluster: prepared.grid.blocks_per_cluster(),
+                    reach: prepared.footprint.reach,
+                    prefers_other_cluster: node.prefers_other_cluster(),
+                    placement: Placement::default(),
+                });
+            }
+            None => {
+                self.pieces.extend(loaded.piece());
+                self.blocker = self
+                    .blocker
+                    .max(loaded.traits.may_poll.then(|| program.polling_blocker()));
+            }
+        }
+        let poller = loaded.poller(None);
+        let blocks = launch
+            .blocks
+            .map(u64::from)
+            .into_iter()
+            .fold(1, u64::saturating_mul);
+        let spin = poller.as_ref().map(|it| Spin {
+            triggers_dependents: it.triggers_dependents,
+            crowds_the_gpu: blocks > u64::from(context.device.multiprocessors / 2)
+                && it.wait > Wait::ForRunningThreads,
+        });
+        self.add_poller(poller);
+        Some((context.key, spin))
+    }
+
+    fn add_poller(&mut self, poller: Option<Poller>) {
+        self.poller = self
+            .poller
+            .take()
+            .into_iter()
+            .chain(poller)
+            .max_by_key(|it| it.wait);
+    }
+
+    /// For a node that is no kernel.
+    fn add_other(&mut self, &Listed { node, kind, .. }: &Listed, bodies: &Bodies) -> Work {
+        self.blocker = self
+            .blocker
+            .max(node_type::may_wait_for_host(kind).then_some(Blocker::OnHost));
+        let (piece, work) = match kind {
+            node_type::CONDITIONAL if !bodies.contains_key(&node) => {
+                (Piece::new(Party::Hidden, Touched::unknown()), Work::ANY)
+            }
+            node_type::CHILD | node_type::CONDITIONAL => return Work::WAIT,
+            kind if node_type::moves_no_data(kind) => return Work::WAIT,
+            node_type::COPY => (transfers::copy_3d(node.copy().ok().as_ref()), Work::COPY),
+            node_type::FILL => (
+                node.fill()
+                    .map_or_else(|_| transfers::unknown_copy(), transfers::fill),
+                Work::COPY,
+            ),
+            node_type::MEMORY_OPERATIONS => (transfers::unknown_memory_operations(), Work::COPY),
+            _ => (transfers::unknown_copy(), Work::COPY),
+        };
+        self.pieces.push(piece);
+        work
+    }
+
+    /// With the place of each of its `sync_nodes`. The graph is ours, or the program is handing it to the driver.
+    pub fn read(
+        kernels: &'static Kernels,
+        graph: Graph,
+        bodies: &Bodies,
+    ) -> driver::Result<(Contents, Vec<Place>)> {
+        let program = kernels.program;
+        let may_overtake = |node: Node| {
+            // SAFETY: the graph does not change meanwhile.
+            let found = node
+                .kernel()
+                .ok()
+                .and_then(|it| unsafe { launch_of(kernels, node, &it) });
+            found.is_none_or(|(.., loaded)| loaded.traits.may_overtake)
+        };
+        let listing = Listing::of(graph, bodies, &may_overtake)?;
+        let (mut contents, mut contexts, mut places) =
+            (Contents::default(), Vec::new(), Vec::new());
+        let mut vertices = vec![Vertex::default(); listing.vertices.len()];
+        for (vertex, listed) in vertices.iter_mut().zip(listing.vertices) {
+            let Some(listed) = listed else { continue };
+            let (node, pieces) = (listed.node, contents.pieces.len());
+            if listed.kind == node_type::KERNEL {
+                // SAFETY: the graph does not change meanwhile.
+                let read = unsafe { contents.add_kernel(kernels, node, &node.kernel()?) };
+                (vertex.work, vertex.spin) = (Work::KERNEL, read.and_then(|it| it.1));
+                contexts.push(read.map(|it| it.0));
+                contents.kernel_count += 1;
+            } else {
+                vertex.work = contents.add_other(&listed, bodies);
+            }
+            contents.work.kernels |= vertex.work.kernels;
+            contents.work.copies |= vertex.work.copies;
+            vertex.is_recorded = contents.sync_nodes.len() > places.len();
+            vertex.piece = (contents.pieces.len() > pieces).then_some(pieces);
+            if vertex.is_recorded {
+                vertex.piece = Some(places.len());
+                places.push(Place {
+                    graph: listed.graph,
+                    node,
+                });
+            }
+        }
         if listing.hides_kernels || contexts.contains(&None) {
-            let reason = "a graph has conditional nodes, or kernels that the driver does not list";
-            (kernels.program.journal).add_gap_to_all(GapEffect::Untypical, reason);
+            let reason = "a graph has kernels that the driver does not list";
+            program.journal.add_gap_to_all(GapEffect::Untypical, reason);
+            contents.blocker = contents.blocker.max(Some(program.polling_blocker()));
         }
         contexts.dedup();
-        let sync_nodes = listing.kernels.into_iter().map(|place| SyncNode {
-            overlap: place.overlap,
-            ..place.found
+        contents.context = contexts.pop().flatten().filter(|_| contexts.is_empty());
+        contents.pairs = Some(Arc::default());
+        if !places.is_empty() {
+            let others = vertices.iter_mut().filter(|it| !it.is_recorded);
+            others
+                .filter_map(|it| it.piece.as_mut())
+                .for_each(|piece| *piece += places.len());
+            let order = Order::of(&vertices, &listing.edges, program.streams.share_queues());
+            let placements = vertices
+                .iter()
+                .zip(order.placements)
+                .filter(|it| it.0.is_recorded);
+            for (node, (_, placement)) in contents.sync_nodes.iter_mut().zip(placements) {
+                node.placement = placement;
+                placement
+                    .overlap
+                    .inspect(|_| program.streams.note_graph_branches());
+            }
+            contents.pairs = order.pairs;
+        }
+        Ok((contents, places))
+    }
+
+    /// We no longer know which of these and the `added` nodes it holds, nor what they are given.
+    pub fn lose_track(&mut self, added: Vec<Contents>) {
+        let has_pairs = self.pairs.as_ref().is_none_or(|it| !it.is_empty());
+        self.pairs = (!has_pairs).then(Arc::default);
+        let overlap = self
+            .sync_nodes
+            .iter()
+            .filter_map(|it| it.placement.overlap)
+            .max();
+        for added in added {
+            self.sync_nodes.extend(added.sync_nodes);
+            self.pieces.extend(added.pieces);
+            self.add_poller(added.poller);
+            self.blocker = self.blocker.max(added.blocker);
+        }
+        self.sync_nodes.sort_by_key(|it| it.kernel.info.id);
+        self.sync_nodes.dedup_by(|other, known| {
+            let is_same = other.kernel.info.id == known.kernel.info.id;
+            if is_same {
+                known.blocks_per_cluster = known.blocks_per_cluster.max(other.blocks_per_cluster);
+                known.prefers_other_cluster |= other.prefers_other_cluster;
+            }
+            is_same
         });
-        Ok(Contents {
-            sync_nodes: sync_nodes.collect(),
-            kernel_count: listing.kernel_count,
-            work: listing.work,
-            blocker: match listing.may_wait_for_host {
-                true => Some(Blocker::OnHost),
-                false => {
-                    (may_poll || listing.hides_kernels).then(|| kernels.program.polling_blocker())
-                }
-            },
-            context: match contexts[..] {
-                [only] => only,
-                _ => None,
-            },
-        })
+        for node in &mut self.sync_nodes {
+            (node.reach, node.placement.overlap) = (Scope::Sys, overlap);
+        }
+        self.pieces.sort_by(|a, b| a.party.cmp(&b.party));
+        self.pieces.dedup_by(|a, b| a.party == b.party);
+        self.pieces
+            .iter_mut()
+            .for_each(|it| it.touched = Touched::unknown());
     }
 }

@@ -1,16 +1,18 @@
 //! One executable graph of the program: our copy of its graph, and its launches.
 
-use super::contents::{Contents, SyncNode};
+use super::contents::Contents;
+use super::listing::Bodies;
 use super::replacement::{InstrumentedGraph, OwnedGraph, PreparedGraph};
 use crate::backend::Kernels;
-use crate::journal::{Journal, QueuedLaunch, Unrecorded};
+use crate::journal::{Journal, Piece, Touched, Unrecorded};
 use crate::record::Recorder;
 use crate::state::clocks::Work;
-use crate::state::{TrackedStream, Waiter, make_ready};
+use crate::state::{Content, TrackedStream, Waiter, make_ready};
 use crate::sys::call::Call;
 use crate::sys::driver::{self, BesideCapture, Context, Event, Graph, Node, Stream, node_type};
 use rustc_hash::FxHashMap;
 use scope_advice_core::model::{GapEffect, Scope};
+use scope_advice_core::recording::Party;
 use scope_advice_core::shadow::Geometry;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -25,7 +27,7 @@ const DEVICE_LAUNCH: u64 = 4;
 struct Unread {
     /// That of the last update.
     context: Option<Context>,
-    added: Vec<SyncNode>,
+    added: Vec<Contents>,
 }
 
 pub struct Executable {
@@ -59,6 +61,35 @@ fn pair_nodes(original: Graph, copy: Graph, pairs: &mut FxHashMap<Node, Node>) {
     }
 }
 
+/// For one launch of a graph. There is an outcome for each of its `sync_nodes`.
+fn account(
+    journal: &Journal,
+    stream: &TrackedStream,
+    contents: &Contents,
+    outcomes: Vec<Result<Touched, Unrecorded>>,
+) -> Content {
+    let pieces = contents
+        .sync_nodes
+        .iter()
+        .zip(outcomes)
+        .map(|(node, outcome)| match outcome {
+            Ok(touched) => Piece::new(Party::Kernel(node.kernel.info.id), touched),
+            Err(why) => node
+                .kernel
+                .run_unrecorded(journal, stream, node.queued(), why),
+        });
+    Content {
+        launches: contents
+            .sync_nodes
+            .iter()
+            .map(|node| node.queued())
+            .collect(),
+        pieces: pieces.chain(contents.pieces.iter().cloned()).collect(),
+        pairs: contents.pairs.clone(),
+        poller: contents.poller.clone(),
+    }
+}
+
 impl Executable {
     pub fn new(
         kernels: &'static Kernels,
@@ -89,9 +120,13 @@ impl Executable {
             it.journal
                 .add_gap_to_all(GapEffect::WorstCase(Scope::Sys), reason);
             for node in &it.contents.sync_nodes {
-                let _ = it.journal.count_launch(node.kernel.info.id);
-                it.journal
-                    .add_unrecorded(node.queued(None), node.unrecorded(&why));
+                let _ = it
+                    .journal
+                    .count_launch(node.kernel.info.id, &node.kernel.info.name);
+                it.journal.add_unrecorded(
+                    node.queued(),
+                    node.kernel.unrecorded_or(node.unrecorded(&why)),
+                );
             }
             it.freeze(why);
         }
@@ -105,6 +140,7 @@ impl Executable {
                 .fault(format!("a graph could not be read ({error})"));
             Contents {
                 work: Work::ANY,
+                pieces: vec![Piece::new(Party::Hidden, Touched::unknown())],
                 ..Contents::default()
             }
         });
@@ -129,14 +165,9 @@ impl Executable {
         (self.template, self.replacement, self.frozen) = (Err(why), None, true);
     }
 
-    /// The program has updated one node, and so `added` these kernels. `apply` does the same to our copy
+    /// The program has updated one node, and so `added` this. `apply` does the same to our copy
     /// of the node, if it can.
-    pub fn update_node(
-        &mut self,
-        node: Node,
-        added: Vec<SyncNode>,
-        apply: impl FnOnce(Node) -> bool,
-    ) {
+    pub fn update_node(&mut self, node: Node, added: Contents, apply: impl FnOnce(Node) -> bool) {
         self.replacement = None;
         let own = self.nodes.get(&node).filter(|_| self.template.is_ok());
         if !own.copied().is_some_and(apply) {
@@ -144,7 +175,7 @@ impl Executable {
         }
         let unread = self.unread.get_or_insert_default();
         unread.context = Context::current();
-        unread.added.extend(added);
+        unread.added.push(added);
     }
 
     fn lose_template(&mut self) {
@@ -159,76 +190,55 @@ impl Executable {
             return;
         };
         let (_current, _beside_capture) = (context.map(Context::enter), BesideCapture::new());
-        match (self.template.as_ref().ok()).and_then(|it| Contents::read(self.kernels, it.0).ok()) {
-            Some(contents) => self.contents = contents,
-            None => self.lose_track(added),
-        }
-    }
-
-    /// We no longer know which of these kernels it holds, nor what they are given.
-    fn lose_track(&mut self, added: Vec<SyncNode>) {
-        self.lose_template();
-        let nodes = &mut self.contents.sync_nodes;
-        let mut places = FxHashMap::from_iter(nodes.iter().map(|it| it.kernel.info.id).zip(0..));
-        for node in added {
-            let place = *places.entry(node.kernel.info.id).or_insert(nodes.len());
-            match nodes.get_mut(place) {
-                Some(known) => {
-                    known.blocks_per_cluster =
-                        known.blocks_per_cluster.max(node.blocks_per_cluster);
-                    known.prefers_other_cluster |= node.prefers_other_cluster;
-                }
-                None => nodes.push(node),
+        let read = |it: &OwnedGraph| Contents::read(self.kernels, it.0, &Bodies::default()).ok();
+        match self.template.as_ref().ok().and_then(read) {
+            Some((contents, _)) => self.contents = contents,
+            None => {
+                self.lose_template();
+                self.contents.lose_track(added);
             }
         }
-        nodes.iter_mut().for_each(|node| node.reach = Scope::Sys);
     }
 
     /// `None` if the replacement that we have will do.
     fn prepare(
         &mut self,
         waiter: &Waiter,
-        stream: &TrackedStream,
+        awaited: Option<Unrecorded>,
     ) -> Result<Option<PreparedGraph>, Unrecorded> {
-        let nodes = &self.contents.sync_nodes;
+        let kernels = self.contents.sync_nodes.iter().map(|it| &it.kernel.info);
         // The filters count each kernel's launches, and the graph is recorded if they want any of them.
-        let wanted = (nodes
-            .iter()
-            .map(|it| self.journal.count_launch(it.kernel.info.id)))
-        .reduce(Result::or);
-        let overlap = (waiter.program.streams.clocks()).overlap(stream.id, self.contents.work);
+        let wanted = kernels
+            .map(|it| self.journal.count_launch(it.id, &it.name))
+            .reduce(Result::or);
         wanted.unwrap_or(Ok(()))?;
-        overlap.map(Unrecorded::Overlap).map_or(Ok(()), Err)?;
         let template = self.template.as_ref().map_err(Clone::clone)?;
         if self.contents.context != Some(waiter.context.key) {
             return Err(Unrecorded::launch("its graph spans several contexts"));
         }
-        // A replacement would be the same graph.
-        if let Some(scope) = nodes.iter().map(|it| it.overlap).min().flatten() {
-            return Err(Unrecorded::Overlap(scope));
-        }
-        make_ready(waiter, Geometry::SMALLEST)?;
+        awaited.map_or(Ok(()), Err)?;
+        make_ready(waiter, Geometry::SMALLEST.chunks())?;
         self.replacement.take_if(|it| !it.is_current(waiter));
         let prepare = || PreparedGraph::new(self.kernels, waiter, template.0);
         self.replacement.is_none().then(prepare).transpose()
     }
 
-    /// Returns each kernel that synchronizes, with why it is not recorded if it is not.
     fn launch_replacement(
         &mut self,
         prepared: Option<PreparedGraph>,
         recorder: &mut Recorder,
         stream: Stream,
-    ) -> Result<Vec<(SyncNode, Option<Unrecorded>)>, Unrecorded> {
+    ) -> Result<Vec<Result<Touched, Unrecorded>>, Unrecorded> {
         match prepared.map(|it| it.build(recorder, stream, self.flags & !UPLOAD)) {
             Some(Ok(replacement)) => self.replacement = Some(replacement),
             Some(Err(why)) => self.template = Err(why),
             None => {}
         }
         self.template.as_ref().map_err(Clone::clone)?;
-        let replacement = self.replacement.as_ref().ok_or(Unrecorded::Busy)?;
-        replacement.launch(recorder, stream)?;
-        Ok(replacement.sync_nodes.clone())
+        self.replacement
+            .as_ref()
+            .ok_or(Unrecorded::Busy)?
+            .launch(recorder, stream)
     }
 
     pub fn launch(&mut self, call: &Call, stream: &Arc<TrackedStream>) {
@@ -243,55 +253,64 @@ impl Executable {
             journal.add_gap_to_all(GapEffect::WorstCase(Scope::Sys), reason);
         }
         if self.contents.sync_nodes.is_empty() && self.last_launch.is_none() {
-            (program.streams).pass(stream, call, work, &program.gate.submit());
+            let submitting = program.gate.submit();
+            let begun = program.streams.begin(stream, work, &submitting);
+            call.forward();
+            program.streams.end(
+                stream,
+                begun,
+                account(journal, stream, &self.contents, Vec::new()),
+            );
             return stream.note_blocker(blocker);
         }
         let (_current, _beside_capture) = (context.handle.enter(), BesideCapture::new());
-        let waiter = Waiter { program, context };
-        let prepared = self.prepare(&waiter, stream);
-        let is_provisional = matches!(&prepared, Ok(Some(it)) if it.is_worth_another_try());
+        let was_awaited =
+            (self.contents.sync_nodes.iter()).any(|it| it.kernel.info.was_awaited.load(Relaxed));
+        let (waiter, awaited) = Waiter::for_launch(program, stream, work, was_awaited);
+        let prepared = self.prepare(&waiter, awaited);
+        let is_for_one_launch = matches!(&prepared, Ok(Some(it)) if it.is_for_one_launch());
+        let turn = waiter.take_turn(stream, work, prepared.as_ref().err().cloned());
 
-        let (submitting, mut recorder) = waiter.submit(prepared.is_ok());
-        let overlap = program.streams.begin(stream, work, &submitting);
+        let (submitting, recorder) = waiter.submit(turn.is_ok());
+        let begun = program.streams.begin(stream, work, &submitting);
         if let Some((event, last)) = &self.last_launch
             && !Arc::ptr_eq(last, stream)
         {
             let _ = stream.handle.wait_for(*event);
         }
-        let replaced = prepared.and_then(|prepared| {
-            overlap.map(Unrecorded::Overlap).map_or(Ok(()), Err)?;
-            self.launch_replacement(
-                prepared,
-                recorder.as_mut().ok_or(Unrecorded::Busy)?,
-                stream.handle,
-            )
+        let replaced = turn.and_then(|turn| {
+            let mut recorder = recorder.ok_or(Unrecorded::Busy)?;
+            Ok((
+                turn,
+                self.launch_replacement(prepared?, &mut recorder, stream.handle)?,
+            ))
         });
-        let nodes = match replaced {
-            Ok(nodes) => {
+        let (turn, content) = match (replaced, &self.replacement) {
+            (Ok((turn, outcomes)), Some(replacement)) => {
                 call.succeed();
-                nodes
+                (
+                    Some(turn),
+                    account(journal, stream, &replacement.contents, outcomes),
+                )
             }
-            Err(why) if call.forward() => (self.contents.sync_nodes.iter())
-                .map(|node| (node.clone(), Some(node.unrecorded(&why))))
-                .collect(),
-            Err(_) => Vec::new(),
+            (Err(why), _) if call.forward() => {
+                let outcomes = self
+                    .contents
+                    .sync_nodes
+                    .iter()
+                    .map(|node| Err(node.unrecorded(&why)));
+                (
+                    None,
+                    account(journal, stream, &self.contents, outcomes.collect()),
+                )
+            }
+            _ => (None, Content::of([])),
         };
-        self.replacement.take_if(|_| is_provisional);
+        self.replacement.take_if(|_| is_for_one_launch);
         self.note_launch(stream);
         stream.note_blocker(blocker);
-        let account = |(node, why): (SyncNode, Option<Unrecorded>)| match why {
-            Some(why) => {
-                stream.note_blocker(node.kernel.info.blocker(node.reach));
-                journal.add_unrecorded(node.queued(overlap), why);
-                node.queued(overlap)
-            }
-            None => QueuedLaunch {
-                reach: Scope::Gpu,
-                ..node.queued(None)
-            },
-        };
-        let mut launches = Vec::from_iter(nodes.into_iter().map(account));
-        program.streams.end(stream, work, &mut launches);
+        let end = program.streams.end(stream, begun, content);
+        turn.into_iter().for_each(|mut turn| *turn = end);
     }
 
     fn note_launch(&mut self, stream: &Arc<TrackedStream>) {

@@ -5,17 +5,19 @@
 mod contents;
 mod executable;
 mod listing;
+mod order;
 mod replacement;
 mod update;
 
 pub use update::{AnyNode, Update};
 
 use crate::backend::Kernels;
-use crate::sys::arguments::Out;
+use crate::sys::arguments::{In, Out};
 use crate::sys::call::Call;
-use crate::sys::driver::{BesideCapture, Graph, Node, Stream};
+use crate::sys::driver::{self, BesideCapture, Graph, Node, Stream};
 use contents::Contents;
 use executable::Executable;
+use listing::Bodies;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use scope_advice_core::model::GapEffect;
@@ -24,14 +26,16 @@ use std::sync::Arc;
 pub struct Graphs {
     kernels: &'static Kernels,
     executables: Mutex<FxHashMap<usize, Arc<Mutex<Executable>>>>,
+    bodies: Mutex<Bodies>,
 }
 
 impl Graphs {
     pub fn new(kernels: &'static Kernels) -> Graphs {
-        let executables = Mutex::default();
+        let (executables, bodies) = Default::default();
         Graphs {
             kernels,
             executables,
+            bodies,
         }
     }
 
@@ -39,8 +43,21 @@ impl Graphs {
         self.executables.lock().get(&exec).cloned()
     }
 
+    fn read(&self, graph: Graph) -> driver::Result<Contents> {
+        let bodies = self.bodies.lock().clone();
+        Contents::read(self.kernels, graph, &bodies).map(|it| it.0)
+    }
+
+    pub fn add_node(&self, call: &Call, node: Out, parameters: In<AnyNode>) {
+        if let Some(node) = node.after(call)
+            && let Some(bodies) = AnyNode::bodies(parameters, call)
+        {
+            self.bodies.lock().insert(Node(node), bodies);
+        }
+    }
+
     pub fn instantiate(&self, call: &Call, exec: Out, graph: usize, flags: u64) {
-        let contents = Contents::read(self.kernels, Graph(graph));
+        let contents = self.read(Graph(graph));
         if let Some(exec) = exec.after(call) {
             let _beside_capture = BesideCapture::new();
             let executable = Executable::new(self.kernels, Graph(graph), contents, flags);
@@ -53,7 +70,13 @@ impl Graphs {
     pub fn update(&self, call: &Call, exec: usize, node: usize, update: Update) {
         if let Some(executable) = self.get(exec) {
             let (mut executable, _beside_capture) = (executable.lock(), BesideCapture::new());
-            update.follow(self.kernels, call, &mut executable, Node(node));
+            update.follow(
+                self.kernels,
+                &|graph| self.read(graph),
+                call,
+                &mut executable,
+                Node(node),
+            );
         }
     }
 

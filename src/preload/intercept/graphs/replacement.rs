@@ -1,12 +1,14 @@
 //! The executable graph that runs in place of the program's: a copy with instrumented kernels and their sweeps.
 
-use super::contents::SyncNode;
-use super::listing::{KernelPlace, Listing};
-use crate::backend::{Kernels, LoadedKernel, Method, PreparedLaunch, Steps, SyncKernel};
-use crate::journal::Unrecorded;
+use super::contents::{Contents, Place, launch_of};
+use super::listing::Bodies;
+use crate::backend::{Code, Kernels, Method, PreparedLaunch, Steps};
+use crate::journal::{Touched, Unrecorded};
 use crate::record::{Arena, Plan, Recorder};
-use crate::state::Waiter;
-use crate::sys::driver::{self, Exec, Graph, Launch, Node, Stream};
+use crate::state::{Program, Waiter, make_ready};
+use crate::sys::driver::{self, Exec, Function, Graph, KernelCall, Stream};
+use scope_advice_core::model::GapCause;
+use scope_advice_core::shadow::Geometry;
 use std::sync::Arc;
 
 pub struct OwnedGraph(pub Graph);
@@ -19,16 +21,29 @@ impl Drop for OwnedGraph {
 
 /// A copy of the graph, with all that its kernels need loaded.
 pub struct PreparedGraph {
+    program: &'static Program,
     copy: OwnedGraph,
-    launches: Vec<KernelPlace<PreparedLaunch>>,
+    contents: Contents,
+    launches: Vec<(Place, PreparedLaunch)>,
+    /// The chunks that each part of the arena should have.
+    parts: Vec<u64>,
+    shares_queues: bool,
 }
 
 pub struct InstrumentedGraph {
+    program: &'static Program,
     exec: Exec,
     arena: Arena,
     plans: Vec<Arc<Plan>>,
-    /// Each with why it is not recorded, if it is not.
-    pub sync_nodes: Vec<(SyncNode, Option<Unrecorded>)>,
+    /// Our kernels for the nodes that stand apart, and the number of those.
+    before: Vec<KernelCall>,
+    after: (Vec<KernelCall>, usize),
+    /// The patched kernels, each with the arena that it feeds.
+    patched: Vec<(Function, u64)>,
+    shares_queues: bool,
+    pub contents: Contents,
+    /// For each of its `sync_nodes`: why it is not recorded, if it is not.
+    failures: Vec<Option<Unrecorded>>,
 }
 
 impl Drop for InstrumentedGraph {
@@ -43,24 +58,21 @@ fn refused(error: driver::Error) -> Unrecorded {
     ))
 }
 
-/// Puts the steps in the place of `node`, which its `dependents` wait for.
-fn splice(graph: Graph, node: Node, dependents: &[Node], steps: &Steps) -> driver::Result<()> {
-    // These now include the sweep of the kernel before it.
-    let dependencies = node.dependencies()?;
+/// Puts our kernels before and after the node.
+fn splice(&Place { graph, node }: &Place, steps: &Steps) -> driver::Result<()> {
+    let incoming = node.incoming()?;
+    let dependencies = Vec::from_iter(incoming.iter().map(|edge| edge.from));
     graph.add_edge(graph.add_kernel(&steps.before, &dependencies)?, node)?;
-    steps
-        .replacement
-        .iter()
-        .try_for_each(|replacement| node.set_call(replacement))?;
-    let last = (steps.after.iter()).try_fold(node, |last, call| graph.add_kernel(call, &[last]))?;
-    dependents
-        .iter()
-        .try_for_each(|&next| graph.add_edge(last, next))?;
     // The old edges order nothing more, so it does no harm if one stays. But with them a chain is no longer
     // a chain, and the driver then takes many times as long to instantiate it.
-    let incoming = dependencies.iter().map(|&from| (from, node));
-    for (from, to) in incoming.chain(dependents.iter().map(|&to| (node, to))) {
-        let _ = graph.remove_edge(from, to);
+    incoming
+        .into_iter()
+        .for_each(|edge| _ = graph.remove_edge(edge));
+    let outgoing = node.outgoing()?;
+    let last = (steps.after.iter()).try_fold(node, |last, call| graph.add_kernel(call, &[last]))?;
+    for edge in outgoing {
+        graph.add_edge(last, edge.to)?;
+        let _ = graph.remove_edge(edge);
     }
     Ok(())
 }
@@ -71,50 +83,68 @@ impl PreparedGraph {
         waiter: &Waiter,
         template: Graph,
     ) -> Result<Self, Unrecorded> {
-        let copy = OwnedGraph(template.duplicate().map_err(refused)?);
-        let listing = Listing::of(copy.0, &mut |node| {
-            let (parameters, cluster) = (node.kernel()?, node.cluster());
-            let is_known = |handle| waiter.program.modules.knows(handle);
-            // SAFETY: the copy is ours, and its nodes do not change before the launches are prepared.
-            let launch = unsafe { Launch::of_node(&parameters, cluster, is_known) };
-            let loaded = kernels.get(waiter.context, launch.handle);
-            Ok(loaded.sync.clone().map(|kernel| (launch, loaded, kernel)))
-        });
-        let prepare = |place: KernelPlace<(Launch, Arc<LoadedKernel>, Arc<SyncKernel>)>| {
-            let KernelPlace {
-                graph,
-                node,
-                dependents,
-                overlap,
-                found: (launch, loaded, kernel),
-            } = place;
-            let is_sass = matches!(kernel.method, Method::Sass(_));
-            let obstacle = (node
-                .prefers_other_cluster()
-                .then(Unrecorded::unknown_cluster))
-            .or(overlap.map(Unrecorded::Overlap))
-            .or(is_sass.then(|| Unrecorded::unknown("machine code in a graph cannot be recorded")));
-            let found = PreparedLaunch::new(waiter, &loaded.original, &kernel, &launch, obstacle);
-            KernelPlace {
-                graph,
-                node,
-                dependents,
-                overlap,
-                found,
+        let (program, copy) = (
+            waiter.program,
+            OwnedGraph(template.duplicate().map_err(refused)?),
+        );
+        let shares_queues = program.streams.share_queues();
+        // A graph with a conditional node cannot be copied.
+        let (contents, places) =
+            Contents::read(kernels, copy.0, &Bodies::default()).map_err(refused)?;
+        let (mut launches, mut parts) = (Vec::new(), vec![Geometry::SMALLEST.chunks()]);
+        for (node, place) in contents.sync_nodes.iter().zip(places) {
+            let parameters = place.node.kernel().map_err(refused)?;
+            // SAFETY: the copy is ours, and its nodes do not change before the launch is prepared.
+            let (_, launch, loaded) =
+                unsafe { launch_of(kernels, place.node, &parameters) }.ok_or(Unrecorded::Busy)?;
+            let (part, stands_apart) = (
+                node.placement.part.unwrap_or(0),
+                node.placement.stands_apart,
+            );
+            let is_in_turn = part == 0 && !stands_apart;
+            let beside = || {
+                Unrecorded::WorstCase(
+                    GapCause::Overlap,
+                    "other work can run beside its node of a graph".into(),
+                )
+            };
+            let obstacle = node.obstacle().or_else(|| {
+                (!is_in_turn && !program.journal.mode.records_side_by_side()).then(beside)
+            });
+            let mut prepared = PreparedLaunch::new(
+                waiter,
+                &loaded.original,
+                &node.kernel,
+                &launch,
+                obstacle,
+                Some(part),
+            );
+            prepared.is_swept_later = stands_apart;
+            if prepared.instrumented.is_ok() {
+                parts.resize(parts.len().max(part + 1), Geometry::SMALLEST.chunks());
+                parts[part] = parts[part].max(prepared.footprint.capacity.wanted.chunks());
             }
-        };
-        let launches = listing
-            .map_err(refused)?
-            .kernels
-            .into_iter()
-            .map(prepare)
-            .collect();
-        Ok(PreparedGraph { copy, launches })
+            launches.push((place, prepared));
+        }
+        make_ready(waiter, Arena::chunks_for(&parts))?;
+        Ok(PreparedGraph {
+            program,
+            copy,
+            contents,
+            launches,
+            parts,
+            shares_queues,
+        })
     }
 
-    /// Whether a kernel was left out only because the GPU was busy.
-    pub fn is_worth_another_try(&self) -> bool {
-        (self.launches.iter()).any(|it| matches!(it.found.instrumented, Err(Unrecorded::Busy)))
+    /// Whether the next launch should get another: the GPU was too busy for a kernel, or one has used up some of
+    /// the launches that the SASS recorder takes.
+    pub fn is_for_one_launch(&self) -> bool {
+        let is_bounded = self.program.journal.config.recording.sass_launches != u64::MAX;
+        self.launches.iter().any(|(_, it)| match &it.instrumented {
+            Ok(_) => is_bounded && matches!(it.kernel.method, Method::Sass(_)),
+            Err(why) => matches!(why, Unrecorded::Busy),
+        })
     }
 
     pub fn build(
@@ -124,38 +154,117 @@ impl PreparedGraph {
         flags: u64,
     ) -> Result<InstrumentedGraph, Unrecorded> {
         let arena = recorder.clean_arena(stream)?;
-        let (mut plans, mut sync_nodes) = (Vec::new(), Vec::new());
-        for place in self.launches {
-            let node = SyncNode::of(&place.found, place.node, place.overlap);
-            let steps = place.found.into_graph_steps(recorder, arena);
-            if let Ok(steps) = &steps {
-                splice(place.graph, place.node, &place.dependents, steps).map_err(refused)?;
-                plans.push(steps.plan.clone());
+        let too_small = || {
+            Unrecorded::WorstCase(
+                GapCause::Budget,
+                "the budget is too small for the branches of its graph".into(),
+            )
+        };
+        let parts = arena.split(&self.parts).ok_or_else(too_small)?;
+        let (mut plans, mut failures, mut patched) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut before, mut after) = (Vec::new(), (Vec::new(), 0));
+        for (node, (place, launch)) in self.contents.sync_nodes.iter().zip(self.launches) {
+            let part = *node
+                .placement
+                .part
+                .and_then(|it| parts.get(it))
+                .unwrap_or(&arena);
+            let steps = launch.into_graph_steps(recorder, part);
+            failures.push(steps.as_ref().err().cloned());
+            let Ok(steps) = steps else { continue };
+            match &steps.code {
+                Code::Instrumented(call) => place.node.set_call(call).map_err(refused)?,
+                &Code::PatchedCopy(function) => {
+                    place.node.set_same_kernel(function).map_err(refused)?;
+                    patched.push((function, part.head()));
+                }
+                Code::PatchedOriginal => unreachable!("a node's patches go into a copy"),
             }
-            sync_nodes.push((node, steps.err()));
+            plans.push(steps.plan.clone());
+            if node.placement.stands_apart {
+                before.push(steps.before);
+                after.0.extend(steps.after);
+                after.1 += 1;
+            } else {
+                splice(&place, &steps).map_err(refused)?;
+            }
         }
-        let exec = self.copy.0.instantiate(flags).map_err(refused)?;
+        let PreparedGraph {
+            program,
+            contents,
+            shares_queues,
+            ..
+        } = self;
+        let exec =
+            feeding(program, &patched, || self.copy.0.instantiate(flags)).map_err(refused)?;
         Ok(InstrumentedGraph {
+            program,
             exec,
             arena,
             plans,
-            sync_nodes,
+            before,
+            after,
+            patched,
+            shares_queues,
+            contents,
+            failures,
         })
     }
 }
 
+fn feeding<T>(program: &Program, patched: &[(Function, u64)], work: impl FnOnce() -> T) -> T {
+    let feed = |function, arena| {
+        program
+            .sanitizer
+            .library()
+            .map(|it| it.feed_in_graphs(function, arena))
+    };
+    patched
+        .iter()
+        .for_each(|&(function, arena)| _ = feed(function, arena));
+    let result = work();
+    patched
+        .iter()
+        .for_each(|&(function, _)| _ = feed(function, 0));
+    result
+}
+
 impl InstrumentedGraph {
-    pub fn launch(&self, recorder: &mut Recorder, stream: Stream) -> Result<(), Unrecorded> {
+    /// Returns, for each of its `sync_nodes`, where its words will be or why it is not recorded.
+    pub fn launch(
+        &self,
+        recorder: &mut Recorder,
+        stream: Stream,
+    ) -> Result<Vec<Result<Touched, Unrecorded>>, Unrecorded> {
         if recorder.clean_arena(stream)? != self.arena {
             return Err(Unrecorded::Busy);
         }
-        recorder.results.expect(&self.plans);
-        let launched = self.exec.launch(stream).map_err(refused);
-        launched.inspect_err(|_| recorder.results.cancel(self.plans.len()))
+        let mut touched = recorder.results.expect(&self.plans).into_iter();
+        let begun = self.before.iter().try_for_each(|call| call.launch(stream));
+        if let Err(error) =
+            begun.and_then(|()| feeding(self.program, &self.patched, || self.exec.launch(stream)))
+        {
+            recorder.results.cancel(self.plans.len());
+            recorder.arenas.dirty |= !self.before.is_empty();
+            return Err(refused(error));
+        }
+        recorder.follow_with(
+            self.after.0.clone(),
+            self.after.1,
+            (!self.shares_queues).then_some(stream),
+        );
+        let outcome = |failure: &Option<Unrecorded>| {
+            failure
+                .clone()
+                .map_or_else(|| touched.next().ok_or(Unrecorded::Busy), Err)
+        };
+        Ok(self.failures.iter().map(outcome).collect())
     }
 
     pub fn is_current(&self, waiter: &Waiter) -> bool {
         let arena = waiter.recorder().and_then(|it| it.arenas.newest());
-        arena == Some(self.arena) && self.plans.iter().all(|plan| plan.is_current())
+        arena == Some(self.arena)
+            && self.shares_queues == self.program.streams.share_queues()
+            && self.plans.iter().all(|plan| plan.is_current())
     }
 }

@@ -1,12 +1,12 @@
 //! The program's updates of an executable graph.
 
-use super::contents::{Contents, read_node};
+use super::contents::Contents;
 use super::executable::Executable;
 use crate::backend::Kernels;
 use crate::journal::Unrecorded;
 use crate::sys::arguments::In;
 use crate::sys::call::Call;
-use crate::sys::driver::{Graph, KernelNode, Node, node_type};
+use crate::sys::driver::{self, Graph, KernelNode, Node, node_type};
 use cudarc::driver::sys::{CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS};
 
 /// The start of a `CUgraphNodeParams`, which goes on with the parameters of its type.
@@ -16,6 +16,29 @@ pub struct AnyNode {
     _reserved: [u32; 3],
     /// For a child node.
     graph: usize,
+}
+
+/// The same, of a conditional node.
+#[repr(C)]
+struct ConditionalNode {
+    _start: [u64; 3],
+    _kind: u32,
+    count: u32,
+    graphs: *const usize,
+}
+
+impl AnyNode {
+    /// The graphs that the driver has just made for a conditional node.
+    pub(super) fn bodies(parameters: In<AnyNode>, call: &Call) -> Option<Vec<Graph>> {
+        (call.forward() && parameters.get()?.kind == node_type::CONDITIONAL).then_some(())?;
+        // SAFETY: the parameters are of that kind, and the driver has pointed them at this many graphs.
+        let graphs = unsafe {
+            let it = &*parameters.as_ptr().cast::<ConditionalNode>();
+            (!it.graphs.is_null())
+                .then(|| std::slice::from_raw_parts(it.graphs, it.count as usize))?
+        };
+        Some(graphs.iter().copied().map(Graph).collect())
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -81,28 +104,23 @@ impl Update {
     pub(super) fn follow(
         self,
         kernels: &'static Kernels,
+        read: &dyn Fn(Graph) -> driver::Result<Contents>,
         call: &Call,
         executable: &mut Executable,
         node: Node,
     ) {
         if let Update::Whole(graph) = self {
-            let contents = Contents::read(kernels, Graph(graph));
+            let contents = read(Graph(graph));
             if call.forward() {
                 executable.set_graph(Graph(graph), contents);
             }
             return;
         }
-        let added = match (self.child(), self.kernel()) {
-            (Some(child), _) => {
-                Contents::read(kernels, child).map_or(Vec::new(), |it| it.sync_nodes)
-            }
-            (_, Some(kernel)) => {
-                // SAFETY: its argument pointers are the program's, and valid during its call.
-                let read = unsafe { read_node(kernels, node, &kernel) };
-                Vec::from_iter(read.and_then(|it| it.sync))
-            }
-            _ => Vec::new(),
-        };
+        let mut added = (self.child().and_then(|child| read(child).ok())).unwrap_or_default();
+        if let Some(kernel) = self.kernel() {
+            // SAFETY: its argument pointers are the program's, and valid during its call.
+            unsafe { added.add_kernel(kernels, node, &kernel) };
+        }
         if call.forward() {
             if let Update::Enabled = self {
                 executable.freeze(Unrecorded::launch(

@@ -3,24 +3,19 @@
 //! It goes by the order that the program asked for, never by timing: work that happened to be over
 //! still counts as running until something waited for it. An order that we miss only costs advice.
 
-mod clock;
 #[cfg(test)]
 pub mod tests;
-mod timing;
 mod unfinished;
 mod work;
 
-pub use clock::Clock;
 pub use work::Work;
 
 use crate::journal::QueuedLaunch;
+use crate::journal::clock::{Clock, Moment, Slot, Start, Timeline};
 use crate::sys::threads::thread_number;
-use clock::{Moment, Slot, Timeline};
 use rustc_hash::{FxHashMap, FxHashSet};
 use scope_advice_core::model::Scope;
-use scope_advice_core::recording::KernelId;
 use std::collections::VecDeque;
-use timing::SyncLaunches;
 use unfinished::{Unfinished, View};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,6 +35,8 @@ struct Stream {
     timeline: Timeline,
     last_work: Moment,
     last_kernel: Moment,
+    /// Just before its last work that waited for all ahead of it. A dependent launch can overtake what is later.
+    settled: Moment,
     /// Those of its last kernel or graph that nothing is known to overlap.
     last_launches: Vec<QueuedLaunch>,
 }
@@ -78,7 +75,6 @@ struct Device {
     kernels: Unfinished<()>,
     /// Launches with no overlap so far.
     alone: Unfinished<QueuedLaunch>,
-    sync_launches: SyncLaunches,
 }
 
 pub struct StreamClocks {
@@ -146,7 +142,6 @@ impl StreamClocks {
         self.devices.entry(device).or_insert_with(|| Device {
             kernels: Unfinished::new(new_slot()),
             alone: Unfinished::new(new_slot()),
-            sync_launches: SyncLaunches::new([new_slot(), new_slot()]),
         });
         let own = self.contexts.entry(context).or_insert_with(|| Context {
             all: Group::new(new_slot()),
@@ -156,7 +151,7 @@ impl StreamClocks {
         if role == Role::Legacy {
             own.legacy = Some(id);
         }
-        let (last_work, last_kernel, last_launches) = Default::default();
+        let (last_work, last_kernel, settled, last_launches) = Default::default();
         let timeline = Timeline::new(slot);
         self.streams.insert(
             id,
@@ -167,6 +162,7 @@ impl StreamClocks {
                 timeline,
                 last_work,
                 last_kernel,
+                settled,
                 last_launches,
             },
         );
@@ -284,6 +280,9 @@ impl StreamClocks {
     fn append(&mut self, id: StreamId, work: Work, launches: &[QueuedLaunch]) -> Option<()> {
         let stream = self.streams.get_mut(&id)?;
         let device = self.devices.get_mut(&stream.device)?;
+        if work != Work::WAIT && !work.starts_early {
+            stream.settled = stream.timeline.last();
+        }
         for &launch in launches
             .iter()
             .filter(|launch| launch.overlap < Some(Scope::Sys))
@@ -292,7 +291,6 @@ impl StreamClocks {
             self.without_copies.push(now, (stream.device, launch));
             if launch.overlap.is_none() {
                 device.alone.push(now, launch);
-                device.sync_launches.push(now, launch.kernel);
             }
         }
         stream.last_work = stream.timeline.tick(&mut self.counter);
@@ -332,26 +330,33 @@ impl StreamClocks {
         widened
     }
 
-    /// The kernels, of these launches and of earlier ones, that this thread did not itself keep apart.
-    /// Call it before [`StreamClocks::issue`].
-    pub fn apart_by_timing(&mut self, id: StreamId, launches: &[QueuedLaunch]) -> Vec<KernelId> {
-        let alone = launches.iter().filter(|launch| launch.overlap.is_none());
-        let kernels = Vec::from_iter(alone.map(|launch| launch.kernel));
-        let stream = self.streams.get_mut(&id).filter(|_| !kernels.is_empty());
-        let Some((device, stream)) =
-            stream.and_then(|it| Some((self.devices.get_mut(&it.device)?, it)))
-        else {
-            return Vec::new();
+    /// What is over when this thread's next work in the stream starts.
+    pub fn start(&mut self, id: StreamId, work: Work) -> Start {
+        self.wait_implicitly(id);
+        let (stream, thread) = (self.streams.get(&id), self.threads.get(&thread_number()));
+        let clock = |timeline: Option<&Timeline>| {
+            timeline.map(Timeline::clock).cloned().unwrap_or_default()
         };
-        let own = timing::own_timeline(&mut self.threads, &mut self.slots);
-        device.sync_launches.skip(own, &mut self.counter);
-        let view = &mut View {
-            stream: &mut stream.timeline,
-            host: own.clock(),
-            counter: &mut self.counter,
-        };
-        let earlier = device.sync_launches.take_unordered(view);
-        earlier.map_or(Vec::new(), |earlier| [kernels, earlier].concat())
+        Start {
+            stream: clock(stream.map(|it| &it.timeline)),
+            thread: clock(thread),
+            host: self.host.clock().clone(),
+            early: stream.filter(|_| work.starts_early).map(|it| Moment {
+                slot: it.timeline.last().slot,
+                ..it.settled
+            }),
+        }
+    }
+
+    pub fn last_work(&self, id: StreamId) -> Moment {
+        self.streams
+            .get(&id)
+            .map(|it| it.last_work)
+            .unwrap_or_default()
+    }
+
+    pub fn host_knows(&self, moment: Moment) -> bool {
+        self.host.clock().knows(moment)
     }
 
     /// Whether this work only repeats the last, which overlaps nothing, and so needs no [`StreamClocks::issue`].
@@ -370,16 +375,11 @@ impl StreamClocks {
                 host: self.host.clock(),
                 counter: &mut self.counter,
             };
-            let Device {
-                kernels,
-                alone,
-                sync_launches,
-            } = &self.devices[&stream.device];
+            let Device { kernels, alone } = &self.devices[&stream.device];
             kernels.first_unordered(view);
             alone.first_unordered(view);
             self.copies.first_unordered(view);
             self.without_copies.first_unordered(view);
-            sync_launches.skip(&mut stream.timeline, &mut self.counter);
         }
         self.end_of(id)
     }
@@ -409,7 +409,10 @@ impl StreamClocks {
 
     /// This thread has been blocked until all of `clock` was over.
     pub fn finish(&mut self, clock: &Clock) {
-        let own = timing::own_timeline(&mut self.threads, &mut self.slots);
+        let own = self.threads.entry(thread_number()).or_insert_with(|| {
+            self.slots += 1;
+            Timeline::new(self.slots - 1)
+        });
         own.learn(clock, &mut self.counter);
         self.find_over(clock);
     }

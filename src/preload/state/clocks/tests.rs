@@ -1,5 +1,5 @@
-use super::clock::STEPS;
 use super::*;
+use crate::journal::clock::{Place, STEPS};
 use scope_advice_core::recording::KernelId;
 use std::collections::BTreeSet;
 
@@ -311,48 +311,58 @@ fn random_programs_have_exactly_the_overlaps_that_sets_of_work_give() {
     assert_eq!(seen.len(), 3);
 }
 
-fn one_launch() -> [QueuedLaunch; 1] {
-    [QueuedLaunch {
-        kernel: KernelId::default(),
-        blocks_per_cluster: 1,
-        overlap: None,
-        reach: Scope::Gpu,
-    }]
-}
-
-/// How many launches are kept apart only by timing, if `end` is how the host learns that the first is over.
-fn unsure(end: impl FnOnce(&mut StreamClocks, Clock, StreamId)) -> usize {
-    let mut clocks = StreamClocks::default();
-    let [first, second] = [(); 2].map(|()| clocks.add_stream(0, 0, Role::NonBlocking));
-    let launch = one_launch();
-    clocks.issue(first, Work::KERNEL, &launch);
-    let clock = clocks.mark(first);
+/// Where a kernel of one stream stands to the next of another, if `end` is how the host learns that it is over.
+fn place(roles: [Role; 2], end: impl FnOnce(&mut StreamClocks, Clock, StreamId)) -> Place {
+    let (mut clocks, [first, second]) = streams(roles);
+    start(&mut clocks, first, Work::KERNEL);
+    let (moment, clock) = (clocks.last_work(first), clocks.mark(first));
     end(&mut clocks, clock, second);
-    assert_eq!(clocks.overlap(second, Work::KERNEL), None);
-    clocks.apart_by_timing(second, &launch).len()
+    clocks.start(second, Work::KERNEL).place_of(moment)
 }
 
 #[test]
 fn the_default_stream_orders_also_what_the_host_has_seen_end() {
-    let mut clocks = StreamClocks::default();
-    let [legacy, blocking] = [Role::Legacy, Role::Blocking].map(|it| clocks.add_stream(0, 0, it));
-    clocks.issue(legacy, Work::KERNEL, &one_launch());
-    let clock = clocks.mark(legacy);
-    clocks.find_over(&clock);
-    assert_eq!(clocks.overlap(blocking, Work::KERNEL), None);
-    assert!(clocks.apart_by_timing(blocking, &one_launch()).is_empty());
+    let found = place([Role::Legacy, Role::Blocking], |clocks, clock, _| {
+        clocks.find_over(&clock)
+    });
+    assert_eq!(found, Place::Before);
 }
 
 #[test]
 fn only_this_threads_own_waits_and_events_are_sure_to_order() {
-    assert_eq!(unsure(|clocks, clock, _| clocks.finish(&clock)), 0);
+    let apart = [Role::NonBlocking; 2];
+    assert_eq!(place(apart, |_, _, _| ()), Place::Beside);
     assert_eq!(
-        unsure(|clocks, clock, second| clocks.wait_for(second, &clock)),
-        0
+        place(apart, |clocks, clock, _| clocks.finish(&clock)),
+        Place::Before
     );
-    assert_eq!(unsure(|clocks, clock, _| clocks.find_over(&clock)), 2);
+    assert_eq!(
+        place(apart, |clocks, clock, second| clocks
+            .wait_for(second, &clock)),
+        Place::Before
+    );
+    assert_eq!(
+        place(apart, |clocks, clock, _| clocks.find_over(&clock)),
+        Place::SeemsBefore
+    );
     let elsewhere = |clocks: &mut StreamClocks, clock: Clock, _| {
         std::thread::scope(|scope| drop(scope.spawn(|| clocks.finish(&clock))));
     };
-    assert_eq!(unsure(elsewhere), 2);
+    assert_eq!(place(apart, elsewhere), Place::SeemsBefore);
+}
+
+#[test]
+fn a_dependent_launch_can_overtake_all_back_to_the_last_ordinary_one() {
+    let (mut clocks, [a]) = streams([Role::NonBlocking]);
+    let early = Work {
+        starts_early: true,
+        ..Work::KERNEL
+    };
+    let moments = [early, Work::KERNEL, early].map(|work| {
+        start(&mut clocks, a, work);
+        clocks.last_work(a)
+    });
+    let mut places = |work| moments.map(|it| clocks.start(a, work).place_of(it));
+    assert_eq!(places(early), [Place::Before, Place::Beside, Place::Beside]);
+    assert_eq!(places(Work::KERNEL), [Place::Before; 3]);
 }

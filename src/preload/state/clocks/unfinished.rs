@@ -1,6 +1,6 @@
 //! Work of one kind that the host has not waited for, oldest first.
 
-use super::clock::{Clock, Moment, Slot, Timeline};
+use crate::journal::clock::{Clock, Moment, Slot, Timeline};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::hash::Hash;

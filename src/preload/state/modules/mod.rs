@@ -7,7 +7,7 @@ mod search;
 pub use image::{Image, ImageError, Source};
 pub use original::Original;
 
-use crate::sys::driver::Function;
+use crate::sys::driver::{self, Function};
 use image::Recent;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -45,6 +45,13 @@ impl Modules {
 
     pub fn note_attribute_change(&self) {
         self.attribute_epoch.fetch_add(1, Relaxed);
+    }
+
+    /// Gives our kernel all that the program has set on the original.
+    pub fn follow(&self, ours: Function, original: Function, name: &str) -> driver::Result<()> {
+        ours.follow(original)?;
+        let config = self.cache_configs.lock().get(name).copied();
+        config.map_or(Ok(()), |config| ours.set_cache_config(config))
     }
 
     pub fn knows(&self, handle: usize) -> bool {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 pub struct Original {
     context: Context,
-    handle: Function,
+    pub handle: Function,
     /// The handle is a `CUkernel`, which has a function in each context.
     is_kernel: bool,
     /// The module or library that it was loaded with.

@@ -186,6 +186,7 @@ impl Function {
 }
 
 /// A launch of ours, with its own copy of the arguments.
+#[derive(Clone)]
 pub struct KernelCall {
     pub function: Function,
     pub blocks: [u32; 3],
@@ -213,10 +214,29 @@ impl KernelCall {
         cooperative: bool,
         attributes: &[Attribute],
     ) -> Result<()> {
-        let ([gx, gy, gz], [bx, by, bz]) = (self.blocks, self.threads);
-        let (function, stream, shared) = (self.function.0 as _, stream.0 as _, self.shared_bytes);
         let mut pointers = self.argument_pointers();
-        let (arguments, no_extra) = (pointers.as_mut_ptr(), std::ptr::null_mut());
+        let lists = [pointers.as_mut_ptr(), std::ptr::null_mut()];
+        let shape = ([self.blocks, self.threads], self.shared_bytes);
+        // SAFETY: the call has an argument for each parameter.
+        unsafe {
+            self.function
+                .launch(shape, lists, stream, cooperative, attributes)
+        }
+    }
+}
+
+impl Function {
+    /// # Safety
+    /// The lists are a `kernelParams` and an `extra` that suit the function.
+    pub(super) unsafe fn launch(
+        self,
+        ([[gx, gy, gz], [bx, by, bz]], shared): ([[u32; 3]; 2], u32),
+        [arguments, extra]: [*mut *mut c_void; 2],
+        stream: Stream,
+        cooperative: bool,
+        attributes: &[Attribute],
+    ) -> Result<()> {
+        let (function, stream) = (self.0 as _, stream.0 as _);
         if cooperative {
             return cu!(cuLaunchCooperativeKernel(
                 function, gx, gy, gz, bx, by, bz, shared, stream, arguments
@@ -224,7 +244,7 @@ impl KernelCall {
         }
         if attributes.is_empty() {
             return cu!(cuLaunchKernel(
-                function, gx, gy, gz, bx, by, bz, shared, stream, arguments, no_extra
+                function, gx, gy, gz, bx, by, bz, shared, stream, arguments, extra
             ));
         }
         let config = sys::CUlaunchConfig {
@@ -239,7 +259,7 @@ impl KernelCall {
             attrs: attributes.as_ptr().cast_mut().cast(),
             numAttrs: attributes.len() as u32,
         };
-        cu!(cuLaunchKernelEx(&config, function, arguments, no_extra))
+        cu!(cuLaunchKernelEx(&config, function, arguments, extra))
     }
 }
 

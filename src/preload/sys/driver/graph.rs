@@ -1,8 +1,9 @@
 //! CUDA graphs.
 
-use super::{Attribute, KernelCall, Result, Stream, since};
+use super::{Attribute, Copy3d, Function, KernelCall, Result, Stream, rows, since};
 use crate::sys::arguments::In;
 use cudarc::driver::sys::{self, CUlaunchAttributeID::*};
+use std::ops::Range;
 use std::ptr::null_mut;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -14,17 +15,28 @@ pub struct Exec(pub usize);
 
 pub type KernelNode = sys::CUDA_KERNEL_NODE_PARAMS;
 
+#[derive(Clone, Copy)]
 pub struct Edge {
     pub from: Node,
     pub to: Node,
-    /// `to` may start before `from` has ended.
-    pub programmatic: bool,
+    /// A `CUgraphEdgeData`.
+    data: u64,
+}
+
+impl Edge {
+    /// Whether `to` may start before `from` has ended.
+    pub fn is_programmatic(&self) -> bool {
+        self.data != 0
+    }
 }
 
 /// `CUgraphNodeType`, for the kinds that matter here.
 pub mod node_type {
     pub const KERNEL: u32 = 0;
+    pub const COPY: u32 = 1;
+    pub const FILL: u32 = 2;
     pub const CHILD: u32 = 4;
+    pub const MEMORY_OPERATIONS: u32 = 12;
     pub const CONDITIONAL: u32 = 13;
 
     /// A host function, a wait for a semaphore, or a batch of stream memory operations.
@@ -97,7 +109,7 @@ impl Graph {
         let edge = |index: usize| Edge {
             from: Node(from[index]),
             to: Node(to[index]),
-            programmatic: data[index] != 0,
+            data: data[index],
         };
         Ok((0..count).map(edge).collect())
     }
@@ -135,13 +147,13 @@ impl Graph {
         ))
     }
 
-    pub fn remove_edge(self, from: Node, to: Node) -> Result<()> {
+    pub fn remove_edge(self, Edge { from, to, data }: Edge) -> Result<()> {
         let (from, to) = (from.0 as sys::CUgraphNode, to.0 as sys::CUgraphNode);
         cu!(cuGraphRemoveDependencies_v2(
             self.0 as _,
             &from,
             &to,
-            std::ptr::null(),
+            (&raw const data).cast(),
             1
         ))
     }
@@ -194,24 +206,53 @@ impl Node {
         preferred.is_some_and(|shape| shape != self.cluster().unwrap_or([1; 3]))
     }
 
-    pub fn dependencies(self) -> Result<Vec<Node>> {
+    /// `ask` takes the lists for the other ends and the edges' data, and their length.
+    fn edges(
+        ask: impl Fn(*mut usize, *mut u64, &mut usize) -> Result<()>,
+    ) -> Result<impl Iterator<Item = (Node, u64)>> {
         let mut count = 0;
-        cu!(cuGraphNodeGetDependencies_v2(
-            self.0 as _,
-            null_mut(),
-            null_mut(),
-            &mut count
-        ))?;
-        let mut nodes = vec![0usize; count];
+        ask(null_mut(), null_mut(), &mut count)?;
+        let (mut nodes, mut data) = (vec![0; count], vec![0; count]);
         if count > 0 {
+            ask(nodes.as_mut_ptr(), data.as_mut_ptr(), &mut count)?;
+        }
+        Ok(nodes.into_iter().map(Node).zip(data))
+    }
+
+    pub fn incoming(self) -> Result<Vec<Edge>> {
+        let ends = Node::edges(|nodes, data, count| {
             cu!(cuGraphNodeGetDependencies_v2(
                 self.0 as _,
-                nodes.as_mut_ptr().cast(),
-                null_mut(),
-                &mut count
-            ))?;
-        }
-        Ok(nodes.into_iter().map(Node).collect())
+                nodes.cast(),
+                data.cast(),
+                count
+            ))
+        })?;
+        Ok(ends
+            .map(|(from, data)| Edge {
+                from,
+                to: self,
+                data,
+            })
+            .collect())
+    }
+
+    pub fn outgoing(self) -> Result<Vec<Edge>> {
+        let ends = Node::edges(|nodes, data, count| {
+            cu!(cuGraphNodeGetDependentNodes_v2(
+                self.0 as _,
+                nodes.cast(),
+                data.cast(),
+                count
+            ))
+        })?;
+        Ok(ends
+            .map(|(to, data)| Edge {
+                from: self,
+                to,
+                data,
+            })
+            .collect())
     }
 
     pub fn child(self) -> Result<Graph> {
@@ -222,6 +263,46 @@ impl Node {
     pub fn set_call(self, call: &KernelCall) -> Result<()> {
         // SAFETY: the parameters point at the call's own arguments.
         with_parameters(call, |parameters| unsafe { self.set_kernel(parameters) })
+    }
+
+    /// The node keeps its arguments, so `function` is another load of its kernel.
+    pub fn set_same_kernel(self, function: Function) -> Result<()> {
+        let (func, kern, ctx) = (function.0 as _, null_mut(), null_mut());
+        let parameters = KernelNode {
+            func,
+            kern,
+            ctx,
+            ..self.kernel()?
+        };
+        // The driver may free the node's arguments before it has read the new ones.
+        let scratch = Graph(query!(cuGraphCreate(0) -> usize)?);
+        let set = query!(cuGraphAddKernelNode_v2(scratch.0 as _, std::ptr::null(), 0, &parameters) -> usize)
+            // SAFETY: the arguments are those of the scratch node, which outlives the call.
+            .and_then(|copy| unsafe { self.set_kernel(&Node(copy).kernel()?) });
+        scratch.destroy();
+        set
+    }
+
+    pub fn copy(self) -> Result<Copy3d> {
+        let mut copy = Copy3d::default();
+        cu!(cuGraphMemcpyNodeGetParams(
+            self.0 as _,
+            (&raw mut copy).cast()
+        ))
+        .map(|()| copy)
+    }
+
+    /// The bytes that a fill node writes, and those between its rows.
+    pub fn fill(self) -> Result<Range<u64>> {
+        // SAFETY: the structure is integers, for which zero is valid.
+        let mut it: sys::CUDA_MEMSET_NODE_PARAMS = unsafe { std::mem::zeroed() };
+        cu!(cuGraphMemsetNodeGetParams(self.0 as _, &mut it))?;
+        Ok(rows(
+            it.dst,
+            it.pitch,
+            it.width * it.elementSize as usize,
+            it.height,
+        ))
     }
 
     /// # Safety

@@ -1,6 +1,6 @@
 //! A kernel launch as the program gives it to the driver.
 
-use super::{Attribute, KernelCall, KernelNode, Result, Stream};
+use super::{Attribute, Function, KernelCall, KernelNode, Result, Stream};
 use crate::sys::arguments::PointerList;
 use scope_advice_core::code::ptx::Parameter;
 
@@ -156,8 +156,31 @@ impl<'a> Launch<'a> {
         parameters.iter().map(copy).collect()
     }
 
+    /// Without the one that would let it start before `sa_begin` has ended.
+    fn attributes_in_turn(&self) -> Vec<Attribute> {
+        let all = self.attributes.iter().copied();
+        all.filter(|it| it.id != attribute::PROGRAMMATIC_SERIALIZATION)
+            .collect()
+    }
+
     /// Launches another kernel with this launch's attributes.
     pub fn start(&self, kernel: &KernelCall, stream: Stream) -> Result<()> {
-        kernel.launch_as(stream, self.cooperative, self.attributes)
+        kernel.launch_as(stream, self.cooperative, &self.attributes_in_turn())
+    }
+
+    /// Launches the kernel, or another load of it, with this launch's arguments.
+    pub fn start_same(&self, function: Function, stream: Stream) -> Result<()> {
+        let shape = ([self.blocks, self.threads], self.shared_bytes);
+        let lists = [self.arguments.cast(), self.extra.cast()];
+        // SAFETY: the lists are the program's own for this kernel.
+        unsafe {
+            function.launch(
+                shape,
+                lists,
+                stream,
+                self.cooperative,
+                &self.attributes_in_turn(),
+            )
+        }
     }
 }

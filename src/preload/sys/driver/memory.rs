@@ -18,14 +18,14 @@ pub fn free_bytes() -> Result<u64> {
     query!(cuMemGetInfo_v2(&mut total) -> u64)
 }
 
-pub fn upload(address: u64, bytes: &[u8], stream: Stream, _: &Idle) -> Result<()> {
+pub fn upload(address: u64, bytes: &[u8], stream: Stream, idle: &Idle) -> Result<()> {
     cu!(cuMemcpyHtoDAsync_v2(
         address,
         bytes.as_ptr().cast(),
         bytes.len(),
         stream.0 as _
     ))?;
-    cu!(cuStreamSynchronize(stream.0 as _))
+    stream.synchronize(idle)
 }
 
 /// Lets the GPU reach host memory, and returns its address there.

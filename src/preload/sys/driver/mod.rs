@@ -27,6 +27,7 @@ mod launch;
 mod memory;
 mod stream;
 mod tensor_map;
+mod transfer;
 
 pub use compile::*;
 pub use context::*;
@@ -37,6 +38,7 @@ pub use launch::*;
 pub use memory::*;
 pub use stream::*;
 pub use tensor_map::*;
+pub use transfer::*;
 
 use cudarc::driver::sys::{self, CUdevice_attribute::*};
 use scope_advice_core::model::Device;

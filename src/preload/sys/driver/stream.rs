@@ -1,6 +1,6 @@
 //! Streams and events.
 
-use super::{Context, Result};
+use super::{Context, Idle, Result};
 use crate::sys::call::Call;
 
 /// Never null: the two default streams have handles of their own.
@@ -51,6 +51,11 @@ impl Stream {
 
     pub fn query(self) -> Result<()> {
         cu!(cuStreamQuery(self.0 as _))
+    }
+
+    /// For our own stream, whose work nothing can hold up.
+    pub fn synchronize(self, _: &Idle) -> Result<()> {
+        cu!(cuStreamSynchronize(self.0 as _))
     }
 
     pub fn wait_for(self, event: Event) -> Result<()> {

@@ -109,7 +109,7 @@ const GROUPS: &[&str] = &[
      cuCoredumpDeregisterStartCallback cuCoredumpRegisterCompleteCallback cuCoredumpRegisterStartCallback
      cuCoredumpSetAttribute cuCoredumpSetAttributeGlobal cuDeviceRegisterAsyncNotification
      cuDeviceUnregisterAsyncNotification cuLogsCurrent cuLogsDumpToFile cuLogsDumpToMemory
-     cuLogsRegisterCallback cuLogsUnregisterCallback cuProfilerInitialize cuProfilerStart cuProfilerStop",
+     cuLogsRegisterCallback cuLogsUnregisterCallback cuProfilerInitialize",
 ];
 
 pub fn is_harmless(base_name: &[u8]) -> bool {

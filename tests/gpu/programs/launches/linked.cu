@@ -1,20 +1,20 @@
 // Relocatable device code: a kernel whose sharing happens in another file, and one with a child grid.
-// Their fences have no label, so they may be unknown but never narrowed.
+// The parent's and the child's fences have no label, so they may be unknown but never narrowed.
 #include "patterns.cuh"
 
 extern __device__ int read_elsewhere(const int *word);
 
-// It too could be launched as a child, unseen.
+// No kernel takes its address, so none can launch it.
 __global__ void self_contained(Locks locks) {
-  locks.add([] { __threadfence(); }); //~ likely-block
+  locks.add([] { __threadfence(); }); //~ block
 }
 
 __global__ void calls_other_file(int *values, unsigned *arrived, int *out) {
   values[blockIdx.x] = blockIdx.x + 1;
-  __threadfence();
+  __threadfence(); //~ keep, releases
   atomicAdd(arrived, 1);
   while (atomicAdd(arrived, 0) < gridDim.x) {}
-  __threadfence();
+  __threadfence(); //~ keep, acquires
   out[blockIdx.x] = read_elsewhere(&values[(blockIdx.x + 1) % BLOCKS]);
 }
 

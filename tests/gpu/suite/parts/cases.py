@@ -35,6 +35,7 @@ TRUST_CASES = sorted(CASES.glob("trust/*.cu"))
 # Their labels need what only PTX shows. Other builds of the protocols must get no wrong advice.
 PROTOCOL_CASES = sorted(CASES.glob("protocols/*.cu"))
 RACE_CASES = sorted(CASES.glob("races/*.cu"))
+STREAM_CASES = sorted(CASES.glob("streams/*.cu"))
 ALL_CASES = [*sorted(CASES.glob("*.py")), *CUDA_CASES]
 ALL_CASES.remove(CASES / "grade.py")
 
@@ -172,6 +173,10 @@ def tests() -> Iterator[Test]:
             yield on(case(source, flags), f"{variant}/{source.stem}", check)
     for source in [*PROTOCOL_CASES, *sorted(CASES.glob("protocols/*.py")), *RACE_CASES]:
         yield on(case(source), f"default/{source.stem}", holds_labels)
+    for source in [*STREAM_CASES, *sorted(CASES.glob("streams/*.py"))]:
+        yield on(case(source), f"default/{source.stem}", holds_labels)
+    for source in STREAM_CASES:
+        yield on(case(source), f"sass/{source.stem}", no_wrong_advice_through_sass)
     for source in PROTOCOL_CASES:
         yield on(case(source), f"sass/{source.stem}", no_wrong_advice_through_sass)
         yield on(case(source, DEBUG_FLAGS), f"debug/{source.stem}", no_wrong_advice)

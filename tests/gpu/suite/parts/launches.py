@@ -8,7 +8,7 @@ from pathlib import Path
 from ..checks import graded, holds_labels, no_wrong_advice_through_sass
 from ..job import Job, Test, on, require
 from ..program import CASES, DEFAULT_FLAGS, PROGRAMS, Binary, Program, cuda
-from ..results import recorded_launches
+from ..results import Recording, recorded_launches
 
 
 def records(kernel: str, launches: int, program: Program, job: Job) -> None:
@@ -20,6 +20,18 @@ def lists_every_fence(program: Program, job: Job) -> None:
     listed = {site["line"] for site in graded(program, job).report.sites_in(program.source)}
     for number, line in enumerate(program.source.read_text().splitlines(), 1):
         require("__threadfence" not in line or number in listed, f"no site at line {number}")
+
+
+def linked_kernels(program: Program, job: Job) -> None:
+    lists_every_fence(program, job)
+    kernel = Recording(job.file(".sarec")).kernel("calls_other_file")
+    require(recorded_launches(kernel) == 1, f"the caller's gaps are {kernel['gaps']}")
+
+
+def profiler_range(program: Program, job: Job) -> None:
+    kernels = graded(program, job, "--profile-from-start", "off").recording.kernels
+    counts = sorted(map(recorded_launches, kernels))
+    require(counts in ([1, 1], [0, 1, 1]), f"the kernels' recorded launches are {counts}")
 
 
 def loading(host: str, *binaries: Binary) -> Program:
@@ -45,7 +57,8 @@ def tests(prebuilt: Path | None) -> Iterator[Test]:
 
     callee = str(PROGRAMS / "launches/linked_callee.cu")
     linked = cuda("launches/linked.cu", (*DEFAULT_FLAGS, "-rdc=true", callee))
-    yield on(linked, "linked", lists_every_fence)
+    yield on(linked, "linked", linked_kernels)
+    yield on(cuda("launches/profiler_range.cu"), "profiler-range", profiler_range)
 
     for kind in ("ptx", "cubin", "fatbin"):
         image = Binary(PROGRAMS / "lock_kernel.cu", (*DEFAULT_FLAGS, f"-{kind}"))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..checks import graded, holds_labels
 from ..job import Job, Test, on, require
-from ..program import PROGRAMS, Program, python
+from ..program import PROGRAMS, Program, python, torchrun
 from ..results import is_narrowed, safe_scope
 
 # Gradients are summed by atomics, in an order that varies from run to run.
@@ -61,13 +61,4 @@ def tests() -> Iterator[Test]:
     yield on(cupy.given("-lineinfo"), "cupy-lineinfo", holds_labels)
     yield on(cupy, "cupy-sass", fences_narrowed)
 
-    ranks = python("python/ranks.py")
-    torchrun = (
-        "python3",
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        "--nproc-per-node=2",
-    )
-    yield on(replace(ranks, command=(*torchrun, str(ranks.source))), "torchrun", ranks_merge)
+    yield on(torchrun(python("python/ranks.py"), 2), "torchrun", ranks_merge)

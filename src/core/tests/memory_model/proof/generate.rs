@@ -51,8 +51,12 @@ pub fn subject(seed: u64) -> Subject {
 
 fn choose_options(program: &mut Program, dice: &mut Dice) {
     if dice.percent(20) {
-        program.knowledge =
-            dice.pick(&[Knowledge::Coarse, Knowledge::Streams, Knowledge::Inspected]);
+        program.knowledge = dice.pick(&[
+            Knowledge::Coarse,
+            Knowledge::Streams,
+            Knowledge::FirstStream,
+            Knowledge::Inspected,
+        ]);
     }
     if dice.percent(15) {
         mutate::share_lines(program, dice);

@@ -8,6 +8,8 @@ use super::program::{self, Action, Home, Knowledge, Program, Spot, Usage, Variab
 use crate::checker::{Seat, Update};
 use scope_advice_core::code::{classes, ptx::instrument};
 use scope_advice_core::model::*;
+use scope_advice_core::recording::{KernelId, Partners, Party, Side};
+use scope_advice_core::shadow::{StrongCode, StrongWords, merge_groups};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Lowered {
@@ -17,9 +19,14 @@ pub struct Lowered {
 
 /// The waits on the `overtaken` variables are not told to the analysis, as they break its premise.
 pub fn lower(program: &Program, reached: &BTreeSet<Spot>, overtaken: &[Variable]) -> Lowered {
+    let has_streams = matches!(
+        program.knowledge,
+        Knowledge::Streams | Knowledge::FirstStream
+    );
+    let mut words = Vec::new();
     let mut launches = BTreeMap::<_, Vec<usize>>::new();
     for (id, thread) in program.threads.iter().enumerate() {
-        let stream = (program.knowledge == Knowledge::Streams).then_some(thread.seat.cluster);
+        let stream = has_streams.then_some(thread.seat.cluster);
         launches
             .entry((thread.seat.gpu, stream))
             .or_default()
@@ -37,7 +44,8 @@ pub fn lower(program: &Program, reached: &BTreeSet<Spot>, overtaken: &[Variable]
             .iter_mut()
             .for_each(Site::read_qualifiers);
         idioms::fill(program, &launch.sites, overtaken, &mut launch.graph);
-        let (facts, gaps) = launch.evidence(reached);
+        let (facts, gaps, own_words) = launch.evidence(reached, index);
+        words.push(own_words);
         let sites = launch.sites.iter();
         lowered.sites.extend(sites.map(|(&spot, &site)| {
             (
@@ -61,6 +69,9 @@ pub fn lower(program: &Program, reached: &BTreeSet<Spot>, overtaken: &[Variable]
             gaps,
         });
     }
+    if has_streams {
+        overlap(&mut lowered.recording.kernels, &words);
+    }
     if program.knowledge != Knowledge::Inspected {
         let device = |ordinal| Device {
             ordinal,
@@ -75,6 +86,26 @@ pub fn lower(program: &Program, reached: &BTreeSet<Spot>, overtaken: &[Variable]
         });
     }
     lowered
+}
+
+/// Each launch could run beside all others.
+fn overlap(kernels: &mut [Kernel], words: &[StrongWords]) {
+    let parties = Vec::from_iter((0..kernels.len()).map(|it| Party::Kernel(KernelId(it))));
+    let side = |index: usize| Side {
+        party: &parties[index],
+        words: &words[index],
+        is_awaited: false,
+    };
+    let mut partners = Partners::default();
+    for index in 0..kernels.len() {
+        partners.note_overlap(KernelId(index), Scope::Gpu);
+        partners.note_work(side(index));
+        (0..index).for_each(|other| partners.note_pair([side(other), side(index)], true));
+    }
+    let found = partners.by_kernel(&Vec::from_iter(kernels.iter()));
+    for (kernel, partners) in kernels.iter_mut().zip(found) {
+        (kernel.facts.iter_mut()).for_each(|facts| facts.partners.clone_from(&partners));
+    }
 }
 
 /// One kernel, whose entry branches to the code of each thread.
@@ -217,8 +248,14 @@ impl<'a> Launch<'a> {
         })
     }
 
-    fn evidence(&self, reached: &BTreeSet<Spot>) -> (Vec<Facts>, Vec<Gap>) {
-        let facts = self.facts(reached);
+    fn evidence(
+        &self,
+        reached: &BTreeSet<Spot>,
+        index: usize,
+    ) -> (Vec<Facts>, Vec<Gap>, StrongWords) {
+        let (facts, cells) = self.facts(reached);
+        let cells = cells.iter().map(|it| (it, it.address.0 + 4));
+        let words = StrongCode::of(&self.graph).words(cells, &facts.unseen, facts.blocks);
         let overlap = Gap {
             run: RunId(0),
             effect: GapEffect::WorstCase(Scope::Gpu),
@@ -228,13 +265,16 @@ impl<'a> Launch<'a> {
             blocks_per_cluster: facts.blocks_per_cluster,
         };
         match self.program.knowledge {
-            Knowledge::Recorded | Knowledge::Coarse => (vec![facts], Vec::new()),
-            Knowledge::Streams => (vec![facts], vec![overlap]),
-            Knowledge::Inspected => (Vec::new(), Vec::new()),
+            Knowledge::Inspected => (Vec::new(), Vec::new(), words),
+            Knowledge::FirstStream if index > 0 => {
+                (Vec::new(), vec![overlap], StrongWords::unknown())
+            }
+            _ => (vec![facts], Vec::new(), words),
         }
     }
 
-    fn facts(&self, reached: &BTreeSet<Spot>) -> Facts {
+    /// With a group for each word.
+    fn facts(&self, reached: &BTreeSet<Spot>) -> (Facts, Vec<Group>) {
         let ranks = self
             .threads
             .iter()
@@ -254,6 +294,8 @@ impl<'a> Launch<'a> {
             single_stores: self.single_stores(reached),
             executions: BTreeMap::new(),
             kept_by_threads: None,
+            unseen: Default::default(),
+            partners: Vec::new(),
         };
         let mut cells = BTreeMap::<_, Vec<(ClassId, Seat)>>::new();
         for (spot, &site) in self.sites.iter().filter(|(spot, _)| reached.contains(spot)) {
@@ -280,6 +322,7 @@ impl<'a> Launch<'a> {
                 }
             }
         }
+        let mut single = Vec::new();
         for ((address, memory), touches) in cells {
             let classes: BTreeSet<_> = touches.iter().map(|&(class, _)| class).collect();
             let classes = Vec::from_iter(classes);
@@ -287,22 +330,17 @@ impl<'a> Launch<'a> {
                 .iter()
                 .map(|(_, seat)| seat.level_with(touches[0].1));
             let level = levels.fold(Scope::Block, Scope::max);
-            let mut groups = facts.groups.iter_mut();
-            match groups.find(|group| {
-                (group.level, &group.classes, group.memory) == (level, &classes, memory)
-            }) {
-                Some(group) => group.words += 1,
-                None => facts.groups.push(Group {
-                    level,
-                    classes,
-                    memory,
-                    words: 1,
-                    address,
-                    allocation: None,
-                }),
-            }
+            single.push(Group {
+                level,
+                classes,
+                memory,
+                words: 1,
+                address,
+                allocation: None,
+            });
         }
-        facts
+        facts.groups = merge_groups(single.clone());
+        (facts, single)
     }
 
     /// As the luckiest run would find them: no other thread's store comes first.

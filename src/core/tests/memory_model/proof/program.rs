@@ -23,6 +23,8 @@ pub enum Knowledge {
     Coarse,
     /// Each cluster is a kernel in a stream of its own.
     Streams,
+    /// The same, and only the first launch is recorded.
+    FirstStream,
     /// The code alone.
     Inspected,
 }

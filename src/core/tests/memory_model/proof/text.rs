@@ -15,9 +15,10 @@ const KINDS: [(&str, AccessKind); 4] = [
     ("red", AccessKind::Reduction),
 ];
 
-const KNOWLEDGE: [(&str, Knowledge); 3] = [
+const KNOWLEDGE: [(&str, Knowledge); 4] = [
     ("coarse", Knowledge::Coarse),
     ("streams", Knowledge::Streams),
+    ("one-stream-recorded", Knowledge::FirstStream),
     ("inspected", Knowledge::Inspected),
 ];
 

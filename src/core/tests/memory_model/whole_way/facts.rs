@@ -108,6 +108,8 @@ pub fn facts(graph: &SiteGraph, paths: &Paths, behaviour: &Behaviour) -> Facts {
         single_stores: Default::default(),
         executions: BTreeMap::new(),
         kept_by_threads: None,
+        unseen: Default::default(),
+        partners: Vec::new(),
     };
     let mut words: BTreeMap<u64, Vec<(ClassId, Seat)>> = BTreeMap::new();
     let has_run = |executed: &&Executed| {

@@ -146,3 +146,38 @@ impl Timeline {
         self.clock.set(slot, time, now);
     }
 }
+
+/// Where some work stands to a piece that is about to start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Before,
+    /// A query, or another thread's wait, found it over. That orders it only if the program acts on it.
+    SeemsBefore,
+    Beside,
+}
+
+/// What is over when a piece of work starts.
+#[derive(Clone, Default)]
+pub struct Start {
+    pub stream: Clock,
+    /// What its thread has been blocked for.
+    pub thread: Clock,
+    pub host: Clock,
+    /// For a dependent launch: its own stream's work after this moment may still run.
+    pub early: Option<Moment>,
+}
+
+impl Start {
+    pub fn place_of(&self, moment: Moment) -> Place {
+        let is_overtaken = self
+            .early
+            .is_some_and(|it| it.slot == moment.slot && it.time < moment.time);
+        if (!is_overtaken && self.stream.knows(moment)) || self.thread.knows(moment) {
+            Place::Before
+        } else if self.host.knows(moment) {
+            Place::SeemsBefore
+        } else {
+            Place::Beside
+        }
+    }
+}

@@ -1,0 +1,318 @@
+//! The words through which a launch or a copy could talk to other work while both run.
+//!
+//! Data can pass between them only after a word that one accesses strongly, and that the other accesses
+//! strongly, copies, fills or waits for. A span may hold words that were not touched, and never lacks one.
+
+use crate::model::{
+    Access, ClassId, Group, Link, MemoryKind, Op, Order, SiteGraph, SiteId, WordUse,
+};
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::DiGraph;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+/// Of one class. Further ones are joined across the narrowest gaps.
+const MOST_SPANS: usize = 32;
+/// More words than this that only reductions touch are taken for sums, unless the kernel has a fence.
+const MOST_SIGNAL_WORDS: u64 = 8;
+
+#[derive(Clone, Copy, Default)]
+struct ClassUse {
+    used: WordUse,
+    /// It reads in a loop, and the value decides a branch.
+    spins: bool,
+    /// The same of a plain load in a loop with a fence, as older code waits.
+    spins_plainly: bool,
+    /// Loaded data or a flag decides its address.
+    moves: bool,
+}
+
+/// What a kernel's code says of its classes.
+pub struct StrongCode {
+    classes: Vec<ClassUse>,
+    has_fence: bool,
+    /// It has a fence, or an access that acquires or releases.
+    orders: bool,
+    /// The graph shows all that it does.
+    pub is_understood: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Span {
+    /// `None` for a copy.
+    class: Option<ClassId>,
+    /// By all classes that touch it.
+    used: WordUse,
+    bytes: Range<u64>,
+    allocation: Option<u64>,
+    moves: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StrongWords {
+    spans: Vec<Span>,
+    /// The strong writes that did not run.
+    idle_writes: BTreeSet<ClassId>,
+    /// Classes whose words the launch only writes or only reads, as if the other side were elsewhere.
+    pub one_sided: BTreeSet<ClassId>,
+    pub spins: BTreeSet<ClassId>,
+    /// The spins that nothing in the launch can end.
+    pub waits_for_others: BTreeSet<ClassId>,
+    /// Some are in memory that the CPU or another device can reach.
+    pub reaches_outside: bool,
+    /// The launch may have accessed further words strongly.
+    pub is_partial: bool,
+}
+
+impl StrongCode {
+    pub fn of(graph: &SiteGraph) -> StrongCode {
+        let ops = || graph.sites.iter().map(|site| &site.op);
+        let is_fence = |op: &Op| matches!(op, Op::Fence(_));
+        let mut classes = vec![ClassUse::default(); graph.class_count as usize];
+        let global = |op: &'_ Op| op.access().and_then(|it| Some(it.class?.0 as usize));
+        for (op, class) in ops().filter_map(|op| Some((op.access()?, global(op)?))) {
+            let (own, from) = (&mut classes[class], &op.address_from);
+            own.used = own.used.and(WordUse::by(op));
+            own.moves |= from.data || !from.flags.is_empty();
+        }
+        let edges = graph
+            .iter()
+            .flat_map(|(from, site)| site.next.iter().map(move |to| (from.0, to.0)));
+        let flow = DiGraph::<(), ()>::from_edges(edges);
+        let cycles = kosaraju_scc(&flow).into_iter();
+        for cycle in cycles.filter(|it| it.len() > 1 || flow.contains_edge(it[0], it[0])) {
+            let sites = BTreeSet::from_iter(cycle.iter().map(|node| SiteId(node.index() as u32)));
+            let ops = || sites.iter().map(|&site| &graph.site(site).op);
+            let is_fenced = ops().any(is_fence);
+            for (access, class) in ops().filter_map(|op| Some((op.access()?, global(op)?))) {
+                let Access { steers, .. } = access;
+                match access.is_strong() {
+                    true => classes[class].spins |= access.kind.reads() && !steers.is_empty(),
+                    false => {
+                        classes[class].spins_plainly |=
+                            is_fenced && steers.iter().any(|it| sites.contains(it))
+                    }
+                }
+            }
+        }
+        StrongCode {
+            classes,
+            has_fence: ops().any(is_fence),
+            orders: ops()
+                .filter_map(Op::semantics)
+                .any(|it| it.order != Order::Relaxed),
+            is_understood: !graph.sites.is_empty() && !ops().any(|op| matches!(op, Op::Opaque(_))),
+        }
+    }
+
+    /// Whether it may wait for others.
+    pub fn may_spin(&self) -> bool {
+        self.classes.iter().any(|it| it.spins)
+    }
+
+    /// The classes that could be flags to other work.
+    pub fn flag_classes(&self) -> BTreeSet<ClassId> {
+        self.classes_where(|it| it.used.strongly).collect()
+    }
+
+    /// False if no launch of it can use a flag.
+    pub fn may_use_flags(&self) -> bool {
+        !self.is_understood
+            || self
+                .classes
+                .iter()
+                .any(|it| it.used.strongly || it.spins_plainly)
+    }
+
+    fn classes_where(&self, test: impl Fn(&ClassUse) -> bool) -> impl Iterator<Item = ClassId> {
+        let classes = (0..).map(ClassId).zip(&self.classes);
+        classes
+            .filter(move |(_, it)| test(it))
+            .map(|(class, _)| class)
+    }
+
+    fn class(&self, class: ClassId) -> ClassUse {
+        self.classes[class.0 as usize]
+    }
+
+    /// Of one launch. Each group lies in one allocation, and comes with its end.
+    pub fn words<'a>(
+        &self,
+        groups: impl IntoIterator<Item = (&'a Group, u64)>,
+        unseen: &BTreeSet<ClassId>,
+        blocks: u64,
+    ) -> StrongWords {
+        let mut words = StrongWords {
+            is_partial: !self.is_understood
+                || unseen.iter().any(|&it| self.class(it).used.strongly),
+            ..StrongWords::default()
+        };
+        // For each class that ran: how its words are used, how other classes use them, and their number.
+        let mut ran = BTreeMap::<ClassId, (WordUse, bool, u64)>::new();
+        for (group, end) in groups {
+            let uses = || {
+                group
+                    .classes
+                    .iter()
+                    .map(|&class| (class, self.class(class)))
+            };
+            let used = uses().fold(WordUse::default(), |all, (_, it)| all.and(it.used));
+            for (class, own) in uses().filter(|(_, it)| it.used.strongly || it.spins_plainly) {
+                let (all, is_written_by_other, count) = ran.entry(class).or_default();
+                (*all, *count) = (all.and(used), count.saturating_add(group.words));
+                *is_written_by_other |=
+                    uses().any(|(other, it)| other != class && it.used.to_write);
+                if own.used.strongly {
+                    words.reaches_outside |= group.memory != MemoryKind::Device;
+                    words.spans.push(Span {
+                        class: Some(class),
+                        used,
+                        bytes: group.address.0..end,
+                        allocation: group.allocation.as_ref().map(|it| it.base.0),
+                        moves: own.moves,
+                    });
+                }
+            }
+        }
+        let writes = self.classes_where(|it| it.used.strongly && it.used.to_write);
+        words.idle_writes = writes.filter(|it| !ran.contains_key(it)).collect();
+        for (class, (used, is_written_by_other, count)) in ran {
+            let own = self.class(class);
+            let may_signal = used.is_flag() || self.has_fence || count <= MOST_SIGNAL_WORDS;
+            let is_one_sided = own.used.strongly && used.to_write != used.to_read && may_signal;
+            // Without a fence, a loop round a lone atomic is a retry.
+            let is_wait = (own.spins && (!own.used.to_write || self.orders))
+                || (own.spins_plainly && count <= blocks);
+            words.one_sided.extend(is_one_sided.then_some(class));
+            words.spins.extend(own.spins.then_some(class));
+            (words.waits_for_others).extend((is_wait && !is_written_by_other).then_some(class));
+        }
+        words.compact();
+        words
+    }
+}
+
+impl Span {
+    fn is_only_read(&self) -> bool {
+        self.used.to_read && !self.used.to_write
+    }
+
+    /// Whether another run could lead these two launches' accesses to one flag.
+    fn may_meet(&self, other: &Span) -> bool {
+        let both_move = (self.moves || other.moves) && self.used.is_flag() && other.used.is_flag();
+        self.class.and(other.class).is_some()
+            && self.allocation == other.allocation
+            && (both_move || self.is_only_read() || other.is_only_read())
+    }
+}
+
+impl StrongWords {
+    /// Of a copy, a fill or a stream memory operation: ranges of bytes, each with whether it is written.
+    pub fn of_transfer(ranges: impl IntoIterator<Item = (Range<u64>, bool)>) -> StrongWords {
+        let span = |(bytes, to_write)| Span {
+            class: None,
+            used: WordUse::by_transfer(to_write),
+            bytes,
+            allocation: None,
+            moves: false,
+        };
+        let mut words = StrongWords {
+            spans: ranges
+                .into_iter()
+                .filter(|it| !it.0.is_empty())
+                .map(span)
+                .collect(),
+            ..StrongWords::default()
+        };
+        words.compact();
+        words
+    }
+
+    /// Of work that may have accessed any word strongly.
+    pub fn unknown() -> StrongWords {
+        StrongWords {
+            is_partial: true,
+            ..StrongWords::default()
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.spans.is_empty() && self.idle_writes.is_empty()
+    }
+
+    /// Of several launches of one kernel, or several copies.
+    pub fn union<'a>(parts: impl IntoIterator<Item = &'a StrongWords>) -> StrongWords {
+        let mut all = StrongWords::default();
+        parts.into_iter().for_each(|part| all.add(part));
+        all.compact();
+        all
+    }
+
+    fn add(&mut self, other: &StrongWords) {
+        self.spans.extend_from_slice(&other.spans);
+        self.idle_writes.extend(&other.idle_writes);
+        self.one_sided.extend(&other.one_sided);
+        self.spins.extend(&other.spins);
+        self.waits_for_others.extend(&other.waits_for_others);
+        self.reaches_outside |= other.reaches_outside;
+        self.is_partial |= other.is_partial;
+    }
+
+    fn compact(&mut self) {
+        let mut spans = std::mem::take(&mut self.spans);
+        spans.sort_by_key(|it| (it.class, it.used, it.bytes.start));
+        for alike in spans.chunk_by(|a, b| (a.class, a.used) == (b.class, b.used)) {
+            let gap = |pair: &[Span]| pair[1].bytes.start.saturating_sub(pair[0].bytes.end);
+            let mut gaps = Vec::from_iter(alike.windows(2).map(gap));
+            gaps.sort_unstable_by(|a, b| b.cmp(a));
+            let widest_closed = gaps.get(MOST_SPANS - 1).copied().unwrap_or(0);
+            let first = self.spans.len();
+            for span in alike {
+                match self.spans[first..].last_mut() {
+                    Some(last)
+                        if span.bytes.start.saturating_sub(last.bytes.end) <= widest_closed =>
+                    {
+                        last.bytes.end = last.bytes.end.max(span.bytes.end)
+                    }
+                    _ => self.spans.push(span.clone()),
+                }
+            }
+        }
+    }
+
+    /// This launch's classes that are linked to the other work, each with how.
+    pub fn links_to(&self, other: &StrongWords) -> BTreeSet<(Link, Option<ClassId>)> {
+        let mut links = BTreeSet::new();
+        for own in &self.spans {
+            for theirs in &other.spans {
+                let both = own.used.and(theirs.used);
+                let link = match own.bytes.start < theirs.bytes.end
+                    && theirs.bytes.start < own.bytes.end
+                {
+                    _ if !both.to_write => continue,
+                    true if both.is_flag() => Link::Flags,
+                    true => Link::Reductions,
+                    false if own.may_meet(theirs) => Link::OtherData,
+                    false => continue,
+                };
+                links.insert((link, own.class));
+            }
+        }
+        // A write that never ran may be the one that the other side looks for.
+        let looks = |words: &StrongWords| {
+            let spans = words.spans.iter().filter(|it| it.is_only_read());
+            Vec::from_iter(spans.filter_map(|it| it.class))
+        };
+        let own_looks = looks(self)
+            .into_iter()
+            .filter(|_| !other.idle_writes.is_empty());
+        let is_looked_for = !looks(other).is_empty();
+        let idle = self.idle_writes.iter().copied().filter(|_| is_looked_for);
+        links.extend(
+            own_looks
+                .chain(idle)
+                .map(|class| (Link::OtherData, Some(class))),
+        );
+        links
+    }
+}
