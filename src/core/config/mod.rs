@@ -26,6 +26,8 @@ use values::{Bound, Count, Instructions, Name, Names};
 pub mod variable {
     pub const KERNEL: &str = "SCOPE_ADVICE_KERNEL";
     pub const LAUNCHES: &str = "SCOPE_ADVICE_LAUNCHES";
+    pub const PROFILE_FROM_START: &str = "SCOPE_ADVICE_PROFILE_FROM_START";
+    pub const ONLY_WITH_SOURCE: &str = "SCOPE_ADVICE_ONLY_WITH_SOURCE";
     pub const INSTRUCTIONS: &str = "SCOPE_ADVICE_INSTRUCTIONS";
     pub const TIMEOUT: &str = "SCOPE_ADVICE_TIMEOUT";
     pub const VERBOSE: &str = "SCOPE_ADVICE_VERBOSE";
@@ -68,6 +70,10 @@ pub struct Recorder {
     /// Record kernels whose name contains one of these. Empty means all.
     pub kernels: Vec<String>,
     pub launches: Option<LaunchFilter>,
+    /// If false, record only between `cudaProfilerStart` and `cudaProfilerStop`.
+    pub profile_from_start: bool,
+    /// Record only kernels that have source lines.
+    pub only_with_source: bool,
     pub instructions: Option<Range<u32>>,
     /// Stop recording after this long. The program goes on.
     pub timeout: Option<Duration>,
@@ -101,6 +107,8 @@ impl Default for Recorder {
         Recorder {
             kernels: Vec::new(),
             launches: None,
+            profile_from_start: true,
+            only_with_source: false,
             instructions: None,
             timeout: None,
             verbose: false,
@@ -237,6 +245,8 @@ impl Variables<'_> {
         Ok(Recorder {
             kernels: self.kernels(&mut said)?,
             launches: self.parse(variable::LAUNCHES)?.or(launches).filter(is_some),
+            profile_from_start: self.parse(variable::PROFILE_FROM_START)? != Some(Switch(false)),
+            only_with_source: self.parse(variable::ONLY_WITH_SOURCE)? == Some(Switch(true)),
             instructions: self.instructions(&mut said)?,
             timeout: (self.parse(variable::TIMEOUT)?.or(timeout)).and_then(Seconds::limit),
             verbose: self.verbose(&mut said)?,

@@ -86,6 +86,19 @@ fn lists_sizes_and_times() {
 }
 
 #[test]
+fn the_profiler_range_and_source_lines_choose_what_is_recorded() {
+    let chosen = |read: Recorder| (read.profile_from_start, read.only_with_source);
+    let (start, source) = (variable::PROFILE_FROM_START, variable::ONLY_WITH_SOURCE);
+    assert_eq!(chosen(recorder(&[])), (true, false));
+    assert_eq!(chosen(recorder(&[(start, "OFF")])), (false, false));
+    assert_eq!(
+        chosen(recorder(&[(start, "on"), (source, "1")])),
+        (true, true)
+    );
+    assert_eq!(read(&[(start, "later")]).unwrap_err().variable, start);
+}
+
+#[test]
 fn a_malformed_value_of_the_originals_is_ignored_with_a_warning() {
     for (name, value) in [
         ("INSTANCE", "prod-1"),
