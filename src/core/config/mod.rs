@@ -11,8 +11,8 @@ mod values;
 
 pub use toolkit::{OldSanitizer, check_sanitizer, sanitizer_library, toolkit_program};
 pub use values::{
-    BadValue, Bytes, FailOn, Format, LaunchFilter, Level, RecorderKind, Rules, Seconds, Switch,
-    WhenFull,
+    BadValue, Bytes, FailOn, Format, LaunchFilter, Level, Names, RecorderKind, Rules, Seconds,
+    Switch, WhenFull,
 };
 
 use std::ffi::OsString;
@@ -20,7 +20,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
-use values::{Bound, Count, Instructions, Name, Names};
+use values::{Bound, Count, Instructions, Name};
 
 /// The names of the environment variables.
 pub mod variable {
@@ -143,8 +143,12 @@ pub struct Reporting {
     pub baseline: Option<PathBuf>,
     /// Add what the published rules say.
     pub paper: bool,
-    /// Also show findings that gain nothing here, or lie in library headers.
+    /// Also show findings that gain nothing here, or lie in libraries.
     pub all: bool,
+    /// Kernels whose name contains one of these are shown in full, even if they are a library's.
+    pub kernels: Vec<String>,
+    /// Leave the others out. They are still analyzed, as a line's advice must suit every copy.
+    pub only_those_kernels: bool,
     pub fail_on: Option<FailOn>,
 }
 
@@ -180,6 +184,8 @@ impl Reporting {
             baseline: variables.path(variable::BASELINE),
             paper: variables.parse(variable::RULES)? == Some(Rules::Paper),
             all: variables.parse(variable::ALL)? == Some(Switch(true)),
+            kernels: (variables.parse(variable::KERNEL)?).map_or(Vec::new(), |Names(names)| names),
+            only_those_kernels: false,
             fail_on: variables.parse(variable::FAIL_ON)?,
         })
     }

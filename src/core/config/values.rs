@@ -289,6 +289,7 @@ impl FromStr for Name {
 }
 
 /// Names between commas. A comma inside brackets is part of a name, as in `scan<int, 4>`.
+#[derive(Clone)]
 pub struct Names(pub Vec<String>);
 
 impl FromStr for Names {

@@ -4,6 +4,7 @@
 
 mod diff;
 mod file;
+mod owner;
 pub mod rewrite;
 mod shortfall;
 mod sources;

@@ -1,17 +1,13 @@
 //! The recording's source text.
 
+use super::owner;
 use super::rewrite::{self, Definitions, Fix, Language, Operations, Program, Source};
 use super::shortfall::Shortfall;
-use crate::code::source;
 use crate::model::{Place, Recording};
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-/// How the names of NVIDIA's libraries start after `lib`, as do those of many of their kernels.
-const VENDOR_LIBRARIES: [&str; 6] = ["cublas", "cudnn", "cufft", "cusolver", "cusparse", "nccl"];
-/// In the names of the matrix kernels of cuBLAS and cuDNN.
-const VENDOR_KERNELS: [&str; 2] = ["_xmma_", "nvjet_"];
 /// The extensions of files that are compiled, and not included.
 const TRANSLATION_UNITS: [&str; 4] = ["cu", "cpp", "cc", "cxx"];
 
@@ -20,6 +16,8 @@ pub struct Sources<'a> {
     /// The files that were recorded whole.
     code: BTreeMap<&'a str, OnceCell<Source>>,
     definitions: OnceCell<Definitions>,
+    /// By kernel.
+    libraries: Vec<Option<String>>,
     /// Each file that does not fit the program, with a line that shows it. See [`super::stale_files`].
     pub stale: BTreeMap<&'a str, u32>,
     /// Paths under it are shown relative to it.
@@ -38,6 +36,7 @@ impl<'a> Sources<'a> {
                 .map(|(path, _)| (path.as_str(), OnceCell::new()))
                 .collect(),
             definitions: OnceCell::new(),
+            libraries: recording.kernels.iter().map(owner::library_of).collect(),
             stale: BTreeMap::new(),
             folder: std::env::current_dir()
                 .ok()
@@ -129,22 +128,21 @@ impl<'a> Sources<'a> {
         holder?.module.as_deref()
     }
 
+    /// The library that the kernel with this index belongs to. `None` for the user's own.
+    pub fn library(&self, kernel: usize) -> Option<&str> {
+        self.libraries[kernel].as_deref()
+    }
+
     /// Whether the place has no line, in code that the user could compile again.
     pub fn lacks_lineinfo(&self, place: &Place) -> bool {
         let Place::Code { kernel, .. } = place else {
             return false;
         };
-        let is_nvidias = |name: &str| VENDOR_LIBRARIES.iter().any(|it| name.starts_with(it));
-        let is_installed = |path: &str| {
-            let name = path
-                .rsplit('/')
-                .next()
-                .and_then(|name| name.strip_prefix("lib"));
-            name.is_some_and(is_nvidias) || source::is_library(path)
-        };
-        // A library may be linked statically, or load its code from memory.
-        !(self.module(kernel).is_some_and(is_installed)
-            || is_nvidias(&source::demangle_short(kernel))
-            || VENDOR_KERNELS.iter().any(|part| kernel.contains(part)))
+        let holder = self
+            .recording
+            .kernels
+            .iter()
+            .position(|it| it.name == **kernel);
+        holder.is_none_or(|index| self.library(index).is_none())
     }
 }

@@ -3,10 +3,10 @@
 use super::data::Report;
 use super::kernel_names::distinct_names;
 use super::words;
-use crate::model::{Confidence, Status};
+use crate::model::{Confidence, SiteKind, Status};
 use serde::Serialize;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// How many kernels get a row of their own without `--all`.
 const KERNEL_ROWS: usize = 12;
@@ -50,17 +50,21 @@ fn shown_advice(report: &Report) -> BTreeMap<usize, (Confidence, u64)> {
     surest
 }
 
-/// The counts for each row, given the row of each kernel. What lies in several rows counts in each.
-fn by_row(report: &Report, row_of: impl Fn(usize) -> usize) -> BTreeMap<usize, Counts> {
-    let rows_of = |kernels: &mut dyn Iterator<Item = usize>| {
-        let mut rows: Vec<_> = kernels.map(&row_of).collect();
-        rows.sort_unstable();
-        rows.dedup();
-        rows
-    };
+/// The counts for each row, given the row of each kernel that has one. What lies in several rows
+/// counts in each.
+fn by_row(
+    report: &Report,
+    with_proxy_fences: bool,
+    row_of: impl Fn(usize) -> Option<usize>,
+) -> BTreeMap<usize, Counts> {
+    let rows_of =
+        |kernels: &mut dyn Iterator<Item = usize>| BTreeSet::from_iter(kernels.filter_map(&row_of));
     let shown = shown_advice(report);
     let mut rows: BTreeMap<usize, Counts> = BTreeMap::new();
     for (index, verdict) in report.analyzed.verdicts.iter().enumerate() {
+        if verdict.kind == SiteKind::ProxyFence && !with_proxy_fences {
+            continue;
+        }
         for row in rows_of(&mut verdict.copies.iter().map(|copy| copy.kernel)) {
             let counts = rows.entry(row).or_default();
             *match (shown.get(&index), verdict.status) {
@@ -84,25 +88,32 @@ fn by_row(report: &Report, row_of: impl Fn(usize) -> usize) -> BTreeMap<usize, C
     rows
 }
 
+/// Of every site that the JSON lists.
 pub fn totals(report: &Report) -> Counts {
-    by_row(report, |_| 0).remove(&0).unwrap_or_default()
+    by_row(report, true, |_| Some(0))
+        .remove(&0)
+        .unwrap_or_default()
 }
 
 /// A header, the kernels with the most to act on, the others together, and the total. Empty if no
-/// kernel has anything to count.
+/// kernel has anything to count. Libraries have a table of their own.
 pub fn kernel_rows(report: &Report) -> Vec<Vec<String>> {
-    let mut kernels = Vec::from_iter(by_row(report, |kernel| kernel));
+    let rows = |row_of: &dyn Fn(usize) -> usize| {
+        let is_listed = |kernel| report.reports(kernel) && !report.sums_up(kernel);
+        by_row(report, false, |it| is_listed(it).then(|| row_of(it)))
+    };
+    let mut kernels = Vec::from_iter(rows(&|kernel| kernel));
     if kernels.is_empty() {
         return Vec::new();
     }
     kernels.sort_by_key(|(_, c)| Reverse((c.races, c.safe_gain_cycles, c.safe, c.review)));
-    let total = totals(report);
+    let total = rows(&|_| 0)[&0];
     let all = (kernels.len() > 1).then(|| ("(all)".to_owned(), total));
     let others = kernels.split_off(kernels.len().min(report.limit(KERNEL_ROWS)));
     let is_other = |kernel| usize::from(kernels.iter().all(|named| named.0 != kernel));
     let others = (!others.is_empty()).then(|| {
         let name = format!("({})", words::count(others.len(), "more kernel"));
-        (name, by_row(report, is_other)[&1])
+        (name, rows(&is_other)[&1])
     });
     let listed = kernels.iter().map(|row| &report.recording.kernels[row.0]);
     let names = distinct_names(&Vec::from_iter(listed.map(|it| (&*it.name, &*it.build))));

@@ -5,15 +5,19 @@ use super::words;
 use crate::config::Reporting;
 use crate::fix::Sources;
 use crate::fix::rewrite::{Fix, Hunk, Via};
-use crate::model::{Advice, Confidence, Findings, Outcome, Place, Recording, Run, Status, Verdict};
+use crate::model::{Advice, Confidence, Findings, Kernel, Outcome, Place, Race, Recording, Run};
+use crate::model::{SiteKind, Status, Verdict};
 
 pub struct Report<'a> {
     pub(super) recording: &'a Recording,
     pub(super) options: Reporting,
     pub(super) sources: Sources<'a>,
-    /// All that the analysis found.
+    /// By kernel: whether `--kernel` selects it, as it does all if it is not given.
+    pub(super) named: Vec<bool>,
+    /// All that the analysis found in the kernels that are reported.
     pub(super) analyzed: Findings,
     pub(super) suppressed: Suppressed,
+    /// With the verdicts of all kernels, since an edit of a type must suit its every use.
     pub(super) unsuppressed: Findings,
 
     /// By gain.
@@ -53,6 +57,56 @@ impl Report<'_> {
         self.suggestions.iter().filter(|s| s.folded.is_none())
     }
 
+    pub(super) fn reports(&self, kernel: usize) -> bool {
+        self.named[kernel] || !self.options.only_those_kernels
+    }
+
+    /// Those that are reported, with their indices.
+    pub(super) fn kernels(&self) -> impl Iterator<Item = (usize, &Kernel)> {
+        let all = self.recording.kernels.iter().enumerate();
+        all.filter(|it| self.reports(it.0))
+    }
+
+    /// The verdicts but for proxy fences, which are never judged.
+    pub(super) fn operations(&self) -> impl Iterator<Item = &Verdict> + Clone {
+        (self.analyzed.verdicts.iter()).filter(|it| it.kind != SiteKind::ProxyFence)
+    }
+
+    /// Whether the user asked for the details of this kernel, should it be a library's.
+    fn is_asked_for(&self, kernel: usize) -> bool {
+        self.options.all || (self.named[kernel] && !self.options.kernels.is_empty())
+    }
+
+    /// Whether the kernel only counts towards its library's row. To inspect a library is to ask for more.
+    pub(super) fn sums_up(&self, kernel: usize) -> bool {
+        self.sources.library(kernel).is_some()
+            && !self.is_asked_for(kernel)
+            && !self.is_inspection()
+    }
+
+    pub(super) fn sums_up_verdict(&self, verdict: &Verdict) -> bool {
+        !verdict.copies.is_empty() && verdict.copies.iter().all(|at| self.sums_up(at.kernel))
+    }
+
+    pub(super) fn sums_up_race(&self, race: &Race) -> bool {
+        race.accesses.iter().all(|it| self.sums_up(it.site.kernel))
+    }
+
+    pub(super) fn sums_up_suggestion(&self, suggestion: &Suggestion) -> bool {
+        (self.changes(suggestion).iter()).all(|change| self.sums_up_verdict(change.0))
+    }
+
+    /// Whether `--all` or `--kernel` asks for the verdict, though it is a library's.
+    pub(super) fn unfolds(&self, verdict: &Verdict) -> bool {
+        let unfolds = |kernel| self.sources.library(kernel).is_some() && self.is_asked_for(kernel);
+        self.options.all || verdict.copies.iter().any(|at| unfolds(at.kernel))
+    }
+
+    /// Whether the verdict is library code that the user did not ask to see.
+    pub(super) fn folds(&self, verdict: &Verdict) -> bool {
+        self.sums_up_verdict(verdict) || (self.is_in_library(verdict) && !self.unfolds(verdict))
+    }
+
     /// A suggestion's verdicts, each with its advice.
     pub(super) fn changes<'s>(
         &'s self,
@@ -78,9 +132,9 @@ impl Report<'_> {
         verdict.in_library || matches!(verdict.copies.iter().map(via).min(), Some(Via::Library(_)))
     }
 
-    /// Whether the user could act on the place, or asked for all places.
+    /// Whether the user could act on the place, or asked for it.
     pub(super) fn is_worth_naming(&self, verdict: &Verdict) -> bool {
-        self.options.all
+        self.unfolds(verdict)
             || match verdict.place {
                 Place::Line { .. } => !verdict.in_library,
                 Place::Code { .. } => self.sources.lacks_lineinfo(&verdict.place),
@@ -96,7 +150,7 @@ impl Report<'_> {
     /// all. The lack of findings then means nothing.
     pub(super) fn checked_nothing(&self) -> bool {
         let (runs, Findings { races, verdicts }) = (&self.recording.runs, &self.analyzed);
-        let has_gaps = (self.recording.kernels.iter()).any(|kernel| !kernel.gaps.is_empty());
+        let has_gaps = self.kernels().any(|(_, kernel)| !kernel.gaps.is_empty());
         let saw_none = !runs.is_empty() && runs.iter().all(|run| run.kernels_without_sync == 0);
         let is_unchecked = |verdict: &Verdict| {
             let is_unrecorded = !runs.is_empty() && verdict.evidence.launches == 0;

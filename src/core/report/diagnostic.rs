@@ -4,7 +4,7 @@ use super::call_sites::CallSites;
 use super::data::{Report, Suggestion};
 use super::kernel_names::kernel_name;
 use super::seq_cst::{self, SeqCst};
-use super::{suppress, witness, words};
+use super::{alike, suppress, witness, words};
 use crate::fix::rewrite::{self, Hunk, Language, Operation};
 use crate::model::{
     Advice, Assumption, Confidence, Edit, Place, Race, Semantics, SiteKind, SiteRef, Verdict,
@@ -220,8 +220,9 @@ pub fn of_suggestion(report: &Report, suggestion: &Suggestion) -> Diagnostic {
         }
         let is_checked =
             |caveat: &&String| advice.assumptions.iter().any(|a| a.text.contains(*caveat));
-        for caveat in verdict.caveats.iter().filter(|caveat| !is_checked(caveat)) {
-            diagnostic.note("note", words::clause(caveat));
+        let caveats = verdict.caveats.iter().filter(|caveat| !is_checked(caveat));
+        for caveat in alike::merge(report, caveats.map(String::as_str)) {
+            diagnostic.note("note", caveat);
         }
     }
     let (verdict, _) = changes[0];
@@ -420,12 +421,10 @@ fn add_fix(report: &Report, suggestion: &Suggestion, diagnostic: &mut Diagnostic
     }
 }
 
-/// The races that are not suppressed.
+/// The races that are neither suppressed nor summed up.
 pub fn races(report: &Report) -> impl Iterator<Item = Diagnostic> {
-    report
-        .unsuppressed
-        .races
-        .iter()
+    (report.unsuppressed.races.iter())
+        .filter(|race| !report.sums_up_race(race))
         .map(|race| of_race(report, race))
 }
 

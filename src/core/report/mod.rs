@@ -4,19 +4,23 @@
 //! folded away, and the edits that carry them out. Text, SARIF and HTML all render the same
 //! [`diagnostic::Diagnostic`]s. Only `terminal` touches the standard streams.
 
+mod alike;
 mod anchor;
 mod baseline;
 mod call_sites;
 mod counts;
+mod coverage;
 mod data;
 mod diagnostic;
 mod error;
 mod formats;
 mod kernel_names;
+mod libraries;
 mod notices;
 mod paper;
 pub mod patch;
 mod places;
+mod remedy;
 mod seq_cst;
 mod suggestion;
 mod summary;
@@ -36,11 +40,13 @@ pub use table::table;
 pub use terminal::{deliver, terminal_width, wants_color};
 pub use words::{count, printable};
 
+use crate::code::reader;
 use crate::config::{FailOn, Format, Reporting};
 use crate::fix::{self, Sources};
-use crate::model::{Confidence, Findings, Recording};
+use crate::model::{Confidence, Findings, Kernel, Recording, SiteRef};
 use crate::{analysis, recording};
 use formats::{classic, html, json, sarif, text};
+use std::collections::BTreeSet;
 use std::io::Write;
 use suppress::Suppressed;
 
@@ -55,7 +61,7 @@ impl<'a> Report<'a> {
 
     fn of(
         recording: &'a Recording,
-        analyzed: Findings,
+        mut analyzed: Findings,
         options: &Reporting,
     ) -> Result<Self, Error> {
         let mut sources = Sources::new(recording);
@@ -65,11 +71,23 @@ impl<'a> Report<'a> {
             .as_deref()
             .map(baseline::read)
             .transpose()?;
+        let is_named = |kernel: &Kernel| reader::is_selected(&options.kernels, &kernel.name);
+        let named = Vec::from_iter(recording.kernels.iter().map(is_named));
+        let is_kept = |at: &SiteRef| named[at.kernel] || !options.only_those_kernels;
+        (analyzed.races).retain(|race| race.accesses.iter().any(|it| is_kept(&it.site)));
         let suppressed = Suppressed::find(&analyzed, &sources, &known.unwrap_or_default());
+        let unsuppressed = suppressed.leave_out(&analyzed);
+        if options.only_those_kernels {
+            // A line is edited as a whole, so it is kept as a whole.
+            let kept = (analyzed.verdicts.iter()).filter(|it| it.copies.iter().any(is_kept));
+            let places = BTreeSet::from_iter(kept.map(|it| it.place.clone()));
+            analyzed.verdicts.retain(|it| places.contains(&it.place));
+        }
         let mut report = Report {
             recording,
             options: options.clone(),
-            unsuppressed: suppressed.leave_out(&analyzed),
+            named,
+            unsuppressed,
             sources,
             analyzed,
             suppressed,

@@ -4,9 +4,9 @@
 use super::data::Report;
 use super::diagnostic::{self, Diagnostic, Kind, Mark};
 use super::kernel_names::kernel_name;
-use super::{seq_cst, words};
+use super::{alike, libraries, remedy, seq_cst, words};
 use crate::code::source;
-use crate::model::{GapEffect, Kernel, Outcome, Place, RunId, Verdict};
+use crate::model::{GapEffect, Outcome, Place, RunId, Status, Verdict};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,6 +18,7 @@ const GROUPS: usize = 8;
 pub fn collect(report: &Report) -> Vec<Diagnostic> {
     let mut notices = unknown_verdicts(report);
     notices.extend(gaps(report));
+    notices.extend(libraries::not_seen(report));
     notices.extend(runs(report));
     notices.extend(stale_sources(report));
     notices.extend(instruction_range(report));
@@ -142,18 +143,35 @@ fn runs(report: &Report) -> Vec<Diagnostic> {
     troubles.into_iter().map(notice).collect()
 }
 
-fn unknown_verdicts(report: &Report) -> Vec<Diagnostic> {
-    let mut by_reason: BTreeMap<&[String], Vec<&Verdict>> = BTreeMap::new();
-    for verdict in report.analyzed.unknown() {
-        by_reason.entry(&verdict.caveats).or_default().push(verdict);
+/// Those that are not summed up with their library.
+fn unknown<'r>(report: &'r Report) -> impl Iterator<Item = &'r Verdict> {
+    (report.operations()).filter(|it| it.status == Status::Unknown && !report.sums_up_verdict(it))
+}
+
+fn note_caveats(report: &Report, notice: &mut Diagnostic, verdicts: &[&Verdict]) {
+    let caveats = verdicts.iter().flat_map(|it| &it.caveats);
+    let caveats = alike::merge(report, caveats.map(String::as_str));
+    for caveat in caveats.into_iter().take(report.limit(GROUPS)) {
+        notice.note("why", caveat);
     }
-    let mut groups: Vec<_> = by_reason.into_iter().collect();
+}
+
+fn unknown_verdicts(report: &Report) -> Vec<Diagnostic> {
+    let mut by_reason: BTreeMap<BTreeSet<_>, Vec<&Verdict>> = BTreeMap::new();
+    for verdict in unknown(report) {
+        let reasons = verdict.caveats.iter().map(|it| alike::key(report, it));
+        by_reason
+            .entry(reasons.collect())
+            .or_default()
+            .push(verdict);
+    }
+    let mut groups: Vec<_> = by_reason.into_values().collect();
     let has_source = |v: &&Verdict| !v.in_library && matches!(v.place, Place::Line { .. });
-    groups.sort_by_key(|(_, verdicts)| (!verdicts.iter().any(has_source), Reverse(verdicts.len())));
+    groups.sort_by_key(|verdicts| (!verdicts.iter().any(has_source), Reverse(verdicts.len())));
     let rest = groups.split_off(groups.len().min(report.limit(GROUPS)));
     let title = |count: usize| format!("no verdict on {}", words::count(count, "operation"));
     let mut notices = Vec::new();
-    for (reasons, mut verdicts) in groups {
+    for mut verdicts in groups {
         let mut notice = Diagnostic::new(Kind::Unknown, title(verdicts.len()));
         verdicts.sort_by_key(|verdict| (!has_source(verdict), &verdict.place));
         let worth_naming = verdicts.iter().filter(|v| report.is_worth_naming(v));
@@ -164,64 +182,79 @@ fn unknown_verdicts(report: &Report) -> Vec<Diagnostic> {
                 .iter()
                 .map(|verdict| diagnostic::mark_of(report, &[verdict])),
         );
-        for reason in reasons {
-            notice.note("why", words::clause(reason));
-        }
+        note_caveats(report, &mut notice, &verdicts);
         let places = others.iter().map(|verdict| &verdict.place);
         notice.note("also at", report.list_of(places, GROUPS));
         notice.note_kernels(
             report,
             verdicts.iter().flat_map(|v| v.copies.iter().copied()),
         );
+        for verdict in verdicts {
+            for kernel in BTreeSet::from_iter(verdict.copies.iter().map(|at| at.kernel)) {
+                let gaps = report.recording.kernels[kernel].gaps.iter();
+                for gap in gaps.filter(|gap| verdict.caveats.contains(&gap.reason)) {
+                    notice.note("help", remedy::of(report, kernel, gap).unwrap_or_default());
+                }
+            }
+        }
         notices.push(notice);
     }
     if !rest.is_empty() {
-        let count = rest.iter().map(|group| group.1.len()).sum();
-        let mut notice = Diagnostic::new(Kind::Unknown, title(count) + " more");
-        let reasons: BTreeSet<_> = rest.iter().flat_map(|group| group.0).collect();
-        for reason in reasons.iter().take(GROUPS) {
-            notice.note("why", words::clause(reason));
-        }
+        let verdicts = rest.concat();
+        let mut notice = Diagnostic::new(Kind::Unknown, title(verdicts.len()) + " more");
+        note_caveats(report, &mut notice, &verdicts);
         notices.push(notice.with("help", "`--all` lists each with its reasons"));
     }
     notices
 }
 
+/// One kernel's gap.
+#[derive(Clone, Copy)]
+struct Missed<'r> {
+    kernel: &'r str,
+    reason: &'r str,
+    launches: u64,
+    remedy: Option<&'static str>,
+}
+
 fn gaps(report: &Report) -> Vec<Diagnostic> {
-    type ByReason<'r> = BTreeMap<&'r str, Vec<(&'r Kernel, u64)>>;
+    type ByReason<'r> = BTreeMap<Vec<&'r str>, Vec<Missed<'r>>>;
     let mut by_effect: BTreeMap<Reverse<GapEffect>, ByReason> = BTreeMap::new();
     // A reason that an unknown verdict gives is not given again for its kernel.
     let mut said = BTreeSet::new();
-    for verdict in report.analyzed.unknown() {
+    for verdict in unknown(report) {
         for copy in &verdict.copies {
             said.extend(verdict.caveats.iter().map(|reason| (copy.kernel, reason)));
         }
     }
-    for (index, kernel) in report.recording.kernels.iter().enumerate() {
-        let mut add = |effect, reason, launches| {
+    for (index, kernel) in report.kernels().filter(|it| !report.sums_up(it.0)) {
+        let mut add = |effect, reason, launches, remedy| {
             let reasons = by_effect.entry(Reverse(effect)).or_default();
-            reasons.entry(reason).or_default().push((kernel, launches));
+            let members = reasons.entry(alike::key(report, reason)).or_default();
+            members.push(Missed {
+                kernel: &kernel.name,
+                reason,
+                launches,
+                remedy,
+            });
         };
         let unread = kernel.graph.sites.is_empty();
-        for gap in kernel
-            .gaps
-            .iter()
-            .filter(|gap| !said.contains(&(index, &gap.reason)))
-        {
+        for gap in (kernel.gaps.iter()).filter(|gap| !said.contains(&(index, &gap.reason))) {
             let effect = if unread {
                 GapEffect::Unknown
             } else {
                 gap.effect
             };
-            add(effect, gap.reason.as_str(), gap.launches);
+            let remedy = remedy::of(report, index, gap);
+            add(effect, gap.reason.as_str(), gap.launches, remedy);
         }
         if unread && kernel.gaps.is_empty() {
-            add(GapEffect::Unknown, "its code could not be read", 0);
+            add(GapEffect::Unknown, "its code could not be read", 0, None);
         }
     }
     let notice = |(Reverse(effect), by_reason): (Reverse<GapEffect>, ByReason)| {
-        let names = |members: &[(&Kernel, u64)]| -> BTreeSet<String> {
-            members.iter().map(|member| member.0.name.clone()).collect()
+        let names = |members: &[Missed]| -> BTreeSet<String> {
+            members.iter().map(|it| it.kernel.into()).collect()
         };
         let all: Vec<_> = by_reason.values().flatten().copied().collect();
         let kernels = words::count(names(&all).len(), "kernel");
@@ -245,23 +278,26 @@ fn gaps(report: &Report) -> Vec<Diagnostic> {
             Kind::Note
         };
         let mut notice = Diagnostic::new(kind, title);
-        let mut groups: Vec<_> = by_reason.into_iter().collect();
-        groups.sort_by_key(|group| Reverse(group.1.len()));
+        let mut groups: Vec<_> = by_reason.into_values().collect();
+        groups.sort_by_key(|members| Reverse(members.len()));
         let rest = groups.split_off(groups.len().min(report.limit(GROUPS)));
-        for (reason, members) in groups {
-            let quoted = names(&members)
+        for members in &groups {
+            let quoted = names(members)
                 .into_iter()
                 .map(|name| format!("`{}`", kernel_name(&name)));
             let mut text = format!(
                 "{}: {}",
-                words::clause(reason),
+                alike::merge(report, members.iter().map(|it| it.reason)).concat(),
                 words::list(quoted, report.limit(NAMED))
             );
-            let launches = words::sum(members.iter().map(|member| member.1));
+            let launches = words::sum(members.iter().map(|it| it.launches));
             if launches > 0 && !matches!(effect, GapEffect::WorstCase(_)) {
                 text += &format!(" ({})", words::count(launches, "launch"));
             }
             notice.note("why", text);
+        }
+        for remedy in groups.iter().flatten().filter_map(|it| it.remedy) {
+            notice.note("help", remedy);
         }
         if !rest.is_empty() {
             notice.note(

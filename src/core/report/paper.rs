@@ -15,7 +15,7 @@ pub fn notice(report: &Report) -> Option<Diagnostic> {
         return None;
     }
     let names = |is_inexact: fn(&Kernel, &Facts) -> bool| {
-        let kernels = report.recording.kernels.iter().filter(|kernel| {
+        let kernels = report.kernels().map(|it| it.1).filter(|kernel| {
             (kernel.facts.iter()).any(|it| runs_a_fence(kernel, it) && is_inexact(kernel, it))
         });
         let names = kernels.map(|kernel| format!("`{}`", kernel_name(&kernel.name)));

@@ -4,7 +4,7 @@ use super::data::{Folded, Report};
 use super::notices;
 use super::words::{self, printable};
 use crate::fix::{Diff, Shortfall};
-use crate::model::{Confidence, Place};
+use crate::model::{Confidence, Place, Status};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
@@ -20,6 +20,8 @@ pub struct Patch {
     pub requires: BTreeSet<&'static str>,
     /// How many lines were left out, as their advice gains nothing and depends on the input.
     pub without_gain: usize,
+    /// How many places have advice in the library kernels that the report only sums up.
+    pub in_libraries: usize,
     /// Why the diff may be wrong or incomplete. Clauses for people.
     pub warnings: Vec<String>,
 }
@@ -48,9 +50,12 @@ pub fn make(report: &Report, include_review: bool, root: &Path) -> Patch {
     };
     let (mut chosen, mut without_gain, mut suppressed) =
         (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
+    let mut in_libraries = BTreeSet::new();
     for suggestion in report.suggestions.iter().filter(|it| it.confidence <= set) {
         let (place, confidence) = (&suggestion.place, suggestion.confidence);
-        if suggestion.is_risk_without_gain() && !report.options.all {
+        if report.sums_up_suggestion(suggestion) {
+            in_libraries.insert(place);
+        } else if suggestion.is_risk_without_gain() && !report.options.all {
             without_gain.insert(place);
         } else if matches!(suggestion.folded, Some(Folded::Suppressed(_))) {
             suppressed.insert(place);
@@ -84,6 +89,7 @@ pub fn make(report: &Report, include_review: bool, root: &Path) -> Patch {
         left_alone: left_alone.collect(),
         requires: diff.requires,
         without_gain: without_gain.len(),
+        in_libraries: in_libraries.len(),
         warnings: warnings(report),
     }
 }
@@ -92,14 +98,11 @@ fn warnings(report: &Report) -> Vec<String> {
     let stale = notices::stale_sources(report).into_iter();
     let mut warnings =
         Vec::from_iter(stale.map(|it| format!("{}: {}", it.title, it.notes[0].text)));
-    let kernels = report.recording.kernels.iter();
-    let unread = kernels.filter(|it| it.graph.sites.is_empty()).count();
-    let missed = [
-        (report.analyzed.unknown().count(), "operation"),
-        (unread, "kernel"),
-    ];
-    let missed = missed.iter().filter(|it| it.0 > 0);
-    let missed = words::list(missed.map(|&(count, noun)| words::count(count, noun)), 2);
+    let unread = report.kernels().filter(|it| it.1.graph.sites.is_empty());
+    let unknown = report
+        .operations()
+        .filter(|it| it.status == Status::Unknown);
+    let missed = words::counts(&[(unknown.count(), "operation"), (unread.count(), "kernel")]);
     if report.checked_nothing() {
         warnings.push("nothing was checked: `scope-advice report` says why".into());
     } else if !missed.is_empty() {

@@ -36,7 +36,7 @@ pub fn collect(report: &Report) -> Vec<Suggestion> {
                 .map(|change| &report.analyzed.verdicts[change.0]);
             // Where executions were not counted, a gain of 0 says nothing.
             let is_counted = changed.clone().all(|verdict| verdict.evidence.launches > 0);
-            let in_library = changed.all(|verdict| report.is_in_library(verdict));
+            let in_library = changed.all(|verdict| report.folds(verdict));
             let gain_cycles = words::sum(changes.iter().map(|change| change.1.gain_cycles));
             let gains = gain_cycles > safe_gain || confidence == Confidence::Paper;
             let folded = match report.suppressed.advice.get(place) {

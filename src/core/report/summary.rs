@@ -1,11 +1,14 @@
-//! The end of a report: what is folded away, what was seen, and a table by kernel.
+//! The end of a report: what is folded away, what was seen, and tables by kernel and by library.
 
 use super::data::{Folded, Report};
 use super::table::table;
 use super::words::{self, printable};
-use super::{counts, diagnostic};
+use super::{counts, coverage, diagnostic};
 use crate::model::{SiteKind, Status, Verdict};
 use std::collections::BTreeSet;
+
+/// In fewer columns, the counts would leave a library's name no room.
+const WIDE: usize = 72;
 
 pub fn render(report: &Report) -> String {
     let mut text = String::new();
@@ -16,14 +19,36 @@ pub fn render(report: &Report) -> String {
     for line in lines(report) {
         text += &(printable(&line) + "\n");
     }
-    let rows = counts::kernel_rows(report);
-    text + &table(&rows, 1..rows.first().map_or(1, Vec::len), report.width)
+    let numbers =
+        |rows: &[Vec<String>]| table(rows, 1..rows.first().map_or(1, Vec::len), report.width);
+    text += &numbers(&counts::kernel_rows(report));
+    let libraries = coverage::library_rows(report);
+    text + &match report.width {
+        Some(..WIDE) => table(&in_two_columns(&libraries), 0..0, report.width),
+        _ => numbers(&libraries),
+    }
+}
+
+/// Each row's name, and its counts as a phrase.
+fn in_two_columns(rows: &[Vec<String>]) -> Vec<Vec<String>> {
+    let row = |row: &Vec<String>| {
+        let counts = row.iter().zip(&rows[0]).skip(1).filter(|it| it.0 != "-");
+        let counts = counts.map(|(count, heading)| match heading.strip_suffix('s') {
+            Some(noun) if count == "1" => format!("1 {noun}"),
+            _ => format!("{count} {heading}"),
+        });
+        vec![row[0].clone(), Vec::from_iter(counts).join(", ")]
+    };
+    let header = rows.first().map(|it| vec![it[0].clone(), "counts".into()]);
+    header
+        .into_iter()
+        .chain(rows.iter().skip(1).map(row))
+        .collect()
 }
 
 /// Whether the operation stays for want of evidence, and no recorded launch is known to need it.
 fn is_only_assumed(verdict: &Verdict) -> bool {
     verdict.evidence.launches == 0
-        || verdict.kind == SiteKind::ProxyFence
         || verdict
             .witnesses
             .first()
@@ -40,8 +65,8 @@ pub fn verdict_text(verdict: &Verdict) -> String {
         )
     });
     let status = match verdict.status {
+        _ if verdict.kind == SiteKind::ProxyFence => Some("not analyzed"),
         Status::Advice => None,
-        Status::Needed if verdict.kind == SiteKind::ProxyFence => Some("not analyzed"),
         Status::Needed if is_only_assumed(verdict) => Some("may be needed"),
         Status::Needed => Some("needed"),
         Status::Unreached if verdict.evidence.unrecorded_launches > 0 => Some("not seen to run"),
@@ -56,9 +81,10 @@ pub fn verdict_text(verdict: &Verdict) -> String {
         .join("; ")
 }
 
-/// A header, and every operation in source order.
+/// A header, and every operation that is not summed up, in source order.
 pub fn site_rows(report: &Report) -> Vec<Vec<String>> {
     let mut verdicts: Vec<_> = report.analyzed.verdicts.iter().collect();
+    verdicts.retain(|verdict| !report.sums_up_verdict(verdict));
     verdicts.sort_by_key(|verdict| &verdict.place);
     let rows = verdicts.into_iter().map(|verdict| {
         let mut text = verdict_text(verdict);
@@ -81,11 +107,7 @@ pub fn site_rows(report: &Report) -> Vec<Vec<String>> {
 pub fn lines(report: &Report) -> Vec<String> {
     let mut lines = vec![what_was_seen(report)];
     lines.extend(folded(report));
-    let verdicts = report
-        .analyzed
-        .verdicts
-        .iter()
-        .filter(|verdict| report.is_worth_naming(verdict));
+    let verdicts = report.operations().filter(|it| report.is_worth_naming(it));
     let mut name = |start: &str, end: &str, is_meant: &dyn Fn(&Verdict) -> bool| {
         let meant = verdicts.clone().filter(|verdict| is_meant(verdict));
         let places = BTreeSet::from_iter(meant.map(|verdict| &verdict.place));
@@ -109,13 +131,20 @@ pub fn lines(report: &Report) -> Vec<String> {
     name("ran in no recorded launch, so no advice", "", &|it| {
         it.status == Status::Unreached && !is_all_seen(it)
     });
+    if let proxies @ 1.. = report.analyzed.verdicts.len() - report.operations().count() {
+        let proxies = words::count(proxies, "proxy fence");
+        lines.push(format!("never analyzed, so no advice: {proxies}"));
+    }
     lines
 }
 
 fn what_was_seen(report: &Report) -> String {
     let recording = report.recording;
-    let operations = words::count(report.analyzed.verdicts.len(), "synchronizing operation");
-    let kernels = words::count(recording.kernels.len(), "kernel");
+    let summed = coverage::of(report, |kernel| report.sums_up(kernel));
+    let listed = report.kernels().filter(|it| !report.sums_up(it.0)).count();
+    let operations = report.operations().filter(|it| !report.sums_up_verdict(it));
+    let operations = words::count(operations.count(), "synchronizing operation");
+    let kernels = words::count(listed, "kernel");
     if report.checked_nothing() {
         return "nothing was checked".into();
     }
@@ -145,7 +174,12 @@ fn what_was_seen(report: &Report) -> String {
             "{seen}; no kernel that was examined has a fence, an atomic or an ordered access"
         );
     }
-    format!("{operations} in {kernels}; {seen}")
+    let of_libraries = words::count(summed.kernels, "library kernel");
+    match (listed, summed.kernels) {
+        (_, 0) => format!("{operations} in {kernels}; {seen}"),
+        (0, _) => format!("synchronization was seen only in {of_libraries}; {seen}"),
+        _ => format!("{operations} in {kernels}, besides {of_libraries}; {seen}"),
+    }
 }
 
 fn folded(report: &Report) -> Option<String> {

@@ -82,6 +82,12 @@ pub fn count(value: impl TryInto<u64>, noun: &str) -> String {
     format!("{} {noun}{ending}", number(value))
 }
 
+/// `2 operations and 1 kernel`, without what there is none of.
+pub fn counts(all: &[(usize, &str)]) -> String {
+    let some = all.iter().filter(|it| it.0 > 0);
+    list(some.map(|&(value, noun)| count(value, noun)), usize::MAX)
+}
+
 /// `a, b, c and 4 more`
 pub fn list(items: impl IntoIterator<Item = String>, most: usize) -> String {
     let mut items: Vec<_> = items.into_iter().collect();

@@ -84,7 +84,7 @@ fn suggestions(report: &Report) -> impl Iterator<Item = String> {
         let variant = advice
             .variant
             .unwrap_or(if advice.edit() == Edit::Remove { 2 } else { 3 });
-        for &at in &verdict.copies {
+        for &at in verdict.copies.iter().filter(|at| report.reports(at.kernel)) {
             let graph = &report.recording.kernels[at.kernel].graph;
             let earlier = graph.sites[..at.site.index()].iter();
             let epoch = earlier

@@ -5,7 +5,7 @@ use crate::model::{Advice, Edit, Kernel, Outcome, Place, Race, Run, SiteRef, Ste
 use crate::model::{Verdict, Witness, Word};
 use crate::report::call_sites::CallSites;
 use crate::report::data::{Folded, Report, Suggestion};
-use crate::report::{counts, notices, words};
+use crate::report::{counts, coverage, notices, words};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -30,15 +30,21 @@ pub fn render(report: &Report) -> String {
         let notes = notice.notes.iter().map(ToString::to_string);
         json!({ "kind": notice.kind.name(), "text": notice.title, "notes": notes.collect::<Vec<_>>() })
     });
+    let libraries = coverage::by_library(report).into_iter();
+    let libraries = libraries.map(|(name, it)| with(json!({ "name": name }), json!(it)));
+    let kernels = report.recording.kernels.iter().enumerate();
+    let kernels = kernels.map(|(index, it)| kernel(it, report.sources.library(index)));
     words::pretty_json(&json!({
         "format": FORMAT,
         "tool_version": env!("CARGO_PKG_VERSION"),
         "checked": !report.checked_nothing(),
         "summary": counts::totals(report),
+        "coverage": coverage::of(report, |_| true),
+        "libraries": libraries.collect::<Value>(),
         "sites": sites.collect::<Value>(),
         "races": races.collect::<Value>(),
         "notices": notices.collect::<Value>(),
-        "kernels": report.recording.kernels.iter().map(kernel).collect::<Value>(),
+        "kernels": kernels.collect::<Value>(),
         "runs": report.recording.runs.iter().map(run).collect::<Value>(),
     }))
 }
@@ -186,11 +192,12 @@ fn race(report: &Report, race: &Race) -> Value {
     })
 }
 
-fn kernel(kernel: &Kernel) -> Value {
+fn kernel(kernel: &Kernel, library: Option<&str>) -> Value {
     json!({
         "name": source::demangle(&kernel.name),
         "symbol": kernel.name,
         "module": kernel.module,
+        "library": library,
         "build": kernel.build,
         "code": kernel.code,
         "arch": kernel.arch,

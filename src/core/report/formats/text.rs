@@ -6,7 +6,7 @@ use crate::model::Place;
 use crate::report::data::Report;
 use crate::report::diagnostic::{self, Diagnostic, Kind, Mark};
 use crate::report::words::{self, printable};
-use crate::report::{notices, summary};
+use crate::report::{libraries, notices, summary};
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Patch, Renderer, Snippet};
 use std::ops::Range;
 
@@ -18,6 +18,7 @@ pub fn render(report: &Report, color: bool) -> String {
     let all = diagnostic::races(report)
         .chain(diagnostic::advice(report))
         .chain(notices::ruled_out(report))
+        .chain(libraries::races(report))
         .chain(notices::collect(report));
     diagnostics(report, all, color) + &summary::render(report)
 }
@@ -33,6 +34,7 @@ pub fn beside_classic(report: &Report, color: bool) -> String {
         Diagnostic::new(Kind::Note, format!("the text format shows {findings}"))
     });
     let all = diagnostic::races(report)
+        .chain(libraries::races(report))
         .chain(notices::collect(report))
         .chain(more);
     diagnostics(report, all, color)

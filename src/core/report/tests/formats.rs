@@ -4,8 +4,8 @@ use super::sample::{FILE, PLAIN, Sample, line};
 use super::{advise, at};
 use crate::config::{FailOn, Format};
 use crate::model::{
-    Confidence, Evidence, Gap, GapCause, GapEffect, Order, Outcome, Run, RunId, Scope, SiteKind,
-    Status,
+    Confidence, Evidence, Gap, GapCause, GapEffect, Order, Outcome, Place, Run, RunId, Scope,
+    SiteKind, Status,
 };
 use crate::report::{explain, terminal::allows_color};
 use serde_json::json;
@@ -203,9 +203,13 @@ fn a_long_kernel_name_keeps_what_tells_it_apart() {
 
 #[test]
 fn offsets_in_a_closed_library_are_named_only_with_all() {
-    let mut sample = Sample::full(&PLAIN);
+    let mut sample = Sample::empty(&PLAIN);
     sample.recording.kernels[0].module = Some("/opt/lib/libcublas.so.13".into());
-    let bare = sample.findings.verdicts.last_mut().unwrap();
+    let bare = sample.add_wide_fence(Place::Code {
+        kernel: PLAIN.kernel.into(),
+        function: PLAIN.kernel.into(),
+        offset: 0xa0,
+    });
     (bare.status, bare.advice) = (Status::Unknown, Vec::new());
     bare.caveats = vec!["it has an unknown opcode".into()];
     for all in [false, true] {

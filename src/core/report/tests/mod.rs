@@ -7,6 +7,7 @@ mod cases;
 mod cuda;
 mod formats;
 mod hostile;
+mod jobs;
 mod operators;
 mod project;
 

@@ -120,8 +120,10 @@ impl Sample {
         }
     }
 
+    /// In the newest kernel.
     fn site(&mut self, place: &Place, op: Op, instruction: &str) -> SiteRef {
-        let sites = &mut self.recording.kernels[0].graph.sites;
+        let kernel = self.recording.kernels.len() - 1;
+        let sites = &mut self.recording.kernels[kernel].graph.sites;
         let mut origin = Origin {
             offset: 16 * sites.len() as u32,
             instruction: instruction.into(),
@@ -133,7 +135,7 @@ impl Sample {
         }
         let (site, next) = (SiteId(sites.len() as u32), Vec::new());
         sites.push(Site { op, next, origin });
-        SiteRef { kernel: 0, site }
+        SiteRef { kernel, site }
     }
 
     pub fn add(&mut self, place: Place, kind: SiteKind, semantics: Semantics) -> &mut Verdict {

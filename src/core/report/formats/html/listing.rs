@@ -1,6 +1,6 @@
 //! The user's source files, with each verdict and race beside its line.
 
-use crate::model::{Confidence, Place, Race, Status};
+use crate::model::{Confidence, Place, Race, SiteKind, Status};
 use crate::report::data::Report;
 use crate::report::words::printable;
 use crate::report::{diagnostic, summary};
@@ -55,6 +55,7 @@ fn annotations<'r>(report: &'r Report) -> BTreeMap<&'r str, Annotations> {
     }
     for verdict in &report.analyzed.verdicts {
         let class = match verdict.status {
+            _ if verdict.kind == SiteKind::ProxyFence => "note",
             Status::Advice if verdict.advice_in(Confidence::Safe).is_some() => "safe",
             Status::Advice => "review",
             Status::Needed => "needed",

@@ -8,7 +8,7 @@ use crate::model::{Duty, Place, Verdict};
 use crate::report::data::Report;
 use crate::report::diagnostic::{self, Diagnostic, Mark};
 use crate::report::words::printable;
-use crate::report::{counts, notices, summary, witness};
+use crate::report::{counts, coverage, libraries, notices, summary, witness};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
@@ -17,7 +17,7 @@ pub fn render(report: &Report) -> String {
     let folded = report
         .suggestions
         .iter()
-        .filter(|suggestion| suggestion.folded.is_some());
+        .filter(|suggestion| suggestion.folded.is_some() && !report.sums_up_suggestion(suggestion));
     let folded: Vec<_> = folded
         .map(|one| diagnostic::of_suggestion(report, one))
         .collect();
@@ -26,6 +26,7 @@ pub fn render(report: &Report) -> String {
         .runs
         .first()
         .map(|run| printable(&run.command.join(" ")));
+    let sites = summary::site_rows(report);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -41,6 +42,7 @@ pub fn render(report: &Report) -> String {
                     h1 { "scope-advice" @if let Some(command) = command { " " code { (command) } } }
                     @for line in summary::lines(report) { p { (prose(&line)) } }
                     (table("counts", &counts::kernel_rows(report)))
+                    (table("counts", &coverage::library_rows(report)))
                 }
                 (section(report, "races", "Possible races", diagnostic::races(report).collect()))
                 (section(report, "advice", "Advice, by gain", diagnostic::advice(report).collect()))
@@ -50,14 +52,15 @@ pub fn render(report: &Report) -> String {
                         @for one in &folded { (card(report, one)) }
                     }
                 }
+                (section(report, "library-races", "Possible races in libraries", libraries::races(report)))
                 (section(report, "notices", "What was not seen", notices::collect(report)))
                 (section(report, "inputs", "Ruled out by an input", notices::ruled_out(report)))
                 (witnesses(report))
                 (listing::render(report))
-                @if !report.analyzed.verdicts.is_empty() {
+                @if sites.len() > 1 {
                     details #sites {
                         summary { "Every synchronizing operation" }
-                        (table("sites", &summary::site_rows(report)))
+                        (table("sites", &sites))
                     }
                 }
             }
@@ -81,13 +84,13 @@ fn prose(text: &str) -> Markup {
 
 fn table(class: &str, rows: &[Vec<String>]) -> Markup {
     html! {
-        div.scroll { table class=(class) {
+        @if !rows.is_empty() { div.scroll { table class=(class) {
             @for (index, row) in rows.iter().enumerate() {
                 tr { @for cell in row {
                     @if index == 0 { th { (cell) } } @else { td { (printable(cell)) } }
                 } }
             }
-        } }
+        } } }
     }
 }
 
@@ -151,8 +154,7 @@ fn hunk(hunk: &Hunk) -> Markup {
 fn witnesses(report: &Report) -> Markup {
     let is_drawn = |verdict: &&Verdict| {
         let orders = verdict.witnesses.iter().any(|w| w.duty != Duty::Atomicity);
-        let shown = report.options.all || !report.is_in_library(verdict);
-        orders && shown
+        orders && !report.folds(verdict)
     };
     let mut verdicts: Vec<_> = report.analyzed.verdicts.iter().filter(is_drawn).collect();
     verdicts.sort_by_key(|verdict| &verdict.place);
