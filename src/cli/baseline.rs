@@ -1,5 +1,6 @@
 //! `baseline`: the findings of recordings, as a file for `--baseline`.
 
+use crate::kernel_filter::KernelFilter;
 use crate::recordings::Recordings;
 use crate::{Exit, outputs};
 use scope_advice_core::config::Reporting;
@@ -13,6 +14,8 @@ use std::path::PathBuf;
 pub struct Args {
     #[command(flatten)]
     recordings: Recordings,
+    #[command(flatten)]
+    kernels: KernelFilter,
     /// Write to this file, not to stdout
     #[arg(long, short, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -21,7 +24,8 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     outputs::check(args.out.as_deref(), args.recordings.files()?)?;
     let recording = args.recordings.load()?;
-    let report = Report::new(&recording, &Reporting::default())?;
+    let reporting = args.kernels.narrow(Reporting::default(), &recording)?;
+    let report = Report::new(&recording, &reporting)?;
     outputs::write_or_print(args.out.as_deref(), report::baseline(&report))?;
     Ok(Exit::SUCCESS)
 }

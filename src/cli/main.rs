@@ -14,6 +14,7 @@ mod driver;
 mod exit;
 mod explain;
 mod inspect;
+mod kernel_filter;
 mod library;
 mod options;
 mod outputs;

@@ -89,7 +89,7 @@ const SETTINGS: &[Setting] = &[
     Setting { group: BASELINE, option: "baseline", variable: variable::BASELINE, value: Value::Path("FILE"),
         help: "Pass over the findings that this file lists" },
     Setting { group: ALL, option: "all", variable: variable::ALL, value: Value::Flag,
-        help: "Include findings that gain nothing on this GPU, and those in library headers" },
+        help: "Include findings that gain nothing on this GPU, and those in libraries" },
 ];
 
 impl Setting {

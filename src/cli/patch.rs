@@ -1,5 +1,6 @@
 //! `patch`: the advice as a unified diff on stdout. What it leaves alone is listed on stderr.
 
+use crate::kernel_filter::KernelFilter;
 use crate::options::{self, Options};
 use crate::recordings::Recordings;
 use crate::{Exit, console};
@@ -15,6 +16,8 @@ use std::path::PathBuf;
 pub struct Args {
     #[command(flatten)]
     recordings: Recordings,
+    #[command(flatten)]
+    kernels: KernelFilter,
     /// The least certain advice to take
     #[arg(long, value_name = "WORD", default_value = "safe")]
     include: Include,
@@ -46,11 +49,18 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let root = (args.root.canonicalize()).with_context(|| format!("--root {shown}"))?;
     ensure!(root.is_dir(), "--root {shown} is not a folder");
     let recording = args.recordings.load()?;
+    let reporting = args.kernels.narrow(reporting, &recording)?;
     let report = Report::new(&recording, &reporting)?;
     let patch = patch::make(&report, args.include == Include::Review, &root);
     console::print(&patch.diff)?;
     for left in &patch.left_alone {
         console::note(format_args!("left alone: {left}"));
+    }
+    if patch.in_libraries > 0 {
+        console::note(format_args!(
+            "left alone: {} in libraries (--all lists them)",
+            console::counted(patch.in_libraries, "place")
+        ));
     }
     for needs in &patch.requires {
         console::note(format_args!("some edits need {needs}"));
@@ -63,7 +73,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     }
     patch.warnings.iter().for_each(console::warning);
     if patch.diff.is_empty() {
-        console::note(if !patch.left_alone.is_empty() {
+        console::note(if patch.left_alone.len() + patch.in_libraries > 0 {
             "the diff is empty: all advice was left alone"
         } else if patch.without_gain > 0 || !patch.warnings.is_empty() {
             "the diff is empty"

@@ -1,5 +1,6 @@
 //! `report`: the report of recordings, on stdout.
 
+use crate::kernel_filter::KernelFilter;
 use crate::options::{self, Options};
 use crate::recordings::Recordings;
 use crate::{Exit, console, outputs};
@@ -11,10 +12,13 @@ use std::io::Write;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   scope-advice report app.sarec
+  scope-advice report job.sarec --kernel layer_norm
   scope-advice report recordings/ --html report.html --fail-on safe")]
 pub struct Args {
     #[command(flatten)]
     recordings: Recordings,
+    #[command(flatten)]
+    kernels: KernelFilter,
     #[command(flatten)]
     options: Options<{ options::REPORT }>,
 }
@@ -25,7 +29,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         outputs::report_files(&reporting),
         (args.recordings.files()?.into_iter()).chain(reporting.baseline.clone()),
     )?;
-    print(&args.recordings.load()?, &reporting)
+    let recording = args.recordings.load()?;
+    print(&recording, &args.kernels.narrow(reporting, &recording)?)
 }
 
 pub fn print(recording: &Recording, reporting: &Reporting) -> anyhow::Result<Exit> {

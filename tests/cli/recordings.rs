@@ -194,3 +194,51 @@ fn report_and_patch_name_a_source_that_was_newer_than_its_binary() {
     let patch = lab.run("patch --all newer.sarec").exits(0).says(warning);
     assert!(patch.stdout.contains("__threadfence_block"));
 }
+
+/// `count` keeps its lock in a block. `total` shares it, with the same code from this file.
+fn two_kernels(lab: &Lab, file: &str) {
+    lab.write(file, format!("{SOURCE}// {file}\n"));
+    let mut recording = lab.recording(Scope::Block);
+    let mut total = lab.recording(Scope::Gpu).kernels.remove(0);
+    total.name = "_Z5totalIifEvPi".into();
+    for site in &mut total.graph.sites {
+        site.origin.frames[0].file = lab.path(file).to_str().unwrap().into();
+    }
+    recording.kernels.push(total);
+    recording.sources = scope_advice_core::code::source::collect(&recording.kernels);
+    lab.save("two.sarec", &recording);
+}
+
+#[test]
+fn kernel_limits_what_is_shown_patched_listed_and_failed_on() {
+    let lab = Lab::new();
+    two_kernels(&lab, "total.cu");
+    lab.run("baseline two.sarec --kernel total --out known.json")
+        .exits(0);
+    for (kernels, is_count) in [
+        ("_Z5count,none", true),
+        ("none --kernel count", true),
+        ("'total<int, float>'", false),
+    ] {
+        let run = |command: &str| lab.run(&format!("{command} two.sarec --kernel {kernels}"));
+        run("report --baseline known.json --fail-on safe").exits(is_count.into());
+        for command in ["report", "report --format sarif", "patch", "baseline"] {
+            let printed = run(command).exits(0).stdout;
+            let files = ["lock.cu", "total.cu"].map(|file| printed.contains(file));
+            assert_eq!(files, [is_count, !is_count], "{command}: {printed}");
+        }
+        let classic = run("report --format classic").exits(0).stdout;
+        assert_eq!(classic.contains("lock.cu"), is_count);
+    }
+    (lab.run("report two.sarec --kernel sum").exits(2))
+        .says("no kernel's name contains `sum`")
+        .says("\n  count\n  total<int, float>");
+}
+
+#[test]
+fn a_kernel_that_is_left_out_still_keeps_the_fences_of_its_lines() {
+    let lab = Lab::new();
+    two_kernels(&lab, "lock.cu");
+    assert_eq!(narrowed(&lab, "two.sarec --kernel count"), [0; 0]);
+    (lab.run("report two.sarec --kernel count").exits(0)).prints("needed as written: lock.cu:");
+}

@@ -5,6 +5,7 @@
 mod reader;
 
 use crate::console::{self, counted};
+use crate::kernel_filter::KernelFilter;
 use crate::options::{self, Options};
 use crate::{Exit, outputs, report};
 use anyhow::{Context, anyhow, bail, ensure};
@@ -12,7 +13,6 @@ use memmap2::Mmap;
 use reader::{Found, Reader};
 use scope_advice_core::code::image::{self, Arch, Code};
 use scope_advice_core::model::{Kernel, Recording};
-use scope_advice_core::report::kernel_name;
 use scope_advice_core::{code::copies, code::source, recording};
 use std::collections::{BTreeSet, HashSet};
 use std::num::NonZero;
@@ -24,7 +24,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 const PREFERRED_ARCH: u32 = 90;
 /// Each runs its own nvdisasm.
 const MAX_WORKERS: usize = 8;
-const KERNELS_LISTED: usize = 20;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -37,9 +36,8 @@ pub struct Args {
     /// Read the code that this GPU would run, such as sm_86 (default: the file's newest up to sm_90)
     #[arg(long)]
     arch: Option<Arch>,
-    /// Read only kernels whose name contains this; repeat it, or use commas, for more
-    #[arg(long, value_name = "TEXT", value_delimiter = ',')]
-    kernel: Vec<String>,
+    #[command(flatten)]
+    kernels: KernelFilter,
     #[command(flatten)]
     options: Options<{ options::REPORT }>,
 }
@@ -73,7 +71,8 @@ fn read_file(args: &Args) -> anyhow::Result<Recording> {
         other => other.into(),
     })?;
     let device = choose_device(&images, args.arch)?;
-    let reader = Reader::new(device, &args.kernel);
+    let parts = args.kernels.parts();
+    let reader = Reader::new(device, &parts);
 
     let mut all = Found::default();
     let mut images_without_code = 0;
@@ -95,8 +94,8 @@ fn read_file(args: &Args) -> anyhow::Result<Recording> {
         }
         console::warning(missing);
     }
-    if all.matching == 0 && !args.kernel.is_empty() {
-        bail!(no_match(&args.kernel, &reader.into_passed_over()));
+    if all.matching == 0 && !parts.is_empty() {
+        bail!((args.kernels).no_match(&reader.into_passed_over(), "it has no kernels"));
     }
 
     let mut seen = HashSet::new();
@@ -154,26 +153,6 @@ fn what_to_give(file: &Path) -> String {
             "Give a file that nvcc made, or record a run with `scope-advice run -- PROGRAM`.".into()
         }
     }
-}
-
-fn no_match(filters: &[String], kernels: &BTreeSet<String>) -> String {
-    let mut text = format!("no kernel's name contains `{}`", filters.join("` or `"));
-    let names = BTreeSet::from_iter(kernels.iter().map(|name| kernel_name(name)));
-    text += if names.is_empty() {
-        ": it has no kernels"
-    } else {
-        ". Give --kernel a part of one of these:"
-    };
-    text.extend(
-        names
-            .iter()
-            .take(KERNELS_LISTED)
-            .map(|name| format!("\n  {name}")),
-    );
-    if let Some(more @ 1..) = names.len().checked_sub(KERNELS_LISTED) {
-        text += &format!("\n  and {more} more");
-    }
-    text
 }
 
 fn choose_device(images: &[&[u8]], wanted: Option<Arch>) -> anyhow::Result<u32> {
