@@ -89,3 +89,42 @@ impl InstructionTable {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_callee_has_its_entries_where_it_lies_unless_that_is_far_off() {
+        let entry = |offset, class, site: Option<u32>| {
+            Entries::from([(offset, (Some(class), site.map(SiteId)))])
+        };
+        let callees = [
+            ("before", entry(16, 1, Some(5))),
+            ("far", entry(0, 2, Some(6))),
+            ("lost", entry(0, 3, None)),
+        ];
+        let table = InstructionTable {
+            own: entry(32, 0, Some(4)),
+            callees: callees.map(|(name, it)| (name.into(), it)).into(),
+        };
+        let placed = table.place((0x1080, 64), |name| match name {
+            "before" => Some((0x1000, 64)),
+            "far" => Some((1 << 40, 64)),
+            _ => None,
+        });
+        let slots = placed
+            .instructions
+            .iter()
+            .enumerate()
+            .filter(|it| it.1.class_id != ABSENT.class_id);
+        assert_eq!(
+            Vec::from_iter(slots.map(|(slot, it)| (slot, it.class_id, it.counter))),
+            [(1, 1, 1), (10, 0, 0)]
+        );
+        assert_eq!(
+            (placed.code, placed.counters),
+            (0x1000..0x10b0, vec![SiteId(4), SiteId(5)])
+        );
+    }
+}

@@ -19,7 +19,7 @@ pub struct Selection {
 }
 
 pub(super) fn outside_range() -> GapReason {
-    let reason = "it also ran outside cudaProfilerStart and cudaProfilerStop";
+    let reason = "it ran outside the range that `--profile-from-start off` records";
     GapReason::new(GapEffect::Untypical, GapCause::Filtered, reason)
 }
 

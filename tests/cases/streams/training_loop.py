@@ -8,13 +8,13 @@ PROGRAMS, WIDTH, BINS, STEPS = 64, 128, 32, 10
 
 
 @triton.jit
-def histogram(values, bins, WIDTH: tl.constexpr):
+def histogram(values: tl.tensor, bins: tl.tensor, WIDTH: tl.constexpr) -> None:
     value = tl.load(values + tl.program_id(0) * WIDTH + tl.arange(0, WIDTH))
     tl.atomic_add(bins + value, 1)  # ~ keep, relaxed
 
 
 @triton.jit
-def locked_add(lock, row, WIDTH: tl.constexpr):
+def locked_add(lock: tl.tensor, row: tl.tensor, WIDTH: tl.constexpr) -> None:
     cells = row + tl.arange(0, WIDTH)
     while tl.atomic_cas(lock, 0, 1) == 1:  # ~ keep, acquire
         pass
@@ -23,7 +23,7 @@ def locked_add(lock, row, WIDTH: tl.constexpr):
     tl.atomic_xchg(lock, 0)  # ~ keep, release
 
 
-def step():
+def step() -> None:
     histogram[(PROGRAMS,)](values, bins, WIDTH)
     locked_add[(PROGRAMS,)](lock, row, WIDTH)
 

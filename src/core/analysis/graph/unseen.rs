@@ -18,7 +18,7 @@ impl<'a> Memory<'a> {
         if link.may_hand_over() {
             self.share_data(code, *scope);
             self.outsiders = self.outsiders.max(Some(*scope));
-            (self.hears_outsiders, self.boundary) = (true, Scope::Gpu);
+            self.boundary = Scope::Gpu;
         }
         for index in self.global_words(|sites| has_class_in(code, sites, classes)) {
             if *link == Link::Reductions {
@@ -57,13 +57,13 @@ impl<'a> Memory<'a> {
             }
         }
         if scope == Scope::Sys {
-            (self.outsiders, self.hears_outsiders) = (Some(scope), true);
+            self.outsiders = Some(scope);
         }
     }
 
     /// Any plain word may be the other party's too. So may a strong one, as the flags are now general.
     fn share_data(&mut self, code: &SiteGraph, scope: Scope) {
-        (self.is_exact, self.facts) = (false, None);
+        (self.is_exact, self.facts, self.hears_outsiders) = (false, None, true);
         for index in self.global_words(|sites| !WordUse::of(code, sites).strongly) {
             self.words[index].widen(scope, false);
         }

@@ -170,6 +170,7 @@ fn witness(report: &Report, witness: &Witness) -> Value {
         "steps": witness.steps.iter().map(step).collect::<Value>(),
         "payload": witness.payload.as_ref().map(word),
         "flag": witness.flag.as_ref().map(word),
+        "partner": witness.partner,
     })
 }
 

@@ -16,3 +16,4 @@ mod lowering;
 mod machine_code;
 mod newest_toolkit;
 mod toolchain;
+mod traits;

@@ -55,6 +55,7 @@ fn choose_options(program: &mut Program, dice: &mut Dice) {
             Knowledge::Coarse,
             Knowledge::Streams,
             Knowledge::FirstStream,
+            Knowledge::UnseenCopies,
             Knowledge::Inspected,
         ]);
     }

@@ -314,7 +314,11 @@ impl<'a> Launch<'a> {
                 Some(access),
             ) = (op, access)
             {
-                if access.variable.is_global() {
+                let is_unseen = self.program.knowledge == Knowledge::UnseenCopies
+                    && access.strength == Strength::Plain
+                    && class.0 % 2 == 0;
+                facts.unseen.extend(is_unseen.then_some(*class));
+                if access.variable.is_global() && !is_unseen {
                     let cell = cells.entry(self.cell(access.variable)).or_default();
                     cell.push((*class, self.seat(spot.0)));
                 } else {

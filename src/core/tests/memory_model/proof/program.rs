@@ -25,6 +25,8 @@ pub enum Knowledge {
     Streams,
     /// The same, and only the first launch is recorded.
     FirstStream,
+    /// The recorder does not see the words of every other plain class.
+    UnseenCopies,
     /// The code alone.
     Inspected,
 }

@@ -15,10 +15,11 @@ const KINDS: [(&str, AccessKind); 4] = [
     ("red", AccessKind::Reduction),
 ];
 
-const KNOWLEDGE: [(&str, Knowledge); 4] = [
+const KNOWLEDGE: [(&str, Knowledge); 5] = [
     ("coarse", Knowledge::Coarse),
     ("streams", Knowledge::Streams),
     ("one-stream-recorded", Knowledge::FirstStream),
+    ("unseen-copies", Knowledge::UnseenCopies),
     ("inspected", Knowledge::Inspected),
 ];
 

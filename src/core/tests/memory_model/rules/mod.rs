@@ -4,6 +4,7 @@
 mod evidence;
 mod other_runs;
 mod paper;
+mod partners;
 mod protocols;
 mod races;
 mod review;
