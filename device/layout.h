@@ -58,6 +58,8 @@
 #define SA_UNKNOWN_TENSOR 16
 #define SA_UNKNOWN_CODE 32
 #define SA_LANES_SPLIT 64
+// No trouble: the Sanitizer's patches had this arena, though they may have found nothing to mark.
+#define SA_PATCHES_RAN 128
 
 // Trace modes.
 #define SA_TRACE_DROP 1

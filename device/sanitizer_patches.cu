@@ -39,6 +39,12 @@ SA_INLINE uint32_t bulk_bytes(uint32_t mask_and_size) { return (mask_and_size & 
 
 #define SA_PATCH extern "C" __device__ __noinline__ int
 
+SA_PATCH sa_block_enter(uint64_t arena, uint64_t) {
+  if (arena && !(blockIdx.x | blockIdx.y | blockIdx.z | threadIdx.x))
+    or_into32(SA_FIELD(arena, trouble), SA_PATCHES_RAN);
+  return 0;
+}
+
 SA_PATCH sa_global(uint64_t arena, uint64_t pc, uint64_t address, uint32_t width, uint32_t flags,
                    const void *) {
   constexpr uint32_t READ = 1, PREFETCH = 8;
@@ -64,4 +70,16 @@ SA_PATCH sa_bulk_load(uint64_t arena, uint64_t pc, uint64_t source, uint32_t, ui
 
 SA_PATCH sa_bulk_store(uint64_t arena, uint64_t pc, uint64_t target, uint32_t, uint32_t size) {
   return observe_range(arena, pc, target, bulk_bytes(size));
+}
+
+// Only newer libraries call this. `mode` is 0 for a plain box.
+SA_PATCH sa_tensor_load(uint64_t arena, uint64_t pc, const uint32_t *map, uint32_t, uint32_t, int32_t x,
+                        int32_t y, int32_t z, int32_t w, int32_t v, uint32_t, uint32_t, uint32_t,
+                        uint32_t mode) {
+  if (!arena) return 0;
+  Instruction instruction = instruction_at(arena, pc);
+  if (is_known(arena, instruction))
+    Shadow{arena, geometry_of(arena), owner_in(arena), instruction.class_id()}.tensor(
+        {map}, {x, y, z, w, v}, mode ? SA_TENSOR_WHOLE : 0);
+  return 0;
 }

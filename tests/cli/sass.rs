@@ -7,10 +7,11 @@ use scope_advice_core::model::{CodeKind, GapCause, GapEffect, Recording, Scope};
 fn with_machine_code(more: &str) -> Lab {
     let lab = with_stand_in();
     let source = r#"extern "C" {
-        __global__ void fenced(int *out, int value) { *out = value; __threadfence(); }
+        __constant__ int scale;
+        __global__ void fenced(int *out, int value) { *out = value MORE; __threadfence(); }
         __global__ void plain(int *out, int value) {}
     }"#;
-    lab.write("kernels.cu", format!("{source}{more}"));
+    lab.write("kernels.cu", source.replace("MORE", more));
     let build = "-cubin -arch=sm_90 kernels.cu -o kernels.cubin";
     finish(&mut lab.command_of("nvcc".as_ref(), build)).exits(0);
     lab
@@ -72,13 +73,10 @@ fn where_a_graph_has_the_module_a_copy_is_patched() {
 }
 
 #[test]
-fn nothing_is_patched_beside_a_capture_or_in_a_copy_that_would_lack_the_variables() {
-    let lab = with_machine_code("__device__ int total; __global__ void add() { ++total; }");
+fn nothing_is_patched_beside_a_capture_or_in_a_copy_that_would_lack_the_constants() {
+    let lab = with_machine_code("* scale");
     for (steps, reason) in [
-        (
-            "graph add-fenced instantiate replay",
-            "`__constant__` variables",
-        ),
+        ("graph add-fenced instantiate replay", "`__constant__`"),
         (
             "stream capture plain swap fenced swap end",
             "being captured",

@@ -99,8 +99,7 @@ impl Partners {
         for (own, other) in [(first, second), (second, first)] {
             let mut links = own.words.links_to(other.words);
             if other.words.is_partial {
-                let is_for_spins = other.is_awaited || matches!(other.party, Party::Untouched(_));
-                let spins = own.words.spins.iter().filter(|_| is_for_spins);
+                let spins = own.words.spins.iter().filter(|_| other.is_awaited);
                 let likely = own
                     .words
                     .one_sided
@@ -146,11 +145,19 @@ impl Partners {
     fn link_of(&self, party: &Party, kernels: &[&Kernel]) -> Option<Link> {
         let is_unseen =
             |it: &Kernel| it.facts.is_empty() && StrongCode::of(&it.graph).may_use_flags();
-        let is_likely = match party {
-            Party::Kernel(id) => self.waits.contains_key(id) || is_unseen(kernels[id.0]),
-            _ => matches!(party, Party::Untouched(_) | Party::Hidden),
+        let (waits, is_unseen) = match party {
+            Party::Kernel(id) => (self.waits.contains_key(id), is_unseen(kernels[id.0])),
+            _ => (false, matches!(party, Party::Untouched(_) | Party::Hidden)),
         };
-        (is_likely.then_some(Link::Flags)).or(self.linked.get(party).copied())
+        let others = [
+            waits.then_some(Link::Flags),
+            is_unseen.then_some(Link::Unrecorded),
+        ];
+        others
+            .into_iter()
+            .flatten()
+            .chain(self.linked.get(party).copied())
+            .min()
     }
 
     /// Those of each kernel. The kernels are in the order of their numbers.
@@ -196,8 +203,17 @@ impl Partners {
             let link = match *link {
                 Some(Link::Flags) if is_certain => Link::Relay,
                 Some(Link::Flags) => Link::Timing,
+                // With no flag of its own, a kernel can only be fencing for another's.
+                Some(Link::Unrecorded)
+                    if is_certain
+                        && StrongCode::of(&kernels[id.0].graph)
+                            .flag_classes()
+                            .is_empty() =>
+                {
+                    Link::Relay
+                }
+                Some(Link::Unrecorded) | None => continue,
                 Some(link) => link,
-                None => continue,
             };
             let is_direct = |link| self.links.contains_key(&(*id, party.clone(), link));
             if !is_direct(Link::Flags) && !is_direct(link) {

@@ -37,6 +37,7 @@ pub const SA_WHOLE_TENSOR: u32 = 8;
 pub const SA_UNKNOWN_TENSOR: u32 = 16;
 pub const SA_UNKNOWN_CODE: u32 = 32;
 pub const SA_LANES_SPLIT: u32 = 64;
+pub const SA_PATCHES_RAN: u32 = 128;
 pub const SA_TRACE_DROP: u32 = 1;
 pub const SA_TRACE_SAMPLE: u32 = 2;
 pub const SA_TRACE_AND_SHADOW: u32 = 4;

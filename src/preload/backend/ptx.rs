@@ -236,11 +236,8 @@ impl Request<'_> {
         }
     }
 
-    /// Asking for a variable may load its module.
-    fn find_variable(&self, name: &str, _: &Idle) -> Option<u64> {
-        let (_, module) = self.original.loaded().ok()?;
-        let managed = |_| driver::managed_variable(self.original.owner, name);
-        let (base, bytes) = module.variable(name).or_else(managed).ok()?;
+    fn find_variable(&self, name: &str, idle: &Idle) -> Option<u64> {
+        let (base, bytes) = self.original.variable(name, idle)?;
         if let Some(region) = regions::described(base) {
             let name = source::demangle(name).into();
             let allocations = &self.waiter.program.journal.allocations;

@@ -165,15 +165,16 @@ impl Job<'_> {
             .origin(original.handle.0, context.device.arch);
         let (_, reader) =
             (program.modules.unpack(&origin, context.device.arch)).map_err(Unrecorded::code)?;
-        let can_be_copied = |bytes: &&[u8]| Cubin::parse(bytes).is_ok_and(|it| !it.has_variables());
-        let Some(cubin) = reader.code.cubin_of(name).filter(can_be_copied) else {
-            let reason = "a graph uses its module, which has `__device__` or `__constant__` variables and so cannot be patched";
-            return Ok(Err(Unrecorded::skipped(reason)));
-        };
+        let missing = || Unrecorded::code("its cubin was not found again");
+        let cubin = Cubin::parse(reader.code.cubin_of(name).ok_or_else(missing)?)
+            .map_err(Unrecorded::code)?;
         self.when_patchable(|idle| {
-            let loaded = Compiled::Image(cubin.to_vec())
-                .load(idle)
-                .map_err(Unrecorded::code)?;
+            let copy = cubin.sharing_variables(|variable| Some(original.variable(variable, idle)?.0));
+            let is_alike = self.kernel.is_understood() && !sass::reads_constants(cubin.bytes(), name).unwrap_or(true);
+            let copy = copy.filter(|_| is_alike).ok_or_else(|| {
+                Unrecorded::skipped("a graph uses its module, and a patched copy could not share its `__constant__` or other variables")
+            })?;
+            let loaded = Compiled::Image(copy).load(idle).map_err(Unrecorded::code)?;
             let function = loaded.module.function(name).map_err(Unrecorded::code)?;
             Ok((
                 loaded,
@@ -197,8 +198,20 @@ impl Job<'_> {
             start,
         ) = (self.waiter, self.kernel, Instant::now());
         let library = program.sanitizer.library().map_err(Unrecorded::unknown)?;
-        match (context.patches).apply(library, (context.handle, context.device.arch), module, idle)
-        {
+        let recorder = context
+            .shadow
+            .recorder
+            .lock()
+            .as_ref()
+            .map(|it| (it.stream, it.tensor_maps.is_ok()));
+        let (stream, knows_tensor_maps) = recorder.ok_or(Unrecorded::Busy)?;
+        match (context.patches).apply(
+            library,
+            (context.handle, context.device.arch),
+            module,
+            knows_tensor_maps,
+            idle,
+        ) {
             Err(error @ PatchError::Pinned) => return Err(Unrecorded::code(error)),
             applied => applied.map_err(Unrecorded::unknown)?,
         }
@@ -209,9 +222,6 @@ impl Job<'_> {
         let table = match state.tables.get(&placed.starts) {
             Some(&table) => table,
             None => {
-                let stream = (context.shadow.recorder.lock().as_ref())
-                    .ok_or(Unrecorded::Busy)?
-                    .stream;
                 let address =
                     upload(&placed.instructions, stream, idle).map_err(Unrecorded::code)?;
                 *state.tables.entry(placed.starts).or_insert(address)

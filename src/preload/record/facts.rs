@@ -53,15 +53,15 @@ pub fn add(
     if result.trouble & SA_WHOLE_TENSOR != 0 {
         journal.note(format!("An im2col or interleaved TMA copy of {} counts as touching its whole tensor, from every block.", name()));
     }
+    // Some versions of the Sanitizer do report TMA loads.
+    let mut unseen = plan.unseen.clone();
+    unseen.retain(|class| !result.groups.iter().any(|it| it.classes.contains(class)));
     let locate = |groups: Vec<RawGroup>| {
         let ends = Vec::from_iter(groups.iter().map(|it| it.end));
         let groups =
             Vec::from_iter((groups.into_iter()).map(|group| locate(journal, device, plan, group)));
-        let words = (plan.kernel.strong).words(
-            groups.iter().zip(ends),
-            &plan.unseen,
-            plan.grid.block_count(),
-        );
+        let words =
+            (plan.kernel.strong).words(groups.iter().zip(ends), &unseen, plan.grid.block_count());
         (groups, words)
     };
     let (groups, mut words) = locate(std::mem::take(&mut result.groups));
@@ -114,12 +114,12 @@ pub fn add(
         quiet: result
             .quiet
             .into_iter()
-            .chain(plan.skipped.iter().chain(&plan.unseen).copied())
+            .chain(plan.skipped.iter().chain(&unseen).copied())
             .collect(),
         executions,
         single_stores,
         kept_by_threads,
-        unseen: plan.unseen.clone(),
+        unseen,
         partners: Vec::new(),
     };
     journal.builder.lock().add_facts(plan.kernel.id, facts);
@@ -191,6 +191,7 @@ fn missing_accesses(plan: &Plan, result: &LaunchResult) -> Option<GapReason> {
             "a warp stayed split after a __syncwarp(), so it may not have run as it does without hooks",
         )
     } else if plan.machine_code.is_some()
+        && !has(SA_PATCHES_RAN)
         && result.groups.is_empty()
         && result.counters.iter().all(|&count| count == 0)
     {

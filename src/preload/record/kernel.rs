@@ -1,7 +1,7 @@
 //! What the recorder knows of a kernel that synchronizes, whichever way its code is instrumented.
 
 use crate::journal::{Piece, Touched};
-use scope_advice_core::code::traits::Traits;
+use scope_advice_core::code::{sass, traits::Traits};
 use scope_advice_core::model::{Scope, Shape, SiteGraph};
 use scope_advice_core::recording::{KernelId, Party};
 use scope_advice_core::shadow::{FixedDimensions, Readers, StrongCode, StrongWords};
@@ -60,7 +60,8 @@ impl KernelInfo {
         let strong = StrongCode::of(&graph);
         let mut accesses = graph.sites.iter().filter_map(|site| site.op.access());
         KernelInfo {
-            has_tensor_copies: accesses.any(|it| it.shape == Shape::Tensor),
+            has_tensor_copies: accesses.any(|it| it.shape == Shape::Tensor)
+                || !sass::unseen_classes(&graph).is_empty(),
             may_spin: strong.may_spin(),
             strong,
             traits,
@@ -89,6 +90,10 @@ impl KernelInfo {
             false => Touched::known(StrongWords::default()),
         };
         Piece::new(Party::Kernel(self.id), touched)
+    }
+
+    pub fn is_understood(&self) -> bool {
+        self.strong.is_understood
     }
 
     pub fn may_poll(&self) -> bool {

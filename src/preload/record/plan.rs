@@ -27,7 +27,7 @@ pub struct Plan {
     pub line_classes: u32,
     /// For SASS: the code's address and length, and the address of its table of instructions.
     pub machine_code: Option<(u64, u64, u64)>,
-    /// For SASS: the classes that the Sanitizer does not report.
+    /// For SASS: the classes that the Sanitizer may not report.
     pub unseen: BTreeSet<ClassId>,
     pub is_swept_later: bool,
 }

@@ -16,7 +16,8 @@ const PATCHES_PTX: &str = include_str!("../../../device/generated/sanitizer_patc
 /// Our callback for each kind of instruction.
 ///
 /// Shared memory has none. A generic instruction would then have two callbacks, and such kernels fault.
-const CALLBACKS: [(Sanitizer_InstructionId, &CStr); 5] = [
+const CALLBACKS: [(Sanitizer_InstructionId, &CStr); 6] = [
+    (SANITIZER_INSTRUCTION_BLOCK_ENTER, c"sa_block_enter"),
     (SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, c"sa_global"),
     (SANITIZER_INSTRUCTION_BARRIER, c"sa_barrier"),
     (SANITIZER_INSTRUCTION_MEMCPY_ASYNC, c"sa_async_copy"),
@@ -29,6 +30,9 @@ const CALLBACKS: [(Sanitizer_InstructionId, &CStr); 5] = [
         c"sa_bulk_store",
     ),
 ];
+
+/// Newer than our headers. An older library ignores it or refuses it, and the loads then count as unseen.
+const TENSOR_LOAD: (Sanitizer_InstructionId, &CStr) = (43, c"sa_tensor_load");
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -210,15 +214,17 @@ impl Library {
             .map_err(|error| Error::MayBeTaken(error.into()))
     }
 
-    pub fn patch(&self, module: Module, _: &Idle) -> Result<(), Error> {
-        for (instruction, callback) in CALLBACKS {
+    pub fn patch(&self, module: Module, knows_tensor_maps: bool, _: &Idle) -> Result<(), Error> {
+        let place = |(instruction, callback): (_, &CStr)| {
             // SAFETY: the name ends in NUL, and the library checks the handle.
             let result = unsafe {
                 self.api
                     .sanitizerPatchInstructions(instruction, module.0 as _, callback.as_ptr())
             };
-            self.check(&format!("placing {}", callback.to_string_lossy()), result)?;
-        }
+            self.check(&format!("placing {}", callback.to_string_lossy()), result)
+        };
+        CALLBACKS.into_iter().try_for_each(place)?;
+        let _ = knows_tensor_maps.then_some(TENSOR_LOAD).map(place);
         // SAFETY: the library checks the handle.
         self.check("patching the module", unsafe {
             self.api.sanitizerPatchModule(module.0 as _)

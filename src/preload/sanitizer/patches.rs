@@ -49,6 +49,7 @@ impl Patches {
         library: &Library,
         (context, arch): (Context, u32),
         module: Module,
+        knows_tensor_maps: bool,
         idle: &Idle,
     ) -> Result<(), PatchError> {
         let mut state = self.state.lock();
@@ -62,7 +63,7 @@ impl Patches {
             library.add_patches(context, arch, idle)?;
             state.loaded = true;
         }
-        library.patch(module, idle)?;
+        library.patch(module, knows_tensor_maps, idle)?;
         state.patched.insert(module);
         self.ever_used.store(true, Relaxed);
         Ok(())

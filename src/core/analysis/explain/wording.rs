@@ -306,7 +306,7 @@ pub fn caveats(solver: &Solver, index: usize, blocker: Option<Blocker>) -> Vec<S
         }
         if kernel.facts.iter().any(|facts| !facts.unseen.is_empty()) {
             caveats.insert(
-                "all data counts as shared, as the Compute Sanitizer does not report TMA copies"
+                "all data counts as shared, as the Compute Sanitizer does not report all its TMA copies"
                     .into(),
             );
         }

@@ -186,28 +186,6 @@ impl<'a> Cubin<'a> {
             .collect()
     }
 
-    /// Whether it has a variable that a second load of the module would not share, and that matters.
-    pub fn has_variables(&self) -> bool {
-        let is_variable = |symbol: ElfSymbol64<'a, '_, LittleEndian>| {
-            let section = self.elf.section_by_index(symbol.section_index()?).ok()?;
-            let is_in_memory = matches!(
-                section.name().ok()?,
-                ".nv.global" | ".nv.global.init" | ".nv.constant3"
-            );
-            let name = symbol.name().ok()?;
-            // The compiler's strings and tables, and the objects with no members that headers declare.
-            let is_constant = ["$str", "__unnamed_", "__cudart_"]
-                .iter()
-                .any(|it| name.starts_with(it))
-                || (symbol.size() == 1
-                    && ["4cuda3std", "6thrust", "4cute"]
-                        .iter()
-                        .any(|it| name.contains(it)));
-            Some(is_in_memory && symbol.size() > 0 && !is_constant)
-        };
-        self.elf.symbols().any(|it| is_variable(it) == Some(true))
-    }
-
     /// The kernels whose address the code takes, as a launch on the GPU must.
     pub fn kernels_with_address_taken(&self) -> Vec<&'a str> {
         let is_code_or_data = |section: &ElfSection64<'a, '_, LittleEndian>| {
@@ -230,7 +208,7 @@ impl<'a> Cubin<'a> {
         taken.filter_map(|symbol| symbol.name().ok()).collect()
     }
 
-    fn relocations<'s>(
+    pub(super) fn relocations<'s>(
         &'s self,
         section: &ElfSection64<'a, 's, LittleEndian>,
     ) -> impl Iterator<Item = (u64, ElfSymbol64<'a, 's, LittleEndian>)> + use<'a, 's> {

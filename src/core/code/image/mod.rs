@@ -14,6 +14,7 @@ mod host;
 mod line_table;
 mod lines;
 mod options;
+mod variables;
 mod wrap;
 
 pub use arch::{Arch, Features};

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet};
 
 type Edges = Vec<Vec<usize>>;
 
-/// The classes that touch global memory without a callback: tensor copies and bulk reductions.
+/// The classes that may touch global memory without a callback: tensor copies and bulk reductions.
 pub fn unseen_classes(graph: &SiteGraph) -> BTreeSet<ClassId> {
     let is_unseen = |site: &&Site| {
         let opcode = site.origin.instruction.split('.').next();

@@ -27,6 +27,6 @@ pub use cache_options::hides_cache_option;
 pub use disassembler::Disassembler;
 pub use executions::{counted_sites, infer_executions, unseen_classes};
 pub use limits::{Error, INSTRUCTION_BYTES, MAX_KERNEL_BYTES, MAX_SITES, OLDEST_ARCH};
-pub use scan::{may_synchronize, synchronizing_kernels, traits};
+pub use scan::{may_synchronize, reads_constants, synchronizing_kernels, traits};
 
 use limits::{MAX_DEPENDENCES, MAX_EXPANDED_INSTRUCTIONS, parse};

@@ -168,6 +168,23 @@ pub fn traits(cubin: &[u8], kernel: &str) -> Result<Traits, Error> {
     Ok(traits)
 }
 
+/// Whether the kernel may read `__constant__` memory.
+pub fn reads_constants(cubin: &[u8], kernel: &str) -> Result<bool, Error> {
+    const USERS_BANK: u128 = 3;
+    let scanner = Scanner::new(cubin)?;
+    let reads = |instruction: &[u8; INSTRUCTION_BYTES]| {
+        let bits = u128::from_le_bytes(*instruction);
+        // In these two forms an operand is a constant.
+        matches!(bits >> 9 & 7, 3 | 5) && bits >> 54 & 0x1f == USERS_BANK
+    };
+    let functions = scanner.reachable(scanner.cubin.kernel(kernel)?);
+    let has_bank = scanner.cubin.section(".nv.constant3").is_some();
+    Ok(has_bank
+        && functions
+            .iter()
+            .any(|it| it.code.as_chunks().0.iter().any(reads)))
+}
+
 /// The names of the kernels for which [`may_synchronize`] holds.
 pub fn synchronizing_kernels(cubin: &[u8]) -> Result<Vec<&str>, Error> {
     let scanner = Scanner::new(cubin)?;

@@ -2,7 +2,7 @@
 
 use crate::toolchain::{Compiled, cases_folder, read_ptx, read_sass, user_line};
 use scope_advice_core::code::sass;
-use scope_advice_core::model::{Op, SiteGraph};
+use scope_advice_core::model::{Op, Site, SiteGraph};
 use std::collections::BTreeMap;
 
 fn graph_of(compiled: &Compiled) -> SiteGraph {

@@ -57,24 +57,51 @@ fn ptx_and_machine_code_agree_on_what_a_kernel_can_do_to_its_neighbours() {
 }
 
 #[test]
-fn only_the_compilers_own_constants_leave_a_module_free_to_be_copied() {
-    for (variable, load, wanted) in [
-        ("", "", false),
-        (".global .u32 $str = 7;", "ld.global.u32 %v, [$str];", false),
-        (".global .u32 total;", "ld.global.u32 %v, [total];", true),
-        (".global .u8 ready;", "ld.global.u8 %v, [ready];", true),
-        (
-            ".global .u32 first = 7;",
-            "ld.global.u32 %v, [first];",
-            true,
-        ),
-        (".const .u32 scale;", "ld.const.u32 %v, [scale];", true),
-    ] {
-        let cubin = Compiled::from_ptx(&module(variable, load), "90").cubin("");
+fn a_copy_of_a_module_has_the_originals_addresses() {
+    let variables = ".global .u32 $str = 7; .global .u32 total; .global .u32 first = 7;";
+    let body = "ld.global.u32 %v, [$str]; st.global.u32 [total], %v; st.global.u32 [first], %v;";
+    let bytes = Compiled::from_ptx(&module(variables, body), "90").cubin("");
+    let original = Cubin::parse(&bytes).unwrap();
+    let address_of = |name: &str| Some(0x7f00_0000_0000 + name.as_bytes()[0] as u64);
+    let copy = original.sharing_variables(address_of).unwrap();
+    let copy = Cubin::parse(&copy).unwrap();
+    assert_eq!(Vec::from_iter(copy.address_table().into_values()), ["$str"]);
+    let (table, named) = (
+        copy.section(".nv.constant4").unwrap(),
+        original.address_table(),
+    );
+    assert_eq!(named.len(), 3);
+    for (offset, name) in named.into_iter().filter(|it| it.1 != "$str") {
         assert_eq!(
-            Cubin::parse(&cubin).unwrap().has_variables(),
-            wanted,
-            "{variable}"
+            table[offset as usize..][..8],
+            address_of(name).unwrap().to_le_bytes()
         );
+    }
+    assert_eq!(original.sharing_variables(|_| None), None);
+}
+
+#[test]
+fn each_way_to_read_constant_memory_is_found() {
+    for arch in ["75", "90"] {
+        for (body, wanted) in [
+            ("", false),
+            ("ld.const.u32 %v, [scale];", true),
+            (
+                ".reg .b32 %c; ld.const.u32 %c, [scale]; ld.global.u32 %v, [%p]; mad.lo.u32 %v, %v, %v, %c;",
+                true,
+            ),
+            (
+                ".reg .b64 %a, %i; ld.global.u64 %i, [%p]; mov.u64 %a, scale; add.u64 %a, %a, %i; ld.const.u32 %v, [%a];",
+                true,
+            ),
+        ] {
+            let ptx = module(".const .u32 scale[64];", body).replace("sm_90", "sm_75");
+            let cubin = Compiled::from_ptx(&ptx, arch).cubin("");
+            assert_eq!(
+                sass::reads_constants(&cubin, "k").unwrap(),
+                wanted,
+                "{arch}: {body}"
+            );
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! One of the program's kernels, as one context has it.
 
-use crate::sys::driver::{self, Context, Function, Module};
+use crate::sys::driver::{self, Context, Function, Idle, Module};
 use parking_lot::Mutex;
 use std::sync::OnceLock;
 
@@ -39,6 +39,12 @@ impl Original {
             };
             Ok((function, function.module()?))
         })
+    }
+
+    /// The address and size of one of its module's variables. Asking may load the module.
+    pub fn variable(&self, name: &str, _: &Idle) -> Option<(u64, u64)> {
+        let managed = |_| driver::managed_variable(self.owner, name);
+        self.loaded().ok()?.1.variable(name).or_else(managed).ok()
     }
 
     pub fn known_module(&self) -> Option<Module> {

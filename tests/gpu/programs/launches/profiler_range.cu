@@ -1,7 +1,8 @@
 // One kernel runs only before cudaProfilerStart, one only in the range, and one in and after it.
 #include "patterns.cuh"
 
-extern "C" cudaError_t cudaProfilerStart(), cudaProfilerStop();
+extern "C" cudaError_t cudaProfilerStart();
+extern "C" cudaError_t cudaProfilerStop();
 
 __global__ void warm_up(Locks locks) {
   locks.add([] { __threadfence(); });

@@ -28,6 +28,12 @@ def linked_kernels(program: Program, job: Job) -> None:
     require(recorded_launches(kernel) == 1, f"the caller's gaps are {kernel['gaps']}")
 
 
+def copies_share_variables(program: Program, job: Job) -> None:
+    recording = job.observe(program, "--recorder", "sass").recording
+    counts = [recorded_launches(recording.kernel(f"on_{it}")) for it in ("variables", "constants")]
+    require(counts == [3, 0], f"{counts} launches were recorded: {recording.gaps}")
+
+
 def profiler_range(program: Program, job: Job) -> None:
     kernels = graded(program, job, "--profile-from-start", "off").recording.kernels
     counts = sorted(map(recorded_launches, kernels))
@@ -58,6 +64,7 @@ def tests(prebuilt: Path | None) -> Iterator[Test]:
     callee = str(PROGRAMS / "launches/linked_callee.cu")
     linked = cuda("launches/linked.cu", (*DEFAULT_FLAGS, "-rdc=true", callee))
     yield on(linked, "linked", linked_kernels)
+    yield on(cuda("launches/graph_variables.cu"), "sass/graph-variables", copies_share_variables)
     yield on(cuda("launches/profiler_range.cu"), "profiler-range", profiler_range)
 
     for kind in ("ptx", "cubin", "fatbin"):

@@ -78,12 +78,8 @@ fn a_reduction_in_common_stays_atomic_and_is_no_flag() {
 
 #[test]
 fn an_unrecorded_partner_costs_confidence_and_is_named() {
-    let mut recording = beside("red.relaxed.gpu g += 1", "one-stream-recorded");
-    assert_eq!(links(&recording), [Link::Unrecorded, Link::Relay]);
-    // As where the partner's other launches were recorded.
-    recording.kernels[0].facts[0]
-        .partners
-        .retain(|it| it.link != Link::Relay);
+    let recording = beside("red.relaxed.gpu g += 1", "one-stream-recorded");
+    assert_eq!(links(&recording), [Link::Unrecorded]);
     assert_eq!(safe_and_review(&recording), ["- -", "sc.cta sc.cta"]);
     let findings = analyze(&recording);
     let checks = &advice(at(&findings, 101), Confidence::Review)
