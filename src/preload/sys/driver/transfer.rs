@@ -162,7 +162,7 @@ mod tests {
             height: 3,
             depth: 2,
         };
-        let at = |x, y, z| 0x1000 + x + 64 * (y + 8 * z);
+        let at = |x: u64, y: u64, z: u64| 0x1000 + x + 64 * (y + 8 * z);
         assert_eq!(copy.ends(), [at(4, 1, 2)..at(20, 3, 3), 0..0]);
     }
 }
