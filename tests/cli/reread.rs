@@ -1,7 +1,11 @@
 //! The recorded cases, with their kernels compiled and read again today. A recording holds the site
 //! graphs of the day it was made, so by itself it cannot show a fault in a reader.
 
+#[path = "../../src/core/tests/compilers/mod.rs"]
+mod compilers;
+
 use crate::support::*;
+use compilers::in_repository;
 use scope_advice_core::code::image::Code;
 use scope_advice_core::model::*;
 use scope_advice_core::{code::ptx, code::source, recording};
@@ -9,49 +13,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Each variant of the fixtures, and the file that the recorder would read its kernels from.
-const VARIANTS: [(&str, &str); 2] = [("default", "ptx"), ("cubin", "cubin")];
-
-fn tests_folder() -> PathBuf {
-    Path::new(REPOSITORY).join("tests")
-}
-
 fn fixture(variant: &str, case: &Path) -> PathBuf {
     let name = case.file_stem().unwrap().display();
-    tests_folder().join(format!("fixtures/cases/{variant}/{name}.sarec"))
+    in_repository(&format!("tests/fixtures/cases/{variant}/{name}.sarec"))
 }
 
-fn recorded_cases() -> Vec<PathBuf> {
-    let folders = ["cases", "cases/trust", "cases/protocols", "cases/races"]
-        .map(|name| fs::read_dir(tests_folder().join(name)).unwrap());
-    let mut cases = Vec::from_iter(
-        folders
-            .into_iter()
-            .flatten()
-            .map(|entry| entry.unwrap().path()),
-    );
-    cases.retain(|path| {
-        path.extension().is_some_and(|it| it == "cu") && fixture("default", path).exists()
-    });
-    cases.sort();
+fn recorded_cases(variant: &str) -> Vec<PathBuf> {
+    let mut cases = compilers::cases();
+    for folder in ["trust", "protocols", "races"] {
+        cases.extend(compilers::files(
+            &compilers::cases_folder().join(folder),
+            "cu",
+        ));
+    }
+    cases.retain(|case| fixture(variant, case).exists());
     assert!(cases.len() > 20);
     cases
-}
-
-/// Leaves `case.ptx`, and `case.cubin` if that was recorded too.
-fn compile(lab: &Lab, case: &Path) {
-    let mut nvcc = lab.command_of(
-        "nvcc".as_ref(),
-        "-std=c++17 -O3 -arch=compute_90a -lineinfo -ptx -o case.ptx",
-    );
-    for folder in ["cases", "cases/trust/common"] {
-        nvcc.arg("-I").arg(tests_folder().join(folder));
-    }
-    finish(nvcc.arg(case)).exits(0);
-    if fixture("cubin", case).exists() {
-        let words = "-arch=sm_90a -lineinfo case.ptx -o case.cubin";
-        finish(&mut lab.command_of("ptxas".as_ref(), words)).exits(0);
-    }
 }
 
 /// Puts today's graphs into the recording, and gives how many. Other units' kernels stay as they are.
@@ -135,19 +112,12 @@ fn renumber(facts: &mut Facts, old: &SiteGraph, new: &SiteGraph) {
         .collect();
 }
 
-/// Gives how many kernels were read again.
-fn grade(case: &Path) -> usize {
-    let (lab, mut count) = (Lab::new(), 0);
-    compile(&lab, case);
-    for (variant, extension) in VARIANTS {
-        if !fixture(variant, case).exists() {
-            continue;
-        }
+/// `compile` gives the file that the recorder would read the kernels of this variant from.
+fn grade(variant: &str, cases: &[PathBuf], compile: fn(&Path) -> PathBuf) {
+    let (lab, mut kernels) = (Lab::new(), 0);
+    for case in cases {
         let mut recording = recording::read(&fixture(variant, case)).unwrap();
-        count += read_again(
-            &mut recording,
-            &fs::read(lab.path(&format!("case.{extension}"))).unwrap(),
-        );
+        kernels += read_again(&mut recording, &compilers::read(&compile(case)));
         lab.save("today.sarec", &recording);
         let name = case.file_stem().unwrap().display();
         let text = fs::read_to_string(case).unwrap();
@@ -159,29 +129,32 @@ fn grade(case: &Path) -> usize {
         };
         lab.run(&format!("report today.sarec --json {name}.json {rules}"))
             .exits(0);
-        let mut grader = lab.command_of("python3".as_ref(), "");
-        grader.arg(tests_folder().join("cases/grade.py"));
-        finish(grader.args(["--reports", "."]).arg(case))
-            .exits(0)
-            .prints("1 of 1 cases hold");
     }
-    count
-}
-
-#[test]
-fn the_labels_hold_with_todays_reading_of_the_code() {
-    let cases = recorded_cases();
-    let kernels: usize = std::thread::scope(|scope| {
-        let halves = cases.chunks(cases.len().div_ceil(2));
-        let workers =
-            halves.map(|half| scope.spawn(|| half.iter().map(|case| grade(case)).sum::<usize>()));
-        Vec::from_iter(workers)
-            .into_iter()
-            .map(|worker| worker.join().unwrap())
-            .sum()
-    });
+    let mut grader = lab.command_of("python3".as_ref(), "");
+    grader.arg(in_repository("tests/cases/grade.py"));
+    finish(grader.args(["--reports", "."]).args(cases))
+        .exits(0)
+        .prints(&format!("{0} of {0} cases hold", cases.len()));
     assert!(
         kernels > cases.len(),
         "only {kernels} kernels were read again"
     );
+}
+
+#[test]
+fn the_labels_hold_with_todays_reading_of_the_ptx() {
+    grade("default", &recorded_cases("default"), |case| {
+        compilers::optimised_ptx(case, "90a")
+    });
+}
+
+#[test]
+fn the_labels_hold_with_todays_reading_of_the_cubin() {
+    // In the same order, this test would only wait for the PTX that the other is compiling.
+    let mut cases = recorded_cases("cubin");
+    cases.reverse();
+    grade("cubin", &cases, |case| {
+        let ptx = compilers::optimised_ptx(case, "90a");
+        compilers::build("ptxas", "-arch=sm_90a -lineinfo", &[&ptx], "cubin")
+    });
 }

@@ -1,7 +1,8 @@
 //! The PTX that a cubin carries, against the PTX that it was compiled from.
 
 use crate::toolchain::{
-    Compiled, build, cases, cases_folder, linked_program, read, read_ptx, sample, user_line,
+    Compiled, build, cases, cases_folder, in_repository, linked_program, read, read_ptx, sample,
+    user_line,
 };
 use scope_advice_core::code::image::{self, Code};
 use scope_advice_core::model::{Access, Op, Site};
@@ -73,7 +74,8 @@ fn adjoining_inlined_calls_keep_their_own_lines() {
 
 #[test]
 fn library_code_gets_no_wrong_line() {
-    let pairs = line_pairs(&Compiled::optimised(&sample("cub.cu"), "90a"), "-lineinfo");
+    let cub = in_repository("tests/gpu/programs/cub.cu");
+    let pairs = line_pairs(&Compiled::optimised(&cub, "90a"), "-lineinfo");
     assert!(
         pairs
             .iter()

@@ -1,6 +1,6 @@
 //! Source lines with their inlined calls, against what `nvdisasm -gi` prints.
 
-use crate::toolchain::{Compiled, cases_folder, run, sample};
+use crate::toolchain::{Compiled, cases_folder, in_repository, run};
 use scope_advice_core::code::image::{Cubin, SourceLines};
 use std::path::Path;
 use std::process::Command;
@@ -66,7 +66,7 @@ fn inlined_calls_have_the_frames_that_nvdisasm_shows() {
     for (source, least_depth) in [
         (cases_folder().join("default_atomic_ref.cu"), 5),
         (cases_folder().join("fence_before_grid_sync.cu"), 4),
-        (sample("cub.cu"), 8),
+        (in_repository("tests/gpu/programs/cub.cu"), 8),
     ] {
         let (share, depth) = compare(&Compiled::optimised(&source, "90a"));
 

@@ -11,15 +11,8 @@ const NEWEST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../.tools/cuda-new
 
 fn newest_nvcc(options: &str, source: &Path) -> Vec<u8> {
     let program = format!("{NEWEST}/nvcc");
-    // The cache knows only the pinned compiler's version.
-    let version = run(Command::new(&program).arg("--version")).unwrap();
-    let key = scope_advice_core::code::source::sha256_hex(&version);
-    read(&build(
-        &program,
-        &format!("-std=c++17 -DNVCC_{key} {options}"),
-        &[source],
-        "fatbin",
-    ))
+    let options = format!("-std=c++17 {options}");
+    read(&build(&program, &options, &[source], "fatbin"))
 }
 
 #[test]

@@ -4,15 +4,28 @@ use scope_advice_core::code::source::sha256_hex;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
-pub fn cases_folder() -> PathBuf {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/cases");
-    folder.canonicalize().unwrap()
+/// The folders that programs include from, besides their own.
+const INCLUDED: [&str; 3] = [
+    "tests/cases",
+    "tests/cases/trust/common",
+    "tests/gpu/programs",
+];
+
+/// Tests of several packages get the same path, and so share what is compiled.
+pub fn in_repository(path: &str) -> PathBuf {
+    let mut folders = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+    let root = folders.find(|folder| folder.join("Cargo.lock").exists());
+    root.unwrap().canonicalize().unwrap().join(path)
 }
 
-fn files(extension: &str) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(cases_folder()).unwrap();
+pub fn cases_folder() -> PathBuf {
+    in_repository("tests/cases")
+}
+
+pub fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).unwrap();
     let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
     paths.retain(|path| path.extension().is_some_and(|found| found == extension));
     paths.sort();
@@ -20,7 +33,7 @@ fn files(extension: &str) -> Vec<PathBuf> {
 }
 
 pub fn cases() -> Vec<PathBuf> {
-    let cases = files("cu");
+    let cases = files(&cases_folder(), "cu");
     assert!(cases.len() > 20);
     cases
 }
@@ -46,23 +59,34 @@ pub fn cache_folder() -> PathBuf {
     folder
 }
 
+/// All that decides what the command writes.
+fn key(command: &Command, inputs: &[&Path]) -> String {
+    let mut key = run(Command::new(command.get_program()).arg("--version")).unwrap();
+    key.extend(format!("{command:?} {:?}", std::env::var_os("NVCC_APPEND_FLAGS")).bytes());
+    let own = inputs.iter().map(|input| input.with_file_name(""));
+    for folder in own.chain(INCLUDED.map(in_repository)) {
+        key.extend(files(&folder, "cuh").iter().flat_map(|header| read(header)));
+    }
+    key.extend(inputs.iter().flat_map(|input| read(input)));
+    sha256_hex(&key)
+}
+
 /// The path of what `program OPTIONS INPUTS -o PATH` writes.
 pub fn build(program: &str, options: &str, inputs: &[&Path], extension: &str) -> PathBuf {
-    static SHARED: OnceLock<Vec<u8>> = OnceLock::new();
-    let shared = SHARED.get_or_init(|| {
-        let mut key = run(Command::new("nvcc").arg("--version")).unwrap();
-        key.extend(files("cuh").iter().flat_map(|header| read(header)));
-        key
-    });
-    let mut key = [shared, format!("{program} {options} {inputs:?}").as_bytes()].concat();
-    key.extend(inputs.iter().flat_map(|input| read(input)));
+    let mut command = Command::new(program);
+    command.args(options.split_whitespace()).args(inputs);
+    if program.ends_with("nvcc") {
+        for folder in INCLUDED {
+            command.arg("-I").arg(in_repository(folder));
+        }
+    }
 
     let folder = cache_folder();
     let stem = inputs[0].file_stem().unwrap().to_str().unwrap();
     let name = format!(
         "{}-{}.{extension}",
         stem.split('-').next().unwrap(),
-        &sha256_hex(&key)[..12]
+        &key(&command, inputs)[..12]
     );
     let path = folder.join(&name);
     // Tests that run side by side often want the same file at the same time.
@@ -72,12 +96,7 @@ pub fn build(program: &str, options: &str, inputs: &[&Path], extension: &str) ->
     if !path.exists() {
         let scratch = tempfile::tempdir_in(&folder).unwrap();
         let output = scratch.path().join(name);
-        let mut command = Command::new(program);
-        command
-            .args(options.split_whitespace())
-            .args(inputs)
-            .arg("-o")
-            .arg(&output);
+        command.arg("-o").arg(&output);
         run(&mut command).unwrap_or_else(|error| panic!("{command:?}: {error}"));
         std::fs::rename(output, &path).unwrap();
     }
@@ -90,5 +109,14 @@ pub fn nvcc(options: &str, source: &Path, extension: &str) -> PathBuf {
         &format!("-std=c++17 {options}"),
         &[source],
         extension,
+    )
+}
+
+/// The PTX of an optimised build with lines, which is what most tests ask for.
+pub fn optimised_ptx(source: &Path, arch: &str) -> PathBuf {
+    nvcc(
+        &format!("-O3 -lineinfo -ptx -arch=compute_{arch}"),
+        source,
+        "ptx",
     )
 }

@@ -2,16 +2,14 @@
 
 use crate::compilers;
 use crate::support::{
-    SHADOW, TRACE, assert_assembles, in_parallel, in_repository, ptxas, read, text_of, toolkit,
+    SHADOW, TRACE, assert_assembles, in_parallel, in_repository, optimised, ptxas, read, text_of,
 };
 use scope_advice_core::code::image::Code;
 use scope_advice_core::code::ptx::instrument::{self, Hooks};
 use scope_advice_core::code::ptx::{Module, rewrite};
 use scope_advice_core::model::{Op, SiteGraph};
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
-const OPTIMISED: [&str; 3] = ["-O3", "-lineinfo", "-arch=sm_90a"];
 /// Between them: locks, libcu++, cooperative groups, module variables, TMA and clusters.
 const VARIED_CASES: [&str; 6] = [
     "nested_locks",
@@ -21,15 +19,6 @@ const VARIED_CASES: [&str; 6] = [
     "tma_neighbour_tile",
     "cluster_mailbox",
 ];
-
-fn compile(source: &Path, flags: &[&str]) -> String {
-    let mut nvcc = Command::new("nvcc");
-    nvcc.args(["-ptx", "-std=c++17"]).args(flags).arg(source);
-    for folder in ["tests/cases", "tests/gpu/programs"] {
-        nvcc.arg("-I").arg(in_repository(folder));
-    }
-    String::from_utf8(toolkit(&mut nvcc).unwrap().0).unwrap()
-}
 
 fn case(name: &str) -> PathBuf {
     compilers::cases_folder().join(format!("{name}.cu"))
@@ -88,9 +77,7 @@ fn scoped_lines(graphs: &[SiteGraph]) -> Vec<(String, Option<u32>)> {
 #[test]
 fn every_case_has_a_replacement_and_its_cubin_carries_the_same_code() {
     in_parallel(compilers::cases(), |source| {
-        // The tests of binaries ask for the same files.
-        let ptx = compilers::nvcc("-O3 -lineinfo -ptx -arch=compute_90a", &source, "ptx");
-        let text = std::fs::read_to_string(ptx).unwrap();
+        let text = optimised(&source);
         let graphs = check_replacements(&text, &[&SHADOW, &TRACE]);
         let (cubin, _) = ptxas(&text, &["-lineinfo"]).unwrap();
         let embedded = Code::select(&cubin, 90).unwrap();
@@ -107,22 +94,23 @@ fn every_case_has_a_replacement_and_its_cubin_carries_the_same_code() {
 
 #[test]
 fn debug_builds_and_other_targets_have_replacements() {
-    let debug = VARIED_CASES.map(|name| (name, ["-G", "-arch=sm_90a"]));
+    let debug = VARIED_CASES.map(|name| (name, "-G -ptx -arch=compute_90a"));
     let older = VARIED_CASES[..4]
         .iter()
-        .map(|&name| (name, ["-O3", "-arch=sm_75"]));
-    let portable = [("cluster_mailbox", ["-rdc=true", "-arch=sm_90"])];
+        .map(|&name| (name, "-O3 -ptx -arch=compute_75"));
+    let portable = [("cluster_mailbox", "-rdc=true -ptx -arch=compute_90")];
     in_parallel(
         debug.into_iter().chain(older).chain(portable),
         |(name, flags)| {
-            check_replacements(&compile(&case(name), &flags), &[&SHADOW, &TRACE]);
+            let ptx = compilers::nvcc(flags, &case(name), "ptx");
+            check_replacements(&std::fs::read_to_string(ptx).unwrap(), &[&SHADOW, &TRACE]);
         },
     );
 }
 
 #[test]
 fn cubs_scan_and_radix_sort_have_replacements() {
-    let text = compile(&in_repository("tests/gpu/programs/cub.cu"), &OPTIMISED);
+    let text = optimised(&in_repository("tests/gpu/programs/cub.cu"));
     assert_eq!(check_replacements(&text, &[&SHADOW, &TRACE]).len(), 3);
 }
 
@@ -130,7 +118,7 @@ fn cubs_scan_and_radix_sort_have_replacements() {
 fn variables_printf_and_each_way_to_load_have_replacements() {
     in_parallel(["module_data", "loads"], |name| {
         let source = in_repository(&format!("tests/gpu/programs/accesses/{name}.cu"));
-        check_replacements(&compile(&source, &OPTIMISED), &[&SHADOW]);
+        check_replacements(&optimised(&source), &[&SHADOW]);
     });
 }
 

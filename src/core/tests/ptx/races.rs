@@ -1,11 +1,10 @@
 //! Possible races in compiled kernels. The facts are made up: blocks share all of each array.
 
-use crate::support::{in_repository, text_of, toolkit};
+use crate::support::{in_repository, optimised, text_of};
 use scope_advice_core::analysis::{Options, analyze};
 use scope_advice_core::code::{ptx::Module, source};
 use scope_advice_core::model::*;
 use std::collections::BTreeSet;
-use std::process::Command;
 
 const SOURCE: &str = "src/core/tests/ptx/inputs/races.cu";
 const BLOCKS: u64 = 64;
@@ -69,10 +68,7 @@ fn facts(graph: &SiteGraph, words: u64, lines: &[&str]) -> Facts {
 
 #[test]
 fn a_broken_kernel_has_its_race_and_a_mended_one_has_none() {
-    let mut nvcc = Command::new("nvcc");
-    nvcc.args(["-ptx", "-std=c++17", "-O3", "-lineinfo", "-arch=sm_90a"]);
-    let ptx = toolkit(nvcc.arg(in_repository(SOURCE))).unwrap().0;
-    let module = Module::parse(&String::from_utf8(ptx).unwrap()).unwrap();
+    let module = Module::parse(&optimised(&in_repository(SOURCE))).unwrap();
     let text = text_of(SOURCE);
     let lines = Vec::from_iter(text.lines());
     let kernels = lines.iter().filter(|it| it.starts_with("KERNEL(")).count();

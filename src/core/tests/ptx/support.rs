@@ -1,21 +1,20 @@
+pub use crate::compilers::in_repository;
 use scope_advice_core::code::ptx::instrument::{self, Hooks, Options};
 use scope_advice_core::code::ptx::{Error, KernelCode, Module, Replacement};
 use scope_advice_core::model::{AccessKind, Barrier, Op, Semantics, Site, Space, Strength};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::sync::{LazyLock, Mutex};
 
 pub static SHADOW: LazyLock<Hooks> = LazyLock::new(|| hooks("shadow"));
 pub static TRACE: LazyLock<Hooks> = LazyLock::new(|| hooks("trace"));
 
-pub fn in_repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../..")
-        .join(path)
-}
-
 pub fn text_of(path: &str) -> String {
     std::fs::read_to_string(in_repository(path)).expect(path)
+}
+
+pub fn optimised(source: &Path) -> String {
+    std::fs::read_to_string(crate::compilers::optimised_ptx(source, "90a")).unwrap()
 }
 
 fn hooks(name: &str) -> Hooks {
@@ -144,7 +143,7 @@ pub fn hooks_in(replacement: &Replacement) -> Vec<&str> {
 }
 
 /// Runs a program of the toolkit, and gives what it wrote to `-o`, and its messages.
-pub fn toolkit(command: &mut Command) -> Result<(Vec<u8>, String), String> {
+fn toolkit(command: &mut Command) -> Result<(Vec<u8>, String), String> {
     let made = tempfile::NamedTempFile::new().unwrap();
     let output = command.arg("-o").arg(made.path()).output();
     let output = output.unwrap_or_else(|error| panic!("{command:?}: {error}; use tests/run"));
