@@ -1,5 +1,8 @@
 //! Compiles source, patches it with `git apply`, compiles it again, and compares the operations.
 
+#[path = "../../tests/compilers/units.rs"]
+mod units;
+
 use super::{Report, advise, needed};
 use crate::config::{self, Reporting};
 use crate::model::{AccessKind, Confidence, Findings, Op, Order, Place, Recording, Scope};
@@ -100,6 +103,26 @@ impl Project {
         }
         recording.sources = source::collect(&recording.kernels);
         recording
+    }
+
+    /// Like [`Project::compile`] for each file, but sooner. The kernels' names may gain a namespace.
+    pub fn compile_each(&self, files: &[PathBuf], arch: &str, whole: bool) -> Vec<Recording> {
+        let mut recordings = BTreeMap::new();
+        for unit in units::units(files, &self.root) {
+            let all = self.compile(&unit.file, arch, whole).kernels;
+            for (index, file) in unit.sources.iter().enumerate() {
+                let own = all.iter().filter(|it| unit.source_of(&it.name) == index);
+                let kernels = Vec::from_iter(own.cloned());
+                assert!(!kernels.is_empty(), "{file:?} has no kernel");
+                let recording = Recording {
+                    sources: source::collect(&kernels),
+                    kernels,
+                    ..Recording::default()
+                };
+                recordings.insert(file.clone(), recording);
+            }
+        }
+        Vec::from_iter(files.iter().map(|file| recordings.remove(file).unwrap()))
     }
 }
 

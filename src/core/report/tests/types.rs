@@ -6,7 +6,6 @@ use super::{Report, advise, at};
 use crate::config::{Format, Reporting};
 use crate::fix::rewrite::{self, Definitions, Language, Program, Source, TextEdit};
 use crate::model::{Confidence, Findings, Recording, Scope, Verdict};
-use crate::report::patch::Patch;
 use std::path::PathBuf;
 
 const HEAD: &str = "#include <cuda/atomic>\n#include <cuda/semaphore>\n#include <new>\n";
@@ -41,23 +40,26 @@ fn advised(recording: &Recording) -> Vec<Verdict> {
 }
 
 /// The text before a line `----` goes into `own.cuh`. Line numbers start at 4 in both files.
-fn written(program: &str) -> (Project, PathBuf) {
+fn write(project: &Project, folder: usize, program: &str) -> PathBuf {
     let (header, main) = program.split_once("\n----\n").unwrap_or(("", program));
+    let write = |name, text| {
+        let text = spelled(&format!("{HEAD}{text}\n"));
+        project.write(&format!("{folder}/{name}"), text)
+    };
+    write("own.cuh", header);
+    write("a.cu", main)
+}
+
+fn written(program: &str) -> (Project, PathBuf) {
     let project = Project::new();
-    project.write("own.cuh", spelled(&format!("{HEAD}{header}\n")));
-    let file = project.write("a.cu", spelled(&format!("{HEAD}{main}\n")));
+    let file = write(&project, 0, program);
     (project, file)
 }
 
-fn patched(program: &str) -> (Project, PathBuf, Patch) {
-    let (project, file) = written(program);
-    let recording = project.compile(&file, "90", false);
-    let patch = make_patch(&recording, advised(&recording), &project.root);
-    (project, file, patch)
-}
-
 fn is_narrowed(program: &str) {
-    let (project, file, patch) = patched(program);
+    let (project, file) = written(program);
+    let before = project.compile(&file, "90", false);
+    let patch = make_patch(&before, advised(&before), &project.root);
     assert!(
         patch.edited > 0 && patch.left_alone.is_empty(),
         "{program}\n{:#?}",
@@ -75,15 +77,27 @@ fn is_narrowed(program: &str) {
     }
 }
 
+/// Each program, and the reason that its patch must give for leaving it alone.
+fn stay(programs: &[(impl AsRef<str>, &str)]) {
+    let project = Project::new();
+    let texts = programs.iter().map(|it| it.0.as_ref()).enumerate();
+    let files = Vec::from_iter(texts.map(|(index, text)| write(&project, index, text)));
+    let recordings = project.compile_each(&files, "90", false);
+    for ((program, reason), recording) in programs.iter().zip(recordings) {
+        let patch = make_patch(&recording, advised(&recording), &project.root);
+        let diff = String::from_utf8_lossy(&patch.diff);
+        let is_given = patch.left_alone.iter().any(|it| it.reason.contains(reason));
+        assert!(
+            diff.is_empty() && is_given,
+            "{}\n{diff}{:#?}",
+            program.as_ref(),
+            patch.left_alone
+        );
+    }
+}
+
 fn stays(program: &str, reason: &str) {
-    let (_, _, patch) = patched(program);
-    let diff = String::from_utf8_lossy(&patch.diff);
-    let is_given = patch.left_alone.iter().any(|it| it.reason.contains(reason));
-    assert!(
-        diff.is_empty() && is_given,
-        "{program}\n{diff}{:#?}",
-        patch.left_alone
-    );
+    stay(&[(program, reason)]);
 }
 
 const MEMBERS: &str = "typedef ATOMIC Word;
@@ -198,7 +212,7 @@ fn every_kind_of_semaphore_is_narrowed() {
 #[test]
 fn a_type_stays_for_a_use_that_needs_it_or_was_not_judged() {
     let with = |rest: &str| format!("__device__ ATOMIC a;\n__global__ void k() {{ a++; }}\n{rest}");
-    for (rest, reason) in [
+    let beside = [
         (
             "__global__ void j() { a--; } // gpu",
             "line 6 may use the same type, and keeps gpu scope",
@@ -220,28 +234,29 @@ fn a_type_stays_for_a_use_that_needs_it_or_was_not_judged() {
             "__global__ void j() { decltype(a) b; }",
             "followed at line 6",
         ),
-    ] {
-        stays(&with(rest), reason);
-    }
-    stays(
-        "using Lock = SEMAPHORE;\n__device__ Lock mine(1), ours(1);
+    ];
+    stay(&beside.map(|(rest, reason)| (with(rest), reason)));
+    stay(&[
+        (
+            "using Lock = SEMAPHORE;\n__device__ Lock mine(1), ours(1);
         __global__ void k() {\nmine.release();\nours.release(); // gpu\n}",
-        "line 8 may use the same type",
-    );
-    stays(
-        "__managed__ ATOMIC a;\n__global__ void k() { a++; }\nint main() { return a.load(); }",
-        "line 6 may run on the CPU",
-    );
-    stays(
-        "struct S { ATOMIC a; };\n__global__ void k(S *s) { s->a++; }
+            "line 8 may use the same type",
+        ),
+        (
+            "__managed__ ATOMIC a;\n__global__ void k() { a++; }\nint main() { return a.load(); }",
+            "line 6 may run on the CPU",
+        ),
+        (
+            "struct S { ATOMIC a; };\n__global__ void k(S *s) { s->a++; }
         __device__ void unused(S *s) { auto &[b] = *s; b++; }",
-        "followed at line 6",
-    );
+            "followed at line 6",
+        ),
+    ]);
 }
 
 #[test]
 fn a_type_stays_if_the_program_might_not_compile_without_it() {
-    for (program, reason) in [
+    stay(&[
         (
             "__device__ ATOMIC a;\n__device__ ATOMIC *get() { return &a; }\n__global__ void k() { a++; }",
             "followed at line 5",
@@ -297,9 +312,7 @@ fn a_type_stays_if_the_program_might_not_compile_without_it() {
             "starts at zero",
         ),
         ("__device__ cuda::atomic<int *> a;\n__global__ void k() { a++; }", "pointer arithmetic"),
-    ] {
-        stays(program, reason);
-    }
+    ]);
 }
 
 #[test]
@@ -352,9 +365,10 @@ fn a_semaphore_is_shown_with_the_edit_of_its_type() {
 /// A file can change after the build, and brackets in `#if` arms need not pair.
 #[test]
 fn text_that_is_cut_short_or_lacks_a_character_is_read_to_its_end() {
-    for program in [MEMBERS, PARAMETERS, SEMAPHORES] {
-        let (project, file) = written(program);
-        let recording = project.compile(&file, "90", false);
+    let project = Project::new();
+    let programs = [MEMBERS, PARAMETERS, SEMAPHORES].into_iter().enumerate();
+    let files = Vec::from_iter(programs.map(|(index, text)| write(&project, index, text)));
+    for (file, recording) in files.iter().zip(project.compile_each(&files, "90", false)) {
         let (name, verdicts) = (file.to_str().unwrap(), advised(&recording));
         let operations = rewrite::operations(&recording, &verdicts, name, Confidence::Safe);
         let program = Program {
@@ -362,7 +376,7 @@ fn text_that_is_cut_short_or_lacks_a_character_is_read_to_its_end() {
             other_files: Vec::new(),
             is_header: false,
         };
-        let text = std::fs::read_to_string(&file).unwrap();
+        let text = std::fs::read_to_string(file).unwrap();
         let marks = text.match_indices(|c: char| c.is_ascii_punctuation() && c != '_');
         let damaged = marks.flat_map(|(at, _)| {
             [

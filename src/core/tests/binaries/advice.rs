@@ -5,6 +5,7 @@ use scope_advice_core::analysis;
 use scope_advice_core::code::image::Code;
 use scope_advice_core::model::*;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 const SEEDS: u64 = 24;
 const WORDS: usize = 3;
@@ -105,12 +106,11 @@ fn scopes(findings: &Findings) -> BTreeMap<(u32, SiteKind), Option<Scope>> {
         .collect()
 }
 
-#[test]
-fn every_case_gets_the_same_scopes_from_its_machine_code() {
-    let (mut faults, mut advised) = (Vec::new(), BTreeSet::new());
-    let (mut hidden_races, mut wider) = (0, 0);
-    for case in cases() {
-        let cubin = Compiled::optimised(&case, "90a").cubin("-lineinfo");
+/// Each case, with its kernels from PTX and from machine code.
+fn readings() -> Vec<(PathBuf, [Vec<Kernel>; 2])> {
+    let mut readings = Vec::new();
+    for (unit, compiled) in Compiled::together(&cases(), "90a") {
+        let cubin = compiled.cubin("-lineinfo");
         // The cubin's own PTX, in which code that nvcc gave no line has the same one as in the cubin.
         let mut from_ptx = read_ptx(&Code::select(&cubin, 90).unwrap().ptx()[0]);
         // Only PTX shows spins, locks and constants.
@@ -120,6 +120,20 @@ fn every_case_gets_the_same_scopes_from_its_machine_code() {
             }
         }
         let from_sass = read_sass(&cubin, &from_ptx);
+        for (index, case) in unit.sources.iter().enumerate() {
+            let is_own = |kernel: &&Kernel| unit.source_of(&kernel.name) == index;
+            let own = |all: &Vec<Kernel>| all.iter().filter(is_own).cloned().collect();
+            readings.push((case.clone(), [&from_ptx, &from_sass].map(own)));
+        }
+    }
+    readings
+}
+
+#[test]
+fn every_case_gets_the_same_scopes_from_its_machine_code() {
+    let (mut faults, mut advised) = (Vec::new(), BTreeSet::new());
+    let (mut hidden_races, mut wider) = (0, 0);
+    for (case, [from_ptx, from_sass]) in readings() {
         let global: BTreeSet<_> = from_ptx
             .iter()
             .flat_map(|kernel| classes(&kernel.graph))

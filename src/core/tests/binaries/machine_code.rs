@@ -75,16 +75,17 @@ fn proxy_lines(kernel: &Kernel) -> BTreeSet<u32> {
 fn assert_same_graphs(compiled: &Compiled, options: &str) {
     let (from_ptx, cubin) = (read_ptx(&compiled.ptx()), compiled.cubin(options));
     for (ptx, sass) in from_ptx.iter().zip(read_sass(&cubin, &from_ptx)) {
+        let kernel = (compiled, &ptx.name);
         assert!(
             sass::may_synchronize(&cubin, &sass.name).unwrap(),
-            "{compiled:?}"
+            "{kernel:?}"
         );
         assert_eq!(
             described(&sass, |_| true),
             described(ptx, |_| true),
-            "{compiled:?}"
+            "{kernel:?}"
         );
-        assert_eq!(proxy_lines(&sass), proxy_lines(ptx), "{compiled:?}");
+        assert_eq!(proxy_lines(&sass), proxy_lines(ptx), "{kernel:?}");
         let (expected, found) = (order(&ptx.graph), order(&sass.graph));
         // The PTX reader can tell that a generic address is in shared memory.
         let is_generic =
@@ -95,7 +96,7 @@ fn assert_same_graphs(compiled: &Compiled, options: &str) {
             !(may_have_more && (first.ends_with("Plain") || second.ends_with("Plain")))
         });
         let differences: Vec<_> = expected.difference(&found).chain(more).collect();
-        assert!(differences.is_empty(), "{compiled:?}: {differences:#?}");
+        assert!(differences.is_empty(), "{kernel:?}: {differences:#?}");
     }
 }
 
@@ -110,25 +111,22 @@ fn portable_cases() -> Vec<PathBuf> {
 
 #[test]
 fn every_case_reads_as_its_ptx_on_sm_75() {
-    for case in portable_cases() {
-        assert_same_graphs(&Compiled::optimised(&case, "75"), "-lineinfo");
+    for (_, compiled) in Compiled::together(&portable_cases(), "75") {
+        assert_same_graphs(&compiled, "-lineinfo");
     }
 }
 
 #[test]
 fn every_case_reads_as_its_ptx_on_sm_86() {
-    for case in portable_cases() {
-        assert_same_graphs(
-            &Compiled::optimised(&case, "75").for_arch("86"),
-            "-lineinfo",
-        );
+    for (_, compiled) in Compiled::together(&portable_cases(), "75") {
+        assert_same_graphs(&compiled.for_arch("86"), "-lineinfo");
     }
 }
 
 #[test]
 fn every_case_reads_as_its_ptx_on_sm_90() {
-    for case in cases() {
-        assert_same_graphs(&Compiled::optimised(&case, "90a"), "-lineinfo");
+    for (_, compiled) in Compiled::together(&cases(), "90a") {
+        assert_same_graphs(&compiled, "-lineinfo");
     }
 }
 
@@ -154,14 +152,14 @@ fn without_lines_every_case_has_the_same_fences() {
             .map(|text| text.split(" on line").next().map(String::from))
             .collect()
     };
-    for case in cases() {
-        let compiled = Compiled::optimised(&case, "90a").without_lines();
+    for (_, compiled) in Compiled::together(&cases(), "90a") {
+        let compiled = compiled.without_lines();
         let from_ptx = read_ptx(&compiled.ptx());
         for (ptx, sass) in from_ptx
             .iter()
             .zip(read_sass(&compiled.cubin(""), &from_ptx))
         {
-            assert_eq!(fences(&sass), fences(ptx), "{case:?}");
+            assert_eq!(fences(&sass), fences(ptx), "{}", ptx.name);
             assert!(
                 sass.graph
                     .sites

@@ -16,3 +16,5 @@ mod lowering;
 mod machine_code;
 mod newest_toolkit;
 mod toolchain;
+#[path = "../compilers/units.rs"]
+mod units;

@@ -1,6 +1,7 @@
 //! Compiled programs, as each of the readers sees them.
 
 pub use crate::compilers::*;
+use crate::units::{Unit, units};
 use scope_advice_core::code::sass::{self, Disassembler};
 use scope_advice_core::code::source::{self, sha256_hex};
 use scope_advice_core::model::{Kernel, Site};
@@ -49,7 +50,19 @@ impl Compiled {
     }
 
     pub fn optimised(source: &Path, arch: &str) -> Compiled {
-        Compiled::new(source, arch, "-O3 -lineinfo")
+        Compiled {
+            ptx: optimised_ptx(source, arch),
+            arch: arch.to_owned(),
+        }
+    }
+
+    /// For tests that run nvdisasm on all the sources.
+    pub fn together(sources: &[PathBuf], arch: &str) -> Vec<(Unit, Compiled)> {
+        let compile = |unit: Unit| {
+            let compiled = Compiled::optimised(&unit.file, arch);
+            (unit, compiled)
+        };
+        Vec::from_iter(units(sources, &cache_folder()).into_iter().map(compile))
     }
 
     pub fn ptx(&self) -> String {
