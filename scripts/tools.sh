@@ -36,7 +36,8 @@ system_install() {
 make_venv() {
   python3 -c 'import ensurepip' 2>/dev/null || system_install python3-venv
   python3 -m venv "$1"
-  "$1/bin/pip" install --quiet --disable-pip-version-check --only-binary :all: -r scripts/requirements-lint.txt
+  "$1/bin/pip" install --quiet --disable-pip-version-check --only-binary :all: --no-compile \
+    -r scripts/requirements-lint.txt
 }
 
 use_linters() {
