@@ -112,6 +112,12 @@ impl Lab {
         command
             .env("XDG_CACHE_HOME", self.path("cache"))
             .env("CUDA_VISIBLE_DEVICES", "");
+        if let (true, Some(flags)) = (
+            program.ends_with("nvcc"),
+            std::env::var_os("NVCC_APPEND_FLAGS"),
+        ) {
+            command.env("NVCC_APPEND_FLAGS", flags);
+        }
         command
     }
 
