@@ -17,3 +17,5 @@ mod machine_code;
 mod newest_toolkit;
 mod toolchain;
 mod traits;
+#[path = "../compilers/units.rs"]
+mod units;
