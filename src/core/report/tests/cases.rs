@@ -2,6 +2,7 @@
 
 use super::project::{Operation, Project, folded, operations, output_of};
 use super::sarif;
+use crate::code::source::demangle;
 use crate::config::{Format, Reporting};
 use crate::model::{Confidence, Place, Recording};
 use crate::recording;
@@ -50,8 +51,22 @@ fn advised(report: &Report, kernel: usize, set: Confidence) -> [BTreeSet<Operati
     [Clone::clone, folded].map(|form| by_place.values().flat_map(form).collect())
 }
 
+/// A kernel's name, without the namespace that it gets in a shared translation unit.
+fn own_name(kernel: &str) -> String {
+    let name = demangle(kernel);
+    let namespace = name.split([' ', ':']).find(|it| it.starts_with("source_"));
+    namespace.map_or(name.clone(), |it| name.replace(&format!("{it}::"), ""))
+}
+
 fn every_patch_applies_and_compiles_to_its_advice(set: Confidence) {
-    let mut patched = 0;
+    let project = Project::new();
+    let copy = |name: &str| {
+        let content = fs::read(tests_folder().join("cases").join(name)).unwrap();
+        project.write(name, content)
+    };
+    copy("case.cuh");
+    copy("tma.cuh");
+    let (mut patched, mut files, mut wanted) = (0, Vec::new(), Vec::new());
     for (source, recording) in cases() {
         let options = Reporting {
             all: true,
@@ -62,13 +77,8 @@ fn every_patch_applies_and_compiles_to_its_advice(set: Confidence) {
         if own.count() == 0 {
             continue;
         }
-        let project = Project::new();
-        let copy = |name: &str| {
-            let content = fs::read(source.with_file_name(name)).unwrap();
-            project.write(name, content)
-        };
         let name = source.file_name().unwrap().to_str().unwrap();
-        let [file, ..] = [name, "case.cuh", "tma.cuh"].map(copy);
+        let file = copy(name);
         let patch = patch::make(&report, set == Confidence::Review, &project.root);
         for left in &patch.left_alone {
             let mut verdicts = report.findings().verdicts.iter();
@@ -82,13 +92,20 @@ fn every_patch_applies_and_compiles_to_its_advice(set: Confidence) {
             output_of(Command::new("python3").args(["-m", "py_compile"]).arg(file));
             continue;
         }
-        let after = project.compile(&file, "90", true);
-        for (index, kernel) in recording.kernels.iter().enumerate() {
-            let (got, wanted) = (
-                operations(&after, &kernel.name),
-                advised(&report, index, set),
-            );
-            assert!(wanted.contains(&got), "{name}: {got:?}, not {wanted:?}");
+        files.push(file);
+        let kernels = recording.kernels.iter().enumerate();
+        wanted.push(Vec::from_iter(kernels.map(|(index, kernel)| {
+            (demangle(&kernel.name), advised(&report, index, set))
+        })));
+    }
+    let compiled = project.compile_each(&files, "90", true);
+    for ((file, mut after), kernels) in files.iter().zip(compiled).zip(wanted) {
+        for kernel in &mut after.kernels {
+            kernel.name = own_name(&kernel.name);
+        }
+        for (name, wanted) in kernels {
+            let got = operations(&after, &name);
+            assert!(wanted.contains(&got), "{file:?}: {got:?}, not {wanted:?}");
         }
     }
     assert!(patched > 0);
