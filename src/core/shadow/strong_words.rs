@@ -9,10 +9,12 @@ use crate::model::{
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 /// Of one class. Further ones are joined across the narrowest gaps.
 const MOST_SPANS: usize = 32;
+/// Past this many, classes that did not run are taken to reach every allocation.
+const MOST_IDLE: usize = 256;
 /// More words than this that only reductions touch are taken for sums, unless the kernel has a fence.
 const MOST_SIGNAL_WORDS: u64 = 8;
 
@@ -44,15 +46,24 @@ struct Span {
     /// By all classes that touch it.
     used: WordUse,
     bytes: Range<u64>,
-    allocation: Option<u64>,
+    /// From the start of the first that it lies in to that of the last.
+    allocations: RangeInclusive<u64>,
     moves: bool,
+}
+
+/// A strong class that did not run, though it may with other data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Idle {
+    class: ClassId,
+    used: WordUse,
+    /// The start of one that it could reach. `None` for all.
+    allocation: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StrongWords {
     spans: Vec<Span>,
-    /// The strong writes that did not run.
-    idle_writes: BTreeSet<ClassId>,
+    idle: BTreeSet<Idle>,
     /// Classes whose words the launch only writes or only reads, as if the other side were elsewhere.
     pub one_sided: BTreeSet<ClassId>,
     pub spins: BTreeSet<ClassId>,
@@ -135,12 +146,14 @@ impl StrongCode {
         self.classes[class.0 as usize]
     }
 
-    /// Of one launch. Each group lies in one allocation, and comes with its end.
+    /// Of one launch. Each group lies in one allocation, and comes with its end. `reachable` has the
+    /// starts of the allocations that its strong accesses could reach, if those are known.
     pub fn words<'a>(
         &self,
         groups: impl IntoIterator<Item = (&'a Group, u64)>,
         unseen: &BTreeSet<ClassId>,
         blocks: u64,
+        reachable: Option<&[u64]>,
     ) -> StrongWords {
         let mut words = StrongWords {
             is_partial: !self.is_understood
@@ -164,18 +177,26 @@ impl StrongCode {
                     uses().any(|(other, it)| other != class && it.used.to_write);
                 if own.used.strongly {
                     words.reaches_outside |= group.memory != MemoryKind::Device;
+                    let base = group.allocation.as_ref().map_or(0, |it| it.base.0);
                     words.spans.push(Span {
                         class: Some(class),
                         used,
                         bytes: group.address.0..end,
-                        allocation: group.allocation.as_ref().map(|it| it.base.0),
+                        allocations: base..=base,
                         moves: own.moves,
                     });
                 }
             }
         }
-        let writes = self.classes_where(|it| it.used.strongly && it.used.to_write);
-        words.idle_writes = writes.filter(|it| !ran.contains_key(it)).collect();
+        let reachable = reachable.map_or(vec![None], |it| it.iter().copied().map(Some).collect());
+        for class in self.flag_classes() {
+            let allocations = reachable.iter().filter(|_| !ran.contains_key(&class));
+            words.idle.extend(allocations.map(|&allocation| Idle {
+                class,
+                used: self.class(class).used,
+                allocation,
+            }));
+        }
         for (class, (used, is_written_by_other, count)) in ran {
             let own = self.class(class);
             let may_signal = used.is_flag() || self.has_fence || count <= MOST_SIGNAL_WORDS;
@@ -197,12 +218,18 @@ impl Span {
         self.used.to_read && !self.used.to_write
     }
 
-    /// Whether another run could lead these two launches' accesses to one flag.
+    /// Whether another run could lead these two launches' accesses to one word.
     fn may_meet(&self, other: &Span) -> bool {
-        let both_move = (self.moves || other.moves) && self.used.is_flag() && other.used.is_flag();
         self.class.and(other.class).is_some()
-            && self.allocation == other.allocation
-            && (both_move || self.is_only_read() || other.is_only_read())
+            && self.allocations.start() <= other.allocations.end()
+            && other.allocations.start() <= self.allocations.end()
+            && (self.moves || other.moves || self.is_only_read() || other.is_only_read())
+    }
+
+    fn may_be_met_by(&self, idle: &Idle) -> bool {
+        self.class.is_some()
+            && self.used.and(idle.used).to_write
+            && (idle.allocation).is_none_or(|it| self.allocations.contains(&it))
     }
 }
 
@@ -213,7 +240,7 @@ impl StrongWords {
             class: None,
             used: WordUse::by_transfer(to_write),
             bytes,
-            allocation: None,
+            allocations: 0..=0,
             moves: false,
         };
         let mut words = StrongWords {
@@ -237,7 +264,12 @@ impl StrongWords {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.spans.is_empty() && self.idle_writes.is_empty()
+        self.spans.is_empty() && self.idle.is_empty()
+    }
+
+    /// Whether the other side of one of its flags seems to be elsewhere.
+    pub fn looks_outwards(&self) -> bool {
+        !self.one_sided.is_empty() || !self.waits_for_others.is_empty()
     }
 
     /// Of several launches of one kernel, or several copies.
@@ -250,7 +282,7 @@ impl StrongWords {
 
     fn add(&mut self, other: &StrongWords) {
         self.spans.extend_from_slice(&other.spans);
-        self.idle_writes.extend(&other.idle_writes);
+        self.idle.extend(&other.idle);
         self.one_sided.extend(&other.one_sided);
         self.spins.extend(&other.spins);
         self.waits_for_others.extend(&other.waits_for_others);
@@ -259,6 +291,13 @@ impl StrongWords {
     }
 
     fn compact(&mut self) {
+        if self.idle.len() > MOST_IDLE {
+            let anywhere = |it: &Idle| Idle {
+                allocation: None,
+                ..*it
+            };
+            self.idle = self.idle.iter().map(anywhere).collect();
+        }
         let mut spans = std::mem::take(&mut self.spans);
         spans.sort_by_key(|it| (it.class, it.used, it.bytes.start));
         for alike in spans.chunk_by(|a, b| (a.class, a.used) == (b.class, b.used)) {
@@ -272,7 +311,10 @@ impl StrongWords {
                     Some(last)
                         if span.bytes.start.saturating_sub(last.bytes.end) <= widest_closed =>
                     {
-                        last.bytes.end = last.bytes.end.max(span.bytes.end)
+                        last.bytes.end = last.bytes.end.max(span.bytes.end);
+                        let [own, next] = [&last.allocations, &span.allocations];
+                        last.allocations =
+                            *own.start().min(next.start())..=*own.end().max(next.end());
                     }
                     _ => self.spans.push(span.clone()),
                 }
@@ -298,21 +340,18 @@ impl StrongWords {
                 links.insert((link, own.class));
             }
         }
-        // A write that never ran may be the one that the other side looks for.
-        let looks = |words: &StrongWords| {
-            let spans = words.spans.iter().filter(|it| it.is_only_read());
-            Vec::from_iter(spans.filter_map(|it| it.class))
-        };
-        let own_looks = looks(self)
-            .into_iter()
-            .filter(|_| !other.idle_writes.is_empty());
-        let is_looked_for = !looks(other).is_empty();
-        let idle = self.idle_writes.iter().copied().filter(|_| is_looked_for);
-        links.extend(
-            own_looks
-                .chain(idle)
-                .map(|class| (Link::OtherData, Some(class))),
-        );
+        for (spans, idle, is_own) in [
+            (&self.spans, &other.idle, true),
+            (&other.spans, &self.idle, false),
+        ] {
+            for (span, idle) in spans
+                .iter()
+                .flat_map(|span| idle.iter().map(move |idle| (span, idle)))
+            {
+                let class = if is_own { span.class } else { Some(idle.class) };
+                links.extend(span.may_be_met_by(idle).then_some((Link::OtherData, class)));
+            }
+        }
         links
     }
 }

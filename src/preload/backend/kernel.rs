@@ -37,10 +37,7 @@ impl LoadedKernel {
             .map_or(self.traits.may_poll, |it| it.info.may_poll());
         may_poll.then(|| Poller {
             kernel: self.name.clone(),
-            wait: match self.sync.as_ref().map(|it| &it.method) {
-                Some(Method::Ptx(ptx)) => ptx.wait(),
-                _ => Wait::ForAnyone,
-            },
+            wait: self.sync.as_ref().map_or(Wait::ForAnyone, |it| it.wait()),
             triggers_dependents: self.traits.triggers_dependents,
             result,
         })
@@ -61,6 +58,14 @@ pub enum Method {
 }
 
 impl SyncKernel {
+    /// If it spins.
+    pub fn wait(&self) -> Wait {
+        match &self.method {
+            Method::Ptx(ptx) => ptx.wait(),
+            _ => Wait::ForAnyone,
+        }
+    }
+
     /// Accounts for a launch of the original.
     pub fn run_unrecorded(
         &self,

@@ -104,8 +104,8 @@ impl PreparedLaunch {
             cluster: launch.cluster.unwrap_or_else(required_cluster),
         };
         let (grid, _arena_lease) = (given.with_fixed(info.dimensions), context.shadow.lease());
-        let is_swept_later =
-            info.may_spin && (program.streams.share_queues() || info.traits.triggers_dependents);
+        let is_swept_later = info.may_spin
+            && (program.streams.may_hold_up(kernel.wait()) || info.traits.triggers_dependents);
         let could_block = || {
             let reason =
                 "it may wait for a later kernel, which could queue behind the end of its timing";

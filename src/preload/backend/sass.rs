@@ -76,7 +76,7 @@ impl SassKernel {
         part: Option<usize>,
     ) -> Result<Arc<Patched>, Unrecorded> {
         let (mut state, bound) = (
-            self.state.lock(),
+            waiter.lock(&self.state)?,
             waiter.program.journal.config.recording.sass_launches,
         );
         state.failure.clone().map_or(Ok(()), Err)?;

@@ -148,7 +148,7 @@ in_session {
     12020 cuGraphExecNodeSetParams(exec: usize, node: usize, p: In<AnyNode>) => s.graphs.update(call, exec, node, Update::Any(p));
     11010 cuGraphExecChildGraphNodeSetParams(exec: usize, node: usize, graph: usize) => s.graphs.update(call, exec, node, Update::Child(graph));
     10020 cuGraphExecHostNodeSetParams(exec: usize, node: usize, a: usize) => s.graphs.update(call, exec, node, Update::Other);
-    11010 cuGraphExecEventRecordNodeSetEvent(exec: usize, node: usize, a: usize) => s.graphs.update(call, exec, node, Update::Other);
+    11010 cuGraphExecEventRecordNodeSetEvent(exec: usize, node: usize, event: usize) => s.graphs.update(call, exec, node, Update::RecordedEvent(event));
     11010 cuGraphExecEventWaitNodeSetEvent(exec: usize, node: usize, a: usize) => s.graphs.update(call, exec, node, Update::Other);
     11020 cuGraphExecExternalSemaphoresSignalNodeSetParams(exec: usize, node: usize, a: usize) => s.graphs.update(call, exec, node, Update::Other);
     11020 cuGraphExecExternalSemaphoresWaitNodeSetParams(exec: usize, node: usize, a: usize) => s.graphs.update(call, exec, node, Update::Other);

@@ -120,30 +120,29 @@ fn examine(kernels: &'static Kernels, call: &Call, launch: Launch, stream: Strea
 
     let (submitting, recorder) = waiter.submit(turn.is_ok());
     let begun = program.streams.begin(&stream, work, &submitting);
-    let recorded = turn.and_then(|turn| {
+    let recorded = turn.as_ref().map_err(Clone::clone).and_then(|_| {
         let mut recorder = recorder.ok_or(Unrecorded::Busy)?;
         let start = |code: &Code| start(code, call, &launch, stream.handle, work);
-        Ok((turn, prepared.run(&mut recorder, stream.handle, start)?))
+        prepared.run(&mut recorder, stream.handle, start)
     });
-    match recorded {
-        Ok((mut turn, touched)) => {
-            let content = Content {
-                launches: vec![queued],
-                poller: loaded.poller((!is_swept_later).then(|| touched.clone())),
-                ..Content::of([Piece::new(Party::Kernel(queued.kernel), touched)])
-            };
-            *turn = program.streams.end(&stream, begun, content);
-        }
-        Err(why) if call.forward() => {
-            let content = Content {
-                launches: vec![queued],
-                poller: loaded.poller(None),
-                ..Content::of([kernel.run_unrecorded(journal, &stream, queued, why)])
-            };
-            program.streams.end(&stream, begun, content);
-        }
-        Err(_) => _ = program.streams.end(&stream, begun, Content::of([])),
-    }
+    let of = |poller, piece| Content {
+        launches: vec![queued],
+        poller,
+        ..Content::of([piece])
+    };
+    let content = match recorded {
+        Ok(touched) => of(
+            loaded.poller((!is_swept_later).then(|| touched.clone())),
+            Piece::new(Party::Kernel(queued.kernel), touched),
+        ),
+        Err(why) if call.forward() => of(
+            loaded.poller(None),
+            kernel.run_unrecorded(journal, &stream, queued, why),
+        ),
+        Err(_) => Content::of([]),
+    };
+    let end = program.streams.end(&stream, begun, content);
+    turn.into_iter().for_each(|mut turn| *turn = end);
 }
 
 fn start(

@@ -69,8 +69,16 @@ impl Waits {
 
     pub fn for_context(&self, call: &Call, context: usize) {
         if let Some(context) = self.program.context_or_current(context) {
-            let clock = self.program.streams.clocks().end_of_context(context.key);
-            self.wait(call, &clock, Wait::Blocks);
+            let mut clocks = self.program.streams.clocks();
+            let (all, own) = (
+                clocks.end_of_context(context.key),
+                clocks.end_of_own_streams(context.key),
+            );
+            drop(clocks);
+            if call.forward() {
+                self.program.streams.clocks().find_over(&all);
+            }
+            self.wait(call, &own, Wait::Blocks);
         }
     }
 

@@ -60,8 +60,12 @@ pub fn add(
         let ends = Vec::from_iter(groups.iter().map(|it| it.end));
         let groups =
             Vec::from_iter((groups.into_iter()).map(|group| locate(journal, device, plan, group)));
-        let words =
-            (plan.kernel.strong).words(groups.iter().zip(ends), &unseen, plan.grid.block_count());
+        let words = (plan.kernel.strong).words(
+            groups.iter().zip(ends),
+            &unseen,
+            plan.grid.block_count(),
+            plan.footprint.strongly_reached.as_deref(),
+        );
         (groups, words)
     };
     let (groups, mut words) = locate(std::mem::take(&mut result.groups));

@@ -28,6 +28,8 @@ pub struct Footprint {
     pub read_only: Vec<Option<usize>>,
     /// For each root, the start of its allocation.
     pub addresses: Vec<Option<u64>>,
+    /// The starts of the allocations that its strong accesses can reach, if all are traced.
+    pub strongly_reached: Option<Vec<u64>>,
     /// The places of the regions whose lines it is expected to mark in the tables.
     pub expected: Vec<usize>,
     /// The scope of the parties that it could signal to.
@@ -51,6 +53,7 @@ pub struct Inputs<'a> {
 struct Use {
     region: Region,
     written: bool,
+    strong: bool,
     scattered: bool,
     always_skippable: bool,
 }
@@ -143,6 +146,7 @@ impl Uses {
             self.all.push(Use {
                 region,
                 written: false,
+                strong: false,
                 scattered: false,
                 always_skippable: true,
             });
@@ -150,6 +154,7 @@ impl Uses {
         });
         let used = &mut self.all[place];
         used.written |= root.written;
+        used.strong |= root.strong;
         used.scattered |= scattered;
         used.always_skippable &= root.always_skippable;
         place
@@ -261,7 +266,10 @@ impl Footprint {
         let expected = places.into_iter().zip(&marked).filter(in_tables);
         let expected = expected.map(|(place, _)| place).collect();
         let base = |place: &Option<usize>| Some(uses.all[(*place)?].region.base);
+        let strong = uses.all.iter().filter(|it| it.strong);
         Footprint {
+            strongly_reached: (!uses.untraced_strong)
+                .then(|| strong.map(|it| it.region.base).collect()),
             regions,
             read_only,
             expected,

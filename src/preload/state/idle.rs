@@ -4,11 +4,12 @@
 use super::contexts::ContextState;
 use super::program::Program;
 use super::streams::Activity;
+use crate::journal::Unrecorded;
 use crate::record::{Blocker, Recorder};
 use crate::sys::driver::Idle;
 use crate::sys::gate::Submitting;
 use crate::sys::threads::poll_until;
-use parking_lot::{MappedMutexGuard, MutexGuard};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -90,6 +91,12 @@ impl<'a> Waiter<'a> {
         let seen = keep_looking(timeout, is_long_enough, look);
         (self.context.stalled).store(matches!(seen, Err((Activity::Busy, _))), Relaxed);
         seen.map_err(|(_, why)| why)
+    }
+
+    /// For a lock that another thread may hold while it waits for the GPU.
+    pub fn lock<'l, T>(&self, mutex: &'l Mutex<T>) -> Result<MutexGuard<'l, T>, Unrecorded> {
+        let look = || mutex.try_lock().ok_or((Activity::Busy, Unrecorded::Busy));
+        look().or_else(|_| self.patiently(look))
     }
 
     /// `is_long_enough` is given the time waited so far.

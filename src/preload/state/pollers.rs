@@ -40,10 +40,18 @@ pub(super) struct Pollers {
 }
 
 impl Pollers {
-    pub fn add(&mut self, running: Running, clocks: &StreamClocks) {
+    pub fn add(&mut self, mut running: Running, clocks: &StreamClocks) {
+        let is_running = |it: &Running| !it.has_result() && !clocks.host_knows(it.moment);
+        // The stream stands still for as long as an earlier one does.
+        if let Some(earlier) = self.by_stream.remove(&running.stream).filter(is_running)
+            && earlier.poller.wait > running.poller.wait
+        {
+            (running.poller.kernel, running.poller.wait) =
+                (earlier.poller.kernel, earlier.poller.wait);
+        }
         self.by_stream.insert(running.stream, running);
         if self.by_stream.len() > 2 * self.kept + 8 {
-            (self.by_stream).retain(|_, it| !it.has_result() && !clocks.host_knows(it.moment));
+            (self.by_stream).retain(|_, it| is_running(it));
             self.kept = self.by_stream.len();
         }
     }

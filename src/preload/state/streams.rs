@@ -12,6 +12,7 @@ use crate::sys::gate::{Shut, Submitting};
 use crate::sys::symbols::called_unknown_function;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
+use scope_advice_core::code::ptx::instrument::Wait;
 use scope_advice_core::model::Scope;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -231,8 +232,20 @@ impl Streams {
         self.count.load(Relaxed) > 0 || self.has_branches.load(Relaxed)
     }
 
+    /// Whether our work behind a kernel with this wait could hold up what that waits for. The program may make more
+    /// streams while it runs. `verify` allows for less of that, as it cannot time such a kernel.
+    pub fn may_hold_up(&self, wait: Wait) -> bool {
+        let (observes, are_several) = (self.journal.mode.observes_memory(), self.are_several());
+        self.share_queues()
+            || match wait {
+                Wait::ForOtherWork => observes || are_several,
+                Wait::ForAnyone => observes && are_several,
+                Wait::ForRunningThreads | Wait::None => false,
+            }
+    }
+
     /// Whether two streams may share one of the GPU's queues, where work waits for all that is ahead of it.
-    pub fn share_queues(&self) -> bool {
+    fn share_queues(&self) -> bool {
         const DEFAULT_QUEUES: u64 = 8;
         const MOST_QUEUES: u64 = 32;
         // The legacy stream, and our own.

@@ -14,7 +14,7 @@ use crate::sys::driver::BesideCapture;
 use parking_lot::MutexGuard;
 use scope_advice_core::code::ptx::instrument::Wait;
 
-/// Holds the moment at which the last recorded launch is over.
+/// Holds the moment at which the last launch that had the turn is over. Even one that failed may have brought a sweep.
 pub type Turn<'a> = MutexGuard<'a, Moment>;
 
 impl<'a> Waiter<'a> {
@@ -74,10 +74,7 @@ impl<'a> Waiter<'a> {
             None => {}
         }
         let (shadow, program) = (&self.context.shadow, self.program);
-        let turn = shadow
-            .turn
-            .try_lock_for(program.journal.mode.timeout())
-            .ok_or(Unrecorded::Busy)?;
+        let turn = self.lock(&shadow.turn)?;
         let mut clocks = program.streams.clocks();
         if clocks.overlap(stream.id, work).is_none() {
             return Ok(turn);

@@ -18,6 +18,16 @@ fn a_wait_is_for_other_work_unless_the_kernel_can_end_it_itself() {
             Wait::ForRunningThreads,
         ),
         (
+            "atom.global.cas.b32 x, [a], 1, 0;",
+            "st.release.gpu.u32 [a+4], 1;",
+            Wait::ForAnyone,
+        ),
+        (
+            "atom.global.cas.b32 x, [a], 1, 2;",
+            "st.global.u32 [a+4], x;",
+            Wait::ForAnyone,
+        ),
+        (
             "add.u32 y, x, 1; atom.global.cas.b32 x, [a], x, y;",
             "",
             Wait::ForRunningThreads,

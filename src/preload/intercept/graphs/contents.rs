@@ -7,7 +7,7 @@ use crate::intercept::transfers;
 use crate::journal::{Pairs, Piece, QueuedLaunch, Touched, Unrecorded};
 use crate::record::Blocker;
 use crate::state::clocks::Work;
-use crate::state::{ContextState, Poller, Waiter};
+use crate::state::{ContextState, Poller, Program, Waiter};
 use crate::sys::driver::{self, Graph, KernelNode, Launch, Node, node_type};
 use scope_advice_core::code::ptx::instrument::Wait;
 use scope_advice_core::model::{GapCause, GapEffect, Scope};
@@ -74,6 +74,8 @@ pub struct Contents {
     pub blocker: Option<Blocker>,
     /// The kernel with the furthest-reaching spin.
     pub poller: Option<Poller>,
+    /// Those that its nodes record.
+    pub events: Vec<usize>,
     /// The key of the one context of all its kernels.
     pub context: Option<u64>,
 }
@@ -150,6 +152,11 @@ impl Contents {
         Some((context.key, spin))
     }
 
+    /// Whether our work behind it could hold up work that one of its nodes waits for.
+    pub fn may_hold_up(&self, program: &Program) -> bool {
+        (self.poller.as_ref()).is_some_and(|it| program.streams.may_hold_up(it.wait))
+    }
+
     fn add_poller(&mut self, poller: Option<Poller>) {
         self.poller = self
             .poller
@@ -211,6 +218,8 @@ impl Contents {
                 (vertex.work, vertex.spin) = (Work::KERNEL, read.and_then(|it| it.1));
                 contexts.push(read.map(|it| it.0));
                 contents.kernel_count += 1;
+            } else if listed.kind == node_type::EVENT_RECORD {
+                contents.events.push(node.recorded_event()?);
             } else {
                 vertex.work = contents.add_other(&listed, bodies);
             }
@@ -239,7 +248,7 @@ impl Contents {
             others
                 .filter_map(|it| it.piece.as_mut())
                 .for_each(|piece| *piece += places.len());
-            let order = Order::of(&vertices, &listing.edges, program.streams.share_queues());
+            let order = Order::of(&vertices, &listing.edges, contents.may_hold_up(program));
             let placements = vertices
                 .iter()
                 .zip(order.placements)
@@ -267,9 +276,12 @@ impl Contents {
         for added in added {
             self.sync_nodes.extend(added.sync_nodes);
             self.pieces.extend(added.pieces);
+            self.events.extend(added.events);
             self.add_poller(added.poller);
             self.blocker = self.blocker.max(added.blocker);
         }
+        self.events.sort_unstable();
+        self.events.dedup();
         self.sync_nodes.sort_by_key(|it| it.kernel.info.id);
         self.sync_nodes.dedup_by(|other, known| {
             let is_same = other.kernel.info.id == known.kernel.info.id;

@@ -4,7 +4,7 @@ use super::contents::Contents;
 use super::listing::Bodies;
 use super::replacement::{InstrumentedGraph, OwnedGraph, PreparedGraph};
 use crate::backend::Kernels;
-use crate::journal::{Journal, Piece, Touched, Unrecorded};
+use crate::journal::{Journal, Piece, Touched, Unrecorded, clock::Clock};
 use crate::record::Recorder;
 use crate::state::clocks::Work;
 use crate::state::{Content, TrackedStream, Waiter, make_ready};
@@ -45,6 +45,7 @@ pub struct Executable {
     replacement: Option<InstrumentedGraph>,
     /// Launches of one executable run in turn, also when some are of its replacement.
     last_launch: Option<(Event, Arc<TrackedStream>)>,
+    last_end: Clock,
 }
 
 fn pair_nodes(original: Graph, copy: Graph, pairs: &mut FxHashMap<Node, Node>) {
@@ -97,7 +98,7 @@ impl Executable {
         contents: driver::Result<Contents>,
         flags: u64,
     ) -> Self {
-        let (unread, nodes, frozen, replacement, last_launch) = Default::default();
+        let (unread, nodes, frozen, replacement, last_launch, last_end) = Default::default();
         let mut it = Executable {
             kernels,
             journal: kernels.program.journal,
@@ -109,6 +110,7 @@ impl Executable {
             frozen,
             replacement,
             last_launch,
+            last_end,
         };
         it.set_graph(graph, contents);
         if let Ok(template) = &it.template {
@@ -252,6 +254,9 @@ impl Executable {
             let reason = "a graph has kernels in another context than its stream";
             journal.add_gap_to_all(GapEffect::WorstCase(Scope::Sys), reason);
         }
+        for &event in &self.contents.events {
+            program.streams.clocks().forget_event(event);
+        }
         if self.contents.sync_nodes.is_empty() && self.last_launch.is_none() {
             let submitting = program.gate.submit();
             let begun = program.streams.begin(stream, work, &submitting);
@@ -264,6 +269,9 @@ impl Executable {
             return stream.note_blocker(blocker);
         }
         let (_current, _beside_capture) = (context.handle.enter(), BesideCapture::new());
+        if (self.last_launch.as_ref()).is_some_and(|(_, last)| !Arc::ptr_eq(last, stream)) {
+            program.streams.clocks().wait_for(stream.id, &self.last_end);
+        }
         let was_awaited =
             (self.contents.sync_nodes.iter()).any(|it| it.kernel.info.was_awaited.load(Relaxed));
         let (waiter, awaited) = Waiter::for_launch(program, stream, work, was_awaited);
@@ -278,20 +286,14 @@ impl Executable {
         {
             let _ = stream.handle.wait_for(*event);
         }
-        let replaced = turn.and_then(|turn| {
+        let replaced = turn.as_ref().map_err(Clone::clone).and_then(|_| {
             let mut recorder = recorder.ok_or(Unrecorded::Busy)?;
-            Ok((
-                turn,
-                self.launch_replacement(prepared?, &mut recorder, stream.handle)?,
-            ))
+            self.launch_replacement(prepared?, &mut recorder, stream.handle)
         });
-        let (turn, content) = match (replaced, &self.replacement) {
-            (Ok((turn, outcomes)), Some(replacement)) => {
+        let content = match (replaced, &self.replacement) {
+            (Ok(outcomes), Some(replacement)) => {
                 call.succeed();
-                (
-                    Some(turn),
-                    account(journal, stream, &replacement.contents, outcomes),
-                )
+                account(journal, stream, &replacement.contents, outcomes)
             }
             (Err(why), _) if call.forward() => {
                 let outcomes = self
@@ -299,18 +301,16 @@ impl Executable {
                     .sync_nodes
                     .iter()
                     .map(|node| Err(node.unrecorded(&why)));
-                (
-                    None,
-                    account(journal, stream, &self.contents, outcomes.collect()),
-                )
+                account(journal, stream, &self.contents, outcomes.collect())
             }
-            _ => (None, Content::of([])),
+            _ => Content::of([]),
         };
         self.replacement.take_if(|_| is_for_one_launch);
         self.note_launch(stream);
         stream.note_blocker(blocker);
         let end = program.streams.end(stream, begun, content);
         turn.into_iter().for_each(|mut turn| *turn = end);
+        self.last_end = program.streams.clocks().end_of(stream.id);
     }
 
     fn note_launch(&mut self, stream: &Arc<TrackedStream>) {

@@ -27,7 +27,7 @@ pub struct PreparedGraph {
     launches: Vec<(Place, PreparedLaunch)>,
     /// The chunks that each part of the arena should have.
     parts: Vec<u64>,
-    shares_queues: bool,
+    may_hold_up: bool,
 }
 
 pub struct InstrumentedGraph {
@@ -40,7 +40,7 @@ pub struct InstrumentedGraph {
     after: (Vec<KernelCall>, usize),
     /// The patched kernels, each with the arena that it feeds.
     patched: Vec<(Function, u64)>,
-    shares_queues: bool,
+    may_hold_up: bool,
     pub contents: Contents,
     /// For each of its `sync_nodes`: why it is not recorded, if it is not.
     failures: Vec<Option<Unrecorded>>,
@@ -87,10 +87,10 @@ impl PreparedGraph {
             waiter.program,
             OwnedGraph(template.duplicate().map_err(refused)?),
         );
-        let shares_queues = program.streams.share_queues();
         // A graph with a conditional node cannot be copied.
         let (contents, places) =
             Contents::read(kernels, copy.0, &Bodies::default()).map_err(refused)?;
+        let may_hold_up = contents.may_hold_up(program);
         let (mut launches, mut parts) = (Vec::new(), vec![Geometry::SMALLEST.chunks()]);
         for (node, place) in contents.sync_nodes.iter().zip(places) {
             let parameters = place.node.kernel().map_err(refused)?;
@@ -133,7 +133,7 @@ impl PreparedGraph {
             contents,
             launches,
             parts,
-            shares_queues,
+            may_hold_up,
         })
     }
 
@@ -192,7 +192,7 @@ impl PreparedGraph {
         let PreparedGraph {
             program,
             contents,
-            shares_queues,
+            may_hold_up,
             ..
         } = self;
         let exec =
@@ -205,7 +205,7 @@ impl PreparedGraph {
             before,
             after,
             patched,
-            shares_queues,
+            may_hold_up,
             contents,
             failures,
         })
@@ -251,7 +251,7 @@ impl InstrumentedGraph {
         recorder.follow_with(
             self.after.0.clone(),
             self.after.1,
-            (!self.shares_queues).then_some(stream),
+            (!self.may_hold_up).then_some(stream),
         );
         let outcome = |failure: &Option<Unrecorded>| {
             failure
@@ -264,7 +264,7 @@ impl InstrumentedGraph {
     pub fn is_current(&self, waiter: &Waiter) -> bool {
         let arena = waiter.recorder().and_then(|it| it.arenas.newest());
         arena == Some(self.arena)
-            && self.shares_queues == self.program.streams.share_queues()
+            && self.may_hold_up == self.contents.may_hold_up(self.program)
             && self.plans.iter().all(|plan| plan.is_current())
     }
 }

@@ -14,8 +14,8 @@ use cudarc::driver::sys::{CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS};
 pub struct AnyNode {
     kind: u32,
     _reserved: [u32; 3],
-    /// For a child node.
-    graph: usize,
+    /// A child node's graph, or the event of a node that records one.
+    handle: usize,
 }
 
 /// The same, of a conditional node.
@@ -51,6 +51,7 @@ pub enum Update {
     Fill(In<CUDA_MEMSET_NODE_PARAMS>),
     Any(In<AnyNode>),
     Child(usize),
+    RecordedEvent(usize),
     Enabled,
     Other,
 }
@@ -60,7 +61,17 @@ impl Update {
         match self {
             Update::Child(graph) => Some(Graph(graph)),
             Update::Any(any) => {
-                (any.get().filter(|it| it.kind == node_type::CHILD)).map(|it| Graph(it.graph))
+                (any.get().filter(|it| it.kind == node_type::CHILD)).map(|it| Graph(it.handle))
+            }
+            _ => None,
+        }
+    }
+
+    fn recorded_event(self) -> Option<usize> {
+        match self {
+            Update::RecordedEvent(event) => Some(event),
+            Update::Any(any) => {
+                (any.get().filter(|it| it.kind == node_type::EVENT_RECORD)).map(|it| it.handle)
             }
             _ => None,
         }
@@ -71,7 +82,7 @@ impl Update {
             Update::Kernel(node) => return node.get().copied(),
             Update::OldKernel(start) => (start.as_ptr(), std::mem::offset_of!(KernelNode, kern)),
             Update::Any(any) if any.get()?.kind == node_type::KERNEL => {
-                let offset = std::mem::offset_of!(AnyNode, graph);
+                let offset = std::mem::offset_of!(AnyNode, handle);
                 (
                     any.as_ptr().cast::<u8>().wrapping_add(offset),
                     size_of::<KernelNode>(),
@@ -117,6 +128,7 @@ impl Update {
             return;
         }
         let mut added = (self.child().and_then(|child| read(child).ok())).unwrap_or_default();
+        added.events.extend(self.recorded_event());
         if let Some(kernel) = self.kernel() {
             // SAFETY: its argument pointers are the program's, and valid during its call.
             unsafe { added.add_kernel(kernels, node, &kernel) };

@@ -68,6 +68,10 @@ impl Piece {
         }
     }
 
+    fn looks_outwards(&self) -> bool {
+        self.party == Party::StreamMemoryOperation || self.touched.words().looks_outwards()
+    }
+
     fn side(&self) -> Side<'_> {
         Side {
             party: &self.party,
@@ -141,6 +145,8 @@ impl History {
 pub struct Overlaps {
     waiting: VecDeque<Issued>,
     streams: FxHashMap<Slot, History>,
+    /// Where the streams in the crowd end.
+    crowd: Vec<Moment>,
 }
 
 impl Overlaps {
@@ -169,7 +175,15 @@ impl Overlaps {
             pairs,
         } = issued;
         pieces.iter().for_each(|it| partners.note_work(it.side()));
+        let is_over = |&end: &Moment| start.place_of(end) == Place::Before;
+        let is_crowd_over = !self.crowd.is_empty() && self.crowd.iter().rev().all(is_over);
+        if is_crowd_over {
+            self.crowd.clear();
+        }
         self.compare(&start, device, &pieces, partners);
+        if is_crowd_over {
+            self.move_work(CROWD, moment.slot, moment.time);
+        }
         for pair in pairs.iter().flat_map(|it| it.iter()) {
             partners.note_pair(pair.map(|place| pieces[place].side()), true);
         }
@@ -202,6 +216,7 @@ impl Overlaps {
         let has_kernel = pieces.iter().any(|it| it.party.is_kernel());
         for (&slot, history) in &self.streams {
             let place = |time| match slot {
+                CROWD if self.crowd.is_empty() => Place::Before,
                 CROWD => Place::Beside,
                 _ => start.place_of(Moment { slot, time }),
             };
@@ -221,7 +236,10 @@ impl Overlaps {
                             (true, true) => *their_device == device,
                             (false, false) => false,
                             // Programs test for the end of a copy before they use its buffer.
-                            _ => place == Place::Beside,
+                            _ => {
+                                place == Place::Beside
+                                    || [piece, &entry.piece].into_iter().any(Piece::looks_outwards)
+                            }
                         };
                         if counts {
                             let is_certain = entry.is_certain && place == Place::Beside;
@@ -243,22 +261,25 @@ impl Overlaps {
         oldest.sort_unstable();
         for &(time, slot) in &oldest[..MOST_STREAMS / 2] {
             let is_over = start.place_of(Moment { slot, time }) == Place::Before;
-            let history = self.streams.remove(&slot).unwrap_or_default();
-            let to = self
-                .streams
-                .entry(if is_over { now.slot } else { CROWD })
-                .or_default();
-            for ((_, device), entries) in history.by_party {
-                for Entry { piece, .. } in entries {
-                    to.add(
-                        device,
-                        Entry {
-                            piece,
-                            time: now.time,
-                            is_certain: false,
-                        },
-                    );
-                }
+            self.crowd
+                .extend((!is_over).then_some(Moment { slot, time }));
+            self.move_work(slot, if is_over { now.slot } else { CROWD }, now.time);
+        }
+    }
+
+    fn move_work(&mut self, from: Slot, to: Slot, time: u64) {
+        let history = self.streams.remove(&from).unwrap_or_default();
+        let to = self.streams.entry(to).or_default();
+        for ((_, device), entries) in history.by_party {
+            for Entry { piece, .. } in entries {
+                to.add(
+                    device,
+                    Entry {
+                        piece,
+                        time,
+                        is_certain: false,
+                    },
+                );
             }
         }
     }

@@ -125,3 +125,13 @@ fn thousands_of_streams_keep_their_order_at_a_bounded_cost() {
         );
     }
 }
+
+#[test]
+fn the_crowd_is_over_once_all_its_streams_are() {
+    const STREAMS: usize = 2 * MOST_STREAMS;
+    let mut program = Program::default();
+    (0..STREAMS).for_each(|stream| program.issue(stream, None, Party::Copy, word(stream as u64)));
+    (0..STREAMS).for_each(|stream| program.issue(STREAMS, Some(stream), Party::Fill, word(0)));
+    program.issue(STREAMS, None, KERNEL, word(0));
+    assert_eq!(program.links(), []);
+}

@@ -68,6 +68,8 @@ impl Group {
 struct Context {
     all: Group,
     blocking: Group,
+    /// The streams that each host thread has put work in.
+    by_thread: FxHashMap<u64, Group>,
     legacy: Option<StreamId>,
 }
 
@@ -146,6 +148,7 @@ impl StreamClocks {
         let own = self.contexts.entry(context).or_insert_with(|| Context {
             all: Group::new(new_slot()),
             blocking: Group::new(new_slot()),
+            by_thread: FxHashMap::default(),
             legacy: None,
         });
         if role == Role::Legacy {
@@ -176,14 +179,20 @@ impl StreamClocks {
             return;
         };
         self.closed.push_back(stream.timeline.last());
-        if let Some(Context { all, blocking, .. }) = self.contexts.get_mut(&stream.context) {
-            all.changed.remove(&id);
-            all.timeline
-                .learn(stream.timeline.clock(), &mut self.counter);
-            if blocking.changed.remove(&id) {
-                blocking
-                    .timeline
-                    .learn(stream.timeline.clock(), &mut self.counter);
+        if let Some(Context {
+            all,
+            blocking,
+            by_thread,
+            ..
+        }) = self.contexts.get_mut(&stream.context)
+        {
+            all.changed.insert(id);
+            for group in [all, blocking].into_iter().chain(by_thread.values_mut()) {
+                if group.changed.remove(&id) {
+                    group
+                        .timeline
+                        .learn(stream.timeline.clock(), &mut self.counter);
+                }
             }
         }
     }
@@ -205,6 +214,18 @@ impl StreamClocks {
         let own = self.contexts.get_mut(&context);
         own.map_or_else(Clock::default, |it| {
             it.all.end(&self.streams, &mut self.counter)
+        })
+    }
+
+    /// The part of [`StreamClocks::end_of_context`] in the streams that this thread uses. A wait for the context
+    /// covers the rest only as far as other threads happen to have come.
+    pub fn end_of_own_streams(&mut self, context: u64) -> Clock {
+        let own = self
+            .contexts
+            .get_mut(&context)
+            .and_then(|it| it.by_thread.get_mut(&thread_number()));
+        own.map_or_else(Clock::default, |it| {
+            it.end(&self.streams, &mut self.counter)
         })
     }
 
@@ -307,6 +328,11 @@ impl StreamClocks {
         }
         let context = self.contexts.get_mut(&stream.context)?;
         context.all.changed.insert(id);
+        let own = context.by_thread.entry(thread_number()).or_insert_with(|| {
+            self.slots += 1;
+            Group::new(self.slots - 1)
+        });
+        own.changed.insert(id);
         if stream.role == Role::Blocking {
             context.blocking.changed.insert(id);
         }

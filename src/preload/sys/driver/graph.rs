@@ -36,6 +36,7 @@ pub mod node_type {
     pub const COPY: u32 = 1;
     pub const FILL: u32 = 2;
     pub const CHILD: u32 = 4;
+    pub const EVENT_RECORD: u32 = 7;
     pub const MEMORY_OPERATIONS: u32 = 12;
     pub const CONDITIONAL: u32 = 13;
 
@@ -258,6 +259,11 @@ impl Node {
     pub fn child(self) -> Result<Graph> {
         let mut graph = null_mut();
         cu!(cuGraphChildGraphNodeGetGraph(self.0 as _, &mut graph)).map(|()| Graph(graph as usize))
+    }
+
+    pub fn recorded_event(self) -> Result<usize> {
+        let mut event = null_mut();
+        cu!(cuGraphEventRecordNodeGetEvent(self.0 as _, &mut event)).map(|()| event as usize)
     }
 
     pub fn set_call(self, call: &KernelCall) -> Result<()> {

@@ -39,24 +39,37 @@ pub fn wait_of(code: &KernelCode) -> Wait {
     let flag_writes = sites_now
         .iter()
         .filter(|(point, site)| is_flag_write(*point, site));
-    let written: HashSet<usize> = (flag_writes
-        .filter_map(|(point, _)| roots(*point))
-        .flatten()
-        .copied())
-    .collect();
+    let roots_of = |strongly: bool| {
+        let counts = |site: SiteId| {
+            code.graph
+                .site(site)
+                .op
+                .access()
+                .is_some_and(|it| !strongly || it.is_strong())
+        };
+        let writes = flag_writes.clone().filter(|(_, site)| counts(*site));
+        HashSet::<usize>::from_iter(
+            writes
+                .filter_map(|(point, _)| roots(*point))
+                .flatten()
+                .copied(),
+        )
+    };
+    let (written, strongly_written) = (roots_of(false), roots_of(true));
     let wait_at = |point: Point| {
         let (Some(roots), Some(instruction)) = (roots(point), code.program.instruction(point))
         else {
             return Wait::ForRunningThreads;
         };
-        let is_set_here = match roots.is_empty() {
+        let is_among = |written: &HashSet<usize>| match roots.is_empty() {
             true => code.untraced_writes,
             false => roots.iter().any(|root| written.contains(root)),
         };
         let is_swap = instruction.has("cas") || instruction.has("exch");
-        // A retry loop swaps in what it has computed, and one that takes a flag down a constant.
-        match is_set_here {
-            _ if is_swap && (is_set_here || constant_operand(code, point).is_none()) => {
+        // A retry loop swaps in what it has computed. A lock is taken with a constant other than zero, and released.
+        let is_lock = |swapped| swapped != 0 && is_among(&strongly_written);
+        match is_among(&written) {
+            _ if is_swap && constant_operand(code, point).is_none_or(is_lock) => {
                 Wait::ForRunningThreads
             }
             true => Wait::ForAnyone,

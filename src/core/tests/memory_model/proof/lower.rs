@@ -255,7 +255,7 @@ impl<'a> Launch<'a> {
     ) -> (Vec<Facts>, Vec<Gap>, StrongWords) {
         let (facts, cells) = self.facts(reached);
         let cells = cells.iter().map(|it| (it, it.address.0 + 4));
-        let words = StrongCode::of(&self.graph).words(cells, &facts.unseen, facts.blocks);
+        let words = StrongCode::of(&self.graph).words(cells, &facts.unseen, facts.blocks, None);
         let overlap = Gap {
             run: RunId(0),
             effect: GapEffect::WorstCase(Scope::Gpu),
