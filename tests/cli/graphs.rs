@@ -185,12 +185,12 @@ fn a_graph_keeps_its_shape_where_one_branch_may_wait_for_another() {
         record_unchanged(&lab, steps, &[]).0,
         "instrumented spinning(3) signalling(5)"
     );
-    let (ran, _) = record_unchanged(&lab, steps, &[("MULTIPROCESSORS", "8")]);
+    let (ran, recording) = record_unchanged(&lab, steps, &[("MULTIPROCESSORS", "8")]);
+    assert!(recording.kernels.iter().all(|it| it.facts.len() == 1));
     assert_eq!(ran, "instrumented spinning(3) instrumented signalling(5)");
     assert_eq!(calls(&lab, "cuGraphAddKernelNode_v2").len(), 2);
-    let ours = [
-        "clear", "begin", "begin", "sweep", "publish", "sweep", "publish",
-    ];
+    // The sweeps are put off: what the graph waits for might queue behind them.
+    let ours = ["clear", "begin", "begin"];
     assert_eq!(
         calls(&lab, "cuLaunchKernel"),
         ours.map(|it| format!("stream0 sa_{it}"))

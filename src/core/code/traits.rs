@@ -10,6 +10,8 @@ pub struct Traits {
     pub triggers_dependents: bool,
     /// It can end before the launch that it depends on, as it has no `griddepcontrol.wait`.
     pub may_overtake: bool,
+    /// It may call the device runtime to launch a kernel.
+    pub may_launch: bool,
 }
 
 impl Traits {
@@ -19,5 +21,18 @@ impl Traits {
         has_strong_access: true,
         triggers_dependents: true,
         may_overtake: true,
+        may_launch: true,
     };
+}
+
+/// Whether it is one of the device runtime's functions that launch a kernel.
+pub(super) fn launches_child(name: &str) -> bool {
+    const PREFIXES: [&str; 5] = [
+        "cudaLaunchDevice",
+        "cudaGetParameterBuffer",
+        "__cudaCDP2LaunchDevice",
+        "__cudaCDP2GetParameterBuffer",
+        "cudaGraphLaunch",
+    ];
+    PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }

@@ -17,7 +17,7 @@ pub fn of(report: &Report, kernel: usize, gap: &Gap) -> Option<&'static str> {
         // Such a gap only says what else could run beside the launches that other gaps explain.
         GapCause::Overlap if gap.launches == 0 => return None,
         GapCause::Overlap => {
-            "if the kernel that spins does not wait for it, record a run that keeps them apart: on \
+            "if the overlapping work does not communicate, record a run that keeps it apart: on \
              one stream, or with `cudaDeviceSynchronize()` in between"
         }
         GapCause::Filtered if is_sass && !kernel.facts.is_empty() => {

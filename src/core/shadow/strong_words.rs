@@ -4,7 +4,7 @@
 //! strongly, copies, fills or waits for. A span may hold words that were not touched, and never lacks one.
 
 use crate::model::{
-    Access, ClassId, Group, Link, MemoryKind, Op, Order, SiteGraph, SiteId, WordUse,
+    Access, ClassId, Group, Link, MemoryKind, Op, Order, SiteGraph, SiteId, Strength, WordUse,
 };
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
@@ -27,6 +27,8 @@ struct ClassUse {
     spins_plainly: bool,
     /// Loaded data or a flag decides its address.
     moves: bool,
+    /// It stands for a signal with no address, such as `launch_dependents`.
+    is_signal: bool,
 }
 
 /// What a kernel's code says of its classes.
@@ -84,6 +86,7 @@ impl StrongCode {
         for (op, class) in ops().filter_map(|op| Some((op.access()?, global(op)?))) {
             let (own, from) = (&mut classes[class], &op.address_from);
             own.used = own.used.and(WordUse::by(op));
+            own.is_signal |= op.strength == Strength::Volatile && op.width.is_none();
             own.moves |= from.data || !from.flags.is_empty();
         }
         let edges = graph
@@ -189,7 +192,7 @@ impl StrongCode {
             }
         }
         let reachable = reachable.map_or(vec![None], |it| it.iter().copied().map(Some).collect());
-        for class in self.flag_classes() {
+        for class in self.classes_where(|it| it.used.strongly && !it.is_signal) {
             let allocations = reachable.iter().filter(|_| !ran.contains_key(&class));
             words.idle.extend(allocations.map(|&allocation| Idle {
                 class,
@@ -290,7 +293,18 @@ impl StrongWords {
         self.is_partial |= other.is_partial;
     }
 
+    /// With one span for each use of each class. Recorders differ in where they leave gaps.
+    pub fn outline(&self) -> StrongWords {
+        let mut outline = self.clone();
+        outline.compact_to(1);
+        outline
+    }
+
     fn compact(&mut self) {
+        self.compact_to(MOST_SPANS);
+    }
+
+    fn compact_to(&mut self, most_spans: usize) {
         if self.idle.len() > MOST_IDLE {
             let anywhere = |it: &Idle| Idle {
                 allocation: None,
@@ -304,7 +318,7 @@ impl StrongWords {
             let gap = |pair: &[Span]| pair[1].bytes.start.saturating_sub(pair[0].bytes.end);
             let mut gaps = Vec::from_iter(alike.windows(2).map(gap));
             gaps.sort_unstable_by(|a, b| b.cmp(a));
-            let widest_closed = gaps.get(MOST_SPANS - 1).copied().unwrap_or(0);
+            let widest_closed = gaps.get(most_spans - 1).copied().unwrap_or(0);
             let first = self.spans.len();
             for span in alike {
                 match self.spans[first..].last_mut() {

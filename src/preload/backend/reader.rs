@@ -87,7 +87,7 @@ impl KernelReader {
             }
         };
         let has_hidden_calls = matches!(&reading, Reading::Synchronizes(kernel, _) if !StrongCode::of(&kernel.graph).is_understood);
-        if let (true, Ok((_, reader))) = (has_hidden_calls, &unpacked) {
+        if let (true, Ok((_, reader))) = (has_hidden_calls && !traits.may_launch, &unpacked) {
             self.note_children(name, reader);
         }
         self.enter(name, reading, unpacked.ok(), (arch, traits), start)
@@ -114,10 +114,15 @@ impl KernelReader {
         let scan = || {
             let name = origin.name.as_ref()?;
             let (_, reader) = self.program.modules.unpack(origin, arch).ok()?;
-            match reader.code.cubin_of(name) {
-                Some(cubin) => sass::traits(cubin, name).ok(),
-                None => Some(reader.module_of(name)?.traits(name)),
+            let traits = match reader.code.cubin_of(name) {
+                Some(cubin) => sass::traits(cubin, name).ok()?,
+                None => reader.module_of(name)?.traits(name),
+            };
+            // The parent itself may never be read.
+            if traits.may_launch {
+                self.note_children(name, &reader);
             }
+            Some(traits)
         };
         scan().unwrap_or(Traits::ANY)
     }

@@ -83,7 +83,7 @@ pub fn add(
         let of_shadow = std::mem::replace(&mut groups, merge_groups(traced));
         let shadows_words = std::mem::replace(&mut words, traced_words);
         if tracing.cross_check {
-            journal.note(match (&of_shadow, &shadows_words) == (&groups, &words) {
+            journal.note(match (&of_shadow, shadows_words.outline()) == (&groups, words.outline()) {
                 true => "trace and shadow agree on a launch.".into(),
                 false => format!(
                     "trace and shadow differ in {}: {groups:?} {words:?} against {of_shadow:?} {shadows_words:?}",

@@ -12,6 +12,8 @@ def graded(program: Program, job: Job, *options: str, env: Variables | None = No
     """Runs the program under the tool, and holds the report to its labels."""
     paper = re.search(r"~ .*paper", program.source.read_text())
     rules = ["--rules", "paper"] if paper else []
+    # Triton's cache would give the file name of any other case with the same kernel.
+    env = {"TRITON_CACHE_DIR": job.folder / "triton", **(env or {})}
     observed = job.observe(program, *rules, *options, env=env)
     observed.report.hold_to_labels(program.source)
     return observed

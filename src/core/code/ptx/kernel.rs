@@ -4,6 +4,7 @@ use super::dataflow::{Base, Point, Program, Traces};
 use super::roots::{Reach, Root, Roots};
 use super::syntax::Module;
 use super::{Error, graph, isa};
+use crate::code::traits::launches_child;
 use crate::model::{CodeKind, Kernel, SiteGraph, SiteId};
 use sha2::{Digest, Sha256};
 use std::collections::{BTreeSet, HashMap};
@@ -94,7 +95,7 @@ impl Module {
             reaches: roots.reaches,
             uses_setmaxnreg,
             triggers_dependents,
-            launches_children: externals().any(isa::launches_child),
+            launches_children: externals().any(launches_child),
             missing_function: externals()
                 .find(|name| !isa::is_system_call(name))
                 .map(String::from),

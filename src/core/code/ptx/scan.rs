@@ -3,7 +3,7 @@
 use super::dataflow::{Program, Traces};
 use super::syntax::{Function, Module, text};
 use super::{Error, graph, isa};
-use crate::code::traits::Traits;
+use crate::code::traits::{Traits, launches_child};
 use crate::model::{Scope, SiteGraph, SiteKind};
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -38,6 +38,7 @@ impl Module {
             has_strong_access: has_strong(&["ld", "st"]),
             triggers_dependents: has("griddepcontrol.launch_dependents"),
             may_overtake: has_hidden_code || !has("griddepcontrol.wait"),
+            may_launch: self.functions.iter().any(|it| launches_child(&it.name)) && has_hidden_code,
         }
     }
 

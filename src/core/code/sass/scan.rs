@@ -5,7 +5,7 @@
 
 use super::{Error, INSTRUCTION_BYTES, parse};
 use crate::code::image::{Cubin, Function};
-use crate::code::traits::Traits;
+use crate::code::traits::{Traits, launches_child};
 use crate::model::SiteKind;
 use std::collections::BTreeSet;
 
@@ -156,6 +156,7 @@ pub fn traits(cubin: &[u8], kernel: &str) -> Result<Traits, Error> {
         scanner.arch,
     );
     for function in scanner.reachable(scanner.cubin.kernel(kernel)?) {
+        traits.may_launch |= launches_child(function.name);
         for instruction in function.code.as_chunks().0 {
             let (kind, bits) = (kind(instruction, arch), u128::from_le_bytes(*instruction));
             let is_strong_load = kind == Kind::Strong && matches!(bits & 0x1ff, 0x180 | 0x181);
@@ -165,6 +166,9 @@ pub fn traits(cubin: &[u8], kernel: &str) -> Result<Traits, Error> {
             traits.may_overtake &= bits & 0xfff != ACQBULK;
         }
     }
+    // Its children may do anything.
+    traits.may_poll |= traits.may_launch;
+    traits.has_strong_access |= traits.may_launch;
     Ok(traits)
 }
 

@@ -1,6 +1,6 @@
 //! What a scan tells of a kernel that is not read, and of its module.
 
-use crate::toolchain::Compiled;
+use crate::toolchain::{Compiled, build, read, sample};
 use scope_advice_core::code::image::Cubin;
 use scope_advice_core::code::ptx::Module;
 use scope_advice_core::code::sass;
@@ -54,6 +54,16 @@ fn ptx_and_machine_code_agree_on_what_a_kernel_can_do_to_its_neighbours() {
             "{body}"
         );
     }
+}
+
+#[test]
+fn a_parent_is_known_by_its_linked_code() {
+    let options = "-arch=sm_90 -rdc=true -dlink -cubin -lcudadevrt";
+    let bytes = read(&build("nvcc", options, &[&sample("parent.cu")], "cubin"));
+    let launches = ["parent", "child"].map(|it| sass::traits(&bytes, it).unwrap().may_launch);
+    assert_eq!(launches, [true, false]);
+    let children = Cubin::parse(&bytes).unwrap().kernels_with_address_taken();
+    assert!(children.contains(&"child") && !children.contains(&"parent"));
 }
 
 #[test]

@@ -366,3 +366,16 @@ fn a_dependent_launch_can_overtake_all_back_to_the_last_ordinary_one() {
     assert_eq!(places(early), [Place::Before, Place::Beside, Place::Beside]);
     assert_eq!(places(Work::KERNEL), [Place::Before; 3]);
 }
+
+#[test]
+fn a_wait_for_the_context_only_seems_to_cover_other_threads_streams() {
+    let (mut clocks, [own, theirs, next]) = streams([Role::NonBlocking; 3]);
+    start(&mut clocks, own, Work::KERNEL);
+    std::thread::scope(|scope| _ = scope.spawn(|| start(&mut clocks, theirs, Work::KERNEL)));
+    let (all, of_thread) = (clocks.end_of_context(0), clocks.end_of_own_streams(0));
+    clocks.find_over(&all);
+    clocks.finish(&of_thread);
+    let start = clocks.start(next, Work::KERNEL);
+    let places = [own, theirs].map(|it| start.place_of(clocks.last_work(it)));
+    assert_eq!(places, [Place::Before, Place::SeemsBefore]);
+}

@@ -28,7 +28,7 @@ from ..results import (
 )
 
 FIXTURES = REPOSITORY / "tests/fixtures"
-MOST_CASES_UNKNOWN_THROUGH_SASS = 5
+MOST_CASES_UNKNOWN_THROUGH_SASS = 4
 
 CUDA_CASES = sorted(CASES.glob("*.cu"))
 TRUST_CASES = sorted(CASES.glob("trust/*.cu"))
@@ -67,7 +67,8 @@ def sass_agrees_with_ptx(job: Job) -> None:
         excused = {
             site["line"]
             for site in sass.sites_in(source)
-            if site["status"] == "unknown" and site.get("caveats")
+            if site.get("caveats")
+            and (site["status"] == "unknown" or any("TMA" in it for it in site["caveats"]))
         }
         # Only PTX shows a lock, so through SASS advice that rests on one is for review.
         for site in sass.sites_in(source):

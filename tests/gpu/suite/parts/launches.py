@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ..checks import graded, holds_labels, no_wrong_advice_through_sass
+from ..checks import graded, holds_labels, no_wrong_advice, no_wrong_advice_through_sass
 from ..job import Job, Test, on, require
 from ..program import CASES, DEFAULT_FLAGS, PROGRAMS, Binary, Program, cuda
 from ..results import Recording, recorded_launches
@@ -63,6 +63,10 @@ def tests(prebuilt: Path | None) -> Iterator[Test]:
 
     callee = str(PROGRAMS / "launches/linked_callee.cu")
     linked = cuda("launches/linked.cu", (*DEFAULT_FLAGS, "-rdc=true", callee))
+    parent = cuda("launches/plain_parent.cu", (*DEFAULT_FLAGS, "-rdc=true", "-lcudadevrt"))
+    yield on(parent, "plain-parent", holds_labels)
+    yield on(parent, "sass/plain-parent", no_wrong_advice_through_sass)
+    yield on(cuda("launches/token_server.cu"), "token-server", no_wrong_advice)
     yield on(linked, "linked", linked_kernels)
     yield on(cuda("launches/graph_variables.cu"), "sass/graph-variables", copies_share_variables)
     yield on(cuda("launches/profiler_range.cu"), "profiler-range", profiler_range)

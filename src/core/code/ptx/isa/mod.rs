@@ -9,6 +9,7 @@ mod qualifiers;
 mod sync;
 
 use super::syntax::{Address, Body, Instruction, Module, StateSpace, Statement, SymbolKind, text};
+use crate::code::traits::launches_child;
 use crate::model::{AccessKind, Strength};
 use effect::WARP;
 
@@ -162,17 +163,6 @@ pub fn may_be_scoped(opcode: &str, goes_on: bool) -> bool {
 /// Functions that the driver supplies to any module.
 pub fn is_system_call(name: &str) -> bool {
     matches!(name, "vprintf" | "__assertfail" | "malloc" | "free")
-}
-
-pub fn launches_child(name: &str) -> bool {
-    const PREFIXES: [&str; 5] = [
-        "cudaLaunchDevice",
-        "cudaGetParameterBuffer",
-        "__cudaCDP2LaunchDevice",
-        "__cudaCDP2GetParameterBuffer",
-        "cudaGraphLaunch",
-    ];
-    PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// The effect of calling a function that the module only declares.
