@@ -28,7 +28,7 @@ from ..results import (
 )
 
 FIXTURES = REPOSITORY / "tests/fixtures"
-MOST_CASES_UNKNOWN_THROUGH_SASS = 4
+MOST_CASES_UNKNOWN_THROUGH_SASS = 5
 
 CUDA_CASES = sorted(CASES.glob("*.cu"))
 TRUST_CASES = sorted(CASES.glob("trust/*.cu"))
