@@ -6,6 +6,7 @@ use super::{Error, INSTRUCTION_BYTES, MAX_KERNEL_BYTES, graph, parse};
 use crate::code::image::{Function, SourceLines};
 use crate::model::{CodeKind, Kernel, SiteGraph};
 use crate::{code::source, config};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
@@ -129,10 +130,15 @@ impl Disassembler {
             .as_deref()
             .map_err(Error::clone)
             .and_then(Listing::parse);
+        let listed = batch
+            .iter()
+            .flatten()
+            .map(|it| (it.name, it.section))
+            .collect();
         match listing {
             Ok(listing) => batch
                 .iter()
-                .map(|functions| kernel(functions, &listing, around))
+                .map(|functions| kernel(functions, (&listing, &listed), around))
                 .collect(),
             // One instruction that nvdisasm does not know fails the whole run.
             Err(Error::Disassembly { cause, .. })
@@ -218,20 +224,35 @@ fn output_of(mut command: Command) -> io::Result<String> {
     ))
 }
 
+/// `listed` has the name and the section of each function in the listing.
 fn kernel(
     functions: &Functions<'_>,
-    listing: &Listing<'_>,
+    (listing, listed): (&Listing<'_>, &BTreeSet<(&str, usize)>),
     around: &Surroundings<'_>,
 ) -> Result<Kernel, Error> {
     let mut routines = Vec::new();
     for function in functions {
-        let section = listing.section_of(function.name);
-        let whole = section.filter(|section| {
-            section.instructions.len() == function.code.len() / INSTRUCTION_BYTES
-        });
-        let section =
+        let earlier = listed
+            .range((function.name, 0)..(function.name, function.section))
+            .count();
+        let whole = listing
+            .section_of(function.name, earlier)
+            .filter(|(_, section)| {
+                section.instructions.len() == function.code.len() / INSTRUCTION_BYTES
+            });
+        let (label, section) =
             whole.ok_or_else(|| Error::Listing(format!("it lacks code of {}", function.name)))?;
-        routines.push(Routine::new(function, section, around));
+        let mut routine = Routine::new(function, label, section, around);
+        // The Sanitizer finds code by its name, and must take neither for the other.
+        if functions
+            .iter()
+            .filter(|it| it.name == function.name)
+            .count()
+            > 1
+        {
+            routine.name = format!("{}.{}", function.name, function.section).into();
+        }
+        routines.push(routine);
     }
     let graph = graph::build(&routines)?;
     Ok(Kernel {

@@ -256,7 +256,7 @@ impl Builder<'_> {
             Control::CallOut(name) => match self
                 .routines
                 .iter()
-                .position(|routine| *routine.name == **name)
+                .position(|routine| routine.label == *name)
             {
                 Some(callee) => self.call(tail, context, place, (callee, 0)),
                 None => {

@@ -66,16 +66,17 @@ pub struct Section<'a> {
     pub labels: HashMap<&'a str, usize>,
 }
 
-/// The sections of a listing, by each label at their start.
+/// The sections of a listing, by the names of the symbols at their start.
 #[derive(Debug, Default)]
 pub struct Listing<'a> {
     sections: Vec<Section<'a>>,
-    by_name: HashMap<&'a str, usize>,
+    /// Two units may each have a local function of one name. nvdisasm gives the later ones other labels.
+    by_name: HashMap<&'a str, Vec<(&'a str, usize)>>,
 }
 
 impl<'a> Listing<'a> {
     pub fn parse(text: &'a str) -> Result<Listing<'a>, Error> {
-        let mut listing = Listing::default();
+        let (mut listing, mut names) = (Listing::default(), HashMap::new());
         for line in text.lines().map(str::trim) {
             if line.starts_with(".section")
                 && !line.starts_with(".sectioni")
@@ -94,18 +95,27 @@ impl<'a> Listing<'a> {
                 section
                     .instructions
                     .push(instruction.ok_or_else(unreadable)?);
+            } else if let Some(pair) = line.strip_prefix(".map_symbolname") {
+                names.extend(pair.trim().split_once(' '));
             } else if let Some(label) = line.strip_suffix(':') {
                 section.labels.insert(label, index);
                 if index == 0 {
-                    listing.by_name.insert(label, number);
+                    let name = names.get(label).unwrap_or(&label);
+                    listing
+                        .by_name
+                        .entry(name)
+                        .or_default()
+                        .push((label, number));
                 }
             }
         }
         Ok(listing)
     }
 
-    pub fn section_of(&self, function: &str) -> Option<&Section<'a>> {
-        Some(&self.sections[*self.by_name.get(function)?])
+    /// With its label. `earlier` functions of that name are in the listing before it.
+    pub fn section_of(&self, function: &str, earlier: usize) -> Option<(&'a str, &Section<'a>)> {
+        let &(label, number) = self.by_name.get(function)?.get(earlier)?;
+        Some((label, &self.sections[number]))
     }
 }
 

@@ -20,6 +20,8 @@ pub struct Surroundings<'a> {
 
 pub struct Routine<'a> {
     pub name: Arc<str>,
+    /// What calls in the listing name it by.
+    pub label: &'a str,
     pub instructions: &'a [Instruction<'a>],
     pub flow: Flow<'a>,
     pub steps: Vec<Vec<Step>>,
@@ -30,6 +32,7 @@ pub struct Routine<'a> {
 impl<'a> Routine<'a> {
     pub fn new(
         function: &Function<'_>,
+        label: &'a str,
         section: &'a Section<'a>,
         around: &'a Surroundings<'a>,
     ) -> Routine<'a> {
@@ -46,6 +49,7 @@ impl<'a> Routine<'a> {
         sequences::recombine(instructions, &hints, &flow, around.arch, &mut steps);
         Routine {
             name: function.name.into(),
+            label,
             instructions,
             flow,
             steps,

@@ -1,12 +1,12 @@
 //! The graphs read from machine code, against the PTX reader's graphs of the same source.
 
 use crate::toolchain::{
-    Compiled, StandIn, cases, cases_folder, linked_program, read, read_ptx, read_sass, sample,
-    user_line,
+    Compiled, StandIn, build, cases, cases_folder, linked_program, read, read_ptx, read_sass,
+    sample, user_line,
 };
 use scope_advice_core::code::image::{self, Code};
 use scope_advice_core::code::sass;
-use scope_advice_core::model::{Barrier, Kernel, Op, Order, Site, SiteGraph, Space};
+use scope_advice_core::model::{Barrier, Kernel, Op, Order, Scope, Site, SiteGraph, Space};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -191,6 +191,33 @@ fn a_fence_in_another_translation_unit_has_a_site_for_each_call() {
         .collect();
     // The `printf` on line 9 is opaque.
     assert_eq!(lines, [vec![9], vec![3, 11], vec![3, 13]]);
+}
+
+#[test]
+fn local_functions_of_one_name_are_told_apart() {
+    let compile = |options| build("nvcc", options, &[&sample("namesakes.cu")], "o");
+    let units = ["-arch=sm_90 -dc -DFIRST", "-arch=sm_90 -dc"].map(compile);
+    let cubin = read(&build(
+        "nvcc",
+        "-arch=sm_90 -dlink -cubin",
+        &[&units[0], &units[1]],
+        "cubin",
+    ));
+    let scopes = |kernel: Result<Kernel, _>| {
+        let sites = kernel.unwrap().graph.sites.into_iter();
+        assert!(!sites.clone().any(|it| matches!(it.op, Op::Opaque(_))));
+        Vec::from_iter(sites.filter_map(|it| Some(it.op.semantics()?.scope)))
+    };
+    let disassembler = sass::Disassembler::find().unwrap();
+    let together = disassembler
+        .read_kernels(&cubin, &["both", "second"])
+        .unwrap();
+    let wanted = [vec![Scope::Block, Scope::Sys], vec![Scope::Sys]];
+    assert_eq!(Vec::from_iter(together.into_iter().map(scopes)), wanted);
+    assert_eq!(
+        scopes(disassembler.read_kernel(&cubin, "second")),
+        wanted[1]
+    );
 }
 
 #[test]
