@@ -23,7 +23,7 @@ pub fn render(report: &Report) -> String {
         .iter()
         .flat_map(|kernel| &kernel.facts);
     let (application, tool) = (peak(|c| c.application_bytes), peak(|c| c.tool_bytes));
-
+    let (counters, trace) = (peak(|c| c.counter_bytes), peak(|c| c.trace_bytes));
     let overhead = if application > 0.0 {
         tool / application
     } else {
@@ -50,10 +50,12 @@ pub fn render(report: &Report) -> String {
         time("E2E", |c| c.end_to_end_ms),
         heading("MEMORY"),
         format!("App: {application:.2} MB"),
-        format!("Metadata: {:.2} MB", peak(|c| c.cell_bytes)),
-        format!("Counters: {:.2} MB", peak(|c| c.counter_bytes)),
-        format!("Trace: {:.2} MB", peak(|c| c.trace_bytes)),
-        format!("Tool: {tool:.2} MB"),
+        format!(
+            "Metadata (Stream + Agg): {:.2} MB",
+            (tool - counters - trace).max(0.0)
+        ),
+        format!("Metadata (Fen): {counters:.2} MB"),
+        format!("Metadata (Sampling): {trace:.2} MB"),
         format!("Overhead: {overhead:.1} x"),
     ]);
     lines.iter().map(|line| printable(line) + "\n").collect()
