@@ -47,10 +47,20 @@ const RULES: [(Kind, &str, &str); 5] = [
 
 pub fn render(report: &Report) -> String {
     let anchors = Anchors::new(&report.sources);
-    let result = |found: &Diagnostic, by| result(report, &anchors, found, by);
-    let mut results = Vec::new();
+    let (mut results, mut general) = (Vec::new(), Vec::new());
+    let mut add = |found: Diagnostic, by: Option<By>, fix: Option<Value>| {
+        // GitHub ignores suppressions, and refuses a whole log for one result without a file.
+        match result(report, &anchors, &found, by) {
+            _ if by.is_some() && !report.options.all => {}
+            Some(mut entry) => {
+                fix.into_iter().for_each(|it| entry["fixes"] = json!([it]));
+                results.push(entry);
+            }
+            None => general.extend(by.is_none().then(|| notification(report, &found))),
+        }
+    };
     for (race, by) in report.analyzed.races.iter().zip(&report.suppressed.races) {
-        results.push(result(&diagnostic::of_race(report, race), *by));
+        add(diagnostic::of_race(report, race), *by, None);
     }
     for suggestion in &report.suggestions {
         let by = match suggestion.folded {
@@ -58,18 +68,15 @@ pub fn render(report: &Report) -> String {
             Some(Folded::Suppressed(by)) => Some(by),
             None => None,
         };
-        let mut found = diagnostic::of_suggestion(report, suggestion);
-        let mut entry = result(&found, by);
-        found.hunks = report.guarded_hunks(suggestion);
-        if let Some(file) = suggestion.place.file().filter(|_| !found.hunks.is_empty()) {
-            entry["fixes"] = json!([fix(report, file, &found)]);
-        }
-        results.push(entry);
+        let found = diagnostic::of_suggestion(report, suggestion);
+        let hunks = report.guarded_hunks(suggestion);
+        let file = suggestion.place.file().filter(|_| !hunks.is_empty());
+        let fix = file.map(|file| fix(report, file, &found.title, &hunks));
+        add(found, by, fix);
     }
-    let (placed, general): (Vec<_>, Vec<_>) = notices::collect(report)
-        .into_iter()
-        .partition(|notice| !notice.marks.is_empty());
-    results.extend(placed.iter().map(|notice| result(notice, None)));
+    for notice in notices::collect(report) {
+        add(notice, None, None);
+    }
 
     let rules = RULES.map(|(kind, level, text)| {
         json!({
@@ -77,14 +84,6 @@ pub fn render(report: &Report) -> String {
             "shortDescription": { "text": text },
             "defaultConfiguration": { "level": level },
         })
-    });
-    let notifications = general.iter().map(|notice| {
-        let level = if notice.kind == Kind::Note {
-            "note"
-        } else {
-            "warning"
-        };
-        json!({ "level": level, "message": message(notice) })
     });
     let complete = report
         .recording
@@ -95,7 +94,7 @@ pub fn render(report: &Report) -> String {
         "tool": { "driver": { "name": "scope-advice", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
         "invocations": [{
             "executionSuccessful": complete && !report.checked_nothing(),
-            "toolExecutionNotifications": notifications.collect::<Value>(),
+            "toolExecutionNotifications": general,
         }],
         "columnKind": "unicodeCodePoints",
         "results": results,
@@ -107,41 +106,83 @@ pub fn render(report: &Report) -> String {
     words::pretty_json(&json!({ "$schema": SCHEMA, "version": "2.1.0", "runs": [run] }))
 }
 
-fn result(report: &Report, anchors: &Anchors, found: &Diagnostic, suppressed: Option<By>) -> Value {
+fn notification(report: &Report, found: &Diagnostic) -> Value {
+    let level = match found.kind {
+        Kind::Note => "note",
+        Kind::Race => "error",
+        _ => "warning",
+    };
+    let mut entry = json!({ "level": level, "message": message(found) });
+    if !found.marks.is_empty() {
+        entry["locations"] = found
+            .marks
+            .iter()
+            .map(|it| location(report, &it.place))
+            .collect();
+    }
+    entry
+}
+
+/// For code without lines, that is the line that launched its kernel.
+fn in_a_file(report: &Report, place: &Place) -> Option<Value> {
+    let mut found = location(report, place);
+    if let Place::Code { kernel, .. } = place {
+        let mut kernels = report
+            .recording
+            .kernels
+            .iter()
+            .filter(|it| *it.name == **kernel);
+        let host = kernels.find_map(|it| it.launched_from.as_ref())?;
+        found["physicalLocation"] = json!({
+            "artifactLocation": artifact(report, &host.file),
+            "region": { "startLine": host.line.max(1) },
+        });
+    }
+    Some(found)
+}
+
+/// `None` if none of its places is in a file.
+fn result(
+    report: &Report,
+    anchors: &Anchors,
+    found: &Diagnostic,
+    suppressed: Option<By>,
+) -> Option<Value> {
     let index = RULES
         .iter()
         .position(|rule| rule.0 == found.kind)
         .unwrap_or(RULES.len() - 1);
     let marks = found.marks.iter().chain(&found.call_sites);
-    let mut locations = marks.enumerate().map(|(id, mark)| {
-        let mut location = location(report, &mark.place);
+    let mut locations = marks.enumerate().filter_map(|(id, mark)| {
+        let mut location = in_a_file(report, &mark.place)?;
         location["id"] = json!(id);
         location["message"] = text(&mark.label);
-        location
+        Some(location)
     });
+    let first = locations.next()?;
     let anchors: Vec<_> = found.marks.iter().map(|m| anchors.of(&m.place)).collect();
     let identity = words::pretty_json(&(found.kind.name(), anchors));
     let suppressions = suppressed.map(|by| match by {
         By::Comment => json!({ "kind": "inSource" }),
         By::Baseline => json!({ "kind": "external" }),
     });
-    json!({
+    Some(json!({
         "ruleId": RULES[index].0.name(),
         "ruleIndex": index,
         "level": RULES[index].1,
         "message": message(found),
-        "locations": locations.next().into_iter().collect::<Value>(),
+        "locations": [first],
         "relatedLocations": locations.collect::<Value>(),
         "partialFingerprints": BTreeMap::from([("sourceText/v1", source::sha256_hex(identity.as_bytes()))]),
         "suppressions": suppressions.into_iter().collect::<Value>(),
-    })
+    }))
 }
 
-fn fix(report: &Report, file: &str, found: &Diagnostic) -> Value {
-    let replacements: Value = found.hunks.iter().flat_map(replacements).collect();
+fn fix(report: &Report, file: &str, title: &str, hunks: &[Hunk]) -> Value {
+    let replacements: Value = hunks.iter().flat_map(replacements).collect();
     let change =
         json!({ "artifactLocation": artifact(report, file), "replacements": replacements });
-    json!({ "description": text(&found.title), "artifactChanges": [change] })
+    json!({ "description": text(title), "artifactChanges": [change] })
 }
 
 fn replacements(hunk: &Hunk) -> impl Iterator<Item = Value> {

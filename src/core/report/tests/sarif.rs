@@ -3,6 +3,7 @@
 use super::project::{Project, lossy};
 use super::sample::{HOSTILE, PLAIN, Sample, TEXT};
 use crate::config::Format;
+use crate::model::Location;
 use crate::report::patch;
 use serde_json::{Value, json};
 use std::path::Path;
@@ -77,10 +78,47 @@ fn results_come_in_the_order_of_the_text_report() {
             json!(["race", "error", "sum.cu", 2]),
             json!(["review", "note", "sum.cu", 8]),
             json!(["safe", "warning", "sum.cu", 6]),
-            json!(["safe", "warning", null, null]),
             json!(["unknown", "note", "sum.cu", 10]),
         ]
     );
+}
+
+#[test]
+fn a_finding_without_a_line_stands_on_its_launch_or_is_a_notification() {
+    let mut sample = Sample::full(&PLAIN);
+    for (host, wanted) in [
+        (None, (0, 1)),
+        (
+            Some(Location {
+                file: super::sample::FILE.into(),
+                line: 77,
+                column: 0,
+            }),
+            (1, 0),
+        ),
+    ] {
+        (sample.recording.kernels.iter_mut()).for_each(|it| it.launched_from = host.clone());
+        let log = sample.json(Format::Sarif);
+        validate(&log).unwrap();
+        let (run, without_line) = (&log["runs"][0], |it: &&Value| {
+            it["locations"][0]["logicalLocations"].is_array()
+        });
+        let results = run["results"].as_array().unwrap();
+        let line =
+            |it: &Value| it["locations"][0]["physicalLocation"]["region"]["startLine"].as_u64();
+        assert!(results.iter().all(|it| line(it).is_some()));
+        assert!(
+            results
+                .iter()
+                .filter(without_line)
+                .all(|it| line(it) == Some(77))
+        );
+        let general = run["invocations"][0]["toolExecutionNotifications"]
+            .as_array()
+            .unwrap();
+        let count = |list: &[Value]| list.iter().filter(without_line).count();
+        assert_eq!((count(results), count(general)), wanted);
+    }
 }
 
 #[test]

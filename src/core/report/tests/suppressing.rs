@@ -87,6 +87,8 @@ fn what_is_suppressed_is_counted_but_not_shown_patched_or_failed_on() {
     );
     assert!(!sample.report().fails(FailOn::Review));
     assert!(sample.report().findings().verdicts[0].advice.is_empty());
+    sample.options.all = false;
+    assert!(sample.json(Format::Sarif)["runs"][0]["results"][0].is_null());
 }
 
 fn standing_after(before: &str, file: &str, after: &str) -> (Vec<u64>, usize) {
