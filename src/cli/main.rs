@@ -58,7 +58,7 @@ enum Command {
     Inspect(inspect::Args),
     /// Show why the operations on one source line are needed, or why not
     Explain(explain::Args),
-    /// Print the advice as a diff for `git apply`
+    /// Print the advice as a diff, or edit the source
     Patch(patch::Args),
     /// Measure the advice: run a program in turn with and without it, with no rebuild
     Verify(verify::Args),

@@ -1,4 +1,4 @@
-//! `patch`: the advice as a unified diff on stdout. What it leaves alone is listed on stderr.
+//! `patch`: the advice as a unified diff on stdout, or written into the files. What it leaves alone is listed on stderr.
 
 use crate::kernel_filter::KernelFilter;
 use crate::options::{self, Options};
@@ -6,13 +6,17 @@ use crate::recordings::Recordings;
 use crate::{Exit, console};
 use anyhow::{Context, ensure};
 use scope_advice_core::model::Confidence;
-use scope_advice_core::report::{Report, patch};
-use std::path::PathBuf;
+use scope_advice_core::recording::{check_writable, replace_file};
+use scope_advice_core::report::Report;
+use scope_advice_core::report::patch::{self, Patch};
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   scope-advice patch app.sarec | git apply
-  scope-advice patch app.sarec --root .. | git -C .. apply    # from a build folder")]
+  scope-advice patch app.sarec --apply              # the same, without git
+  scope-advice patch app.sarec --apply --root ..    # from a build folder")]
 pub struct Args {
     #[command(flatten)]
     recordings: Recordings,
@@ -24,6 +28,9 @@ pub struct Args {
     /// Write paths relative to this folder, where the diff is to be applied
     #[arg(long, value_name = "FOLDER", default_value = ".")]
     root: PathBuf,
+    /// Edit the files, instead of printing the diff
+    #[arg(long)]
+    apply: bool,
     #[command(flatten)]
     options: Options<{ options::BASELINE | options::ALL }>,
 }
@@ -52,7 +59,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let reporting = args.kernels.narrow(reporting, &recording)?;
     let report = Report::new(&recording, &reporting)?;
     let patch = patch::make(&report, args.include == Include::Review, &root);
-    console::print(&patch.diff)?;
+    match args.apply {
+        true => apply(&patch, &root)?,
+        false => console::print(&patch.diff)?,
+    }
     for left in &patch.left_alone {
         console::note(format_args!("left alone: {left}"));
     }
@@ -82,4 +92,20 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         });
     }
     Ok(Exit::SUCCESS)
+}
+
+fn apply(patch: &Patch, root: &Path) -> anyhow::Result<()> {
+    for (path, _) in &patch.files {
+        let file = root.join(path);
+        let refusal = || format!("cannot edit {}, so no file was changed", path.display());
+        let permissions = file.metadata().with_context(refusal)?.permissions();
+        ensure!(!permissions.readonly(), "{}: it is read-only", refusal());
+        check_writable(&file).with_context(refusal)?;
+    }
+    for (path, bytes) in &patch.files {
+        replace_file(&root.join(path), |file| file.write_all(bytes))
+            .with_context(|| format!("cannot edit {}", path.display()))?;
+        console::note(format_args!("edited {}", path.display()));
+    }
+    Ok(())
 }

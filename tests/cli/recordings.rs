@@ -2,6 +2,7 @@
 
 use crate::support::*;
 use scope_advice_core::model::Scope;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 fn narrowed(lab: &Lab, recordings: &str) -> Vec<u64> {
@@ -154,6 +155,30 @@ fn the_patch_applies_and_a_changed_file_is_left_alone() {
 
     let again = lab.run("patch private.sarec").exits(0).says("left alone: ");
     assert_eq!(again.stdout, "");
+}
+
+#[test]
+fn apply_makes_the_file_that_git_makes_of_the_diff() {
+    let [by_git, lab] = [Lab::new(), Lab::new()];
+    by_git.write("advice.diff", by_git.run("patch private.sarec").stdout);
+    finish(&mut by_git.command_of("git".as_ref(), "apply advice.diff")).exits(0);
+
+    let (file, before) = (lab.path("lock.cu"), lab.read("lock.cu"));
+    let allow = |mode| std::fs::set_permissions(&file, PermissionsExt::from_mode(mode)).unwrap();
+    allow(0o444);
+    lab.run("patch --apply private.sarec")
+        .exits(2)
+        .says("read-only");
+    assert_eq!(lab.read("lock.cu"), before);
+
+    allow(0o640);
+    let applied = lab.run("patch --apply private.sarec").exits(0);
+    assert_eq!(applied.says("edited lock.cu").stdout, "");
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    lab.run("patch --apply private.sarec")
+        .exits(0)
+        .says("left alone: ");
+    assert!(lab.read("lock.cu") == by_git.read("lock.cu") && lab.read("lock.cu") != before);
 }
 
 #[test]

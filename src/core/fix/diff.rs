@@ -14,6 +14,8 @@ use std::path::{Path, PathBuf};
 pub struct Diff<'p> {
     /// Bytes, as a source file need not be UTF-8.
     pub bytes: Vec<u8>,
+    /// Each file that it changes, relative to the root, as it is afterwards.
+    pub files: Vec<(PathBuf, Vec<u8>)>,
     /// How many lines it edits.
     pub edited: usize,
     pub left_alone: Vec<(&'p Place, Shortfall)>,
@@ -87,7 +89,11 @@ impl<'p> Diff<'p> {
                             }),
                     );
             }
-            diff.bytes.extend(file.diff(&edits));
+            if !edits.is_empty() {
+                let [hunks, edited] = file.edit(&edits);
+                diff.bytes.extend(hunks);
+                diff.files.push((file.path.clone(), edited));
+            }
         }
         diff
     }

@@ -77,19 +77,17 @@ impl File {
         }
     }
 
-    pub fn diff(&self, edits: &[TextEdit]) -> Vec<u8> {
-        if edits.is_empty() {
-            return Vec::new();
-        }
+    /// The diff, and the file as it is after that.
+    pub fn edit(&self, edits: &[TextEdit]) -> [Vec<u8>; 2] {
         let old = &self.code.text;
         let new = rewrite::apply(old, 0..old.len(), edits);
         let [old, new] = [old, &new].map(|text| self.mark.clone() + text);
         // As for git, only a line feed ends a line.
-        let [old, new] = [&old, &new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+        let lines = [&old, &new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
         let [a, b] = ["a/", "b/"].map(|side| quoted(side, &self.path));
         // After a `diff --git` line, git would take the paths from the top of the repository.
         let mut text = format!("--- {a}\n+++ {b}\n");
-        let diff = TextDiff::from_slices(&old, &new);
+        let diff = TextDiff::from_slices(&lines[0], &lines[1]);
         for hunk in diff.unified_diff().iter_hunks() {
             text += &format!("{}\n", hunk.header());
             for change in hunk.iter_changes() {
@@ -99,11 +97,10 @@ impl File {
                 }
             }
         }
-        if self.bytewise {
-            text.chars().map(|c| c as u8).collect()
-        } else {
-            text.into_bytes()
-        }
+        [&text, &new].map(|text| match self.bytewise {
+            true => text.chars().map(|c| c as u8).collect(),
+            false => text.as_bytes().to_vec(),
+        })
     }
 }
 

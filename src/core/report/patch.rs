@@ -7,12 +7,14 @@ use crate::fix::{Diff, Shortfall};
 use crate::model::{Confidence, Place, Status};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 #[derive(Debug)]
 pub struct Patch {
     /// Bytes, as a source file need not be UTF-8.
     pub diff: Vec<u8>,
+    /// Each file that the diff changes, relative to the root, as it is afterwards.
+    pub files: Vec<(PathBuf, Vec<u8>)>,
     /// How many lines' advice the diff carries out, in full or in part.
     pub edited: usize,
     pub left_alone: Vec<LeftAlone>,
@@ -85,6 +87,7 @@ pub fn make(report: &Report, include_review: bool, root: &Path) -> Patch {
     });
     Patch {
         diff: diff.bytes,
+        files: diff.files,
         edited: diff.edited,
         left_alone: left_alone.collect(),
         requires: diff.requires,
