@@ -52,7 +52,7 @@ pub struct SyncKernel {
 
 pub enum Method {
     Ptx(Box<PtxKernel>),
-    Sass(SassKernel),
+    Sass(Box<SassKernel>),
     /// Its launches leave this gap.
     None(GapReason),
 }

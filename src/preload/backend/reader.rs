@@ -225,7 +225,7 @@ impl KernelReader {
             return Ok(Reading::NothingToAdvise);
         };
         let method = SassKernel::new(&self.program.sanitizer, &kernel);
-        let method = method.map_or_else(Method::None, Method::Sass);
+        let method = method.map_or_else(Method::None, |it| Method::Sass(it.into()));
         Ok(Reading::Synchronizes(kernel.into(), method))
     }
 
