@@ -3,7 +3,10 @@
 //! The graph may hold paths that no thread can take. It never lacks one that a thread can take.
 
 use super::{Op, SiteId, ThreadSelection};
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::DiGraph;
 use serde::{Deserialize, Deserializer, Serialize};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// Calls are expanded, so a callee has its own sites for each call path. A predicated instruction
@@ -53,6 +56,21 @@ impl SiteGraph {
     /// Whether there is anything to advise on. Other kernels run untouched.
     pub fn has_scoped_sites(&self) -> bool {
         self.scoped_sites().next().is_some()
+    }
+
+    /// Whether it shows all that the kernel does.
+    pub fn is_understood(&self) -> bool {
+        !self.sites.is_empty() && !self.sites.iter().any(|it| matches!(it.op, Op::Opaque(_)))
+    }
+
+    /// The sites of each outermost loop.
+    pub fn loops(&self) -> impl Iterator<Item = BTreeSet<SiteId>> {
+        let edges =
+            (self.iter()).flat_map(|(from, site)| site.next.iter().map(move |to| (from.0, to.0)));
+        let flow = DiGraph::<(), ()>::from_edges(edges);
+        let parts = kosaraju_scc(&flow).into_iter();
+        let loops = parts.filter(move |it| it.len() > 1 || flow.contains_edge(it[0], it[0]));
+        loops.map(|it| it.iter().map(|node| SiteId(node.index() as u32)).collect())
     }
 }
 

@@ -3,6 +3,7 @@
 use crate::code::source;
 use crate::model::{ClassId, Kernel, Link, Partner, Scope};
 use crate::shadow::{StrongCode, StrongWords};
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -170,10 +171,14 @@ impl Partners {
             )
         };
         let parties = BTreeMap::from_iter(parties.into_iter().map(describe));
+        let flag_classes = vec![OnceCell::new(); kernels.len()];
+        let flag_classes = |id: KernelId| {
+            flag_classes[id.0].get_or_init(|| StrongCode::of(&kernels[id.0].graph).flag_classes())
+        };
         let mut all = vec![Vec::<Partner>::new(); kernels.len()];
         let mut add = |id: KernelId, name: &str, link, scope, classes: &BTreeSet<ClassId>| {
             let classes = match link {
-                Link::Unrecorded => StrongCode::of(&kernels[id.0].graph).flag_classes(),
+                Link::Unrecorded => flag_classes(id).clone(),
                 _ => classes.clone(),
             };
             let partner = Partner {
@@ -204,14 +209,7 @@ impl Partners {
                 Some(Link::Flags) if is_certain => Link::Relay,
                 Some(Link::Flags) => Link::Timing,
                 // With no flag of its own, a kernel can only be fencing for another's.
-                Some(Link::Unrecorded)
-                    if is_certain
-                        && StrongCode::of(&kernels[id.0].graph)
-                            .flag_classes()
-                            .is_empty() =>
-                {
-                    Link::Relay
-                }
+                Some(Link::Unrecorded) if is_certain && flag_classes(*id).is_empty() => Link::Relay,
                 Some(Link::Unrecorded) | None => continue,
                 Some(link) => link,
             };

@@ -4,10 +4,8 @@
 //! strongly, copies, fills or waits for. A span may hold words that were not touched, and never lacks one.
 
 use crate::model::{
-    Access, ClassId, Group, Link, MemoryKind, Op, Order, SiteGraph, SiteId, Strength, WordUse,
+    Access, ClassId, Group, Link, MemoryKind, Op, Order, SiteGraph, Strength, WordUse,
 };
-use petgraph::algo::kosaraju_scc;
-use petgraph::graph::DiGraph;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeInclusive};
 
@@ -89,13 +87,7 @@ impl StrongCode {
             own.is_signal |= op.strength == Strength::Volatile && op.width.is_none();
             own.moves |= from.data || !from.flags.is_empty();
         }
-        let edges = graph
-            .iter()
-            .flat_map(|(from, site)| site.next.iter().map(move |to| (from.0, to.0)));
-        let flow = DiGraph::<(), ()>::from_edges(edges);
-        let cycles = kosaraju_scc(&flow).into_iter();
-        for cycle in cycles.filter(|it| it.len() > 1 || flow.contains_edge(it[0], it[0])) {
-            let sites = BTreeSet::from_iter(cycle.iter().map(|node| SiteId(node.index() as u32)));
+        for sites in graph.loops() {
             let ops = || sites.iter().map(|&site| &graph.site(site).op);
             let is_fenced = ops().any(is_fence);
             for (access, class) in ops().filter_map(|op| Some((op.access()?, global(op)?))) {
@@ -115,7 +107,7 @@ impl StrongCode {
             orders: ops()
                 .filter_map(Op::semantics)
                 .any(|it| it.order != Order::Relaxed),
-            is_understood: !graph.sites.is_empty() && !ops().any(|op| matches!(op, Op::Opaque(_))),
+            is_understood: graph.is_understood(),
         }
     }
 
@@ -354,16 +346,14 @@ impl StrongWords {
                 links.insert((link, own.class));
             }
         }
-        for (spans, idle, is_own) in [
-            (&self.spans, &other.idle, true),
-            (&other.spans, &self.idle, false),
-        ] {
-            for (span, idle) in spans
-                .iter()
-                .flat_map(|span| idle.iter().map(move |idle| (span, idle)))
-            {
-                let class = if is_own { span.class } else { Some(idle.class) };
-                links.extend(span.may_be_met_by(idle).then_some((Link::OtherData, class)));
+        for span in &self.spans {
+            if other.idle.iter().any(|idle| span.may_be_met_by(idle)) {
+                links.insert((Link::OtherData, span.class));
+            }
+        }
+        for idle in &self.idle {
+            if other.spans.iter().any(|span| span.may_be_met_by(idle)) {
+                links.insert((Link::OtherData, Some(idle.class)));
             }
         }
         links

@@ -17,7 +17,7 @@ use scope_advice_core::code::sass::{self, Disassembler};
 use scope_advice_core::code::{copies::lines, source, traits::Traits};
 use scope_advice_core::model::{CodeKind, GapCause, Kernel, Scope};
 use scope_advice_core::recording::{GapReason, kernel_name};
-use scope_advice_core::shadow::{FixedDimensions, StrongCode};
+use scope_advice_core::shadow::FixedDimensions;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -86,7 +86,8 @@ impl KernelReader {
                 Reading::unknown(name, CodeKind::Sass, arch, reason)
             }
         };
-        let has_hidden_calls = matches!(&reading, Reading::Synchronizes(kernel, _) if !StrongCode::of(&kernel.graph).is_understood);
+        let has_hidden_calls =
+            matches!(&reading, Reading::Synchronizes(kernel, _) if !kernel.graph.is_understood());
         if let (true, Ok((_, reader))) = (has_hidden_calls && !traits.may_launch, &unpacked) {
             self.note_children(name, reader);
         }
@@ -129,6 +130,8 @@ impl KernelReader {
 
     /// A kernel that makes calls which we cannot follow may launch those of its module whose address is taken.
     fn note_children(&self, parent: &str, reader: &Reader) {
+        let launches =
+            |it: &Arc<Module>| it.read_kernel(parent).is_ok_and(|it| it.launches_children);
         let children = match reader.code.cubin_of(parent).map(Cubin::parse) {
             Some(Ok(cubin)) => Vec::from_iter(
                 cubin
@@ -136,20 +139,10 @@ impl KernelReader {
                     .into_iter()
                     .map(String::from),
             ),
-            _ => {
-                let launches = |module: &&Arc<Module>| {
-                    module
-                        .read_kernel(parent)
-                        .is_ok_and(|it| it.launches_children)
-                };
-                let modules = reader
-                    .modules()
-                    .iter()
-                    .filter(|_| reader.module_of(parent).filter(launches).is_some());
-                modules
-                    .flat_map(|it| it.kernel_names().map(String::from))
-                    .collect()
-            }
+            _ if reader.module_of(parent).is_some_and(launches) => (reader.modules().iter())
+                .flat_map(|it| it.kernel_names().map(String::from))
+                .collect(),
+            _ => Vec::new(),
         };
         let journal = self.program.journal;
         for child in &children {

@@ -97,9 +97,7 @@ pub fn add(
         }
     }
     let graph = &plan.kernel.graph;
-    let watched = result.counters.len() - ptx::instrument::watched(graph).len();
-    let single_stores =
-        ptx::instrument::single_stores(graph, &result.counters.split_off(watched), &groups);
+    let single_stores = ptx::instrument::single_stores(graph, &mut result.counters, &groups);
     let mut executions: BTreeMap<SiteId, u64> =
         plan.counters.iter().copied().zip(result.counters).collect();
     match plan.machine_code {

@@ -86,7 +86,7 @@ pub struct Begun {
     work: Work,
     start: Start,
     /// The scope that a kernel needs to talk to what may still run.
-    pub overlap: Option<Scope>,
+    overlap: Option<Scope>,
 }
 
 /// What the work turned out to be.

@@ -45,8 +45,6 @@ pub struct KernelCode {
     pub untraced_strong: bool,
     pub uses_setmaxnreg: bool,
     pub launches_children: bool,
-    /// It has `griddepcontrol.launch_dependents`.
-    pub triggers_dependents: bool,
     /// It was built with `-G`, so the original ran without optimisation.
     pub is_debug_build: bool,
     pub(super) program: Program,
@@ -83,7 +81,6 @@ impl Module {
         let externals = program.externals();
         let externals = || externals.iter().map(|&index| &*self.functions[index].name);
         let uses_setmaxnreg = program.live().any(|(_, own)| own.name() == "setmaxnreg");
-        let triggers_dependents = program.live().any(|(_, own)| own.has("launch_dependents"));
         Ok(KernelCode {
             name: name.into(),
             parameters,
@@ -94,7 +91,6 @@ impl Module {
             read_only: roots.read_only,
             reaches: roots.reaches,
             uses_setmaxnreg,
-            triggers_dependents,
             launches_children: externals().any(launches_child),
             missing_function: externals()
                 .find(|name| !isa::is_system_call(name))

@@ -82,8 +82,13 @@ fn stores_are_single_if_there_are_as_many_as_words() {
         address: Address(0),
         allocation: None,
     });
-    let single =
-        |counts: [u64; 2]| Vec::from_iter(instrument::single_stores(&graph, &counts, &groups));
+    let single = |counts: [u64; 2]| {
+        Vec::from_iter(instrument::single_stores(
+            &graph,
+            &mut counts.to_vec(),
+            &groups,
+        ))
+    };
     let (data, status, one_not_zero) = (ClassId(0), ClassId(1), 1 << 32);
     assert_eq!(
         single([8 + one_not_zero, 8]),

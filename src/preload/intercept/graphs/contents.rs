@@ -11,7 +11,6 @@ use crate::state::{ContextState, Poller, Program, Waiter};
 use crate::sys::driver::{self, Graph, KernelNode, Launch, Node, node_type};
 use scope_advice_core::code::ptx::instrument::Wait;
 use scope_advice_core::model::{GapCause, GapEffect, Scope};
-use scope_advice_core::recording::Party;
 use std::sync::Arc;
 
 /// A kernel node that has something to advise on.
@@ -172,9 +171,7 @@ impl Contents {
             .blocker
             .max(node_type::may_wait_for_host(kind).then_some(Blocker::OnHost));
         let (piece, work) = match kind {
-            node_type::CONDITIONAL if !bodies.contains_key(&node) => {
-                (Piece::new(Party::Hidden, Touched::unknown()), Work::ANY)
-            }
+            node_type::CONDITIONAL if !bodies.contains_key(&node) => (Piece::hidden(), Work::ANY),
             node_type::CHILD | node_type::CONDITIONAL => return Work::WAIT,
             kind if node_type::moves_no_data(kind) => return Work::WAIT,
             node_type::COPY => (transfers::copy_3d(node.copy().ok().as_ref()), Work::COPY),

@@ -142,7 +142,7 @@ impl Executable {
                 .fault(format!("a graph could not be read ({error})"));
             Contents {
                 work: Work::ANY,
-                pieces: vec![Piece::new(Party::Hidden, Touched::unknown())],
+                pieces: vec![Piece::hidden()],
                 ..Contents::default()
             }
         });

@@ -68,6 +68,11 @@ impl Piece {
         }
     }
 
+    /// For the nodes of a graph that are not told apart.
+    pub fn hidden() -> Piece {
+        Piece::new(Party::Hidden, Touched::unknown())
+    }
+
     fn looks_outwards(&self) -> bool {
         self.party == Party::StreamMemoryOperation || self.touched.words().looks_outwards()
     }
@@ -189,13 +194,7 @@ impl Overlaps {
         }
         for piece in pieces {
             if pairs.is_none() {
-                partners.note_pair(
-                    [
-                        piece.side(),
-                        Piece::new(Party::Hidden, Touched::unknown()).side(),
-                    ],
-                    true,
-                );
+                partners.note_pair([piece.side(), Piece::hidden().side()], true);
             }
             let entry = Entry {
                 piece,

@@ -77,13 +77,15 @@ pub fn amount(out: &mut String) {
     );
 }
 
-/// From the counters of the [`watched`] sites, and one launch's groups.
+/// From one launch's groups and the counters of the [`watched`] sites, which it takes off the end of `counters`.
 pub fn single_stores(
     graph: &SiteGraph,
-    counts: &[u64],
+    counters: &mut Vec<u64>,
     groups: &[Group],
 ) -> BTreeMap<ClassId, Overwrote> {
-    let counts = BTreeMap::from_iter(watched(graph).into_iter().zip(counts));
+    let watched = watched(graph);
+    let counts = counters.split_off(counters.len() - watched.len());
+    let counts = BTreeMap::from_iter(watched.into_iter().zip(counts));
     let mut classes = BTreeMap::<ClassId, Option<(u64, u64)>>::new();
     for (id, site) in graph.iter() {
         if let Some(&Access {
@@ -95,7 +97,7 @@ pub fn single_stores(
             let total = classes.entry(class).or_insert(Some((0, 0)));
             *total = total
                 .zip(counts.get(&id))
-                .map(|((words, not_zero), &&count)| {
+                .map(|((words, not_zero), &count)| {
                     let stores = count % (1 << NOT_ZERO);
                     (
                         words + stores * u64::from(width.unwrap_or(4) / 4),

@@ -4,8 +4,6 @@ use crate::code::ptx::dataflow::{Constant, Constants, Point, constants};
 use crate::code::ptx::kernel::KernelCode;
 use crate::code::ptx::syntax::Instruction;
 use crate::model::{Barrier, Op, SiteGraph, SiteId, Strength};
-use petgraph::algo::kosaraju_scc;
-use petgraph::graph::DiGraph;
 use std::collections::HashSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,11 +103,6 @@ fn only_reads(code: &KernelCode, point: Point) -> bool {
 
 /// The reads of flags and mbarriers that are in a loop and decide a branch.
 fn polls(graph: &SiteGraph) -> HashSet<SiteId> {
-    let edges =
-        (graph.iter()).flat_map(|(from, site)| site.next.iter().map(move |to| (from.0, to.0)));
-    let flow = DiGraph::<(), ()>::from_edges(edges);
-    let mut loops = kosaraju_scc(&flow);
-    loops.retain(|part| part.len() > 1 || flow.contains_edge(part[0], part[0]));
     let is_poll = |site: &SiteId| match &graph.site(*site).op {
         Op::Access(read) => {
             read.kind.reads() && read.strength != Strength::Plain && !read.steers.is_empty()
@@ -117,9 +110,5 @@ fn polls(graph: &SiteGraph) -> HashSet<SiteId> {
         Op::Barrier(Barrier::Mbarrier { waits, .. }) => *waits,
         _ => false,
     };
-    let sites = loops
-        .into_iter()
-        .flatten()
-        .map(|node| SiteId(node.index() as u32));
-    sites.filter(is_poll).collect()
+    graph.loops().flatten().filter(is_poll).collect()
 }
