@@ -1,7 +1,7 @@
 //! What the analysis concludes. Every report renders these.
 
-use super::{AccessKind, Address, Allocation, MemoryKind, Order, Origin, Recording};
-use super::{Scope, Semantics, SiteId};
+use super::{Address, Allocation, MemoryKind, Order, Origin, Recording};
+use super::{Scope, Semantics, SiteId, SiteKind};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fmt;
@@ -101,38 +101,6 @@ impl Verdict {
     pub fn edit_in(&self, set: Confidence) -> Edit {
         self.advice_in(set)
             .map_or(Edit::Set(self.semantics), Advice::edit)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum SiteKind {
-    Fence,
-    Atomic,
-    Load,
-    Store,
-    ProxyFence,
-}
-
-impl fmt::Display for SiteKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            SiteKind::Fence => "fence",
-            SiteKind::Atomic => "atomic",
-            SiteKind::Load => "load",
-            SiteKind::Store => "store",
-            SiteKind::ProxyFence => "proxy fence",
-        })
-    }
-}
-
-impl From<AccessKind> for SiteKind {
-    fn from(kind: AccessKind) -> SiteKind {
-        match kind {
-            AccessKind::Load => SiteKind::Load,
-            AccessKind::Store => SiteKind::Store,
-            AccessKind::Atomic | AccessKind::Reduction => SiteKind::Atomic,
-        }
     }
 }
 

@@ -22,6 +22,10 @@ pub struct SiteGraph {
     pub is_format_1: bool,
     #[serde(default, skip_serializing_if = "ThreadSelection::is_empty")]
     pub selection: ThreadSelection,
+    /// Mangled. All dynamic shared memory is one variable. `None` if shared addresses were not read, as
+    /// in machine code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared_variables: Option<Vec<String>>,
 }
 
 fn with_qualifiers<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Site>, D::Error> {
@@ -47,10 +51,18 @@ impl SiteGraph {
         (0..).map(SiteId).zip(&self.sites)
     }
 
-    /// Those that have a scope and an order, and so get advice.
+    /// Whether the site can get advice, and so counts its executions. Barriers and proxy fences need
+    /// their shared addresses for that.
+    pub fn is_scoped(&self, id: SiteId) -> bool {
+        match &self.site(id).op {
+            Op::ProxyFence(fence) => self.shared_variables.is_some() && fence.space.is_some(),
+            op @ Op::Barrier(_) => self.shared_variables.is_some() && op.as_written().is_some(),
+            op => op.semantics().is_some(),
+        }
+    }
+
     pub fn scoped_sites(&self) -> impl Iterator<Item = (SiteId, &Site)> {
-        self.iter()
-            .filter(|(_, site)| site.op.semantics().is_some())
+        self.iter().filter(|&(id, _)| self.is_scoped(id))
     }
 
     /// Whether there is anything to advise on. Other kernels run untouched.

@@ -10,6 +10,7 @@ mod partner;
 mod qualifiers;
 mod run;
 mod selection;
+mod shared_address;
 mod word_use;
 
 pub use facts::*;
@@ -21,4 +22,5 @@ pub use op::*;
 pub use partner::*;
 pub use run::*;
 pub use selection::*;
+pub use shared_address::*;
 pub use word_use::*;

@@ -2,8 +2,9 @@
 //!
 //! A recording does not store the fields that are skipped here, since its opcodes hold them.
 
-use super::{Idiom, Order, Scope, Semantics, Space};
+use super::{Idiom, Order, Scope, Semantics, SharedAddress, Space};
 use serde::{Deserialize, Serialize};
+use std::fmt;
 
 /// An index into a site graph's sites.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -32,6 +33,8 @@ pub enum Op {
     Fence(Semantics),
     ProxyFence(ProxyFence),
     Barrier(Barrier),
+    /// `griddepcontrol.wait`.
+    WaitForGrid,
     /// May touch memory or synchronize in a way that is not understood. The text says what it is.
     Opaque(String),
 }
@@ -40,7 +43,11 @@ impl Op {
     pub const WARP_BARRIER: Op = Op::Barrier(Barrier::Warp(Joins::AnyInstruction));
 
     pub fn proxy_fence(scope: Scope) -> Op {
-        Op::ProxyFence(ProxyFence { scope, kind: None })
+        Op::ProxyFence(ProxyFence {
+            scope,
+            kind: None,
+            space: None,
+        })
     }
 
     pub fn mbarrier(waits: bool, semantics: Semantics) -> Op {
@@ -48,7 +55,8 @@ impl Op {
             waits,
             semantics,
             for_copy: false,
-            address: None,
+            is_implicit: false,
+            shared: SharedAddress::default(),
         })
     }
 
@@ -64,8 +72,7 @@ impl Op {
         }
     }
 
-    /// The scope and order of a fence, an atomic, or a relaxed, acquire or release access. These are
-    /// the operations that get advice, and that count their executions.
+    /// The scope and order of a fence, an atomic, or a relaxed, acquire or release access.
     pub fn semantics(&self) -> Option<Semantics> {
         match self {
             Op::Fence(semantics)
@@ -74,6 +81,89 @@ impl Op {
                 ..
             }) => Some(*semantics),
             _ => None,
+        }
+    }
+
+    /// What a verdict would call it, and its scope and order.
+    pub fn as_written(&self) -> Option<(SiteKind, Semantics)> {
+        let (kind, scope, order) = match *self {
+            Op::Access(ref access) => return Some((access.kind.into(), self.semantics()?)),
+            Op::Fence(own) => return Some((SiteKind::Fence, own)),
+            Op::ProxyFence(own) => (SiteKind::ProxyFence, own.scope, Order::AcqRel),
+            Op::Barrier(Barrier::Cluster {
+                waits: false,
+                order,
+            }) => (SiteKind::ClusterArrive, Scope::Cluster, order),
+            Op::Barrier(Barrier::Mbarrier {
+                waits,
+                semantics,
+                is_implicit: false,
+                ..
+            }) => {
+                let kind = if waits {
+                    SiteKind::MbarrierWait
+                } else {
+                    SiteKind::MbarrierArrive
+                };
+                (kind, semantics.scope, semantics.order)
+            }
+            _ => return None,
+        };
+        Some((kind, Semantics { scope, order }))
+    }
+
+    /// Where an access or an mbarrier's operation goes, if that is in shared memory.
+    pub fn shared_address(&self) -> Option<SharedAddress> {
+        match self {
+            Op::Access(access) if access.space != Space::Global => Some(access.shared),
+            Op::Barrier(Barrier::Mbarrier { shared, .. }) => Some(*shared),
+            _ => None,
+        }
+    }
+}
+
+/// The kinds of operation that get a verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SiteKind {
+    Fence,
+    Atomic,
+    Load,
+    Store,
+    ProxyFence,
+    MbarrierArrive,
+    MbarrierWait,
+    ClusterArrive,
+}
+
+impl SiteKind {
+    /// Whether it is a proxy fence, or an operation of an mbarrier or of the cluster barrier.
+    pub fn is_hoppers(self) -> bool {
+        self >= SiteKind::ProxyFence
+    }
+}
+
+impl fmt::Display for SiteKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            SiteKind::Fence => "fence",
+            SiteKind::Atomic => "atomic",
+            SiteKind::Load => "load",
+            SiteKind::Store => "store",
+            SiteKind::ProxyFence => "proxy fence",
+            SiteKind::MbarrierArrive => "mbarrier arrival",
+            SiteKind::MbarrierWait => "mbarrier wait",
+            SiteKind::ClusterArrive => "cluster barrier",
+        })
+    }
+}
+
+impl From<AccessKind> for SiteKind {
+    fn from(kind: AccessKind) -> SiteKind {
+        match kind {
+            AccessKind::Load => SiteKind::Load,
+            AccessKind::Store => SiteKind::Store,
+            AccessKind::Atomic | AccessKind::Reduction => SiteKind::Atomic,
         }
     }
 }
@@ -94,6 +184,13 @@ pub struct Access {
     /// Part of an asynchronous copy, which has a site where it is issued and one wherever it may be
     /// waited for. They share a class.
     pub asynchronous: bool,
+    /// For the site of such a copy at a wait, in PTX.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub awaited: Option<Awaited>,
+    #[serde(skip)]
+    pub proxy: Proxy,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shared: SharedAddress,
     #[serde(default, skip_serializing_if = "is_default")]
     pub address_from: AddressInputs,
     /// For a plain load: a bit for each of its 4-byte words that the source may not read, because the
@@ -124,6 +221,9 @@ impl Access {
             value_used: kind.reads(),
             steers: Vec::new(),
             asynchronous: false,
+            awaited: None,
+            proxy: Proxy::Generic,
+            shared: SharedAddress::default(),
             address_from: AddressInputs::default(),
             surplus_words: 0,
             operation: None,
@@ -140,6 +240,23 @@ impl Access {
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Awaited {
+    Whole,
+    /// It is a bulk copy's write, and the wait has `.read`. So it may still be under way.
+    SourceOnly,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Proxy {
+    #[default]
+    Generic,
+    Async,
+    /// The ISA does not say which of the two.
+    Either,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -191,6 +308,50 @@ pub struct ProxyFence {
     /// `None` where machine code does not say.
     #[serde(skip)]
     pub kind: Option<ProxyKind>,
+    /// For a two-way `fence.proxy.async`, which is the one that gets advice.
+    #[serde(skip)]
+    pub space: Option<ProxySpace>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProxySpace {
+    SharedCta,
+    SharedCluster,
+    Global,
+    All,
+}
+
+impl ProxySpace {
+    pub fn includes(self, other: ProxySpace) -> bool {
+        self.join(other) == self
+    }
+
+    /// The narrowest that includes both.
+    pub fn join(self, other: ProxySpace) -> ProxySpace {
+        use ProxySpace::{All, SharedCluster, SharedCta};
+        match (self, other) {
+            _ if self == other => self,
+            (SharedCta | SharedCluster, SharedCta | SharedCluster) => SharedCluster,
+            _ => All,
+        }
+    }
+
+    /// What follows `fence.proxy.async`.
+    pub fn qualifier(self) -> &'static str {
+        match self {
+            ProxySpace::SharedCta => ".shared::cta",
+            ProxySpace::SharedCluster => ".shared::cluster",
+            ProxySpace::Global => ".global",
+            ProxySpace::All => "",
+        }
+    }
+
+    pub fn of_opcode(opcode: &str) -> Option<ProxySpace> {
+        use ProxySpace::{All, Global, SharedCluster, SharedCta};
+        let rest = opcode.split_once('.')?.1.strip_prefix("proxy.async")?;
+        ([SharedCta, SharedCluster, Global, All].into_iter()).find(|it| it.qualifier() == rest)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -202,15 +363,6 @@ pub enum ProxyKind {
     MbarrierInit,
     /// A `sync_restrict` fence of the generic proxy.
     SharedOnly,
-}
-
-/// A place in a block's shared memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SharedAddress {
-    /// Numbered within the kernel. All dynamic shared memory is one variable.
-    pub variable: u32,
-    /// In bytes. `None` if it is not a constant.
-    pub offset: Option<u32>,
 }
 
 /// What an address may be computed from, beyond indices, parameters and constants.
@@ -284,9 +436,11 @@ pub enum Barrier {
         /// It belongs to an asynchronous copy: `expect_tx`, `complete_tx` or the copy's own arrival.
         #[serde(skip)]
         for_copy: bool,
-        /// Which mbarrier it is. `None` if it may be any.
+        /// It is no `arrive`, `test_wait` or `try_wait` of the program's, and has no order to choose.
+        #[serde(skip)]
+        is_implicit: bool,
         #[serde(default, skip_serializing_if = "is_default")]
-        address: Option<SharedAddress>,
+        shared: SharedAddress,
     },
     /// `barrier.cluster.arrive` or `barrier.cluster.wait`.
     Cluster { waits: bool, order: Order },

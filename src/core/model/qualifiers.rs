@@ -1,6 +1,6 @@
 //! What an opcode's qualifiers add to an operation, for PTX, machine code and recordings alike.
 
-use super::{AccessKind, AtomicOp, Barrier, Joins, Op, ProxyKind, Shape};
+use super::{AccessKind, AtomicOp, Barrier, Joins, Op, Proxy, ProxyKind, ProxySpace, Shape};
 
 impl Op {
     pub(super) fn read_qualifiers(&mut self, opcode: &str) {
@@ -15,14 +15,29 @@ impl Op {
                     access.operation = find(opcode, ATOMIC_OPS);
                 }
                 access.shape = shape(opcode);
+                access.proxy = match name {
+                    _ if !access.asynchronous => Proxy::Generic,
+                    "cp" if !opcode.contains(".bulk") => Proxy::Generic,
+                    "cp" | "wgmma" | "tcgen05" | "clusterlaunchcontrol" => Proxy::Async,
+                    _ => Proxy::Either,
+                };
             }
-            Op::ProxyFence(fence) => fence.kind = find(opcode, PROXY_KINDS),
+            Op::ProxyFence(fence) => {
+                fence.kind = find(opcode, PROXY_KINDS);
+                fence.space = ProxySpace::of_opcode(opcode);
+            }
             Op::Barrier(Barrier::Block { joins, .. }) => {
                 *joins = in_step(name == "bar" || opcode.contains(".aligned"));
             }
             Op::Barrier(Barrier::Warp(joins)) => *joins = in_step(COLLECTIVES.contains(&name)),
-            Op::Barrier(Barrier::Mbarrier { for_copy, .. }) => {
+            Op::Barrier(Barrier::Mbarrier {
+                for_copy,
+                is_implicit,
+                ..
+            }) => {
                 *for_copy = name == "cp" || opcode.contains("_tx");
+                let is_own = |it| matches!(it, "arrive" | "arrive_drop" | "test_wait" | "try_wait");
+                *is_implicit = name != "mbarrier" || !opcode.split('.').any(is_own);
             }
             _ => {}
         }

@@ -12,7 +12,9 @@ pub use possible::{Suspect, lines};
 pub use unit::{Found, Unit};
 
 use crate::code::source;
-use crate::model::{CodeKind, HiddenCopy, Kernel, Op, Recording, Scope, SourceFile, Strength};
+use crate::model::{
+    Barrier, CodeKind, HiddenCopy, Kernel, Op, Recording, Scope, SiteKind, SourceFile, Strength,
+};
 use paths::unify_paths;
 use possible::{Reach, is_from_line_table, operation};
 use std::collections::{BTreeMap, BTreeSet};
@@ -122,6 +124,11 @@ fn without_lines(kernel: &Kernel) -> Option<Suspect> {
         match (kernel.code, &site.op, operation(site)) {
             (CodeKind::Sass, _, Some((kind, Scope::Gpu))) => {
                 operations.insert((kind, Some(Scope::Cluster)));
+            }
+            (CodeKind::Sass, Op::Barrier(Barrier::Mbarrier { .. }), _) => {
+                operations.extend(
+                    [SiteKind::MbarrierArrive, SiteKind::MbarrierWait].map(|it| (it, None)),
+                );
             }
             (CodeKind::Sass, Op::Access(access), _)
                 if access.strength == Strength::Volatile && access.class.is_some() =>

@@ -1,7 +1,7 @@
 //! Code that may hold a copy of a line, and that the analysis cannot look at.
 
 use crate::code::source;
-use crate::model::{Kernel, Location, Op, Scope, Site, SiteGraph, SiteKind};
+use crate::model::{Kernel, Location, Scope, Site, SiteGraph, SiteKind};
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
@@ -91,12 +91,17 @@ pub fn lines(graph: &SiteGraph) -> BTreeSet<Line> {
     all.map(|at| (at.file.clone(), at.line)).collect()
 }
 
+/// Machine code does not show the scopes of Hopper's operations, so they all count as one.
 pub fn operation(site: &Site) -> Option<(SiteKind, Scope)> {
-    let kind = match &site.op {
-        Op::Access(access) => access.kind.into(),
-        _ => SiteKind::Fence,
-    };
-    Some((kind, site.op.semantics()?.scope))
+    let (kind, own) = site.op.as_written()?;
+    Some((
+        kind,
+        if kind.is_hoppers() {
+            Scope::Cluster
+        } else {
+            own.scope
+        },
+    ))
 }
 
 /// A line table has no columns.

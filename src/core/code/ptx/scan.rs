@@ -14,10 +14,12 @@ impl Module {
         self.files.values()
     }
 
-    /// False only if neither the kernel nor anything that it may call has a fence, an atomic or an
-    /// ordered access. It scans words and parses nothing.
+    /// False only if neither the kernel nor anything that it may call has an operation that gets
+    /// advice. It scans words and parses nothing.
     pub fn may_synchronize(&self, name: &str) -> bool {
-        self.may_reach(name, isa::may_be_scoped)
+        self.may_reach(name, |opcode, goes_on| {
+            isa::may_be_scoped(opcode, goes_on) || isa::hoppers_kind(opcode).is_some()
+        })
     }
 
     pub fn traits(&self, name: &str) -> Traits {
@@ -72,6 +74,7 @@ impl Module {
         let mut found = BTreeSet::new();
         for body in self.functions.iter().map(|it| self.body_of(it)) {
             for (word, goes_on) in words(body) {
+                found.extend(isa::hoppers_kind(word).map(|kind| (kind, None)));
                 let kind = match word.split('.').next() {
                     _ if !isa::may_be_scoped(word, goes_on) => continue,
                     Some("fence" | "membar") => SiteKind::Fence,

@@ -131,7 +131,9 @@ impl Function<'_> {
         let each = kinds(self.code, arch).flat_map(|kind| match kind {
             Kind::Atomic => &[SiteKind::Atomic][..],
             Kind::Strong => &[SiteKind::Load, SiteKind::Store],
-            Kind::Membar | Kind::Invalidate => &[SiteKind::Fence],
+            Kind::Membar => &[SiteKind::Fence, SiteKind::MbarrierArrive],
+            Kind::Invalidate => &[SiteKind::Fence, SiteKind::MbarrierWait],
+            Kind::EndsRelease => &[SiteKind::ProxyFence, SiteKind::ClusterArrive],
             _ => &[],
         });
         each.copied().collect()

@@ -141,6 +141,9 @@ pub fn hint(kind: SiteKind, to: Semantics, language: Option<Language>) -> String
         SiteKind::Atomic => "atom",
         SiteKind::Load => "ld",
         SiteKind::Store => "st",
+        SiteKind::MbarrierArrive => "mbarrier.arrive",
+        SiteKind::MbarrierWait => "mbarrier.try_wait",
+        SiteKind::ClusterArrive => "barrier.cluster.arrive",
     };
     let ptx = format!("`{opcode}{}`", qualifiers(to));
     match language {

@@ -93,9 +93,12 @@ fn an_mbarrier_is_known_by_its_variable_and_offset() {
     let found = ops(declarations, &cases.map(arrive).join("\n"))
         .into_iter()
         .map(|op| match op {
-            Op::Barrier(Barrier::Mbarrier { address, .. }) => {
-                address.map(|it| (it.variable, it.offset))
-            }
+            Op::Barrier(Barrier::Mbarrier { shared, .. }) => (shared.variable).map(|it| {
+                (
+                    it,
+                    shared.offsets.filter(|_| shared.is_fixed()).map(|it| it[0]),
+                )
+            }),
             other => panic!("{other:?}"),
         });
     assert_eq!(Vec::from_iter(found), cases.map(|case| case.2));
@@ -111,8 +114,8 @@ fn a_copy_arrives_at_its_mbarrier_and_not_at_its_destination() {
     );
     let arrivals = ops.iter().filter_map(|op| match op {
         Op::Barrier(Barrier::Mbarrier {
-            address, for_copy, ..
-        }) => Some((address.unwrap().variable, *for_copy)),
+            shared, for_copy, ..
+        }) => Some((shared.variable.unwrap(), *for_copy)),
         _ => None,
     });
     assert_eq!(Vec::from_iter(arrivals), [(0, false), (0, true)]);

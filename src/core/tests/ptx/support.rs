@@ -88,6 +88,7 @@ pub fn describe(op: &Op) -> String {
     match op {
         Op::Flow => "flow".into(),
         Op::Exit => "exit".into(),
+        Op::WaitForGrid => "wait for the grid before".into(),
         Op::Opaque(_) => "unknown".into(),
         Op::Fence(semantics) => format!("{} fence", ordered(semantics)),
         Op::ProxyFence(_) => "proxy fence".into(),

@@ -19,7 +19,7 @@ impl Fenced<'_> {
         let level = self.level(site);
         self.meets_order_before(site, half, |other| {
             match &self.scenario.code.site(other).op {
-                Op::Flow | Op::Exit | Op::ProxyFence(_) => false,
+                Op::Flow | Op::Exit | Op::ProxyFence(_) | Op::WaitForGrid => false,
                 // Out of turn, the two halves would not pass on what the last holder wrote.
                 // A narrower `sc` fence has a place in the Fence-SC order, and no release or acquire stands for it.
                 Op::Fence(own) => {

@@ -78,6 +78,19 @@ impl<'a> Traces<'a> {
         })
     }
 
+    /// The one instruction that writes a register, with its frame, if it is plain integer arithmetic.
+    pub fn only_integer_write(&self, register: usize) -> Option<(usize, &'a Instruction)> {
+        let &[writer] = &self.def_use.writers[register][..] else {
+            return None;
+        };
+        let definition = &self.def_use.definitions[writer];
+        let instruction = self.program.instruction(definition.point)?;
+        let is_plain = instruction.guard.is_none() && !instruction.has("sat");
+        let is_integer = !instruction.last_type()?.0.contains(['f', 'x']);
+        (is_plain && is_integer && definition.targets.len() == 1)
+            .then_some((definition.point.frame, instruction))
+    }
+
     fn read(&self, frame: usize, operand: &Operand) -> Value {
         let literal = |value: Option<i64>| {
             Value::number(value.map_or(Exact::Varies, Exact::Is), Exact::Is(0))

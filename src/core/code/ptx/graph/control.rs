@@ -59,6 +59,7 @@ impl Draft<'_> {
             next: Vec::new(),
             point,
             role,
+            touch: None,
         });
         index
     }
@@ -155,7 +156,10 @@ impl Draft<'_> {
                 )
             }
         };
-        self.append(op, point, role);
+        let node = self.append(op, point, role);
+        if let Step::Touch(touch) = step {
+            self.nodes[node].touch = Some(*touch);
+        }
     }
 }
 

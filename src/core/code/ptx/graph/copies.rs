@@ -4,7 +4,7 @@ use super::node::{Node, Role, predecessors};
 use crate::code::ptx::dataflow::Program;
 use crate::code::ptx::isa::Completion;
 use crate::code::ptx::{Error, limits};
-use crate::model::Op;
+use crate::model::{Awaited, Op};
 use std::collections::{BTreeMap, HashSet};
 
 /// One site stands for all copies that the rules could not tell apart.
@@ -22,6 +22,7 @@ pub fn echo_at_waits(program: &Program, nodes: &mut Vec<Node>) -> Result<(), Err
                 access.kind,
                 access.space,
                 access.strength,
+                (access.shared.variable, access.shared.is_own),
             );
             alike.entry(key).or_default().push(index);
         }
@@ -51,7 +52,19 @@ pub fn echo_at_waits(program: &Program, nodes: &mut Vec<Node>) -> Result<(), Err
             let echo = nodes.len();
             limits::SITES.check(echo)?;
             let next = std::mem::replace(&mut nodes[last].next, vec![echo]);
+            let mut op = nodes[copy].op.clone();
+            if let Op::Access(access) = &mut op {
+                let instruction = program.instruction(nodes[wait].point);
+                let is_for_source = instruction.is_some_and(|it| it.has("read"));
+                access.awaited = Some(match is_for_source && access.kind.writes() {
+                    true => Awaited::SourceOnly,
+                    false => Awaited::Whole,
+                });
+                // It stands for the copies at any offset.
+                access.shared.offsets = None;
+            }
             nodes.push(Node {
+                op,
                 next,
                 role: Role::Echo,
                 ..nodes[copy].clone()

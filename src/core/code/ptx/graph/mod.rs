@@ -11,6 +11,7 @@ mod operands;
 mod reaching;
 mod selection;
 mod seq_cst;
+mod shared;
 mod surplus;
 
 use super::dataflow::{Point, Program, Traces};
@@ -28,6 +29,7 @@ pub fn build(traces: &Traces) -> Result<(SiteGraph, HashMap<Point, Vec<SiteId>>)
     limits::SITES.check(nodes.len())?;
     check_frames(traces.program, &nodes)?;
     let class_count = assign_classes(traces, &mut nodes);
+    let shared_variables = shared::fill(traces, &mut nodes);
     copies::echo_at_waits(traces.program, &mut nodes)?;
     let mut nodes = control::without_trivial_flow(nodes);
     check_frames(traces.program, &nodes)?;
@@ -53,6 +55,7 @@ pub fn build(traces: &Traces) -> Result<(SiteGraph, HashMap<Point, Vec<SiteId>>)
     seq_cst::place_accesses(&mut sites);
     let mut graph = SiteGraph::new(sites, class_count);
     graph.selection = selection::find(traces, &dependences, &nodes);
+    graph.shared_variables = Some(shared_variables);
     Ok((graph, sites_at))
 }
 

@@ -1,7 +1,7 @@
 //! A site while the graph is being built.
 
 use crate::code::ptx::dataflow::Point;
-use crate::code::ptx::isa::Completion;
+use crate::code::ptx::isa::{Completion, Touch};
 use crate::model::Op;
 
 #[derive(Clone, Debug)]
@@ -10,6 +10,8 @@ pub struct Node {
     pub next: Vec<usize>,
     pub point: Point,
     pub role: Role,
+    /// For an access.
+    pub touch: Option<Touch>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

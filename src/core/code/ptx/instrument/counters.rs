@@ -17,10 +17,7 @@ fn followers(graph: &SiteGraph) -> HashMap<SiteId, SiteId> {
     };
     let follower = |(leader, _)| {
         let mut path = std::iter::successors(straight_on(&leader), straight_on);
-        Some((
-            leader,
-            path.find(|&site| graph.site(site).op.semantics().is_some())?,
-        ))
+        Some((leader, path.find(|&site| graph.is_scoped(site))?))
     };
     graph.scoped_sites().filter_map(follower).collect()
 }

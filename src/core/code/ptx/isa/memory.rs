@@ -201,7 +201,24 @@ pub fn matrix(instruction: &Instruction) -> Option<Vec<Step>> {
     let step = match (instruction.name(), instruction.qualifiers().next()?) {
         ("ldmatrix", _) => Step::Touch(in_shared(Load)),
         ("stmatrix", _) => Step::Touch(in_shared(Store)),
-        ("wgmma", "mma_async") => Step::Touch(in_shared(Load).until(Completion::MatrixGroup)),
+        ("wgmma", "mma_async") => {
+            // A is in registers or has a descriptor, as B always has.
+            let is_descriptor = |&at: &usize| !instruction.operands[at].text.starts_with('{');
+            let read = |address| {
+                Touch {
+                    address,
+                    ..in_shared(Load)
+                }
+                .until(Completion::MatrixGroup)
+            };
+            instruction.operands.get(2)?;
+            let reads = [1, 2]
+                .into_iter()
+                .filter(is_descriptor)
+                .map(read)
+                .map(Step::Touch);
+            return Some([WARP].into_iter().chain(reads).chain([WARP]).collect());
+        }
         ("wgmma", "wait_group") => Step::Await(Completion::MatrixGroup),
         ("wgmma", "fence" | "commit_group") | ("wmma", "mma") => return Some(vec![WARP]),
         ("wmma", "load") => Step::Touch(fragment(instruction, Load)?),

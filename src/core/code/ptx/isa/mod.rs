@@ -10,7 +10,7 @@ mod sync;
 
 use super::syntax::{Address, Body, Instruction, Module, StateSpace, Statement, SymbolKind, text};
 use crate::code::traits::launches_child;
-use crate::model::{AccessKind, Strength};
+use crate::model::{AccessKind, Op, SiteKind, Strength};
 use effect::WARP;
 
 pub use effect::{Completion, Effect, Extent, Step, Touch};
@@ -90,7 +90,7 @@ fn steps(body: &Body, instruction: &Instruction) -> Option<Vec<Step>> {
         "shfl" | "vote" | "match" | "redux" | "elect" | "mma" | "movmatrix" | "setmaxnreg" => {
             Some(vec![WARP])
         }
-        "griddepcontrol" if instruction.has("wait") => Some(Vec::new()),
+        "griddepcontrol" if instruction.has("wait") => Some(vec![Step::Other(Op::WaitForGrid)]),
         "griddepcontrol" => Some(vec![to_another_grid(AccessKind::Store)]),
         "tex" | "tld4" => opaque("a texture read, whose address is not known"),
         "suld" | "sust" | "sured" => opaque("a surface access, whose address is not known"),
@@ -157,6 +157,18 @@ pub fn may_be_scoped(opcode: &str, goes_on: bool) -> bool {
         Some("ld" | "st") => goes_on || parts.any(|part| order_named(part).is_some()),
         Some("multimem") => true,
         _ => false,
+    }
+}
+
+/// Which of Hopper's operations an opcode may be, of those that get advice.
+pub fn hoppers_kind(opcode: &str) -> Option<SiteKind> {
+    let has = |stem: &str| opcode.split('.').any(|part| part.starts_with(stem));
+    match opcode.split('.').next()? {
+        "fence" | "membar" if has("async") => Some(SiteKind::ProxyFence),
+        "mbarrier" if has("arrive") => Some(SiteKind::MbarrierArrive),
+        "mbarrier" if has("try_wait") || has("test_wait") => Some(SiteKind::MbarrierWait),
+        "barrier" if has("cluster") && has("arrive") => Some(SiteKind::ClusterArrive),
+        _ => None,
     }
 }
 
