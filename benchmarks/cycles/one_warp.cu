@@ -10,8 +10,14 @@ struct Arrays {
   int *stored, *flags, *loaded;
 };
 
-template <class Operation> __global__ void loop(Arrays arrays, long long *cycles, Operation operation) {
+__shared__ unsigned long long gate;
+
+template <class Operation>
+__global__ void __cluster_dims__(1) loop(Arrays arrays, long long *cycles, Operation operation) {
   int lane = threadIdx.x, value = 0;
+  unsigned address = __cvta_generic_to_shared(&gate);
+  if (lane == 0) asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address), "n"(WARP) : "memory");
+  __syncthreads();
   long long start = clock64();
 #pragma unroll 1
   for (int round = 0; round < ROUNDS; ++round) {
@@ -47,6 +53,12 @@ template <class Operation> double cycles_a_round(Operation operation) {
 #define FENCE(name) TIME(name, name ";")
 #define ATOMIC(name) TIME(name, name ".global.exch.b32 %0, [%1], 0;")
 #define LOAD(name) TIME(name, name ".global.b32 %0, [%1];")
+#define MBARRIER(arrival, wait)                                                                              \
+  TIME("mbarrier " arrival ", " wait,                                                                        \
+       "{ .reg .b64 state; .reg .pred done; mbarrier.arrive." arrival ".shared.b64 state, [gate]; "          \
+       "mbarrier.test_wait." wait ".shared.b64 done, [gate], state; selp.b32 %0, 0, 1, done; }")
+#define CLUSTER_BARRIER(order)                                                                               \
+  TIME("barrier.cluster.arrive." order, "barrier.cluster.arrive." order "; barrier.cluster.wait;")
 
 int main() {
   printf("{\"none\": %.1f", cycles_a_round([] __device__(int *) { return 0; }));
@@ -68,5 +80,15 @@ int main() {
   LOAD("ld.relaxed.cta");
   LOAD("ld.relaxed.gpu");
   LOAD("ld.acquire.gpu");
+  FENCE("fence.proxy.async.shared::cta");
+  FENCE("fence.proxy.async.global");
+  FENCE("fence.proxy.async.shared::cluster");
+  FENCE("fence.proxy.async");
+  MBARRIER("release.cta", "acquire.cta");
+  MBARRIER("relaxed.cluster", "relaxed.cluster");
+  MBARRIER("release.cluster", "relaxed.cluster");
+  MBARRIER("relaxed.cluster", "acquire.cluster");
+  CLUSTER_BARRIER("relaxed");
+  CLUSTER_BARRIER("release");
   puts("}");
 }

@@ -9,6 +9,7 @@ from tables.table import Table
 
 SOURCE = BENCHMARKS / "cycles/one_warp.cu"
 LEAST_ARCH = 90
+RELAXED = "mbarrier relaxed.cluster, relaxed.cluster"
 # Each is the first loop's cycles less the second's.
 COSTS = {
     "a block fence": ("fence.sc.cta", "none"),
@@ -17,6 +18,12 @@ COSTS = {
     "a release at cluster or gpu scope": ("fence.release.gpu", "none"),
     "a release at sys scope": ("fence.release.sys", "none"),
     "a strong load above block scope": ("ld.relaxed.gpu", "ld.relaxed.cta"),
+    "a proxy fence for the block's shared memory": ("fence.proxy.async.shared::cta", "none"),
+    "a proxy fence for global memory": ("fence.proxy.async.global", "none"),
+    "a proxy fence for the cluster's or all memory": ("fence.proxy.async", "none"),
+    "an mbarrier's release at cluster scope": ("mbarrier release.cluster, relaxed.cluster", RELAXED),
+    "an mbarrier's acquire at cluster scope": ("mbarrier relaxed.cluster, acquire.cluster", RELAXED),
+    "the cluster barrier's release": ("barrier.cluster.arrive.release", "barrier.cluster.arrive.relaxed"),
 }
 
 

@@ -2,7 +2,7 @@
 
 use super::runner::TimedRun;
 use crate::console::counted;
-use scope_advice_core::model::{Confidence, SiteRef};
+use scope_advice_core::model::{Confidence, Rework, SiteRef};
 use scope_advice_core::report::Report;
 use scope_advice_core::verify::{Change, Plan, is_rewritable};
 
@@ -89,5 +89,12 @@ fn describe(report: &Report, Change { verdict, advice }: &Change) -> String {
     let to = advice.edit().semantics().map_or("removed".into(), |to| {
         format!("to {} {}", to.order, to.scope)
     });
+    let to = match advice.rework {
+        None => to,
+        Some(Rework::Space(space)) => return format!("{place}: {kind} to {}", space.qualifier()),
+        Some(Rework::BlockFenceBefore) => format!("{to}, after a block fence"),
+        Some(Rework::AfterLoop) => format!("{to}, after its loop"),
+        Some(Rework::ToSignal { .. }) => format!("{to}, in the thread that signals"),
+    };
     format!("{place}: {kind} {} {} {to}", from.order, from.scope)
 }

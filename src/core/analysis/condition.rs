@@ -102,4 +102,32 @@ pub enum Condition {
     PartnerSharesFlags,
     /// A reduction that a partner also makes stays atomic at the partner's scope.
     PartnerReduces,
+    /// An mbarrier that another block uses keeps cluster scope.
+    MbarrierScope,
+    /// A barrier keeps its order if accesses of two blocks conflict across it.
+    BarrierBetweenBlocks,
+    /// So it does if those of one block do, and no whole-block barrier orders them.
+    BarrierWithinBlock,
+    /// A whole-block barrier after it orders them only if the first thread cannot exit before that.
+    BlockBarrierNoExit,
+    /// A block's exit conflicts with other blocks' accesses to its shared memory.
+    ExitWritesShared,
+    /// What a thread does between its arrival at the cluster barrier and its wait is not ordered by it.
+    PendingIsUnordered,
+    /// A later cluster barrier subsumes only if the thread that released arrives there with a release.
+    LaterBarrierReleases,
+    /// A cluster barrier subsumes only within its own cluster.
+    SubsumerSameCluster,
+    /// A barrier keeps its order between an access and a flag of a party outside the launch.
+    BarrierToOutsiders,
+    /// A path across a barrier or a proxy fence goes on from one `sc` fence to any other.
+    ScFencesLink,
+    /// A proxy fence is needed between a generic access and an async one to the same words.
+    NeedsProxyFence,
+    /// So it is between the async accesses of two blocks.
+    ProxyBetweenBlocks,
+    /// It keeps `.shared::cluster` if the words may be another block's.
+    ProxyOfCluster,
+    /// Only a proxy fence of the same thread, with all its state spaces, subsumes it.
+    ProxySubsumerSpace,
 }

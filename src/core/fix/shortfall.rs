@@ -75,7 +75,20 @@ pub enum Shortfall {
     #[error("the operator's value cannot be written with a member call here")]
     ValueOfOperator,
 
+    #[error("a relaxed arrival gives no token, and this one's is used")]
+    TokenInUse,
+    #[error("the fence cannot be moved here, as {0}")]
+    Unmovable(&'static str),
+    #[error("Triton's compiler writes this instruction; in Gluon or inline PTX you choose it")]
+    MadeByTriton,
+
     // What the language or the target lacks.
+    #[error("a `cuda::barrier` chooses its own orders: call `cuda::ptx` on its native handle")]
+    BarrierOrder,
+    #[error("a relaxed mbarrier operation needs CUDA 12.8")]
+    RelaxedMbarrier,
+    #[error("`cuda::ptx` has no block scope for `space_cluster`")]
+    RemoteForm,
     #[error(
         "the scope is part of the object's type: give it `cuda::{0}` if all its uses allow that"
     )]

@@ -127,6 +127,8 @@ pub enum MemoryKind {
     /// Open to another process.
     Exported,
     Multicast,
+    /// A block's shared memory, which only a race names. The address is an offset in its variable.
+    Shared,
     /// The driver did not know the address.
     Unknown,
 }

@@ -1,7 +1,7 @@
 //! What the analysis concludes. Every report renders these.
 
 use super::{Address, Allocation, MemoryKind, Order, Origin, Recording};
-use super::{Scope, Semantics, SiteId, SiteKind};
+use super::{Edit, Landing, Rework, Scope, Semantics, SiteId, SiteKind};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fmt;
@@ -122,45 +122,19 @@ pub enum Confidence {
     Paper,
 }
 
-/// What to do to one operation. Code that only asks what is left of the operation calls the
-/// methods, so a new kind of edit concerns only the code that words it or carries it out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Edit {
-    /// Only a fence is ever removed.
-    Remove,
-    /// Give it this scope and order.
-    Set(Semantics),
-}
-
-impl Edit {
-    /// Of the operation afterwards, if it is still there.
-    pub fn semantics(self) -> Option<Semantics> {
-        match self {
-            Edit::Remove => None,
-            Edit::Set(semantics) => Some(semantics),
-        }
-    }
-
-    pub fn scope(self) -> Option<Scope> {
-        self.semantics().map(|it| it.scope)
-    }
-
-    /// Whether the operation is at least this strong afterwards.
-    pub fn keeps(self, needed: Semantics) -> bool {
-        (self.semantics())
-            .is_some_and(|it| it.scope >= needed.scope && it.order.includes(needed.order))
-    }
-}
-
 /// Safe advice is valid all together. So is the set that has each verdict's review advice, or its
 /// safe advice where it has none.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Advice {
     pub confidence: Confidence,
-    /// With `order`, the flat form of [`Advice::edit`]. `None` means remove.
+    /// With `order` and `rework`, the flat form of [`Advice::edit`]. `None` means remove.
     pub scope: Option<Scope>,
     pub order: Order,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rework: Option<Rework>,
+    /// Where a fence moves to, each with the number of its kernel.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub landings: Vec<(usize, Landing)>,
     /// The paper's number for this kind of finding, where it has one.
     pub variant: Option<u8>,
     /// A sentence for people.
@@ -180,6 +154,8 @@ impl Advice {
             confidence,
             scope: edit.scope(),
             order: edit.semantics().unwrap_or(written).order,
+            rework: edit.rework(),
+            landings: Vec::new(),
             variant: None,
             why: String::new(),
             assumptions: Vec::new(),
@@ -190,8 +166,14 @@ impl Advice {
 
     pub fn edit(&self) -> Edit {
         let order = self.order;
-        self.scope
-            .map_or(Edit::Remove, |scope| Edit::Set(Semantics { scope, order }))
+        match (
+            self.scope.map(|scope| Semantics { scope, order }),
+            self.rework,
+        ) {
+            (None, _) => Edit::Remove,
+            (Some(to), None) => Edit::Set(to),
+            (Some(to), Some(how)) => Edit::Rework(to, how),
+        }
     }
 }
 
@@ -223,6 +205,8 @@ pub enum Duty {
     TotalOrder,
     /// An atomic or strong access whose own word is shared this widely.
     Atomicity,
+    /// The order between the generic proxy and the async proxy.
+    Proxy,
 }
 
 /// One communication that needs an operation.
@@ -267,6 +251,10 @@ pub enum Role {
     Signal,
     /// A flag read.
     Wait,
+    /// The start of an asynchronous operation on the data.
+    AsyncAccess,
+    /// The end of a block, whose shared memory another block uses.
+    Exit,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -292,7 +280,7 @@ pub struct Race {
     pub run: super::RunId,
 }
 
-/// Only the first is a data race in PTX. The others are on volatile or atomic data.
+/// A lost update and a stale read are on volatile or atomic data, and no data races in PTX.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RaceKind {
@@ -302,6 +290,10 @@ pub enum RaceKind {
     LostUpdate,
     /// A flag can arrive before the data that it announces.
     StaleRead,
+    /// No proxy fence lies between a generic access and an asynchronous one.
+    MissingProxyFence,
+    /// Nothing waits for an asynchronous operation before its words are used.
+    MissingWait,
 }
 
 impl fmt::Display for RaceKind {
@@ -310,6 +302,8 @@ impl fmt::Display for RaceKind {
             RaceKind::DataRace => "data race",
             RaceKind::LostUpdate => "lost update",
             RaceKind::StaleRead => "stale read",
+            RaceKind::MissingProxyFence => "missing proxy fence",
+            RaceKind::MissingWait => "missing wait",
         })
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The graph may hold paths that no thread can take. It never lacks one that a thread can take.
 
-use super::{Op, SiteId, ThreadSelection};
+use super::{Op, Proxy, SiteId, ThreadSelection};
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -65,9 +65,11 @@ impl SiteGraph {
         self.iter().filter(|&(id, _)| self.is_scoped(id))
     }
 
-    /// Whether there is anything to advise on. Other kernels run untouched.
+    /// Whether there is anything to advise on, or a proxy fence could be missing. Other kernels run untouched.
     pub fn has_scoped_sites(&self) -> bool {
+        let is_async = |site: &Site| site.op.access().is_some_and(|it| it.proxy == Proxy::Async);
         self.scoped_sites().next().is_some()
+            || (self.shared_variables.is_some() && self.sites.iter().any(is_async))
     }
 
     /// Whether it shows all that the kernel does.

@@ -1,5 +1,6 @@
 //! The data that the recorder, the analysis and the reports share.
 
+mod edit;
 mod facts;
 mod findings;
 mod graph;
@@ -13,6 +14,7 @@ mod selection;
 mod shared_address;
 mod word_use;
 
+pub use edit::*;
 pub use facts::*;
 pub use findings::*;
 pub use graph::*;

@@ -298,6 +298,8 @@ pub enum Shape {
     Elements,
     /// A TMA copy through a tensor map.
     Tensor,
+    /// The store of `mbarrier.init`.
+    NewMbarrier,
 }
 
 /// A fence that orders only some accesses, so that it subsumes no other.

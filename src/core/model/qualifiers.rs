@@ -18,7 +18,7 @@ impl Op {
                 access.proxy = match name {
                     _ if !access.asynchronous => Proxy::Generic,
                     "cp" if !opcode.contains(".bulk") => Proxy::Generic,
-                    "cp" | "wgmma" | "tcgen05" | "clusterlaunchcontrol" => Proxy::Async,
+                    "cp" | "wgmma" => Proxy::Async,
                     _ => Proxy::Either,
                 };
             }
@@ -84,6 +84,8 @@ fn shape(opcode: &str) -> Shape {
     };
     if opcode.contains(".tensor.") {
         Shape::Tensor
+    } else if opcode.starts_with("mbarrier.init") {
+        Shape::NewMbarrier
     } else if opcode.to_ascii_lowercase().split('.').any(has_elements) {
         Shape::Elements
     } else {

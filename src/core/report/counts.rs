@@ -3,7 +3,7 @@
 use super::data::Report;
 use super::kernel_names::distinct_names;
 use super::words;
-use crate::model::{Confidence, SiteKind, Status};
+use crate::model::{Confidence, Status};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -62,7 +62,7 @@ fn by_row(
     let shown = shown_advice(report);
     let mut rows: BTreeMap<usize, Counts> = BTreeMap::new();
     for (index, verdict) in report.analyzed.verdicts.iter().enumerate() {
-        if verdict.kind == SiteKind::ProxyFence && !with_proxy_fences {
+        if !report.is_analyzed(verdict) && !with_proxy_fences {
             continue;
         }
         for row in rows_of(&mut verdict.copies.iter().map(|copy| copy.kernel)) {

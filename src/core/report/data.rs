@@ -6,7 +6,7 @@ use crate::config::Reporting;
 use crate::fix::Sources;
 use crate::fix::rewrite::{Fix, Hunk, Via};
 use crate::model::{Advice, Confidence, Findings, Kernel, Outcome, Place, Race, Recording, Run};
-use crate::model::{SiteKind, Status, Verdict};
+use crate::model::{SiteKind, SiteRef, Status, Verdict};
 
 pub struct Report<'a> {
     pub(super) recording: &'a Recording,
@@ -67,9 +67,16 @@ impl Report<'_> {
         all.filter(|it| self.reports(it.0))
     }
 
-    /// The verdicts but for proxy fences, which are never judged.
+    /// False for a proxy fence of a kind that the rules do not know, or in machine code.
+    pub(super) fn is_analyzed(&self, verdict: &Verdict) -> bool {
+        let is_scoped = |at: &SiteRef| self.recording.kernels[at.kernel].graph.is_scoped(at.site);
+        verdict.kind != SiteKind::ProxyFence
+            || (!verdict.copies.is_empty() && verdict.copies.iter().all(is_scoped))
+    }
+
+    /// The verdicts of the operations that are analyzed.
     pub(super) fn operations(&self) -> impl Iterator<Item = &Verdict> + Clone {
-        (self.analyzed.verdicts.iter()).filter(|it| it.kind != SiteKind::ProxyFence)
+        (self.analyzed.verdicts.iter()).filter(|it| self.is_analyzed(it))
     }
 
     /// Whether the user asked for the details of this kernel, should it be a library's.
@@ -104,7 +111,9 @@ impl Report<'_> {
 
     /// Whether the verdict is library code that the user did not ask to see.
     pub(super) fn folds(&self, verdict: &Verdict) -> bool {
-        self.sums_up_verdict(verdict) || (self.is_in_library(verdict) && !self.unfolds(verdict))
+        // Those who use CUTLASS's barriers choose among its calls, or edit their copy of it.
+        let is_fixed = self.is_in_library(verdict) && !verdict.kind.is_hoppers();
+        self.sums_up_verdict(verdict) || (is_fixed && !self.unfolds(verdict))
     }
 
     /// A suggestion's verdicts, each with its advice.
@@ -129,14 +138,18 @@ impl Report<'_> {
     /// Whether the operation is written in a library, even if its place is the user's call.
     pub(super) fn is_in_library(&self, verdict: &Verdict) -> bool {
         let via = |&at| Via::of(self.recording, &verdict.place, at);
-        verdict.in_library || matches!(verdict.copies.iter().map(via).min(), Some(Via::Library(_)))
+        let is_called = matches!(verdict.copies.iter().map(via).min(), Some(Via::Library(_)));
+        verdict.in_library || (is_called && !verdict.kind.is_hoppers())
     }
 
     /// Whether the user could act on the place, or asked for it.
     pub(super) fn is_worth_naming(&self, verdict: &Verdict) -> bool {
         self.unfolds(verdict)
             || match verdict.place {
-                Place::Line { .. } => !verdict.in_library,
+                Place::Line { .. } => {
+                    !verdict.in_library
+                        || (verdict.kind.is_hoppers() && !self.sums_up_verdict(verdict))
+                }
                 Place::Code { .. } => self.sources.lacks_lineinfo(&verdict.place),
             }
     }
@@ -151,7 +164,10 @@ impl Report<'_> {
     pub(super) fn checked_nothing(&self) -> bool {
         let (runs, Findings { races, verdicts }) = (&self.recording.runs, &self.analyzed);
         let has_gaps = self.kernels().any(|(_, kernel)| !kernel.gaps.is_empty());
-        let saw_none = !runs.is_empty() && runs.iter().all(|run| run.kernels_without_sync == 0);
+        let is_recorded = self.kernels().any(|(_, kernel)| !kernel.facts.is_empty());
+        let saw_none = !is_recorded
+            && !runs.is_empty()
+            && runs.iter().all(|run| run.kernels_without_sync == 0);
         let is_unchecked = |verdict: &Verdict| {
             let is_unrecorded = !runs.is_empty() && verdict.evidence.launches == 0;
             verdict.advice.is_empty() && (verdict.status == Status::Unknown || is_unrecorded)

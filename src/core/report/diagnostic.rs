@@ -7,7 +7,8 @@ use super::seq_cst::{self, SeqCst};
 use super::{alike, suppress, witness, words};
 use crate::fix::rewrite::{self, Hunk, Language, Operation};
 use crate::model::{
-    Advice, Assumption, Confidence, Edit, Place, Race, Semantics, SiteKind, SiteRef, Verdict,
+    Advice, Assumption, Confidence, Edit, Op, Place, ProxyFence, Race, RaceKind, Rework, Semantics,
+    SiteKind, SiteRef, Verdict,
 };
 use std::collections::BTreeSet;
 use std::fmt;
@@ -149,11 +150,16 @@ impl Diagnostic {
 
 pub fn of_race(report: &Report, race: &Race) -> Diagnostic {
     let on = words::variable(&race.word).map_or(String::new(), |name| format!(" on {name}"));
-    let title = format!(
-        "possible {}{on} between {}",
-        race.kind,
-        words::parties(race.level)
-    );
+    let title = match race.kind {
+        RaceKind::MissingProxyFence | RaceKind::MissingWait => {
+            format!("possible race{on}: a {}", race.kind)
+        }
+        _ => format!(
+            "possible {}{on} between {}",
+            race.kind,
+            words::parties(race.level)
+        ),
+    };
     let mut diagnostic = Diagnostic::new(Kind::Race, title);
     let accesses: BTreeSet<_> = race
         .accesses
@@ -305,7 +311,17 @@ pub fn mark_of(report: &Report, verdicts: &[&Verdict]) -> Mark {
 pub fn describe(report: &Report, verdict: &Verdict) -> String {
     let (now, kind) = (verdict.semantics, verdict.kind);
     match verdict.kind {
-        SiteKind::ProxyFence => kind.to_string(),
+        SiteKind::ProxyFence => match verdict
+            .copies
+            .first()
+            .map(|at| &report.recording.kernels[at.kernel].graph.site(at.site).op)
+        {
+            Some(&Op::ProxyFence(ProxyFence {
+                space: Some(space), ..
+            })) => format!("{kind} for {}", words::proxy_space(space)),
+            _ => kind.to_string(),
+        },
+        SiteKind::ClusterArrive => format!("{} {kind}", now.order),
         _ if seq_cst::is_implied(report, verdict) => {
             format!("seq_cst ordering at {} scope", now.scope)
         }
@@ -316,10 +332,21 @@ pub fn describe(report: &Report, verdict: &Verdict) -> String {
 /// `block scope and acquire order`; `None` for a removal.
 pub fn change(verdict: &Verdict, advice: &Advice) -> Option<String> {
     let (Semantics { scope, order }, now) = (advice.edit().semantics()?, verdict.semantics);
-    Some(match (scope != now.scope, order != now.order) {
+    let weaker = match (scope != now.scope, order != now.order) {
         (true, true) => format!("{scope} scope and {order} order"),
         (false, true) => format!("{order} order"),
         (_, false) => format!("{scope} scope"),
+    };
+    let run = match advice.rework {
+        None => return Some(weaker),
+        Some(Rework::Space(space)) => return Some(words::proxy_space(space).into()),
+        Some(Rework::BlockFenceBefore) => return Some(format!("{weaker}, after a block fence")),
+        Some(Rework::AfterLoop) => "to run once, after the loop",
+        Some(Rework::ToSignal { .. }) => "to run in the thread that signals",
+    };
+    Some(match (scope, order) == (now.scope, now.order) {
+        true => run.into(),
+        false => format!("{run}, with {weaker}"),
     })
 }
 
@@ -334,6 +361,11 @@ fn headline(
         (_, [(verdict, advice)]) => (seq_cst::part(report, verdict), change(verdict, advice)),
         _ => {
             let left = changes.iter().map(|(verdict, advice)| match advice.edit() {
+                Edit::Rework(..) => format!(
+                    "{} for its {}",
+                    change(verdict, advice).unwrap_or_default(),
+                    verdict.kind
+                ),
                 Edit::Set(to) => format!("a {}-scope {} {}", to.scope, to.order, verdict.kind),
                 Edit::Remove => format!("no {}", verdict.kind),
             });
@@ -394,9 +426,9 @@ fn add_fix(report: &Report, suggestion: &Suggestion, diagnostic: &mut Diagnostic
     if fix.edits.is_empty() {
         label = "not patched";
         for (verdict, advice) in report.changes(suggestion) {
-            let hint = |to| rewrite::hint(verdict.kind, to, file.map(Language::of));
+            let hint = |to| rewrite::hint(verdict.kind, to, advice.rework, file.map(Language::of));
             let help = match (advice.edit(), seq_cst::is_implied(report, verdict)) {
-                (Edit::Set(to), false) => format!("write {}", hint(to)),
+                (Edit::Set(to), false) | (Edit::Rework(to, _), _) => format!("write {}", hint(to)),
                 (Edit::Remove, false) => "remove the fence".into(),
                 (Edit::Set(to), true) => {
                     format!("in place of `seq_cst`, write {} before it", hint(to))

@@ -22,7 +22,8 @@ impl<'r> SeqCst<'r> {
             return None;
         };
         if (fence.kind, fence.semantics.order) != (SiteKind::Fence, Order::Sc)
-            || matches!(access.kind, SiteKind::Fence | SiteKind::ProxyFence)
+            || access.kind == SiteKind::Fence
+            || access.kind.is_hoppers()
         {
             return None;
         }

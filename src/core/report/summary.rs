@@ -4,11 +4,12 @@ use super::data::{Folded, Report};
 use super::table::table;
 use super::words::{self, printable};
 use super::{counts, coverage, diagnostic};
-use crate::model::{SiteKind, Status, Verdict};
+use crate::model::{Status, Verdict};
 use std::collections::BTreeSet;
 
 /// In fewer columns, the counts would leave a library's name no room.
 const WIDE: usize = 72;
+const NOTHING: &str = "a fence, an atomic or an ordered access, or in its PTX an mbarrier, a cluster barrier or a proxy fence";
 
 pub fn render(report: &Report) -> String {
     let mut text = String::new();
@@ -56,7 +57,7 @@ fn is_only_assumed(verdict: &Verdict) -> bool {
 }
 
 /// A verdict in a few words.
-pub fn verdict_text(verdict: &Verdict) -> String {
+pub fn verdict_text(report: &Report, verdict: &Verdict) -> String {
     let advice = verdict.advice.iter().map(|advice| {
         let to = diagnostic::change(verdict, advice).unwrap_or("remove".into());
         format!(
@@ -65,7 +66,7 @@ pub fn verdict_text(verdict: &Verdict) -> String {
         )
     });
     let status = match verdict.status {
-        _ if verdict.kind == SiteKind::ProxyFence => Some("not analyzed"),
+        _ if !report.is_analyzed(verdict) => Some("not analyzed"),
         Status::Advice => None,
         Status::Needed if is_only_assumed(verdict) => Some("may be needed"),
         Status::Needed => Some("needed"),
@@ -87,7 +88,7 @@ pub fn site_rows(report: &Report) -> Vec<Vec<String>> {
     verdicts.retain(|verdict| !report.sums_up_verdict(verdict));
     verdicts.sort_by_key(|verdict| &verdict.place);
     let rows = verdicts.into_iter().map(|verdict| {
-        let mut text = verdict_text(verdict);
+        let mut text = verdict_text(report, verdict);
         if report.suppressed.advice.contains_key(&verdict.place) {
             text += " (suppressed)";
         }
@@ -133,7 +134,7 @@ pub fn lines(report: &Report) -> Vec<String> {
     });
     if let proxies @ 1.. = report.analyzed.verdicts.len() - report.operations().count() {
         let proxies = words::count(proxies, "proxy fence");
-        lines.push(format!("never analyzed, so no advice: {proxies}"));
+        lines.push(format!("not analyzed, so no advice: {proxies} in machine code, or other than `fence.proxy.async`"));
     }
     lines
 }
@@ -149,7 +150,7 @@ fn what_was_seen(report: &Report) -> String {
         return "nothing was checked".into();
     }
     if report.is_inspection() && recording.kernels.is_empty() {
-        return "no kernel with a fence, an atomic or an ordered access was found".into();
+        return format!("no kernel was found with {NOTHING}");
     }
     if report.is_inspection() {
         return format!(
@@ -170,9 +171,7 @@ fn what_was_seen(report: &Report) -> String {
         seen += &format!(" on {}", words::list(devices, 2));
     }
     if recording.kernels.is_empty() {
-        return format!(
-            "{seen}; no kernel that was examined has a fence, an atomic or an ordered access"
-        );
+        return format!("{seen}; no kernel that was examined has {NOTHING}");
     }
     let of_libraries = words::count(summed.kernels, "library kernel");
     match (listed, summed.kernels) {

@@ -2,7 +2,9 @@
 
 use super::data::Report;
 use super::{seq_cst, words};
-use crate::model::{Confidence, Duty, Order, Role, Scope, Semantics, Step, Verdict, Witness};
+use crate::model::{
+    Confidence, Duty, Op, Order, Role, Scope, Semantics, SiteKind, Step, Verdict, Witness,
+};
 
 /// Leaves out a witness of atomicity that another implies. Those that review advice assumes away come last.
 pub fn worth_showing(verdict: &Verdict) -> Vec<&Witness> {
@@ -22,7 +24,7 @@ pub fn is_assumed_away(verdict: &Verdict, witness: &Witness) -> bool {
         Duty::Release => Order::Release,
         Duty::Acquire => Order::Acquire,
         Duty::TotalOrder => Order::Sc,
-        Duty::Atomicity => Order::Relaxed,
+        Duty::Atomicity | Duty::Proxy => Order::Relaxed,
     };
     let needed = Semantics {
         scope: witness.level,
@@ -42,6 +44,8 @@ pub fn title(report: &Report, verdict: &Verdict, witness: &Witness) -> String {
     );
     if is_assumed_away(verdict, witness) {
         format!("the advice to review assumes that nothing relies on this: the {kind} {purpose}")
+    } else if witness.duty == Duty::Proxy || verdict.kind == SiteKind::ClusterArrive {
+        format!("this {kind} is needed: it {purpose}")
     } else {
         format!("this {kind} needs {scope} scope: it {purpose}")
     }
@@ -81,6 +85,10 @@ pub fn action(report: &Report, witness: &Witness, step: &Step) -> &'static str {
     match (step.role, witness.duty) {
         (Role::PayloadWrite, _) => "writes the data",
         (Role::PayloadRead, _) => "reads the data",
+        (Role::AsyncAccess, _) => "starts an asynchronous operation on it",
+        (Role::Exit, _) => "exits, which frees its shared memory",
+        (Role::Signal, _) if is_at_barrier(report, step) => "arrives",
+        (Role::Wait, _) if is_at_barrier(report, step) => "waits",
         (Role::Hop, _) => "synchronizes internally",
         (Role::Fence, _) if seq_cst::at_place(report, &step.place).any(is_implied) => {
             "orders its accesses"
@@ -93,6 +101,11 @@ pub fn action(report: &Report, witness: &Witness, step: &Step) -> &'static str {
         (Role::Signal, _) => "writes the flag",
         (Role::Wait, _) => "reads the flag",
     }
+}
+
+fn is_at_barrier(report: &Report, step: &Step) -> bool {
+    let graph = &report.recording.kernels[step.site.kernel].graph;
+    matches!(graph.site(step.site.site).op, Op::Barrier(_))
 }
 
 /// `block A writes the flag`
@@ -125,13 +138,14 @@ fn purpose(witness: &Witness) -> String {
         Duty::Acquire => format!("acquires {data} from {other}"),
         Duty::TotalOrder => format!("makes {other} see two accesses in order"),
         Duty::Atomicity => format!("shares its word with {other}"),
+        Duty::Proxy => "orders an ordinary access before an asynchronous one".into(),
     }
 }
 
 /// The addresses and the run, each with its label.
 pub fn facts(report: &Report, witness: &Witness) -> Vec<(&'static str, String)> {
     let labels = match witness.duty {
-        Duty::Release | Duty::Acquire => ["data", "flag"],
+        Duty::Release | Duty::Acquire | Duty::Proxy => ["data", "flag"],
         Duty::TotalOrder => ["flag", "flag"],
         Duty::Atomicity => ["word", "word"],
     };

@@ -1,7 +1,7 @@
 //! The small phrases that all formats share.
 
 use crate::code::source;
-use crate::model::{MemoryKind, Recording, RunId, Scope, Word};
+use crate::model::{MemoryKind, ProxySpace, Recording, RunId, Scope, Word};
 use serde::Serialize;
 
 /// `text` with control and direction characters escaped, so that it shows as what it is.
@@ -117,6 +117,15 @@ pub fn clause(sentence: &str) -> String {
     clause
 }
 
+pub fn proxy_space(space: ProxySpace) -> &'static str {
+    match space {
+        ProxySpace::SharedCta => "the block's shared memory",
+        ProxySpace::SharedCluster => "the cluster's shared memory",
+        ProxySpace::Global => "global memory",
+        ProxySpace::All => "all memory",
+    }
+}
+
 /// Who shares a word at this scope.
 pub fn parties(scope: Scope) -> &'static str {
     match scope {
@@ -130,7 +139,12 @@ pub fn parties(scope: Scope) -> &'static str {
 /// The variable that holds the word, in backticks. Other memory is described in several words.
 pub fn variable(word: &Word) -> Option<String> {
     let name = &word.allocation.as_ref()?.name;
-    (!name.contains(' ')).then(|| format!("`{}`", source::demangle(name)))
+    let full = source::demangle(name);
+    // A kernel's own variable is known by its last name.
+    let short = full
+        .rsplit_once(")::")
+        .filter(|_| word.memory == MemoryKind::Shared);
+    (!name.contains(' ')).then(|| format!("`{}`", short.map_or(&*full, |it| it.1)))
 }
 
 /// `byte 16 of allocation 3 (cuMemAlloc), which has 256 bytes, at 0x7f10`
@@ -140,7 +154,10 @@ pub fn word(word: &Word) -> String {
         let offset = number(word.address.0.saturating_sub(allocation.base.0));
         let name = variable(word).unwrap_or_else(|| allocation.name.clone());
         let size = count(allocation.bytes, "byte");
-        text = format!("byte {offset} of {name}, which has {size}, at {text}");
+        text = match word.memory {
+            MemoryKind::Shared => format!("the array at byte {offset} of {name}"),
+            _ => format!("byte {offset} of {name}, which has {size}, at {text}"),
+        };
     }
     text + match word.memory {
         MemoryKind::Device => "",
@@ -149,6 +166,7 @@ pub fn word(word: &Word) -> String {
         MemoryKind::Peer => ", in memory that another device can reach",
         MemoryKind::Exported => ", in memory that another process can reach",
         MemoryKind::Multicast => ", in multicast memory",
+        MemoryKind::Shared => ", in shared memory",
         MemoryKind::Unknown => ", in memory that the driver did not know",
     }
 }

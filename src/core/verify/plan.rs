@@ -1,7 +1,7 @@
 //! What the command asks of the preload library: the kernels to time, and the edits to make first.
 
 use crate::model::{Advice, CodeKind, Confidence, GapCause, Kernel, Recording, Verdict};
-use crate::model::{Semantics, SiteId};
+use crate::model::{Landing, Rework, Semantics, SiteId};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -19,11 +19,27 @@ pub struct PlannedKernel {
     pub edits: Vec<Edit>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Edit {
     pub site: SiteId,
     /// `None` removes the operation.
     pub to: Option<Semantics>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rework: Option<Rework>,
+    /// For a fence that moves: those of all its copies in the kernel.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub landings: Vec<Landing>,
+}
+
+impl Edit {
+    pub fn new(site: SiteId, to: Option<Semantics>) -> Edit {
+        Edit {
+            site,
+            to,
+            rework: None,
+            landings: Vec::new(),
+        }
+    }
 }
 
 /// One verdict's advice.
@@ -54,8 +70,16 @@ impl Plan {
         let mut edits = vec![Vec::new(); recording.kernels.len()];
         for change in changes {
             for copy in &change.verdict.copies {
-                let (site, to) = (copy.site, change.advice.edit().semantics());
-                edits[copy.kernel].push(Edit { site, to });
+                let landings = change
+                    .advice
+                    .landings
+                    .iter()
+                    .filter(|it| it.0 == copy.kernel);
+                edits[copy.kernel].push(Edit {
+                    rework: change.advice.rework,
+                    landings: landings.map(|it| it.1).collect(),
+                    ..Edit::new(copy.site, change.advice.edit().semantics())
+                });
             }
         }
         let mut planned = BTreeMap::new();

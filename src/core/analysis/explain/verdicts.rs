@@ -1,5 +1,6 @@
 //! Runs the rules three times over a recording: as they are, under assumptions, and as published.
 
+use super::moves;
 use super::witness;
 use super::wording;
 use crate::analysis::graph::operations::Edited;
@@ -29,6 +30,7 @@ pub fn all(solver: &Solver, with_paper: bool) -> Vec<Verdict> {
     for (index, solution) in solved {
         verdicts[index].witnesses = witnesses(solver, &solution);
     }
+    let safe = edited.clone();
     let mut reviewed = Vec::new();
     for &index in &worklist {
         if verdicts[index].status != Status::Unknown && solver.blocker(index).is_none() {
@@ -52,6 +54,13 @@ pub fn all(solver: &Solver, with_paper: bool) -> Vec<Verdict> {
             add_papers_view(solver, index, &unedited, with_paper, verdict);
         }
     }
+    moves::advise(
+        solver,
+        &worklist,
+        [&safe, &edited],
+        &reviewed,
+        &mut verdicts,
+    );
     let wanted = verdicts
         .into_iter()
         .enumerate()
@@ -125,7 +134,7 @@ fn give_safe_advice<'s, 'a>(
         return None;
     };
     let kernels = || solver.kernels(index).map(|(_, evidence, _)| evidence);
-    let is_weaker = solution.edit.semantics() != edited[index];
+    let is_weaker = solution.edit != edited[index];
     if is_weaker && blocker.is_none() && !solver.forbids_safe_advice(index) {
         let mut advice = advise(solver, index, Confidence::Safe, solution.edit);
         advice.why = wording::why(verdict, &solution);
@@ -136,7 +145,7 @@ fn give_safe_advice<'s, 'a>(
         advice.assumptions.extend(wording::rdma(verdict, &advice));
         verdict.advice.push(advice);
         verdict.status = Status::Advice;
-        edited[index] = solution.edit.semantics();
+        edited[index] = solution.edit;
     } else if (is_weaker && matches!(blocker, Some(Blocker::MaybeUnreached | Blocker::BeforeTrap)))
         || kernels().all(|evidence| evidence.is_unrecorded())
         || (kernels().any(|evidence| evidence.lacks_facts()) && !solution.has_facts_for_its_scope())
@@ -153,11 +162,7 @@ fn give_review_advice(
     reviewed: &mut Vec<usize>,
     verdict: &mut Verdict,
 ) {
-    let mut assumed = Assumed {
-        ordinary_flags: true,
-        cpu_away: true,
-        typical: true,
-    };
+    let mut assumed = Assumed::ALL;
     let Some(mut solution) = solver.solve(index, edited, assumed) else {
         if solver.is_too_large(index) {
             verdict.caveats.insert(0, wording::too_large());
@@ -171,15 +176,8 @@ fn give_review_advice(
         return;
     }
     // Name only what the advice cannot do without.
-    let forbids_safe_advice = solver.forbids_safe_advice(index);
-    let drops: [&dyn Fn(&mut Assumed); 3] = [
-        &|fewer| fewer.ordinary_flags = false,
-        &|fewer| fewer.cpu_away = false,
-        &|fewer| fewer.typical = forbids_safe_advice,
-    ];
-    for drop in drops {
-        let mut fewer = assumed;
-        drop(&mut fewer);
+    for part in 0..Assumed::PARTS {
+        let fewer = assumed.without(part, solver.forbids_safe_advice(index));
         if let Some(same) =
             (solver.solve(index, edited, fewer)).filter(|it| it.edit == solution.edit)
         {
@@ -199,7 +197,7 @@ fn give_review_advice(
     advice.assumptions.extend(wording::rdma(verdict, &advice));
     verdict.advice.push(advice);
     verdict.status = Status::Advice;
-    edited[index] = solution.edit.semantics();
+    edited[index] = solution.edit;
 }
 
 /// Names the variant of each piece of advice, and adds what the published rules would say.
@@ -242,7 +240,7 @@ fn add_papers_view(
 
 fn advise(solver: &Solver, index: usize, confidence: Confidence, edit: Edit) -> Advice {
     let written = solver.operations.list[index].semantics;
-    let [before, after] = [Some(written), edit.semantics()].map(|it| solver.cycles(index, it));
+    let [before, after] = [Edit::Set(written), edit].map(|it| solver.cycles(index, it));
     Advice {
         gain_cycles: before.saturating_sub(after),
         ..Advice::new(confidence, written, edit)

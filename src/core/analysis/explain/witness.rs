@@ -3,6 +3,7 @@
 //! The operation's own side is a path in the graph. The other party's side is the nearest one that
 //! fits, which need not be the one that ran.
 
+use super::hopper;
 use crate::analysis::graph::operations::place_of;
 use crate::analysis::graph::scenario::{Half, Scenario, can_serve};
 use crate::analysis::graph::search::{Trail, Visit};
@@ -34,6 +35,36 @@ pub fn of(
     scenario: &Scenario,
     required: &RequiredOrdering,
 ) -> Witness {
+    if scenario
+        .code
+        .site(required.site)
+        .op
+        .as_written()
+        .is_some_and(|it| it.0.is_hoppers())
+    {
+        let step = |(party, role, site)| {
+            let site = SiteRef { kernel, site };
+            Step {
+                role,
+                party,
+                site,
+                place: place_of(recording, site),
+            }
+        };
+        return Witness {
+            duty: required.duty,
+            level: required.level,
+            run: None,
+            only_in_some_runs: false,
+            steps: hopper::steps(scenario.code, required)
+                .into_iter()
+                .map(step)
+                .collect(),
+            payload: None,
+            flag: None,
+            partner: None,
+        };
+    }
     let required = &with_shared_data(scenario, required.clone());
     let builder = Builder {
         recording,
@@ -49,7 +80,7 @@ fn with_shared_data(scenario: &Scenario, mut required: RequiredOrdering) -> Requ
     let (side, data) = match required.duty {
         Duty::Release => (Direction::Incoming, &mut required.before),
         Duty::Acquire => (Direction::Outgoing, &mut required.after),
-        Duty::TotalOrder | Duty::Atomicity => return required,
+        Duty::TotalOrder | Duty::Atomicity | Duty::Proxy => return required,
     };
     let visit = |site, ()| Visit::found_if(scenario.touches_data(site, required.level));
     if let Some(trail) = scenario.search(side).from(
@@ -144,7 +175,7 @@ impl Builder<'_> {
         let (half, other_half) = match self.required.duty {
             Duty::Release => (Half::Release, Half::Acquire),
             Duty::Acquire => (Half::Acquire, Half::Release),
-            Duty::TotalOrder | Duty::Atomicity => return None,
+            Duty::TotalOrder | Duty::Atomicity | Duty::Proxy => return None,
         };
         let is_data = |site| scenario.touches_data(site, level);
         if is_data(near)
@@ -171,7 +202,7 @@ impl Builder<'_> {
             Duty::Release => (self.as_data(before.end, Half::Release), Role::Signal),
             Duty::Acquire => (Role::Wait, self.as_data(after.end, Half::Acquire)),
             Duty::TotalOrder => (self.as_flag(before.end), self.as_flag(after.end)),
-            Duty::Atomicity => return vec![(self.as_flag(*site), *site)],
+            Duty::Atomicity | Duty::Proxy => return vec![(self.as_flag(*site), *site)],
         };
         let mut part = vec![(first, before.end)];
         part.extend(self.sync_edges(before).into_iter().rev());
@@ -188,7 +219,7 @@ impl Builder<'_> {
         let half = match self.required.duty {
             Duty::Release => Half::Acquire,
             Duty::Acquire => Half::Release,
-            Duty::TotalOrder | Duty::Atomicity => {
+            Duty::TotalOrder | Duty::Atomicity | Duty::Proxy => {
                 let own = self.required.after.end;
                 let is_read = self.as_flag(own) == Role::Wait;
                 let conflicts = |&site: &SiteId| !is_read || self.as_flag(site) == Role::Signal;

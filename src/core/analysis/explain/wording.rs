@@ -1,5 +1,6 @@
 //! The sentences of a verdict: why advice holds, what it assumes, and what stood in its way.
 
+use super::hopper;
 use super::premises::{self, MOST_PLACES, such_as};
 use crate::analysis::graph::operations::{Operation, place_of};
 use crate::analysis::graph::search::MOST_STEPS;
@@ -18,6 +19,9 @@ const MOST_PARTNERS: usize = 3;
 const FLAG_ELSEWHERE: &str = " No flag in the kernel before or after this one relies on this line.";
 
 pub fn why(verdict: &Verdict, solution: &Solution) -> String {
+    if verdict.kind.is_hoppers() {
+        return hopper::why(verdict, solution.edit).into();
+    }
     let Edit::Set(to) = solution.edit else {
         return match premises::rests_on(solution, PremiseKind::WholeMessage) {
             true => "No flag relies on it to release or acquire data.".into(),
@@ -136,9 +140,12 @@ pub fn assumptions(
             Role::Wait,
             Role::PayloadWrite,
             Role::PayloadRead,
+            Role::AsyncAccess,
         ])
     };
-    if assumed.ordinary_flags {
+    if assumed.ordinary_flags && verdict.kind.is_hoppers() {
+        add(hopper::check(verdict.kind), accesses());
+    } else if assumed.ordinary_flags {
         let (places, text): (BTreeSet<_>, _) = (flags(), ordinary_flags(verdict, &no_flags));
         match places.is_empty() {
             true => add(&(text + FLAG_ELSEWHERE), accesses()),
@@ -320,7 +327,9 @@ pub fn caveats(solver: &Solver, index: usize, blocker: Option<Blocker>) -> Vec<S
     caveats.extend(hidden.map(|holder| format!("the line may also be used by {holder}")));
     let reason = match blocker {
         Some(Blocker::MaybeUnreached) => "the SASS recorder cannot tell whether it ran",
-        Some(Blocker::ProxyFence) => "proxy fences are not analyzed, and always stay",
+        Some(Blocker::ProxyFence) => {
+            "only `fence.proxy.async` is analyzed, and only in PTX, so this fence stays"
+        }
         Some(Blocker::NearRace) => {
             "it is on a path to or from plain accesses that may race, which may rely on it"
         }
@@ -338,7 +347,9 @@ fn outside_memory(memory: MemoryKind) -> String {
         MemoryKind::Host => "host memory",
         MemoryKind::Peer | MemoryKind::Multicast => "memory that another device can reach",
         MemoryKind::Exported => "memory that another process can reach",
-        MemoryKind::Device | MemoryKind::Unknown => "memory of an unknown kind",
+        MemoryKind::Device | MemoryKind::Shared | MemoryKind::Unknown => {
+            "memory of an unknown kind"
+        }
     };
     format!("all memory counts as shared with the whole system, because a flag may be in {kind}")
 }

@@ -151,6 +151,11 @@ impl<'a> Flow<'a> {
         }
     }
 
+    /// The barriers that threads of a block may be at together. All mbarriers count as one.
+    pub fn meetings(&self) -> &[Vec<SiteId>] {
+        &self.meetings
+    }
+
     pub fn is_whole_block_barrier(&self, site: SiteId) -> bool {
         self.whole_block[site.index()]
     }

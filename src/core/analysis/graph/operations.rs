@@ -2,8 +2,8 @@
 
 use crate::code::source;
 use crate::model::{
-    Kernel, Location, Op, Order, Origin, Place, ProxyFence, Recording, Semantics, SiteId, SiteKind,
-    SiteRef,
+    Barrier, Edit, Kernel, Location, Op, Origin, Place, Recording, Semantics, SiteGraph, SiteId,
+    SiteKind, SiteRef,
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,17 +28,21 @@ pub struct Operations {
     by_site: Vec<Vec<Option<u32>>>,
 }
 
-/// The program with some advice applied: what is left of each operation. `None` if it is removed.
-pub type Edited = [Option<Semantics>];
+/// The program with some advice applied: what is left of each operation.
+pub type Edited = [Edit];
 
 impl Operations {
     pub fn new(recording: &Recording) -> Self {
         let mut found: BTreeMap<_, (Vec<SiteRef>, Vec<SiteRef>)> = BTreeMap::new();
-        let mut in_doubt = Vec::new();
+        let (mut in_doubt, mut unjudged) = (Vec::new(), BTreeSet::new());
         for (kernel, code) in recording.kernels.iter().enumerate() {
             for (site, own) in code.graph.iter() {
-                if let Some((kind, semantics)) = kind_and_semantics(&own.op) {
-                    let key = (place(code, &own.origin), kind, semantics);
+                if let Some((kind, semantics)) = kind_and_semantics(&code.graph, site) {
+                    let key = (
+                        place_of(recording, SiteRef { kernel, site }),
+                        kind,
+                        semantics,
+                    );
                     let lines = source::user_lines(&own.origin).into_iter().map(line);
                     let lines = Vec::from_iter(lines.filter(|line| *line != key.0));
                     let at = SiteRef { kernel, site };
@@ -46,12 +50,22 @@ impl Operations {
                         true => found.entry(key).or_default().0.push(at),
                         false => in_doubt.push((key, lines, at)),
                     }
+                } else if code.graph.shared_variables.is_none()
+                    && matches!(
+                        own.op,
+                        Op::Barrier(Barrier::Mbarrier { .. } | Barrier::Cluster { .. })
+                    )
+                {
+                    unjudged.extend(source::user_lines(&own.origin).into_iter().map(line));
                 }
             }
         }
         let kinds =
             BTreeSet::from_iter(found.keys().map(|(place, kind, _)| (place.clone(), *kind)));
-        let mut may_hold_more = BTreeSet::new();
+        let barriers = kinds
+            .iter()
+            .filter(|it| it.1.is_hoppers() && unjudged.contains(&it.0));
+        let mut may_hold_more = BTreeSet::from_iter(barriers.map(|it| it.0.clone()));
         for (key, mut lines, at) in in_doubt {
             let is_new = |line: &&Place| !kinds.contains(&((*line).clone(), key.1));
             may_hold_more.extend(lines.iter().filter(is_new).cloned());
@@ -105,27 +119,31 @@ impl Operations {
         self.lines[a] == self.lines[b]
     }
 
-    pub fn unedited(&self) -> Vec<Option<Semantics>> {
-        self.list.iter().map(|it| Some(it.semantics)).collect()
+    pub fn unedited(&self) -> Vec<Edit> {
+        self.list.iter().map(|it| Edit::Set(it.semantics)).collect()
     }
 }
 
-fn kind_and_semantics(op: &Op) -> Option<(SiteKind, Semantics)> {
-    let kind = match op {
-        &Op::ProxyFence(ProxyFence { scope, .. }) => {
-            let order = Order::AcqRel;
-            return Some((SiteKind::ProxyFence, Semantics { scope, order }));
-        }
-        Op::Access(access) => access.kind.into(),
-        _ => SiteKind::Fence,
-    };
-    Some((kind, op.semantics()?))
+/// A barrier's operation gets a verdict only where it can be judged. A proxy fence is always listed.
+fn kind_and_semantics(code: &SiteGraph, site: SiteId) -> Option<(SiteKind, Semantics)> {
+    let op = &code.site(site).op;
+    op.as_written()
+        .filter(|_| code.is_scoped(site) || matches!(op, Op::ProxyFence(_)))
 }
 
 /// Where the user would look for a site.
 pub fn place_of(recording: &Recording, at: SiteRef) -> Place {
     let kernel = &recording.kernels[at.kernel];
-    place(kernel, &kernel.graph.site(at.site).origin)
+    let (site, is_library) = (kernel.graph.site(at.site), |it: &Location| {
+        source::is_library(&it.file)
+    });
+    let is_hoppers = kernel.graph.shared_variables.is_some()
+        && site.op.as_written().is_some_and(|it| it.0.is_hoppers());
+    match &site.origin.frames[..] {
+        // The outermost line of a library's kernel would be that of all its barriers.
+        all @ [innermost, ..] if is_hoppers && all.iter().all(is_library) => line(innermost),
+        _ => place(kernel, &site.origin),
+    }
 }
 
 pub fn line(at: &Location) -> Place {

@@ -117,6 +117,12 @@ impl<'a> Scenario<'a> {
         Search::new(&self.graph, self.code, &self.kernel_graph.budget, direction)
     }
 
+    /// Charges the kernel for work that is no [`Search`]. False once it is too large.
+    pub fn spend(&self, steps: usize) -> bool {
+        self.kernel_graph.budget.spend(steps);
+        !self.kernel_graph.budget.is_spent()
+    }
+
     /// The scopes, up to `within`, at which a flag is shared. Widest first.
     pub fn levels(&self, within: Scope) -> impl Iterator<Item = Scope> {
         Scope::ALL.into_iter().rev().filter(move |&level| {

@@ -4,7 +4,7 @@ use super::premise::Premise;
 use crate::analysis::graph::operations::{Edited, Operations};
 use crate::analysis::graph::scenario::{Half, Scenario};
 use crate::analysis::graph::search::{Trail, Visit, in_program_order};
-use crate::model::{Duty, Invariant, Op, Order, Scope, Semantics, SiteId};
+use crate::model::{Duty, Invariant, Op, Order, ProxySpace, Scope, Semantics, SiteId};
 use petgraph::Direction;
 use std::collections::BTreeSet;
 
@@ -100,6 +100,8 @@ pub struct Need {
     pub order: Order,
     /// A neighbour does all that is left of it.
     pub is_redundant: bool,
+    /// For a proxy fence that is needed.
+    pub space: Option<ProxySpace>,
     /// For each kind of ordering, the widest path.
     pub required: Vec<RequiredOrdering>,
     /// What the protocols that allow for so little rest on, each with a read of its words.
@@ -114,6 +116,7 @@ impl Need {
             scope: Scope::Block,
             order: if stays_sc { Order::Sc } else { Order::Relaxed },
             is_redundant: false,
+            space: None,
             required: Vec::new(),
             relies_on: BTreeSet::new(),
             premises: Vec::new(),
@@ -147,6 +150,7 @@ impl Need {
             Duty::TotalOrder if own == Order::Sc => Order::Sc,
             Duty::TotalOrder => Order::AcqRel,
             Duty::Atomicity => Order::Relaxed,
+            Duty::Proxy => Order::AcqRel,
         };
         self.scope = self.scope.max(required.level);
         self.order = self.order.join(order);

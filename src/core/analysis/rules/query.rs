@@ -1,5 +1,6 @@
 //! Puts a query to the safe rules, or to those for review.
 
+use super::hopper::Hopper;
 use super::need::{Candidate, Need, Query};
 use super::protocols::Conflicts;
 use super::review::FenceRoles;
@@ -15,6 +16,7 @@ pub struct CachedScenario<'a> {
     flags: OnceCell<FlagUse>,
     conflicts: OnceCell<Option<Conflicts>>,
     roles: OnceCell<FenceRoles>,
+    hopper: OnceCell<Hopper>,
 }
 
 impl<'a> CachedScenario<'a> {
@@ -25,6 +27,7 @@ impl<'a> CachedScenario<'a> {
             flags: OnceCell::new(),
             conflicts: OnceCell::new(),
             roles: OnceCell::new(),
+            hopper: OnceCell::new(),
         }
     }
 
@@ -40,7 +43,17 @@ impl<'a> CachedScenario<'a> {
         }
     }
 
+    pub fn hopper(&self) -> &Hopper {
+        self.hopper.get_or_init(|| Hopper::new(&self.scenario))
+    }
+
     pub fn need(&self, candidate: Candidate, ordinary_flags: bool) -> Need {
+        let kind = candidate.operations.list[candidate.operation].kind;
+        if kind.is_hoppers() {
+            return self
+                .hopper()
+                .need(self.query(candidate), kind, ordinary_flags);
+        }
         let flags = *self.flags.get_or_init(|| FlagUse::of(&self.scenario));
         let rules = Rules::new(self.query(candidate), flags);
         if ordinary_flags {

@@ -342,7 +342,7 @@ impl<'t> Rules<'t> {
             .operations
             .share_a_line(candidate.operation, other);
         let left = match self.counts(SubsumerAfterAdvice, true) {
-            true => candidate.edited[other],
+            true => candidate.edited[other].semantics(),
             false => Some(in_source),
         };
         left.filter(|_| self.requires(SubsumerOtherLine, is_elsewhere))

@@ -1,7 +1,7 @@
 //! What an operation's scope and order cost one warp, in cycles, on an H100. `docs/results.md` has the
 //! measurements, under "What an operation costs".
 
-use crate::model::{Order, Scope, Semantics, SiteKind};
+use crate::model::{Edit, Order, ProxySpace, Rework, Scope, Semantics, SiteKind};
 
 const BLOCK_FENCE: u64 = 4;
 const BLOCK_ORDERED_ATOMIC: u64 = 36;
@@ -12,12 +12,27 @@ const RELEASE_SYS: u64 = 1306;
 /// A strong load of more than block scope bypasses L1.
 const BYPASS_L1: u64 = 238;
 
-/// Over a plain access, a relaxed atomic, or no fence. `sc` costs what `acq_rel` does, and cluster
-/// scope what gpu scope does.
-pub fn cycles(kind: SiteKind, semantics: Option<Semantics>) -> u64 {
-    let Some(Semantics { scope, order }) = semantics else {
+/// A proxy fence's own part, for shared memory and for global memory.
+const PROXY_SHARED: u64 = 30;
+const PROXY_GLOBAL: u64 = 30;
+
+/// Over a plain access, a relaxed atomic or barrier, or no fence. `sc` costs what `acq_rel` does, and
+/// cluster scope what gpu scope does. `space` is a proxy fence's, as written.
+pub fn cycles(kind: SiteKind, edit: Edit, space: Option<ProxySpace>) -> u64 {
+    let Some(Semantics { scope, order }) = edit.semantics() else {
         return 0;
     };
+    let space = match edit.rework() {
+        Some(Rework::BlockFenceBefore) => return BLOCK_FENCE,
+        Some(Rework::Space(space)) => Some(space),
+        _ => space,
+    };
+    match space {
+        Some(ProxySpace::SharedCta) => return PROXY_SHARED,
+        Some(ProxySpace::Global) => return PROXY_GLOBAL,
+        Some(_) => return RELEASE_GPU + PROXY_SHARED,
+        None => {}
+    }
     let release = match scope {
         Scope::Block if kind == SiteKind::Fence => return BLOCK_FENCE,
         Scope::Block if kind == SiteKind::Atomic && order != Order::Relaxed => {

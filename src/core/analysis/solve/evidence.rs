@@ -12,11 +12,11 @@ use crate::analysis::graph::search::{Budget, MOST_STEPS};
 use crate::analysis::graph::sharing::{self, Memory, Reading, Variation, WorstCase, access};
 use crate::analysis::graph::variation;
 use crate::analysis::rules::query::CachedScenario;
-use crate::analysis::rules::races::{self, Races};
+use crate::analysis::rules::races::{self, Races, asynchronous};
 use crate::code::source;
 use crate::model::{
     Facts, Gap, GapCause, GapEffect, Group, Kernel, Link, MemoryKind, Op, Outcome, Partner, Place,
-    Recording, Run, Scope, SiteId,
+    Recording, Run, RunId, Scope, SiteId,
 };
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -34,6 +34,26 @@ pub struct Assumed {
     pub cpu_away: bool,
     /// Other launches, other data and other schedules share no more memory than the recorded ones.
     pub typical: bool,
+}
+
+impl Assumed {
+    pub const ALL: Assumed = Assumed {
+        ordinary_flags: true,
+        cpu_away: true,
+        typical: true,
+    };
+    pub const PARTS: usize = 3;
+
+    /// With one of its parts given up, if it can be.
+    pub fn without(mut self, part: usize, must_be_typical: bool) -> Assumed {
+        *[
+            &mut self.ordinary_flags,
+            &mut self.cpu_away,
+            &mut self.typical,
+        ][part] = false;
+        self.typical |= must_be_typical;
+        self
+    }
 }
 
 /// What kernels that may run side by side can do to each other.
@@ -143,6 +163,16 @@ impl<'a> Evidence<'a> {
         if evidence.unknown.is_empty() {
             evidence.add_recorded(recording);
             evidence.add_overlapped();
+            if evidence.is_inspected() && asynchronous::applies_to(&kernel.graph) {
+                let (worst, mut races) = (evidence.any_input(), Races::new(&kernel.graph));
+                races.add_faults(
+                    &worst.scenario,
+                    &faults(worst),
+                    false,
+                    (recording, index, RunId(0)),
+                );
+                evidence.races = races;
+            }
         }
         evidence
     }
@@ -239,6 +269,10 @@ impl<'a> Evidence<'a> {
 
     pub fn managed_flags(&self) -> impl Iterator<Item = &'a Group> {
         self.recorded.iter().filter_map(|it| it.managed_flag)
+    }
+
+    pub fn flow(&self) -> &Flow<'a> {
+        &self.kernel_graph.flow
     }
 
     pub fn traps(&self, site: SiteId) -> bool {
@@ -355,13 +389,17 @@ impl<'a> Evidence<'a> {
                     variants.insert((cpu_away, varies), with_races(memory));
                 }
             }
+            let is_all_seen =
+                !facts.coarse && !self.has_unseen_neighbours(facts) && !self.is_too_large();
+            let faults = faults(&as_seen);
             if !suspects.is_empty() {
                 as_seen = with_races(as_seen.scenario.memory);
-                let is_all_seen =
-                    !facts.coarse && !self.has_unseen_neighbours(facts) && !self.is_too_large();
                 let reported = is_all_seen.then_some((recording, self.index, facts.run));
                 self.races.add(&as_seen.scenario, &suspects, reported);
             }
+            let at = (recording, self.index, facts.run);
+            self.races
+                .add_faults(&as_seen.scenario, &faults, is_all_seen, at);
             self.recorded.push(Recorded {
                 facts,
                 as_seen,
@@ -424,6 +462,13 @@ impl<'a> Evidence<'a> {
 
     fn cached(&self, memory: Memory<'a>) -> CachedScenario<'a> {
         CachedScenario::new(Scenario::new(&self.kernel_graph, memory), self.index)
+    }
+}
+
+fn faults(cached: &CachedScenario) -> Vec<asynchronous::Fault> {
+    match asynchronous::applies_to(cached.scenario.code) {
+        true => asynchronous::find(&cached.scenario, cached.hopper()),
+        false => Vec::new(),
     }
 }
 

@@ -2,4 +2,5 @@
 
 mod cost;
 pub mod evidence;
+pub mod moves;
 pub mod solver;

@@ -7,7 +7,9 @@ use crate::analysis::Options;
 use crate::analysis::graph::operations::{Edited, Operation, Operations};
 use crate::analysis::rules::need::{Candidate, Need};
 use crate::analysis::rules::paper::Reading;
-use crate::model::{Edit, Order, Recording, Scope, Semantics, SiteId, SiteKind};
+use crate::model::{
+    Edit, Op, Order, ProxySpace, Recording, Rework, Scope, Semantics, SiteId, SiteKind,
+};
 use std::cmp::Reverse;
 
 pub struct Solver<'a> {
@@ -15,6 +17,8 @@ pub struct Solver<'a> {
     pub operations: Operations,
     /// By kernel. `None` for one whose code was not read.
     evidence: Vec<Option<Evidence<'a>>>,
+    pub(super) concurrent: ConcurrentKernels,
+    pub(super) options: Options,
 }
 
 /// What an operation needs in each scenario that it must suit.
@@ -25,8 +29,8 @@ pub struct Solution<'s, 'a> {
 }
 
 impl Solution<'_, '_> {
-    pub fn is_weaker_than(&self, now: Option<Semantics>) -> bool {
-        now.is_some_and(|now| !self.edit.keeps(now))
+    pub fn is_weaker_than(&self, now: Edit) -> bool {
+        !self.edit.includes(now)
     }
 
     /// Whether a recorded launch needs all the scope that is left.
@@ -47,6 +51,7 @@ pub enum Blocker {
     Unreached,
     /// The SASS recorder did not count it, and can only infer that it may have run.
     MaybeUnreached,
+    /// A proxy fence of another kind than `async`, or one in machine code.
     ProxyFence,
     NearRace,
     BeforeTrap,
@@ -54,8 +59,16 @@ pub enum Blocker {
 
 impl<'a> Solver<'a> {
     pub fn new(recording: &'a Recording, options: &Options) -> Self {
+        Solver::beside(recording, ConcurrentKernels::of(recording), options)
+    }
+
+    /// For a recording that may lack the kernels which ran beside its own.
+    pub(super) fn beside(
+        recording: &'a Recording,
+        concurrent: ConcurrentKernels,
+        options: &Options,
+    ) -> Self {
         let operations = Operations::new(recording);
-        let concurrent = ConcurrentKernels::of(recording);
         let evidence_of = |index: usize| {
             let is_read = !recording.kernels[index].graph.sites.is_empty();
             is_read.then(|| Evidence::new(recording, index, concurrent, options))
@@ -64,6 +77,8 @@ impl<'a> Solver<'a> {
             recording,
             operations,
             evidence: (0..recording.kernels.len()).map(evidence_of).collect(),
+            concurrent,
+            options: options.clone(),
         }
     }
 
@@ -88,28 +103,44 @@ impl<'a> Solver<'a> {
         counts.fold(0, |sum, &count| sum.saturating_add(count))
     }
 
-    /// What all executions cost with these semantics. If none was counted, what one costs.
-    pub fn cycles(&self, index: usize, semantics: Option<Semantics>) -> u64 {
+    /// What all executions cost after this edit. If none was counted, what one costs.
+    pub fn cycles(&self, index: usize, edit: Edit) -> u64 {
+        self.cycles_each(index, edit)
+            .saturating_mul(self.executions(index).max(1))
+    }
+
+    pub(super) fn cycles_each(&self, index: usize, edit: Edit) -> u64 {
         let kind = self.operations.list[index].kind;
         let mut kernels = self.kernels(index).map(|(_, evidence, _)| evidence.kernel);
         // Without one-way fences, the patch has to write `acq_rel`.
         let is_two_way = kind == SiteKind::Fence && !kernels.all(|it| it.has_one_way_fences());
-        let order = Order::AcqRel;
-        let built = semantics.map(|it| {
-            if is_two_way {
-                Semantics { order, ..it }
-            } else {
-                it
-            }
+        let built = match edit.semantics() {
+            Some(to) if is_two_way => Edit::Set(Semantics {
+                order: Order::AcqRel,
+                ..to
+            }),
+            _ => edit,
+        };
+        cost::cycles(kind, built, self.proxy_space(index))
+    }
+
+    /// The state space that all copies of an async proxy fence have, if they can be judged.
+    pub fn proxy_space(&self, index: usize) -> Option<ProxySpace> {
+        let mut spaces = self.kernels(index).flat_map(|(_, evidence, sites)| {
+            let code = &evidence.kernel.graph;
+            sites.iter().map(|&site| match code.site(site).op {
+                Op::ProxyFence(fence) if code.is_scoped(site) => fence.space,
+                _ => None,
+            })
         });
-        let each = cost::cycles(kind, built);
-        each.saturating_mul(self.executions(index).max(1))
+        let first = spaces.next()?;
+        first.filter(|_| spaces.all(|it| it == first))
     }
 
     /// All operations, the greatest total cost first.
     pub fn worklist(&self) -> Vec<usize> {
         let mut worklist: Vec<_> = (0..self.operations.list.len()).collect();
-        let written = |index: usize| Some(self.operations.list[index].semantics);
+        let written = |index: usize| Edit::Set(self.operations.list[index].semantics);
         worklist.sort_by_cached_key(|&index| Reverse(self.cycles(index, written(index))));
         worklist
     }
@@ -124,7 +155,7 @@ impl<'a> Solver<'a> {
         let orders = operation.semantics.order != Order::Relaxed;
         Some(if any(&|evidence, _| !evidence.unknown.is_empty()) {
             Blocker::Unknown
-        } else if operation.kind == SiteKind::ProxyFence {
+        } else if operation.kind == SiteKind::ProxyFence && self.proxy_space(index).is_none() {
             Blocker::ProxyFence
         } else if !is_unseen
             && !any(&|it, sites| it.kernel.facts.iter().any(|facts| ran(facts, sites)))
@@ -168,12 +199,7 @@ impl<'a> Solver<'a> {
             )
         });
         let solution = self.solve_in(scenarios, index, edited, false);
-        solution.is_some_and(|solution| {
-            solution
-                .edit
-                .semantics()
-                .is_none_or(|needed| edit.keeps(needed))
-        })
+        solution.is_some_and(|solution| edit.includes(solution.edit))
     }
 
     /// What the published rules see, for a gpu-scope fence that ran.
@@ -228,7 +254,7 @@ impl<'a> Solver<'a> {
             operations: &self.operations,
             edited,
             operation,
-            own: edited[operation]?,
+            own: edited[operation].semantics()?,
         })
     }
 
@@ -244,20 +270,57 @@ impl<'a> Solver<'a> {
         let needs: Vec<_> = scenarios
             .map(|(kernel, it)| (kernel, it, need(it)))
             .collect();
-        let all = || needs.iter().map(|(_, _, need)| need);
-        let scope = all().map(|need| need.scope).max()?;
-        let operation = &self.operations.list[index];
-        // Within a block all fences cost the same, and `__threadfence_block()` is the one to write.
-        let order = match (operation.kind, scope) {
-            (SiteKind::Fence, Scope::Block) => operation.semantics.order,
-            _ => all()
-                .map(|need| need.order)
-                .fold(Order::Relaxed, Order::join),
-        };
-        let edit = match all().all(|need| need.is_redundant) {
-            true => Edit::Remove,
-            false => Edit::Set(Semantics { scope, order }),
-        };
+        let edit = self.weakest(index, needs.iter().map(|(_, _, need)| need))?;
         (!self.is_too_large(index)).then_some(Solution { needs, edit })
+    }
+
+    /// The weakest form of the operation that meets all these needs. `None` if there are none.
+    fn weakest<'n>(
+        &self,
+        index: usize,
+        needs: impl Iterator<Item = &'n Need> + Clone,
+    ) -> Option<Edit> {
+        let Operation {
+            kind,
+            semantics: written,
+            ..
+        } = self.operations.list[index];
+        let scope = needs.clone().map(|need| need.scope).max()?;
+        let order = needs
+            .clone()
+            .map(|need| need.order)
+            .fold(Order::Relaxed, Order::join);
+        if needs.clone().all(|need| need.is_redundant) {
+            return Some(Edit::Remove);
+        }
+        let relaxed = Semantics {
+            order: Order::Relaxed,
+            ..written
+        };
+        Some(match (kind, scope) {
+            (SiteKind::ProxyFence, _) => {
+                let space = needs.filter_map(|need| need.space).reduce(ProxySpace::join);
+                let narrower = space.filter(|_| space != self.proxy_space(index));
+                narrower.map_or(Edit::Set(written), |it| {
+                    Edit::Rework(written, Rework::Space(it))
+                })
+            }
+            (SiteKind::ClusterArrive, _) if order == Order::Relaxed || written == relaxed => {
+                Edit::Set(relaxed)
+            }
+            (SiteKind::ClusterArrive, Scope::Block) => {
+                Edit::Rework(relaxed, Rework::BlockFenceBefore)
+            }
+            // Within a block all orders cost the same, and `__threadfence_block()` is the fence to write.
+            (SiteKind::Fence | SiteKind::MbarrierArrive | SiteKind::MbarrierWait, Scope::Block) => {
+                Edit::Set(Semantics { scope, ..written })
+            }
+            (SiteKind::MbarrierArrive | SiteKind::MbarrierWait, _)
+                if written.order == Order::Relaxed =>
+            {
+                Edit::Set(written)
+            }
+            _ => Edit::Set(Semantics { scope, order }),
+        })
     }
 }

@@ -49,6 +49,7 @@ pub struct KernelCode {
     pub is_debug_build: bool,
     pub(super) program: Program,
     pub(super) sites_at: HashMap<Point, Vec<SiteId>>,
+    pub(super) branches: graph::Branches,
     /// The root of each of the kernel's own loads that may skip its hook.
     pub(super) read_only: HashMap<usize, usize>,
     pub(super) reaches: HashMap<Point, Reach>,
@@ -76,7 +77,7 @@ impl Module {
             )?);
         }
         let traces = Traces::new(self, &program)?;
-        let (graph, sites_at) = graph::build(&traces)?;
+        let (graph, sites_at, branches) = graph::build(&traces)?;
         let roots = Roots::find(&traces, &graph, &sites_at);
         let externals = program.externals();
         let externals = || externals.iter().map(|&index| &*self.functions[index].name);
@@ -102,6 +103,7 @@ impl Module {
             version: self.version,
             graph,
             sites_at,
+            branches,
             program,
         })
     }

@@ -3,14 +3,18 @@
 //! An operation never ends up weaker than its edit says. Where the target lacks the form that is
 //! asked for, it gets the next stronger one.
 
+use super::dataflow::Point;
 use super::extract::{self, Editor, Header};
 use super::kernel::KernelCode;
 use super::replacement::Replacement;
 use super::syntax::{Instruction, Module};
 use super::{Error, isa};
-use crate::model::{ONE_WAY_FENCES_VERSION, Op, Order, Scope, Semantics, has_one_way_fences};
+use crate::model::{
+    self, Landing, ONE_WAY_FENCES_VERSION, Order, Rework, Scope, Semantics, SiteId, SiteKind,
+    has_one_way_fences,
+};
 use crate::verify::Edit;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 /// With no edits, this is the baseline: the same code, compiled the same way. `newest_version` is the
 /// newest `.version` that the driver loads.
@@ -21,8 +25,10 @@ pub fn build(
     own_variables: &[String],
     newest_version: u32,
 ) -> Result<Replacement, Error> {
+    let (edits, added) = carry_out_moves(code, edits);
     let mut rewriter = Rewriter {
-        wanted: by_statement(code, edits)?,
+        wanted: by_statement(code, &edits)?,
+        added,
         arch: module.arch,
         version: module.version,
         has_one_way_fences: has_one_way_fences(module.arch, Some(newest_version)),
@@ -30,69 +36,146 @@ pub fn build(
     extract::extract(module, code, own_variables, newest_version, &mut rewriter)
 }
 
-/// What each edited statement must still give, by routine and statement: all that any of its sites needs.
+/// A routine, and a statement in it.
+type Statement = (usize, usize);
+/// Fences to put before a branch, each for the threads whose guard has this value.
+type Added = HashMap<Statement, BTreeSet<(bool, Semantics)>>;
+
+fn statement_at(code: &KernelCode, point: Point) -> Statement {
+    (code.program.frames[point.frame].routine, point.statement)
+}
+
+/// What is left in each old place, and the new fences. A fence that cannot move stays, as weak as it can be there.
+fn carry_out_moves(code: &KernelCode, edits: &[Edit]) -> (Vec<(SiteId, model::Edit)>, Added) {
+    let mut added = Added::new();
+    let left = edits.iter().map(|edit| {
+        let (Some(to), Some(how)) = (edit.to, edit.rework) else {
+            return (
+                edit.site,
+                edit.to.map_or(model::Edit::Remove, model::Edit::Set),
+            );
+        };
+        let way = |it: &Landing| {
+            code.branches
+                .get(&it.branch)
+                .map(|&(point, if_true)| (point, it.way == if_true))
+        };
+        let ways =
+            Option::<Vec<_>>::from_iter(edit.landings.iter().map(way)).filter(|it| !it.is_empty());
+        for &(point, guard) in ways.iter().flatten() {
+            added
+                .entry(statement_at(code, point))
+                .or_default()
+                .insert((guard, to));
+        }
+        let left = match (how, ways) {
+            (Rework::ToSignal { in_place, .. }, None) => model::Edit::Set(in_place),
+            (Rework::AfterLoop, None) => model::Edit::Set(to),
+            (
+                Rework::ToSignal {
+                    leaves_block_fence: true,
+                    ..
+                },
+                _,
+            ) => model::Edit::Set(Semantics {
+                scope: Scope::Block,
+                order: Order::Sc,
+            }),
+            (Rework::ToSignal { .. } | Rework::AfterLoop, _) => model::Edit::Remove,
+            _ => model::Edit::Rework(to, how),
+        };
+        (edit.site, left)
+    });
+    (left.collect(), added)
+}
+
+/// What each edited statement must still give: all that any of its sites needs.
 fn by_statement(
     code: &KernelCode,
-    edits: &[Edit],
-) -> Result<HashMap<(usize, usize), Option<Semantics>>, Error> {
-    let mut by_site = HashMap::new();
-    for edit in edits {
-        let problem = match code.graph.sites.get(edit.site.index()).map(|site| &site.op) {
-            Some(Op::Fence(_)) => None,
-            Some(op) if op.semantics().is_some() => {
-                edit.to.is_none().then_some("removes an access")
-            }
-            _ => Some("is for no fence, atomic or ordered access"),
+    edits: &[(SiteId, model::Edit)],
+) -> Result<HashMap<Statement, model::Edit>, Error> {
+    let written = |site: SiteId| {
+        code.graph
+            .sites
+            .get(site.index())?
+            .op
+            .as_written()
+            .filter(|_| code.graph.is_scoped(site))
+    };
+    let mut by_site = HashMap::<_, Vec<_>>::new();
+    for &(site, edit) in edits {
+        let problem = match written(site) {
+            None => Some("is for no fence, atomic or ordered access"),
+            Some((SiteKind::Fence | SiteKind::ProxyFence, _)) => None,
+            Some(_) => (edit == model::Edit::Remove).then_some("removes an access"),
         };
         if let Some(problem) = problem {
             return Err(Error::Unsupported(format!(
                 "the edit of site {} {problem}",
-                edit.site.0
+                site.0
             )));
         }
-        by_site
-            .entry(edit.site)
-            .and_modify(|to| *to = stronger(*to, edit.to))
-            .or_insert(edit.to);
+        by_site.entry(site).or_default().push(edit);
     }
-    let mut wanted = HashMap::new();
-    let mut edited = HashSet::new();
-    for (point, sites) in &code.sites_at {
-        let key = (code.program.frames[point.frame].routine, point.statement);
-        for site in sites {
-            edited.extend(by_site.contains_key(site).then_some(key));
-            let needs = by_site
-                .get(site)
-                .copied()
-                .unwrap_or(code.graph.site(*site).op.semantics());
-            wanted
-                .entry(key)
-                .and_modify(|to| *to = stronger(*to, needs))
-                .or_insert(needs);
+    let (mut needs, mut edited) = (HashMap::<_, Vec<_>>::new(), HashSet::new());
+    for (&point, sites) in &code.sites_at {
+        let key = statement_at(code, point);
+        for &site in sites {
+            let kept = written(site).map(|it| model::Edit::Set(it.1));
+            match by_site.get(&site) {
+                Some(own) => {
+                    edited.insert(key);
+                    needs.entry(key).or_default().extend(own);
+                }
+                None => needs.entry(key).or_default().extend(kept),
+            }
         }
     }
-    wanted.retain(|key, _| edited.contains(key));
-    Ok(wanted)
+    let joined = edited.into_iter().filter_map(|key| {
+        Some((
+            key,
+            needs[&key]
+                .iter()
+                .copied()
+                .try_fold(model::Edit::Remove, stronger)?,
+        ))
+    });
+    Ok(joined.collect())
 }
 
-fn stronger(first: Option<Semantics>, second: Option<Semantics>) -> Option<Semantics> {
-    let (Some(first), Some(second)) = (first, second) else {
-        return first.or(second);
+/// `None` if only the instruction as it is gives both.
+fn stronger(first: model::Edit, second: model::Edit) -> Option<model::Edit> {
+    match (first, second) {
+        _ if first.includes(second) => Some(first),
+        _ if second.includes(first) => Some(second),
+        (model::Edit::Set(a), model::Edit::Set(b)) => Some(model::Edit::Set(Semantics {
+            scope: a.scope.max(b.scope),
+            order: a.order.join(b.order),
+        })),
+        _ => None,
+    }
+}
+
+pub fn relaxed_cluster_arrival(opcode: &str) -> String {
+    let aligned = if opcode.contains(".aligned") {
+        ".aligned"
+    } else {
+        ""
     };
-    let order = first.order.join(second.order);
-    let scope = first.scope.max(second.scope);
-    Some(Semantics { scope, order })
+    format!("barrier.cluster.arrive.relaxed{aligned}")
 }
 
 struct Rewriter {
-    wanted: HashMap<(usize, usize), Option<Semantics>>,
+    wanted: HashMap<Statement, model::Edit>,
+    added: Added,
     arch: u32,
     version: u32,
     has_one_way_fences: bool,
 }
 
 impl Rewriter {
-    fn opcode(&mut self, instruction: &Instruction, to: Semantics) -> String {
+    fn opcode(&mut self, old: &str, to: Semantics) -> String {
+        let (name, qualifiers) = old.split_once('.').unwrap_or((old, ""));
         let scope = match to.scope {
             Scope::Block => "cta",
             Scope::Cluster if self.arch >= 90 => "cluster",
@@ -100,7 +183,29 @@ impl Rewriter {
             Scope::Sys => "sys",
         };
         let (acquires, releases) = (to.order.acquires(), to.order.releases());
-        let order = match instruction.name() {
+        let order = match name {
+            "fence" | "membar" if qualifiers.contains("proxy") => return old.into(),
+            "barrier" if to.order == Order::Relaxed => return relaxed_cluster_arrival(old),
+            "mbarrier" if to.order == Order::Relaxed && !self.has_one_way_fences => {
+                return old.into();
+            }
+            "mbarrier" => {
+                if to.order == Order::Relaxed {
+                    self.version = self.version.max(ONE_WAY_FENCES_VERSION);
+                }
+                let is_old =
+                    |it: &&str| isa::scope_named(it).is_some() || isa::order_named(it).is_some();
+                let (mut parts, new) = (
+                    Vec::from_iter(old.split('.')),
+                    format!("{}.{scope}", to.order),
+                );
+                let Some(at) = parts.iter().position(is_old) else {
+                    return old.into();
+                };
+                parts.retain(|it| !is_old(it));
+                parts.insert(at, &new);
+                return parts.join(".");
+            }
             "fence" | "membar" if self.arch < 70 => {
                 return format!("membar.{}", scope.replace("gpu", "gl"));
             }
@@ -113,20 +218,19 @@ impl Rewriter {
             "ld" => Order::from_halves(acquires, false),
             "st" | "red" => Order::from_halves(false, releases),
             "atom" => Order::from_halves(acquires, releases),
-            _ => return instruction.opcode.to_string(),
+            _ => return old.into(),
         };
         let semantics = match self.arch {
             70.. => format!(".{order}.{scope}"),
             60.. => format!(".{scope}"),
             _ => String::new(),
         };
-        let kept = instruction
-            .qualifiers()
+        let kept = qualifiers
+            .split('.')
             .filter(|own| isa::scope_named(own).is_none() && isa::order_named(own).is_none());
-        kept.fold(
-            format!("{}{semantics}", instruction.name()),
-            |opcode, own| opcode + "." + own,
-        )
+        kept.fold(format!("{name}{semantics}"), |opcode, own| {
+            opcode + "." + own
+        })
     }
 }
 
@@ -138,9 +242,29 @@ impl Editor for Rewriter {
         mut instruction: Instruction,
         out: &mut String,
     ) {
-        match self.wanted.get(&(routine, statement)) {
-            Some(None) => return,
-            Some(&Some(to)) => instruction.opcode = self.opcode(&instruction, to).into(),
+        let added = self.added.get(&(routine, statement)).cloned();
+        for (if_true, to) in added.into_iter().flatten() {
+            let guard = instruction.guard.as_ref().map_or(String::new(), |guard| {
+                format!(
+                    "@{}{} ",
+                    if guard.negated == if_true { "!" } else { "" },
+                    guard.predicate.text
+                )
+            });
+            *out += &format!("{guard}{};\n", self.opcode("fence", to));
+        }
+        let edit = self.wanted.get(&(routine, statement)).copied();
+        match edit.map(|it| (it.semantics(), it.rework())) {
+            Some((None, _)) => return,
+            Some((_, Some(Rework::Space(space)))) => {
+                instruction.opcode = format!("fence.proxy.async{}", space.qualifier()).into()
+            }
+            Some((Some(to), how)) => {
+                if how == Some(Rework::BlockFenceBefore) {
+                    *out += "fence.acq_rel.cta;\n";
+                }
+                instruction.opcode = self.opcode(&instruction.opcode, to).into();
+            }
             None => {}
         }
         *out += &format!("{instruction}\n");

@@ -15,10 +15,12 @@ impl Module {
     }
 
     /// False only if neither the kernel nor anything that it may call has an operation that gets
-    /// advice. It scans words and parses nothing.
+    /// advice, or one in the async proxy. It scans words and parses nothing.
     pub fn may_synchronize(&self, name: &str) -> bool {
         self.may_reach(name, |opcode, goes_on| {
-            isa::may_be_scoped(opcode, goes_on) || isa::hoppers_kind(opcode).is_some()
+            isa::may_be_scoped(opcode, goes_on)
+                || isa::hoppers_kind(opcode).is_some()
+                || isa::may_be_async(opcode)
         })
     }
 

@@ -93,6 +93,10 @@ pub fn is_semaphore_header(path: &str) -> bool {
     path.contains("cuda/") && (path.ends_with("/semaphore") || path.contains("/__semaphore/"))
 }
 
+pub fn is_barrier_header(path: &str) -> bool {
+    path.contains("cuda/") && path.contains("/__barrier/")
+}
+
 /// The innermost frame that is not in a library, else the outermost.
 pub fn user_frame(frames: &[Location]) -> Option<&Location> {
     frames

@@ -120,3 +120,16 @@ fn implied_by(condition: &str) -> (u32, u32) {
     };
     (bare.split("&&").filter_map(least).max().unwrap_or(0), 0)
 }
+
+/// The arms of `#if`s that hold this byte, outermost first, each by where its directive starts.
+pub fn open_arms(code: &Code, offset: usize) -> Vec<usize> {
+    let mut arms = Vec::new();
+    for span in code.directives.iter().take_while(|it| it.start < offset) {
+        let name = code.directive(span).0;
+        if name.starts_with("el") || name == "endif" {
+            arms.pop();
+        }
+        arms.extend((name.starts_with("el") || name.starts_with("if")).then_some(span.start));
+    }
+    arms
+}

@@ -111,7 +111,7 @@ impl Call for Fence {
                 Via::Direct => true,
                 Via::Intrinsic => !libcu,
                 Via::Libcu => libcu,
-                Via::Semaphore | Via::Library(_) => false,
+                Via::Semaphore | Via::Barrier | Via::Library(_) => false,
             }
     }
 

@@ -5,7 +5,7 @@ use super::code::{Code, Language};
 use super::operation::Operation;
 use super::operator::Operator;
 use super::source::Source;
-use super::{fence, inline_ptx, intrinsic, libcu, nv_atomic, triton};
+use super::{cluster_sync, cuda_ptx, fence, inline_ptx, intrinsic, libcu, nv_atomic, triton};
 use std::collections::BTreeSet;
 use std::ops::{Range, RangeInclusive};
 
@@ -28,6 +28,8 @@ pub fn calls_on(code: &Source, line: u32) -> Vec<Box<dyn Call>> {
             continue;
         }
         calls.extend(fence::Fence::at(code, at).map(boxed));
+        calls.extend(cuda_ptx::Wrapper::at(code, at).map(boxed));
+        calls.extend(cluster_sync::ClusterSync::at(code, at).map(boxed));
         calls.extend(intrinsic::Atomic::at(code, at).map(boxed));
         calls.extend(libcu::Member::at(code, at).map(boxed));
         calls.extend(nv_atomic::Builtin::at(code, at).map(boxed));

@@ -7,8 +7,9 @@ use super::names::{self, PTX_ORDERS, PTX_SCOPES};
 use super::operation::{Operation, Via};
 use super::text_edit::TextEdit;
 use super::{fence, statement};
+use crate::code::ptx::rewrite as ptx;
 use crate::fix::shortfall::Shortfall;
-use crate::model::{Edit, Order, Scope, Semantics, SiteKind};
+use crate::model::{Edit, Order, ProxySpace, Rework, Scope, Semantics, SiteKind};
 use std::ops::Range;
 
 pub struct Instruction {
@@ -28,21 +29,26 @@ pub fn instructions(code: &Code, keyword: usize) -> Vec<Instruction> {
         return Vec::new();
     }
     let open = keyword + 1 + usize::from(code.word(keyword + 1).contains("volatile"));
-    let Some(close) = code.arguments(open).and(code.partner(open)) else {
+    let Some(close) = code.partner(open).filter(|_| code.word(open) == "(") else {
         return Vec::new();
     };
     let template = (open + 1..close).take_while(|&at| !code.word(at).starts_with(':'));
+    if template.clone().any(|at| code.follows_directive(at)) {
+        return Vec::new();
+    }
+    let is_plain = code.arguments(open).is_some();
     let words: Vec<_> = template.flat_map(|at| words(code, at)).collect();
     let instruction = |opcode: &Range<usize>| {
         // An opcode that the string's end cuts off goes on in a macro or in the next string.
         let is_whole = code.text[opcode.end..].starts_with([' ', '\t', ';', '\\', '\n', '\r']);
-        let (kind, semantics) = parse(&code.text[opcode.clone()]).filter(|_| is_whole)?;
+        let (kind, semantics) = parse(&code.text[opcode.clone()])
+            .filter(|it| is_whole && (is_plain || it.0.is_hoppers()))?;
         Some(Instruction {
             statement: keyword..close + 1,
             opcode: opcode.clone(),
             kind,
             semantics,
-            is_alone: words.len() == 1,
+            is_alone: words.len() == 1 && is_plain,
         })
     };
     words.iter().filter_map(instruction).collect()
@@ -72,7 +78,31 @@ fn parse(opcode: &str) -> Option<(SiteKind, Semantics)> {
     let scope = qualifiers().find_map(scope_of);
     let only_those = qualifiers().count() == usize::from(order.is_some()) + 1;
     let special = qualifiers().any(|word| matches!(word, "async" | "mmio"));
+    let has = |stem: &str| qualifiers().any(|word| word.starts_with(stem));
     let (kind, order, scope) = match name {
+        "fence" | "membar" if has("proxy") => {
+            let scope = match ProxySpace::of_opcode(opcode)? {
+                ProxySpace::SharedCta => Scope::Block,
+                ProxySpace::SharedCluster => Scope::Cluster,
+                _ => Scope::Gpu,
+            };
+            (SiteKind::ProxyFence, Order::AcqRel, scope)
+        }
+        "barrier" if rest.starts_with("cluster.arrive") => (
+            SiteKind::ClusterArrive,
+            order.unwrap_or(Order::Release),
+            Scope::Cluster,
+        ),
+        "mbarrier" if has("arrive") => (
+            SiteKind::MbarrierArrive,
+            order.unwrap_or(Order::Release),
+            scope.unwrap_or(Scope::Block),
+        ),
+        "mbarrier" if has("try_wait") || has("test_wait") => (
+            SiteKind::MbarrierWait,
+            order.unwrap_or(Order::Acquire),
+            scope.unwrap_or(Scope::Block),
+        ),
         "membar" if only_those => (SiteKind::Fence, Order::Sc, scope?),
         "fence" if only_those => (SiteKind::Fence, order.unwrap_or(Order::AcqRel), scope?),
         "atom" | "red" if !special => (
@@ -106,6 +136,15 @@ fn requalified(opcode: &str, to: Semantics) -> String {
     words.join(".")
 }
 
+impl Instruction {
+    fn is_guarded(&self, code: &Code) -> bool {
+        let before = code.text[..self.opcode.start].trim_end_matches([' ', '"']);
+        let line = before.rsplit(';').next().unwrap_or_default();
+        let template = code.span(self.statement.start).start;
+        line.contains('@') && code.text[template..self.opcode.start].contains('@')
+    }
+}
+
 impl Call for Instruction {
     fn span(&self, code: &Code) -> Range<usize> {
         code.span_of(&self.statement)
@@ -122,18 +161,27 @@ impl Call for Instruction {
         match own[0].edit {
             Edit::Remove if self.is_alone => statement::remove(code, &self.statement).map(Fix::of),
             Edit::Remove => {
-                let before = code.text[..self.opcode.start].trim_end_matches([' ', '"']);
-                let line = before.rsplit(';').next().unwrap_or_default();
-                let template = code.span(self.statement.start).start;
-                let guarded =
-                    line.contains('@') && code.text[template..self.opcode.start].contains('@');
-                if guarded || !code.text[self.opcode.end..].starts_with(';') {
+                if self.is_guarded(code) || !code.text[self.opcode.end..].starts_with(';') {
                     return Err(Shortfall::Predicated);
                 }
                 Ok(Fix::of(TextEdit::new(
                     self.opcode.start..self.opcode.end + 1,
                     "",
                 )))
+            }
+            Edit::Rework(_, Rework::Space(space)) => Ok(Fix::of(edit(format!(
+                "fence.proxy.async{}",
+                space.qualifier()
+            )))),
+            Edit::Rework(_, Rework::BlockFenceBefore) if !self.is_guarded(code) => {
+                Ok(Fix::of(edit(format!(
+                    "fence.acq_rel.cta; {}",
+                    ptx::relaxed_cluster_arrival(opcode)
+                ))))
+            }
+            Edit::Rework(..) => Err(Shortfall::Predicated),
+            Edit::Set(_) if self.kind == SiteKind::ClusterArrive => {
+                Ok(Fix::of(edit(ptx::relaxed_cluster_arrival(opcode))))
             }
             Edit::Set(to) if self.kind == SiteKind::Fence => {
                 let (to, mut fix) = fence::available(code, self.span(code), own[0], to);

@@ -11,9 +11,9 @@ use super::operation::{Operation, Operations, Via};
 use super::operator::Operator;
 use super::source::{Program, Source};
 use super::text_edit::{in_order, overlap};
-use super::{directive, names, presence, scope_in_type, statement};
+use super::{directive, fence, moves, names, presence, scope_in_type, statement};
 use crate::fix::shortfall::Shortfall;
-use crate::model::{Edit, Scope};
+use crate::model::{Edit, Order, Rework, Scope, SiteKind};
 use std::collections::BTreeSet;
 
 /// The edits that give each operation of `line` its new scope and order.
@@ -136,10 +136,16 @@ fn without_call(
     let keeps_order = operation.keeps_order();
     let scope = names::without_cluster(operation.target().scope);
     Some(match &operation.via {
-        _ if has_type && keeps_order => return None,
-        Via::Semaphore if keeps_order => Shortfall::ScopeInType(names::LIBCU_SCOPES.name(scope)),
+        _ if has_type && keeps_order && !operation.kind.is_hoppers() => return None,
+        Via::Barrier if operation.kind.is_hoppers() || !keeps_order => Shortfall::BarrierOrder,
+        Via::Semaphore | Via::Barrier if keeps_order => {
+            Shortfall::ScopeInType(names::LIBCU_SCOPES.name(scope))
+        }
         Via::Semaphore => Shortfall::SemaphoreOrder,
         Via::Library(file) => Shortfall::InCallee(file.clone()),
+        _ if operation.kind.is_hoppers() && code.language == Language::Python => {
+            Shortfall::MadeByTriton
+        }
         _ => Shortfall::NoCall,
     })
 }
@@ -157,6 +163,24 @@ fn rewrite(
     }
     if let Some(reason) = call.shadowed(code, own[0], defined) {
         return Err(reason);
+    }
+    if own[0].kind.is_hoppers() {
+        return hopper(code, call, own, file);
+    }
+    if let Some(how) = own[0].edit.rework().filter(|it| it.moves()) {
+        return moves::rewrite(code, call, own[0], defined).or_else(|why| {
+            let in_place = match how {
+                Rework::ToSignal { in_place, .. } => in_place,
+                _ => own[0].target(),
+            };
+            let stays = Operation {
+                edit: Edit::Set(in_place),
+                ..own[0].clone()
+            };
+            let mut fix = rewrite(code, call, &[&stays], file)?;
+            fix.shortfalls.push(why);
+            Ok(fix)
+        });
     }
     let only_for = |target| Fix::only_for(target, code, call.span(code));
     let mut fix = match host::compiled_for(code, code.token_at(call.span(code).start), defined) {
@@ -197,4 +221,26 @@ fn rewrite(
         Some(word) => Err(Shortfall::Redefined(word.into())),
         None => Ok(fix),
     }
+}
+
+/// Only a GPU that has these operations compiles them, so they need no guard.
+fn hopper(
+    code: &Source,
+    call: &dyn Call,
+    own: &[&Operation],
+    file: &Context,
+) -> Result<Fix, Shortfall> {
+    let is_mbarrier = matches!(
+        own[0].kind,
+        SiteKind::MbarrierArrive | SiteKind::MbarrierWait
+    );
+    let relaxes = is_mbarrier && own[0].target().order == Order::Relaxed && !own[0].keeps_order();
+    // The same release of PTX brought both.
+    if relaxes && !own[0].has_one_way_fences {
+        return Err(Shortfall::RelaxedMbarrier);
+    }
+    Ok(Fix {
+        requires: relaxes.then_some(fence::SM_90_AND_CUDA_12_8),
+        ..call.rewrite(code, own, file)?
+    })
 }

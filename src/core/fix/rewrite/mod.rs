@@ -10,7 +10,9 @@
 
 mod atomics;
 mod call;
+mod cluster_sync;
 mod code;
+mod cuda_ptx;
 mod declaration;
 mod directive;
 mod expression;
@@ -23,6 +25,7 @@ mod inline_ptx;
 mod intrinsic;
 mod libcu;
 mod line;
+mod moves;
 mod names;
 mod nv_atomic;
 mod operands;

@@ -2,7 +2,7 @@
 
 use super::code::{Code, Language};
 use super::directive;
-use crate::model::{Order, Scope, Semantics, SiteKind};
+use crate::model::{Order, Rework, Scope, Semantics, SiteKind};
 
 /// One language's words for a set of values. The first word for a value is the one that is written.
 pub struct Names<T: 'static>(&'static [(T, &'static str)]);
@@ -135,7 +135,39 @@ pub fn qualifiers(semantics: Semantics) -> String {
 }
 
 /// What to write where the source cannot be edited. `language` is `None` for code without source.
-pub fn hint(kind: SiteKind, to: Semantics, language: Option<Language>) -> String {
+pub fn hint(
+    kind: SiteKind,
+    to: Semantics,
+    how: Option<Rework>,
+    language: Option<Language>,
+) -> String {
+    let plain = || hint(kind, to, None, language);
+    match how {
+        Some(Rework::Space(space)) => return format!("`fence.proxy.async{}`", space.qualifier()),
+        Some(Rework::BlockFenceBefore) => {
+            return format!("`fence.acq_rel.cta` and then {}", plain());
+        }
+        Some(Rework::AfterLoop) => {
+            return format!(
+                "{} where the loop's read has succeeded, and remove this fence",
+                plain()
+            );
+        }
+        Some(Rework::ToSignal {
+            leaves_block_fence, ..
+        }) => {
+            let old = if leaves_block_fence {
+                "give this fence block scope"
+            } else {
+                "remove this fence"
+            };
+            return format!(
+                "{} first in the branch that writes the flag, and {old}",
+                plain()
+            );
+        }
+        None => {}
+    }
     let opcode = match kind {
         SiteKind::Fence | SiteKind::ProxyFence => "fence",
         SiteKind::Atomic => "atom",
@@ -143,10 +175,11 @@ pub fn hint(kind: SiteKind, to: Semantics, language: Option<Language>) -> String
         SiteKind::Store => "st",
         SiteKind::MbarrierArrive => "mbarrier.arrive",
         SiteKind::MbarrierWait => "mbarrier.try_wait",
-        SiteKind::ClusterArrive => "barrier.cluster.arrive",
+        SiteKind::ClusterArrive => return format!("`barrier.cluster.arrive.{}`", to.order),
     };
     let ptx = format!("`{opcode}{}`", qualifiers(to));
     match language {
+        _ if kind.is_hoppers() => ptx,
         Some(Language::Python) if kind != SiteKind::Fence => format!(
             "`sem=\"{}\", scope=\"{}\"`",
             PTX_ORDERS.name(to.order),

@@ -2,10 +2,10 @@
 
 use crate::code::source;
 use crate::model::{
-    Barrier, Confidence, Edit, Kernel, Location, Op, Place, Recording, Semantics, SiteId, SiteKind,
-    SiteRef, Strength, Verdict,
+    Advice, Barrier, Confidence, Edit, Kernel, Location, Op, Place, Recording, Rework, Semantics,
+    Site, SiteId, SiteKind, SiteRef, Strength, Verdict,
 };
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 /// Every operation of a file by line, also those that are to stay as they are.
@@ -21,7 +21,12 @@ pub fn operations(
     let mut operations = Operations::new();
     for verdict in verdicts {
         if let Some((_, line)) = verdict.place.line().filter(|at| at.0 == file) {
-            let operation = Operation::new(recording, verdict, verdict.edit_in(set));
+            let operation = Operation {
+                route: verdict
+                    .advice_in(set)
+                    .and_then(|it| Route::of(recording, it)),
+                ..Operation::new(recording, verdict, verdict.edit_in(set))
+            };
             operations.entry(line).or_default().push(operation);
         }
     }
@@ -45,6 +50,70 @@ pub struct Operation {
     /// A fence that is to release only for the write on its own line, so that the write can release
     /// in its place.
     pub serves_own_line: bool,
+    /// For a fence that moves. `None` if the line information does not say where to.
+    pub route: Option<Route>,
+}
+
+/// The lines of the fence's own function that its move is about.
+#[derive(Clone, Debug, Default)]
+pub struct Route {
+    /// Of the polling reads, or of the flag writes.
+    pub flags: BTreeSet<u32>,
+    /// Of the barriers that it passes.
+    pub barriers: BTreeSet<u32>,
+    /// Of all that a polling loop must not hold.
+    pub work: BTreeSet<u32>,
+}
+
+impl Route {
+    fn of(recording: &Recording, advice: &Advice) -> Option<Route> {
+        let mut route = Route::default();
+        for &(kernel, landing) in &advice.landings {
+            let graph = &recording.kernels[kernel].graph;
+            let fence = graph.site(landing.from);
+            let path = source::call_path(&fence.origin.frames);
+            let (own, callers) = path.split_first()?;
+            let line = |site: SiteId| {
+                let frames = graph.site(site).origin.frames.strip_suffix(callers)?;
+                frames
+                    .last()
+                    .filter(|it| it.file == own.file)
+                    .map(|it| it.line)
+            };
+            match line(landing.flag) {
+                // A later try of an unrolled loop may have lost its callers.
+                None if advice.rework == Some(Rework::AfterLoop) => {}
+                found => _ = route.flags.insert(found?),
+            }
+            let polls = source::call_path(&graph.site(landing.flag).origin.frames);
+            let is_work = |site: &&Site| match &site.op {
+                Op::Access(access) => {
+                    !access.is_strong() || source::call_path(&site.origin.frames) != polls
+                }
+                Op::Barrier(barrier) => !matches!(barrier, Barrier::Warp(_)),
+                _ => false,
+            };
+            let first = graph.site(landing.way);
+            (!is_work(&first) || !first.origin.frames.is_empty()).then_some(())?;
+            let frames = graph
+                .sites
+                .iter()
+                .filter(is_work)
+                .flat_map(|it| source::call_chains(&it.origin))
+                .flatten();
+            route
+                .work
+                .extend(frames.filter(|it| it.file == own.file).map(|it| it.line));
+            for &next in fence
+                .next
+                .iter()
+                .filter(|&&it| matches!(graph.site(it).op, Op::Barrier(_)))
+            {
+                route.barriers.insert(line(next)?);
+            }
+        }
+        (!route.flags.is_empty()).then_some(route)
+    }
 }
 
 /// What the user's line calls to get the operation.
@@ -56,6 +125,8 @@ pub enum Via {
     Libcu,
     /// A member of one of libcu++'s semaphores.
     Semaphore,
+    /// A member of a `cuda::barrier`.
+    Barrier,
     /// Some other function, in this file.
     Library(Arc<str>),
 }
@@ -78,6 +149,8 @@ impl Via {
             Via::Libcu
         } else if source::is_semaphore_header(&callee.file) {
             Via::Semaphore
+        } else if source::is_barrier_header(&callee.file) {
+            Via::Barrier
         } else {
             let name = callee.file.rsplit('/').next().unwrap_or_default();
             Via::Library(name.into())
@@ -114,6 +187,7 @@ impl Operation {
                 && edit.semantics().is_some_and(|to| !to.order.acquires())
                 && copies().all(|(kernel, site)| serves_own_line(kernel, site)),
             via,
+            route: None,
         }
     }
 

@@ -25,7 +25,8 @@ pub fn may_hold(code: &Source, line: u32, operation: &Operation, defined: &Defin
         return true;
     }
     match operation.via {
-        Via::Semaphore | Via::Library(_) => true,
+        _ if operation.kind.is_hoppers() && operation.via == Via::Intrinsic => true,
+        Via::Semaphore | Via::Barrier | Via::Library(_) => true,
         Via::Libcu => names.any(|at| may_be_atomic(code, at)),
         Via::Direct | Via::Intrinsic => names.any(|at| may_stand_for(code, at, operation, defined)),
     }
@@ -35,6 +36,7 @@ pub fn may_hold(code: &Source, line: u32, operation: &Operation, defined: &Defin
 pub fn is_in_macro_too(code: &Code, line: u32, operation: &Operation) -> bool {
     let is_alike = |word: &str| match operation.kind {
         SiteKind::Fence => THREADFENCES.parse(word) == Some(operation.from.scope),
+        kind if kind.is_hoppers() => false,
         _ => is_intrinsic(word) && THREADFENCES.parse(word).is_none(),
     };
     let mut words = code.tokens_on(line).map(|at| code.word(at));

@@ -72,6 +72,7 @@ pub fn can_say(verdict: &Verdict, advice: &Advice) -> bool {
         && match advice.edit() {
             Edit::Remove => true,
             Edit::Set(to) => to.scope == Scope::Block,
+            Edit::Rework(..) => false,
         }
 }
 

@@ -21,7 +21,7 @@ pub fn render(report: &Report, verdicts: &[&Verdict]) -> String {
     for (v, verdict) in verdicts.iter().enumerate() {
         let operation = diagnostic::describe(report, verdict);
         if verdict.witnesses.is_empty() {
-            let heading = format!("{operation}: {}", summary::verdict_text(verdict));
+            let heading = format!("{operation}: {}", summary::verdict_text(report, verdict));
             lines.push(format!("  v{v} [label={}];", node(&verdict.place, heading)));
         }
         for (w, witness) in witness::worth_showing(verdict).into_iter().enumerate() {

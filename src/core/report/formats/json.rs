@@ -1,7 +1,7 @@
 //! The report as JSON. It lists everything, also what the other formats fold away.
 
 use crate::code::source;
-use crate::model::{Advice, Edit, Kernel, Outcome, Place, Race, Run, SiteRef, Step};
+use crate::model::{Advice, Edit, Kernel, Outcome, Place, Race, Rework, Run, SiteRef, Step};
 use crate::model::{Verdict, Witness, Word};
 use crate::report::call_sites::CallSites;
 use crate::report::data::{Folded, Report, Suggestion};
@@ -116,7 +116,7 @@ fn advice(report: &Report, advice: &Advice, suggestion: &Suggestion) -> Value {
     let left_undone = suggestion.fix.shortfalls.iter().map(ToString::to_string);
     let scope = match advice.edit() {
         Edit::Remove => "none".into(),
-        Edit::Set(to) => to.scope.to_string(),
+        Edit::Set(to) | Edit::Rework(to, _) => to.scope.to_string(),
     };
     let (folded, suppressed) = match suggestion.folded {
         None => (None, None),
@@ -128,6 +128,7 @@ fn advice(report: &Report, advice: &Advice, suggestion: &Suggestion) -> Value {
         "confidence": advice.confidence,
         "scope": scope,
         "order": advice.order,
+        "rework": advice.rework.map(rework),
         "variant": advice.variant,
         "why": advice.why,
         "assumptions": assumptions.collect::<Value>(),
@@ -141,6 +142,19 @@ fn advice(report: &Report, advice: &Advice, suggestion: &Suggestion) -> Value {
             "requires": suggestion.fix.requires,
         },
     })
+}
+
+fn rework(how: Rework) -> Value {
+    match how {
+        Rework::BlockFenceBefore => json!({ "kind": "block_fence_before" }),
+        Rework::Space(space) => {
+            json!({ "kind": "space", "space": space.qualifier().trim_start_matches('.') })
+        }
+        Rework::AfterLoop => json!({ "kind": "after_loop" }),
+        Rework::ToSignal {
+            leaves_block_fence, ..
+        } => json!({ "kind": "to_signal", "leaves_block_fence": leaves_block_fence }),
+    }
 }
 
 fn word(word: &Word) -> Value {

@@ -12,9 +12,8 @@ fn rewritten(kernel: &Read, edits: &[Option<(Order, Scope)>]) -> Result<String, 
         .graph
         .iter()
         .filter(|(_, site)| site.op.semantics().is_some());
-    let edits = judged.zip(edits).map(|((site, _), to)| Edit {
-        site,
-        to: to.map(|(order, scope)| Semantics { scope, order }),
+    let edits = judged.zip(edits).map(|((site, _), to)| {
+        Edit::new(site, to.map(|(order, scope)| Semantics { scope, order }))
     });
     let replacement = rewrite::build(
         &kernel.module,
@@ -133,10 +132,7 @@ fn an_edit_that_fits_no_site_is_refused() {
         (2, "is for no fence"),
         (99, "is for no fence"),
     ] {
-        let edits = [Edit {
-            site: SiteId(site),
-            to: None,
-        }];
+        let edits = [Edit::new(SiteId(site), None)];
         let error =
             rewrite::build(&kernel.module, &kernel.code, &edits, &[], u32::MAX).unwrap_err();
         assert!(error.to_string().contains(reason), "{error}");

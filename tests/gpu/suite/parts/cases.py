@@ -36,6 +36,7 @@ TRUST_CASES = sorted(CASES.glob("trust/*.cu"))
 PROTOCOL_CASES = sorted(CASES.glob("protocols/*.cu"))
 RACE_CASES = sorted(CASES.glob("races/*.cu"))
 STREAM_CASES = sorted(CASES.glob("streams/*.cu"))
+HOPPER_CASES = sorted(CASES.glob("hopper/*.cu"))
 ALL_CASES = [*sorted(CASES.glob("*.py")), *CUDA_CASES]
 ALL_CASES.remove(CASES / "grade.py")
 
@@ -176,12 +177,14 @@ def tests() -> Iterator[Test]:
         yield on(case(source), f"default/{source.stem}", holds_labels)
     for source in [*STREAM_CASES, *sorted(CASES.glob("streams/*.py"))]:
         yield on(case(source), f"default/{source.stem}", holds_labels)
+    for source in HOPPER_CASES:
+        yield on(case(source), f"default/{source.stem}", holds_labels)
     for source in STREAM_CASES:
         yield on(case(source), f"sass/{source.stem}", no_wrong_advice_through_sass)
     for source in PROTOCOL_CASES:
         yield on(case(source), f"sass/{source.stem}", no_wrong_advice_through_sass)
         yield on(case(source, DEBUG_FLAGS), f"debug/{source.stem}", no_wrong_advice)
-    for source in RACE_CASES:
+    for source in [*RACE_CASES, *HOPPER_CASES]:
         if "FIXED" in source.read_text():
             yield on(case(source, (*DEFAULT_FLAGS, "-DFIXED")), f"fixed-{source.stem}", has_no_race)
     both = [f"cases:{v}/{s.stem}" for v in ("default", "sass") for s in CUDA_CASES]

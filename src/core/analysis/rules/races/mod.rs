@@ -1,8 +1,9 @@
 //! Possible races between blocks. In doubt nothing is reported, so races are missed, and all within a
-//! block are.
+//! block are but those of `asynchronous`.
 //!
 //! `paths` finds the accesses that no path orders. `handoffs` and `locks` ask more of the rest.
 
+pub mod asynchronous;
 mod cover;
 mod ends;
 mod handoffs;
@@ -19,9 +20,10 @@ use crate::analysis::graph::search::Visit;
 use crate::analysis::graph::sharing::{Home, access, is_outside};
 use crate::analysis::graph::threads::Threads;
 use crate::model::{
-    Facts, Group, Place, Race, RacingAccess, Recording, RunId, Scope, Site, SiteGraph, SiteId,
-    SiteRef, Word,
+    Address, Allocation, Facts, Group, MemoryKind, Place, Race, RacingAccess, Recording, RunId,
+    Scope, Site, SiteGraph, SiteId, SiteRef, Word,
 };
+use asynchronous::{Fault, Words};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction;
 use std::collections::{BTreeMap, BTreeSet};
@@ -105,6 +107,56 @@ impl Races {
         self.near[site.index()]
     }
 
+    fn add_near(&mut self, scenario: &Scenario, sites: &[SiteId], level: Scope) {
+        let mut sides = [Direction::Incoming, Direction::Outgoing].map(|to| scenario.search(to));
+        for &site in sites {
+            self.near.insert(site.index());
+            for side in &mut sides {
+                side.from(site, (), scenario.with_sync_edges(level), |other, ()| {
+                    self.near.insert(other.index());
+                    Visit::Pass(())
+                });
+            }
+        }
+    }
+
+    /// `sees_all` says that the facts show all that could have ordered global words.
+    pub fn add_faults(
+        &mut self,
+        scenario: &Scenario,
+        faults: &[Fault],
+        sees_all: bool,
+        (recording, kernel, run): (&Recording, usize, RunId),
+    ) {
+        let (code, place) = (scenario.code, |site| {
+            place_of(recording, SiteRef { kernel, site })
+        });
+        for fault in faults {
+            self.add_near(scenario, &fault.sites, fault.level);
+            let word = match fault.words {
+                Words::Shared => shared_word(code, fault.sites[0]),
+                Words::Global(index) => match scenario.memory.words[index].home {
+                    Home::Recorded(group) if sees_all => Some(word(group)),
+                    _ => None,
+                },
+            };
+            let access = |site| RacingAccess {
+                place: place(site),
+                site: SiteRef { kernel, site },
+                writes: can_serve(Half::Release, code.site(site)),
+            };
+            self.reported.extend(word.map(|word| Race {
+                kind: fault.kind,
+                level: fault.level,
+                accesses: fault.sites.map(access).into(),
+                why: fault.why.into(),
+                related: Vec::from_iter(fault.related.map(place)),
+                word,
+                run,
+            }));
+        }
+    }
+
     /// `report_in` is the recording, kernel and run, unless the facts are too poor for a report.
     pub fn add(
         &mut self,
@@ -116,22 +168,7 @@ impl Races {
             let Home::Recorded(group) = scenario.memory.words[suspect.words].home else {
                 continue;
             };
-            let mut sides =
-                [Direction::Incoming, Direction::Outgoing].map(|to| scenario.search(to));
-            for &site in &suspect.sites {
-                self.near.insert(site.index());
-                for side in &mut sides {
-                    side.from(
-                        site,
-                        (),
-                        scenario.with_sync_edges(group.level),
-                        |other, ()| {
-                            self.near.insert(other.index());
-                            Visit::Pass(())
-                        },
-                    );
-                }
-            }
+            self.add_near(scenario, &suspect.sites, group.level);
             // Threads that use different bytes of a word do not race.
             let width = |&site: &SiteId| access(scenario.code.site(site))?.width;
             let is_whole = suspect
@@ -165,6 +202,24 @@ pub fn word(group: &Group) -> Word {
         memory: group.memory,
         allocation: group.allocation.clone(),
     }
+}
+
+fn shared_word(code: &SiteGraph, site: SiteId) -> Option<Word> {
+    let anchor = code.site(site).op.shared_address()?.anchor?;
+    let name = code
+        .shared_variables
+        .as_ref()?
+        .get(anchor.variable as usize)?
+        .clone();
+    Some(Word {
+        address: Address(anchor.offset.into()),
+        memory: MemoryKind::Shared,
+        allocation: Some(Allocation {
+            base: Address(0),
+            bytes: 0,
+            name,
+        }),
+    })
 }
 
 /// One race for each set of lines.

@@ -105,7 +105,7 @@ impl Orderings {
 /// Whether earlier advice left the flag access its own order. Unlike a subsuming operation, it may be
 /// on the fence's line, as all operations of a library's kernel are.
 fn orders_itself(query: &Query, flag: SiteId, half: Half, level: Scope) -> bool {
-    let left = || query.candidate?.edited[query.operation_at(flag)?];
+    let left = || query.candidate?.edited[query.operation_at(flag)?].semantics();
     !query.scenario.code.is_format_1
         && left().is_some_and(|it| half.is_in(it.order) && it.scope >= level)
 }

@@ -13,6 +13,7 @@ mod selection;
 mod seq_cst;
 mod shared;
 mod surplus;
+mod ways;
 
 use super::dataflow::{Point, Program, Traces};
 use super::{Error, idioms, limits};
@@ -23,8 +24,10 @@ use node::{Node, Role};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-/// The graph, and the sites of each instruction where it is executed.
-pub fn build(traces: &Traces) -> Result<(SiteGraph, HashMap<Point, Vec<SiteId>>), Error> {
+pub use ways::Branches;
+
+/// The graph, the sites of each instruction where it is executed, and its branches.
+pub fn build(traces: &Traces) -> Result<(SiteGraph, HashMap<Point, Vec<SiteId>>, Branches), Error> {
     let mut nodes = control::without_trivial_flow(control::draft(traces));
     limits::SITES.check(nodes.len())?;
     check_frames(traces.program, &nodes)?;
@@ -54,9 +57,10 @@ pub fn build(traces: &Traces) -> Result<(SiteGraph, HashMap<Point, Vec<SiteId>>)
     (sites.iter_mut().zip(&nodes)).for_each(|(site, node)| site.op = node.op.clone());
     seq_cst::place_accesses(&mut sites);
     let mut graph = SiteGraph::new(sites, class_count);
-    graph.selection = selection::find(traces, &dependences, &nodes);
+    let ways = ways::find(traces, &nodes);
+    graph.selection = selection::find(traces, &dependences, &nodes, &ways);
     graph.shared_variables = Some(shared_variables);
-    Ok((graph, sites_at))
+    Ok((graph, sites_at, ways))
 }
 
 fn assign_classes(traces: &Traces, nodes: &mut [Node]) -> u32 {

@@ -2,14 +2,14 @@
 //!
 //! A condition that is not understood is left open. That can only hide a race.
 
-use super::control;
 use super::dependences::{Dependences, Marks, Vertex, conditions, touches};
 use super::node::Node;
 use super::reaching::Reaching;
+use super::ways::Branches;
 use crate::code::ptx::dataflow::{Exact, Point, Traces};
 use crate::code::ptx::syntax::{Instruction, Operand, SymbolKind};
 use crate::model::{Op, Operator, SiteId, Term, ThreadBranch, ThreadSelection};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 /// How many instructions back a condition is followed.
 const MOST_DEPTH: u32 = 24;
@@ -21,7 +21,12 @@ const THREAD: u64 = 1;
 /// It differs between blocks, as their index or a ticket does.
 const BLOCK: u64 = 2;
 
-pub fn find(traces: &Traces, dependences: &Dependences, nodes: &[Node]) -> ThreadSelection {
+pub fn find(
+    traces: &Traces,
+    dependences: &Dependences,
+    nodes: &[Node],
+    ways: &Branches,
+) -> ThreadSelection {
     let mut reader = Reader {
         traces,
         marks: dependences.to_users(seeds(traces, dependences)),
@@ -30,12 +35,10 @@ pub fn find(traces: &Traces, dependences: &Dependences, nodes: &[Node]) -> Threa
         reaching: Reaching::default(),
         results: HashMap::new(),
     };
-    let mut draft = None;
     for (site, node) in (0..).map(SiteId).zip(nodes) {
         let is_branch = node.op == Op::Flow && node.next.len() > 1;
         if is_branch && reader.marks.on(conditions(traces, node.point)) & THREAD != 0 {
-            let draft = draft.get_or_insert_with(|| Draft::new(traces));
-            reader.add_branch(site, node.point, draft.if_true(node, nodes));
+            reader.add_branch(site, node.point, ways.get(&site).map(|it| it.1));
         } else if node.op.access().is_some_and(|it| it.class.is_some()) {
             reader.add_access(site, node.point);
         }
@@ -76,45 +79,6 @@ fn seeds(traces: &Traces, dependences: &Dependences) -> Vec<(Vertex, u64)> {
         }
     }
     seeds
-}
-
-/// The finished graph sorts a branch's ways. The draft still has the guarded one first.
-struct Draft {
-    nodes: Vec<Node>,
-    guards: HashMap<Point, [usize; 2]>,
-}
-
-impl Draft {
-    fn new(traces: &Traces) -> Draft {
-        let nodes = control::draft(traces);
-        let mut guards = HashMap::new();
-        for node in nodes.iter().filter(|node| node.op == Op::Flow) {
-            if let [first, second] = node.next[..] {
-                guards.entry(node.point).or_insert([first, second]);
-            }
-        }
-        Draft { nodes, guards }
-    }
-
-    fn if_true(&self, branch: &Node, nodes: &[Node]) -> Option<SiteId> {
-        let leads_to = |start: usize| {
-            let (mut pending, mut seen) = (vec![start], HashSet::new());
-            while let Some(at) = pending.pop() {
-                let node = &self.nodes[at];
-                let is_it = |way: &&usize| nodes[**way].point == node.point;
-                if let Some(&way) = branch.next.iter().find(is_it) {
-                    return Some(SiteId(way as u32));
-                }
-                // Only nodes that do nothing were dropped, and warp collectives in a row.
-                if node.op == Op::Flow || node.op == Op::WARP_BARRIER {
-                    pending.extend(node.next.iter().filter(|&&next| seen.insert(next)));
-                }
-            }
-            None
-        };
-        let [if_true, if_false] = self.guards.get(&branch.point)?.map(leads_to);
-        (branch.next.len() == 2 && if_true? != if_false?).then_some(if_true?)
-    }
 }
 
 /// A value as a term.

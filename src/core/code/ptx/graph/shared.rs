@@ -326,8 +326,12 @@ impl Reader<'_> {
                 .find_map(|it| self.origin(point.frame, it, depth))?;
             match instruction.name() {
                 "add" | "or" if origin.is_address => {
-                    let literal = sources.iter().find_map(Operand::integer).unwrap_or(0);
-                    origin.offset = origin.offset.saturating_add(literal);
+                    let terms = sources
+                        .iter()
+                        .filter_map(|it| self.bounds(point.frame, it, depth));
+                    let least =
+                        terms.filter(|it| !it.is_address && (it.least == it.most || it.least > 0));
+                    origin.offset = origin.offset.saturating_add(least.map(|it| it.least).sum());
                 }
                 "shr" | "bfe" => origin.is_address = false,
                 "setp" | "sub" => return None,

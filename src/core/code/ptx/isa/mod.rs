@@ -172,6 +172,10 @@ pub fn hoppers_kind(opcode: &str) -> Option<SiteKind> {
     }
 }
 
+pub fn may_be_async(opcode: &str) -> bool {
+    (opcode.starts_with("cp.") && opcode.contains(".bulk")) || opcode.starts_with("wgmma.")
+}
+
 /// Functions that the driver supplies to any module.
 pub fn is_system_call(name: &str) -> bool {
     matches!(name, "vprintf" | "__assertfail" | "malloc" | "free")

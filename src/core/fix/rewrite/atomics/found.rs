@@ -44,6 +44,7 @@ impl Atomics {
     pub fn via(&self, spelling: usize) -> Via {
         match self.spellings[spelling].template {
             Template::Semaphore => Via::Semaphore,
+            Template::Barrier => Via::Barrier,
             _ => Via::Libcu,
         }
     }
@@ -58,6 +59,7 @@ impl Atomics {
                     "release" => order == Order::Release,
                     _ => order == Order::Acquire,
                 },
+                (Form::Member(_), Via::Barrier) => true,
                 (form, _) => operation.kind == form.kind(code),
             }
     }

@@ -2,8 +2,10 @@
 //! receives, or an object that receives something else, is a doubt.
 
 use super::found::Atomics;
+use super::object::Role;
 use super::object::is_null;
 use super::search::Search;
+use super::spelling::Template;
 use crate::fix::rewrite::expression;
 use std::collections::HashSet;
 
@@ -16,7 +18,12 @@ impl Search<'_> {
                 filled.insert(slot.tokens.clone());
             }
             if !filled.contains(&value.tokens) {
-                self.take(spelling, mention, &value, value.role_alone(self.code));
+                let is_barrier = self.found.spellings[spelling].template == Template::Barrier;
+                let role = match value.callee(self.code).map(|it| self.code.word(it)) {
+                    Some("init") if is_barrier => Role::Harmless,
+                    _ => value.role_alone(self.code),
+                };
+                self.take(spelling, mention, &value, role);
             }
         }
         for slot in slots.iter().filter(|it| it.is_typed) {

@@ -1,7 +1,7 @@
 //! A libcu++ type that has a scope, as it is written.
 //!
-//! The scope changes neither the size nor the layout of these types. It does change those of
-//! `cuda::barrier`, which is not among them.
+//! The scope changes neither the size nor the layout of these types, but that a `cuda::barrier` of block
+//! scope is laid out as an mbarrier.
 
 use crate::fix::rewrite::code::Code;
 use crate::fix::rewrite::names::{self, LIBCU_SCOPES};
@@ -15,6 +15,7 @@ pub enum Template {
     Atomic,
     AtomicRef,
     Semaphore,
+    Barrier,
 }
 
 pub struct Spelling {
@@ -22,7 +23,7 @@ pub struct Spelling {
     pub template: Template,
     /// `None` if it is not a literal.
     pub scope: Option<Scope>,
-    /// An atomic's `T`. Empty for a semaphore.
+    /// An atomic's `T`. Empty for the others.
     pub value: Range<usize>,
     name: usize,
     scope_argument: Option<Range<usize>>,
@@ -36,6 +37,7 @@ impl Spelling {
             "atomic" => Template::Atomic,
             "atomic_ref" => Template::AtomicRef,
             "binary_semaphore" | "counting_semaphore" => Template::Semaphore,
+            "barrier" if code.word(name.wrapping_sub(2)) == "cuda" => Template::Barrier,
             _ => return None,
         };
         let first = code.path_start(name);
@@ -48,7 +50,9 @@ impl Spelling {
         let start = close.min(name + 2);
         let comma = expression::operand_end(code, start).min(close);
         let (value, scope_argument) = match template {
-            Template::Semaphore => (start..start, (!is_std).then_some(start..comma)),
+            Template::Semaphore | Template::Barrier => {
+                (start..start, (!is_std).then_some(start..comma))
+            }
             _ => (start..comma, (comma < close).then_some(comma + 1..close)),
         };
         let scope = match &scope_argument {

@@ -1,6 +1,6 @@
 //! The user's source files, with each verdict and race beside its line.
 
-use crate::model::{Confidence, Place, Race, SiteKind, Status};
+use crate::model::{Confidence, Place, Race, Status};
 use crate::report::data::Report;
 use crate::report::words::printable;
 use crate::report::{diagnostic, summary};
@@ -55,7 +55,7 @@ fn annotations<'r>(report: &'r Report) -> BTreeMap<&'r str, Annotations> {
     }
     for verdict in &report.analyzed.verdicts {
         let class = match verdict.status {
-            _ if verdict.kind == SiteKind::ProxyFence => "note",
+            _ if !report.is_analyzed(verdict) => "note",
             Status::Advice if verdict.advice_in(Confidence::Safe).is_some() => "safe",
             Status::Advice => "review",
             Status::Needed => "needed",
@@ -65,7 +65,7 @@ fn annotations<'r>(report: &'r Report) -> BTreeMap<&'r str, Annotations> {
         let text = format!(
             "{}; {}",
             diagnostic::describe(report, verdict),
-            summary::verdict_text(verdict)
+            summary::verdict_text(report, verdict)
         );
         add(&verdict.place, class, text);
     }

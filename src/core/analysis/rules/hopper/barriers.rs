@@ -1,0 +1,328 @@
+//! What an mbarrier's arrival or wait, or an arrival at the cluster barrier, must keep.
+//!
+//! Its order gives the edges from arrivals to waits (8.9.4). They are needed if an access before an
+//! arrival conflicts with one after a wait, and no other barrier orders the two. The scope in the answer
+//! for the cluster barrier is that of those accesses.
+
+use super::{Hopper, Side, other_edit, required};
+use crate::analysis::Condition::*;
+use crate::analysis::graph::causality::{
+    Link, is_cluster_arrival, is_cluster_wait, is_mbarrier, remote_one, sites,
+};
+use crate::analysis::graph::footprint::{Footprint, Role};
+use crate::analysis::graph::scenario::{Half, Scenario, can_serve};
+use crate::analysis::rules::need::{Need, Query};
+use crate::model::{Duty, Op, ProxyKind, Scope, SiteGraph, SiteId};
+use fixedbitset::FixedBitSet;
+use petgraph::Direction::{self, Incoming, Outgoing};
+
+/// The path has passed a whole-block barrier in the block that it is now in.
+const PAST_BLOCK_BARRIER: u8 = 1;
+const LEFT_BLOCK: u8 = 2;
+const LEFT_CLUSTER: u8 = 4;
+/// Going back, it has passed a wait for the cluster barrier and is on its way to the arrival.
+const PAST_CLUSTER_WAIT: u8 = 8;
+/// Of the site at a path's end: its thread may exit before the next whole-block barrier.
+const MAY_EXIT: u8 = 8;
+/// Likewise: a block fence before the cluster barrier might not order it within its block.
+const ESCAPES_BLOCK_FENCE: u8 = 16;
+/// Likewise: it is an `mbarrier.init` that the first cluster barrier publishes, or it comes after that barrier.
+const AROUND_FIRST_BARRIER: u8 = 32;
+
+pub fn need(hopper: &Hopper, query: Query, for_review: bool) -> Need {
+    let (scenario, code) = (query.scenario, query.scenario.code);
+    let mut need = Need::nothing(false);
+    let mut done = Vec::new();
+    for &copy in query.copies {
+        let peers = hopper.causality.peers(code, copy);
+        if done.contains(&peers) {
+            continue;
+        }
+        let is_wait = |site: &SiteId| can_serve(Half::Acquire, code.site(*site));
+        let is_own = |site: &SiteId| query.copies.contains(site);
+        let (mut waits, mut arrivals): (Vec<_>, Vec<_>) = peers.iter().copied().partition(is_wait);
+        let (duty, own) = match is_wait(&copy) {
+            true => (Duty::Acquire, &mut waits),
+            false => (Duty::Release, &mut arrivals),
+        };
+        own.retain(is_own);
+        let partner = if duty == Duty::Acquire {
+            arrivals.first()
+        } else {
+            waits.first()
+        }
+        .copied();
+        let remote = remote_one(code, &peers).filter(|_| scenario.counts(MbarrierScope, true));
+        let edges = Edges {
+            hopper,
+            query,
+            for_review,
+            peers: &peers,
+            arrivals,
+            waits,
+        };
+        if let Some((level, ends)) = edges.widest_conflict() {
+            let reach = match is_mbarrier(code, copy) {
+                true => remote.map_or(Scope::Block, |_| query.own.scope),
+                false => level,
+            };
+            need.add(
+                Some(required(duty, reach, copy, partner, ends)),
+                query.own.order,
+            );
+        }
+        let shared = remote
+            .map(|other| required(Duty::Atomicity, query.own.scope, copy, None, [copy, other]));
+        need.add(shared, query.own.order);
+        done.push(peers);
+    }
+    need
+}
+
+/// The edges that one operation's order gives, on one barrier.
+struct Edges<'t> {
+    hopper: &'t Hopper,
+    query: Query<'t>,
+    for_review: bool,
+    peers: &'t [SiteId],
+    arrivals: Vec<SiteId>,
+    waits: Vec<SiteId>,
+}
+
+impl<'t> Edges<'t> {
+    fn widest_conflict(&self) -> Option<(Scope, [SiteId; 2])> {
+        let (scenario, causality) = (self.query.scenario, &self.hopper.causality);
+        let mut meets_pending = self
+            .arrivals
+            .iter()
+            .chain(&self.waits)
+            .any(|&it| causality.is_pending(it) && is_mbarrier(self.code(), it));
+        self.walk(Outgoing, false, |site, _| {
+            meets_pending |= causality.is_pending(site) && self.code().site(site).op != Op::Flow;
+        });
+        let has_subsumers = scenario.requires(PendingIsUnordered, !meets_pending);
+        let stops_ahead =
+            has_subsumers && scenario.requires(LaterBarrierReleases, self.releases_again());
+        let marks = Marks::new(self);
+        let sides =
+            [(Incoming, has_subsumers), (Outgoing, stops_ahead)].map(|(direction, stops)| {
+                let mut side = Side::default();
+                self.walk(direction, stops, |site, how| {
+                    side.add(
+                        self.hopper,
+                        site,
+                        how & (PAST_BLOCK_BARRIER | LEFT_BLOCK) | marks.of(site, direction),
+                    );
+                });
+                side
+            });
+        let conflicts = sides[0]
+            .pairs(&sides[1], scenario)
+            .filter_map(|pair| Some((self.level(pair)?, pair.map(|it| it.0))));
+        // Plain data makes the clearest example.
+        let is_data = |ends: &[SiteId; 2]| ends.map(|it| self.footprint(it).role == Role::Access);
+        conflicts.max_by_key(|(level, ends)| (*level, is_data(ends)))
+    }
+
+    /// The scope at which this operation must order the two, if it must.
+    fn level(&self, [(first, before), (second, after)]: [(SiteId, u8); 2]) -> Option<Scope> {
+        let scenario = self.query.scenario;
+        let (x, y) = (self.footprint(first), self.footprint(second));
+        let is_set_up = x.role == Role::NewMbarrier
+            && y.is_of_mbarrier()
+            && before & after & AROUND_FIRST_BARRIER != 0;
+        let is_assumed = self.for_review
+            && self.peers.contains(&first)
+            && is_mbarrier(self.code(), first)
+            && (self.peers.contains(&second) || y.role == Role::Exit);
+        (!is_set_up && !is_assumed).then_some(())?;
+        let is_remote = x.shared.is_some_and(|it| !it.is_own);
+        if scenario.counts(ExitWritesShared, is_remote && y.role == Role::Exit)
+            || scenario.counts(BarrierToOutsiders, reaches_outsiders(x, y))
+        {
+            return Some(Scope::Cluster);
+        }
+        let is_round_trip = self.for_review && is_mbarrier(self.code(), self.peers[0]);
+        let global = x
+            .meets_in_global(y, self.for_review)
+            .filter(|&it| it > Scope::Block || !is_round_trip);
+        let level = x
+            .meets_in_shared(y)
+            .max(global)
+            .filter(|_| x.writes || y.writes)?;
+        if level > Scope::Block {
+            return scenario
+                .counts(BarrierBetweenBlocks, true)
+                .then_some(Scope::Cluster);
+        }
+        let reaches_barrier = scenario.requires(BlockBarrierNoExit, before & MAY_EXIT == 0);
+        let is_ordered = !x.is_asynchronous || x.is_awaited;
+        if is_ordered
+            && (before & PAST_BLOCK_BARRIER != 0
+                || (after & PAST_BLOCK_BARRIER != 0 && reaches_barrier))
+        {
+            return None;
+        }
+        let is_direct = (before | after) & LEFT_BLOCK == 0;
+        let level = match is_direct || (is_ordered && (before | after) & ESCAPES_BLOCK_FENCE == 0) {
+            true => Scope::Block,
+            false => Scope::Cluster,
+        };
+        scenario.counts(BarrierWithinBlock, true).then_some(level)
+    }
+
+    /// With `stops`, a path ends at another cluster barrier that orders its two ends.
+    fn walk(&self, direction: Direction, stops: bool, mut found: impl FnMut(SiteId, u8)) {
+        let (scenario, code) = (self.query.scenario, self.code());
+        let cross = |link: Link, _, how: u8| {
+            let how = match link {
+                Link::ProgramOrder | Link::ClusterBarrier => how,
+                _ => how & !PAST_CLUSTER_WAIT,
+            };
+            Some(match link.level() {
+                Scope::Block => how,
+                Scope::Cluster => how & !PAST_BLOCK_BARRIER | LEFT_BLOCK,
+                _ => how & !PAST_BLOCK_BARRIER | LEFT_BLOCK | LEFT_CLUSTER,
+            })
+        };
+        let starts = if direction == Incoming {
+            &self.arrivals
+        } else {
+            &self.waits
+        };
+        self.hopper.causality.walk(
+            scenario,
+            starts.iter().copied(),
+            direction,
+            cross,
+            |site, mut how| {
+                let stops =
+                    stops && scenario.requires(SubsumerSameCluster, how & LEFT_CLUSTER == 0);
+                if is_cluster_wait(code, site) {
+                    (direction == Incoming || !stops).then_some(())?;
+                    how |= if direction == Incoming {
+                        PAST_CLUSTER_WAIT
+                    } else {
+                        0
+                    };
+                } else if is_cluster_arrival(code, site) {
+                    (!stops || how & PAST_CLUSTER_WAIT == 0 || !self.releases(site))
+                        .then_some(())?;
+                    how &= !PAST_CLUSTER_WAIT;
+                } else if scenario.flow().is_whole_block_barrier(site) {
+                    how |= PAST_BLOCK_BARRIER;
+                }
+                found(site, how);
+                Some(how)
+            },
+        );
+    }
+
+    /// Whether each thread that arrives is sure to release at its next cluster barrier. A copy's arrival is no thread's.
+    fn releases_again(&self) -> bool {
+        let (scenario, code) = (self.query.scenario, self.code());
+        let fails = |&it: &SiteId| {
+            code.site(it).op == Op::Exit || (is_cluster_arrival(code, it) && !self.releases(it))
+        };
+        let may_fail = (self.hopper.causality).in_thread(
+            scenario,
+            sites(code).filter(fails),
+            Incoming,
+            |it| self.releases(it),
+        );
+        (self.arrivals.iter())
+            .all(|&it| !may_fail[it.index()] && !self.footprint(it).is_asynchronous)
+    }
+
+    /// Whether the site is another line's arrival at the cluster barrier, which advice has left its release.
+    fn releases(&self, site: SiteId) -> bool {
+        let left = || other_edit(&self.query, site)?.semantics();
+        is_cluster_arrival(self.code(), site) && left().is_some_and(|it| it.order.releases())
+    }
+
+    fn code(&self) -> &'t SiteGraph {
+        self.query.scenario.code
+    }
+
+    fn footprint(&self, site: SiteId) -> &Footprint {
+        self.hopper.footprints.of(site)
+    }
+}
+
+/// An outsider can get data through another block, or give it. So can the grid before.
+fn reaches_outsiders(first: &Footprint, second: &Footprint) -> bool {
+    let counts = |it: &Footprint| it.is_outward || it.role == Role::Access;
+    (first.is_outward && counts(second))
+        || (second.is_outward && (counts(first) || first.role == Role::WaitForGrid))
+        || (first.role == Role::WaitForGrid && second.global.is_some())
+}
+
+/// What holds of the sites at the ends of paths.
+struct Marks {
+    may_exit: FixedBitSet,
+    pending: FixedBitSet,
+    misses_barrier: FixedBitSet,
+    published: FixedBitSet,
+    before_first_wait: FixedBitSet,
+}
+
+impl Marks {
+    fn new(edges: &Edges) -> Marks {
+        let (scenario, causality, code) =
+            (edges.query.scenario, &edges.hopper.causality, edges.code());
+        let mut pending = scenario.no_sites();
+        let is_pending =
+            |&it: &SiteId| scenario.counts(PendingIsUnordered, causality.is_pending(it));
+        pending.extend(sites(code).filter(is_pending).map(SiteId::index));
+        let is_arrival = |site| is_cluster_arrival(code, site) && edges.peers.contains(&site);
+        let mut misses_barrier = causality.exits_before(scenario, is_arrival);
+        let is_weak =
+            |&it: &SiteId| is_arrival(it) && !edges.query.is_copy(it) && !edges.releases(it);
+        if edges.peers.iter().any(is_weak) {
+            misses_barrier.insert_range(..);
+        }
+        Marks {
+            may_exit: causality
+                .exits_before(scenario, |it| scenario.flow().is_whole_block_barrier(it)),
+            pending,
+            misses_barrier,
+            published: published(edges.hopper, scenario),
+            before_first_wait: causality.in_thread(scenario, [SiteId::ENTRY], Outgoing, |it| {
+                is_cluster_wait(code, it)
+            }),
+        }
+    }
+
+    fn of(&self, site: SiteId, side: Direction) -> u8 {
+        let (at, is_first) = (site.index(), side == Incoming);
+        let marks = [
+            (MAY_EXIT, is_first && self.may_exit[at]),
+            (
+                ESCAPES_BLOCK_FENCE,
+                self.pending[at] || (is_first && self.misses_barrier[at]),
+            ),
+            (
+                AROUND_FIRST_BARRIER,
+                if is_first {
+                    self.published[at]
+                } else {
+                    !self.before_first_wait[at]
+                },
+            ),
+        ];
+        marks.iter().filter(|it| it.1).map(|it| it.0).sum()
+    }
+}
+
+/// The sites that `fence.mbarrier_init` and then the thread's first cluster barrier always follow.
+fn published(hopper: &Hopper, scenario: &Scenario) -> FixedBitSet {
+    let (code, causality) = (scenario.code, &hopper.causality);
+    let is_arrival = |site| is_cluster_arrival(code, site);
+    let is_fence = |site| matches!(code.site(site).op, Op::ProxyFence(it) if it.kind == Some(ProxyKind::MbarrierInit));
+    let arrivals = sites(code).filter(|&it| is_arrival(it));
+    let mut others = causality.exits_before(scenario, is_arrival);
+    others.union_with(&causality.in_thread(scenario, arrivals.clone(), Incoming, is_fence));
+    others.union_with(&causality.in_thread(scenario, arrivals, Outgoing, |_| false));
+    others.toggle_range(..);
+    others
+}

@@ -1,0 +1,276 @@
+//! Moves a fence out of its loop, or into the `if` that sets the flag. It makes both halves of a move, or none.
+
+use super::call::Call;
+use super::code::Code;
+use super::declaration::Definitions;
+use super::fix::Fix;
+use super::guard::Target;
+use super::host::{self, CompiledFor};
+use super::operation::{Operation, Route};
+use super::statement::{self, Position};
+use super::text_edit::TextEdit;
+use super::{directive, fence};
+use crate::fix::shortfall::Shortfall::{self, Unmovable};
+use crate::model::{Order, Rework, Scope, Semantics};
+use std::ops::Range;
+
+/// Where the fence goes.
+enum Spot {
+    /// After this token, which ends a statement or opens a block.
+    After(usize),
+    /// Before or after this statement, which needs braces for that.
+    Beside(Range<usize>, bool),
+}
+
+pub fn rewrite(
+    code: &Code,
+    call: &dyn Call,
+    operation: &Operation,
+    defined: &Definitions,
+) -> Result<Fix, Shortfall> {
+    let span = call.span(code);
+    let tokens = code.token_at(span.start)..code.token_at(span.end);
+    let route = (operation.route.as_ref()).ok_or(Unmovable("its flag is in another function"))?;
+    if host::compiled_for(code, tokens.start, defined) != CompiledFor::Gpu {
+        return Err(Shortfall::MaybeHostCode);
+    }
+    let is_shared = code.text[span.clone()].matches(';').count() > 1;
+    if is_shared || statement::position(code, &tokens) == Position::Expression {
+        return Err(Unmovable("it is no statement of its own"));
+    }
+    let (spot, left) = match operation.edit.rework() {
+        Some(Rework::ToSignal {
+            leaves_block_fence, ..
+        }) => {
+            let spot = at_signal(code, &tokens, route)
+                .ok_or(Unmovable("no plain `if` after it holds the flag's write"))?;
+            (spot, leaves_block_fence)
+        }
+        _ => (
+            after_loop(code, &tokens, route).ok_or(Unmovable(
+                "its loop does other work too, is in a macro, or is left by a `return`",
+            ))?,
+            false,
+        ),
+    };
+    let ends = match &spot {
+        Spot::After(token) => [*token; 2],
+        Spot::Beside(around, _) => [around.start, around.end - 1],
+    };
+    let arms = directive::open_arms(code, span.start);
+    if !ends
+        .iter()
+        .all(|&it| arms.starts_with(&directive::open_arms(code, code.span(it).start)))
+    {
+        return Err(Unmovable("an `#if` could leave out its new place"));
+    }
+    let mut fix = Fix::of(match left {
+        true => TextEdit::new(
+            span.clone(),
+            fence::source_text(
+                Semantics {
+                    scope: Scope::Block,
+                    order: Order::Sc,
+                },
+                true,
+            ),
+        ),
+        false => statement::remove(code, &tokens)?,
+    });
+    let lines = new_fence(
+        code,
+        &code.text[span],
+        operation,
+        code.span(ends[0]).start,
+        &mut fix,
+    );
+    fix.edits.extend(insert(code, &spot, &lines));
+    Ok(fix)
+}
+
+/// Its lines. Targets that lack the new form get the old one, in the new place.
+fn new_fence(
+    code: &Code,
+    old: &str,
+    operation: &Operation,
+    at: usize,
+    fix: &mut Fix,
+) -> Vec<String> {
+    let mut to = operation.target();
+    if !operation.has_one_way_fences && !to.order.includes(Order::AcqRel) && to != operation.from {
+        to.order = Order::AcqRel;
+    }
+    let (old, new) = (
+        format!("{old};"),
+        format!("{};", fence::source_text(to, true)),
+    );
+    if to == operation.from {
+        return vec![old];
+    }
+    fix.requires = match to.order.includes(Order::AcqRel) {
+        true => (to.scope == Scope::Cluster).then_some(fence::CLUSTER_NEEDS),
+        false => Some(fence::SM_90_AND_CUDA_12_8),
+    };
+    match fix.requires.is_none() || directive::least_arch(code, at) >= Target::Sm90 as u32 {
+        true => vec![new],
+        false => vec![
+            "#if __CUDA_ARCH__ >= 900".into(),
+            new,
+            "#else".into(),
+            old,
+            "#endif".into(),
+        ],
+    }
+}
+
+fn insert(code: &Code, spot: &Spot, lines: &[String]) -> Vec<TextEdit> {
+    let eol = code.line_ending();
+    let indent_of = |token: usize| {
+        let line = &code.text[code.line_span(code.line_of(token))];
+        &line[..line.len() - line.trim_start().len()]
+    };
+    let block = |indent: &str| {
+        let line =
+            |it: &String| format!("{}{it}{eol}", if it.starts_with('#') { "" } else { indent });
+        String::from_iter(lines.iter().map(line))
+    };
+    let after = |token: usize, close: &str| {
+        let indent = indent_of(if code.word(token) == "{" {
+            token + 1
+        } else {
+            token
+        });
+        let (end, line) = (code.span(token).end, code.line_span(code.line_of(token)));
+        let rest = code.text[end..line.end].trim();
+        match lines {
+            _ if close.is_empty()
+                && (rest.is_empty() || (rest.starts_with("//") && !rest.ends_with('\\'))) =>
+            {
+                TextEdit::insert(line.end, block(indent))
+            }
+            [one] => TextEdit::insert(end, format!(" {one}{close}")),
+            _ => TextEdit::insert(
+                end,
+                format!("{eol}{}{indent}{}", block(indent), close.trim()),
+            ),
+        }
+    };
+    match spot {
+        Spot::After(token) => vec![after(*token, "")],
+        Spot::Beside(around, is_before) => {
+            let (span, indent) = (code.span_of(around), indent_of(around.start));
+            match (is_before, lines) {
+                (true, [one]) => vec![
+                    TextEdit::insert(span.start, format!("{{ {one} ")),
+                    TextEdit::insert(span.end, " }"),
+                ],
+                (true, _) => {
+                    let inner = format!("{indent}  ");
+                    let open = format!("{{{eol}{}{inner}", block(&inner));
+                    vec![
+                        TextEdit::insert(span.start, open),
+                        TextEdit::insert(span.end, format!("{eol}{indent}}}")),
+                    ]
+                }
+                (false, _) => vec![
+                    TextEdit::insert(span.start, "{ "),
+                    after(around.end - 1, " }"),
+                ],
+            }
+        }
+    }
+}
+
+/// The last token of a block, or of a statement that holds no other.
+fn statement_end(code: &Code, start: usize) -> Option<usize> {
+    if code.word(start) == "{" {
+        return code.partner(start);
+    }
+    let mut at = start;
+    loop {
+        match code.word(at) {
+            ";" => return Some(at),
+            "" | "{" | "}" | "if" | "else" | "for" | "while" | "do" | "switch" | "case"
+            | "default" => return None,
+            "(" | "[" => at = code.partner(at)? + 1,
+            _ => at += 1,
+        }
+    }
+}
+
+fn follows_statement(code: &Code, token: usize) -> bool {
+    matches!(code.word_before(token), ";" | "{" | "}")
+}
+
+fn after_loop(code: &Code, fence: &Range<usize>, route: &Route) -> Option<Spot> {
+    let loop_of = |body: usize| {
+        let end = statement_end(code, body)?;
+        if code.word_before(body) == "do" {
+            return Some(body - 1..code.partner(end + 2)? + 2);
+        }
+        let keyword = code
+            .partner(body - 1)
+            .filter(|_| code.word_before(body) == ")")?
+            .checked_sub(1)?;
+        matches!(code.word(keyword), "for" | "while").then_some(keyword..end + 1)
+    };
+    let mut bodies = [fence.start]
+        .into_iter()
+        .chain(statement::blocks_around(code, fence.start));
+    let tokens = bodies.find_map(loop_of)?;
+    let lines = code.line_of(tokens.start)..=code.line_of(tokens.end - 1);
+    let leaves = |word: &str| matches!(word, "return" | "goto");
+    let is_left = tokens
+        .clone()
+        .any(|at| directive::may_expand_to(code, code.word(at), &leaves));
+    let only_polls = route.work.range(lines.clone()).next().is_none();
+    (route.flags.iter().all(|it| lines.contains(it)) && only_polls && !is_left).then_some(())?;
+    match follows_statement(code, tokens.start) {
+        true => Some(Spot::After(tokens.end - 1)),
+        false => (!code.follows_directive(tokens.start)).then_some(Spot::Beside(tokens, false)),
+    }
+}
+
+fn at_signal(code: &Code, fence: &Range<usize>, route: &Route) -> Option<Spot> {
+    follows_statement(code, fence.start).then_some(())?;
+    let mut keyword = fence.end + 1;
+    while code.word(keyword) != "if" {
+        keyword = statement_end(code, keyword).filter(|_| code.word(keyword) != "{")? + 1;
+    }
+    let body = code
+        .partner(keyword + 1)
+        .filter(|_| code.word(keyword + 1) == "(")?
+        + 1;
+    let end = statement_end(code, body)?;
+    let [if_line, test_line, end_line] = [keyword, body - 1, end].map(|it| code.line_of(it));
+    let (&first, &last) = route.flags.first().zip(route.flags.last())?;
+    route
+        .barriers
+        .iter()
+        .all(|&it| it < if_line)
+        .then_some(())?;
+    let jumps = matches!(
+        code.word(body + usize::from(code.word(body) == "{")),
+        "return" | "continue"
+    );
+    let has_else = code.word(end + 1) == "else";
+    if jumps {
+        let block = code.partner(code.parents(keyword).next()?)?;
+        return (first > end_line && last <= code.line_of(block) && !has_else)
+            .then_some(Spot::After(end));
+    }
+    // The flag could be written by what shares a line with the body.
+    let acts = |at: usize| {
+        code.word(at) == "(" && code.is_name(at - 1)
+            || matches!(code.word(at), "," | "->")
+            || ["++", "--"]
+                .iter()
+                .any(|it| code.text[code.span(at).start..].starts_with(it))
+    };
+    let is_after_test = first > test_line || (first == test_line && !(keyword + 2..body).any(acts));
+    let is_before_end = last < end_line || (last == end_line && code.line_of(end + 1) > end_line);
+    (is_after_test && is_before_end).then(|| match code.word(body) {
+        "{" => Spot::After(body),
+        _ => Spot::Beside(body..end + 1, true),
+    })
+}
