@@ -12,10 +12,6 @@ const RELEASE_SYS: u64 = 1306;
 /// A strong load of more than block scope bypasses L1.
 const BYPASS_L1: u64 = 238;
 
-/// A proxy fence's own part, for shared memory and for global memory.
-const PROXY_SHARED: u64 = 30;
-const PROXY_GLOBAL: u64 = 30;
-
 /// Over a plain access, a relaxed atomic or barrier, or no fence. `sc` costs what `acq_rel` does, and
 /// cluster scope what gpu scope does. `space` is a proxy fence's, as written.
 pub fn cycles(kind: SiteKind, edit: Edit, space: Option<ProxySpace>) -> u64 {
@@ -28,9 +24,8 @@ pub fn cycles(kind: SiteKind, edit: Edit, space: Option<ProxySpace>) -> u64 {
         _ => space,
     };
     match space {
-        Some(ProxySpace::SharedCta) => return PROXY_SHARED,
-        Some(ProxySpace::Global) => return PROXY_GLOBAL,
-        Some(_) => return RELEASE_GPU + PROXY_SHARED,
+        Some(ProxySpace::SharedCta | ProxySpace::Global) => return BLOCK_FENCE,
+        Some(_) => return RELEASE_GPU,
         None => {}
     }
     let release = match scope {

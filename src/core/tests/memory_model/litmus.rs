@@ -242,6 +242,7 @@ fn holds(text: &str) -> bool {
     for (thread, heading) in rows[0].iter().enumerate() {
         test.registers.push(Vec::new());
         test.code.threads.push(Thread {
+            start: Default::default(),
             seat: seat(heading),
             ..Thread::default()
         });

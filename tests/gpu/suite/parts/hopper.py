@@ -39,7 +39,7 @@ def median_us(program: Program, job: Job) -> float:
 
 
 def compare_times(source: Path, job: Job) -> None:
-    forms = (case(source), case(source, (*DEFAULT_FLAGS, "-DFIXED")), case(job.file_of(f"hopper:patch/{source.stem}", "") / source.name))
+    forms = (case(source), case(source, (*DEFAULT_FLAGS, "-DFIXED")), patched(source, job))
     written, fixed, edited = (median_us(form, job) for form in forms)
     late = "" if edited <= SLOWEST * fixed else ", which is too slow"
     job.remarks.append(f"{written} us as written, {fixed} by hand, {edited} patched{late}")

@@ -220,18 +220,32 @@ impl<'t> Edges<'t> {
 
     /// Whether each thread that arrives is sure to release at its next cluster barrier. A copy's arrival is no thread's.
     fn releases_again(&self) -> bool {
+        let may_fail = self.may_miss(|it| self.releases(it));
+        (self.arrivals.iter())
+            .all(|&it| !may_fail[it.index()] && !self.footprint(it).is_asynchronous)
+    }
+
+    /// The sites after which a thread may exit, or next arrive at a cluster barrier that is not one of these.
+    fn may_miss(&self, is_wanted: impl Fn(SiteId) -> bool) -> FixedBitSet {
         let (scenario, code) = (self.query.scenario, self.code());
         let fails = |&it: &SiteId| {
-            code.site(it).op == Op::Exit || (is_cluster_arrival(code, it) && !self.releases(it))
+            code.site(it).op == Op::Exit || (is_cluster_arrival(code, it) && !is_wanted(it))
         };
-        let may_fail = (self.hopper.causality).in_thread(
+        let mut found = (self.hopper.causality).in_thread(
             scenario,
             sites(code).filter(fails),
             Incoming,
-            |it| self.releases(it),
+            &is_wanted,
         );
-        (self.arrivals.iter())
-            .all(|&it| !may_fail[it.index()] && !self.footprint(it).is_asynchronous)
+        let before = |it: SiteId| {
+            code.site(it)
+                .next
+                .iter()
+                .any(|next| found[next.index()] || fails(next))
+        };
+        let arrivals = Vec::from_iter(sites(code).filter(|&it| is_wanted(it) && before(it)));
+        found.extend(arrivals.into_iter().map(SiteId::index));
+        found
     }
 
     /// Whether the site is another line's arrival at the cluster barrier, which advice has left its release.
@@ -274,13 +288,9 @@ impl Marks {
         let is_pending =
             |&it: &SiteId| scenario.counts(PendingIsUnordered, causality.is_pending(it));
         pending.extend(sites(code).filter(is_pending).map(SiteId::index));
-        let is_arrival = |site| is_cluster_arrival(code, site) && edges.peers.contains(&site);
-        let mut misses_barrier = causality.exits_before(scenario, is_arrival);
-        let is_weak =
-            |&it: &SiteId| is_arrival(it) && !edges.query.is_copy(it) && !edges.releases(it);
-        if edges.peers.iter().any(is_weak) {
-            misses_barrier.insert_range(..);
-        }
+        let is_fenced =
+            |it| edges.releases(it) || (is_cluster_arrival(code, it) && edges.query.is_copy(it));
+        let misses_barrier = edges.may_miss(is_fenced);
         Marks {
             may_exit: causality
                 .exits_before(scenario, |it| scenario.flow().is_whole_block_barrier(it)),

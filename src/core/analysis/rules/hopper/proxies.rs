@@ -71,7 +71,7 @@ fn within(needed: ProxySpace, written: ProxySpace) -> Option<ProxySpace> {
     }
 }
 
-/// A path ends at another line's proxy fence in the same thread.
+/// A path ends at another line's proxy fence in the same thread, with no other synchronization between.
 fn sides(hopper: &Hopper, query: &Query, fence: SiteId, space: ProxySpace) -> [Side; 2] {
     let scenario = query.scenario;
     let subsumes = |site| {
@@ -95,7 +95,10 @@ fn sides(hopper: &Hopper, query: &Query, fence: SiteId, space: ProxySpace) -> [S
             .causality
             .walk(scenario, [fence], direction, cross, |site, how| {
                 side.add(hopper, site, how & LEFT_BLOCK);
-                (how & LEFT_THREAD != 0 || !subsumes(site)).then_some(how)
+                let op = &scenario.code.site(site).op;
+                let synchronizes = matches!(op, Op::Fence(_)) || scenario.is_strong(site);
+                (how & LEFT_THREAD != 0 || !subsumes(site))
+                    .then_some(how | u8::from(synchronizes) * LEFT_THREAD)
             });
         side
     })
@@ -106,10 +109,13 @@ fn changes_proxy(scenario: &Scenario, first: &Footprint, second: &Footprint, lev
     let starts_async = second.proxy != Proxy::Generic && !second.is_awaited;
     let changes = match first.proxy {
         Proxy::Generic => scenario.counts(NeedsProxyFence, starts_async),
-        // Each block has an async proxy of its own (8.9.5).
+        // Each block has an async proxy of its own (8.9.5). Between one block's copies of global words,
+        // programs do not trust the fence that completion carries.
         Proxy::Async => {
-            scenario.counts(ProxyBetweenBlocks, starts_async && level > Scope::Block)
-                || second.proxy == Proxy::Either
+            scenario.counts(
+                ProxyBetweenBlocks,
+                starts_async && (level > Scope::Block || first.global.is_some()),
+            ) || second.proxy == Proxy::Either
         }
         Proxy::Either => true,
     };

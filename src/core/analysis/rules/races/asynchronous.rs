@@ -12,6 +12,7 @@ use crate::analysis::rules::hopper::Hopper;
 use crate::model::{
     Awaited, Barrier, Op, Order, Proxy, ProxyKind, ProxySpace, RaceKind, Scope, SiteGraph, SiteId,
 };
+use fixedbitset::FixedBitSet;
 use petgraph::Direction::{self, Incoming, Outgoing};
 use std::collections::{BTreeMap, HashSet};
 
@@ -194,6 +195,19 @@ impl Finder<'_> {
         conflicts.collect()
     }
 
+    /// Barriers seem to meet others that they cannot, and so to lead back in time. Gives the sites that
+    /// lie only on this side of one, in its own thread.
+    fn only_on(&self, side: Direction, site: SiteId) -> FixedBitSet {
+        let sites = |side| {
+            self.hopper
+                .causality
+                .in_thread(self.scenario, [site], side, |_| false)
+        };
+        let mut found = sites(side);
+        found.difference_with(&sites(side.opposite()));
+        found
+    }
+
     fn is_fixed(&self, site: SiteId) -> bool {
         self.footprint(site).shared.is_some_and(|it| it.is_fixed())
     }
@@ -211,9 +225,10 @@ impl Finder<'_> {
             Some(state | u8::from(is_fence(site)))
         });
         let mut rivals = self.generic_rivals(issue, &before);
+        let later = (!rivals.is_empty()).then(|| self.only_on(Outgoing, issue))?;
+        rivals.retain(|it| !later[it.0.index()] || (is_global && it.2 > Scope::Block));
         rivals.sort_by_key(|it| !self.footprint(it.0).writes);
-        let after = (is_global && !rivals.is_empty())
-            .then(|| self.reach(&[issue], Outgoing, true, |_, state| Some(state)));
+        let after = is_global.then(|| self.reach(&[issue], Outgoing, true, |_, state| Some(state)));
         let (first, words, level) = rivals.into_iter().find(|&(site, _, level)| {
             let is_unfenced =
                 before.has(site, 0) || (level > Scope::Block && before.has(site, LEFT_BLOCK));
@@ -280,6 +295,9 @@ impl Finder<'_> {
                 .map(|(words, level)| (it, words, level))
         }));
         rivals.retain(|it| !after.is_ever_ordered(it.0));
+        let earlier = (!rivals.is_empty()).then(|| self.only_on(Incoming, issue))?;
+        rivals
+            .retain(|it| !earlier[it.0.index()] || (it.1 != Words::Shared && it.2 > Scope::Block));
         let before = (!rivals.is_empty())
             .then(|| self.reach(&[issue], Incoming, true, |_, state| Some(state)))?;
         let (second, words, level) =
@@ -365,7 +383,10 @@ impl Finder<'_> {
                 .access()
                 .is_some_and(|it| it.kind.writes() && !it.asynchronous)
         });
-        let after = side(&waits, Outgoing, Half::Acquire);
+        let mut after = side(&waits, Outgoing, Half::Acquire);
+        let [earlier, later] = [Incoming, Outgoing].map(|side| self.only_on(side, arrival));
+        writes.retain(|it| !later[it.index()]);
+        after.retain(|it| !earlier[it.index()]);
         scenario.spend(writes.len() * after.len()).then_some(())?;
         let pairs = writes
             .iter()

@@ -5,7 +5,7 @@
 use super::events::Events;
 use super::paths::Value;
 use super::relation::{MAX_EVENTS, Relation, Set, bit, members};
-use super::{Behaviour, Instruction, Limits, Outcome, Update};
+use super::{Behaviour, Instruction, Limits, Outcome, Update, proxies};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Source {
@@ -296,7 +296,9 @@ impl Reads<'_> {
         let mut causality = Relation::EMPTY;
         for access in members(events.reads | events.writes) {
             let observers = members(self.observation.0[access]);
-            let later = observers.fold(base.0[access], |later, read| later | base.0[read]);
+            let after =
+                |event: usize| base.0[event] | proxies::copies_after(events, base, event, access);
+            let later = observers.fold(after(access), |later, read| later | after(read));
             causality.0[access] = later & (events.same_location.0[access] | bit(access));
         }
         causality
@@ -318,7 +320,9 @@ impl Reads<'_> {
             let mut missed = events.same_location.0[read] & events.writes;
             if let Source::Write(write) = self.sources[read] {
                 // Observing an atomic orders its write, not its read.
-                if orders.base_causality.has(read, write) {
+                let is_copy = events.asynchronous.iter().any(|it| it.0 == write);
+                if orders.base_causality.has(read, write) || (is_copy && causality.has(read, write))
+                {
                     return false;
                 }
                 communication.0[write] |= bit(read);

@@ -4,7 +4,7 @@
 
 use super::paths::{Condition, Event, Path, Value};
 use super::relation::{MAX_EVENTS, Relation, Set, bit, members};
-use super::{Barrier, Code, Instruction};
+use super::{Barrier, Code, Instruction, Start};
 use scope_advice_core::model::{AccessKind, Order, Semantics};
 
 pub struct Events<'a> {
@@ -33,6 +33,8 @@ pub struct Events<'a> {
     pub acquire_tails: Relation,
     /// The part of base causality order that program order and barriers give.
     pub fixed_order: Relation,
+    /// The accesses of bulk copies, each with the event that issued it.
+    pub asynchronous: Vec<(usize, usize)>,
 }
 
 impl Event {
@@ -59,7 +61,7 @@ impl Event {
                 (barrier, Order::from_halves(false, releases))
             }
             Instruction::Wait(barrier) => (barrier, Order::Acquire),
-            Instruction::Add { .. } | Instruction::Jump { .. } => return None,
+            _ => return None,
         };
         let scope = barrier.scope;
         Some(Semantics { scope, order })
@@ -100,6 +102,7 @@ impl<'a> Events<'a> {
             release_heads: Relation::EMPTY,
             acquire_tails: Relation::EMPTY,
             fixed_order: Relation::EMPTY,
+            asynchronous: Vec::new(),
         };
         let mut firsts = Vec::new();
         for (path, &length) in paths.iter().zip(&lengths) {
@@ -120,12 +123,59 @@ impl<'a> Events<'a> {
                 }
             }
         }
+        events.add_copies_and_exits(paths, &firsts, &lengths);
         Some(events)
+    }
+
+    fn add_copies_and_exits(&mut self, paths: &[&Path], firsts: &[usize], lengths: &[usize]) {
+        let of = |thread: usize| firsts[thread]..firsts[thread] + lengths[thread];
+        for (id, thread) in self
+            .code
+            .threads
+            .iter()
+            .enumerate()
+            .filter(|it| lengths[it.0] > 0)
+        {
+            let first = firsts[id];
+            if let Start::Issue(at) = thread.start {
+                let issue = of(at.thread)
+                    .find(|&it| self.list[it].position == at)
+                    .expect("it has started");
+                self.asynchronous
+                    .extend([(first, issue), (first + 1, issue)]);
+                of(id).for_each(|it| self.dependencies.0[it] |= bit(issue));
+                for wait in (issue..of(at.thread).end).filter(|_| lengths[id] == 2) {
+                    if let Instruction::WaitForCopies { source_only } = self.list[wait].instruction
+                    {
+                        let last = first + usize::from(!source_only);
+                        self.dependencies.0[wait] |= bit(last);
+                        assert!(
+                            self.fixed_order.order(last, wait, self.all),
+                            "nothing precedes a copy"
+                        );
+                    }
+                }
+            }
+            let is_member =
+                |&it: &usize| thread.start == Start::BlockExit && is_in_block(self.code, it, id);
+            for member in (0..paths.len()).filter(is_member) {
+                for (reads, _) in &paths[member].controls {
+                    self.dependencies.0[first] |= reads << firsts[member];
+                }
+                if let Some(last) = of(member).last() {
+                    assert!(
+                        self.fixed_order.order(last, first, self.all),
+                        "nothing follows an exit"
+                    );
+                }
+            }
+        }
     }
 
     fn add_thread(&mut self, path: &Path, length: usize) {
         let first = self.list.len();
-        if path.stalls || length < path.events.len() {
+        let is_launched = self.code.threads[self.registers.len()].start == Start::Launch;
+        if is_launched && (path.stalls || length < path.events.len()) {
             self.stalled.push(self.registers.len());
         }
         if path.stalls && path.polls && length == path.events.len() {
@@ -219,6 +269,9 @@ fn run_barriers(code: &Code, paths: &[&Path]) -> (Vec<usize>, Vec<Meeting>) {
     let mut moved = true;
     while std::mem::take(&mut moved) {
         for (thread, path) in paths.iter().enumerate() {
+            if !has_started(code, paths, &lengths, thread) {
+                continue;
+            }
             while let Some(event) = path.events.get(lengths[thread]) {
                 if let Instruction::Wait(barrier) = event.instruction {
                     match meet(code, paths, &lengths, thread, barrier) {
@@ -232,6 +285,23 @@ fn run_barriers(code: &Code, paths: &[&Path]) -> (Vec<usize>, Vec<Meeting>) {
         }
     }
     (lengths, meetings)
+}
+
+fn is_in_block(code: &Code, thread: usize, of: usize) -> bool {
+    code.threads[thread].start == Start::Launch
+        && code.threads[thread].seat == code.threads[of].seat
+}
+
+fn has_started(code: &Code, paths: &[&Path], lengths: &[usize], thread: usize) -> bool {
+    match code.threads[thread].start {
+        Start::Launch => true,
+        Start::Issue(at) => paths[at.thread].events[..lengths[at.thread]]
+            .iter()
+            .any(|it| it.position == at),
+        Start::BlockExit => (0..paths.len())
+            .filter(|&it| is_in_block(code, it, thread))
+            .all(|it| !paths[it].stalls && lengths[it] == paths[it].events.len()),
+    }
 }
 
 /// `None` while the wait that `thread` stands at cannot end.
@@ -252,7 +322,10 @@ fn meet(
     let round = round.checked_sub(1)?;
     let mut met = Vec::new();
     for (peer, other) in code.threads.iter().enumerate() {
-        if peer == thread || other.seat.level_with(code.threads[thread].seat) > barrier.scope {
+        if peer == thread
+            || other.start != Start::Launch
+            || other.seat.level_with(code.threads[thread].seat) > barrier.scope
+        {
             continue;
         }
         let (path, arrival) = (paths[peer], arrivals(peer).nth(round));

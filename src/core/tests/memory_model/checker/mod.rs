@@ -1,4 +1,4 @@
-//! An exhaustive checker for the memory consistency model of the PTX ISA, generic proxy only.
+//! An exhaustive checker for the memory consistency model of the PTX ISA, with the generic and the async proxy.
 //!
 //! It tries every path of every thread, every write for each read, and every coherence and
 //! Fence-SC order, and keeps what the axioms allow. Locations do not overlap. Loops are bounded: a
@@ -8,10 +8,11 @@
 mod axioms;
 mod events;
 mod paths;
+mod proxies;
 mod relation;
 
-use scope_advice_core::model::{AccessKind, Scope, Semantics};
-use std::collections::BTreeSet;
+use scope_advice_core::model::{AccessKind, ProxySpace, Scope, Semantics};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Where a thread runs. A block is numbered within its cluster, a cluster within its GPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,6 +85,13 @@ pub enum Instruction {
         releases: bool,
     },
     Wait(Barrier),
+    ProxyFence(ProxySpace),
+    /// Starts the bulk copy that names it.
+    Issue,
+    /// `wait_group 0`, for the thread's copies that have no mbarrier.
+    WaitForCopies {
+        source_only: bool,
+    },
     /// Taken if `(left == right) == if_equal`.
     Jump {
         left: Operand,
@@ -99,6 +107,18 @@ pub struct Thread {
     /// The first value of each register.
     pub registers: Vec<i32>,
     pub instructions: Vec<Instruction>,
+    pub start: Start,
+}
+
+/// What is not in any thread's program order runs as a thread of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Start {
+    #[default]
+    Launch,
+    /// A bulk copy: a load and a store in the async proxy, and maybe an arrival at an mbarrier.
+    Issue(Position),
+    /// A block's exit, which overwrites its shared memory.
+    BlockExit,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -110,6 +130,10 @@ pub struct Code {
     pub results: Vec<usize>,
     /// How many backward jumps a thread may take.
     pub retries: u32,
+    /// The block that has each location, for those in shared memory.
+    pub owners: BTreeMap<usize, Seat>,
+    /// A proxy fence counts only in the block of the copy that it is for. The ISA does not say.
+    pub strict_proxies: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -143,10 +143,13 @@ fn step(path: &mut Path, thread: usize, instructions: &[Instruction]) -> Option<
                 path.registers[result] = Value { read, constant: 0 };
             }
         }
-        Instruction::Fence(_) | Instruction::Arrive { .. } => {
+        Instruction::Fence(_)
+        | Instruction::ProxyFence(_)
+        | Instruction::Issue
+        | Instruction::Arrive { .. } => {
             path.push(position, instruction, Value::default());
         }
-        Instruction::Wait(_) => {
+        Instruction::Wait(_) | Instruction::WaitForCopies { .. } => {
             let wait = path.push(position, instruction, Value::default());
             path.controls.push((bit(wait), usize::MAX));
         }

@@ -1,9 +1,10 @@
 //! From a program to the instructions that the checker runs.
 
-use super::program::{Action, Barrier, Program, Spot, Then, Thread, Usage, Variable};
-use crate::checker::{self, Code, Instruction, Operand, Position, Seat};
+use super::program::{Action, Barrier, Home, Hopper, Program, Spot, Then, Thread, Usage, Variable};
+use crate::checker::{self, Code, Instruction, Operand, Position, Seat, Start, Update};
 use crate::spelling;
-use scope_advice_core::model::{Order, Scope, Semantics, Strength};
+use scope_advice_core::model::{AccessKind, Order, Scope, Semantics, Strength};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A program as the checker takes it. Each statement that keeps a value has a register, in order.
 pub struct Compiled {
@@ -12,10 +13,17 @@ pub struct Compiled {
     pub variables: Vec<Variable>,
     /// By thread, the first instruction of each statement.
     starts: Vec<Vec<usize>>,
+    /// For each block's exit, a statement of that block to name it by.
+    exits: BTreeMap<usize, Spot>,
 }
 
 impl Compiled {
     pub fn spot(&self, position: Position) -> Spot {
+        let position = match self.code.threads[position.thread].start {
+            Start::Launch => position,
+            Start::Issue(issue) => issue,
+            Start::BlockExit => return self.exits[&position.thread],
+        };
         let starts = &self.starts[position.thread];
         (
             position.thread,
@@ -32,6 +40,67 @@ impl Program {
             threads.push(compiled);
             starts.push(own_starts);
         }
+        for (id, index) in self.spots() {
+            if let Action::Hopper(Hopper::Copy { to, from, barrier }) = self.at((id, index)).action
+            {
+                let (seat, issue) = (
+                    threads[id].seat,
+                    Position {
+                        thread: id,
+                        instruction: starts[id][index],
+                    },
+                );
+                let mut at = |it: Variable| location(&mut instances, it.instance(seat));
+                let mut instructions = vec![
+                    plain(AccessKind::Load, at(from), Operand::Constant(0)),
+                    plain(AccessKind::Store, at(to), Operand::Register(0)),
+                ];
+                instructions.extend(barrier.map(|it| Instruction::Access {
+                    kind: AccessKind::Reduction,
+                    location: at(it),
+                    semantics: Some(Semantics {
+                        scope: Scope::Cluster,
+                        order: Order::Release,
+                    }),
+                    update: Update::Add,
+                    operand: Operand::Constant(1),
+                    result: None,
+                }));
+                threads.push(checker::Thread {
+                    seat,
+                    registers: vec![0],
+                    instructions,
+                    start: Start::Issue(issue),
+                });
+            }
+        }
+        let shared = instances
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| !it.0.is_global());
+        let owners = BTreeMap::from_iter(shared.map(|(location, it)| (location, it.1)));
+        let mut exits = BTreeMap::new();
+        for seat in BTreeSet::from_iter(owners.values().copied().filter(|_| self.exits)) {
+            let freed = owners
+                .iter()
+                .filter(|it| *it.1 == seat && instances[*it.0].0.home() == Home::Distributed);
+            let instructions = Vec::from_iter(
+                freed.map(|it| plain(AccessKind::Store, *it.0, Operand::Constant(9))),
+            );
+            if let Some(spot) = self
+                .spots()
+                .into_iter()
+                .rfind(|it| self.threads[it.0].seat == seat)
+            {
+                exits.insert(threads.len(), spot);
+                threads.push(checker::Thread {
+                    seat,
+                    registers: Vec::new(),
+                    instructions,
+                    start: Start::BlockExit,
+                });
+            }
+        }
         let variables: Vec<_> = instances.iter().map(|&(variable, _)| variable).collect();
         let code = Code {
             threads,
@@ -40,12 +109,32 @@ impl Program {
                 .filter(|&id| variables[id].is_global())
                 .collect(),
             retries: self.retry.into(),
+            owners,
+            strict_proxies: self.strict_proxies,
         };
         Compiled {
             code,
             variables,
             starts,
+            exits,
         }
+    }
+}
+
+fn location(instances: &mut Vec<(Variable, Seat)>, instance: (Variable, Seat)) -> usize {
+    let known = instances.iter().position(|&known| known == instance);
+    instances.extend(known.is_none().then_some(instance));
+    known.unwrap_or(instances.len() - 1)
+}
+
+fn plain(kind: AccessKind, location: usize, operand: Operand) -> Instruction {
+    Instruction::Access {
+        kind,
+        location,
+        semantics: None,
+        update: Update::Exchange,
+        operand,
+        result: kind.reads().then_some(0),
     }
 }
 
@@ -59,11 +148,16 @@ fn compile_thread(
         match statement.action {
             Action::Fence(semantics) => instructions.push(Instruction::Fence(semantics)),
             Action::Barrier(barrier) => instructions.extend(compile_barrier(barrier)),
+            Action::Hopper(hopper) => instructions.extend(match hopper {
+                Hopper::ProxyFence(space) => Some(Instruction::ProxyFence(space)),
+                Hopper::Copy { .. } => Some(Instruction::Issue),
+                Hopper::WaitForCopies { source_only } => {
+                    Some(Instruction::WaitForCopies { source_only })
+                }
+                Hopper::Fork => None,
+            }),
             Action::Access(access) => {
-                let instance = access.variable.instance(thread.seat);
-                let known = instances.iter().position(|&known| known == instance);
-                let location = known.unwrap_or(instances.len());
-                instances.extend(known.is_none().then_some(instance));
+                let location = location(instances, access.variable.instance(thread.seat));
                 let result = (access.usage != Usage::Unused).then_some(registers.len());
                 registers.extend(result.map(|_| 0));
                 instructions.push(Instruction::Access {
@@ -106,6 +200,7 @@ fn compile_thread(
             seat: thread.seat,
             registers,
             instructions,
+            start: Start::Launch,
         },
         starts,
     )

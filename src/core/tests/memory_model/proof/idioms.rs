@@ -1,7 +1,7 @@
 //! Gives a lowered program its waits and locks. They come from the product's reader, on the program
 //! written as PTX, so that the search tries that too.
 
-use super::program::{Access, Action, Home, Program, Spot, Then, Usage, Variable};
+use super::program::{Access, Action, Home, Hopper, Program, Spot, Then, Usage, Variable};
 use crate::checker::Update;
 use scope_advice_core::code::ptx::Module;
 use scope_advice_core::model::{AccessKind, Idiom, Op, Operands, SiteGraph, SiteId, Strength};
@@ -12,7 +12,7 @@ const HEADER: &str = "\
 .target sm_90
 .address_size 64
 .visible .entry kernel(.param .u64 words) {
-.shared .b32 s; .shared .b32 t; .shared .b32 d; .shared .b32 e;
+.shared .b32 s; .shared .b32 t; .shared .b32 d; .shared .b32 e; .shared .b32 D;
 .reg .pred %p; .reg .b32 %role, %r<64>; .reg .b64 %words;
 ld.param.u64 %words, [words];
 mov.u32 %role, %tid.x;
@@ -24,12 +24,12 @@ pub fn fill(
     overtaken: &[Variable],
     graph: &mut SiteGraph,
 ) {
-    let spots = Vec::from_iter(
-        sites
-            .keys()
-            .copied()
-            .filter(|&it| !matches!(program.at(it).action, Action::Fence(_))),
-    );
+    let spots = Vec::from_iter(sites.keys().copied().filter(|&it| {
+        !matches!(
+            program.at(it).action,
+            Action::Fence(_) | Action::Hopper(Hopper::ProxyFence(_) | Hopper::Fork)
+        )
+    }));
     let mut usages = spots
         .iter()
         .filter_map(|&it| program.at(it).action.access())
@@ -146,8 +146,8 @@ fn ptx(program: &Program, threads: &BTreeSet<usize>) -> String {
             text += &format!("at{id}_{index}:\n");
             let access = match statement.action {
                 Action::Access(access) => access,
-                Action::Fence(_) => continue,
-                Action::Barrier(_) => {
+                Action::Fence(_) | Action::Hopper(Hopper::ProxyFence(_) | Hopper::Fork) => continue,
+                Action::Barrier(_) | Action::Hopper(_) => {
                     text += "bar.sync 0;\n";
                     continue;
                 }

@@ -4,7 +4,7 @@
 //! recorded ones".
 
 use super::idioms;
-use super::program::{self, Action, Home, Knowledge, Program, Spot, Usage, Variable};
+use super::program::{self, Action, Home, Hopper, Knowledge, Program, Spot, Usage, Variable};
 use crate::checker::{Seat, Update};
 use scope_advice_core::code::{classes, ptx::instrument};
 use scope_advice_core::model::*;
@@ -15,6 +15,8 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct Lowered {
     pub recording: Recording,
     pub sites: BTreeMap<Spot, SiteRef>,
+    /// The first site of each statement, where `sites` has the last.
+    pub firsts: BTreeMap<Spot, SiteId>,
 }
 
 /// The waits on the `overtaken` variables are not told to the analysis, as they break its premise.
@@ -35,6 +37,7 @@ pub fn lower(program: &Program, reached: &BTreeSet<Spot>, overtaken: &[Variable]
     let mut lowered = Lowered {
         recording: Recording::default(),
         sites: BTreeMap::new(),
+        firsts: BTreeMap::new(),
     };
     for (index, threads) in launches.values().enumerate() {
         let mut launch = Launch::new(program, threads);
@@ -46,6 +49,8 @@ pub fn lower(program: &Program, reached: &BTreeSet<Spot>, overtaken: &[Variable]
         idioms::fill(program, &launch.sites, overtaken, &mut launch.graph);
         let (facts, gaps, own_words) = launch.evidence(reached, index);
         words.push(own_words);
+        let first = |(&spot, &last)| (spot, launch.halves.get(&spot).map_or(last, |it| it[0].0));
+        lowered.firsts.extend(launch.sites.iter().map(first));
         let sites = launch.sites.iter();
         lowered.sites.extend(sites.map(|(&spot, &site)| {
             (
@@ -113,7 +118,10 @@ struct Launch<'a> {
     program: &'a Program,
     threads: &'a [usize],
     graph: SiteGraph,
+    /// The last site of each statement.
     sites: BTreeMap<Spot, SiteId>,
+    /// Those before it: the halves of a copy, where it starts and where it may be waited for. Each has its variable.
+    halves: BTreeMap<Spot, Vec<(SiteId, Variable)>>,
 }
 
 impl<'a> Launch<'a> {
@@ -123,6 +131,7 @@ impl<'a> Launch<'a> {
             threads,
             graph: SiteGraph::default(),
             sites: BTreeMap::new(),
+            halves: BTreeMap::new(),
         };
         launch.add_site(Op::Flow, None);
         for &thread in threads {
@@ -131,8 +140,152 @@ impl<'a> Launch<'a> {
         for &thread in threads {
             launch.add_control_flow(thread);
         }
-        launch.graph.class_count = classes::assign(&mut launch.graph.sites, CodeKind::Ptx, |_| ());
+        launch.assign_classes();
+        launch.graph.shared_variables = Some(Vec::from_iter(('a'..='z').map(String::from)));
+        launch.add_forks();
         launch
+    }
+
+    /// A copy's sites at its waits have the classes of those at its start.
+    fn assign_classes(&mut self) {
+        let is_echo = |site: &Site| site.op.access().is_some_and(|it| it.awaited.is_some());
+        let mut sites = self.graph.sites.clone();
+        sites
+            .iter_mut()
+            .filter(|it| is_echo(it))
+            .for_each(|it| it.op = Op::Flow);
+        self.graph.class_count = classes::assign(&mut sites, CodeKind::Ptx, |_| ());
+        let variables = BTreeMap::from_iter(self.halves.values().flatten().copied());
+        for (id, site) in (0..).map(SiteId).zip(&mut self.graph.sites) {
+            let kind = site.op.access().map(|it| it.kind);
+            let is_start = |it: &&SiteId| {
+                let start = &sites[it.index()];
+                start.origin.frames == site.origin.frames
+                    && start.op.access().map(|it| it.kind) == kind
+                    && variables[it] == variables[&id]
+            };
+            let start = if is_echo(site) {
+                variables.keys().find(is_start)
+            } else {
+                Some(&id)
+            };
+            if let Op::Access(access) = &mut site.op {
+                access.class = start.and_then(|it| sites[it.index()].op.access()?.class);
+            }
+        }
+    }
+
+    fn add_forks(&mut self) {
+        let mut branches = BTreeMap::new();
+        for (&spot, &site) in &self.sites {
+            if let (Action::Hopper(Hopper::Fork), &[if_true, _]) = (
+                self.program.at(spot).action,
+                &self.graph.site(site).next[..],
+            ) {
+                branches.insert(
+                    site,
+                    ThreadBranch {
+                        site,
+                        condition: 2,
+                        if_true,
+                    },
+                );
+            }
+        }
+        if !branches.is_empty() {
+            self.graph.selection.terms = vec![
+                Term::Thread(0),
+                Term::Number(0),
+                Term::Apply(Operator::Equal, 0, 1),
+            ];
+            self.graph.selection.branches = branches.into_values().collect();
+        }
+    }
+
+    /// The halves of the copy that a statement starts, or of those that it may wait for.
+    fn add_halves(&mut self, spot: Spot) {
+        let program = self.program;
+        let is_mbarrier_wait = program
+            .at(spot)
+            .action
+            .access()
+            .is_some_and(|it| it.variable.is_mbarrier() && it.kind.reads());
+        for other in program
+            .spots()
+            .into_iter()
+            .filter(|it| self.threads.contains(&it.0))
+        {
+            let Action::Hopper(Hopper::Copy { to, from, barrier }) = program.at(other).action
+            else {
+                continue;
+            };
+            let awaited = match program.at(spot).action {
+                _ if other == spot => None,
+                Action::Hopper(Hopper::WaitForCopies { source_only })
+                    if barrier.is_none() && other.0 == spot.0 && other < spot =>
+                {
+                    Some(source_only)
+                }
+                _ if is_mbarrier_wait && barrier.is_some() => Some(false),
+                _ => continue,
+            };
+            for (kind, variable) in [(AccessKind::Load, from), (AccessKind::Store, to)] {
+                let access = Access {
+                    asynchronous: true,
+                    awaited: awaited.map(|it| {
+                        if it && kind.writes() {
+                            Awaited::SourceOnly
+                        } else {
+                            Awaited::Whole
+                        }
+                    }),
+                    shared: self.address(other.0, variable),
+                    ..Access::new(kind, self.space(other.0, variable), Strength::Plain)
+                };
+                let site = self.add_site(Op::Access(access), Some(program.line(other)));
+                self.graph.sites[site.index()].origin.instruction = "cp.async.bulk".into();
+                self.halves.entry(spot).or_default().push((site, variable));
+            }
+        }
+    }
+
+    fn address(&self, thread: usize, variable: Variable) -> SharedAddress {
+        let (seat, number) = (
+            self.seat(thread),
+            u32::from(variable.0.to_ascii_lowercase()) - u32::from('a'),
+        );
+        match variable.is_global() || (self.program.generic && !variable.is_mbarrier()) {
+            true => SharedAddress::default(),
+            false => SharedAddress {
+                is_own: variable.instance(seat).1 == seat,
+                variable: Some(number),
+                offsets: Some([0, 0]),
+                bytes: Some(4),
+                anchor: Some(Anchor {
+                    variable: number,
+                    offset: 0,
+                }),
+            },
+        }
+    }
+
+    fn space(&self, thread: usize, variable: Variable) -> Space {
+        match variable.is_global() {
+            true => Space::Global,
+            false if variable.instance(self.seat(thread)).1 == self.seat(thread) => Space::Shared,
+            false => Space::ClusterShared,
+        }
+    }
+
+    fn mbarrier(&self, thread: usize, variable: Variable, waits: bool, semantics: Semantics) -> Op {
+        let shared = self.address(thread, variable);
+        Op::Barrier(Barrier::Mbarrier {
+            waits,
+            semantics,
+            for_copy: false,
+            is_implicit: false,
+            shared,
+        })
     }
 
     fn add_site(&mut self, op: Op, line: Option<u32>) -> SiteId {
@@ -170,8 +323,11 @@ impl<'a> Launch<'a> {
             let spot = (thread, index);
             let (op, line) = (self.op(spot), program.line(spot));
             let instruction = instruction(program, program.at(spot).action);
+            self.add_halves(spot);
             let shared = self.sites.iter().find(|&(&other, site)| {
                 program.shared_code
+                    && !self.halves.contains_key(&spot)
+                    && !self.halves.contains_key(&other)
                     && !own.contains(site)
                     && program.line(other) == line
                     && self.graph.site(*site).op == op
@@ -193,8 +349,26 @@ impl<'a> Launch<'a> {
             .map(|index| self.sites[&(thread, index)])
             .collect();
         sites.push(self.add_site(Op::Exit, None));
+        let lasts = sites.clone();
+        for (index, first) in sites.iter_mut().enumerate() {
+            for (half, _) in self
+                .halves
+                .get(&(thread, index))
+                .cloned()
+                .into_iter()
+                .flatten()
+                .rev()
+            {
+                self.link(half, std::mem::replace(first, half));
+            }
+        }
         self.link(SiteId::ENTRY, sites[0]);
-        for (index, pair) in sites.windows(2).enumerate() {
+        for (index, pair) in lasts
+            .iter()
+            .zip(&sites[1..])
+            .map(|(&a, &b)| [a, b])
+            .enumerate()
+        {
             let spins =
                 (code.statements[index].action.access()).is_some_and(|it| it.usage.spins_openly());
             let targets = code
@@ -228,22 +402,46 @@ impl<'a> Launch<'a> {
             Action::Access(access) => access,
             Action::Fence(semantics) => return Op::Fence(semantics),
             Action::Barrier(barrier) => return Op::Barrier(lower_barrier(barrier)),
+            Action::Hopper(Hopper::ProxyFence(space)) => {
+                return Op::proxy_fence(match space {
+                    ProxySpace::SharedCta => Scope::Block,
+                    ProxySpace::SharedCluster => Scope::Cluster,
+                    _ => Scope::Gpu,
+                });
+            }
+            Action::Hopper(Hopper::Copy {
+                barrier: Some(barrier),
+                ..
+            }) => {
+                let is_own = self.space(spot.0, barrier) == Space::Shared;
+                let scope = if is_own { Scope::Block } else { Scope::Cluster };
+                return self.mbarrier(
+                    spot.0,
+                    barrier,
+                    false,
+                    Semantics {
+                        scope,
+                        order: Order::Relaxed,
+                    },
+                );
+            }
+            Action::Hopper(_) => return Op::Flow,
         };
         if let (true, Strength::Scoped(semantics)) =
             (access.variable.is_mbarrier(), access.strength)
         {
-            return Op::mbarrier(access.kind.reads(), semantics);
+            return self.mbarrier(spot.0, access.variable, access.kind.reads(), semantics);
         }
         let home = access.variable.home();
-        let space = match home {
-            _ if self.program.generic => Space::Generic,
-            Home::Global | Home::GlobalHalf => Space::Global,
-            Home::Distributed if self.seat(spot.0).block != 0 => Space::ClusterShared,
-            Home::Shared | Home::Distributed => Space::Shared,
+        let space = if self.program.generic {
+            Space::Generic
+        } else {
+            self.space(spot.0, access.variable)
         };
         Op::Access(Access {
             width: Some(if home == Home::GlobalHalf { 2 } else { 4 }),
             value_used: access.usage != Usage::Unused,
+            shared: self.address(spot.0, access.variable),
             ..Access::new(access.kind, space, access.strength)
         })
     }
@@ -300,7 +498,7 @@ impl<'a> Launch<'a> {
         let mut cells = BTreeMap::<_, Vec<(ClassId, Seat)>>::new();
         for (spot, &site) in self.sites.iter().filter(|(spot, _)| reached.contains(spot)) {
             let op = &self.graph.site(site).op;
-            if op.semantics().is_some() {
+            if self.graph.is_scoped(site) {
                 // Uneven counts, so that lines are decided in all kinds of order.
                 let count =
                     1 + u64::from(self.program.line(*spot) * 7 + self.sites.len() as u32) % 5;
@@ -326,6 +524,22 @@ impl<'a> Launch<'a> {
                 }
             }
         }
+        for (spot, halves) in self.halves.iter().filter(|it| reached.contains(it.0)) {
+            for &(site, variable) in halves {
+                let access = self
+                    .graph
+                    .site(site)
+                    .op
+                    .access()
+                    .filter(|it| it.awaited.is_none());
+                if let Some(class) = access.and_then(|it| it.class) {
+                    cells
+                        .entry(self.cell(variable))
+                        .or_default()
+                        .push((class, self.seat(spot.0)));
+                }
+            }
+        }
         let mut single = Vec::new();
         for ((address, memory), touches) in cells {
             let classes: BTreeSet<_> = touches.iter().map(|&(class, _)| class).collect();
@@ -340,7 +554,11 @@ impl<'a> Launch<'a> {
                 memory,
                 words: 1,
                 address,
-                allocation: None,
+                allocation: self.program.allocations.then(|| Allocation {
+                    base: address,
+                    bytes: 4,
+                    name: "an allocation".into(),
+                }),
             });
         }
         facts.groups = merge_groups(single.clone());
@@ -384,11 +602,16 @@ impl<'a> Launch<'a> {
     /// The shadow's cell for a variable. A word that a second device names is open to peers.
     fn cell(&self, variable: Variable) -> (Address, MemoryKind) {
         let mut users = self.program.threads.iter().filter(|thread| {
-            let mut accesses = thread
+            thread
                 .statements
                 .iter()
-                .filter_map(|statement| statement.action.access());
-            accesses.any(|access| word(access.variable) == word(variable))
+                .any(|statement| match statement.action {
+                    Action::Access(access) => word(access.variable) == word(variable),
+                    Action::Hopper(Hopper::Copy { to, from, .. }) => {
+                        to == variable || from == variable
+                    }
+                    _ => false,
+                })
         });
         let own_gpu = self.seat(self.threads[0]).gpu;
         let (base, memory) = if users.any(|thread| thread.seat.gpu != own_gpu) {
@@ -426,10 +649,27 @@ fn barriers_are_aligned(program: &Program) -> bool {
     !program.shared_code || (passed.len() == 1 && !passed.contains(&None))
 }
 
-/// The opcode of a block barrier, or of a read-modify-write without its order and scope.
+/// As much of the opcode as the model takes from it.
 fn instruction(program: &Program, action: Action) -> String {
     if action == Action::Barrier(program::Barrier::Block) && barriers_are_aligned(program) {
         return "bar.sync".to_owned();
+    }
+    match action {
+        Action::Hopper(Hopper::ProxyFence(space)) => {
+            return format!("fence.proxy.async{}", space.qualifier());
+        }
+        Action::Hopper(Hopper::Copy { .. }) => return "cp.async.bulk".to_owned(),
+        Action::Access(it) if it.variable.is_mbarrier() => {
+            return format!(
+                "mbarrier.{}",
+                if it.kind.reads() {
+                    "try_wait"
+                } else {
+                    "arrive"
+                }
+            );
+        }
+        _ => {}
     }
     let (opcode, update) = match action.access() {
         Some(access) if access.kind == AccessKind::Atomic => ("atom", access.update),

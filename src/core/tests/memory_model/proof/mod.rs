@@ -2,6 +2,7 @@
 
 pub mod compile;
 pub mod generate;
+mod hopper;
 mod idioms;
 pub mod lower;
 pub mod mutate;
@@ -12,12 +13,15 @@ pub mod text;
 mod trial;
 
 use scope_advice_core::analysis::{Condition, Options};
-use scope_advice_core::model::{Order, Race, RaceKind, Scope, Semantics, Status};
+use scope_advice_core::model::{
+    Confidence, Order, Race, RaceKind, Scope, Semantics, Status, Verdict,
+};
 use std::collections::BTreeMap;
 use std::{env, fmt};
 use trial::{Edit, Harm, Subject, Unfit};
 
 const IDIOMS: &str = include_str!("idioms.txt");
+const HOPPER: &str = include_str!("hopper.txt");
 const KEPT: &str = include_str!("kept.txt");
 
 /// One program in this many is also searched for weakenings that the advice missed.
@@ -39,7 +43,7 @@ fn seeds() -> std::ops::Range<u64> {
 }
 
 fn fixed_subjects() -> Vec<(&'static str, Subject)> {
-    let programs = [IDIOMS, KEPT].into_iter().flat_map(text::parse_all);
+    let programs = [IDIOMS, KEPT, HOPPER].into_iter().flat_map(text::parse_all);
     let fit = |(name, program)| match Subject::new(&program) {
         Ok(subject) => (name, subject),
         Err(unfit) => panic!("{name}: {unfit:?}"),
@@ -67,6 +71,8 @@ struct Tally {
     programs_with_false_races: usize,
     sampled_operations: usize,
     missed_operations: usize,
+    hoppers_advice: usize,
+    moves: usize,
 }
 
 impl fmt::Display for Tally {
@@ -81,6 +87,16 @@ impl fmt::Display for Tally {
                 "operations with safe advice",
                 self.advised_operations,
                 self.operations,
+            ),
+            (
+                "of those, barriers and proxy fences",
+                self.hoppers_advice,
+                self.advised_operations,
+            ),
+            (
+                "of those, fences that move",
+                self.moves,
+                self.advised_operations,
             ),
             (
                 "operations judged unknown",
@@ -107,21 +123,46 @@ impl fmt::Display for Tally {
 
 #[test]
 fn safe_advice_breaks_no_generated_program() {
+    try_all(seeds(), generate::subject);
+}
+
+#[test]
+fn safe_advice_breaks_no_program_with_hoppers_operations() {
+    let first = seeds().start;
+    try_all(
+        first..first + setting("SCOPE_ADVICE_PROOF_HOPPER", 800),
+        hopper::subject,
+    );
+}
+
+fn try_all(seeds: std::ops::Range<u64>, generate: fn(u64) -> Subject) {
     let options = Options::default();
     let (mut tally, mut failures) = (Tally::default(), BTreeMap::new());
-    for seed in seeds() {
-        let subject = generate::subject(seed);
+    for seed in seeds {
+        let subject = generate(seed);
         let advised = subject.advise(&options);
         let verdicts = &advised.findings.verdicts;
         tally.programs += 1;
         tally.advised_programs += usize::from(!advised.edits.is_empty());
         tally.operations += verdicts.len();
         tally.advised_operations += advised.edits.len();
+        let is_safe = |it: &&Verdict| it.advice_in(Confidence::Safe).is_some();
+        tally.hoppers_advice += verdicts
+            .iter()
+            .filter(is_safe)
+            .filter(|it| it.kind.is_hoppers())
+            .count();
+        tally.moves += advised
+            .edits
+            .iter()
+            .filter(|it| !it.after.is_empty())
+            .count();
         tally.unknown_operations += verdicts
             .iter()
             .filter(|verdict| verdict.status == Status::Unknown)
             .count();
-        let is_data_race = |race: &Race| race.kind == RaceKind::DataRace;
+        let is_data_race =
+            |race: &Race| !matches!(race.kind, RaceKind::LostUpdate | RaceKind::StaleRead);
         tally.programs_with_false_races +=
             usize::from(advised.findings.races.iter().any(is_data_race));
         if subject.harm(&advised.edits).is_some() {
@@ -175,7 +216,9 @@ fn counterexample(options: &Options, fixed: &[(&str, Subject)]) -> Option<String
     if let Some((name, _)) = fixed.iter().find(|(_, subject)| tells_apart(subject)) {
         return Some((*name).to_owned());
     }
-    let subject = seeds().map(generate::subject).find(tells_apart)?;
+    let subject = seeds()
+        .flat_map(|it| [generate::subject(it), hopper::subject(it)])
+        .find(tells_apart)?;
     Some(format!(
         "a generated program:\n{}",
         shrink::shrink(subject, tells_apart).program
@@ -247,8 +290,8 @@ fn advice_to_review_can_add_an_outcome_to_the_tree_search() {
         let program = text::parse(&format!("0.0.0: {first}\n0.1.0: {second}"));
         let mut spots = program.spots();
         spots.retain(|&it| program.line(it) == 1);
-        let to = Some(Semantics { scope, order });
-        let harm = Subject::new(&program).unwrap().harm(&[Edit { spots, to }]);
+        let edit = Edit::set(spots, Semantics { scope, order });
+        let harm = Subject::new(&program).unwrap().harm(&[edit]);
         assert!(harm.is_some_and(|it| it.outcome.is_some()), "{program}");
     }
 }
@@ -256,7 +299,7 @@ fn advice_to_review_can_add_an_outcome_to_the_tree_search() {
 #[test]
 fn a_printed_program_reads_back() {
     for seed in 0..200 {
-        let subject = generate::subject(seed);
+        let subject = [generate::subject, hopper::subject][seed as usize % 2](seed);
         let printed = subject.program.to_string();
         let read = Subject::new(&text::parse(&printed)).expect("it is still race-free");
         assert_eq!(read.program.to_string(), printed);

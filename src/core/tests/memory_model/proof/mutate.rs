@@ -1,10 +1,10 @@
 //! Random parts of programs, and random changes to them. A result may be invalid or racy.
 
 use super::program::{
-    Access, Action, Barrier, Program, Spot, Statement, Thread, Usage, Variable, orders_for,
+    Access, Action, Barrier, Hopper, Program, Spot, Statement, Thread, Usage, Variable, orders_for,
 };
 use crate::checker::{Seat, Update};
-use scope_advice_core::model::{AccessKind, Order, Scope, Semantics, Strength};
+use scope_advice_core::model::{AccessKind, Order, ProxySpace, Scope, Semantics, Strength};
 use std::ops::RangeInclusive;
 
 const MOST_THREADS: usize = 4;
@@ -170,6 +170,16 @@ impl Dice {
         self.pick(&[Barrier::Block, Barrier::Block, Barrier::Warp, named])
     }
 
+    pub fn hopper(&mut self) -> Hopper {
+        use ProxySpace::{All, Global, SharedCluster, SharedCta};
+        match self.below(4) {
+            0 => Hopper::WaitForCopies {
+                source_only: self.percent(50),
+            },
+            _ => Hopper::ProxyFence(self.pick(&[All, All, Global, SharedCluster, SharedCta])),
+        }
+    }
+
     pub fn action(&mut self, variable: Variable) -> Action {
         match self.below(10) {
             0 => Action::Barrier(self.barrier()),
@@ -178,7 +188,7 @@ impl Dice {
         }
     }
 
-    fn insert(&mut self, thread: &mut Thread, statement: impl Into<Statement>) -> usize {
+    pub fn insert(&mut self, thread: &mut Thread, statement: impl Into<Statement>) -> usize {
         let index = self.within(0..=thread.statements.len());
         thread.statements.insert(index, statement.into());
         index
@@ -256,6 +266,7 @@ fn alter(action: &mut Action, variable: Variable, dice: &mut Dice) {
     match action {
         Action::Fence(_) => *action = dice.fence(),
         Action::Barrier(barrier) => *barrier = dice.barrier(),
+        Action::Hopper(hopper) => *hopper = dice.hopper(),
         Action::Access(access) => match dice.below(4) {
             0 => access.variable = variable,
             1 if access.kind.reads() => access.usage = dice.usage(),
@@ -275,7 +286,7 @@ pub fn rename(program: &mut Program, from: Variable, to: Variable) {
     }
 }
 
-fn add_barrier_everywhere(program: &mut Program, dice: &mut Dice) {
+pub fn add_barrier_everywhere(program: &mut Program, dice: &mut Dice) {
     let arrive = Barrier::ClusterArrive {
         releases: dice.percent(60),
     };

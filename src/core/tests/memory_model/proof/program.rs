@@ -1,7 +1,7 @@
 //! The programs of the property test: short lists of statements that are easy to mutate and shrink.
 
 use crate::checker::{Seat, Update};
-use scope_advice_core::model::{AccessKind, Order, Scope, Semantics, Strength};
+use scope_advice_core::model::{AccessKind, Order, ProxySpace, Scope, Semantics, Strength};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Program {
@@ -13,6 +13,12 @@ pub struct Program {
     pub generic: bool,
     /// A thread may go round a spin once more, instead of stalling at its first failure.
     pub retry: bool,
+    /// A block's exit overwrites its distributed shared memory.
+    pub exits: bool,
+    /// As [`crate::checker::Code::strict_proxies`].
+    pub strict_proxies: bool,
+    /// Each global word is in an allocation of its own.
+    pub allocations: bool,
 }
 
 /// What the recording tells the analysis.
@@ -49,6 +55,23 @@ pub enum Action {
     Access(Access),
     Fence(Semantics),
     Barrier(Barrier),
+    Hopper(Hopper),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hopper {
+    ProxyFence(ProxySpace),
+    /// A bulk copy. It arrives at the mbarrier if it has one, and else joins the thread's group.
+    Copy {
+        to: Variable,
+        from: Variable,
+        barrier: Option<Variable>,
+    },
+    WaitForCopies {
+        source_only: bool,
+    },
+    /// `if (threadIdx.x == 0)`. Where threads share code and part here, the first of them is thread 0.
+    Fork,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -135,7 +158,7 @@ pub enum Home {
     GlobalHalf,
     /// Each block has its own.
     Shared,
-    /// In the shared memory of the cluster's first block.
+    /// In the shared memory of the cluster's first block, or for a capital letter of its second.
     Distributed,
 }
 
@@ -144,7 +167,7 @@ impl Variable {
         match self.0 {
             'p' | 'q' => Home::GlobalHalf,
             's' | 't' | 'm' => Home::Shared,
-            'd' | 'e' | 'n' => Home::Distributed,
+            'd' | 'e' | 'n' | 'D' | 'N' => Home::Distributed,
             _ => Home::Global,
         }
     }
@@ -159,7 +182,7 @@ impl Variable {
 
     /// A reduction on it is an arrival, a load a wait.
     pub fn is_mbarrier(self) -> bool {
-        matches!(self.0, 'm' | 'n')
+        matches!(self.0, 'm' | 'n' | 'N')
     }
 
     /// Threads for which this is equal name the same location.
@@ -167,7 +190,10 @@ impl Variable {
         let owner = match self.home() {
             Home::Global | Home::GlobalHalf => Seat::default(),
             Home::Shared => seat,
-            Home::Distributed => Seat { block: 0, ..seat },
+            Home::Distributed => Seat {
+                block: self.0.is_uppercase().into(),
+                ..seat
+            },
         };
         (self, owner)
     }
@@ -220,7 +246,7 @@ impl Action {
         }
     }
 
-    /// Of the operations that can get advice.
+    /// Of a fence, a scoped access or an mbarrier's operation.
     pub fn semantics(mut self) -> Option<Semantics> {
         self.semantics_mut().copied()
     }
@@ -230,9 +256,8 @@ impl Action {
             Action::Fence(semantics) => Some(semantics),
             Action::Access(Access {
                 strength: Strength::Scoped(semantics),
-                variable,
                 ..
-            }) if !variable.is_mbarrier() => Some(semantics),
+            }) => Some(semantics),
             _ => None,
         }
     }
@@ -275,6 +300,34 @@ impl Thread {
         self.statements.remove(removed);
     }
 
+    /// Puts a statement before another, within the branches and loops that hold that one.
+    pub fn insert(&mut self, at: usize, action: Action) {
+        for (index, statement) in self.statements.iter_mut().enumerate() {
+            match &mut statement.action {
+                Action::Access(Access {
+                    usage: Usage::Until { repeats, .. },
+                    ..
+                }) if at <= index && index - at <= *repeats => *repeats += 1,
+                Action::Access(Access {
+                    usage: Usage::If { guards, .. } | Usage::UntilSet(Then::If { guards, .. }),
+                    ..
+                }) if index < at && at - index <= *guards => *guards += 1,
+                _ => {}
+            }
+        }
+        self.statements.insert(at, action.into());
+    }
+
+    /// No loop has a copy in it.
+    fn issues_once(&self) -> bool {
+        (0..self.statements.len()).all(|index| {
+            let first = self.branch(index).map_or(index, |it| it.1.min(index));
+            !self.statements[first..index]
+                .iter()
+                .any(|it| matches!(it.action, Action::Hopper(_)))
+        })
+    }
+
     /// Each ticket is drawn just before its wait.
     fn pairs_tickets(&self) -> bool {
         let usage = |index: usize| Some(self.statements.get(index)?.action.access()?.usage);
@@ -315,6 +368,9 @@ impl Program {
             shared_code: false,
             generic: false,
             retry: false,
+            exits: false,
+            strict_proxies: false,
+            allocations: false,
         }
     }
 
@@ -344,13 +400,32 @@ impl Program {
         let is_valid = |statement: &Statement| match statement.action {
             Action::Access(access) => access.is_valid(),
             Action::Fence(semantics) => semantics.order != Order::Relaxed,
-            Action::Barrier(_) => true,
+            Action::Hopper(Hopper::Copy { to, from, barrier }) => {
+                let is_data = |it: Variable| !it.is_mbarrier() && it.home() != Home::GlobalHalf;
+                let owner = |it: Variable| {
+                    it.instance(Seat {
+                        block: 2,
+                        ..Seat::default()
+                    })
+                    .1
+                };
+                let ends = barrier.map_or(to.is_global(), |it| {
+                    it.is_mbarrier() && owner(it) == owner(to) && !to.is_global()
+                });
+                is_data(to)
+                    && is_data(from)
+                    && ends
+                    && (from.home() == Home::Shared || (from.is_global() && barrier.is_some()))
+                    && to != from
+            }
+            Action::Barrier(_) | Action::Hopper(_) => true,
         };
         let mut threads = self.threads.iter();
         threads.all(|thread| {
             thread.statements.iter().all(is_valid)
                 && thread.pairs_cluster_barriers()
                 && thread.pairs_tickets()
+                && thread.issues_once()
         })
     }
 }

@@ -45,6 +45,8 @@ fn simpler(program: &Program) -> Vec<Program> {
     propose(&|program| program.shared_code = false);
     propose(&|program| program.generic = false);
     propose(&|program| program.retry = false);
+    propose(&|program| program.exits = false);
+    propose(&|program| program.strict_proxies = false);
     for thread in 0..program.threads.len() {
         let seat = program.threads[thread].seat;
         propose(&|program| program.threads[thread].seat = Seat { gpu: 0, ..seat });

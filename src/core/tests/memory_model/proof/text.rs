@@ -1,11 +1,11 @@
 //! Programs as text, so that a failure can be read, and pasted in as a test. docs/proof.md has the syntax.
 
 use super::program::{
-    Access, Action, Barrier, Knowledge, Program, Statement, Then, Thread, Usage, Variable,
+    Access, Action, Barrier, Hopper, Knowledge, Program, Statement, Then, Thread, Usage, Variable,
 };
 use crate::checker::{Seat, Update};
 use crate::spelling;
-use scope_advice_core::model::{AccessKind, Strength};
+use scope_advice_core::model::{AccessKind, ProxySpace, Strength};
 use std::fmt;
 
 const KINDS: [(&str, AccessKind); 4] = [
@@ -32,6 +32,15 @@ const BARRIERS: [(&str, Barrier); 5] = [
         Barrier::ClusterArrive { releases: false },
     ),
     ("cluster.wait", Barrier::ClusterWait),
+];
+
+const HOPPER: [(&str, Hopper); 3] = [
+    ("wait_group", Hopper::WaitForCopies { source_only: false }),
+    (
+        "wait_group.read",
+        Hopper::WaitForCopies { source_only: true },
+    ),
+    ("fork", Hopper::Fork),
 ];
 
 fn name_of<T: PartialEq>(table: &[(&'static str, T)], value: T) -> Option<&'static str> {
@@ -88,6 +97,14 @@ impl fmt::Display for Statement {
             Action::Fence(semantics) => write!(f, "fence.{}", spelling::qualifiers(semantics)),
             Action::Barrier(Barrier::Named { id, waits: true }) => write!(f, "bar.sync {id}"),
             Action::Barrier(Barrier::Named { id, waits: false }) => write!(f, "bar.arrive {id}"),
+            Action::Hopper(Hopper::ProxyFence(space)) => {
+                write!(f, "fence.proxy.async{}", space.qualifier())
+            }
+            Action::Hopper(Hopper::Copy { to, from, barrier }) => {
+                write!(f, "copy {} = {}", to.0, from.0)?;
+                barrier.map_or(Ok(()), |it| write!(f, " on {}", it.0))
+            }
+            Action::Hopper(other) => f.write_str(name_of(&HOPPER, other).ok_or(fmt::Error)?),
             Action::Barrier(other) => f.write_str(name_of(&BARRIERS, other).ok_or(fmt::Error)?),
         }?;
         self.line.map_or(Ok(()), |line| write!(f, " @ {line}"))
@@ -101,6 +118,9 @@ impl fmt::Display for Program {
             self.shared_code.then_some("shared-code"),
             self.generic.then_some("generic"),
             self.retry.then_some("retry"),
+            self.exits.then_some("exits"),
+            self.allocations.then_some("allocations"),
+            self.strict_proxies.then_some("strict-proxies"),
         ];
         let options: Vec<_> = options.into_iter().flatten().collect();
         if !options.is_empty() {
@@ -131,6 +151,17 @@ fn parse_statement(text: &str) -> Option<Statement> {
     let parts: Vec<_> = opcode.split('.').collect();
     let action = if let Some(barrier) = named(&BARRIERS, opcode) {
         Action::Barrier(barrier)
+    } else if let Some(hopper) =
+        named(&HOPPER, opcode).or(ProxySpace::of_opcode(opcode).map(Hopper::ProxyFence))
+    {
+        Action::Hopper(hopper)
+    } else if opcode == "copy" {
+        let variable = |at: usize| Some(Variable(words.get(at)?.parse().ok()?));
+        Action::Hopper(Hopper::Copy {
+            to: variable(1)?,
+            from: variable(3)?,
+            barrier: variable(5).filter(|_| words[4] == "on"),
+        })
     } else if parts[0] == "bar" {
         Action::Barrier(Barrier::Named {
             id: after(opcode)? as u32,
@@ -202,6 +233,9 @@ fn parse_row(program: &mut Program, row: &str) -> Option<()> {
             match option {
                 "shared-code" => program.shared_code = true,
                 "generic" => program.generic = true,
+                "allocations" => program.allocations = true,
+                "exits" => program.exits = true,
+                "strict-proxies" => program.strict_proxies = true,
                 "retry" => program.retry = true,
                 _ => program.knowledge = named(&KNOWLEDGE, option)?,
             }

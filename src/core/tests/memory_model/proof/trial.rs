@@ -1,20 +1,32 @@
 //! Puts one race-free program through the analysis, applies the advice, and compares behaviours.
 
 use super::lower::{Lowered, lower};
-use super::program::{Program, Spot, Usage, Variable};
+use super::program::{Action, Barrier, Hopper, Program, Spot, Usage, Variable};
 use crate::checker::{self, Behaviour, Limits, Outcome};
 use scope_advice_core::analysis::{self, Options};
-use scope_advice_core::model::{Confidence, Findings, Order, Scope, Semantics};
+use scope_advice_core::model::{self, Confidence, Findings, Order, Rework, Scope, Semantics};
 use std::collections::BTreeMap;
 
 /// Bounds the time that one program takes. Larger ones are left out.
 const STEPS: u64 = 20_000;
 
-/// New semantics for all copies of one operation. `None` removes them.
+/// What becomes of all copies of one operation.
 #[derive(Clone)]
 pub struct Edit {
     pub spots: Vec<Spot>,
-    pub to: Option<Semantics>,
+    pub to: model::Edit,
+    /// For a fence that moves: the statements that it then follows.
+    pub after: Vec<Spot>,
+}
+
+impl Edit {
+    pub fn set(spots: Vec<Spot>, to: Semantics) -> Edit {
+        Edit {
+            spots,
+            to: model::Edit::Set(to),
+            after: Vec::new(),
+        }
+    }
 }
 
 /// A program that is free of races, and can finish.
@@ -127,10 +139,15 @@ impl Subject {
                     .filter(|(_, site)| verdict.copies.contains(site));
                 edits.push(Edit {
                     spots: copies.map(|(&spot, _)| spot).collect(),
-                    to: advice.scope.map(|scope| Semantics {
-                        scope,
-                        order: advice.order,
-                    }),
+                    to: advice.edit(),
+                    after: Vec::from_iter(lowered.sites.keys().copied().filter(|&it| {
+                        let (at, next) =
+                            (lowered.sites[&it], lowered.firsts.get(&(it.0, it.1 + 1)));
+                        let mut landings = advice.landings.iter();
+                        landings.any(|(kernel, it)| {
+                            (*kernel, it.branch, Some(&it.way)) == (at.kernel, at.site, next)
+                        })
+                    })),
                 });
             }
         }
@@ -150,9 +167,11 @@ impl Subject {
         );
         let compiled = edited.compile();
         let behaviour =
-            checker::explore(&compiled.code, Limits::NONE).expect("edits add no events");
+            checker::explore(&compiled.code, Limits::NONE).expect("edits add few events");
+        // A moved fence may order more.
         assert!(
-            self.behaviour.outcomes.is_subset(&behaviour.outcomes),
+            edits.iter().any(|it| !it.after.is_empty())
+                || self.behaviour.outcomes.is_subset(&behaviour.outcomes),
             "the advice strengthens\n{}or the checker loses an outcome of\n{edited}",
             self.program
         );
@@ -185,7 +204,10 @@ impl Subject {
         let mut operations = BTreeMap::<_, Vec<Spot>>::new();
         for spot in self.program.spots() {
             let action = self.program.at(spot).action;
-            if let Some(semantics) = action.semantics() {
+            if let Some(semantics) = action
+                .semantics()
+                .filter(|_| action.access().is_none_or(|it| !it.variable.is_mbarrier()))
+            {
                 let kind = action.access().map(|access| access.kind);
                 operations
                     .entry((self.program.line(spot), kind, semantics))
@@ -197,7 +219,9 @@ impl Subject {
         operations.retain(|_, spots| reached.iter().any(|&at| spots.contains(&compiled.spot(at))));
         let missed = operations.iter().filter(|((.., original), spots)| {
             let advised = edits.iter().find(|edit| edit.spots.contains(&spots[0]));
-            let Some(left) = advised.map_or(Some(*original), |edit| edit.to) else {
+            let Some(left) = advised.map_or(Some(*original), |edit| {
+                edit.to.semantics().filter(|_| edit.after.is_empty())
+            }) else {
                 return false;
             };
             let action = self.program.at(spots[0]).action;
@@ -205,10 +229,7 @@ impl Subject {
             let is_block_fence = action.access().is_none() && left.scope == Scope::Block;
             let orders = if is_block_fence { &[] } else { action.orders() };
             self.steps_down(left, orders).into_iter().any(|to| {
-                let step = Edit {
-                    spots: spots.to_vec(),
-                    to: Some(to),
-                };
+                let step = Edit::set(spots.to_vec(), to);
                 self.harm(&[edits, &[step]].concat()).is_none()
             })
         });
@@ -241,20 +262,62 @@ fn apply(program: &Program, edits: &[Edit]) -> Program {
         .iter()
         .flat_map(|edit| edit.spots.iter().map(|&spot| (spot, edit.to)))
         .collect();
-    for (spot, to) in by_spot.into_iter().rev() {
-        let action = &mut edited.at_mut(spot).action;
-        match to {
-            Some(to) => {
+    let landed = edits.iter().flat_map(|edit| {
+        edit.after
+            .iter()
+            .filter_map(|&spot| Some((spot, edit.to.semantics()?)))
+    });
+    let landed = Vec::from_iter(landed);
+    let block_fence = Action::Fence(Semantics {
+        scope: Scope::Block,
+        order: Order::Sc,
+    });
+    for spot in program.spots().into_iter().rev() {
+        let thread = &mut edited.threads[spot.0];
+        for (_, fence) in landed.iter().filter(|it| it.0 == spot) {
+            thread.insert(spot.1 + 1, Action::Fence(*fence));
+        }
+        let action = &mut thread.statements[spot.1].action;
+        match (by_spot.get(&spot).copied(), *action) {
+            (None, _) => {}
+            (Some(model::Edit::Rework(_, Rework::Space(space))), _) => {
+                *action = Action::Hopper(Hopper::ProxyFence(space))
+            }
+            (Some(edit), Action::Barrier(Barrier::ClusterArrive { .. })) => {
+                *action = Action::Barrier(Barrier::ClusterArrive {
+                    releases: edit.semantics().is_some_and(|it| it.order.releases()),
+                });
+                if edit.rework() == Some(Rework::BlockFenceBefore) {
+                    thread.insert(
+                        spot.1,
+                        Action::Fence(Semantics {
+                            scope: Scope::Block,
+                            order: Order::AcqRel,
+                        }),
+                    );
+                }
+            }
+            (Some(model::Edit::Set(to)), _) => {
                 *action
                     .semantics_mut()
                     .expect("advice is for scoped operations") = to
             }
-            None => {
+            (
+                Some(model::Edit::Rework(
+                    _,
+                    Rework::ToSignal {
+                        leaves_block_fence: true,
+                        ..
+                    },
+                )),
+                _,
+            ) => *action = block_fence,
+            (Some(_), old) => {
                 assert!(
-                    action.access().is_none(),
+                    old.access().is_none(),
                     "advice removes an access of\n{program}"
                 );
-                edited.threads[spot.0].remove(spot.1);
+                thread.remove(spot.1);
             }
         }
     }

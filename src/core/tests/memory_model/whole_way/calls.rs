@@ -103,6 +103,7 @@ pub fn spell(action: Action, family: Family, arguments: &Arguments) -> Spelled {
     } = arguments;
     match (action, semantics(action)) {
         (Action::Barrier(barrier), _) => Spelled::Statement(spell_barrier(barrier)),
+        (Action::Hopper(_), _) => unreachable!("only Hopper's own generator writes these"),
         (Action::Fence(semantics), _) => spell_fence(semantics, family),
         (Action::Access(access), Some(semantics)) => {
             spell_scoped(access, semantics, family, arguments)

@@ -86,6 +86,7 @@ impl<'a> Paths<'a> {
         for (id, thread) in program.threads.iter().enumerate() {
             let registers = vec![0; thread.statements.len()];
             (paths.code.threads).push(checker::Thread {
+                start: Default::default(),
                 seat: thread.seat,
                 registers,
                 instructions: Vec::new(),
