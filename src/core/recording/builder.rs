@@ -326,6 +326,21 @@ impl RecordingBuilder {
         self.entries[id.0].is_incidental = false;
     }
 
+    /// Facts go by addresses, so a word that has several looks less shared than it is.
+    fn allow_for_aliases(&mut self, id: KernelId) {
+        let Kernel { graph, facts, .. } = &self.entries[id.0].kernel;
+        let uses_alias = |site: &Site| match site.op {
+            Op::ProxyFence(fence) => fence.kind == Some(ProxyKind::Alias),
+            _ => site.origin.instruction.starts_with("multimem."),
+        };
+        let cluster = facts.iter().map(|it| it.blocks_per_cluster).max();
+        if let Some(cluster) = cluster.filter(|_| graph.sites.iter().any(uses_alias)) {
+            let reason = "it uses `multimem` or an alias fence, so a word may have several addresses";
+            let why = GapReason::worst_case(Scope::Sys, GapCause::Code, reason);
+            self.add_gap(id, &why, 0, cluster);
+        }
+    }
+
     pub fn into_recording(mut self, run: Run) -> Recording {
         self.entries.retain(|entry| {
             let is_blank = entry.kernel.facts.is_empty() && entry.kernel.gaps.is_empty();
@@ -347,6 +362,7 @@ impl RecordingBuilder {
                 };
                 self.add_gap(KernelId(index), &why, launches, 1);
             }
+            self.allow_for_aliases(KernelId(index));
         }
         let (others, asked_about): (Vec<_>, Vec<_>) =
             (self.entries.into_iter()).partition(|entry| entry.is_incidental);

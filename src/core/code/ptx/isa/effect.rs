@@ -67,7 +67,7 @@ pub enum Extent {
     Tensor {
         whole: bool,
     },
-    /// There is no address to record: a matrix in shared memory, or a signal to another grid.
+    /// There is no address to record: a matrix in shared memory, tensor memory, or a signal to another grid.
     Unaddressed,
 }
 
@@ -90,6 +90,9 @@ pub enum Completion {
     CopyGroup,
     BulkGroup,
     MatrixGroup,
+    /// `tcgen05.wait::ld` and `tcgen05.wait::st`.
+    TensorLoads,
+    TensorStores,
     Mbarrier,
 }
 

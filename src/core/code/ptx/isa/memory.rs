@@ -47,6 +47,7 @@ pub fn ordinary(instruction: &Instruction) -> Option<Vec<Step>> {
     )?)])
 }
 
+/// Its words have other addresses too, for which a recording allows by the worst case.
 pub fn multicast(instruction: &Instruction) -> Option<Vec<Step>> {
     let kind = match instruction.qualifiers().next()? {
         "ld_reduce" => Load,
@@ -54,10 +55,14 @@ pub fn multicast(instruction: &Instruction) -> Option<Vec<Step>> {
         "red" => Reduction,
         _ => return None,
     };
-    Some(vec![
-        Step::Touch(scalar_or_vector(instruction, kind, Scope::Sys)?),
-        Step::opaque("`multimem`, whose words also have other addresses"),
-    ])
+    let touch = scalar_or_vector(instruction, kind, Scope::Sys)?;
+    Some(vec![Step::Touch(touch)])
+}
+
+/// It stands between accesses to one word by different addresses.
+pub fn alias_fence(instruction: &Instruction) -> Option<Vec<Step>> {
+    let is_known = instruction.qualifiers().eq(["proxy", "alias"]);
+    is_known.then(|| vec![Step::Other(Op::proxy_fence(Scope::Gpu))])
 }
 
 /// `st.async` and `red.async`. Their forms for global memory have no mbarrier, and are opaque.
@@ -190,7 +195,9 @@ fn bulk_copy(instruction: &Instruction) -> Option<Vec<Step>> {
     let halves = [Touch::plain(Load, from, 1, extent), write];
     let mut steps = Vec::from(halves.map(|half| Step::Touch(half.until(completion))));
     if completion == Completion::Mbarrier {
-        steps.push(completion_signal(to));
+        // The mbarrier may be in the other block of a pair.
+        let is_paired = instruction.has("cta_group::2");
+        steps.push(completion_signal(if is_paired { CLUSTER } else { to }));
     }
     (to != GLOBAL || from != GLOBAL).then_some(steps)
 }

@@ -7,6 +7,7 @@ mod effect;
 mod memory;
 mod qualifiers;
 mod sync;
+mod tensor_memory;
 
 use super::syntax::{Address, Body, Instruction, Module, StateSpace, Statement, SymbolKind, text};
 use crate::code::traits::launches_child;
@@ -84,6 +85,7 @@ fn steps(body: &Body, instruction: &Instruction) -> Option<Vec<Step>> {
         "discard" | "tensormap" => memory::whole_line(instruction),
         "wmma" | "ldmatrix" | "stmatrix" | "wgmma" => memory::matrix(instruction),
         "clusterlaunchcontrol" => memory::launch_control(instruction),
+        "fence" | "membar" if instruction.has("alias") => memory::alias_fence(instruction),
         "fence" | "membar" => sync::fence(instruction),
         "bar" | "barrier" => sync::barrier(instruction),
         "mbarrier" => sync::mbarrier(instruction),
@@ -95,7 +97,7 @@ fn steps(body: &Body, instruction: &Instruction) -> Option<Vec<Step>> {
         "tex" | "tld4" => opaque("a texture read, whose address is not known"),
         "suld" | "sust" | "sured" => opaque("a surface access, whose address is not known"),
         "fabric" => opaque("an operation on another GPU's memory"),
-        "tcgen05" => opaque("a tensor-memory operation"),
+        "tcgen05" => tensor_memory::steps(instruction),
         _ => None,
     }
 }

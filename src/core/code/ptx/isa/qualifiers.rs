@@ -7,6 +7,7 @@ use crate::code::ptx::syntax::{Instruction, StateSpace, type_bits, vector_length
 const OPERATIONS: &str = "add inc dec min max and or xor cas exch noftz";
 const COMPLETES_TX: &str = "mbarrier::complete_tx::bytes";
 const ACCESS: &str = "weak volatile mmio nc ca cg cs lu cv wb wt async bulk proxy::readonly";
+const MULTIMEM: &str = "ld_reduce st red weak acc::f32 acc::f16";
 const COPY: &str = "async bulk reduce tensor commit_group wait_group wait_all read mbarrier \
     arrive noinc ca cg bulk_group multicast::cluster cp_mask cta_group::1 cta_group::2 1d 2d 3d 4d 5d \
     tile tile::gather4 tile::scatter4 im2col im2col::w im2col::w::128 im2col_no_offs im2col_no_offs::w L2 \
@@ -19,6 +20,7 @@ pub fn are_known(instruction: &Instruction) -> bool {
     let (lists, takes_order): (&[&str], bool) = match instruction.name() {
         "ld" | "ldu" | "st" => (&[ACCESS, COMPLETES_TX], true),
         "atom" | "red" => (&[OPERATIONS, "async", COMPLETES_TX], true),
+        "multimem" => (&[OPERATIONS, MULTIMEM], true),
         "cp" if instruction.has("prefetch") => return true,
         "cp" => (&[COPY, COMPLETES_TX, OPERATIONS], false),
         "mbarrier" => (&[MBARRIER], true),

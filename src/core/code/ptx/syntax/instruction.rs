@@ -130,6 +130,7 @@ impl Instruction {
             "st" => self.moves_parameter("st"),
             "call" => first.text.starts_with('('),
             "bar" | "barrier" => self.has("red"),
+            "tcgen05" => self.has("ld"),
             "bra" | "brx" | "nanosleep" | "pmevent" | "stackrestore" | "setmaxnreg" => false,
             _ => !first.text.starts_with('['),
         };
