@@ -1,6 +1,7 @@
 //! Launches in several streams, and what orders them.
 
 use crate::stand_in::*;
+use scope_advice_core::analysis;
 use scope_advice_core::model::{GapCause, GapEffect, Link, Scope};
 
 /// Each launch then touches two words at its argument, which the step `elsewhere` moves.
@@ -248,4 +249,32 @@ fn the_recorders_kernels_stand_round_each_launch_in_its_stream() {
         round("stream3").into(),
     ];
     assert_eq!(calls(&lab, "cuLaunchKernel"), wanted.concat());
+}
+
+#[test]
+fn a_dependent_launch_is_compared_with_the_kernels_that_may_still_run() {
+    let lab = with_stand_in();
+    let [writes, idles] = ["writing ", "plain "].map(|it| it.repeat(20));
+    for (steps, races) in [
+        ("writing early-reading", true),
+        ("stream writing early-plain early-reading", true),
+        ("signalling early-reading", true),
+        ("writing reading", false),
+        ("writing elsewhere early-reading", false),
+        ("writing plain early-reading", false),
+        ("writing wait early-reading", false),
+        ("writing copy early-reading", false),
+        ("writing stream early-reading", false),
+        ("writing record wait-event early-reading", false),
+        // By now a kernel takes the shorter way, which keeps no arguments until a dependent launch has missed them.
+        (&format!("{idles}writing plain early-reading"), false),
+        (
+            &format!("{writes}early-reading writing early-reading"),
+            true,
+        ),
+    ] {
+        let (_, recording) = record_unchanged(&lab, steps, &[]);
+        let found = analysis::analyze(&recording, &Default::default()).races;
+        assert_eq!(found.len(), usize::from(races), "{steps}");
+    }
 }

@@ -15,7 +15,7 @@ pub use options::Options;
 
 use crate::model::{Confidence, Findings, Recording, Verdict};
 use explain::verdicts;
-use rules::races;
+use rules::{early_reads, races};
 use solve::solver::Solver;
 use std::cmp::Reverse;
 
@@ -25,7 +25,7 @@ pub fn analyze(recording: &Recording, options: &Options) -> Findings {
     verdicts.sort_by_key(|verdict| Reverse(gain(verdict)));
     let races = solver.all_evidence().flat_map(|it| &it.races.reported);
     Findings {
-        races: races::merge(races.cloned()),
+        races: races::merge(races.cloned().chain(early_reads::races(recording))),
         verdicts,
     }
 }

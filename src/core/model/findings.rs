@@ -292,7 +292,7 @@ pub enum RaceKind {
     StaleRead,
     /// No proxy fence lies between a generic access and an asynchronous one.
     MissingProxyFence,
-    /// Nothing waits for an asynchronous operation before its words are used.
+    /// Nothing waits for an asynchronous operation, or for the launch ahead, before its words are used.
     MissingWait,
 }
 

@@ -1,15 +1,16 @@
 //! A recording: all that the analysis and the reports need, with no GPU and no binary.
 
-use super::Kernel;
+use super::{Kernel, Site, SiteId, Space, Word};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 /// One process, or several merged.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Recording {
     /// Empty for code that was only inspected.
     pub runs: Vec<Run>,
-    /// The kernels that synchronize, or might.
+    /// The kernels that synchronize, or might. Of any other that an [`EarlyRead`] names, just those accesses.
     pub kernels: Vec<Kernel>,
     /// By path, as locations spell it.
     pub sources: BTreeMap<String, SourceFile>,
@@ -34,6 +35,39 @@ pub struct Run {
     /// Trouble that belongs to no one kernel, as sentences.
     pub notes: Vec<String>,
     pub costs: Costs,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub early_reads: Vec<EarlyRead>,
+}
+
+/// A dependent launch reads, before it waits, a word that a launch ahead of it writes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EarlyRead {
+    pub write: KernelAccess,
+    pub read: KernelAccess,
+    /// In a module variable, it is counted from the variable's start.
+    pub word: Word,
+}
+
+/// Names an access to global memory in a way that merging does not change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KernelAccess {
+    /// As in [`Kernel`].
+    pub kernel: String,
+    pub build: String,
+    /// As in [`super::Origin`].
+    pub function: Arc<str>,
+    pub offset: u32,
+}
+
+impl KernelAccess {
+    pub fn find_in<'a>(&self, kernel: &'a Kernel) -> Option<(SiteId, &'a Site)> {
+        ((&kernel.name, &kernel.build) == (&self.kernel, &self.build)).then_some(())?;
+        kernel.graph.iter().find(|(_, Site { op, origin, .. })| {
+            (&origin.function, origin.offset) == (&self.function, self.offset)
+                && (op.access())
+                    .is_some_and(|it| matches!(it.space, Space::Global | Space::Generic))
+        })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! One process's kernels, facts and gaps so far. Its size does not grow with the number of launches.
 
+use super::early_reads::EarlyReads;
 use super::partners::{KernelId, Partners};
 use crate::code::copies::{self, Suspect};
 use crate::model::*;
@@ -68,6 +69,7 @@ pub struct RecordingBuilder {
     sources: BTreeMap<String, SourceFile>,
     suspects: Vec<Suspect>,
     pub partners: Partners,
+    early_reads: EarlyReads,
     /// Counts what would change the advice; more launches of a known kind do not.
     revision: u64,
 }
@@ -156,12 +158,7 @@ impl RecordingBuilder {
             self.entries[id.0].is_incidental &= is_incidental;
             return id;
         }
-        for (path, file) in sources {
-            let known = self.sources.entry(path).or_insert_with(|| file.clone());
-            if known.sha256 == file.sha256 {
-                known.lines.extend(file.lines);
-            }
-        }
+        self.add_sources(sources);
         let id = KernelId(self.entries.len());
         self.by_build
             .insert((kernel.name.clone(), kernel.build.clone()), id);
@@ -176,6 +173,23 @@ impl RecordingBuilder {
         });
         self.revision += 1;
         id
+    }
+
+    pub fn add_sources(&mut self, sources: BTreeMap<String, SourceFile>) {
+        for (path, file) in sources {
+            let known = self.sources.entry(path).or_insert_with(|| file.clone());
+            if known.sha256 == file.sha256 {
+                known.lines.extend(file.lines);
+            }
+            self.revision += 1;
+        }
+    }
+
+    /// With the kernels that write and read. Returns the parts of them whose sources are wanted.
+    pub fn add_early_read(&mut self, found: EarlyRead, kernels: [&Kernel; 2]) -> Vec<Kernel> {
+        let excerpts = self.early_reads.add(found, kernels).unwrap_or_default();
+        self.revision += excerpts.len() as u64;
+        excerpts.to_vec()
     }
 
     pub fn wanted(&self) -> Wanted {
@@ -335,13 +349,14 @@ impl RecordingBuilder {
         };
         let cluster = facts.iter().map(|it| it.blocks_per_cluster).max();
         if let Some(cluster) = cluster.filter(|_| graph.sites.iter().any(uses_alias)) {
-            let reason = "it uses `multimem` or an alias fence, so a word may have several addresses";
+            let reason =
+                "it uses `multimem` or an alias fence, so a word may have several addresses";
             let why = GapReason::worst_case(Scope::Sys, GapCause::Code, reason);
             self.add_gap(id, &why, 0, cluster);
         }
     }
 
-    pub fn into_recording(mut self, run: Run) -> Recording {
+    pub fn into_recording(mut self, mut run: Run) -> Recording {
         self.entries.retain(|entry| {
             let is_blank = entry.kernel.facts.is_empty() && entry.kernel.gaps.is_empty();
             !(entry.superseded && entry.launches == 0 && is_blank)
@@ -369,9 +384,11 @@ impl RecordingBuilder {
         let unsearched = asked_about.iter().filter(|entry| !entry.was_searched);
         (self.suspects).extend(unsearched.map(|entry| Suspect::not_sought(&entry.kernel)));
         let kernels = |entries: Vec<Entry>| entries.into_iter().map(|it| it.kernel).collect();
+        let mut asked_about = kernels(asked_about);
+        run.early_reads = self.early_reads.settle(&mut asked_about);
         let mut recording = Recording {
             runs: vec![run],
-            kernels: kernels(asked_about),
+            kernels: asked_about,
             sources: self.sources,
         };
         copies::account(&mut recording, kernels(others), &self.suspects);

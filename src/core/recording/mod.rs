@@ -3,6 +3,7 @@
 //! Every index in a recording that was read is in range, so later code may index without checks.
 
 mod builder;
+mod early_reads;
 mod file;
 mod merge;
 mod partners;

@@ -156,6 +156,8 @@ pub fn word(word: &Word) -> String {
         let size = count(allocation.bytes, "byte");
         text = match word.memory {
             MemoryKind::Shared => format!("the array at byte {offset} of {name}"),
+            // A variable whose address is not known.
+            _ if allocation.base.0 == 0 => format!("byte {offset} of {name}, which has {size}"),
             _ => format!("byte {offset} of {name}, which has {size}, at {text}"),
         };
     }

@@ -1,5 +1,6 @@
 //! A kernel in one context, and the way in which it is recorded.
 
+use super::dependents::Signature;
 use super::ptx::PtxKernel;
 use super::sass::SassKernel;
 use crate::journal::{Journal, Piece, QueuedLaunch, Touched, Unrecorded};
@@ -18,6 +19,8 @@ pub struct LoadedKernel {
     /// Mangled.
     pub name: Arc<str>,
     pub traits: Traits,
+    /// `None` if no dependent launch can be compared with it.
+    pub signature: Option<Arc<Signature>>,
     /// It ran outside the profiler's range, and has yet to be read.
     pub(super) is_postponed: bool,
 }

@@ -1,5 +1,6 @@
 //! The kernels that the program has launched, by their contexts and handles.
 
+use super::dependents::{Dependents, Signature};
 use super::kernel::{LoadedKernel, Method, SyncKernel};
 use super::reader::{KernelReader, name_of};
 use crate::state::modules::{Origin, Original};
@@ -16,6 +17,7 @@ type ByHandle = FxHashMap<usize, Arc<LoadedKernel>>;
 pub struct Kernels {
     pub program: &'static Program,
     pub reader: KernelReader,
+    pub dependents: Dependents,
     by_context: RwLock<FxHashMap<u64, ByHandle>>,
 }
 
@@ -36,6 +38,7 @@ fn new_kernel(
         sync: sync.map(Arc::new),
         name: name_of(origin).into(),
         traits,
+        signature: None,
         is_postponed: false,
     }
 }
@@ -45,8 +48,15 @@ impl Kernels {
         Kernels {
             program,
             reader: KernelReader::new(program),
+            dependents: Dependents::default(),
             by_context: RwLock::default(),
         }
+    }
+
+    /// Does all work that was put off.
+    pub fn finish(&self) {
+        self.dependents.jobs.finish(self.program.journal);
+        self.reader.finish();
     }
 
     pub fn known(&self, context: &ContextState, handle: usize) -> Option<Arc<LoadedKernel>> {
@@ -86,7 +96,9 @@ impl Kernels {
         let sync = (!is_postponed)
             .then(|| self.reader.read(&origin, arch, traits))
             .flatten();
+        let signature = || Signature::new(self.program, &origin, arch);
         let kernel = Arc::new(LoadedKernel {
+            signature: (!is_postponed).then(signature).flatten(),
             is_postponed,
             ..new_kernel(context, handle, &origin, sync, traits)
         });
@@ -131,13 +143,10 @@ impl Kernels {
             .builder
             .lock()
             .supersede(kernel.info.id, sass.info.id);
-        let loaded = Arc::new(new_kernel(
-            context,
-            handle,
-            &origin,
-            Some(sass),
-            kernel.info.traits,
-        ));
+        let loaded = Arc::new(LoadedKernel {
+            signature: Signature::new(self.program, &origin, context.device.arch),
+            ..new_kernel(context, handle, &origin, Some(sass), kernel.info.traits)
+        });
         let mut by_context = self.by_context.write();
         (by_context.entry(context.key).or_default()).insert(handle, loaded.clone());
         Some(loaded)

@@ -1,6 +1,7 @@
 //! The two ways to instrument a kernel, through PTX and through SASS, and what both do for a launch.
 
 mod copies;
+mod dependents;
 mod jobs;
 mod kernel;
 mod kernels;
@@ -10,6 +11,7 @@ mod ptx;
 mod reader;
 mod sass;
 
+pub use dependents::{Chain, LONGEST_CHAIN};
 pub use kernel::{LoadedKernel, Method, SyncKernel};
 pub use kernels::Kernels;
 pub use launch::{Code, PreparedLaunch, Steps};

@@ -62,7 +62,8 @@ fn arrive(
 #[inline]
 pub fn launch(kernels: &'static Kernels, call: &Call, launch: Launch, stream: Stream) {
     let work = work_of(kernels.program, &launch);
-    if work != Work::KERNEL || !repeat::pass_again(kernels, call, launch.handle, stream) {
+    let is_ordinary = work == Work::KERNEL && !kernels.dependents.wants_all();
+    if !is_ordinary || !repeat::pass_again(kernels, call, launch.handle, stream) {
         examine(kernels, call, launch, stream, work);
     }
 }
@@ -72,6 +73,27 @@ fn examine(kernels: &'static Kernels, call: &Call, launch: Launch, stream: Strea
     let Some((stream, loaded)) = arrive(kernels, call, launch.handle, stream) else {
         return;
     };
+    let (program, id) = (kernels.program, stream.id);
+    let running = work
+        .starts_early
+        .then(|| program.streams.clocks().running_kernel(id));
+    submit(kernels, call, &launch, stream, &loaded, work);
+    if call.forward() {
+        // To read the clocks ends the fast path, so that the next launch is seen too.
+        let end = || program.streams.clocks().last_work(id).time;
+        let (at, kernel) = ((id, running.flatten()), loaded.signature.as_ref());
+        (kernels.dependents).note_launch(program, at, kernel, &launch, end);
+    }
+}
+
+fn submit(
+    kernels: &'static Kernels,
+    call: &Call,
+    launch: &Launch,
+    stream: Arc<TrackedStream>,
+    loaded: &LoadedKernel,
+    work: Work,
+) {
     let (program, context) = (kernels.program, &*stream.context);
     let journal = program.journal;
     if stream.has_marker() {
@@ -84,7 +106,7 @@ fn examine(kernels: &'static Kernels, call: &Call, launch: Launch, stream: Strea
                 &loaded.original,
             );
         }
-        return repeat::pass(program, call, stream, &loaded, work);
+        return repeat::pass(program, call, stream, loaded, work);
     };
     let _current = context.handle.enter();
     let prefers_cluster = launch
@@ -99,12 +121,12 @@ fn examine(kernels: &'static Kernels, call: &Call, launch: Launch, stream: Strea
     .or_else(|| prefers_cluster.then(Unrecorded::unknown_cluster))
     .or(awaited);
     let mut prepared =
-        PreparedLaunch::new(&waiter, &loaded.original, kernel, &launch, obstacle, None);
+        PreparedLaunch::new(&waiter, &loaded.original, kernel, launch, obstacle, None);
     if prepared.instrumented.is_err()
         && let Some(sass) = kernels.fall_back_on_sass(context, launch.handle, kernel)
         && let Some(kernel) = &sass.sync
     {
-        prepared = PreparedLaunch::new(&waiter, &sass.original, kernel, &launch, None, None);
+        prepared = PreparedLaunch::new(&waiter, &sass.original, kernel, launch, None, None);
     }
     let turn = waiter.take_turn(&stream, work, prepared.instrumented.as_ref().err().cloned());
     if turn.is_err() {
@@ -122,7 +144,7 @@ fn examine(kernels: &'static Kernels, call: &Call, launch: Launch, stream: Strea
     let begun = program.streams.begin(&stream, work, &submitting);
     let recorded = turn.as_ref().map_err(Clone::clone).and_then(|_| {
         let mut recorder = recorder.ok_or(Unrecorded::Busy)?;
-        let start = |code: &Code| start(code, call, &launch, stream.handle, work);
+        let start = |code: &Code| start(code, call, launch, stream.handle, work);
         prepared.run(&mut recorder, stream.handle, start)
     });
     let of = |poller, piece| Content {

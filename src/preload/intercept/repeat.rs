@@ -107,6 +107,7 @@ impl Run {
         let is_untouched = |it: &Arc<LoadedKernel>| {
             it.sync.is_none()
                 && !it.traits.has_strong_access
+                && !it.signature.as_ref().is_some_and(|it| it.is_new())
                 && !context.patches.may_slow(it.original.known_module())
         };
         if kernels

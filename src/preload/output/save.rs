@@ -134,9 +134,7 @@ impl Saver {
             }
             return Delivery::Done;
         }
-        self.guarded("reading the program's code", || {
-            self.kernels.reader.finish()
-        });
+        self.guarded("reading the program's code", || self.kernels.finish());
         mode.tracing()
             .inspect(|it| it.files.close(end == End::Exit));
         let unfinished =

@@ -28,6 +28,12 @@ int cuLaunchKernel(Function *function, int gx, int gy, int gz, int bx, int by, i
   return run(&launch, stream, tell_subscriber(&launch)), 0;
 }
 
+// It passes over the attributes of the `CUlaunchConfig`.
+int cuLaunchKernelEx(const int *config, Function *function, void **arguments) {
+  return cuLaunchKernel(function, config[0], config[1], config[2], config[3], config[4], config[5], config[6],
+                        *(Stream **)(config + 8), arguments);
+}
+
 SUCCEEDS(cuProfilerStart)
 SUCCEEDS(cuProfilerStop)
 

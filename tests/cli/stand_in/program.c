@@ -23,10 +23,16 @@ static const char PTX[] = ".version 9.5\n.target sm_90\n.address_size 64\n"
                           ".reg .b64 %p; ld.param.u64 %p, [flag]; st.release.gpu.u32 [%p], 1; ret; }\n"
                           ".visible .entry untouched(.param .u64 flag, .param .u32 value) {\n"
                           ".reg .b64 %p; ld.param.u64 %p, [flag]; st.volatile.u32 [%p], 1; ret; }\n"
+                          ".visible .entry writing(.param .u64 out, .param .u32 value) {\n"
+                          ".reg .b64 %p; ld.param.u64 %p, [out]; st.u32 [%p], 1; ret; }\n"
+                          ".visible .entry reading(.param .u64 in, .param .u32 value) {\n"
+                          ".reg .b64 %p; .reg .b32 %v; ld.param.u64 %p, [in];\n"
+                          "ld.u32 %v, [%p]; st.u32 [%p+4], %v; ret; }\n"
                           ".visible .entry plain(.param .u64 out, .param .u32 value) { ret; }\n";
 
 typedef int Launch(void *, int, int, int, int, int, int, int, void *, void **, void **);
 Launch cuLaunchKernel;
+int cuLaunchKernelEx(void *, void *, void **, void **);
 int cuInit(int), cuCtxSynchronize(void), cuGetProcAddress(const char *, void *, int, long);
 int cuModuleLoadData(void **, const char *), cuModuleGetFunction(void **, void *, const char *);
 int cuModuleUnload(void *), cuMemAlloc_v2(void **, size_t),
@@ -53,7 +59,7 @@ typedef struct {
   void **arguments, *rest[3];
 } KernelNode;
 
-static void *module, *fenced, *spinning, *signalling, *untouched, *plain;
+static void *module, *fenced, *spinning, *signalling, *untouched, *plain, *writing, *reading;
 static char *out;
 
 static void load(const char *image) {
@@ -63,6 +69,19 @@ static void load(const char *image) {
   cuModuleGetFunction(&spinning, module, "spinning");
   cuModuleGetFunction(&signalling, module, "signalling");
   cuModuleGetFunction(&untouched, module, "untouched");
+  cuModuleGetFunction(&writing, module, "writing");
+  cuModuleGetFunction(&reading, module, "reading");
+}
+
+static int launch_early(void *kernel, void *stream, void **arguments) {
+  enum { PROGRAMMATIC_SERIALIZATION = 6 };
+  long attribute[9] = {PROGRAMMATIC_SERIALIZATION, 1};
+  struct {
+    unsigned shape[6], shared_bytes;
+    void *stream, *attributes;
+    unsigned count;
+  } config = {{2, 1, 1, 32, 1, 1}, 0, stream, attribute, 1};
+  return cuLaunchKernelEx(&config, kernel, arguments, NULL);
 }
 
 static void enter_device(int device) {
@@ -103,6 +122,10 @@ int main(int argc, char **argv) {
     AT("spinning") status = LAUNCH(spinning, 2);
     AT("signalling") status = LAUNCH(signalling, 2);
     AT("untouched") status = LAUNCH(untouched, 2);
+    AT("writing") status = LAUNCH(writing, 2);
+    AT("reading") status = LAUNCH(reading, 2);
+    AT("early-reading") status = launch_early(reading, stream, arguments);
+    AT("early-plain") status = launch_early(plain, stream, arguments);
     AT("elsewhere") out += 64;
     AT("fill") status = cuMemsetD8_v2(out, 0, 4);
     AT("start-profiler") status = cuProfilerStart();

@@ -2,7 +2,7 @@
 
 use super::dataflow::{Base, Point, Program, Traces};
 use super::roots::{Reach, Root, Roots};
-use super::syntax::Module;
+use super::syntax::{Module, read_parameters};
 use super::{Error, graph, isa};
 use crate::code::traits::launches_child;
 use crate::model::{CodeKind, Kernel, SiteGraph, SiteId};
@@ -57,25 +57,29 @@ pub struct KernelCode {
     pub(super) stores_function_address: bool,
     /// A function that is called and only declared, if the driver does not supply it.
     pub(super) missing_function: Option<String>,
-    build: String,
+    pub(super) build: String,
     arch: u32,
     version: u32,
 }
 
 impl Module {
-    pub fn read_kernel(&self, name: &str) -> Result<KernelCode, Error> {
-        let kernel = self
-            .kernel(name)
-            .ok_or_else(|| Error::NoSuchKernel(name.into()))?;
-        let program = Program::expand(self, kernel)?;
+    fn find_kernel(&self, name: &str) -> Result<usize, Error> {
+        (self.kernel(name)).ok_or_else(|| Error::NoSuchKernel(name.into()))
+    }
+
+    /// Those of a kernel. It reads none of its body.
+    pub fn parameters(&self, name: &str) -> Result<Vec<Parameter>, Error> {
+        let list = self.functions[self.find_kernel(name)?].parameters.clone();
         let mut parameters = Vec::new();
-        for (_, declared) in &program.routine(0).body.parameters {
-            parameters.push(Parameter::after(
-                &parameters,
-                declared.bytes,
-                declared.align,
-            )?);
+        for it in read_parameters(&self.text, list)? {
+            parameters.push(Parameter::after(&parameters, it.bytes, it.align)?);
         }
+        Ok(parameters)
+    }
+
+    pub fn read_kernel(&self, name: &str) -> Result<KernelCode, Error> {
+        let program = Program::expand(self, self.find_kernel(name)?)?;
+        let parameters = self.parameters(name)?;
         let traces = Traces::new(self, &program)?;
         let (graph, sites_at, branches) = graph::build(&traces)?;
         let roots = Roots::find(&traces, &graph, &sites_at);

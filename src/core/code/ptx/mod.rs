@@ -13,9 +13,11 @@
 //! | `idioms` | its spins, the locks that it holds, and what it stores before a flag |
 //! | `graph`, `roots`, `kernel` | its site graph, and the allocations that it may touch |
 //! | `extract` | a module that holds this kernel alone |
+//! | `dependents` | what a dependent launch reads before it waits |
 //! | `instrument`, `rewrite` | that module with the recorder's hooks, or with advice applied |
 
 mod dataflow;
+pub mod dependents;
 mod error;
 mod extract;
 mod graph;

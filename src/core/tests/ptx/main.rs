@@ -1,9 +1,11 @@
 //! The PTX reader, the instrumented kernel and the rewrite. These tests need `nvcc` and `ptxas` on the PATH.
 
+mod blackwell;
 #[path = "../compilers/mod.rs"]
 mod compilers;
 mod convergence;
 mod dependences;
+mod dependents;
 mod execution;
 mod graph;
 mod idioms;

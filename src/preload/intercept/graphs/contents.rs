@@ -2,13 +2,16 @@
 
 use super::listing::{Bodies, Listed, Listing};
 use super::order::{MOST_PARTS, Order, Placement, Spin, Vertex};
-use crate::backend::{Kernels, LoadedKernel, PreparedLaunch, SyncKernel, pin_module};
+use crate::backend::{
+    Chain, Kernels, LONGEST_CHAIN, LoadedKernel, PreparedLaunch, SyncKernel, pin_module,
+};
 use crate::intercept::transfers;
 use crate::journal::{Pairs, Piece, QueuedLaunch, Touched, Unrecorded};
 use crate::record::Blocker;
 use crate::state::clocks::Work;
 use crate::state::{ContextState, Poller, Program, Waiter};
 use crate::sys::driver::{self, Graph, KernelNode, Launch, Node, node_type};
+use rustc_hash::FxHashMap;
 use scope_advice_core::code::ptx::instrument::Wait;
 use scope_advice_core::model::{GapCause, GapEffect, Scope};
 use std::sync::Arc;
@@ -77,6 +80,8 @@ pub struct Contents {
     pub events: Vec<usize>,
     /// The key of the one context of all its kernels.
     pub context: Option<u64>,
+    /// One for each dependent launch, until its graph is first launched.
+    pub chains: Vec<Chain>,
 }
 
 /// A kernel node's launch and kernel. `None` if the driver does not know its context.
@@ -98,6 +103,26 @@ pub unsafe fn launch_of(
     };
     let loaded = kernels.get_for_graph(&context, launch.handle);
     Some((context, launch, loaded))
+}
+
+/// The graph must not change meanwhile.
+fn chains(kernels: &'static Kernels, listing: &Listing) -> Vec<Chain> {
+    let keep = |node: Node| {
+        // SAFETY: the graph does not change.
+        let (_, launch, loaded) = unsafe { launch_of(kernels, node, &node.kernel().ok()?) }?;
+        loaded.signature.as_ref()?.keep(&launch)
+    };
+    let (mut kept, before) = (FxHashMap::default(), &listing.starts_beside);
+    let nodes = listing.vertices.iter().flatten().map(|it| it.node);
+    let chain = |last| {
+        let nodes = std::iter::successors(Some(last), |it| before.get(it).copied());
+        let nodes = nodes.take(1 + LONGEST_CHAIN);
+        Chain::from_iter(nodes.map_while(|it| kept.entry(it).or_insert_with(|| keep(it)).clone()))
+    };
+    nodes
+        .filter(|it| before.contains_key(it))
+        .map(chain)
+        .collect()
 }
 
 impl Contents {
@@ -205,6 +230,7 @@ impl Contents {
         let listing = Listing::of(graph, bodies, &may_overtake)?;
         let (mut contents, mut contexts, mut places) =
             (Contents::default(), Vec::new(), Vec::new());
+        contents.chains = chains(kernels, &listing);
         let mut vertices = vec![Vertex::default(); listing.vertices.len()];
         for (vertex, listed) in vertices.iter_mut().zip(listing.vertices) {
             let Some(listed) = listed else { continue };
@@ -263,6 +289,7 @@ impl Contents {
 
     /// We no longer know which of these and the `added` nodes it holds, nor what they are given.
     pub fn lose_track(&mut self, added: Vec<Contents>) {
+        self.chains.clear();
         let has_pairs = self.pairs.as_ref().is_none_or(|it| !it.is_empty());
         self.pairs = (!has_pairs).then(Arc::default);
         let overlap = self

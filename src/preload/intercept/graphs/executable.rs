@@ -165,6 +165,7 @@ impl Executable {
     /// It is never recorded again.
     pub fn freeze(&mut self, why: Unrecorded) {
         (self.template, self.replacement, self.frozen) = (Err(why), None, true);
+        self.contents.chains.clear();
     }
 
     /// The program has updated one node, and so `added` this. `apply` does the same to our copy
@@ -247,6 +248,10 @@ impl Executable {
         self.read_updates();
         let (program, context, journal) = (self.kernels.program, &*stream.context, self.journal);
         let Contents { work, blocker, .. } = self.contents;
+        if journal.selection.is_in_range() {
+            let chains = self.contents.chains.drain(..);
+            chains.for_each(|it| self.kernels.dependents.check(program, &it));
+        }
         journal
             .launches
             .fetch_add(self.contents.kernel_count, Relaxed);

@@ -1,6 +1,6 @@
 //! Lists a graph's nodes, with those of its child graphs and conditional nodes among them.
 
-use crate::sys::driver::{self, Graph, Node, node_type};
+use crate::sys::driver::{self, Edge, Graph, Node, node_type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The graphs of each conditional node. The driver tells them only when the node is made.
@@ -18,8 +18,22 @@ pub struct Listing {
     pub vertices: Vec<Option<Listed>>,
     /// An edge is `true` if its end may start before its start has ended.
     pub edges: Vec<(usize, usize, bool)>,
+    /// By a node with a programmatic edge to it: where that is from, if no other path can lead from there.
+    pub starts_beside: FxHashMap<Node, Node>,
     /// It has a conditional node whose graphs are not known.
     pub hides_kernels: bool,
+}
+
+/// The end and the start of each programmatic edge that is its end's only one, or its start's.
+fn sole_programmatic(edges: &[Edge]) -> impl Iterator<Item = (Node, Node)> {
+    let mut counts = FxHashMap::<Node, [usize; 2]>::default();
+    for edge in edges {
+        counts.entry(edge.from).or_default()[0] += 1;
+        counts.entry(edge.to).or_default()[1] += 1;
+    }
+    let is_sole = move |it: &&Edge| counts[&it.from][0] == 1 || counts[&it.to][1] == 1;
+    let early = edges.iter().filter(|it| it.is_programmatic());
+    early.filter(is_sole).map(|it| (it.to, it.from))
 }
 
 impl Listing {
@@ -52,6 +66,9 @@ impl Listing {
                 .filter(|it| it.is_programmatic())
                 .map(|it| it.to),
         );
+        if !starts_early.is_empty() {
+            self.starts_beside.extend(sole_programmatic(&edges));
+        }
         let mut ends = FxHashMap::default();
         for node in graph.nodes()? {
             let kind = node.kind()?;

@@ -381,6 +381,14 @@ impl StreamClocks {
             .unwrap_or_default()
     }
 
+    /// The time of the stream's last work, if that is a kernel and nothing has waited for it on behalf of the next.
+    pub fn running_kernel(&mut self, id: StreamId) -> Option<u64> {
+        self.wait_implicitly(id)?;
+        let stream = self.streams.get(&id)?;
+        let last = stream.last_kernel;
+        (stream.timeline.last().time == last.time && !self.host_knows(last)).then_some(last.time)
+    }
+
     pub fn host_knows(&self, moment: Moment) -> bool {
         self.host.clock().knows(moment)
     }

@@ -30,7 +30,9 @@ pub fn steps(instruction: &Instruction) -> Option<Vec<Step>> {
         "st" => by_warp(until(Store, Completion::TensorStores)),
         "wait::ld" => by_warp(Step::Await(Completion::TensorLoads)),
         "wait::st" => by_warp(Step::Await(Completion::TensorStores)),
-        "mma" | "cp" | "shift" => Vec::from([Load, Store].map(|it| until(it, Completion::Mbarrier))),
+        "mma" | "cp" | "shift" => {
+            Vec::from([Load, Store].map(|it| until(it, Completion::Mbarrier)))
+        }
         // PTX gives this arrival cluster scope, whichever mbarrier it is on.
         "commit" if instruction.has("mbarrier::arrive::one") => {
             vec![completion_signal(Some(StateSpace::ClusterShared))]

@@ -10,7 +10,7 @@ mod symbols;
 pub mod text;
 
 pub use body::Body;
-pub use declaration::{Declaration, StateSpace, type_bits, vector_length};
+pub use declaration::{Declaration, StateSpace, read_parameters, type_bits, vector_length};
 pub use instruction::{Address, Instruction, Operand};
 pub use module::{Function, Module};
 pub use statement::Statement;

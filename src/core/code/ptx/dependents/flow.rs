@@ -1,0 +1,215 @@
+//! The paths through a script, and what on them may order a thread after the launch before.
+
+use super::script::Script;
+use crate::code::ptx::KernelCode;
+use crate::model::{Access, Barrier, Op, Order, Scope, SiteId};
+use fixedbitset::FixedBitSet;
+use petgraph::Direction::{self, Incoming, Outgoing};
+use petgraph::algo::dominators::{self, Dominators};
+use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::visit::Reversed;
+use std::collections::BTreeSet;
+
+/// What a thread may have waited for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Waited {
+    #[default]
+    Nothing,
+    /// It orders the thread only if other work can write it.
+    Flag,
+    Grid,
+}
+
+pub struct Flow {
+    /// The script's nodes, and then its end.
+    graph: DiGraph<(), ()>,
+    joins: Dominators<NodeIndex>,
+    /// For each node.
+    pub waits: Vec<Waited>,
+    /// The nodes that let a dependent launch start.
+    pub triggers: Vec<usize>,
+    /// The nodes whose writes a fence may release to the start of a dependent launch.
+    pub released: FixedBitSet,
+    pub has_fence: bool,
+    /// It has a loop round a plain load and a fence, as older code waits.
+    pub spins_plainly: bool,
+}
+
+struct Kernel<'a> {
+    code: &'a KernelCode,
+    script: &'a Script,
+}
+
+impl Kernel<'_> {
+    fn with_sites(&self, test: impl Fn(SiteId, &Op) -> bool) -> Vec<usize> {
+        let is_found = |index: &usize| {
+            let sites = self.code.sites_at.get(&self.script.nodes[*index].point);
+            (sites.into_iter().flatten()).any(|&site| test(site, &self.code.graph.site(site).op))
+        };
+        (0..self.script.nodes.len()).filter(is_found).collect()
+    }
+
+    fn with_opcode(&self, opcode: &str) -> Vec<usize> {
+        let is_found = |index: &usize| {
+            let instruction = self
+                .code
+                .program
+                .instruction(self.script.nodes[*index].point);
+            instruction.is_some_and(|it| &*it.opcode == opcode)
+        };
+        (0..self.script.nodes.len()).filter(is_found).collect()
+    }
+}
+
+/// A strong read that a thread may wait on.
+fn is_flag_read(op: &Op) -> bool {
+    let acquires = (op.semantics()).is_some_and(|it| it.order.includes(Order::Acquire));
+    (op.access())
+        .is_some_and(|it| it.is_strong() && it.kind.reads() && (acquires || !it.steers.is_empty()))
+}
+
+impl Flow {
+    pub fn new(code: &KernelCode, script: &Script) -> Flow {
+        let (kernel, end) = (Kernel { code, script }, script.nodes.len());
+        let mut graph = DiGraph::new();
+        (0..=end).for_each(|_| _ = graph.add_node(()));
+        let edges = (0..end).flat_map(|from| script.successors(from).map(move |to| (from, to)));
+        graph.extend_with_edges(edges.map(|(from, to)| (from as u32, to as u32)));
+        let fences = kernel.with_sites(|_, op| matches!(op, Op::Fence(_)));
+        let mut flow = Flow {
+            joins: dominators::simple_fast(Reversed(&graph), NodeIndex::new(end)),
+            graph,
+            waits: vec![Waited::Nothing; end],
+            triggers: kernel.with_opcode("griddepcontrol.launch_dependents"),
+            released: FixedBitSet::new(),
+            has_fence: !fences.is_empty(),
+            spins_plainly: false,
+        };
+        // Without a trigger, a block's end is one.
+        let starts = Vec::from_iter(flow.triggers.is_empty().then_some(end));
+        let before_start = flow.reach([&flow.triggers[..], &starts].concat(), Incoming);
+        let mut releases = kernel.with_sites(|_, op| {
+            matches!(op, Op::Fence(it) if it.scope >= Scope::Gpu && it.order.includes(Order::Release))
+        });
+        releases.retain(|&it| before_start[it]);
+        flow.released = flow.reach(releases, Incoming);
+        flow.find_waits(&kernel);
+        flow
+    }
+
+    /// Where the paths from a node meet again, leaving out those that trap.
+    pub fn join(&self, node: usize) -> Option<usize> {
+        Some(
+            self.joins
+                .immediate_dominator(NodeIndex::new(node))?
+                .index(),
+        )
+    }
+
+    /// With the nodes that it starts from.
+    fn reach(&self, mut pending: Vec<usize>, direction: Direction) -> FixedBitSet {
+        let mut seen = FixedBitSet::with_capacity(self.graph.node_count());
+        while let Some(node) = pending.pop() {
+            if !seen.put(node) {
+                let next = self
+                    .graph
+                    .neighbors_directed(NodeIndex::new(node), direction);
+                pending.extend(next.map(NodeIndex::index));
+            }
+        }
+        seen
+    }
+
+    fn find_waits(&mut self, kernel: &Kernel) {
+        let graph = &kernel.code.graph;
+        let mut plain_spins = BTreeSet::new();
+        for sites in graph.loops().filter(|_| self.has_fence) {
+            let spins = |it: &Access| {
+                it.class.is_some()
+                    && !it.is_strong()
+                    && it.steers.iter().any(|it| sites.contains(it))
+            };
+            if sites
+                .iter()
+                .any(|&it| matches!(graph.site(it).op, Op::Fence(_)))
+            {
+                let found = sites
+                    .iter()
+                    .filter(|&&it| graph.site(it).op.access().is_some_and(spins));
+                plain_spins.extend(found.copied());
+            }
+        }
+        self.spins_plainly = !plain_spins.is_empty();
+        let flags = kernel.with_sites(|site, op| is_flag_read(op) || plain_spins.contains(&site));
+        let waits = kernel.with_sites(|_, op| matches!(op, Op::WaitForGrid | Op::Opaque(_)));
+        // One thread may wait for the grid, and then tell the others.
+        let signals = kernel.with_sites(|_, op| {
+            (op.access()).is_some_and(|it| it.is_strong() && it.kind.writes() && it.width.is_some())
+        });
+        let after_wait = self.spread(kernel, waits.clone(), Waited::Grid);
+        if signals.iter().any(|&it| after_wait[it]) {
+            self.spread(kernel, [&waits[..], &flags].concat(), Waited::Grid);
+        }
+        self.spread(kernel, flags, Waited::Flag);
+    }
+
+    /// Marks the nodes, and the barriers at which a thread may meet one that has passed them. Returns all that
+    /// can follow those.
+    fn spread(&mut self, kernel: &Kernel, mut nodes: Vec<usize>, waited: Waited) -> FixedBitSet {
+        let of_kind = |test: &dyn Fn(&Barrier) -> bool| {
+            kernel.with_sites(|_, op| matches!(op, Op::Barrier(it) if test(it)))
+        };
+        let in_turn = [
+            of_kind(&|it| {
+                matches!(
+                    it,
+                    Barrier::Block {
+                        whole_block: true,
+                        ..
+                    }
+                )
+            }),
+            of_kind(&|it| matches!(it, Barrier::Cluster { .. })),
+        ];
+        let in_any_order = [
+            of_kind(&|it| {
+                matches!(
+                    it,
+                    Barrier::Block {
+                        whole_block: false,
+                        ..
+                    }
+                )
+            }),
+            of_kind(&|it| matches!(it, Barrier::Mbarrier { .. })),
+        ];
+        let waiting = of_kind(&|it| match *it {
+            Barrier::Block { waits, .. }
+            | Barrier::Mbarrier { waits, .. }
+            | Barrier::Cluster { waits, .. } => waits,
+            Barrier::Warp(_) => true,
+        });
+        let mut after = self.reach(nodes.clone(), Outgoing);
+        loop {
+            let mut met = BTreeSet::new();
+            for all in &in_any_order {
+                met.extend(all.iter().filter(|_| all.iter().any(|&it| after[it])));
+            }
+            // All threads take these in turn, so one that leads to the late ones is an earlier turn.
+            for all in &in_turn {
+                let late = Vec::from_iter(all.iter().copied().filter(|&it| after[it]));
+                let earlier = self.reach(late.clone(), Incoming);
+                met.extend(all.iter().filter(|&&it| !late.is_empty() && !earlier[it]));
+            }
+            met.retain(|it| !after[*it] && waiting.binary_search(it).is_ok());
+            if met.is_empty() {
+                break;
+            }
+            nodes.extend(met);
+            after = self.reach(nodes.clone(), Outgoing);
+        }
+        nodes.extend(waiting.into_iter().filter(|&it| after[it]));
+        (nodes.into_iter()).for_each(|it| self.waits[it] = self.waits[it].max(waited));
+        after
+    }
+}
