@@ -161,6 +161,7 @@ fn only_bytes_that_both_are_sure_to_touch_count() {
         (&[&format!("{delay} WRITE"), "READ"], true),
         (&["WRITE", gather], true),
         (&["@!p WRITE", gather], false),
+        (&["WRITE", &format!("add.s64 a, a, 8; {gather}")], false),
         (&["WRITE", "cp.async.ca.shared.global [0], [c], 4;"], true),
         (
             &["WRITE", "cp.async.ca.shared.global [0], [c], 4, 0;"],
@@ -187,7 +188,7 @@ fn addresses_are_worked_out_as_ptx_says() {
         ("mov.u32 x, 0x60; bfe.s32 x, x, 4, 3; add.s32 x, x, 9;", 7),
         ("mov.u32 x, -1; min.u32 y, x, 6; max.s32 x, x, 2; xor.b32 x, x, y;", 4),
         ("mov.u32 x, -1; setp.lo.u32 q, x, 1; not.pred q, q; selp.u32 x, 11, 12, q;", 11),
-        ("add.s32 x, t, 13; shfl.sync.idx.b32 x, x, 0, 31, -1;", 13),
+        ("@!p ret; add.s32 x, t, 13; shfl.sync.idx.b32 x, x, 0, 31, -1;", 13),
         ("elect.sync _|q, -1; @!q ret; add.s32 x, t, 2;", 2),
         ("mov.u32 x, 0; on: add.s32 x, x, 3; setp.lt.s32 q, x, 20; @q bra on;", 21),
         (

@@ -24,8 +24,9 @@ impl Value {
         use Value::*;
         match (self, other) {
             (Known(a), Known(b)) => Known(a.wrapping_add(b)),
+            // An address is larger than any offset.
             (Known(a), Indexed(b)) | (Indexed(a), Known(b) | Indexed(b)) => {
-                Indexed(a.wrapping_add(b))
+                Indexed((a as i64).max(b as i64) as u64)
             }
             (Known(a) | Indexed(a), Unknown) | (Unknown, Known(a) | Indexed(a)) => Indexed(a),
             (Unknown, Unknown) => Unknown,

@@ -158,12 +158,6 @@ fn first_in_both(a: &[Range<u64>], b: &[Range<u64>]) -> Option<u64> {
     })
 }
 
-fn union(sample: &Sample) -> Vec<Range<u64>> {
-    let mut all = Vec::from_iter(sample.values().flat_map(|it| it.ranges.iter().cloned()));
-    sample::join(&mut all);
-    all
-}
-
 impl Check<'_> {
     /// The allocation, or the dependent kernel's module variable, that holds an address.
     fn holding(&self, address: u64) -> Option<(Allocation, MemoryKind)> {
@@ -202,6 +196,20 @@ impl Check<'_> {
             || flags.any(|it| !it.written || is_open(it))
     }
 
+    /// What each site touches. An index keeps to its allocation, so it is sure to meet a launch that touches all of that.
+    fn sure(&self, own: &Sample, other: &Sample) -> Vec<(SiteId, Vec<Range<u64>>)> {
+        let mut theirs = Vec::from_iter(other.values().flat_map(|it| it.ranges.iter().cloned()));
+        sample::join(&mut theirs);
+        let met_whole = |bytes: &Bytes| {
+            let (allocation, _) = self.holding(bytes.indexed?)?;
+            let whole = allocation.base.0..allocation.base.0.saturating_add(allocation.bytes);
+            let covers = |it: &Range<u64>| it.start <= whole.start && whole.end <= it.end;
+            theirs.iter().any(covers).then(|| vec![whole])
+        };
+        let ranges = |bytes: &Bytes| met_whole(bytes).unwrap_or_else(|| bytes.ranges.clone());
+        own.iter().map(|(key, it)| (key.0, ranges(it))).collect()
+    }
+
     fn against(&self, earlier: Launch, steps: u64) -> Vec<EarlyRead> {
         if self.reads.is_empty() {
             return Vec::new();
@@ -213,30 +221,12 @@ impl Check<'_> {
                 own.indexed.take_if(|it| *it >= VARIABLES);
             }
         }
-        let [all_reads, all_writes] = [&self.reads, &writes].map(union);
-        // An index keeps to its allocation, so it is sure to meet a launch that touches all of that.
-        let sure = |own: &Bytes, others: &[Range<u64>]| {
-            let whole = own.indexed.and_then(|it| self.holding(it));
-            let whole = whole.map(|(it, _)| it.base.0..it.base.0.saturating_add(it.bytes));
-            let is_met = |it: &Range<u64>| {
-                others
-                    .iter()
-                    .any(|all| all.start <= it.start && it.end <= all.end)
-            };
-            let ranges = whole
-                .filter(is_met)
-                .map_or_else(|| own.ranges.clone(), |it| vec![it]);
-            Some(ranges).filter(|it| first_in_both(it, others).is_some())
-        };
-        let meeting = |sample: &Sample, others| {
-            Vec::from_iter(
-                sample
-                    .iter()
-                    .filter_map(|(key, own)| Some((key.0, sure(own, others)?))),
-            )
-        };
-        let (mut found, writes) = (Vec::new(), meeting(&writes, &all_reads));
-        for (read, read_bytes) in meeting(&self.reads, &all_writes) {
+        let (reads, writes) = (
+            self.sure(&self.reads, &writes),
+            self.sure(&writes, &self.reads),
+        );
+        let mut found = Vec::new();
+        for (read, read_bytes) in reads {
             for (write, written) in &writes {
                 let are_atomic = earlier.is_strong(*write) && self.dependent.is_strong(read);
                 if let Some(address) = first_in_both(&read_bytes, written).filter(|_| !are_atomic) {

@@ -5,7 +5,9 @@
 
 use super::arithmetic::Value;
 use super::flow::{Flow, Waited};
-use super::script::{Action, LANE, Location, Node, PARAMETERS, Script, Slot, Target, VARIABLES};
+use super::script::{
+    Action, LANE, Location, Node, PARAMETERS, Script, Slot, Target, VARIABLE_SHIFT, VARIABLES,
+};
 use crate::model::{Access, AccessKind, SiteGraph, SiteId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
@@ -20,7 +22,7 @@ const FEWEST_ROUNDS: u64 = 16;
 pub struct Bytes {
     /// In the end they are sorted, and no two adjoin.
     pub ranges: Vec<Range<u64>>,
-    /// An address to which it adds an index that is not known.
+    /// An argument or a variable, to which it adds an index that is not known.
     pub indexed: Option<u64>,
 }
 
@@ -300,7 +302,12 @@ impl<'a> Sampler<'a> {
                     |it: Range<u64>| Some(start.checked_add(it.start)?..start.checked_add(it.end)?);
                 own.ranges.extend(parts.filter_map(from_start));
             }
-            Value::Indexed(base) if access.surplus_words == 0 => own.indexed = Some(base),
+            Value::Indexed(base) if access.surplus_words == 0 && own.indexed.is_none() => {
+                // Any other address may lie outside the array that it leads to.
+                let is_variable = base >= VARIABLES && base.trailing_zeros() >= VARIABLE_SHIFT;
+                let is_given = (self.arguments.as_chunks().0).contains(&base.to_le_bytes());
+                own.indexed = (is_variable || is_given).then_some(base);
+            }
             _ => {}
         }
         Some(())
