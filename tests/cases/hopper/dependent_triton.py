@@ -10,14 +10,16 @@ TILE = 1024
 
 
 @triton.jit
-def produce(data, count, TILE: tl.constexpr):
+def produce(data: tl.tensor, count: tl.tensor, TILE: tl.constexpr) -> None:
     gdc_launch_dependents()
     cells = tl.program_id(0) * TILE + tl.arange(0, TILE)
     tl.store(data + cells, 1.0, mask=cells < count)  # ~ race
 
 
 @triton.jit
-def waits_in_time(weights, data, out, count, TILE: tl.constexpr):
+def waits_in_time(
+    weights: tl.tensor, data: tl.tensor, out: tl.tensor, count: tl.tensor, TILE: tl.constexpr
+) -> None:
     cells = tl.program_id(0) * TILE + tl.arange(0, TILE)
     weight = tl.load(weights + cells, mask=cells < count)
     gdc_wait()
@@ -25,7 +27,9 @@ def waits_in_time(weights, data, out, count, TILE: tl.constexpr):
 
 
 @triton.jit
-def waits_too_late(weights, data, out, count, TILE: tl.constexpr):
+def waits_too_late(
+    weights: tl.tensor, data: tl.tensor, out: tl.tensor, count: tl.tensor, TILE: tl.constexpr
+) -> None:
     cells = tl.program_id(0) * TILE + tl.arange(0, TILE)
     value = tl.load(data + cells, mask=cells < count)  # ~ race
     gdc_wait()

@@ -162,3 +162,10 @@ fn tritons_tensor_maps_and_specialised_warps_have_replacements() {
         assert!(!code.untraced_accesses, "each map leads to a parameter");
     });
 }
+
+#[test]
+fn tritons_product_for_blackwell_is_understood_and_has_a_replacement() {
+    let graphs = check_replacements(&triton("in_tensor_memory"), &[&SHADOW]);
+    let mut opcodes = graphs[0].sites.iter().map(|it| &it.origin.instruction);
+    assert!(opcodes.any(|it| it.starts_with("tcgen05.mma")));
+}

@@ -46,14 +46,28 @@ def specialised(x: tl.tensor, y: tl.tensor, z: tl.tensor, n: tl.tensor, size: tl
         c.store([tile * 128, 0], total.to(tl.float16))
 
 
-def write(kernel: triton.JITFunction, types: list[str], size: int, *, debug: bool = False) -> None:
+@triton.jit
+def in_tensor_memory(
+    x: tl.tensor, y: tl.tensor, z: tl.tensor, n: tl.tensor, size: tl.constexpr
+) -> None:
+    a = tl.make_tensor_descriptor(x, [n, n], [n, 1], [128, size])
+    b = tl.make_tensor_descriptor(y, [n, n], [n, 1], [size, size])
+    total = tl.zeros((128, size), tl.float32)
+    for k in range(0, n, size):
+        total = tl.dot(a.load([tl.program_id(0) * 128, k]), b.load([0, k]).T, total)
+    tl.atomic_add(z, tl.sum(total))
+
+
+def write(
+    kernel: triton.JITFunction, types: list[str], size: int, *, debug: bool = False, arch: int = 90
+) -> None:
     signature = dict(zip(kernel.arg_names, [*types, "constexpr"], strict=True))
     aligned = {
         (index,): [["tt.divisibility", 16]] for index, own in enumerate(types) if own[0] in "*i"
     }
     source = ASTSource(kernel, signature, {"size": size}, aligned)
     options = {"debug": debug, "num_stages": 2}
-    ptx = triton.compile(source, target=GPUTarget("cuda", 90, 32), options=options).asm["ptx"]
+    ptx = triton.compile(source, target=GPUTarget("cuda", arch, 32), options=options).asm["ptx"]
     # Leave out the debug sections' contents and this machine's folders.
     ptx = re.sub(r"(?m)^\.b(8|32|64) .*\n", "", ptx)
     ptx = re.sub(r'(\.file\s+\d+ ")[^"]*/', r"\1", ptx)
@@ -63,3 +77,4 @@ def write(kernel: triton.JITFunction, types: list[str], size: int, *, debug: boo
 write(locked_sum, ["*fp32", "*fp32", "*i32", "i32"], 512, debug=True)
 write(built_maps, ["*fp32", "*fp32", "*i32", "i32"], 16)
 write(specialised, ["*fp16", "*fp16", "*fp16", "i32"], 16)
+write(in_tensor_memory, ["*fp16", "*fp16", "*fp32", "i32"], 16, arch=100)
