@@ -89,6 +89,7 @@ impl Signature {
         let arguments = Arguments {
             blocks: launch.blocks,
             threads: launch.threads,
+            cluster: launch.cluster,
             bytes,
         };
         Some(Arc::new(Kept {

@@ -43,6 +43,7 @@ fn races(blocks: u32, bodies: &[&str]) -> Vec<u64> {
     let arguments = &Arguments {
         blocks: [blocks, 1, 1],
         threads: [THREADS, 1, 1],
+        cluster: Some([2, 1, 1]),
         bytes: [DATA, FLAGS].map(u64::to_le_bytes).concat(),
     };
     let memory = [DATA, FLAGS].map(|base| {
@@ -188,7 +189,8 @@ fn addresses_are_worked_out_as_ptx_says() {
         ("mov.u32 x, 0x60; bfe.s32 x, x, 4, 3; add.s32 x, x, 9;", 7),
         ("mov.u32 x, -1; min.u32 y, x, 6; max.s32 x, x, 2; xor.b32 x, x, y;", 4),
         ("mov.u32 x, -1; setp.lo.u32 q, x, 1; not.pred q, q; selp.u32 x, 11, 12, q;", 11),
-        ("@!p ret; add.s32 x, t, 13; shfl.sync.idx.b32 x, x, 0, 31, -1;", 13),
+        ("@!p ret; add.s32 x, t, 13; mov.u32 y, 31; shfl.sync.idx.b32 x|q, x, 0, y, -1;", 13),
+        ("mov.u32 x, %cluster_ctarank; mov.u32 y, %nclusterid.x; mad.lo.s32 x, x, -3, y; add.s32 x, x, 9;", 7),
         ("elect.sync _|q, -1; @!q ret; add.s32 x, t, 2;", 2),
         ("mov.u32 x, 0; on: add.s32 x, x, 3; setp.lt.s32 q, x, 20; @q bra on;", 21),
         (

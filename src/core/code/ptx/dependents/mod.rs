@@ -6,12 +6,14 @@
 
 mod arithmetic;
 mod flow;
+mod grid;
 mod sample;
 mod script;
 
 use super::{KernelCode, Module, Root, RootSource};
 use crate::model::{Address, Allocation, EarlyRead, KernelAccess, MemoryKind, Scope, SiteId, Word};
 use flow::{Flow, Waited};
+use grid::Grid;
 use sample::{Bytes, Sample, Sampler, Sought};
 use script::{Script, VARIABLE_SHIFT, VARIABLES};
 use std::ops::Range;
@@ -26,6 +28,7 @@ pub struct Followed {
     module: Arc<Module>,
     script: Script,
     flow: Flow,
+    asks_for_clusters: bool,
 }
 
 impl Followed {
@@ -36,7 +39,9 @@ impl Followed {
         (!code.program.is_recursive && !counts_clusters && module.address_bits == 64)
             .then_some(())?;
         let script = Script::new(&module, &code);
+        let directives = &module.functions[code.program.routines[0].function].directives;
         Some(Followed {
+            asks_for_clusters: module.slice(directives).contains(".reqnctapercluster"),
             flow: Flow::new(&code, &script),
             code,
             module,
@@ -50,6 +55,7 @@ impl Followed {
 pub struct Arguments {
     pub blocks: [u32; 3],
     pub threads: [u32; 3],
+    pub cluster: Option<[u32; 3]>,
     /// Each at its parameter's offset.
     pub bytes: Vec<u8>,
 }
@@ -71,7 +77,12 @@ impl Launch<'_> {
     fn sampler(&self, sought: Sought) -> Sampler<'_> {
         let (kernel, given) = (self.kernel, self.arguments);
         let code = (&kernel.script, &kernel.flow, &kernel.code.graph);
-        Sampler::new(code, &given.bytes, [given.blocks, given.threads], sought)
+        let grid = Grid {
+            blocks: given.blocks,
+            threads: given.threads,
+            cluster: (given.cluster).or((!kernel.asks_for_clusters).then_some([1; 3])),
+        };
+        Sampler::new(code, &given.bytes, grid, sought)
     }
 
     /// Whether the launch after it can start while the one before it still runs.

@@ -5,8 +5,10 @@
 
 use super::arithmetic::Value;
 use super::flow::{Flow, Waited};
+use super::grid::{Grid, volume};
 use super::script::{
-    Action, LANE, Location, Node, PARAMETERS, Script, Slot, Target, VARIABLE_SHIFT, VARIABLES,
+    Action, LANE, Location, Node, PARAMETERS, SPECIAL, Script, Slot, Target, VARIABLE_SHIFT,
+    VARIABLES,
 };
 use crate::model::{Access, AccessKind, SiteGraph, SiteId};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -16,6 +18,8 @@ use std::ops::Range;
 
 /// A thread takes each branch at least this often, and more often in a small grid.
 const FEWEST_ROUNDS: u64 = 16;
+/// What it costs to set a thread's special registers.
+const STEPS_TO_START: u64 = 16;
 
 /// What one site touches.
 #[derive(Default)]
@@ -48,7 +52,7 @@ pub struct Sampler<'a> {
     flow: &'a Flow,
     graph: &'a SiteGraph,
     arguments: &'a [u8],
-    shape: [[u32; 3]; 2],
+    grid: Grid,
     sought: Sought,
     values: Vec<Value>,
     /// For each node: the last thread that came there, and how often it did.
@@ -58,18 +62,6 @@ pub struct Sampler<'a> {
     threads: u64,
     steps: u64,
     found: Sample,
-}
-
-fn volume(shape: [u32; 3]) -> u64 {
-    shape
-        .map(u64::from)
-        .into_iter()
-        .fold(1, u64::saturating_mul)
-}
-
-fn coordinates(number: u64, shape: [u32; 3]) -> [u64; 3] {
-    let [x, y, _] = shape.map(u64::from);
-    [number % x, number / x % y, number / x / y]
 }
 
 /// The numbers below `count`: the first, the last, the second, and so on.
@@ -91,11 +83,10 @@ pub fn join(ranges: &mut Vec<Range<u64>>) {
 }
 
 impl<'a> Sampler<'a> {
-    /// `shape` has the blocks and then the threads.
     pub fn new(
         (script, flow, graph): (&'a Script, &'a Flow, &'a SiteGraph),
         arguments: &'a [u8],
-        shape: [[u32; 3]; 2],
+        grid: Grid,
         sought: Sought,
     ) -> Self {
         Sampler {
@@ -103,7 +94,7 @@ impl<'a> Sampler<'a> {
             flow,
             graph,
             arguments,
-            shape,
+            grid,
             sought,
             values: script.values.clone(),
             visits: vec![(0, 0); script.nodes.len()],
@@ -117,7 +108,7 @@ impl<'a> Sampler<'a> {
 
     /// Takes threads from both ends of the grid for half of `steps`, and any that are left at random.
     pub fn sample(mut self, steps: u64) -> Sample {
-        let [blocks, threads] = self.shape.map(volume);
+        let [blocks, threads] = [self.grid.blocks, self.grid.threads].map(volume);
         let count = blocks.saturating_mul(threads);
         self.most_rounds = (steps / count.max(1) / FEWEST_ROUNDS).max(FEWEST_ROUNDS);
         let mut numbers = from_both_ends(count);
@@ -145,28 +136,15 @@ impl<'a> Sampler<'a> {
 
     /// Whether its first and last block let a dependent launch start before they wait for anything.
     pub fn triggers_early(mut self, steps: u64) -> bool {
-        let [blocks, threads] = self.shape.map(volume);
+        let [blocks, threads] = [self.grid.blocks, self.grid.threads].map(volume);
         let mut firsts = from_both_ends(blocks).take(2);
         threads > 0 && firsts.all(|it| self.follow(it.saturating_mul(threads), steps))
     }
 
     /// Returns whether the thread came to a trigger before any wait.
     fn follow(&mut self, number: u64, most_steps: u64) -> bool {
-        let ([blocks, threads], size) = (self.shape, volume(self.shape[1]));
-        let special = [
-            &coordinates(number % size, threads)[..],
-            &coordinates(number / size, blocks),
-            &threads.map(u64::from),
-            &blocks.map(u64::from),
-            &[number % size % 32],
-        ];
-        for (slot, &value) in self.values[1..]
-            .iter_mut()
-            .zip(special.into_iter().flatten())
-        {
-            *slot = Value::Known(value);
-        }
-        (self.threads, self.steps) = (self.threads + 1, self.steps + FEWEST_ROUNDS);
+        (self.grid).set_registers(number, &mut self.values[SPECIAL..]);
+        (self.threads, self.steps) = (self.threads + 1, self.steps + STEPS_TO_START);
         let (mut at, mut waited, mut has_triggered) = (0, Waited::Nothing, false);
         while let Some(node) = self.script.nodes.get(at)
             && self.steps < most_steps

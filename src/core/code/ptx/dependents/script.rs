@@ -1,6 +1,7 @@
 //! A kernel and its callees as one list of instructions, decoded so that the host can follow a thread.
 
 use super::arithmetic::{Integer, Operation, Value};
+use super::grid;
 use crate::code::ptx::KernelCode;
 use crate::code::ptx::dataflow::{Callee, Point, arguments};
 use crate::code::ptx::isa::{Effect, Extent, Step, Touch};
@@ -19,23 +20,9 @@ pub const VARIABLE_SHIFT: u32 = 40;
 pub type Slot = usize;
 /// It is never known, and never written.
 pub const UNKNOWN: Slot = 0;
-/// These follow it, in this order.
-pub const SPECIAL_REGISTERS: [&str; 13] = [
-    "%tid.x",
-    "%tid.y",
-    "%tid.z",
-    "%ctaid.x",
-    "%ctaid.y",
-    "%ctaid.z",
-    "%ntid.x",
-    "%ntid.y",
-    "%ntid.z",
-    "%nctaid.x",
-    "%nctaid.y",
-    "%nctaid.z",
-    "%laneid",
-];
-pub const LANE: Slot = SPECIAL_REGISTERS.len();
+/// The first of the special registers.
+pub const SPECIAL: Slot = 1;
+pub const LANE: Slot = SPECIAL + grid::LANE;
 
 #[derive(Clone, Copy)]
 pub struct Location {
@@ -104,7 +91,7 @@ impl Script {
         let program = &code.program;
         let mut decoder = Decoder {
             code,
-            values: vec![Value::Unknown; 1 + SPECIAL_REGISTERS.len()],
+            values: vec![Value::Unknown; SPECIAL + grid::REGISTERS],
             constants: HashMap::new(),
             slots: Vec::new(),
             places: Vec::new(),
@@ -166,8 +153,8 @@ impl Decoder<'_> {
                 self.add_slot(Value::Known(VARIABLES + ((index as u64) << VARIABLE_SHIFT)))
             }
             SymbolKind::Other if symbol.name == "WARP_SZ" => self.add_slot(Value::Known(32)),
-            _ => match SPECIAL_REGISTERS.iter().position(|it| *it == symbol.name) {
-                Some(place) => 1 + place,
+            _ => match grid::register(&symbol.name) {
+                Some(place) => SPECIAL + place,
                 None => self.add_slot(Value::Unknown),
             },
         }));
@@ -295,7 +282,6 @@ impl Decoder<'_> {
         }
         let mut inputs = [1, 2, 3].map(|index| self.input(frame, operand(index)));
         if instruction.name() == "shfl" {
-            (operand(3)?.integer()? == 31).then_some(())?;
             inputs[2] = LANE;
         }
         let is_plain = !operand(0)?.text.starts_with('{')
