@@ -2,7 +2,7 @@
 
 use crate::code::source;
 use crate::model::{ClassId, Kernel, Link, Partner, Scope};
-use crate::shadow::{StrongCode, StrongWords};
+use crate::shadow::{StrongCode, StrongWords, fenced_triggers};
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -220,6 +220,10 @@ impl Partners {
         }
         for (&id, &scope) in &self.overlapped {
             add(id, "other work", Link::Unrelated, scope, &nothing);
+            let triggers = fenced_triggers(&kernels[id.0].graph);
+            if !triggers.is_empty() {
+                add(id, "a dependent launch", Link::Flags, Scope::Gpu, &triggers);
+            }
             let own = self
                 .links
                 .range((id, Party::Kernel(KernelId(0)), Link::Flags)..);

@@ -17,4 +17,4 @@ pub use instructions::InstructionTable;
 pub use readers::Readers;
 pub use result::{LaunchResult, RawGroup, merge_groups};
 pub use sizing::{Demand, FixedDimensions, Geometry, Grid, banks, counter_shift};
-pub use strong_words::{StrongCode, StrongWords};
+pub use strong_words::{StrongCode, StrongWords, fenced_triggers};

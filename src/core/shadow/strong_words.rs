@@ -4,7 +4,7 @@
 //! strongly, copies, fills or waits for. A span may hold words that were not touched, and never lacks one.
 
 use crate::model::{
-    Access, ClassId, Group, Link, MemoryKind, Op, Order, SiteGraph, Strength, WordUse,
+    Access, AccessKind, ClassId, Group, Link, MemoryKind, Op, Order, SiteGraph, Strength, WordUse,
 };
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeInclusive};
@@ -206,6 +206,22 @@ impl StrongCode {
         words.compact();
         words
     }
+}
+
+/// The classes of each `launch_dependents` that follows a fence of gpu scope or wider. That fence releases to
+/// the start of a dependent launch, which then need not wait.
+pub fn fenced_triggers(graph: &SiteGraph) -> BTreeSet<ClassId> {
+    let fences = graph.sites.iter().filter(|site| site.op.is_gpu_fence());
+    let (mut pending, mut seen) = (Vec::from_iter(fences), BTreeSet::new());
+    while let Some(site) = pending.pop() {
+        let next = site.next.iter().filter(|&&it| seen.insert(it));
+        pending.extend(next.map(|&it| graph.site(it)));
+    }
+    let is_trigger = |it: &&Access| {
+        (it.kind, it.strength, it.width) == (AccessKind::Store, Strength::Volatile, None)
+    };
+    let accesses = seen.iter().filter_map(|&it| graph.site(it).op.access());
+    (accesses.filter(is_trigger).filter_map(|it| it.class)).collect()
 }
 
 impl Span {

@@ -32,7 +32,7 @@ __global__ void waits_then_triggers() {
 
 __global__ void release_to_start(int *data) {
   data[2 * own_cell()] = 1;
-  __threadfence(); //~ keep
+  __threadfence(); //~ keep, releases
   __syncthreads();
   cudaTriggerProgrammaticLaunchCompletion();
 }

@@ -113,6 +113,7 @@ fn a_flag_orders_only_if_other_work_can_write_it() {
         (&["TRIGGER WRITE", "ld.acquire.gpu.u32 y, [b]; READ"], false),
         (&["WRITE", relay], false),
         (&["WRITE fence.gpu; TRIGGER", "READ"], false),
+        (&["WRITE fence.gpu;", "READ"], true),
         (&["WRITE fence.cta; TRIGGER", "READ"], true),
         (&["fence.gpu; TRIGGER WRITE", "READ"], true),
         (&["WRITE", "red.global.add.u32 [c], 1;"], true),

@@ -85,9 +85,7 @@ impl Flow {
             has_fence: !fences.is_empty(),
             spins_plainly: false,
         };
-        // Without a trigger, a block's end is one.
-        let starts = Vec::from_iter(flow.triggers.is_empty().then_some(end));
-        let before_start = flow.reach([&flow.triggers[..], &starts].concat(), Incoming);
+        let before_start = flow.reach(flow.triggers.clone(), Incoming);
         let mut releases = kernel.with_sites(|_, op| {
             matches!(op, Op::Fence(it) if it.scope >= Scope::Gpu && it.order.includes(Order::Release))
         });
