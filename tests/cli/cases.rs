@@ -16,6 +16,7 @@ const FIRST_CASES: &[&str] = &["tests/cases"];
 const ALL_CASES: &[&str] = &["tests/cases", "tests/cases/trust"];
 const PROTOCOLS: &[&str] = &["tests/cases/protocols"];
 const STREAMS: &[&str] = &["tests/cases/streams"];
+const HOPPER: &[&str] = &["tests/cases/hopper"];
 const RACES: &[&str] = &["tests/cases/races"];
 
 fn cases(folders: &[&str], extensions: &[&str]) -> Vec<PathBuf> {
@@ -106,6 +107,11 @@ fn protocols_and_races() {
 fn streams() {
     grade("cases/default", STREAMS, &["cu", "py"], Demand::EveryLabel);
     grade("cases/sass", STREAMS, &["cu"], Demand::NoWrongAdvice);
+}
+
+#[test]
+fn hoppers_synchronization() {
+    grade("cases/default", HOPPER, &["cu", "py"], Demand::EveryLabel);
 }
 
 /// Its labels also fit the recording of the first release, and so allow either confidence.

@@ -20,13 +20,16 @@ fn fixture(variant: &str, case: &Path) -> PathBuf {
 
 fn recorded_cases(variant: &str) -> Vec<PathBuf> {
     let mut cases = compilers::cases();
-    for folder in ["trust", "protocols", "races"] {
+    for folder in ["trust", "protocols", "races", "hopper"] {
         cases.extend(compilers::files(
             &compilers::cases_folder().join(folder),
             "cu",
         ));
     }
-    cases.retain(|case| fixture(variant, case).exists());
+    // The recording of a dependent launch has only the accesses that race.
+    cases.retain(|case| {
+        fixture(variant, case).exists() && !case.to_string_lossy().contains("/dependent_")
+    });
     assert!(cases.len() > 20);
     cases
 }
@@ -77,6 +80,7 @@ fn renumber(facts: &mut Facts, old: &SiteGraph, new: &SiteGraph) {
             let (kind, class) = match op {
                 Op::Access(access) => (Some(access.kind), access.class),
                 Op::Fence(_) => (None, None),
+                _ if op.as_written().is_some() => (None, None),
                 _ => continue,
             };
             let place = (

@@ -35,7 +35,7 @@ impl Op {
                 is_implicit,
                 ..
             }) => {
-                *for_copy = name == "cp" || opcode.contains("_tx");
+                *for_copy = matches!(name, "cp" | "tcgen05") || opcode.contains("_tx");
                 let is_own = |it| matches!(it, "arrive" | "arrive_drop" | "test_wait" | "try_wait");
                 *is_implicit = name != "mbarrier" || !opcode.split('.').any(is_own);
             }

@@ -1,6 +1,6 @@
 //! Puts a query to the safe rules, or to those for review.
 
-use super::hopper::Hopper;
+use super::hopper::{self, Hopper};
 use super::need::{Candidate, Need, Query};
 use super::protocols::Conflicts;
 use super::review::FenceRoles;
@@ -50,9 +50,7 @@ impl<'a> CachedScenario<'a> {
     pub fn need(&self, candidate: Candidate, ordinary_flags: bool) -> Need {
         let kind = candidate.operations.list[candidate.operation].kind;
         if kind.is_hoppers() {
-            return self
-                .hopper()
-                .need(self.query(candidate), kind, ordinary_flags);
+            return hopper::need(self.hopper(), self.query(candidate), kind, ordinary_flags);
         }
         let flags = *self.flags.get_or_init(|| FlagUse::of(&self.scenario));
         let rules = Rules::new(self.query(candidate), flags);

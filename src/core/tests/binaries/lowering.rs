@@ -58,7 +58,7 @@ fn module(arch: &str, rows: &[Row]) -> String {
 
 fn describe(site: &Site) -> Option<String> {
     Some(match &site.op {
-        Op::Flow | Op::Exit => return None,
+        Op::Flow | Op::Exit | Op::WaitForGrid => return None,
         // The stores around each row.
         Op::Access(access) if access.width == Some(2) => return None,
         Op::Access(access) => {

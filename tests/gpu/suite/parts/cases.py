@@ -177,7 +177,7 @@ def tests() -> Iterator[Test]:
         yield on(case(source), f"default/{source.stem}", holds_labels)
     for source in [*STREAM_CASES, *sorted(CASES.glob("streams/*.py"))]:
         yield on(case(source), f"default/{source.stem}", holds_labels)
-    for source in HOPPER_CASES:
+    for source in [*HOPPER_CASES, *sorted(CASES.glob("hopper/*.py"))]:
         yield on(case(source), f"default/{source.stem}", holds_labels)
     for source in STREAM_CASES:
         yield on(case(source), f"sass/{source.stem}", no_wrong_advice_through_sass)

@@ -4,7 +4,7 @@
 //! arrival conflicts with one after a wait, and no other barrier orders the two. The scope in the answer
 //! for the cluster barrier is that of those accesses.
 
-use super::{Hopper, Side, other_edit, required};
+use super::sides::{Hopper, Side, other_edit, required};
 use crate::analysis::Condition::*;
 use crate::analysis::graph::causality::{
     Link, is_cluster_arrival, is_cluster_wait, is_mbarrier, remote_one, sites,

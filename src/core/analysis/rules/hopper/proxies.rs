@@ -3,7 +3,7 @@
 //! Causality order goes from the generic proxy to the async proxy only through such a fence. The other way
 //! needs none, as the completion of a bulk copy or of a `wgmma` carries one.
 
-use super::{Hopper, Side, other_edit, required};
+use super::sides::{Hopper, Side, other_edit, required};
 use crate::analysis::Condition::*;
 use crate::analysis::graph::causality::Link;
 use crate::analysis::graph::footprint::{Footprint, Role};

@@ -9,7 +9,7 @@ use crate::analysis::graph::flow::Edge;
 use crate::analysis::graph::scenario::{Half, Scenario, can_serve, written};
 use crate::analysis::graph::search::{Visit, in_program_order};
 use crate::analysis::graph::sharing::access;
-use crate::model::{Invariant, Op, Order, Scope, SiteId};
+use crate::model::{Barrier, Invariant, Op, Order, Scope, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction::{self, Incoming, Outgoing};
 use std::collections::{BTreeMap, BTreeSet};
@@ -163,11 +163,22 @@ fn needs(
 fn has_partner(scenario: &Scenario, flag: &Flag, half: Half) -> bool {
     let other = half.other();
     let orders = |site| written(scenario.code.site(site)).is_some_and(|it| other.is_in(it.order));
+    // A copy's arrival releases what the copy wrote.
+    let completes = |site| {
+        matches!(
+            scenario.code.site(site).op,
+            Op::Barrier(Barrier::Mbarrier {
+                is_implicit: true,
+                ..
+            })
+        )
+    };
     let mut search = scenario.search(other.to_flag().opposite());
     let mut sites = flag.sites.iter().chain(&flag.plain).copied();
     let is_partner = |site| {
         can_serve(other, scenario.code.site(site))
             && (orders(site)
+                || completes(site)
                 || search
                     .from(site, (), in_program_order, |it, ()| {
                         Visit::found_if(orders(it))

@@ -212,6 +212,26 @@ impl Finder<'_> {
         self.footprint(site).shared.is_some_and(|it| it.is_fixed())
     }
 
+    /// Whether the code leads from the access to the issue with no such fence.
+    fn unfenced_in_thread(
+        &self,
+        issue: SiteId,
+        access: SiteId,
+        is_fence: &dyn Fn(SiteId) -> bool,
+    ) -> bool {
+        let cross = |link, ends, state| {
+            (link == Link::ProgramOrder && !self.bypasses.contains(&ends)).then_some(state)
+        };
+        let mut is_found = false;
+        self.hopper
+            .causality
+            .walk(self.scenario, [issue], Incoming, cross, |site, state| {
+                is_found |= site == access;
+                (!is_fence(site)).then_some(state)
+            });
+        is_found
+    }
+
     fn without_proxy_fence(&self, issue: SiteId) -> Option<Fault> {
         let code = self.scenario.code;
         let is_global = self.footprint(issue).shared.is_none();
@@ -233,7 +253,9 @@ impl Finder<'_> {
             let is_unfenced =
                 before.has(site, 0) || (level > Scope::Block && before.has(site, LEFT_BLOCK));
             // A loop may fence for one stage of a buffer while it fills another.
-            let is_sure = self.is_fixed(issue) || !before.is_ever_ordered(site);
+            // And a path through a barrier may pair it with another that it never meets.
+            let is_sure = !before.is_ever_ordered(site)
+                || (self.is_fixed(issue) && self.unfenced_in_thread(issue, site, &is_fence));
             // The recording does not say which of two global accesses came first.
             let is_first = after.as_ref().is_none_or(|after| {
                 let is_handed_over = level > Scope::Block && before.has(site, LEFT_BLOCK);

@@ -26,8 +26,10 @@ use std::sync::Arc;
 
 pub use ways::Branches;
 
-/// The graph, the sites of each instruction where it is executed, and its branches.
-pub fn build(traces: &Traces) -> Result<(SiteGraph, HashMap<Point, Vec<SiteId>>, Branches), Error> {
+/// The sites of each instruction where it is executed.
+pub type SitesAt = HashMap<Point, Vec<SiteId>>;
+
+pub fn build(traces: &Traces) -> Result<(SiteGraph, SitesAt, Branches), Error> {
     let mut nodes = control::without_trivial_flow(control::draft(traces));
     limits::SITES.check(nodes.len())?;
     check_frames(traces.program, &nodes)?;
@@ -39,7 +41,7 @@ pub fn build(traces: &Traces) -> Result<(SiteGraph, HashMap<Point, Vec<SiteId>>,
     let blocks = Vec::from_iter(traces.program.routines.iter().map(blocks::Blocks::new));
     surplus::fill(traces, &blocks, &mut nodes);
 
-    let mut sites_at: HashMap<Point, Vec<SiteId>> = HashMap::new();
+    let mut sites_at = SitesAt::new();
     let mut sites = Vec::with_capacity(nodes.len());
     for (id, node) in (0..).map(SiteId).zip(&nodes) {
         if node.op != Op::Flow && node.role != Role::Echo {

@@ -64,11 +64,7 @@ pub fn fence(instruction: &Instruction) -> Option<Vec<Step>> {
         _ => Scope::Gpu,
     });
     let mut steps = vec![Step::Other(Op::proxy_fence(scope))];
-    if instruction.has("alias") {
-        steps.push(Step::opaque(
-            "`fence.proxy.alias`: one word may have several addresses",
-        ));
-    } else if !instruction.operands.is_empty() {
+    if !instruction.operands.is_empty() {
         // Acquiring a tensor map stands for the reads of it by the copies that follow.
         steps.push(Step::Touch(Touch::plain(
             AccessKind::Load,

@@ -6,7 +6,7 @@
 use super::Instruction;
 use super::events::Events;
 use super::relation::{Relation, Set, bit, members};
-use scope_advice_core::model::ProxySpace;
+use scope_advice_core::model::{ProxySpace, Scope};
 
 /// The copies' accesses that follow this event. `origin` is the access whose order is sought, which is
 /// that event or one that it observed.
@@ -24,7 +24,10 @@ pub fn copies_after(events: &Events, base: &Relation, event: usize, origin: usiz
             let needed = match owner {
                 None => ProxySpace::Global,
                 Some(&owner) if owner == seat(fence) => ProxySpace::SharedCta,
-                Some(_) => ProxySpace::SharedCluster,
+                Some(owner) if owner.level_with(seat(fence)) == Scope::Cluster => {
+                    ProxySpace::SharedCluster
+                }
+                Some(_) => return false,
             };
             space.includes(needed)
                 && base.has(fence, issue)
