@@ -161,7 +161,7 @@ fn a_filter_must_match_some_kernel() {
     );
     lab.run("inspect app.ptx --kernel idle")
         .exits(0)
-        .prints("no kernel with a fence");
+        .prints("no kernel was found with a fence");
     lab.run("inspect app.ptx --kernel nothing")
         .exits(2)
         .says("no kernel's name contains `nothing`")

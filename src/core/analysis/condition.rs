@@ -26,6 +26,8 @@ pub enum Condition {
     SubsumerSameFlag,
     /// A barrier subsumes only if no thread exits before it.
     BarrierNoExit,
+    /// Nor does it subsume the acquire after a relaxed wait for a copy.
+    CopyIsNoThread,
     /// If a flag read decides on an exit before a barrier, all accesses count for the Fence-SC order.
     ExitIsVisible,
     /// One end may be plain if a thread passes on what it read from one flag through another, with no acquire.

@@ -351,7 +351,7 @@ impl<'t> Rules<'t> {
     fn subsumes_whole_path(&self, site: SiteId, half: Half, level: Scope) -> bool {
         let partner_may_exit = match half {
             Half::Release => self.flags.exits.after_acquiring,
-            Half::Acquire => self.flags.exits.after_a_flag_write,
+            Half::Acquire => self.flags.exits.after_a_flag_write || self.flags.acquires_from_copy,
         };
         self.barrier_subsumes(site, level, partner_may_exit)
             || (self.subsumes_anywhere)(site, half, level)
@@ -486,6 +486,8 @@ pub struct FlagUse {
     pub is_general: bool,
     has_one_flag: bool,
     has_bare_relay: bool,
+    /// A fence may have to acquire what a copy wrote, and no copy arrives at a block's barrier.
+    acquires_from_copy: bool,
     exits: Exits,
 }
 
@@ -499,6 +501,7 @@ impl FlagUse {
                 RelayIsVisible,
                 !scenario.code.is_format_1 && has_bare_relay(scenario),
             ),
+            acquires_from_copy: scenario.counts(CopyIsNoThread, awaits_a_copy_relaxed(scenario)),
             exits,
         };
         flags.is_general |=
@@ -526,6 +529,12 @@ impl FlagUse {
             !rules.need().required.is_empty()
         })
     }
+}
+
+fn awaits_a_copy_relaxed(scenario: &Scenario) -> bool {
+    let ops = || scenario.code.sites.iter().map(|it| &it.op);
+    let is_relaxed_wait = |op: &Op| matches!(op, Op::Barrier(Barrier::Mbarrier { waits: true, semantics, .. }) if semantics.order == Order::Relaxed);
+    ops().any(is_relaxed_wait) && ops().any(|op| op.access().is_some_and(|it| it.asynchronous))
 }
 
 /// Whether a thread can read a flag that an `sc` fence precedes, and write another with no acquire

@@ -109,12 +109,13 @@ fn changes_proxy(scenario: &Scenario, first: &Footprint, second: &Footprint, lev
     let starts_async = second.proxy != Proxy::Generic && !second.is_awaited;
     let changes = match first.proxy {
         Proxy::Generic => scenario.counts(NeedsProxyFence, starts_async),
-        // Each block has an async proxy of its own (8.9.5). Between one block's copies of global words,
+        // Each block has an async proxy of its own (8.9.5). Before a block loads what it stored,
         // programs do not trust the fence that completion carries.
         Proxy::Async => {
             scenario.counts(
                 ProxyBetweenBlocks,
-                starts_async && (level > Scope::Block || first.global.is_some()),
+                starts_async
+                    && (level > Scope::Block || (first.global.is_some() && !second.writes)),
             ) || second.proxy == Proxy::Either
         }
         Proxy::Either => true,

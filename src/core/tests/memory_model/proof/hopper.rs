@@ -154,11 +154,15 @@ fn proxy_fence(dice: &mut Dice) -> String {
 }
 
 fn end_of_chain(word: char, dice: &mut Dice) -> String {
-    let wait = dice.pick(&["acquire.cta", "acquire.cluster"]);
+    let wait = dice.pick(&[
+        "acquire.cta m until 1",
+        "acquire.cluster m until 1",
+        "relaxed.cta m until 1; fence.sc.gpu",
+    ]);
     match (dice.below(6), word) {
         (0, 'x') => "st s = 3; fence.proxy.async; copy x = s; wait_group".into(),
-        (1, 'x') => format!("copy s = x on m; ld.{wait} m until 1; ld s"),
-        (0, 't') => format!("copy t = u on m; ld.{wait} m until 1"),
+        (1, 'x') => format!("copy s = x on m; ld.{wait}; ld s"),
+        (0, 't') => format!("copy t = u on m; ld.{wait}"),
         (1, 't') => format!("copy y = t; wait_group{}", dice.pick(&["", ".read"])),
         (0 | 1, 'd') => "copy d = u on n; ld.acquire.cluster n until 1".into(),
         (0 | 1, 'D') => "copy D = u on N; ld.acquire.cluster N until 1".into(),
