@@ -21,9 +21,18 @@ COSTS = {
     "a proxy fence for the block's shared memory": ("fence.proxy.async.shared::cta", "none"),
     "a proxy fence for global memory": ("fence.proxy.async.global", "none"),
     "a proxy fence for the cluster's or all memory": ("fence.proxy.async", "none"),
-    "an mbarrier's release at cluster scope": ("mbarrier release.cluster, relaxed.cluster", RELAXED),
-    "an mbarrier's acquire at cluster scope": ("mbarrier relaxed.cluster, acquire.cluster", RELAXED),
-    "the cluster barrier's release": ("barrier.cluster.arrive.release", "barrier.cluster.arrive.relaxed"),
+    "an mbarrier's release at cluster scope": (
+        "mbarrier release.cluster, relaxed.cluster",
+        RELAXED,
+    ),
+    "an mbarrier's acquire at cluster scope": (
+        "mbarrier relaxed.cluster, acquire.cluster",
+        RELAXED,
+    ),
+    "the cluster barrier's release": (
+        "barrier.cluster.arrive.release",
+        "barrier.cluster.arrive.relaxed",
+    ),
 }
 
 

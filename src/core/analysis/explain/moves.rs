@@ -95,7 +95,9 @@ impl Finder<'_, '_> {
             let moved =
                 solver.to_signal(index, edited, earlier, assumed, &mut |inner, solution| {
                     let mut more = wording::invariants(inner, solution);
-                    if set == Confidence::Review {
+                    if set == Confidence::Review
+                        && (assumed != Assumed::default() || checks.is_empty())
+                    {
                         more.extend(wording::assumptions(
                             solver,
                             index,

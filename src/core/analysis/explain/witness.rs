@@ -4,7 +4,7 @@
 //! fits, which need not be the one that ran.
 
 use super::hopper;
-use crate::analysis::graph::operations::place_of;
+use crate::analysis::graph::operations::{inner_place_of, place_of};
 use crate::analysis::graph::scenario::{Half, Scenario, can_serve};
 use crate::analysis::graph::search::{Trail, Visit};
 use crate::analysis::graph::sharing::{Home, Words};
@@ -48,7 +48,7 @@ pub fn of(
                 role,
                 party,
                 site,
-                place: place_of(recording, site),
+                place: inner_place_of(recording, site),
             }
         };
         return Witness {

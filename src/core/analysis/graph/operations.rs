@@ -134,15 +134,22 @@ fn kind_and_semantics(code: &SiteGraph, site: SiteId) -> Option<(SiteKind, Seman
 /// Where the user would look for a site.
 pub fn place_of(recording: &Recording, at: SiteRef) -> Place {
     let kernel = &recording.kernels[at.kernel];
-    let (site, is_library) = (kernel.graph.site(at.site), |it: &Location| {
-        source::is_library(&it.file)
-    });
-    let is_hoppers = kernel.graph.shared_variables.is_some()
-        && site.op.as_written().is_some_and(|it| it.0.is_hoppers());
-    match &site.origin.frames[..] {
-        // The outermost line of a library's kernel would be that of all its barriers.
-        all @ [innermost, ..] if is_hoppers && all.iter().all(is_library) => line(innermost),
-        _ => place(kernel, &site.origin),
+    let site = kernel.graph.site(at.site);
+    let is_hoppers = site.op.as_written().is_some_and(|it| it.0.is_hoppers());
+    match is_hoppers && kernel.graph.shared_variables.is_some() {
+        true => inner_place_of(recording, at),
+        false => place(kernel, &site.origin),
+    }
+}
+
+/// The same, but the innermost line if none is the user's. In CUTLASS, the outermost is that of all sites.
+pub fn inner_place_of(recording: &Recording, at: SiteRef) -> Place {
+    let origin = at.origin(recording);
+    match &origin.frames[..] {
+        all @ [innermost, ..] if all.iter().all(|it| source::is_library(&it.file)) => {
+            line(innermost)
+        }
+        _ => place(&recording.kernels[at.kernel], origin),
     }
 }
 

@@ -105,6 +105,50 @@ fn an_mbarrier_is_known_by_its_variable_and_offset() {
 }
 
 #[test]
+fn a_shared_address_has_bounds_and_a_block() {
+    let cases = [
+        (
+            "mov.u32 w, %laneid; mad.lo.u32 x, w, 4, s;",
+            "shared",
+            "x+8",
+            true,
+            Some([8, 132]),
+        ),
+        (
+            "cvt.u32.u64 t, a; and.b32 y, t, 3; shl.b32 z, y, 6; add.u32 %u0, s, z;",
+            "shared",
+            "%u0",
+            true,
+            Some([0, 192]),
+        ),
+        ("add.u32 %u1, s, t;", "shared::cluster", "%u1", true, None),
+        (
+            "mapa.shared::cluster.u32 %u2, s, t;",
+            "shared::cluster",
+            "%u2+4",
+            false,
+            Some([4, 4]),
+        ),
+        (
+            "and.b32 %u3, s, 0xfeffffff;",
+            "shared::cluster",
+            "%u3",
+            false,
+            None,
+        ),
+        ("", "shared::cluster", "t", false, None),
+    ];
+    let stores = cases.map(|(before, space, at, ..)| format!("{before} st.{space}.u32 [{at}], 1;"));
+    let body = format!(".reg .b32 %u<4>; mov.u32 s, tile;\n{}", stores.join("\n"));
+    let ops = ops(".shared .align 4 .b8 tile[256];", &body);
+    let found = ops
+        .iter()
+        .filter_map(Op::shared_address)
+        .map(|it| (it.is_own, it.offsets));
+    assert_eq!(Vec::from_iter(found), cases.map(|case| (case.3, case.4)));
+}
+
+#[test]
 fn a_copy_arrives_at_its_mbarrier_and_not_at_its_destination() {
     let body = "mbarrier.arrive.shared.b64 _, [ready];\n\
         cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [a], 16, [ready];";

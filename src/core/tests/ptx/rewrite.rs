@@ -1,9 +1,12 @@
 //! Advice applied to PTX is read back as the advice, or as the nearest that the target has.
 
 use crate::support::{Read, assert_assembles, in_parallel, module, module_for, read};
+use scope_advice_core::analysis;
+use scope_advice_core::code::ptx::Module;
 use scope_advice_core::code::ptx::{Error, rewrite};
+use scope_advice_core::model::{Confidence, Recording};
 use scope_advice_core::model::{Order, Scope, Semantics, SiteId};
-use scope_advice_core::verify::Edit;
+use scope_advice_core::verify::{Change, Edit, Plan};
 
 /// One edit for each judged site, in order, as far as there are edits.
 fn rewritten(kernel: &Read, edits: &[Option<(Order, Scope)>]) -> Result<String, Error> {
@@ -137,4 +140,79 @@ fn an_edit_that_fits_no_site_is_refused() {
             rewrite::build(&kernel.module, &kernel.code, &edits, &[], u32::MAX).unwrap_err();
         assert!(error.to_string().contains(reason), "{error}");
     }
+}
+
+/// The instructions that synchronize, with the safe advice for any input made.
+fn advised(body: &str) -> Vec<String> {
+    let text = format!(
+        ".version 8.0\n.target sm_90\n.address_size 64\n.shared .align 8 .b64 gate;\n.shared .align 16 .b8 tile[16];\n\
+         .visible .entry k(.param .u64 a) {{\n.reg .pred p; .reg .b32 x; .reg .b64 d;\nld.param.u64 d, [a];\n{body}\nret;\n}}"
+    );
+    let module = Module::parse(&text).unwrap();
+    let code = module.read_kernel("k").unwrap();
+    let recording = Recording {
+        kernels: vec![code.to_kernel()],
+        ..Recording::default()
+    };
+    let findings = analysis::analyze(&recording, &Default::default());
+    let changes = findings
+        .verdicts
+        .iter()
+        .filter_map(|it| Change::of(it, Confidence::Safe));
+    let plan = Plan::new(&recording, &Vec::from_iter(changes));
+    let ptx = rewrite::build(&module, &code, &plan.kernels[0].edits, &[], u32::MAX)
+        .unwrap()
+        .ptx;
+    assert_assembles(&ptx, "the rewrite");
+    let words = ["fence", "membar", "barrier", "bra"];
+    let lines = ptx
+        .lines()
+        .filter(|line| words.iter().any(|it| line.contains(it)));
+    lines
+        .map(|line| {
+            line.split([' ', '\t', ';'])
+                .filter(|it| it.starts_with('@') || it.contains('.') || *it == "bra")
+                .collect::<Vec<_>>()
+                .join(" ")
+        })
+        .collect()
+}
+
+#[test]
+fn a_fence_leaves_its_loop_on_the_way_that_ends_it() {
+    let spin = |guard| {
+        format!(
+            "again: ld.volatile.global.u32 x, [d]; membar.gl; setp.eq.u32 p, x, 1;\n{guard}\ndone: st.global.u32 [d+4], 1;"
+        )
+    };
+    assert_eq!(
+        advised(&spin("@!p bra again;")),
+        ["@p fence.sc.gpu", "@!p bra"]
+    );
+    assert_eq!(
+        advised(&spin("@p bra done; bra again;")),
+        ["@p fence.sc.gpu", "@p bra", "bra"]
+    );
+}
+
+#[test]
+fn hoppers_operations_get_their_new_forms() {
+    let body = "st.shared.u32 [tile], 1; fence.proxy.async.shared::cluster; mbarrier.arrive.release.cluster.shared.b64 _, [gate];\n\
+        cp.async.bulk.global.shared::cta.bulk_group [d], [tile], 16;";
+    assert_eq!(
+        advised(body),
+        [
+            "fence.proxy.async.shared::cta",
+            "mbarrier.arrive.release.cta.shared.b64"
+        ]
+    );
+    let body = "st.shared.u32 [tile], 1; barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned; ld.shared.u32 x, [tile];";
+    assert_eq!(
+        advised(body),
+        [
+            "fence.acq_rel.cta",
+            "barrier.cluster.arrive.relaxed.aligned",
+            "barrier.cluster.wait.aligned"
+        ]
+    );
 }

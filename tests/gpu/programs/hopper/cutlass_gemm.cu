@@ -14,9 +14,8 @@ using Hopper = cutlass::arch::Sm90;
 using TensorCores = cutlass::arch::OpClassTensorOp;
 
 using Epilogue = cutlass::epilogue::collective::CollectiveBuilder<
-    Hopper, TensorCores, TileShape, Cluster, cutlass::epilogue::collective::EpilogueTileAuto, float,
-    float, float, Rows, 4, float, Rows, 4,
-    cutlass::epilogue::TmaWarpSpecializedCooperative>::CollectiveOp;
+    Hopper, TensorCores, TileShape, Cluster, cutlass::epilogue::collective::EpilogueTileAuto, float, float,
+    float, Rows, 4, float, Rows, 4, cutlass::epilogue::TmaWarpSpecializedCooperative>::CollectiveOp;
 using Mainloop = cutlass::gemm::collective::CollectiveBuilder<
     Hopper, TensorCores, Half, Rows, 8, Half, cutlass::layout::ColumnMajor, 8, float, TileShape, Cluster,
     cutlass::gemm::collective::StageCountAutoCarveout<int(sizeof(Epilogue::SharedStorage))>,

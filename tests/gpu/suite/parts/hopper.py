@@ -52,7 +52,10 @@ def verifies(program: Program, job: Job) -> None:
     (experiment,) = json.loads(result.read_text())["experiments"]
     require(not experiment["mismatch"], "the outputs differ")
     require(all(it.get("speedup") for it in experiment["kernels"]), "a kernel was not timed")
-    job.remarks += [*experiment["changes"], *(f"{it['verdict']}, {it['speedup']}" for it in experiment["kernels"])]
+    job.remarks += [
+        *experiment["changes"],
+        *(f"{it['verdict']}, {it['speedup']}" for it in experiment["kernels"]),
+    ]
 
 
 def judges_each_line(program: Program, job: Job) -> None:

@@ -14,7 +14,7 @@ mod paths;
 mod suspect;
 mod users;
 
-use crate::analysis::graph::operations::place_of;
+use crate::analysis::graph::operations::{inner_place_of, place_of};
 use crate::analysis::graph::scenario::{Half, Scenario, can_serve};
 use crate::analysis::graph::search::Visit;
 use crate::analysis::graph::sharing::{Home, access, is_outside};
@@ -129,7 +129,7 @@ impl Races {
         (recording, kernel, run): (&Recording, usize, RunId),
     ) {
         let (code, place) = (scenario.code, |site| {
-            place_of(recording, SiteRef { kernel, site })
+            inner_place_of(recording, SiteRef { kernel, site })
         });
         for fault in faults {
             self.add_near(scenario, &fault.sites, fault.level);

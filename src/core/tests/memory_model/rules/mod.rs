@@ -2,6 +2,7 @@
 //! statements are on lines 100, 101 and so on, the second's from 200.
 
 mod evidence;
+mod hopper;
 mod other_runs;
 mod paper;
 mod partners;
