@@ -114,6 +114,44 @@ fn hoppers_synchronization() {
     grade("cases/default", HOPPER, &["cu", "py"], Demand::EveryLabel);
 }
 
+fn hopper_patch(name: &str) -> Finished {
+    let mut patch = Lab::new().command("patch --include review");
+    patch.arg(format!(
+        "{REPOSITORY}/tests/fixtures/cases/default/{name}.sarec"
+    ));
+    finish(patch.current_dir(format!("{REPOSITORY}/{}", HOPPER[0])))
+}
+
+#[test]
+fn a_fence_stays_where_the_source_has_no_place_that_was_proved() {
+    for (name, lines) in [
+        ("signal_in_test", &[15, 29][..]),
+        ("signal_layouts", &[34, 42]),
+        ("poll_then_proxy", &[28]),
+        ("poll_syncwarp", &[14]),
+        ("poll_layouts", &[50]),
+        ("every_thread_fences", &[]),
+        ("fence_in_poll", &[]),
+        ("one_thread_publishes", &[]),
+    ] {
+        let stderr = hopper_patch(name).stderr;
+        let refusals = stderr.lines().filter(|it| it.contains("cannot be moved"));
+        let place = |it: &str| it.split_once(".cu:")?.1.split(':').next()?.parse().ok();
+        assert_eq!(
+            Vec::<u32>::from_iter(refusals.filter_map(place)),
+            lines,
+            "{stderr}"
+        );
+    }
+}
+
+#[test]
+fn a_moved_fence_needs_no_name_from_its_loop() {
+    let diff = hopper_patch("poll_layouts").stdout;
+    let calls = diff.lines().filter(|it| it.contains("atomic_thread_fence"));
+    assert_eq!(String::from_iter(calls.map(|it| &it[..1])), "-", "{diff}");
+}
+
 /// Its labels also fit the recording of the first release, and so allow either confidence.
 #[test]
 fn nested_locks_are_proved_but_in_format_1() {

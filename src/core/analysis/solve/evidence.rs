@@ -179,8 +179,12 @@ impl<'a> Evidence<'a> {
 
     /// The scenarios that an operation with these copies must suit.
     pub fn scenarios(&self, copies: &[SiteId], assumed: Assumed) -> Vec<LaunchScenario<'_, 'a>> {
+        // No recording shows shared memory, so what a barrier does there counts even if it never ran.
+        let op = |&site| &self.kernel.graph.site(site).op;
+        let always_counts =
+            (copies.iter().map(op)).any(|it| matches!(it, Op::Barrier(_) | Op::ProxyFence(_)));
         let recorded = (self.recorded.iter())
-            .filter(|it| ran(it.facts, copies) || !assumed.typical)
+            .filter(|it| ran(it.facts, copies) || !assumed.typical || always_counts)
             .map(|it| {
                 let key = (
                     assumed.cpu_away && it.managed_flag.is_some(),
@@ -192,7 +196,9 @@ impl<'a> Evidence<'a> {
                     facts: Some(it.facts),
                 }
             });
-        let is_open = self.is_inspected() || (!self.atypical.is_empty() && !assumed.typical);
+        let is_open = self.is_inspected()
+            || (!self.atypical.is_empty() && !assumed.typical)
+            || (always_counts && self.recorded.is_empty() && self.overlapped.is_none());
         let worst = (self.overlapped.iter()).chain(is_open.then(|| self.any_input()));
         let worst = worst.map(|cached| LaunchScenario {
             cached,

@@ -77,33 +77,18 @@ pub fn rewrite(
         ),
         false => statement::remove(code, &tokens)?,
     });
-    let lines = new_fence(
-        code,
-        &code.text[span],
-        operation,
-        code.span(ends[0]).start,
-        &mut fix,
-    );
+    let lines = new_fence(code, operation, code.span(ends[0]).start, &mut fix);
     fix.edits.extend(insert(code, &spot, &lines));
     Ok(fix)
 }
 
-/// Its lines. Targets that lack the new form get the old one, in the new place.
-fn new_fence(
-    code: &Code,
-    old: &str,
-    operation: &Operation,
-    at: usize,
-    fix: &mut Fix,
-) -> Vec<String> {
+/// Its lines. Targets that lack the new form get the old one. The old text may need names that its new place lacks.
+fn new_fence(code: &Code, operation: &Operation, at: usize, fix: &mut Fix) -> Vec<String> {
     let mut to = operation.target();
     if !operation.has_one_way_fences && !to.order.includes(Order::AcqRel) && to != operation.from {
         to.order = Order::AcqRel;
     }
-    let (old, new) = (
-        format!("{old};"),
-        format!("{};", fence::source_text(to, true)),
-    );
+    let [old, new] = [operation.from, to].map(|it| format!("{};", fence::source_text(it, true)));
     if to == operation.from {
         return vec![old];
     }
@@ -219,12 +204,14 @@ fn after_loop(code: &Code, fence: &Range<usize>, route: &Route) -> Option<Spot> 
         .chain(statement::blocks_around(code, fence.start));
     let tokens = bodies.find_map(loop_of)?;
     let lines = code.line_of(tokens.start)..=code.line_of(tokens.end - 1);
-    let leaves = |word: &str| matches!(word, "return" | "goto");
-    let is_left = tokens
+    // The compiled code keeps only one of a warp's barrier and a vote beside it.
+    let is_in_the_way = |word: &str| matches!(word, "return" | "goto" | "__syncwarp" | "sync");
+    let is_blocked = tokens
         .clone()
-        .any(|at| directive::may_expand_to(code, code.word(at), &leaves));
+        .any(|at| directive::may_expand_to(code, code.word(at), &is_in_the_way));
     let only_polls = route.work.range(lines.clone()).next().is_none();
-    (route.flags.iter().all(|it| lines.contains(it)) && only_polls && !is_left).then_some(())?;
+    (route.flags.iter().all(|it| lines.contains(&it.0)) && only_polls && !is_blocked)
+        .then_some(())?;
     match follows_statement(code, tokens.start) {
         true => Some(Spot::After(tokens.end - 1)),
         false => (!code.follows_directive(tokens.start)).then_some(Spot::Beside(tokens, false)),
@@ -242,8 +229,8 @@ fn at_signal(code: &Code, fence: &Range<usize>, route: &Route) -> Option<Spot> {
         .filter(|_| code.word(keyword + 1) == "(")?
         + 1;
     let end = statement_end(code, body)?;
-    let [if_line, test_line, end_line] = [keyword, body - 1, end].map(|it| code.line_of(it));
-    let (&first, &last) = route.flags.first().zip(route.flags.last())?;
+    let [if_line, end_line] = [keyword, end].map(|it| code.line_of(it));
+    let (&first, &(last, _)) = route.flags.first().zip(route.flags.last())?;
     route
         .barriers
         .iter()
@@ -256,21 +243,29 @@ fn at_signal(code: &Code, fence: &Range<usize>, route: &Route) -> Option<Spot> {
     let has_else = code.word(end + 1) == "else";
     if jumps {
         let block = code.partner(code.parents(keyword).next()?)?;
-        return (first > end_line && last <= code.line_of(block) && !has_else)
+        return (first.0 > end_line && last <= code.line_of(block) && !has_else)
             .then_some(Spot::After(end));
     }
-    // The flag could be written by what shares a line with the body.
-    let acts = |at: usize| {
-        code.word(at) == "(" && code.is_name(at - 1)
-            || matches!(code.word(at), "," | "->")
-            || ["++", "--"]
-                .iter()
-                .any(|it| code.text[code.span(at).start..].starts_with(it))
-    };
-    let is_after_test = first > test_line || (first == test_line && !(keyword + 2..body).any(acts));
+    // A macro or an operator in the test could write the flag.
+    let test_line = code.line_of(body - 1);
+    let test_column = code.span(body - 1).end - code.line_span(test_line).start;
+    let is_after_test = first > (test_line, test_column as u32);
     let is_before_end = last < end_line || (last == end_line && code.line_of(end + 1) > end_line);
-    (is_after_test && is_before_end).then(|| match code.word(body) {
-        "{" => Spot::After(body),
-        _ => Spot::Beside(body..end + 1, true),
-    })
+    (is_after_test && is_before_end).then_some(())?;
+    match code.word(body) {
+        "{" => Some(Spot::After(body)),
+        _ => (!(body..end).any(|at| may_be_several_statements(code, at, at == body)))
+            .then_some(Spot::Beside(body..end + 1, true)),
+    }
+}
+
+/// Braces round such a macro would put all of it under the `if`.
+fn may_be_several_statements(code: &Code, token: usize, is_first: bool) -> bool {
+    let has_end = |name: &str| (directive::bodies(code, name).iter()).any(|it| it.contains(';'));
+    let name = code.word(token);
+    let is_foreign_macro = !directive::is_macro(code, name)
+        && code.is_name(token)
+        && !name.contains(char::is_lowercase)
+        && (code.word(token + 1) == "(" || (is_first && code.word(token + 1) == ";"));
+    is_foreign_macro || directive::may_expand_to(code, name, &has_end)
 }

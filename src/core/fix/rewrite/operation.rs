@@ -57,8 +57,8 @@ pub struct Operation {
 /// The lines of the fence's own function that its move is about.
 #[derive(Clone, Debug, Default)]
 pub struct Route {
-    /// Of the polling reads, or of the flag writes.
-    pub flags: BTreeSet<u32>,
+    /// Of the polling reads, or of the flag writes; each with its column, which may be 0.
+    pub flags: BTreeSet<(u32, u32)>,
     /// Of the barriers that it passes.
     pub barriers: BTreeSet<u32>,
     /// Of all that a polling loop must not hold.
@@ -73,14 +73,14 @@ impl Route {
             let fence = graph.site(landing.from);
             let path = source::call_path(&fence.origin.frames);
             let (own, callers) = path.split_first()?;
-            let line = |site: SiteId| {
+            let position = |site: SiteId| {
                 let frames = graph.site(site).origin.frames.strip_suffix(callers)?;
                 frames
                     .last()
                     .filter(|it| it.file == own.file)
-                    .map(|it| it.line)
+                    .map(|it| (it.line, it.column))
             };
-            match line(landing.flag) {
+            match position(landing.flag) {
                 // A later try of an unrolled loop may have lost its callers.
                 None if advice.rework == Some(Rework::AfterLoop) => {}
                 found => _ = route.flags.insert(found?),
@@ -90,7 +90,10 @@ impl Route {
                 Op::Access(access) => {
                     !access.is_strong() || source::call_path(&site.origin.frames) != polls
                 }
-                Op::Barrier(barrier) => !matches!(barrier, Barrier::Warp(_)),
+                // A vote orders no memory.
+                Op::Barrier(Barrier::Warp(_)) => site.origin.instruction.contains("bar.warp"),
+                Op::Fence(_) => source::call_path(&site.origin.frames) != path,
+                Op::Barrier(_) | Op::ProxyFence(_) | Op::WaitForGrid | Op::Opaque(_) => true,
                 _ => false,
             };
             let first = graph.site(landing.way);
@@ -109,7 +112,7 @@ impl Route {
                 .iter()
                 .filter(|&&it| matches!(graph.site(it).op, Op::Barrier(_)))
             {
-                route.barriers.insert(line(next)?);
+                route.barriers.insert(position(next)?.0);
             }
         }
         (!route.flags.is_empty()).then_some(route)

@@ -137,6 +137,13 @@ fn a_shared_address_has_bounds_and_a_block() {
             None,
         ),
         ("", "shared::cluster", "t", false, None),
+        (
+            "shl.b32 %u0, t, 24; add.u32 %u1, s, %u0;",
+            "shared::cluster",
+            "%u1",
+            false,
+            None,
+        ),
     ];
     let stores = cases.map(|(before, space, at, ..)| format!("{before} st.{space}.u32 [{at}], 1;"));
     let body = format!(".reg .b32 %u<4>; mov.u32 s, tile;\n{}", stores.join("\n"));

@@ -22,7 +22,8 @@ def patched(source: Path, job: Job) -> Program:
     patch: Words = [job.tool, "patch", "--include", "review", recording]
     diff = job.execute(patch, cwd=source.parent).expect().stdout
     job.file(".diff").write_text(diff)
-    shutil.copy(source, job.folder)
+    for file in (source, *source.parent.glob("*.cuh")):
+        shutil.copy(file, job.folder)
     if diff:
         job.execute(["git", "apply", job.file(".diff")]).expect()
     return case(job.folder / source.name)

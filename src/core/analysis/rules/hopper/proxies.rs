@@ -98,7 +98,7 @@ fn sides(hopper: &Hopper, query: &Query, fence: SiteId, space: ProxySpace) -> [S
                 let op = &scenario.code.site(site).op;
                 let synchronizes = matches!(op, Op::Fence(_)) || scenario.is_strong(site);
                 (how & LEFT_THREAD != 0 || !subsumes(site))
-                    .then_some(how | u8::from(synchronizes) * LEFT_THREAD)
+                    .then_some(how | (u8::from(synchronizes) * LEFT_THREAD))
             });
         side
     })

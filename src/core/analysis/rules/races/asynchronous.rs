@@ -10,7 +10,8 @@ use crate::analysis::graph::footprint::{Footprint, Role};
 use crate::analysis::graph::scenario::{Half, Scenario, can_serve, written};
 use crate::analysis::rules::hopper::Hopper;
 use crate::model::{
-    Awaited, Barrier, Op, Order, Proxy, ProxyKind, ProxySpace, RaceKind, Scope, SiteGraph, SiteId,
+    Awaited, Barrier, Op, Order, Proxy, ProxyKind, ProxySpace, RaceKind, Scope, SharedAddress,
+    SiteGraph, SiteId,
 };
 use fixedbitset::FixedBitSet;
 use petgraph::Direction::{self, Incoming, Outgoing};
@@ -165,10 +166,11 @@ impl Finder<'_> {
     fn conflict(&self, a: SiteId, b: SiteId) -> Option<(Words, Scope)> {
         let (x, y) = (self.footprint(a), self.footprint(b));
         (x.writes || y.writes).then_some(())?;
-        if x.shared
-            .zip(y.shared)
-            .is_some_and(|(x, y)| x.seems_to_overlap(y))
-        {
+        // Threads may fill what a copy of unknown length leaves out.
+        let may_pad = |a: SharedAddress, b: SharedAddress| {
+            x.writes && y.writes && a.bytes.and(b.bytes).is_none()
+        };
+        if (x.shared.zip(y.shared)).is_some_and(|(a, b)| a.seems_to_overlap(b) && !may_pad(a, b)) {
             return Some((Words::Shared, x.meets_in_shared(y)?));
         }
         self.scenario.memory.facts?;
@@ -408,7 +410,14 @@ impl Finder<'_> {
         let mut after = side(&waits, Outgoing, Half::Acquire);
         let [earlier, later] = [Incoming, Outgoing].map(|side| self.only_on(side, arrival));
         writes.retain(|it| !later[it.index()]);
-        after.retain(|it| !earlier[it.index()]);
+        // Blocks that only write may each have a slot of their own.
+        let only_writes = |site| {
+            code.site(site)
+                .op
+                .access()
+                .is_some_and(|it| !it.kind.reads())
+        };
+        after.retain(|&it| !earlier[it.index()] && !only_writes(it));
         scenario.spend(writes.len() * after.len()).then_some(())?;
         let pairs = writes
             .iter()

@@ -6,6 +6,7 @@ mod branches;
 mod control;
 mod copies;
 mod dependences;
+mod derived;
 mod node;
 mod operands;
 mod reaching;

@@ -1,25 +1,23 @@
 //! Finds where in shared memory each access and each mbarrier is. What is not certain is left unknown,
 //! but for the anchor.
 
+use super::derived::{self, WINDOW, reads_memory};
 use super::node::Node;
 use crate::code::ptx::dataflow::{Base, Point, Traces};
 use crate::code::ptx::isa::Extent;
-use crate::code::ptx::syntax::{Address, Instruction, Operand, StateSpace, SymbolKind};
+use crate::code::ptx::syntax::{Address, Operand, StateSpace, SymbolKind};
 use crate::model::{Anchor, Barrier, Op, SharedAddress, Space};
 use std::collections::HashMap;
 
 const MOST_DEPTH: u32 = 32;
-/// No offset in shared memory is this large, and above it an address names a block of the cluster.
-const WINDOW: i64 = 1 << 24;
 const MBARRIER_BYTES: u32 = 8;
-/// Values from memory are not computed from their address.
-const READS_MEMORY: [&str; 4] = ["ld", "atom", "mbarrier", "ldmatrix"];
 
 /// Gives the names of the variables.
 pub fn fill(traces: &Traces, nodes: &mut [Node]) -> Vec<String> {
     let mut reader = Reader {
         traces,
-        is_mapped: mapped(traces),
+        is_mapped: derived::from_another_block(traces),
+        is_from_argument: derived::from_an_argument(traces),
         numbers: HashMap::new(),
         names: Vec::new(),
         bounds: HashMap::new(),
@@ -53,36 +51,6 @@ pub fn fill(traces: &Traces, nodes: &mut [Node]) -> Vec<String> {
         }
     }
     reader.names
-}
-
-/// For each register: whether it may be computed from an address in another block.
-fn mapped(traces: &Traces) -> Vec<bool> {
-    let def_use = &traces.def_use;
-    let instruction = |index: usize| traces.program.instruction(def_use.definitions[index].point);
-    let changes_block = |own: &Instruction| {
-        let mut literals = own.operands.iter().filter_map(Operand::integer);
-        let is_far = |it: i64| i64::from(it as i32).abs() >= WINDOW;
-        own.name() == "mapa"
-            || (matches!(own.name(), "and" | "or" | "xor")
-                && own.last_type().is_some_and(|it| it.1 == 32)
-                && literals.any(|it| is_far(it) && (it as i32).count_ones().abs_diff(16) == 15))
-    };
-    let all = 0..def_use.definitions.len();
-    let mut pending = Vec::from_iter(all.filter(|&it| instruction(it).is_some_and(changes_block)));
-    let mut is_mapped = vec![false; def_use.writers.len()];
-    while let Some(index) = pending.pop() {
-        for &target in &def_use.definitions[index].targets {
-            if !std::mem::replace(&mut is_mapped[target], true) {
-                let readers = def_use.readers[target].iter();
-                pending.extend(readers.filter(|&&it| !instruction(it).is_some_and(reads_memory)));
-            }
-        }
-    }
-    is_mapped
-}
-
-fn reads_memory(instruction: &Instruction) -> bool {
-    READS_MEMORY.contains(&instruction.name()) && !instruction.moves_parameter("ld")
 }
 
 /// The values of a number, or the offsets of an address from its variable.
@@ -131,6 +99,7 @@ struct Origin {
 struct Reader<'a> {
     traces: &'a Traces<'a>,
     is_mapped: Vec<bool>,
+    is_from_argument: Vec<bool>,
     /// `None` stands for dynamic shared memory.
     numbers: HashMap<Option<Base>, u32>,
     names: Vec<String>,
@@ -169,7 +138,12 @@ impl Reader<'_> {
             operand.symbols.iter().any(is_mapped) || instruction.qualifiers().any(spreads);
         let bounds = self.bounds(point.frame, operand, MOST_DEPTH);
         let bounds = bounds.filter(|it| it.is_address && variable.is_some());
-        let origin = self.origin(point.frame, operand, MOST_DEPTH);
+        // An argument may say where in the variable an array starts.
+        let is_carved = |&it| self.is_from_argument[traces.def_use.node(point.frame, it)];
+        let is_carved = bounds.is_none() && operand.symbols.iter().any(is_carved);
+        let origin = self
+            .origin(point.frame, operand, MOST_DEPTH)
+            .filter(|_| !is_carved);
         SharedAddress {
             is_own: (is_own || variables.is_some()) && !is_remote,
             variable,

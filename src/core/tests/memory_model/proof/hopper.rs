@@ -135,10 +135,10 @@ fn chain(dice: &mut Dice) -> String {
         if dice.percent(85) { word } else { 'z' },
         dice,
     ));
-    let last = dice
-        .percent(25)
-        .then_some("; cluster.arrive; cluster.wait")
-        .unwrap_or_default();
+    let last = match dice.percent(25) {
+        true => "; cluster.arrive; cluster.wait",
+        false => "",
+    };
     let rows = seats
         .iter()
         .zip(threads)

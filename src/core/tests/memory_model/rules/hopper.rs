@@ -100,7 +100,7 @@ fn a_fence_moves_to_the_signal_unless_the_other_threads_need_it() {
     let program = |other| {
         let common = "fence.sc.gpu @ 1; syncthreads @ 2; fork @ 3";
         format!(
-            "with: shared-code\n0.0.0: {common}; red.relaxed.gpu f += 1\n0.0.0: st x = 1; {common}; {other}\n0.1.0: ld.relaxed.gpu f; ld.relaxed.gpu g"
+            "with: shared-code\n0.0.0: {common}; red.relaxed.gpu f += 1\n0.0.0: st x = 1; {common}; {other}\n0.1.0: ld.relaxed.gpu f until 1; fence.sc.gpu; ld x\n0.2.0: ld.relaxed.gpu g; fence.sc.gpu; ld x"
         )
     };
     assert!(matches!(
