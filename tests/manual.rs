@@ -14,7 +14,7 @@ const OMITTED: &str = "...";
 fn without_a_gpu(command: &str) -> Option<Vec<String>> {
     let words: Vec<_> = command.split_whitespace().collect();
     let words = match words[..] {
-        ["verify", ..] => return None,
+        ["verify" | "tune" | "apply", ..] => return None,
         ["run", "--record", recording, ..] => vec!["report", recording],
         _ => words,
     };

@@ -48,3 +48,14 @@ pub fn progress(steps: usize) -> ProgressBar {
     bar.enable_steady_tick(std::time::Duration::from_millis(500));
     bar
 }
+
+/// Says what the command waits for. On a terminal, the time since shows below that until this is dropped.
+pub fn waiting(what: impl Display) -> ProgressBar {
+    note(what);
+    let style = ProgressStyle::with_template("{spinner} {elapsed}");
+    let bar = ProgressBar::new_spinner()
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
+        .with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(std::time::Duration::from_millis(200));
+    bar
+}

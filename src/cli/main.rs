@@ -3,6 +3,7 @@
 // These macros panic when the reader has gone: see `console`.
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
+mod apply;
 mod baseline;
 mod capture;
 mod checkpoints;
@@ -26,6 +27,8 @@ mod run;
 mod session;
 mod signals;
 mod trace;
+mod trials;
+mod tune;
 mod verify;
 mod wrap;
 
@@ -37,6 +40,7 @@ use std::process::ExitCode;
 #[derive(Parser)]
 #[command(version, about)]
 #[command(after_help = "Examples, for a program built with `nvcc -lineinfo`:
+  scope-advice tune -- ./app                           # record, measure, and write a diff
   scope-advice run --record app.sarec -- ./app         # record, and report
   scope-advice explain app.sarec lock.cu:12            # see why a line is needed
   scope-advice verify --recording app.sarec -- ./app   # measure the advice
@@ -50,6 +54,8 @@ struct Cli {
 enum Command {
     /// Run a CUDA program, and advise on its fences and atomics
     Run(run::Args),
+    /// Record a program, measure its advice, and write the diff of what is faster
+    Tune(tune::Args),
     /// Run a program on each input of a conf.yaml, and advise on them together
     Wrap(wrap::Args),
     /// Report on recordings, merged; needs no GPU
@@ -62,6 +68,8 @@ enum Command {
     Patch(patch::Args),
     /// Measure the advice: run a program in turn with and without it, with no rebuild
     Verify(verify::Args),
+    /// Run a program with advice applied to its kernels, with no source and no rebuild
+    Apply(apply::Args),
     /// List today's findings, so that --baseline passes over them
     Baseline(baseline::Args),
     /// Run a program, and write its memory events as a Perfetto timeline and CSV
@@ -90,6 +98,8 @@ fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Baseline(args) => baseline::run(args),
         Command::Wrap(args) => wrap::run(args),
         Command::Verify(args) => verify::run(args),
+        Command::Tune(args) => tune::run(args),
+        Command::Apply(args) => apply::run(args),
         Command::Demo(args) => demo::run(args),
         Command::DemoExample => demo::example::run(),
         Command::Doctor => doctor::run(),

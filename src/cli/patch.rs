@@ -50,11 +50,16 @@ impl From<Include> for Confidence {
     }
 }
 
+pub fn root_folder(given: &Path) -> anyhow::Result<PathBuf> {
+    let shown = given.display();
+    let root = (given.canonicalize()).with_context(|| format!("--root {shown}"))?;
+    ensure!(root.is_dir(), "--root {shown} is not a folder");
+    Ok(root)
+}
+
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let reporting = args.options.0.reporting()?;
-    let shown = args.root.display();
-    let root = (args.root.canonicalize()).with_context(|| format!("--root {shown}"))?;
-    ensure!(root.is_dir(), "--root {shown} is not a folder");
+    let root = root_folder(&args.root)?;
     let recording = args.recordings.load()?;
     let reporting = args.kernels.narrow(reporting, &recording)?;
     let report = Report::new(&recording, &reporting)?;

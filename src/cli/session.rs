@@ -9,6 +9,7 @@ use anyhow::Context;
 use scope_advice_core::config::variable;
 use scope_advice_core::model::{Outcome, Recording, Run};
 use scope_advice_core::recording;
+use serde::de::DeserializeOwned;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -99,12 +100,25 @@ impl Session {
             .env("ASAN_OPTIONS", asan)
             .env(variable::SPOOL, spool.path())
             .env_remove(variable::RECORD)
-            .env_remove(variable::VERIFY_PLAN);
+            .env_remove(variable::VERIFY_PLAN)
+            .env_remove(variable::TRIALS);
         Ok(Session { command, spool })
     }
 
     pub fn run(&mut self, limit: Option<Duration>) -> anyhow::Result<Ending> {
         process::run(&mut self.command, limit)
+    }
+
+    /// The JSON files of one kind that its processes left. One that was killed may have left an empty one.
+    pub fn results<T: DeserializeOwned>(&self, extension: &str) -> anyhow::Result<Vec<T>> {
+        let mut results = Vec::new();
+        for entry in std::fs::read_dir(self.spool.path())? {
+            let path = entry?.path();
+            if file_name(&path).ends_with(extension) && path.metadata()?.len() > 0 {
+                results.push(serde_json::from_slice(&std::fs::read(path)?)?);
+            }
+        }
+        Ok(results)
     }
 
     fn empty_part(&self, pid: u32, outcome: Outcome) -> Part {

@@ -22,6 +22,7 @@ mod sass;
 mod stand_in;
 mod streams;
 mod support;
+mod tune;
 mod unchanged;
 mod verify;
 mod wording;

@@ -6,7 +6,7 @@
 mod experiments;
 mod output;
 mod results;
-mod runner;
+pub mod runner;
 mod table;
 
 use crate::options::{self, Options};
@@ -14,21 +14,17 @@ use crate::patch::Include;
 use crate::recordings::Recordings;
 use crate::session::Program;
 use crate::{Exit, console, outputs, process};
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use experiments::{Experiment, Selection};
 use results::Measured;
-use runner::{Runner, TimedRun};
+use runner::{Runner, TIME_LIMIT, TimedRun, repeatable_stdin};
 use scope_advice_core::config::Seconds;
 use scope_advice_core::model::Recording;
 use scope_advice_core::recording;
 use scope_advice_core::report::{Report, printable};
 use scope_advice_core::verify::{MIN_ROUNDS, Plan};
-use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 use std::time::Duration;
-
-/// With the advice a run may take this many times as long as without, and this much more to compile.
-const TIME_LIMIT: (u32, Duration) = (10, Duration::from_secs(60));
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -86,7 +82,7 @@ fn verify(args: &Args) -> anyhow::Result<Exit> {
     let runner = Runner {
         words: &args.program.words,
         settings: &args.options.0,
-        stdin: repeatable_stdin(args)?,
+        stdin: repeatable_stdin(args.stdin.as_deref())?,
         check: args.check.as_deref(),
     };
     let mut inputs = recordings.files()?;
@@ -151,27 +147,6 @@ fn verify(args: &Args) -> anyhow::Result<Exit> {
         "no kernel could be measured"
     );
     Ok(Exit::failed_if(differs))
-}
-
-/// A file that each run can open anew.
-fn repeatable_stdin(args: &Args) -> anyhow::Result<Option<PathBuf>> {
-    if let Some(path) = &args.stdin {
-        let found = (path.metadata()).with_context(|| format!("--stdin {}", path.display()))?;
-        ensure!(
-            found.is_file(),
-            "--stdin {} is not a regular file",
-            path.display()
-        );
-        return Ok(Some(path.clone()));
-    }
-    let own = PathBuf::from("/proc/self/fd/0");
-    let kind = own.metadata().map(|found| found.file_type());
-    if kind.as_ref().is_ok_and(|kind| kind.is_fifo()) {
-        console::note(
-            "stdin is a pipe, which cannot be read again: the runs get none (see --stdin)",
-        );
-    }
-    Ok(kind.is_ok_and(|kind| kind.is_file()).then_some(own))
 }
 
 /// Runs every version once in each round, and returns the runs without the advice.

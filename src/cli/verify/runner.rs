@@ -5,17 +5,20 @@ use crate::capture::Capture;
 use crate::options::Settings;
 use crate::process::{self, Ending};
 use crate::session::Session;
-use crate::{Exit, recordings};
-use anyhow::{Context, bail};
+use crate::{Exit, console, recordings, trials};
+use anyhow::{Context, bail, ensure};
 use scope_advice_core::config::variable;
 use scope_advice_core::model::Recording;
-use scope_advice_core::verify::{KernelTime, Plan, TIMINGS_EXTENSION, Timings};
+use scope_advice_core::verify::{KernelTime, Observed, Plan, TIMINGS_EXTENSION, Timings, Trials};
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
+
+/// With the advice a run may take this many times as long as without, and this much more to compile.
+pub const TIME_LIMIT: (u32, Duration) = (10, Duration::from_secs(60));
 
 pub struct Runner<'a> {
     pub words: &'a [OsString],
@@ -35,6 +38,13 @@ pub struct TimedRun {
     pub failed_check: Option<String>,
 }
 
+pub struct TriedRun {
+    pub ending: Ending,
+    pub observed: Vec<Observed>,
+    pub stderr_tail: String,
+    pub failed_check: Option<String>,
+}
+
 impl Runner<'_> {
     fn session(&self, stdout: &Capture, stderr: &Capture) -> anyhow::Result<Session> {
         let mut session = Session::new(self.words, self.settings, None)?;
@@ -49,17 +59,48 @@ impl Runner<'_> {
         Ok(session)
     }
 
-    pub fn record(&self, limit: Option<Duration>) -> anyhow::Result<Recording> {
+    /// However it ends. Also returns the last lines of its output.
+    pub fn record_until_its_end(
+        &self,
+        limit: Option<Duration>,
+    ) -> anyhow::Result<(Recording, Ending, String)> {
         let output = Capture::new()?;
         let mut session = self.session(&output, &output)?;
         let ending = session.run(limit)?;
+        Ok((
+            recordings::merge_parts(session.collect(&ending)),
+            ending,
+            output.tail(),
+        ))
+    }
+
+    pub fn record(&self, limit: Option<Duration>) -> anyhow::Result<Recording> {
+        let (recording, ending, tail) = self.record_until_its_end(limit)?;
         if let (Some(failure), Exit::Signal(_)) = (ending.failure(), ending.exit) {
-            bail!(
-                "while it was recorded, the program {failure}{}",
-                output.tail()
-            );
+            bail!("while it was recorded, the program {failure}{tail}");
         }
-        Ok(recordings::merge_parts(session.collect(&ending)))
+        Ok(recording)
+    }
+
+    pub fn try_out(&self, trials: &Trials, limit: Duration) -> anyhow::Result<TriedRun> {
+        let (stdout, stderr) = (Capture::new()?, Capture::new()?);
+        let mut session = self.session(&stdout, &stderr)?;
+        trials::ask(&mut session, trials)?;
+        // It would make the GPU wait for the host in every time.
+        session.command.env_remove("CUDA_LAUNCH_BLOCKING");
+        Ok(TriedRun {
+            ending: session.run(Some(limit))?,
+            observed: trials::observed(&session)?,
+            stderr_tail: stderr.tail(),
+            failed_check: self.checked(&stdout)?,
+        })
+    }
+
+    fn checked(&self, stdout: &Capture) -> anyhow::Result<Option<String>> {
+        match self.check {
+            Some(check) if process::interruption().is_none() => run_check(check, stdout),
+            _ => Ok(None),
+        }
     }
 
     pub fn time(&self, plan: &Plan, limit: Option<Duration>) -> anyhow::Result<TimedRun> {
@@ -70,29 +111,39 @@ impl Runner<'_> {
         session.command.env(variable::VERIFY_PLAN, plan_file);
         let start = Instant::now();
         let ending = session.run(limit)?;
+        let wall = start.elapsed();
+        let timings = (session.results::<Timings>(TIMINGS_EXTENSION))
+            .context("cannot read the kernels' times")?;
         Ok(TimedRun {
             ending,
-            wall: start.elapsed(),
-            times: read_times(session.spool.path()).context("cannot read the kernels' times")?,
+            wall,
+            times: timings.into_iter().flat_map(|it| it.kernels).collect(),
             output: Output::read(File::open(stdout.path())?)?,
             stderr_tail: stderr.tail(),
-            failed_check: match self.check {
-                Some(check) if process::interruption().is_none() => run_check(check, &stdout)?,
-                _ => None,
-            },
+            failed_check: self.checked(&stdout)?,
         })
     }
 }
 
-fn read_times(spool: &Path) -> anyhow::Result<Vec<KernelTime>> {
-    let mut times = Vec::new();
-    for entry in fs::read_dir(spool)? {
-        let path = entry?.path();
-        if (path.as_os_str().as_bytes()).ends_with(TIMINGS_EXTENSION.as_bytes()) {
-            times.extend(serde_json::from_slice::<Timings>(&fs::read(path)?)?.kernels);
-        }
+/// A file that each run can open anew.
+pub fn repeatable_stdin(given: Option<&Path>) -> anyhow::Result<Option<PathBuf>> {
+    if let Some(path) = given {
+        let found = (path.metadata()).with_context(|| format!("--stdin {}", path.display()))?;
+        ensure!(
+            found.is_file(),
+            "--stdin {} is not a regular file",
+            path.display()
+        );
+        return Ok(Some(path.into()));
     }
-    Ok(times)
+    let own = PathBuf::from("/proc/self/fd/0");
+    let kind = own.metadata().map(|found| found.file_type());
+    if kind.as_ref().is_ok_and(|kind| kind.is_fifo()) {
+        console::note(
+            "stdin is a pipe, which cannot be read again: the runs get none (see --stdin)",
+        );
+    }
+    Ok(kind.is_ok_and(|kind| kind.is_file()).then_some(own))
 }
 
 /// The check is the user's own shell command. It reads the program's stdout on its stdin.

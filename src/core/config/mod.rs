@@ -41,6 +41,7 @@ pub mod variable {
     pub const WHEN_FULL: &str = "SCOPE_ADVICE_WHEN_FULL";
     pub const BUFFER: &str = "SCOPE_ADVICE_BUFFER";
     pub const VERIFY_PLAN: &str = "SCOPE_ADVICE_VERIFY_PLAN";
+    pub const TRIALS: &str = "SCOPE_ADVICE_TRIALS";
     pub const CROSS_CHECK: &str = "SCOPE_ADVICE_CROSS_CHECK";
     pub const FORMAT: &str = "SCOPE_ADVICE_FORMAT";
     pub const JSON: &str = "SCOPE_ADVICE_JSON";
@@ -90,6 +91,8 @@ pub struct Recorder {
     pub trace: Option<TraceOptions>,
     /// Record nothing: time the kernels of this [`crate::verify::Plan`].
     pub verify_plan: Option<PathBuf>,
+    /// Set by `tune` and `apply`: a file of [`crate::verify::Trials`].
+    pub trials: Option<PathBuf>,
     /// For tests of the recorder: trace and shadow watch the same launches, and a note compares them.
     pub cross_check: bool,
     pub originals: Originals,
@@ -120,6 +123,7 @@ impl Default for Recorder {
             spool: None,
             trace: None,
             verify_plan: None,
+            trials: None,
             cross_check: false,
             originals: Originals::default(),
         }
@@ -265,6 +269,7 @@ impl Variables<'_> {
             spool: self.path(variable::SPOOL),
             trace: self.trace()?,
             verify_plan: self.path(variable::VERIFY_PLAN),
+            trials: self.path(variable::TRIALS),
             cross_check: self.parse(variable::CROSS_CHECK)? == Some(Switch(true)),
             originals: said,
         })

@@ -1,6 +1,6 @@
 //! A recording: all that the analysis and the reports need, with no GPU and no binary.
 
-use super::{Kernel, Site, SiteId, Space, Word};
+use super::{Kernel, Measurements, Site, SiteId, Space, Word};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -35,6 +35,9 @@ pub struct Run {
     /// Trouble that belongs to no one kernel, as sentences.
     pub notes: Vec<String>,
     pub costs: Costs,
+    /// What `tune` found for the recording that this run was the last of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measurements: Option<Measurements>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub early_reads: Vec<EarlyRead>,
 }

@@ -6,7 +6,7 @@ use crate::config::Reporting;
 use crate::fix::Sources;
 use crate::fix::rewrite::{Fix, Hunk, Via};
 use crate::model::{Advice, Confidence, Findings, Kernel, Outcome, Place, Race, Recording, Run};
-use crate::model::{SiteKind, SiteRef, Status, Verdict};
+use crate::model::{Measured, Measurements, SiteKind, SiteRef, Status, Verdict};
 
 pub struct Report<'a> {
     pub(super) recording: &'a Recording,
@@ -22,6 +22,7 @@ pub struct Report<'a> {
 
     /// By gain.
     pub(super) suggestions: Vec<Suggestion>,
+    pub(super) measurements: Option<Measurements>,
     /// The columns that text has, if there is a limit.
     pub(super) width: Option<usize>,
 }
@@ -33,6 +34,7 @@ pub struct Suggestion {
     /// Indices into the report's verdicts, each with its advice.
     pub changes: Vec<(usize, Advice)>,
     pub gain_cycles: u64,
+    pub measured: Option<Measured>,
     pub fix: Fix,
     pub folded: Option<Folded>,
 }
@@ -40,7 +42,14 @@ pub struct Suggestion {
 impl Suggestion {
     /// Whether it depends on the input, and gains nothing in return.
     pub fn is_risk_without_gain(&self) -> bool {
-        self.gain_cycles == 0 && self.changes.iter().any(|change| !change.1.any_input)
+        self.gain_cycles == 0
+            && !self.is_kept()
+            && self.changes.iter().any(|change| !change.1.any_input)
+    }
+
+    /// Whether `tune` chose it.
+    pub fn is_kept(&self) -> bool {
+        (self.measured.as_ref()).is_some_and(|it| it.kept.is_some())
     }
 }
 

@@ -234,10 +234,8 @@ pub fn of_suggestion(report: &Report, suggestion: &Suggestion) -> Diagnostic {
     let (verdict, _) = changes[0];
     let any_input = changes.iter().all(|change| change.1.any_input);
     diagnostic.note("evidence", evidence(verdict, any_input));
-    diagnostic.note(
-        "gain",
-        gain(suggestion.gain_cycles, verdict.evidence.executions),
-    );
+    let estimate = || gain(suggestion.gain_cycles, verdict.evidence.executions);
+    diagnostic.note("gain", measured_gain(suggestion).unwrap_or_else(estimate));
     let sites = Vec::from_iter(verdicts.iter().flat_map(|it| it.copies.iter().copied()));
     diagnostic.note_call_sites(report, CallSites::of(report, &suggestion.place, &sites));
     diagnostic.note_kernels(report, sites.into_iter());
@@ -405,6 +403,22 @@ pub fn evidence(verdict: &Verdict, any_input: bool) -> String {
         ));
     }
     parts.join("; ")
+}
+
+pub fn measured_gain(suggestion: &Suggestion) -> Option<String> {
+    let measured = suggestion.measured.as_ref()?;
+    let together = (measured.kept).filter(|kept| Some(*kept) != measured.alone);
+    let figures = match (measured.alone, together) {
+        (None, None) => return None,
+        (Some(alone), None) => alone.to_string(),
+        (Some(alone), Some(kept)) => format!("{alone} alone and {kept} together"),
+        (None, Some(kept)) => format!("{kept} together"),
+    };
+    let (verdict, share) = (measured.verdict(), words::percent(measured.share));
+    let remark = (measured.remark.as_ref()).map_or(String::new(), |it| format!("; {it}"));
+    Some(format!(
+        "measured, {verdict}: {figures}, on {share} of the GPU time{remark}"
+    ))
 }
 
 /// Empty for an operation whose executions were not counted.

@@ -16,6 +16,7 @@ mod error;
 mod formats;
 mod kernel_names;
 mod libraries;
+mod measured;
 mod notices;
 mod paper;
 pub mod patch;
@@ -36,9 +37,10 @@ pub use data::Report;
 pub use error::{BaselineError, Error, PlaceError};
 pub use formats::explain::explain;
 pub use kernel_names::{distinct_names, kernel_name};
+pub use measured::Finding;
 pub use table::table;
 pub use terminal::{deliver, terminal_width, wants_color};
-pub use words::{count, printable};
+pub use words::{count, percent, printable};
 
 use crate::code::reader;
 use crate::config::{FailOn, Format, Reporting};
@@ -93,10 +95,12 @@ impl<'a> Report<'a> {
             suppressed,
 
             suggestions: Vec::new(),
+            measurements: (recording.runs.iter().rev()).find_map(|run| run.measurements.clone()),
             width: None,
         };
 
         report.suggestions = suggestion::collect(&report);
+        measured::attach(&mut report);
         Ok(report)
     }
 

@@ -1,6 +1,6 @@
 //! Which advice goes into a patch, and what to tell the user beside the diff.
 
-use super::data::{Folded, Report};
+use super::data::{Folded, Report, Suggestion};
 use super::notices;
 use super::words::{self, printable};
 use crate::fix::{Diff, Shortfall};
@@ -45,6 +45,26 @@ impl fmt::Display for LeftAlone {
 /// The diff's paths are relative to `root`, and files outside it are left alone. Only a report of
 /// all findings gives the edits that gain nothing and depend on the input.
 pub fn make(report: &Report, include_review: bool, root: &Path) -> Patch {
+    make_of(report, include_review, root, |_| true)
+}
+
+/// Of the advice that `tune` chose.
+pub fn make_measured(report: &Report, root: &Path) -> Patch {
+    let is_review = |it: &Suggestion| it.is_kept() && it.confidence == Confidence::Review;
+    make_of(
+        report,
+        report.suggestions.iter().any(is_review),
+        root,
+        Suggestion::is_kept,
+    )
+}
+
+fn make_of(
+    report: &Report,
+    include_review: bool,
+    root: &Path,
+    is_wanted: fn(&Suggestion) -> bool,
+) -> Patch {
     let set = if include_review {
         Confidence::Review
     } else {
@@ -53,7 +73,9 @@ pub fn make(report: &Report, include_review: bool, root: &Path) -> Patch {
     let (mut chosen, mut without_gain, mut suppressed) =
         (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
     let mut in_libraries = BTreeSet::new();
-    for suggestion in report.suggestions.iter().filter(|it| it.confidence <= set) {
+    let mut warnings = warnings(report);
+    for suggestion in (report.suggestions.iter()).filter(|it| it.confidence <= set && is_wanted(it))
+    {
         let (place, confidence) = (&suggestion.place, suggestion.confidence);
         if report.sums_up_suggestion(suggestion) {
             in_libraries.insert(place);
@@ -63,6 +85,13 @@ pub fn make(report: &Report, include_review: bool, root: &Path) -> Patch {
             suppressed.insert(place);
         } else if confidence == set || !chosen.contains_key(place) {
             chosen.insert(place, confidence);
+            let alone = suggestion.measured.as_ref().and_then(|it| it.alone);
+            if let Some(ratio) = alone.filter(|it| it.is_slower() && !suggestion.is_kept()) {
+                let name = printable(&report.name_of(place));
+                warnings.push(format!(
+                    "`tune` measured the advice for {name} slower: {ratio}"
+                ));
+            }
         }
     }
     without_gain.retain(|place| !chosen.contains_key(place) && !suppressed.contains(place));
@@ -93,7 +122,7 @@ pub fn make(report: &Report, include_review: bool, root: &Path) -> Patch {
         requires: diff.requires,
         without_gain: without_gain.len(),
         in_libraries: in_libraries.len(),
-        warnings: warnings(report),
+        warnings,
     }
 }
 

@@ -70,6 +70,7 @@ pub fn collect(report: &Report) -> Vec<Suggestion> {
                 confidence,
                 changes,
                 gain_cycles,
+                measured: None,
                 fix,
                 folded,
             });

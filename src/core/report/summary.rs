@@ -1,6 +1,7 @@
 //! The end of a report: what is folded away, what was seen, and tables by kernel and by library.
 
 use super::data::{Folded, Report};
+use super::measured;
 use super::table::table;
 use super::words::{self, printable};
 use super::{counts, coverage, diagnostic};
@@ -107,6 +108,7 @@ pub fn site_rows(report: &Report) -> Vec<Vec<String>> {
 /// The sentences above the table.
 pub fn lines(report: &Report) -> Vec<String> {
     let mut lines = vec![what_was_seen(report)];
+    lines.extend(measured::whole_program(report));
     lines.extend(folded(report));
     let verdicts = report.operations().filter(|it| report.is_worth_naming(it));
     let mut name = |start: &str, end: &str, is_meant: &dyn Fn(&Verdict) -> bool| {

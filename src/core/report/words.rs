@@ -71,6 +71,14 @@ pub fn roughly(value: u64) -> String {
     }
 }
 
+/// Of a fraction from 0 to 1.
+pub fn percent(part: f64) -> String {
+    match part * 100.0 {
+        percent @ 9.95.. => format!("{percent:.0}%"),
+        percent => format!("{percent:.1}%"),
+    }
+}
+
 /// `1 launch`, `2 launches`
 pub fn count(value: impl TryInto<u64>, noun: &str) -> String {
     let value = value.try_into().unwrap_or(u64::MAX);

@@ -78,6 +78,10 @@ impl Allocations {
         format!("allocation {} ({made_by})", self.made).into()
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Region> {
+        self.by_base.values()
+    }
+
     pub fn count(&self) -> u64 {
         self.by_base.len() as u64
     }

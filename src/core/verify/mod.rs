@@ -2,11 +2,15 @@
 //!
 //! Both travel as JSON files.
 
+mod estimate;
 mod plan;
 mod speedup;
+mod trials;
 
+pub use estimate::Estimate;
 pub use plan::{Change, Edit, Plan, PlannedKernel, is_rewritable};
 pub use speedup::{CONFIDENCE_PERCENT, MIN_ROUNDS, Speedup, Verdict};
+pub use trials::{LaunchShape, OBSERVED_EXTENSION, Observed, Series, Trial, TrialOutcome, Trials};
 
 use serde::{Deserialize, Serialize};
 

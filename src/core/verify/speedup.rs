@@ -4,19 +4,23 @@
 //! logarithms. Pairing by round cancels slow drift, such as a GPU warming up. It errs towards
 //! "no measurable change": an outlier widens the interval.
 
+use crate::model::SMALLEST_CHANGE;
 use serde::Serialize;
 
 pub const MIN_ROUNDS: usize = 3;
 /// High, since a program has many kernels and each is a chance to be wrong.
 pub const CONFIDENCE_PERCENT: u32 = 99;
-/// A smaller change is not put down to the advice, however steady it is.
-const SMALLEST_CHANGE: f64 = 1.01;
 
 /// The 0.995 quantile of Student's t, by degrees of freedom from 2.
 const T: [f64; 19] = [
     9.925, 5.841, 4.604, 4.032, 3.707, 3.499, 3.355, 3.250, 3.169, 3.106, 3.055, 3.012, 2.977,
     2.947, 2.921, 2.898, 2.878, 2.861, 2.845,
 ];
+
+/// Past the table its last entry serves, which is slightly too wide.
+pub(super) fn student_t(freedom: usize) -> f64 {
+    T[freedom.saturating_sub(2).min(T.len() - 1)]
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -55,9 +59,7 @@ impl Speedup {
         };
         let gain = mean(&|before, after| before - after);
         let scatter = mean(&|before, after| (before - after - gain).powi(2));
-        // Past the table its last entry serves, which is slightly too wide.
-        let t = T[(rounds.len() - MIN_ROUNDS).min(T.len() - 1)];
-        let margin = t * (scatter / (count - 1.0)).sqrt();
+        let margin = student_t(rounds.len() - 1) * (scatter / (count - 1.0)).sqrt();
         let (low, high) = ((gain - margin).exp(), (gain + margin).exp());
         Some(Speedup {
             verdict: match () {

@@ -6,9 +6,11 @@ use super::sass::SassKernel;
 use crate::journal::{Journal, Piece, QueuedLaunch, Touched, Unrecorded};
 use crate::record::KernelInfo;
 use crate::state::modules::Original;
-use crate::state::{Poller, TrackedStream};
+use crate::state::{Poller, Program, TrackedStream};
+use crate::sys::driver::Launch;
 use scope_advice_core::code::{ptx::instrument::Wait, traits::Traits};
 use scope_advice_core::recording::{GapReason, Party};
+use scope_advice_core::shadow::Grid;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -61,6 +63,17 @@ pub enum Method {
 }
 
 impl SyncKernel {
+    /// As it runs, which for `__block_size__` is not as the launch gives it.
+    pub fn grid(&self, program: &Program, original: &Original, launch: &Launch) -> Grid {
+        let required_cluster = || original.required_cluster(program.modules.attribute_epoch());
+        let given = Grid {
+            blocks: launch.blocks,
+            threads: launch.threads,
+            cluster: launch.cluster.unwrap_or_else(required_cluster),
+        };
+        given.with_fixed(self.info.dimensions)
+    }
+
     /// If it spins.
     pub fn wait(&self) -> Wait {
         match &self.method {

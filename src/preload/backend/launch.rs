@@ -56,7 +56,7 @@ fn through_ptx(
     clear: Result<(), Unrecorded>,
 ) -> (Result<Instrumented, Unrecorded>, Footprint) {
     let (PtxKernel { code, .. }, journal) = (request.ptx, request.waiter.program.journal);
-    let replacement = clear.and_then(|()| request.replacement(grid, launch.shared_bytes));
+    let replacement = clear.and_then(|()| request.replacement(grid, launch));
     let arguments = launch.arguments(&code.parameters);
     let loaded = replacement.as_deref().ok();
     let inputs = arguments.as_deref().map(|arguments| Inputs {
@@ -97,20 +97,15 @@ impl PreparedLaunch {
             },
             info,
         ) = (waiter, &*kernel.info);
-        let required_cluster = || original.required_cluster(program.modules.attribute_epoch());
-        let given = Grid {
-            blocks: launch.blocks,
-            threads: launch.threads,
-            cluster: launch.cluster.unwrap_or_else(required_cluster),
-        };
-        let (grid, _arena_lease) = (given.with_fixed(info.dimensions), context.shadow.lease());
+        let (grid, _arena_lease) = (
+            kernel.grid(program, original, launch),
+            context.shadow.lease(),
+        );
         let is_swept_later = info.may_spin
             && (program.streams.may_hold_up(kernel.wait()) || info.traits.triggers_dependents);
         let could_block = || {
-            let reason =
-                "it may wait for a later kernel, which could queue behind the end of its timing";
             (is_swept_later && !program.journal.mode.observes_memory())
-                .then(|| Unrecorded::launch(reason))
+                .then(Unrecorded::could_block)
         };
         let clear = obstacle.or_else(could_block).map_or(Ok(()), Err);
         let anywhere =
@@ -132,6 +127,7 @@ impl PreparedLaunch {
                     original,
                     kernel: info,
                     ptx,
+                    version: 0,
                 };
                 through_ptx(&request, launch, &grid, clear)
             }

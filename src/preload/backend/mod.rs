@@ -10,9 +10,11 @@ mod occupancy;
 mod ptx;
 mod reader;
 mod sass;
+mod version;
 
 pub use dependents::{Chain, LONGEST_CHAIN};
 pub use kernel::{LoadedKernel, Method, SyncKernel};
 pub use kernels::Kernels;
 pub use launch::{Code, PreparedLaunch, Steps};
 pub use sass::{lift_patches, pin_module};
+pub use version::load_version;

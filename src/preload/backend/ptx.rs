@@ -6,7 +6,9 @@ use crate::journal::{Build, Unrecorded};
 use crate::record::{KernelInfo, regions};
 use crate::state::modules::Original;
 use crate::state::{Waiter, make_ready};
-use crate::sys::driver::{self, BesideCapture, Compiled, Current, Function, Idle, Loaded, Plain};
+use crate::sys::driver::{
+    self, BesideCapture, Compiled, Current, Function, Idle, Launch, Loaded, Plain,
+};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use scope_advice_core::code::image::PtxasOptions;
@@ -32,6 +34,7 @@ pub struct LoadedReplacement {
     pub skippable: Vec<(usize, ClassId)>,
     pub direct_ranges: Targets,
     pub variables: Vec<(String, u64)>,
+    pub register_limit: Option<u32>,
 }
 
 impl LoadedReplacement {
@@ -48,16 +51,18 @@ struct Shape {
     threads: u32,
     shared_bytes: u32,
     headroom: Headroom,
+    is_cooperative: bool,
+    has_clusters: bool,
 }
 
 type Built = Result<Arc<LoadedReplacement>, Unrecorded>;
 
 #[derive(Default)]
 struct State {
-    /// Each with the limit on its registers. Most kernels need only one.
-    builds: Vec<(u32, Built)>,
-    /// For the attributes of `epoch`.
-    fits: FxHashMap<Shape, Arc<LoadedReplacement>>,
+    /// Each with the limit on its registers, and its version. Most kernels need only one.
+    builds: Vec<(u32, Built, usize)>,
+    /// By version, for the attributes of `epoch`.
+    fits: FxHashMap<(usize, Shape), Arc<LoadedReplacement>>,
     epoch: u64,
     /// The driver has just failed to compile or load a replacement.
     was_refused: bool,
@@ -99,7 +104,7 @@ impl PtxKernel {
     pub fn take_modules(&self) -> Vec<Loaded> {
         let builds = std::mem::take(&mut *self.state.lock()).builds.into_iter();
         builds
-            .filter_map(|(_, built)| Some(built.ok()?.module))
+            .filter_map(|(_, built, _)| Some(built.ok()?.module))
             .collect()
     }
 }
@@ -109,6 +114,8 @@ pub struct Request<'a> {
     pub original: &'a Original,
     pub kernel: &'a KernelInfo,
     pub ptx: &'a PtxKernel,
+    /// Only `tune` has more than one.
+    pub version: usize,
 }
 
 impl Request<'_> {
@@ -117,7 +124,7 @@ impl Request<'_> {
     }
 
     /// If all the original's blocks would run at once, so do the replacement's: a grid may wait for itself.
-    pub fn replacement(&self, grid: &Grid, shared_bytes: u32) -> Built {
+    pub fn replacement(&self, grid: &Grid, launch: &Launch) -> Built {
         let Waiter {
             program, context, ..
         } = self.waiter;
@@ -135,13 +142,16 @@ impl Request<'_> {
             headroom: Headroom::of(wait, program.streams.are_several(), blocks, multiprocessors),
             blocks: blocks.div_ceil(multiprocessors.into()).min(MANY_BLOCKS) as u32,
             threads: grid.threads_per_block(),
-            shared_bytes,
+            shared_bytes: launch.shared_bytes,
+            is_cooperative: launch.is_cooperative(),
+            has_clusters: grid.blocks_per_cluster() > 1,
         };
-        if let Some(replacement) = state.fits.get(&shape) {
+        let key = (self.version, shape);
+        if let Some(replacement) = state.fits.get(&key) {
             return Ok(replacement.clone());
         }
         let replacement = self.fit(&mut state, shape)?;
-        Ok(state.fits.entry(shape).or_insert(replacement).clone())
+        Ok(state.fits.entry(key).or_insert(replacement).clone())
     }
 
     fn fit(&self, state: &mut State, shape: Shape) -> Built {
@@ -150,6 +160,7 @@ impl Request<'_> {
             threads,
             shared_bytes,
             headroom,
+            ..
         } = shape;
         let current = self.waiter.context.handle.enter();
         let (original, _) = self.original.loaded().map_err(Unrecorded::code)?;
@@ -167,6 +178,35 @@ impl Request<'_> {
             Headroom::Least | Headroom::None => occupancy::allotted(registers),
             Headroom::Any => register_limit(blocks, threads).max(registers),
         };
+        let follow = |function| {
+            let modules = &self.waiter.program.modules;
+            (modules.follow(function, original, &self.kernel.name)).map_err(Unrecorded::code)
+        };
+        if !self.waiter.program.journal.mode.observes_memory() {
+            // With advice it is compiled as a rebuild would be, unless it could then fail or hang.
+            let needed = match shape.is_cooperative || self.kernel.may_poll() {
+                true if shape.has_clusters && blocks <= original_blocks => kept,
+                true => needed,
+                false => 1,
+            };
+            for limit in [
+                MOST_REGISTERS,
+                limit(needed),
+                occupancy::allotted(registers),
+            ] {
+                let replacement = self.with_registers(state, original, limit, &current)?;
+                let function = replacement.function;
+                follow(function)?;
+                let leaves_room = headroom == Headroom::Any
+                    || occupancy::takes_no_more(function, original).is_ok();
+                if leaves_room && blocks_of(function).map_err(Unrecorded::code)? >= needed {
+                    return Ok(replacement);
+                }
+            }
+            return Err(Unrecorded::code(
+                "with the advice it takes more of a multiprocessor, and its launch could fail or hang",
+            ));
+        }
         let mut build_for = |blocks| self.with_registers(state, original, limit(blocks), &current);
         let replacement = match wished.map(&mut build_for) {
             Some(Ok(replacement)) if !replacement.spills(original) => replacement,
@@ -174,12 +214,7 @@ impl Request<'_> {
             _ => build_for(kept)?,
         };
         let function = replacement.function;
-        (self
-            .waiter
-            .program
-            .modules
-            .follow(function, original, &self.kernel.name))
-        .map_err(Unrecorded::code)?;
+        follow(function)?;
         if headroom == Headroom::None {
             occupancy::takes_no_more(function, original)?;
         }
@@ -199,18 +234,20 @@ impl Request<'_> {
         limit: u32,
         current: &Current,
     ) -> Built {
-        let suits = |(own_limit, built): &&(u32, Built)| match built {
+        let suits = |(own_limit, built, _): &&(u32, Built, usize)| match built {
             Ok(it) if *own_limit < limit => !it.spills(original),
             Ok(it) if *own_limit > limit => it.function.registers().is_ok_and(|used| used <= limit),
             _ => *own_limit >= limit,
         };
-        if let Some((_, built)) = state.builds.iter().find(suits) {
+        if let Some((_, built, _)) =
+            (state.builds.iter().filter(|it| it.2 == self.version)).find(suits)
+        {
             return built.clone();
         }
         make_ready(self.waiter, 0)?;
         let built = self.load(limit, &mut state.was_refused, current);
         if !matches!(built, Err(Unrecorded::Busy)) {
-            state.builds.push((limit, built.clone()));
+            state.builds.push((limit, built.clone(), self.version));
         }
         built
     }
@@ -218,6 +255,7 @@ impl Request<'_> {
     fn build(&self, registers: u32, own_variables: &[String]) -> Result<Replacement, Unrecorded> {
         let built = self.waiter.program.journal.mode.build(Build {
             id: self.kernel.id,
+            version: self.version,
             module: &self.ptx.module,
             code: &self.ptx.code,
             max_registers: Some(registers).filter(|&limit| limit < MOST_REGISTERS),
@@ -333,6 +371,7 @@ impl Request<'_> {
             skippable: replacement.skippable,
             direct_ranges: replacement.direct_ranges,
             variables,
+            register_limit: Some(registers).filter(|&limit| limit < MOST_REGISTERS),
         }))
     }
 }

@@ -77,6 +77,9 @@ impl KernelReader {
     ) -> Option<SyncKernel> {
         let start = Instant::now();
         let name = name_of(origin);
+        if (self.program.journal.mode.tuner()).is_some_and(|it| !it.has_name(name)) {
+            return None;
+        }
         let unpacked = self.program.modules.unpack(origin, arch);
         let reading = match &unpacked {
             Ok(unpacked) => (self.choose(name, unpacked))

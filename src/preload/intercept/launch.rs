@@ -1,6 +1,6 @@
 //! One kernel launch of the program: recorded if it can be, and passed on if not.
 
-use super::{repeat, streams};
+use super::{repeat, streams, tuning};
 use crate::backend::{Code, Kernels, LoadedKernel, PreparedLaunch, lift_patches};
 use crate::journal::{Piece, QueuedLaunch, Unrecorded};
 use crate::state::clocks::Work;
@@ -99,6 +99,10 @@ fn submit(
     if stream.has_marker() {
         program.queues.note_markers();
     }
+    if let Some(tuner) = (journal.mode.tuner()).filter(|it| it.is_timing() || loaded.sync.is_some())
+    {
+        return tuning::launch((program, tuner), (call, &launch), (&stream, &loaded), work);
+    }
     let Some(kernel) = &loaded.sync else {
         if context.patches.were_ever_used() {
             lift_patches(
@@ -109,10 +113,7 @@ fn submit(
         return repeat::pass(program, call, stream, loaded, work);
     };
     let _current = context.handle.enter();
-    let prefers_cluster = launch
-        .attributes
-        .iter()
-        .any(|it| it.id == attribute::PREFERRED_CLUSTER);
+    let prefers_cluster = launch.prefers_other_cluster();
     let was_awaited = kernel.info.was_awaited.load(Relaxed);
     let (waiter, awaited) = Waiter::for_launch(program, &stream, work, was_awaited);
     let obstacle = (journal

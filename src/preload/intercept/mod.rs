@@ -7,4 +7,5 @@ pub mod modules;
 mod repeat;
 pub mod streams;
 pub mod transfers;
+mod tuning;
 pub mod waits;

@@ -96,6 +96,7 @@ impl Waits {
         let Some(context) = self.program.contexts.known(handle) else {
             return;
         };
+        Waiter::new(self.program, &context).finish_timing();
         if let Some(results) = context.shadow.results.get() {
             let (program, context) = (self.program, &*context);
             Waiter::new(program, context).sweep(program.journal.mode.last_result_timeout());

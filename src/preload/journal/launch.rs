@@ -58,6 +58,12 @@ impl Unrecorded {
         Unrecorded::Gap(GapReason::unknown(reason.to_string()))
     }
 
+    pub fn could_block() -> Unrecorded {
+        Unrecorded::launch(
+            "it may wait for a later kernel, which could queue behind the end of its timing",
+        )
+    }
+
     pub fn unknown_cluster() -> Unrecorded {
         Unrecorded::unknown("the size of its clusters is left to the GPU")
     }

@@ -8,12 +8,14 @@ mod mode;
 mod overlaps;
 mod selection;
 mod trace_files;
+mod tuner;
 mod verifier;
 
 pub use destination::{Destination, WriteError};
 pub use launch::{QueuedLaunch, Unrecorded};
 pub use mode::{Build, Mode, Tracing};
 pub use overlaps::{Issued, Pairs, Piece, Touched};
+pub use tuner::{Slot, Step, Tuner};
 
 use crate::sys::{say, threads};
 use filter::KernelFilter;
@@ -102,10 +104,10 @@ impl Journal {
             ..Run::default()
         };
         Ok(Journal {
-            // The plan of `verify` names its own kernels.
-            filter: KernelFilter::new(match mode {
-                Mode::Verify(_) => Vec::new(),
-                _ => config.recording.kernels.clone(),
+            // A plan names its own kernels.
+            filter: KernelFilter::new(match mode.observes_memory() {
+                false => Vec::new(),
+                true => config.recording.kernels.clone(),
             }),
             selection: Selection::new(&config.recording, &mode),
             destination: Destination::new(&config.recording),
@@ -181,8 +183,10 @@ impl Journal {
 
     /// `None` if it is to run untouched. An incidental kernel matters only for the lines that it shares.
     pub fn add_kernel(&self, kernel: Kernel, is_incidental: bool) -> Option<KernelId> {
-        if let Mode::Verify(verifier) = &self.mode {
-            return verifier.find(&kernel.name, &kernel.build);
+        match &self.mode {
+            Mode::Verify(verifier) => return verifier.find(&kernel.name, &kernel.build),
+            Mode::Tune(tuner) => return tuner.find(&kernel.name, &kernel.build),
+            _ => {}
         }
         self.destination.announce();
         let sources = source::collect(std::slice::from_ref(&kernel));
@@ -191,7 +195,7 @@ impl Journal {
 
     /// Counts a launch, and says whether the user wants it recorded.
     pub fn count_launch(&self, kernel: KernelId, name: &str) -> Result<(), Unrecorded> {
-        if let Mode::Verify(_) = self.mode {
+        if !self.mode.observes_memory() {
             return Ok(());
         }
         let (number, options) = (
@@ -225,6 +229,7 @@ impl Journal {
     ) {
         match &self.mode {
             Mode::Verify(verifier) => verifier.add_untimed(kernel, launches, None),
+            Mode::Tune(tuner) => tuner.note_unchanged(kernel, &Unrecorded::Gap(why.clone())),
             _ => (self.builder.lock()).add_gap(kernel, why, launches, blocks_per_cluster),
         }
     }

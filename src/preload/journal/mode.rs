@@ -1,6 +1,7 @@
-//! What the library does with a kernel that synchronizes: record it, trace it, or time it for `verify`.
+//! What the library does with a kernel that synchronizes: record it, trace it, or run it with advice applied.
 
 use super::trace_files::TraceFiles;
+use super::tuner::Tuner;
 use super::verifier::{PlanError, Verifier};
 use scope_advice_core::code::image::PtxasOptions;
 use scope_advice_core::code::ptx::instrument::{self, Hooks};
@@ -8,6 +9,7 @@ use scope_advice_core::code::ptx::{self, KernelCode, Module, Replacement, rewrit
 use scope_advice_core::config::{self, DEFAULT_BUFFER_BYTES, Level, RecorderKind};
 use scope_advice_core::recording::KernelId;
 use scope_advice_core::shadow::layout::{SA_TRACE_AND_SHADOW, SA_TRACE_DROP, SA_TRACE_SAMPLE};
+use scope_advice_core::verify::Edit;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -25,6 +27,8 @@ pub enum Mode {
     Trace(Box<Tracing>),
     /// Kernels run with no hooks, with or without advice applied, and only their times are kept.
     Verify(Verifier),
+    /// The same, but a kernel can have several versions in one run. `apply` has one, and times nothing.
+    Tune(Box<Tuner>),
 }
 
 pub struct Tracing {
@@ -48,6 +52,8 @@ impl Tracing {
 /// What to build in place of a kernel.
 pub struct Build<'a> {
     pub id: KernelId,
+    /// For `tune`.
+    pub version: usize,
     pub module: &'a Module,
     pub code: &'a KernelCode,
     pub max_registers: Option<u32>,
@@ -55,9 +61,23 @@ pub struct Build<'a> {
     pub newest_version: u32,
 }
 
+impl Build<'_> {
+    fn edited(&self, edits: &[Edit]) -> Result<Replacement, ptx::Error> {
+        let (own, newest) = (self.own_variables, self.newest_version);
+        let mut built = rewrite::build(self.module, self.code, edits, own, newest)?;
+        if let Some(most) = self.max_registers.filter(|_| !self.code.uses_setmaxnreg) {
+            built.limit_registers(most);
+        }
+        Ok(built)
+    }
+}
+
 impl Mode {
     pub fn new(options: &config::Recorder) -> Result<Mode, PlanError> {
         let trace = options.trace.as_ref();
+        if let Some(trials) = &options.trials {
+            return Ok(Mode::Tune(Tuner::read(trials)?.into()));
+        }
         Ok(match &options.verify_plan {
             Some(plan) => Mode::Verify(Verifier::read(plan)?),
             None if trace.is_none() && options.level == Level::Full => Mode::Record,
@@ -78,9 +98,16 @@ impl Mode {
         }
     }
 
+    pub fn tuner(&self) -> Option<&Tuner> {
+        match self {
+            Mode::Tune(tuner) => Some(tuner),
+            _ => None,
+        }
+    }
+
     /// Whether kernels get hooks, and the process leaves a recording.
     pub fn observes_memory(&self) -> bool {
-        !matches!(self, Mode::Verify(_))
+        !matches!(self, Mode::Verify(_) | Mode::Tune(_))
     }
 
     /// Whether hooks may pass over loads of read-only memory, and leave TMA copies to be resolved later.
@@ -93,13 +120,13 @@ impl Mode {
         match self {
             Mode::Record => true,
             Mode::Trace(tracing) => tracing.cross_check || !has_ptx,
-            Mode::Verify(_) => false,
+            Mode::Verify(_) | Mode::Tune(_) => false,
         }
     }
 
     pub fn recorder(&self, asked: RecorderKind) -> RecorderKind {
         match self {
-            Mode::Verify(_) => RecorderKind::Ptx,
+            Mode::Verify(_) | Mode::Tune(_) => RecorderKind::Ptx,
             _ => asked,
         }
     }
@@ -134,15 +161,9 @@ impl Mode {
         let hooks = match self {
             Mode::Record => &SHADOW_HOOKS,
             Mode::Trace(_) => &TRACE_HOOKS,
-            Mode::Verify(verifier) => {
-                let edits = verifier.edits(it.id);
-                return rewrite::build(
-                    it.module,
-                    it.code,
-                    edits,
-                    it.own_variables,
-                    it.newest_version,
-                );
+            Mode::Verify(verifier) => return it.edited(verifier.edits(it.id)),
+            Mode::Tune(tuner) => {
+                return it.edited(tuner.edits(it.id, it.version).unwrap_or_default());
             }
         };
         let options = instrument::Options {
@@ -158,7 +179,7 @@ impl Mode {
     /// `verify` times the program's own code. An instrumented kernel has its own limit on registers.
     pub fn ptxas_options(&self, original: &PtxasOptions) -> PtxasOptions {
         match self {
-            Mode::Verify(_) => original.clone(),
+            Mode::Verify(_) | Mode::Tune(_) => original.clone(),
             _ => original.affecting_results(),
         }
     }

@@ -3,6 +3,7 @@
 use parking_lot::Mutex;
 use scope_advice_core::recording::{self, KernelId};
 use scope_advice_core::verify::{Edit, KernelTime, Plan, TIMINGS_EXTENSION, Timings};
+use serde::de::DeserializeOwned;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -10,20 +11,36 @@ use std::path::{Path, PathBuf};
 #[error("cannot read {}: {}", .0.display(), .1)]
 pub struct PlanError(PathBuf, std::io::Error);
 
+pub(super) fn read_plan<T: DeserializeOwned>(path: &Path) -> Result<T, PlanError> {
+    let parsed = std::fs::read(path).and_then(|json| Ok(serde_json::from_slice(&json)?));
+    parsed.map_err(|cause| PlanError(path.into(), cause))
+}
+
+/// This process's one file in the spool, however often it is written.
+#[derive(Default)]
+pub(super) struct ResultFile(Mutex<Option<PathBuf>>);
+
+impl ResultFile {
+    pub fn write(&self, spool: &Path, extension: &str, json: &[u8]) -> std::io::Result<()> {
+        let file = match &mut *self.0.lock() {
+            Some(file) => file.clone(),
+            none => (none.insert(recording::new_process_file(spool, extension)?)).clone(),
+        };
+        recording::replace_file(&file, |file| file.write_all(json))
+    }
+}
+
 /// A kernel's id is its place in the plan.
 pub struct Verifier {
     plan: Plan,
     /// One for each kernel of the plan.
     times: Mutex<Vec<KernelTime>>,
-    /// Written again if an `exec` fails.
-    file: Mutex<Option<PathBuf>>,
+    file: ResultFile,
 }
 
 impl Verifier {
     pub fn read(path: &Path) -> Result<Verifier, PlanError> {
-        let parsed =
-            std::fs::read(path).and_then(|json| Ok(serde_json::from_slice::<Plan>(&json)?));
-        let plan = parsed.map_err(|cause| PlanError(path.into(), cause))?;
+        let plan: Plan = read_plan(path)?;
         let times = (plan.kernels.iter()).map(|kernel| KernelTime {
             name: kernel.name.clone(),
             build: kernel.build.clone(),
@@ -32,7 +49,7 @@ impl Verifier {
         Ok(Verifier {
             times: Mutex::new(times.collect()),
             plan,
-            file: Mutex::default(),
+            file: ResultFile::default(),
         })
     }
 
@@ -65,12 +82,6 @@ impl Verifier {
         let mut kernels = self.times.lock().clone();
         kernels.retain(|time| time.launches + time.untimed_launches > 0);
         let json = serde_json::to_vec(&Timings { kernels })?;
-        let file = match &mut *self.file.lock() {
-            Some(file) => file.clone(),
-            none => none
-                .insert(recording::new_process_file(spool, TIMINGS_EXTENSION)?)
-                .clone(),
-        };
-        recording::replace_file(&file, |file| file.write_all(&json))
+        self.file.write(spool, TIMINGS_EXTENSION, &json)
     }
 }

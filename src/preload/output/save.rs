@@ -89,6 +89,14 @@ impl Saver {
         }
     }
 
+    pub(super) fn write_times(&self) -> std::io::Result<()> {
+        match (&self.journal.mode, &self.journal.config.recording.spool) {
+            (Mode::Verify(verifier), Some(spool)) => verifier.write(spool),
+            (Mode::Tune(tuner), Some(spool)) => tuner.write(spool),
+            _ => Ok(()),
+        }
+    }
+
     /// Keeps what is known so far, in case the process dies.
     pub(super) fn checkpoint(&self) {
         let Journal {
@@ -106,6 +114,7 @@ impl Saver {
         let mut is_all = true;
         let program = self.kernels.program;
         for context in &program.contexts.all() {
+            Waiter::new(program, context).finish_timing();
             let Some(results) = context.shadow.results.get() else {
                 continue;
             };
@@ -128,8 +137,8 @@ impl Saver {
             ..
         } = self.journal;
         let is_all = self.guarded("taking in the last results", || self.take_last_results(end));
-        if let Mode::Verify(verifier) = mode {
-            if let Some(Err(cause)) = config.recording.spool.as_ref().map(|it| verifier.write(it)) {
+        if !mode.observes_memory() {
+            if let Err(cause) = self.write_times() {
                 say(format_args!("cannot write the timings: {cause}"));
             }
             return Delivery::Done;

@@ -76,6 +76,11 @@ impl Writer {
                         (launches, last, took) = (now_launched, Some(start), start.elapsed());
                     }
                     self.saved.store(revision, SeqCst);
+                    if journal.mode.tuner().is_some_and(|it| it.has_news()) {
+                        let start = Instant::now();
+                        saver.guarded("saving the times", || saver.write_times());
+                        took = start.elapsed();
+                    }
                 }
                 EXEC_WANTED => {
                     save(End::Exec);

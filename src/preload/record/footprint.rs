@@ -175,6 +175,13 @@ impl Uses {
     }
 }
 
+/// The starts of the allocations that a launch seems to write, if all its writes are traced.
+pub fn written_allocations(journal: &Journal, inputs: Inputs, grid: &Grid) -> Option<Vec<u64>> {
+    let uses = Uses::of(journal, inputs, grid);
+    let written = uses.all.iter().filter(|it| it.written);
+    (!uses.untraced_writes).then(|| written.map(|it| it.region.base).collect())
+}
+
 impl Footprint {
     pub fn new(
         journal: &Journal,

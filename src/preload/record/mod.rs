@@ -18,7 +18,7 @@ mod ring;
 mod tracer;
 
 pub use arena::{Arena, Arenas};
-pub use footprint::{Footprint, Inputs};
+pub use footprint::{Footprint, Inputs, written_allocations};
 pub use kernel::{Blocker, KernelInfo};
 pub use pending::ADDED_ENTRIES;
 pub use plan::Plan;

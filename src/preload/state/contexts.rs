@@ -1,5 +1,6 @@
 //! What we keep for each of the program's contexts.
 
+use super::stopwatch::Stopwatch;
 use crate::journal::Unrecorded;
 use crate::journal::clock::Moment;
 use crate::record::{Recorder, ResultQueue};
@@ -19,6 +20,7 @@ pub struct ContextState {
     pub device: Device,
     pub shadow: Shadow,
     pub patches: Patches,
+    pub stopwatch: Stopwatch,
     /// A wait for its work ran out, and the program has not waited for the GPU since.
     pub(super) stalled: AtomicBool,
     /// The same, of the longer wait to give memory back.
@@ -105,7 +107,7 @@ impl Contexts {
         if let Some(known) = live.iter().find(|it| it.handle == handle) {
             return known.clone();
         }
-        let (shadow, patches, stalled, never_fell_idle) = Default::default();
+        let (shadow, patches, stopwatch, stalled, never_fell_idle) = Default::default();
         let context = Arc::new(ContextState {
             handle,
             driver_id,
@@ -113,6 +115,7 @@ impl Contexts {
             device,
             shadow,
             patches,
+            stopwatch,
             stalled,
             never_fell_idle,
         });

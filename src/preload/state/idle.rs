@@ -3,10 +3,11 @@
 
 use super::contexts::ContextState;
 use super::program::Program;
+use super::stopwatch::PAUSE_PTX;
 use super::streams::Activity;
 use crate::journal::Unrecorded;
 use crate::record::{Blocker, Recorder};
-use crate::sys::driver::Idle;
+use crate::sys::driver::{BesideCapture, Compiled, Idle};
 use crate::sys::gate::Submitting;
 use crate::sys::threads::poll_until;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
@@ -139,6 +140,30 @@ impl<'a> Waiter<'a> {
         }
     }
 
+    /// Whether the stopwatch can time one more launch.
+    pub fn ready_stopwatch(&self) -> bool {
+        let stopwatch = &self.context.stopwatch;
+        if !stopwatch.is_set_up() && self.when_idle(|_| ()).is_some() {
+            let (current, _beside_capture) = (self.context.handle.enter(), BesideCapture::new());
+            let kernel = Compiled::new(PAUSE_PTX, 0, &Default::default(), &current).ok();
+            self.when_idle(|idle| stopwatch.set_up(kernel, idle));
+        }
+        (self.program.journal.mode.tuner()).inspect(|tuner| _ = stopwatch.drain(tuner));
+        stopwatch.has_room(self.program.queues.spare())
+    }
+
+    /// Takes in the times that are on their way, as the context or the process is about to end.
+    pub fn finish_timing(&self) {
+        let mode = &self.program.journal.mode;
+        if let Some(tuner) = mode
+            .tuner()
+            .filter(|_| self.context.stopwatch.has_pending())
+        {
+            let _current = self.context.handle.enter();
+            (self.context.stopwatch).finish(tuner, mode.last_result_timeout());
+        }
+    }
+
     /// Green contexts wait for each other, and memory that peers have mapped waits for those.
     fn near(&self) -> impl Fn(&ContextState) -> bool + Copy + use<> {
         let has_peers = self.program.journal.allocations.lock().has_peers();
@@ -175,6 +200,12 @@ pub fn collect_results(program: &'static Program) {
         if let Some(results) = context.shadow.results.get() {
             Waiter::new(program, context).sweep(Duration::ZERO);
             results.drain();
+        }
+        if let Some(tuner) =
+            (program.journal.mode.tuner()).filter(|_| context.stopwatch.has_pending())
+        {
+            let _current = context.handle.enter();
+            context.stopwatch.drain(tuner);
         }
     }
 }

@@ -9,6 +9,8 @@ mod program;
 mod queue;
 pub mod reclaim;
 mod shadow;
+mod snapshot;
+mod stopwatch;
 mod streams;
 mod turn;
 
@@ -17,4 +19,6 @@ pub use idle::{Waiter, collect_results};
 pub use pollers::Poller;
 pub use program::Program;
 pub use shadow::make_ready;
+pub use snapshot::Snapshot;
+pub use stopwatch::Marks;
 pub use streams::{Content, TrackedStream};

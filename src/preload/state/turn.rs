@@ -38,7 +38,7 @@ impl<'a> Waiter<'a> {
     }
 
     /// Why a launch cannot be recorded just now, if a kernel that still runs may be waiting for it.
-    fn awaited(&self, stream: &TrackedStream, work: Work) -> Option<Unrecorded> {
+    pub fn awaited(&self, stream: &TrackedStream, work: Work) -> Option<Unrecorded> {
         let streams = &self.program.streams;
         if let Some(results) = self.context.shadow.results.get() {
             results.drain();

@@ -3,7 +3,8 @@
 #pragma once
 #include "kernels.h"
 
-enum { MOST_NODES = 64, KERNEL_NODE = 0, CHILD_NODE = 4, PREFERRED_CLUSTER = 11, UPDATE_FAILURE = 910 };
+enum { KERNEL_NODE = 0, CHILD_NODE = 4, EVENT_NODE = 7 };
+enum { MOST_NODES = 64, PREFERRED_CLUSTER = 11, UPDATE_FAILURE = 910 };
 
 typedef struct Node {
   Handle handle;
@@ -13,6 +14,7 @@ typedef struct Node {
   Graph *graph, *child;
   const struct Node *original;
   Launch launch;
+  Event *event;
   // An executable holds its kernels as they were when it was made.
   int was_patched;
   void *callback_data;
@@ -60,7 +62,7 @@ static Graph *copy_of(const Graph *graph, Kind kind) {
   Graph *copy = make(kind, sizeof(Graph));
   EACH_NODE(node, graph) {
     Node *own = add_node(copy, node->type, node->after);
-    own->original = node, own->launch = node->launch;
+    own->original = node, own->launch = node->launch, own->event = node->event;
     const Function *function = node->launch.function;
     if (function)
       own->was_patched = function->module->is_patched, own->callback_data = function->callback_data;
@@ -106,6 +108,12 @@ int cuGraphAddChildGraphNode(Node **node, Graph *graph, Node **after, size_t cou
   LOG("%s %s", live(graph, GRAPH), live(child, GRAPH));
   *node = add_node(graph, CHILD_NODE, bits_of(graph, after, count));
   return (*node)->child = copy_of(child, GRAPH), 0;
+}
+
+int cuGraphAddEventRecordNode(Node **node, Graph *graph, Node **after, size_t count, Event *event) {
+  LOG("%s %s", live(graph, GRAPH), live(event, EVENT));
+  *node = add_node(graph, EVENT_NODE, bits_of(graph, after, count));
+  return (*node)->event = event, 0;
 }
 
 // Of the parameters it reads only the type, and the node does nothing.
@@ -247,6 +255,7 @@ static void run_graph(const Graph *graph, Stream *stream) {
     for (size_t other = 0; other < graph->count; ++other)
       if (node->after >> other & 1) before[next] |= before[other] | graph->nodes[other]->bit;
     done |= node->bit;
+    if (node->event) node->event->ns = gpu_ns;
     if (node->is_disabled || !(node->type == KERNEL_NODE || node->child)) continue;
     if (node->child) {
       run_graph(node->child, stream);

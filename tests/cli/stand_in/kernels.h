@@ -3,7 +3,7 @@
 //
 // With $SHARING, an instrumented kernel's blocks also store at its first argument: all to one word if that
 // is `gpu`, and each to its own if it is `block`. The thread that stored then runs the fence, or with
-// $FENCER=other its neighbour does.
+// $FENCER=other its neighbour does. With $COUNTS, `fenced` adds 1 to the first word there.
 #pragma once
 #include "../../../device/layout.h"
 #include "memory.h"
@@ -136,6 +136,12 @@ static void run_ours(const char *name, void **arguments, Stream *stream) {
   if (!strcmp(name, "sa_publish")) advance(launch, stream, name, SWEPT, CLEAN), on_publish(launch);
 }
 
+// A kernel gains only once all its fences are gone. With $TROUBLE=loss, it loses by that.
+static uint64_t time_of(const Module *module) {
+  if (!module->ptx || strstr(module->ptx, "membar.gl")) return SLOW_NS;
+  return is_set("TROUBLE", "loss") ? 2 * SLOW_NS : FAST_NS;
+}
+
 // `patches_arena` is what the Sanitizer's callbacks were given.
 static void run(const Launch *call, Stream *stream, void *patches_arena) {
   const Function *function = call->function;
@@ -144,7 +150,10 @@ static void run(const Launch *call, Stream *stream, void *patches_arena) {
   add_work(stream);
   if (is_set("TROUBLE", "busy") || (is_set("TROUBLE", "spins") && !strcmp(function->name, "spinning")))
     is_busy = 1;
+  if (!strcmp(function->name, "sa_pause")) return;
   if (is_ours(function)) return run_ours(function->name, call->arguments, stream);
+  gpu_ns += time_of(module);
+  if (getenv("COUNTS") && !strcmp(function->name, "fenced")) ++**(int **)call->arguments[0];
   int last = 0;
   while (function->parameters[last + 1]) ++last;
   void *feeds = module->is_instrumented ? *(void **)call->arguments[last]
@@ -156,7 +165,7 @@ static void run(const Launch *call, Stream *stream, void *patches_arena) {
   Recorded *launch = arena_at(feeds);
   if (!launch->head) return;
   advance(launch, stream, function->name, BEGUN, RAN);
-  launch->kernel_ns = !module->ptx || strstr(module->ptx, "membar.gl") ? SLOW_NS : FAST_NS;
+  launch->kernel_ns = time_of(module);
   if (!feeds || !getenv("SHARING")) return;
   launch->address = *(uint64_t *)call->arguments[0], launch->stores = *call->blocks;
   for (unsigned block = 0; block < launch->stores; ++block) {

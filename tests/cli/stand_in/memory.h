@@ -48,6 +48,11 @@ int cuMemcpyHtoDAsync_v2(char *to, void *from, size_t bytes, Stream *stream) {
   return memcpy(to, from, bytes), 0;
 }
 
+int cuMemcpyDtoDAsync_v2(char *to, char *from, size_t bytes, Stream *stream) {
+  REQUIRE(holding(from) == holding(from + bytes - 1), "a copy leaves its allocation");
+  return cuMemcpyHtoDAsync_v2(to, from, bytes, stream);
+}
+
 SUCCEEDS(cuMemsetD8_v2)
 SUCCEEDS(cuMemHostRegister_v2)
 SUCCEEDS(cuPointerGetAttributes)

@@ -60,9 +60,16 @@ int cuModuleGetFunction(Function **found, Module *module, const char *name) {
   return 0;
 }
 
+// With $GREEDY, a kernel takes many more once it has no fence, unless it is given a limit.
+static int is_greedy(const Function *function) {
+  const char *ptx = function->module->ptx;
+  return getenv("GREEDY") && ptx && !strstr(ptx, "membar.gl") && !strstr(ptx, ".maxnreg");
+}
+
 int cuFuncGetAttribute(int *value, int which, Function *function) {
-  return LOG("%d %s", which, live(function, FUNCTION)), *value = which == REGISTERS ? 16 : 0, 0;
+  LOG("%d %s", which, live(function, FUNCTION));
+  return *value = which != REGISTERS ? 0 : is_greedy(function) ? 255 : 16, 0;
 }
 
 GIVES(cuFuncGetModule, Module *, function->module, Function *function)
-GIVES(cuOccupancyMaxActiveBlocksPerMultiprocessor, int, 8)
+GIVES(cuOccupancyMaxActiveBlocksPerMultiprocessor, int, is_greedy(function) ? atoi(getenv("GREEDY")) : 8, Function *function)

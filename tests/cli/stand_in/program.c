@@ -51,6 +51,7 @@ int cuGraphInstantiateWithFlags(void **, void *, long), cuGraphExecUpdate_v2(voi
 int cuGraphExecKernelNodeSetParams_v2(void *, void *, void *), cuGraphNodeSetEnabled(void *, void *, int);
 int cuGraphExecChildGraphNodeSetParams(void *, void *, void *);
 int cuMemsetD8_v2(void *, int, size_t), cuProfilerStart(void), cuProfilerStop(void);
+int cuEventElapsedTime(float *, void *, void *);
 void print_live_handles(void);
 
 typedef struct {
@@ -133,6 +134,8 @@ int main(int argc, char **argv) {
     AT("plain") status = LAUNCH(plain, 2);
     AT("many") for (int turn = 0; turn < 100000; ++turn) LAUNCH(fenced, 2);
     AT("invalid") status = LAUNCH(fenced, 0);
+    AT("hundred") for (int turn = 0; turn < 100; ++turn) LAUNCH(fenced, 2);
+    AT("count") dprintf(1, "count %d\n", *(int *)out);
     AT("dlsym") launch = find_launch("dlsym");
     AT("lookup") launch = find_launch("lookup");
     AT("device") enter_device(1);
@@ -146,6 +149,12 @@ int main(int argc, char **argv) {
     AT("record") cuEventCreate(&event, 0), status = cuEventRecord(event, stream);
     AT("follow") status = cuStreamWaitEvent(stream, event, 0);
     AT("wait-event") status = cuEventSynchronize(event);
+    AT("lap") {
+      void *start = event;
+      float ms;
+      cuEventCreate(&event, 0), cuEventRecord(event, stream), cuEventElapsedTime(&ms, start, event);
+      dprintf(1, "%.0f ms\n", ms);
+    }
     AT("wait-stream") status = cuStreamSynchronize(stream);
     AT("query") status = cuStreamQuery(stream);
     AT("wait") status = cuCtxSynchronize();
@@ -179,6 +188,7 @@ int main(int argc, char **argv) {
       wait(NULL);
     }
     AT("_exit") _exit(3);
+    AT("hang") if (getenv("SCOPE_ADVICE_TRIALS")) pause();
     AT("kill") raise(SIGKILL);
     if (status) dprintf(1, "status %d\n", status);
   }

@@ -17,6 +17,8 @@ typedef struct {
 typedef struct {
   Handle handle;
   Place place;
+  // When the event was recorded.
+  uint64_t ns;
 } Stream, Event;
 
 // Each of two devices has one context.
@@ -26,6 +28,8 @@ static Stream default_stream = {{STREAM, 0, 1, "stream0"}}, *streams[MOST_STREAM
 // What the host has waited for.
 static Place finished;
 static atomic_int is_busy;
+// How long all kernels so far have taken.
+static _Atomic uint64_t gpu_ns;
 
 GIVES(cuDriverGetVersion, int, 13000)
 GIVES(cuCtxGetCurrent, void *, context)
@@ -115,7 +119,11 @@ int cuEventQuery(Event *event) {
 
 int cuEventRecord(Event *event, Stream *stream) {
   LOG("%s %s", live(event, EVENT), stream_name(stream));
-  return event->place = stream_of(stream)->place, 0;
+  return event->place = stream_of(stream)->place, event->ns = gpu_ns, 0;
+}
+
+int cuEventElapsedTime(float *ms, Event *start, Event *end) {
+  return LOG("%s %s", live(start, EVENT), live(end, EVENT)), *ms = (end->ns - start->ns) / 1e6, 0;
 }
 
 int cuStreamWaitEvent(Stream *stream, Event *event) {

@@ -134,6 +134,12 @@ impl KernelCode {
     pub fn is_self_contained(&self) -> bool {
         self.missing_function.is_none()
     }
+
+    /// Whether it calls `printf`, `malloc` or `free`.
+    pub fn has_effects_outside_memory(&self, module: &Module) -> bool {
+        (self.program.externals().into_iter())
+            .any(|it| &*module.functions[it].name != "__assertfail")
+    }
 }
 
 /// Whether a function's address goes anywhere but into a register, an argument or a call.

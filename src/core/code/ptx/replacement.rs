@@ -1,6 +1,7 @@
 //! A module that is launched in place of a kernel, and what its launch must supply.
 
 use super::kernel::Parameter;
+use super::syntax::text;
 use super::variables::Variable;
 use crate::model::{ClassId, SiteId};
 use std::collections::BTreeSet;
@@ -19,6 +20,30 @@ pub struct Replacement {
     pub skippable: Vec<(usize, ClassId)>,
     pub direct_ranges: Targets,
     pub added_parameter: Option<Parameter>,
+}
+
+impl Replacement {
+    /// For a kernel that does not use `setmaxnreg`.
+    pub fn limit_registers(&mut self, most: u32) {
+        let directives = || {
+            let entry = self.ptx.rfind(".visible .entry ")?;
+            let start = entry + self.ptx[entry..].find(")\n")? + 2;
+            Some(start..start + self.ptx[start..].find("\n{")?)
+        };
+        if let Some(span) = directives() {
+            let limited = with_register_limit(&self.ptx[span.clone()], most);
+            self.ptx.replace_range(span, &limited);
+        }
+    }
+}
+
+pub(super) fn with_register_limit(directives: &str, most: u32) -> String {
+    let Some((before, rest)) = directives.split_once(".maxnreg") else {
+        return format!("{directives}\n.maxnreg {most}");
+    };
+    let (own, after) = rest.split_at(rest.find('.').unwrap_or(rest.len()));
+    let least = text::integer(own).map_or(most.into(), |own| own.min(most.into()));
+    format!("{before}.maxnreg {least}\n{after}")
 }
 
 /// What an instrumented kernel wants of the shadow's direct ranges.

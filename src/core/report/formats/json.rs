@@ -16,7 +16,13 @@ pub fn render(report: &Report) -> String {
     for suggestion in &report.suggestions {
         suggestions.insert((&suggestion.place, suggestion.confidence), suggestion);
     }
-    let sites = report.analyzed.verdicts.iter().map(|verdict| {
+    let mut verdicts = Vec::from_iter(&report.analyzed.verdicts);
+    if report.has_measurements() {
+        let ranked = report.suggestions.iter().enumerate().rev();
+        let ranks = BTreeMap::from_iter(ranked.map(|(rank, it)| (&it.place, rank)));
+        verdicts.sort_by_key(|it| ranks.get(&it.place).copied().unwrap_or(usize::MAX));
+    }
+    let sites = verdicts.into_iter().map(|verdict| {
         let suggestion = |given: &Advice| suggestions[&(&verdict.place, given.confidence)];
         let advice = verdict
             .advice
@@ -34,7 +40,10 @@ pub fn render(report: &Report) -> String {
     let libraries = libraries.map(|(name, it)| with(json!({ "name": name }), json!(it)));
     let kernels = report.recording.kernels.iter().enumerate();
     let kernels = kernels.map(|(index, it)| kernel(it, report.sources.library(index)));
-    words::pretty_json(&json!({
+    let measured = report.measurements.as_ref().map(|it| {
+        json!({ "measured": { "gpu_ms": it.gpu_ms, "untimed_launches": it.untimed_launches, "program": it.program } })
+    });
+    let fields = json!({
         "format": FORMAT,
         "tool_version": env!("CARGO_PKG_VERSION"),
         "checked": !report.checked_nothing(),
@@ -46,7 +55,8 @@ pub fn render(report: &Report) -> String {
         "notices": notices.collect::<Value>(),
         "kernels": kernels.collect::<Value>(),
         "runs": report.recording.runs.iter().map(run).collect::<Value>(),
-    }))
+    });
+    words::pretty_json(&with(fields, measured.into()))
 }
 
 /// One object with the fields of two.
@@ -124,7 +134,10 @@ fn advice(report: &Report, advice: &Advice, suggestion: &Suggestion) -> Value {
         Some(Folded::Library) => (Some("library"), None),
         Some(Folded::Suppressed(by)) => (Some("suppressed"), Some(by)),
     };
-    json!({
+    let measured = suggestion.measured.as_ref().map(|it| {
+        json!({ "measured": { "share": it.share, "alone": it.alone, "kept": it.kept, "remark": it.remark } })
+    });
+    let fields = json!({
         "confidence": advice.confidence,
         "scope": scope,
         "order": advice.order,
@@ -141,7 +154,8 @@ fn advice(report: &Report, advice: &Advice, suggestion: &Suggestion) -> Value {
             "left_undone": left_undone.collect::<Value>(),
             "requires": suggestion.fix.requires,
         },
-    })
+    });
+    with(fields, measured.into())
 }
 
 fn rework(how: Rework) -> Value {

@@ -36,6 +36,13 @@ pub fn beside_classic(report: &Report, color: bool) -> String {
     let all = diagnostic::races(report)
         .chain(libraries::races(report))
         .chain(notices::collect(report))
+        .chain(report.shown().filter_map(|shown| {
+            let (place, gain) = (
+                report.name_of(&shown.place),
+                diagnostic::measured_gain(shown)?,
+            );
+            Some(Diagnostic::new(Kind::Note, format!("{place}: {gain}")))
+        }))
         .chain(more);
     diagnostics(report, all, color)
 }

@@ -14,12 +14,14 @@ use crate::sys::driver::{self, Graph, KernelNode, Launch, Node, node_type};
 use rustc_hash::FxHashMap;
 use scope_advice_core::code::ptx::instrument::Wait;
 use scope_advice_core::model::{GapCause, GapEffect, Scope};
+use scope_advice_core::verify::LaunchShape;
 use std::sync::Arc;
 
 /// A kernel node that has something to advise on.
 #[derive(Clone)]
 pub struct SyncNode {
     pub kernel: Arc<SyncKernel>,
+    pub shape: LaunchShape,
     pub blocks_per_cluster: u32,
     pub reach: Scope,
     pub prefers_other_cluster: bool,
@@ -148,6 +150,10 @@ impl Contents {
                     PreparedLaunch::new(&waiter, &loaded.original, kernel, &launch, not_yet, None);
                 self.sync_nodes.push(SyncNode {
                     kernel: kernel.clone(),
+                    shape: LaunchShape {
+                        is_node: true,
+                        ..launch.shape()
+                    },
                     blocks_per_cluster: prepared.grid.blocks_per_cluster(),
                     reach: prepared.footprint.reach,
                     prefers_other_cluster: node.prefers_other_cluster(),

@@ -1,10 +1,12 @@
 //! One executable graph of the program: our copy of its graph, and its launches.
 
 use super::contents::Contents;
+use super::edited::EditedGraph;
 use super::listing::Bodies;
 use super::replacement::{InstrumentedGraph, OwnedGraph, PreparedGraph};
 use crate::backend::Kernels;
-use crate::journal::{Journal, Piece, Touched, Unrecorded, clock::Clock};
+use crate::intercept::tuning::obstacle_to_timing;
+use crate::journal::{Journal, Piece, Slot, Step, Touched, Tuner, Unrecorded, clock::Clock};
 use crate::record::Recorder;
 use crate::state::clocks::Work;
 use crate::state::{Content, TrackedStream, Waiter, make_ready};
@@ -14,6 +16,7 @@ use rustc_hash::FxHashMap;
 use scope_advice_core::model::{GapEffect, Scope};
 use scope_advice_core::recording::Party;
 use scope_advice_core::shadow::Geometry;
+use scope_advice_core::verify::LaunchShape;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -43,6 +46,9 @@ pub struct Executable {
     /// It has state that no update resets.
     frozen: bool,
     replacement: Option<InstrumentedGraph>,
+    /// For `apply`.
+    edited: Option<EditedGraph>,
+    launches: u64,
     /// Launches of one executable run in turn, also when some are of its replacement.
     last_launch: Option<(Event, Arc<TrackedStream>)>,
     last_end: Clock,
@@ -109,6 +115,8 @@ impl Executable {
             nodes,
             frozen,
             replacement,
+            edited: None,
+            launches: 0,
             last_launch,
             last_end,
         };
@@ -146,7 +154,7 @@ impl Executable {
                 ..Contents::default()
             }
         });
-        (self.replacement, self.nodes, self.unread) = Default::default();
+        (self.replacement, self.edited, self.nodes, self.unread) = Default::default();
         if self.frozen {
             return;
         }
@@ -166,12 +174,13 @@ impl Executable {
     pub fn freeze(&mut self, why: Unrecorded) {
         (self.template, self.replacement, self.frozen) = (Err(why), None, true);
         self.contents.chains.clear();
+        self.edited = None;
     }
 
     /// The program has updated one node, and so `added` this. `apply` does the same to our copy
     /// of the node, if it can.
     pub fn update_node(&mut self, node: Node, added: Contents, apply: impl FnOnce(Node) -> bool) {
-        self.replacement = None;
+        (self.replacement, self.edited) = (None, None);
         let own = self.nodes.get(&node).filter(|_| self.template.is_ok());
         if !own.copied().is_some_and(apply) {
             self.lose_template();
@@ -262,6 +271,9 @@ impl Executable {
         for &event in &self.contents.events {
             program.streams.clocks().forget_event(event);
         }
+        if let Some(tuner) = journal.mode.tuner() {
+            return self.launch_tuned(tuner, call, stream);
+        }
         if self.contents.sync_nodes.is_empty() && self.last_launch.is_none() {
             let submitting = program.gate.submit();
             let begun = program.streams.begin(stream, work, &submitting);
@@ -316,6 +328,103 @@ impl Executable {
         let end = program.streams.end(stream, begun, content);
         turn.into_iter().for_each(|mut turn| *turn = end);
         self.last_end = program.streams.clocks().end_of(stream.id);
+    }
+
+    /// Counts a launch. Returns its series if it is to be timed, and those of its nodes if they are.
+    fn count(&mut self, tuner: &Tuner) -> (Option<usize>, Option<Vec<usize>>) {
+        /// The nodes' events slow the graph, so one launch in this many goes without.
+        const AS_IT_IS: u64 = 4;
+        let nodes = Vec::from_iter(self.contents.sync_nodes.iter().map(|it| {
+            let info = &it.kernel.info;
+            tuner.count(&info.name.as_str().into(), Some(info.id), it.shape)
+        }));
+        let name = format!("a graph of {} kernels", self.contents.kernel_count);
+        let (series, step) = tuner.count(&name.into(), None, LaunchShape::default());
+        self.launches += 1;
+        let is_timed = step != Step::Pass;
+        let times_nodes = is_timed && self.launches % AS_IT_IS != 2 && !nodes.is_empty();
+        (
+            is_timed.then_some(series),
+            times_nodes.then(|| nodes.iter().map(|it| it.0).collect()),
+        )
+    }
+
+    /// Under `tune` or `apply`.
+    fn launch_tuned(&mut self, tuner: &Tuner, call: &Call, stream: &Arc<TrackedStream>) {
+        let (program, context, work) = (self.kernels.program, &*stream.context, self.contents.work);
+        let (_current, _beside_capture) = (context.handle.enter(), BesideCapture::new());
+        let waiter = Waiter::for_launch(program, stream, work, false).0;
+        let (mut series, nodes) = match tuner.is_timing() {
+            true => self.count(tuner),
+            false => (None, None),
+        };
+        let obstacle = match series {
+            Some(_) => obstacle_to_timing(&waiter, stream, work, self.contents.poller.as_ref()),
+            None => waiter.awaited(stream, work),
+        };
+        series.take_if(|_| obstacle.is_some());
+        let is_edited =
+            nodes.is_some() || !(tuner.is_timing() || self.contents.sync_nodes.is_empty());
+        let mut edited = is_edited.then(|| {
+            obstacle.map_or(Ok(()), Err)?;
+            let template = (
+                self.template.as_ref().map_err(Clone::clone)?.0,
+                self.flags & !UPLOAD,
+            );
+            if self.contents.context != Some(context.key) {
+                return Err(Unrecorded::launch("its graph spans several contexts"));
+            }
+            let build =
+                || EditedGraph::new(self.kernels, (&waiter, tuner), template, nodes.as_deref());
+            self.edited.take().map_or_else(build, Ok)
+        });
+
+        let submitting = program.gate.submit();
+        let begun = program.streams.begin(stream, work, &submitting);
+        if let Some((event, last)) = &self.last_launch
+            && !Arc::ptr_eq(last, stream)
+        {
+            let _ = stream.handle.wait_for(*event);
+        }
+        let mut start = || {
+            let launch = |it: EditedGraph| it.launch(tuner, stream.handle).map(|()| it);
+            edited = edited.take().map(|it| it.and_then(launch));
+            match &edited {
+                Some(Ok(_)) => call.succeed(),
+                Some(Err(why)) => (self.contents.sync_nodes.iter())
+                    .for_each(|it| tuner.note_unchanged(it.kernel.info.id, why)),
+                None => {}
+            }
+            call.forward()
+        };
+        let lap = match series {
+            Some(_) => context.stopwatch.time(stream.handle, start),
+            None => {
+                start();
+                None
+            }
+        };
+        let mut edited = edited.and_then(Result::ok);
+        if let Some((lap, series)) = lap.zip(series) {
+            let inner = edited.as_mut().map(|it| std::mem::take(&mut it.timed));
+            let version = inner.as_ref().map(|_| 0);
+            (context.stopwatch).expect(lap, Slot { series, version }, inner.unwrap_or_default());
+        }
+        self.edited = edited.filter(|it| !tuner.is_timing() && !it.was_hurried());
+        if !self.contents.sync_nodes.is_empty() || self.last_launch.is_some() {
+            self.note_launch(stream);
+        }
+        let poller = self.contents.poller.clone();
+        let polls = poller.as_ref().map(|_| program.polling_blocker());
+        stream.note_blocker(self.contents.blocker.max(polls));
+        (program.streams).end(
+            stream,
+            begun,
+            Content {
+                poller,
+                ..Content::of([])
+            },
+        );
     }
 
     fn note_launch(&mut self, stream: &Arc<TrackedStream>) {

@@ -3,6 +3,7 @@
 //! the program's own executable runs, and its kernels are analysed on the worst case.
 
 mod contents;
+mod edited;
 mod executable;
 mod listing;
 mod order;

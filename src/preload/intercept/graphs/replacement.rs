@@ -6,7 +6,7 @@ use crate::backend::{Code, Kernels, Method, PreparedLaunch, Steps};
 use crate::journal::{Touched, Unrecorded};
 use crate::record::{Arena, Plan, Recorder};
 use crate::state::{Program, Waiter, make_ready};
-use crate::sys::driver::{self, Exec, Function, Graph, KernelCall, Stream};
+use crate::sys::driver::{self, Exec, Function, Graph, KernelCall, Node, Stream};
 use scope_advice_core::model::GapCause;
 use scope_advice_core::shadow::Geometry;
 use std::sync::Arc;
@@ -59,17 +59,31 @@ fn refused(error: driver::Error) -> Unrecorded {
 }
 
 /// Puts our kernels before and after the node.
-fn splice(&Place { graph, node }: &Place, steps: &Steps) -> driver::Result<()> {
+fn splice(place: &Place, steps: &Steps) -> driver::Result<()> {
+    let add = |last, call| place.graph.add_kernel(call, &[last]);
+    surround(
+        place,
+        |after| place.graph.add_kernel(&steps.before, after),
+        |node| steps.after.iter().try_fold(node, add),
+    )
+}
+
+/// `before` adds a node behind the given ones. `after` adds some behind the node, and returns the last.
+pub fn surround(
+    &Place { graph, node }: &Place,
+    before: impl FnOnce(&[Node]) -> driver::Result<Node>,
+    after: impl FnOnce(Node) -> driver::Result<Node>,
+) -> driver::Result<()> {
     let incoming = node.incoming()?;
     let dependencies = Vec::from_iter(incoming.iter().map(|edge| edge.from));
-    graph.add_edge(graph.add_kernel(&steps.before, &dependencies)?, node)?;
+    graph.add_edge(before(&dependencies)?, node)?;
     // The old edges order nothing more, so it does no harm if one stays. But with them a chain is no longer
     // a chain, and the driver then takes many times as long to instantiate it.
     incoming
         .into_iter()
         .for_each(|edge| _ = graph.remove_edge(edge));
     let outgoing = node.outgoing()?;
-    let last = (steps.after.iter()).try_fold(node, |last, call| graph.add_kernel(call, &[last]))?;
+    let last = after(node)?;
     for edge in outgoing {
         graph.add_edge(last, edge.to)?;
         let _ = graph.remove_edge(edge);

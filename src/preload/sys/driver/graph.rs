@@ -1,6 +1,6 @@
 //! CUDA graphs.
 
-use super::{Attribute, Copy3d, Function, KernelCall, Result, Stream, rows, since};
+use super::{Attribute, Copy3d, Event, Function, KernelCall, Result, Stream, rows, since};
 use crate::sys::arguments::In;
 use cudarc::driver::sys::{self, CUlaunchAttributeID::*};
 use std::ops::Range;
@@ -137,6 +137,16 @@ impl Graph {
         })
     }
 
+    /// A node that records the event.
+    pub fn add_event(self, event: Event, after: &[Node]) -> Result<Node> {
+        let after = Vec::from_iter(after.iter().map(|node| node.0));
+        let list = after
+            .first()
+            .map_or(std::ptr::null(), |_| after.as_ptr().cast());
+        query!(cuGraphAddEventRecordNode(self.0 as _, list, after.len(), event.0 as _) -> usize)
+            .map(Node)
+    }
+
     pub fn add_edge(self, from: Node, to: Node) -> Result<()> {
         let (from, to) = (from.0 as sys::CUgraphNode, to.0 as sys::CUgraphNode);
         cu!(cuGraphAddDependencies_v2(
@@ -195,6 +205,18 @@ impl Node {
             value,
         }
         .shape()
+    }
+
+    /// Also true if the driver will not say.
+    pub fn is_cooperative(self) -> bool {
+        let (which, mut value) = (CU_LAUNCH_ATTRIBUTE_COOPERATIVE, [0u64; 8]);
+        cu!(cuGraphKernelNodeGetAttribute(
+            self.0 as _,
+            which,
+            value.as_mut_ptr().cast()
+        ))
+        .is_err()
+            || value[0] as u32 != 0
     }
 
     pub fn cluster(self) -> Option<[u32; 3]> {

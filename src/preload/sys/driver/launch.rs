@@ -3,9 +3,11 @@
 use super::{Attribute, Function, KernelCall, KernelNode, Result, Stream};
 use crate::sys::arguments::PointerList;
 use scope_advice_core::code::ptx::Parameter;
+use scope_advice_core::verify::LaunchShape;
 
 /// `CUlaunchAttributeID`.
 pub mod attribute {
+    pub const COOPERATIVE: u32 = 2;
     pub const CLUSTER: u32 = 4;
     pub const PROGRAMMATIC_SERIALIZATION: u32 = 6;
     pub const PROGRAMMATIC_EVENT: u32 = 7;
@@ -113,6 +115,25 @@ impl<'a> Launch<'a> {
         }
     }
 
+    /// Whether the driver must run all its blocks at once.
+    pub fn is_cooperative(&self) -> bool {
+        let asks = |it: &Attribute| it.id == attribute::COOPERATIVE && it.value[0] as u32 != 0;
+        self.cooperative || self.attributes.iter().any(asks)
+    }
+
+    pub fn prefers_other_cluster(&self) -> bool {
+        (self.attributes.iter()).any(|it| it.id == attribute::PREFERRED_CLUSTER)
+    }
+
+    pub fn shape(&self) -> LaunchShape {
+        LaunchShape {
+            blocks: self.blocks,
+            threads: self.threads,
+            shared_bytes: self.shared_bytes,
+            is_node: false,
+        }
+    }
+
     /// The value of one key of `extra`.
     fn extra(&self, key: usize) -> Option<*mut u8> {
         // SAFETY: the list is pairs of a key and a value, and ends with a null key.
@@ -170,17 +191,23 @@ impl<'a> Launch<'a> {
 
     /// Launches the kernel, or another load of it, with this launch's arguments.
     pub fn start_same(&self, function: Function, stream: Stream) -> Result<()> {
+        self.start_with(function, stream, &self.attributes_in_turn())
+    }
+
+    /// The same, and it may start as early as the program's launch would.
+    pub fn start_in_place(&self, function: Function, stream: Stream) -> Result<()> {
+        self.start_with(function, stream, self.attributes)
+    }
+
+    fn start_with(
+        &self,
+        function: Function,
+        stream: Stream,
+        attributes: &[Attribute],
+    ) -> Result<()> {
         let shape = ([self.blocks, self.threads], self.shared_bytes);
         let lists = [self.arguments.cast(), self.extra.cast()];
         // SAFETY: the lists are the program's own for this kernel.
-        unsafe {
-            function.launch(
-                shape,
-                lists,
-                stream,
-                self.cooperative,
-                &self.attributes_in_turn(),
-            )
-        }
+        unsafe { function.launch(shape, lists, stream, self.cooperative, attributes) }
     }
 }

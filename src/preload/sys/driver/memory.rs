@@ -2,8 +2,10 @@
 
 use super::{Current, Idle, Result, Stream};
 use cudarc::driver::sys::CUpointer_attribute::*;
+use memmap2::{Advice, MmapMut};
 use scope_advice_core::model::MemoryKind;
 use std::ffi::c_void;
+use std::sync::atomic::AtomicU64;
 
 pub fn allocate(bytes: u64) -> Result<u64> {
     query!(cuMemAlloc_v2(bytes as usize) -> u64)
@@ -26,6 +28,32 @@ pub fn upload(address: u64, bytes: &[u8], stream: Stream, idle: &Idle) -> Result
         stream.0 as _
     ))?;
     stream.synchronize(idle)
+}
+
+/// Between two places on the device.
+pub fn copy(to: u64, from: u64, bytes: u64, stream: Stream) -> Result<()> {
+    cu!(cuMemcpyDtoDAsync_v2(
+        to,
+        from,
+        bytes as usize,
+        stream.0 as _
+    ))
+}
+
+/// A word of host memory that is never freed, and its address on the GPU.
+pub fn host_word(current: &Current) -> Option<(&'static AtomicU64, u64)> {
+    const BYTES: usize = 1 << 16;
+    let memory = Box::leak(Box::new(MmapMut::map_anon(BYTES).ok()?));
+    // After a fork, copy-on-write could leave the GPU with the child's page.
+    let _ = memory.advise(Advice::DontFork);
+    let start = memory.as_mut_ptr();
+    // SAFETY: the memory is aligned, is used through nothing else, and stays mapped.
+    unsafe {
+        Some((
+            AtomicU64::from_ptr(start.cast()),
+            map_host(start, BYTES, current).ok()?,
+        ))
+    }
 }
 
 /// Lets the GPU reach host memory, and returns its address there.

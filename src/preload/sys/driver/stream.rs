@@ -1,6 +1,6 @@
 //! Streams and events.
 
-use super::{Context, Idle, Result};
+use super::{Context, Error, Idle, Result, SUCCESS, Status, UNKNOWN};
 use crate::sys::call::Call;
 
 /// Never null: the two default streams have handles of their own.
@@ -64,12 +64,30 @@ impl Stream {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Event(usize);
+pub struct Event(pub(super) usize);
 
 impl Event {
     pub fn new() -> Result<Event> {
         const DISABLE_TIMING: u32 = 2;
         query!(cuEventCreate(DISABLE_TIMING) -> usize).map(Event)
+    }
+
+    pub fn timed() -> Result<Event> {
+        query!(cuEventCreate(0) -> usize).map(Event)
+    }
+
+    pub fn milliseconds_since(self, start: Event) -> Result<f32> {
+        type Elapsed = unsafe extern "C" fn(*mut f32, usize, usize) -> Status;
+        let (mut time, call) = (0.0, "cuEventElapsedTime");
+        // `cudarc` has only the second version, which drivers before 12.8 lack.
+        // SAFETY: this is its signature, and the result is ours.
+        let status = unsafe {
+            let elapsed = cudarc::driver::sys::culib().get::<Elapsed>(call.as_bytes());
+            elapsed.map_or(UNKNOWN, |elapsed| elapsed(&mut time, start.0, self.0))
+        };
+        (status == SUCCESS)
+            .then_some(time)
+            .ok_or(Error { call, status })
     }
 
     pub fn record(self, stream: Stream) -> Result<()> {

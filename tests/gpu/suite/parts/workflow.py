@@ -1,4 +1,4 @@
-"""From advice to a faster program: wrap, patch and verify."""
+"""From advice to a faster program: wrap, patch, verify, tune and apply."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from ..job import Job, Test, Words, on, require
-from ..program import CASES, Program, python
+from ..program import CASES, PROGRAMS, Program, cuda, python
 from ..results import Report, advice, is_narrowed
 from .cases import ALL_CASES, case
 
@@ -61,6 +61,22 @@ def verify_says(verdicts: list[str], program: Program, job: Job) -> None:
     require([kernel["verdict"] for kernel in kernels] == verdicts, done.stdout[-600:])
 
 
+def tune_finds_a_gain(method: str, program: Program, job: Job) -> None:
+    recording, diff, result = map(job.file, (".sarec", ".diff", ".json"))
+    files: Words = ["--record", recording, "--diff", diff, "--json", result, "--root", PROGRAMS]
+    command: Words = [job.tool, "tune", *files, "--check", "grep -qx ok", "--"]
+    done = job.execute([*command, *job.command(program)], of=program).expect()
+    job.remarks.append(done.stdout.splitlines()[-1])
+    require(method in done.stdout, done.stdout[-900:])
+    gain = json.loads(result.read_text())["measured"]["program"]
+    require(gain is not None and gain["low"] > 1.1, done.stdout[-900:])
+    require(program.source.name in diff.read_text(), f"the diff is {diff.read_text()!r}")
+    applied = job.launch(program, [job.tool, "apply", recording, "--"])
+    launches = 1 if "once" in program.command else 20 if program.is_python else 100
+    said = f": {launches} launch{'es' * (launches > 1)} ran with the advice\n"
+    require(said in applied.stderr, applied.stderr[-600:])
+
+
 def tests() -> Iterator[Test]:
     yield on(case("depends_on_input.cu"), "wrap", wrap_merges_inputs)
     for source in ALL_CASES:
@@ -71,3 +87,9 @@ def tests() -> Iterator[Test]:
     faster = partial(verify_says, ["faster"])
     yield on(case("block_lock.cu"), "verify-lock", faster, alone=True)
     yield on(python("python/accumulate.py"), "verify-triton", faster, alone=True)
+    replayed = partial(tune_finds_a_gain, "by replaying")
+    yield on(cuda("tuned.cu").given("once"), "tune-once", replayed, alone=True)
+    yield on(python("python/accumulate.py"), "tune-triton", replayed, alone=True)
+    in_turn = partial(tune_finds_a_gain, "in turn")
+    for way in ("loop", "graph", "cooperative"):
+        yield on(cuda("tuned.cu").given(way), f"tune-{way}", in_turn, alone=True)

@@ -18,7 +18,7 @@ use crate::code::ptx::dataflow::{Callee, Point, Routine};
 use crate::code::ptx::extract::{Editor, Header, joined};
 use crate::code::ptx::isa::{Effect, Extent, Step};
 use crate::code::ptx::kernel::{KernelCode, Parameter};
-use crate::code::ptx::replacement::Targets;
+use crate::code::ptx::replacement::{Targets, with_register_limit};
 use crate::code::ptx::syntax::{Instruction, Module, Operand, StateSpace, text};
 use crate::model::{Access, ClassId, Op, SiteId, Strength};
 use std::collections::BTreeSet;
@@ -466,13 +466,4 @@ impl Editor for Splicer<'_> {
             header.kernel_directives = with_register_limit(&header.kernel_directives, most);
         }
     }
-}
-
-fn with_register_limit(directives: &str, most: u32) -> String {
-    let Some((before, rest)) = directives.split_once(".maxnreg") else {
-        return format!("{directives}\n.maxnreg {most}");
-    };
-    let (own, after) = rest.split_at(rest.find('.').unwrap_or(rest.len()));
-    let least = text::integer(own).map_or(most.into(), |own| own.min(most.into()));
-    format!("{before}.maxnreg {least}\n{after}")
 }

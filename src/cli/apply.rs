@@ -1,0 +1,173 @@
+//! `apply`: runs a program with chosen advice in its kernels' PTX, and says what it changed. It ends as the
+//! program did.
+
+use crate::console::{self, counted};
+use crate::kernel_filter::KernelFilter;
+use crate::options::{self, Options};
+use crate::patch::Include;
+use crate::recordings::Recordings;
+use crate::session::Session;
+use crate::{Exit, trials};
+use anyhow::{bail, ensure};
+use scope_advice_core::config::variable;
+use scope_advice_core::model::Confidence;
+use scope_advice_core::report::{self, Finding, Report};
+use scope_advice_core::verify::{Observed, Plan, Trial, Trials};
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+
+const PLACES_SHOWN: usize = 20;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  scope-advice apply scope-advice.sarec -- ./app    # what `tune` measured faster
+  scope-advice apply app.sarec --only lock.cu:12 -- ./app")]
+pub struct Args {
+    #[command(flatten)]
+    recordings: Recordings,
+    #[command(flatten)]
+    kernels: KernelFilter,
+    /// Apply only the advice for this place, as a report names it; may be repeated
+    #[arg(long, value_name = "PLACE")]
+    only: Vec<String>,
+    /// The least certain advice to apply
+    #[arg(long, value_name = "WORD", default_value = "safe")]
+    include: Include,
+    #[command(flatten)]
+    options: Options<{ options::BASELINE | options::ALL }>,
+    /// The program and its arguments
+    #[arg(required = true, last = true, value_name = "PROGRAM", help_heading = None)]
+    words: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let recording = args.recordings.load()?;
+    let reporting = (args.kernels).narrow(args.options.0.reporting()?, &recording)?;
+    let report = Report::new(&recording, &reporting)?;
+    let findings = choose(&report, &args)?;
+    let changes = Vec::from_iter(findings.iter().flat_map(|it| it.changes.iter().copied()));
+    let edited =
+        (Plan::new(&recording, &changes).kernels.into_iter()).filter(|it| !it.edits.is_empty());
+    let trials = Trials {
+        are_timed: false,
+        kernels: Vec::from_iter(edited.map(|it| Trial {
+            name: it.name,
+            build: it.build,
+            versions: vec![Some(it.edits)],
+            ..Trial::default()
+        })),
+    };
+    console::note(announcement(&report, &findings));
+    if !report.findings().races.is_empty() {
+        let races = counted(report.findings().races.len(), "possible race");
+        console::warning(format_args!("the report shows {races}: look there first"));
+    }
+    let mut session = Session::new(&args.words, &args.options.0, None)?;
+    session.command.env_remove(variable::TRACE);
+    trials::ask(&mut session, &trials)?;
+    let ending = session.run(None)?;
+    let told = trials::observed(&session).map(|observed| tell(&trials, &observed));
+    let told = told.inspect_err(console::error);
+    Ok(ending.exit.or(told.map_or(Exit::ERROR, |()| Exit::SUCCESS)))
+}
+
+/// The places that are named, or else what `tune` chose, or else all.
+fn choose<'r>(report: &'r Report, args: &Args) -> anyhow::Result<Vec<Finding<'r>>> {
+    let mut findings = report.to_try(args.include.into());
+    let count = findings.len();
+    findings.retain(|it| Plan::new(report.recording(), &it.changes).has_edits());
+    let name = |it: &Finding| report.name_of(it.place);
+    let is_named = |it: &Finding, place: &str| {
+        (name(it).strip_suffix(place))
+            .is_some_and(|rest| rest.is_empty() || rest.ends_with(['/', ' ']))
+    };
+    for place in &args.only {
+        if !findings.iter().any(|it| is_named(it, place)) {
+            let known = findings.iter().take(PLACES_SHOWN);
+            let known = String::from_iter(known.map(|it| format!("\n  {}", name(it))));
+            bail!(
+                "--only {place} names no advice that can be applied (--include review and --all add more). {}{known}",
+                if findings.is_empty() {
+                    "There is none."
+                } else {
+                    "There is some for:"
+                }
+            );
+        }
+    }
+    ensure!(
+        !findings.is_empty(),
+        match count {
+            0 => "there is no advice to apply (--include review and --all add more)",
+            _ => "all advice is in kernels that have no PTX, which cannot be edited",
+        }
+    );
+    if !args.only.is_empty() {
+        findings.retain(|it| args.only.iter().any(|place| is_named(it, place)));
+    } else if report.has_measurements() {
+        findings.retain(|it| it.measured.is_some_and(|it| it.kept.is_some()));
+        ensure!(
+            !findings.is_empty(),
+            "`tune` measured none of this advice faster; --only names some to apply all the same, and \
+             --include review adds what was tuned with it"
+        );
+    }
+    Ok(findings)
+}
+
+fn announcement(report: &Report, findings: &[Finding]) -> String {
+    let mut lines = vec![format!("applying {}:", counted(findings.len(), "finding"))];
+    for finding in findings {
+        let (title, assumptions) = report.describe(finding);
+        let kind = match finding.confidence {
+            Confidence::Safe => "safe",
+            _ => "review",
+        };
+        lines.push(format!(
+            "  {} [{kind}]: {title}",
+            report.name_of(finding.place)
+        ));
+        lines.extend(assumptions.iter().map(|it| format!("    assumes: {it}")));
+    }
+    let mut advice = findings
+        .iter()
+        .flat_map(|it| &it.changes)
+        .map(|it| it.advice);
+    if advice.all(|it| it.any_input) {
+        lines.push("This follows from the code, whatever the input.".into());
+    } else {
+        lines.push(format!(
+            "This assumes that the run shares no more memory, between threads or with other work, than the {} \
+             did. Nothing checks that.",
+            counted(report.recording().runs.len(), "recorded run")
+        ));
+    }
+    lines.join("\n")
+}
+
+fn tell(trials: &Trials, observed: &[Observed]) {
+    let builds = Vec::from_iter(trials.kernels.iter().map(|it| (&*it.name, &*it.build)));
+    let mut has_changed = false;
+    for (index, name) in report::distinct_names(&builds).into_iter().enumerate() {
+        let outcomes = observed.iter().filter_map(|it| it.kernels.get(index));
+        let changed: u64 = outcomes.clone().map(|it| it.changed).sum();
+        let unchanged: u64 = outcomes.clone().map(|it| it.unchanged).sum();
+        let mut line = format!("{name}: {} ran with the advice", counted(changed, "launch"));
+        if let Some(why) = outcomes.clone().find_map(|it| it.problem.as_ref()) {
+            line += &format!(", and {unchanged} without: {why}");
+        }
+        if changed + unchanged > 0 {
+            console::note(line);
+        }
+        has_changed |= changed > 0;
+    }
+    for name in BTreeSet::from_iter(observed.iter().flat_map(|it| &it.other_builds)) {
+        let name = report::kernel_name(name);
+        console::note(format_args!(
+            "{name}: a build ran unchanged, as the advice is for another"
+        ));
+    }
+    if !has_changed {
+        console::warning("no launch ran with the advice");
+    }
+}

@@ -1,0 +1,316 @@
+//! `tune`: records a program, measures its advice in as few runs as it can, and writes the diff of what was faster.
+
+mod kernel;
+mod profile;
+mod search;
+mod table;
+
+use crate::console::{self, counted};
+use crate::options::{self, Options};
+use crate::patch::{self, Include};
+use crate::recordings::Recordings;
+use crate::session::Program;
+use crate::verify::runner::{Runner, TIME_LIMIT, repeatable_stdin};
+use crate::{Exit, outputs, process};
+use anyhow::{bail, ensure};
+use scope_advice_core::config::{Reporting, Seconds};
+use scope_advice_core::model::{Confidence, Measurements, Recording};
+use scope_advice_core::recording;
+use scope_advice_core::report::{self, Report, printable};
+use scope_advice_core::verify::Plan;
+use search::Search;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+/// A wide interval gets a second run, and more if all is then over within this.
+const TIME_TO_REFINE: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  scope-advice tune -- python train.py
+  scope-advice tune --recording runs/ --html report.html -- ./app
+  git apply scope-advice.diff")]
+pub struct Args {
+    /// Take the advice from this recording or folder, and record nothing; may be repeated
+    #[arg(long, value_name = "PATH")]
+    recording: Vec<PathBuf>,
+    /// Keep the recording, with the measurements, in this file
+    #[arg(long, value_name = "FILE", default_value = "scope-advice.sarec")]
+    record: PathBuf,
+    /// Write the diff to this file
+    #[arg(long, value_name = "FILE", default_value = "scope-advice.diff")]
+    diff: PathBuf,
+    /// Write paths relative to this folder, where the diff is to be applied
+    #[arg(long, value_name = "FOLDER", default_value = ".")]
+    root: PathBuf,
+    /// The least certain advice to measure
+    #[arg(long, value_name = "WORD", default_value = "safe")]
+    include: Include,
+    /// The most runs that measure
+    #[arg(long, value_name = "N", default_value_t = 30)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1000))]
+    runs: u16,
+    /// A shell command that checks each run that measures, given its stdout
+    #[arg(long, value_name = "COMMAND")]
+    check: Option<String>,
+    /// Give each run this file as its stdin (default: the command's own stdin, if it is a file)
+    #[arg(long, value_name = "FILE")]
+    stdin: Option<PathBuf>,
+    /// Kill a run after this long (default: ten times the recorded run, and a minute)
+    #[arg(long, value_name = "TIME")]
+    run_timeout: Option<Seconds>,
+    /// Also write the report, with the measured gains, as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Also write it as SARIF
+    #[arg(long, value_name = "FILE")]
+    sarif: Option<PathBuf>,
+    /// Also write it as one HTML page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    #[command(flatten)]
+    program: Program,
+    #[command(flatten)]
+    options: Options<{ options::RECORDER | options::BASELINE | options::ALL }>,
+}
+
+/// How the program runs without advice.
+struct Usual {
+    exit: Exit,
+    limit: Duration,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let reporting = Reporting {
+        json: args.json.clone(),
+        sarif: args.sarif.clone(),
+        html: args.html.clone(),
+        ..args.options.0.config()?.reporting
+    };
+    let root = patch::root_folder(&args.root)?;
+    let runner = Runner {
+        words: &args.program.words,
+        settings: &args.options.0,
+        stdin: repeatable_stdin(args.stdin.as_deref())?,
+        check: args.check.as_deref(),
+    };
+    let given = Recordings {
+        paths: args.recording.clone(),
+        mix_builds: false,
+    };
+    let mut inputs = given.files()?;
+    // A recording may get its own measurements.
+    if args.recording == [args.record.clone()] {
+        inputs.clear();
+    }
+    inputs.extend(runner.stdin.iter().chain(&reporting.baseline).cloned());
+    inputs.extend(which::which(&runner.words[0]));
+    outputs::check(
+        outputs::report_files(&reporting).chain([&*args.record, &args.diff]),
+        inputs,
+    )?;
+    Report::new(&Recording::default(), &reporting)?;
+
+    let start = Instant::now();
+    let (mut recording, usual) = record(&args, &runner, &given)?;
+    (recording.runs.iter_mut()).for_each(|it| it.measurements = None);
+    recording::write(&recording, &args.record)?;
+    // That of an earlier run must not pass for this one's.
+    outputs::write_or_print(Some(&args.diff), "")?;
+    let report = Report::new(&recording, &reporting)?;
+    if !report.findings().races.is_empty() {
+        let races = counted(report.findings().races.len(), "possible race");
+        console::warning(format_args!("the report shows {races}: look there first"));
+    }
+    let mut findings = report.to_try(args.include.into());
+    let count = findings.len();
+    findings.retain(|it| Plan::new(&recording, &it.changes).has_edits());
+    let left_out = left_out(&report, args.include, count - findings.len());
+    let mut search = Search::new(&report, findings);
+    let (runs, failure) = measure(&args, &runner, &usual, &mut search, (&recording, start))?;
+    if let Some(failure) = failure {
+        recording::write(&recording, &args.record)?;
+        console::error(&anyhow::anyhow!(
+            "while the advice was measured, {failure}\nThe diff is empty. `scope-advice verify --each` \
+             tries one finding at a time."
+        ));
+        return Ok(Exit::FAILED);
+    }
+    let measurements = (runs > 0).then(|| search.measurements());
+    let how = method(&search, runs);
+    let report = match measurements.clone() {
+        Some(measurements) => report.with_measurements(measurements),
+        None => report,
+    };
+    let mut text = match &measurements {
+        Some(_) => table::rows(&report, args.include.into()) + &how,
+        None if process::interruption().is_some() => "Nothing was measured.\n".into(),
+        None => "There is no advice to measure.\n".into(),
+    };
+    text += &left_out;
+    text += &write_diff(&report, &args, &root)?;
+    text.extend(measurements.as_ref().map(table::whole_program));
+    console::print(text)?;
+    report.write_files()?;
+    Ok(process::interruption().unwrap_or(Exit::SUCCESS))
+}
+
+fn record(args: &Args, runner: &Runner, given: &Recordings) -> anyhow::Result<(Recording, Usual)> {
+    let (limit, mut exit) = (args.run_timeout.and_then(Seconds::limit), Exit::SUCCESS);
+    let (recording, took) = if args.recording.is_empty() {
+        let (_waiting, start) = (console::waiting("recording the program"), Instant::now());
+        let (recording, ending, tail) = runner.record_until_its_end(limit)?;
+        if let Some(failure) = ending
+            .failure()
+            .filter(|_| process::interruption().is_none())
+        {
+            let told = format!("while it was recorded, the program {failure}{tail}");
+            ensure!(matches!(ending.exit, Exit::Code(_)), told);
+            console::warning(told);
+        }
+        exit = ending.exit;
+        (recording, start.elapsed())
+    } else {
+        let recording = given.load()?;
+        let longest = (recording.runs.iter())
+            .map(|it| it.costs.end_to_end_ms as u64)
+            .max();
+        (recording, Duration::from_millis(longest.unwrap_or(0)))
+    };
+    if process::interruption().is_none() {
+        outputs::warn_of_no_gpu(&recording);
+        if recording.kernels.is_empty() && recording.runs.iter().all(|run| run.launches == 0) {
+            bail!(
+                "no kernel was seen, so there is nothing to measure; `scope-advice run` shows the program's output"
+            );
+        }
+    }
+    let limit = limit.unwrap_or(
+        took.saturating_mul(TIME_LIMIT.0)
+            .saturating_add(TIME_LIMIT.1),
+    );
+    Ok((recording, Usual { exit, limit }))
+}
+
+/// Returns how many runs it made, and how the last one failed, if it did. The recording is saved after each.
+fn measure(
+    args: &Args,
+    runner: &Runner,
+    usual: &Usual,
+    search: &mut Search,
+    (recording, start): (&Recording, Instant),
+) -> anyhow::Result<(u16, Option<String>)> {
+    let (mut runs, mut saved) = (0, recording.clone());
+    while search.running_kernels() > 0 && runs < args.runs && process::interruption().is_none() {
+        runs += 1;
+        let kernels = counted(search.running_kernels(), "kernel");
+        let waiting = console::waiting(format!("run {runs}: measuring the advice in {kernels}"));
+        let began = Instant::now();
+        let run = runner.try_out(&search.trials(), usual.limit)?;
+        drop(waiting);
+        let is_whole = process::interruption().is_none();
+        if is_whole && run.ending.exit != usual.exit {
+            let ending = (run.ending.failure()).unwrap_or_else(|| run.ending.exit.to_string());
+            return Ok((
+                runs,
+                Some(format!("the program {ending}{}", run.stderr_tail)),
+            ));
+        }
+        if is_whole && run.failed_check.is_some() {
+            return Ok((runs, run.failed_check));
+        }
+        search.add(&run.observed, is_whole);
+        let measurements = search.measurements();
+        search.plan_next_run(runs < 2 || start.elapsed() + began.elapsed() < TIME_TO_REFINE);
+        if is_whole && search.running_kernels() > 0 {
+            console::note(so_far(&measurements));
+        }
+        if let Some(last) = saved.runs.last_mut() {
+            last.measurements = Some(measurements);
+        }
+        recording::write(&saved, &args.record)?;
+    }
+    Ok((runs, None))
+}
+
+fn so_far(Measurements { findings, .. }: &Measurements) -> String {
+    let measured = findings.iter().filter(|it| it.alone.is_some()).count();
+    let kept = findings.iter().filter(|it| it.kept.is_some()).count();
+    let all = counted(findings.len(), "finding");
+    format!("so far: {measured} of {all} measured, and {kept} faster")
+}
+
+fn method(search: &Search, runs: u16) -> String {
+    let replayed = search.kernels.iter().filter(|it| it.has_replayed).count();
+    let how = match (replayed, search.kernels.len() - replayed) {
+        (0, _) => "taking the versions in turn".into(),
+        (_, 0) => "replaying launches".into(),
+        (some, _) => format!(
+            "replaying the launches of {}, and else taking the versions in turn",
+            counted(some, "kernel")
+        ),
+    };
+    let unfinished = match process::interruption() {
+        Some(_) => " It was interrupted.",
+        None if search.running_kernels() > 0 => " More --runs would tell more.",
+        None => "",
+    };
+    format!(
+        "Measured in {}, by {how}.{unfinished}\n",
+        counted(runs, "run")
+    )
+}
+
+fn left_out(report: &Report, include: Include, without_ptx: usize) -> String {
+    let findings = report.to_try(Confidence::Review).into_iter();
+    let to_review = findings.filter(|it| it.confidence > include.into()).count();
+    let counts = [
+        (without_ptx, "in kernels that have no PTX or did not run"),
+        (to_review, "to review (--include review takes them)"),
+    ];
+    let line = |(count, why)| format!("Not measured: {} {why}.\n", counted(count, "finding"));
+    counts.into_iter().filter(|it| it.0 > 0).map(line).collect()
+}
+
+/// Returns what to tell of it.
+fn write_diff(report: &Report, args: &Args, root: &Path) -> anyhow::Result<String> {
+    let patch = report::patch::make_measured(report, root);
+    outputs::write_or_print(Some(&args.diff), &patch.diff)?;
+    let mut lines = Vec::new();
+    if !patch.diff.is_empty() {
+        let (edited, file) = (counted(patch.edited, "line"), console::quoted(&args.diff));
+        lines.push(format!("The diff edits {edited}: git apply {file}"));
+    }
+    lines.extend(
+        patch
+            .requires
+            .iter()
+            .map(|needs| format!("Some edits need {needs}.")),
+    );
+    lines.extend(
+        patch
+            .left_alone
+            .iter()
+            .map(|left| format!("Not in the diff: {left}")),
+    );
+    if patch.in_libraries > 0 {
+        lines.push(format!(
+            "Not in the diff: {} in libraries",
+            counted(patch.in_libraries, "place")
+        ));
+    }
+    if patch.left_alone.len() + patch.in_libraries > 0 {
+        let review = if args.include == Include::Review {
+            " --include review"
+        } else {
+            ""
+        };
+        let words = Vec::from_iter(args.program.words.iter().map(console::quoted)).join(" ");
+        let file = console::quoted(&args.record);
+        lines.push(format!(
+            "The gain below needs those too: scope-advice apply {file}{review} -- {words}"
+        ));
+    }
+    patch.warnings.iter().for_each(console::warning);
+    Ok(lines.iter().map(|line| printable(line) + "\n").collect())
+}

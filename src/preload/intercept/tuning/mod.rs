@@ -1,0 +1,168 @@
+//! One kernel launch under `tune` or `apply`. Whatever cannot be done, the program's own launch runs instead.
+
+mod replay;
+
+use crate::backend::{LoadedKernel, SyncKernel, load_version};
+use crate::journal::{Slot, Step, Tuner, Unrecorded};
+use crate::state::clocks::Work;
+use crate::state::{Content, Poller, Program, TrackedStream, Waiter};
+use crate::sys::call::Call;
+use crate::sys::driver::{self, Function, Launch};
+
+/// A launch of the program, before the driver has it.
+struct Arrival<'a> {
+    waiter: Waiter<'a>,
+    tuner: &'a Tuner,
+    call: &'a Call<'a>,
+    launch: &'a Launch<'a>,
+    stream: &'a TrackedStream,
+    loaded: &'a LoadedKernel,
+    work: Work,
+}
+
+pub fn launch(
+    (program, tuner): (&'static Program, &Tuner),
+    (call, launch): (&Call, &Launch),
+    (stream, loaded): (&TrackedStream, &LoadedKernel),
+    work: Work,
+) {
+    let _current = stream.context.handle.enter();
+    let arrival = Arrival {
+        waiter: Waiter::for_launch(program, stream, work, false).0,
+        tuner,
+        call,
+        launch,
+        stream,
+        loaded,
+        work,
+    };
+    match tuner.is_timing() {
+        true => arrival.measure(),
+        false => arrival.apply(),
+    }
+}
+
+/// Why work cannot be timed. Nothing of ours goes beside a kernel that may be waiting for it, or behind one
+/// that may wait for later work. `poller` is the work's own.
+pub fn obstacle_to_timing(
+    waiter: &Waiter,
+    stream: &TrackedStream,
+    work: Work,
+    poller: Option<&Poller>,
+) -> Option<Unrecorded> {
+    let could_block =
+        |it: &Poller| it.triggers_dependents || waiter.program.streams.may_hold_up(it.wait);
+    (waiter.awaited(stream, work))
+        .or_else(|| {
+            poller
+                .is_some_and(could_block)
+                .then(Unrecorded::could_block)
+        })
+        .or_else(|| (!waiter.ready_stopwatch()).then_some(Unrecorded::Busy))
+}
+
+fn refused(error: driver::Error) -> Unrecorded {
+    Unrecorded::code(format_args!(
+        "the driver refused its edited kernel ({error})"
+    ))
+}
+
+impl Arrival<'_> {
+    fn function(&self, kernel: &SyncKernel, version: usize) -> Result<Function, Unrecorded> {
+        let of = (&self.loaded.original, kernel);
+        let loaded = load_version((&self.waiter, self.tuner), of, self.launch, version)?;
+        Ok(loaded.map_or(Function(self.launch.handle), |it| it.function))
+    }
+
+    /// Gives the driver what `start` launches, or failing that the program's own launch.
+    fn submit(&self, start: impl FnOnce()) {
+        let (Program { gate, streams, .. }, loaded) = (self.waiter.program, self.loaded);
+        let submitting = gate.submit();
+        let begun = streams.begin(self.stream, self.work, &submitting);
+        start();
+        let poller = loaded.poller(None).filter(|_| self.call.forward());
+        let blocker = (poller.as_ref()).map(|_| self.waiter.program.polling_blocker());
+        self.call.forward();
+        let content = Content {
+            poller,
+            ..Content::of([])
+        };
+        streams.end(self.stream, begun, content);
+        self.stream.note_blocker(blocker);
+    }
+
+    fn account(&self, kernel: &SyncKernel, started: &Result<(), Unrecorded>) {
+        match started {
+            Ok(()) => {
+                self.call.succeed();
+                self.tuner.note_changed(kernel.info.id);
+            }
+            Err(why) => self.tuner.note_unchanged(kernel.info.id, why),
+        }
+    }
+
+    fn apply(&self) {
+        let Some(kernel) = &self.loaded.sync else {
+            return self.submit(|| ());
+        };
+        let awaited = self.waiter.awaited(self.stream, self.work);
+        let function = awaited.map_or_else(|| self.function(kernel, 0), Err);
+        let start = |it| (self.launch.start_in_place(it, self.stream.handle)).map_err(refused);
+        self.submit(|| self.account(kernel, &function.and_then(start)));
+    }
+
+    fn measure(&self) {
+        let (tuner, kernel) = (self.tuner, self.loaded.sync.as_deref());
+        let (id, shape) = (kernel.map(|it| it.info.id), self.launch.shape());
+        let (series, mut step) = tuner.count(&self.loaded.name, id, shape);
+        if step == Step::Pass {
+            return self.submit(|| ());
+        }
+        if let (Step::Replay, Some(kernel)) = (step, kernel) {
+            step = match replay::replay(self, kernel, series) {
+                Err(why) if tuner.refuse_replay(series) => {
+                    let name = &kernel.info.name;
+                    (self.waiter.program.journal)
+                        .log(format_args!("{name} is not replayed: {why}"));
+                    Step::Alternate
+                }
+                _ => Step::Time,
+            };
+        }
+        let kernel = kernel.filter(|_| step == Step::Alternate);
+        let poller = self.loaded.poller(None);
+        if let Some(why) = obstacle_to_timing(&self.waiter, self.stream, self.work, poller.as_ref())
+        {
+            kernel.inspect(|it| tuner.note_unchanged(it.info.id, &why));
+            return self.submit(|| ());
+        }
+        // Its first launch would load it, which is no time on the GPU.
+        let _ = self.loaded.original.loaded();
+        let turn = kernel.map(|kernel| {
+            let version = tuner.take_turn(series);
+            (kernel, version, self.function(kernel, version))
+        });
+        let (stopwatch, stream) = (&self.stream.context.stopwatch, self.stream.handle);
+        self.submit(|| {
+            let mut slot = Slot {
+                series,
+                version: None,
+            };
+            let lap = stopwatch.time(stream, || {
+                if let Some((kernel, version, function)) = turn {
+                    let start = |it| self.launch.start_same(it, stream).map_err(refused);
+                    let started = function.and_then(start);
+                    self.account(kernel, &started);
+                    match started {
+                        Ok(()) => slot.version = Some(version),
+                        Err(why) => tuner.give_back(series, version, &why),
+                    }
+                }
+                self.call.forward()
+            });
+            if let Some(lap) = lap {
+                stopwatch.expect(lap, slot, Vec::new());
+            }
+        });
+    }
+}
