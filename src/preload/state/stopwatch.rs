@@ -112,7 +112,7 @@ impl Stopwatch {
         if !is_timed {
             self.spare.lock().push(marks);
         }
-        is_timed.then(|| Lap {
+        is_timed.then_some(Lap {
             marks,
             late: if is_late { late } else { Duration::ZERO },
         })
