@@ -186,7 +186,8 @@ impl<'r> Search<'r> {
         [measured, rest].into_iter().sum::<Estimate>().ratio()
     }
 
-    /// In the order of preference: what is faster alone, the best of that, what is not slower alone, and all.
+    /// In the order of preference: what is faster alone; the best of that; what is not slower alone, first without
+    /// what should gain nothing; and all.
     fn candidates(&self, group: &Set) -> Vec<Set> {
         let alone = BTreeMap::from_iter(group.iter().map(|&it| (it, self.ratio(&[it].into()))));
         let those = |holds: fn(Option<Ratio>) -> bool| {
@@ -199,7 +200,15 @@ impl<'r> Search<'r> {
         };
         let best = (faster.iter().copied()).max_by(|a, b| saving(a).total_cmp(&saving(b)));
         let harmless = those(|it| !it.is_some_and(Ratio::is_slower));
-        let all = [faster, Set::from_iter(best), harmless, group.clone()];
+        let should_gain = |it: &usize| faster.contains(it) || self.findings[*it].gain_cycles > 0;
+        let promising = Set::from_iter(harmless.iter().copied().filter(should_gain));
+        let all = [
+            faster,
+            Set::from_iter(best),
+            promising,
+            harmless,
+            group.clone(),
+        ];
         all.into_iter().filter(|it| !it.is_empty()).collect()
     }
 
