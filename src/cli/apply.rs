@@ -105,7 +105,14 @@ fn choose<'r>(report: &'r Report, args: &Args) -> anyhow::Result<Vec<Finding<'r>
     if !args.only.is_empty() {
         findings.retain(|it| args.only.iter().any(|place| is_named(it, place)));
     } else if report.has_measurements() {
-        findings.retain(|it| it.measured.is_some_and(|it| it.kept.is_some()));
+        // A place's safe advice may be what was tuned, though it also has some to review.
+        let is_kept = |it: &Finding| it.measured.is_some_and(|it| it.kept.is_some());
+        findings.retain(is_kept);
+        for safe in report.to_try(Confidence::Safe).into_iter().filter(is_kept) {
+            if findings.iter().all(|it| it.place != safe.place) {
+                findings.push(safe);
+            }
+        }
         ensure!(
             !findings.is_empty(),
             "`tune` measured none of this advice faster; --only names some to apply all the same, and \

@@ -173,6 +173,12 @@ fn more_registers_are_measured_and_are_limited_only_where_a_launch_would_fail() 
     (tune(&lab, "", "machine-code fenced", &[("GREEDY", "0")]).exits(0))
         .prints("2.00x")
         .prints("a rebuild needs that limit too");
+
+    // These two blocks may wait for each other.
+    let spin = "again: ld.volatile.global.u32 %v, [%p]; setp.eq.u32 %q, %v, 0; @%q bra again;";
+    let lab = lab_with(spin, "while (!*(volatile int *)out) {}");
+    (tune(&lab, "--include review", "machine-code fenced", &fewer).exits(0))
+        .prints("a rebuild needs that limit too");
 }
 
 #[test]

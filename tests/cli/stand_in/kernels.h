@@ -150,7 +150,10 @@ static void run(const Launch *call, Stream *stream, void *patches_arena) {
   add_work(stream);
   if (is_set("TROUBLE", "busy") || (is_set("TROUBLE", "spins") && !strcmp(function->name, "spinning")))
     is_busy = 1;
-  if (!strcmp(function->name, "sa_pause")) return;
+  if (!strcmp(function->name, "sa_pause")) {
+    released = *(uint64_t **)call->arguments[0], paused_ticket = *(uint64_t *)call->arguments[1];
+    return;
+  }
   if (is_ours(function)) return run_ours(function->name, call->arguments, stream);
   gpu_ns += time_of(module);
   if (getenv("COUNTS") && !strcmp(function->name, "fenced")) ++**(int **)call->arguments[0];

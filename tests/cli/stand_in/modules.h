@@ -72,4 +72,5 @@ int cuFuncGetAttribute(int *value, int which, Function *function) {
 }
 
 GIVES(cuFuncGetModule, Module *, function->module, Function *function)
-GIVES(cuOccupancyMaxActiveBlocksPerMultiprocessor, int, is_greedy(function) ? atoi(getenv("GREEDY")) : 8, Function *function)
+GIVES(cuOccupancyMaxActiveBlocksPerMultiprocessor, int, is_greedy(function) ? atoi(getenv("GREEDY")) : 8,
+      Function *function)

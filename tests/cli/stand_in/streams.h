@@ -30,6 +30,9 @@ static Place finished;
 static atomic_int is_busy;
 // How long all kernels so far have taken.
 static _Atomic uint64_t gpu_ns;
+// `sa_pause` holds up all events until this word has its ticket. Here it never gives up.
+static const uint64_t *released;
+static uint64_t paused_ticket;
 
 GIVES(cuDriverGetVersion, int, 13000)
 GIVES(cuCtxGetCurrent, void *, context)
@@ -114,7 +117,8 @@ int cuEventCreate(Event **event) {
 int cuEventDestroy_v2(Event *event) { return LOG("%s", end(event, EVENT)), 0; }
 int cuEventSynchronize(Event *event) { return LOG("%s", live(event, EVENT)), finish(&event->place); }
 int cuEventQuery(Event *event) {
-  return LOG("%s", live(event, EVENT)), is_busy ? NOT_READY : finish(&event->place);
+  int is_paused = released && __atomic_load_n(released, __ATOMIC_ACQUIRE) < paused_ticket;
+  return LOG("%s", live(event, EVENT)), is_busy || is_paused ? NOT_READY : finish(&event->place);
 }
 
 int cuEventRecord(Event *event, Stream *stream) {

@@ -1,5 +1,5 @@
-// Usage: tuned once|loop|graph|cooperative. Locks that are faster at block scope, launched in that way. The counts
-// show a launch that was lost, or a replay that was not undone.
+// Usage: tuned once|loop|graph|cooperative. Locks that are faster at block scope, launched in that way. The
+// counts show a launch that was lost, or a replay that was not undone.
 #include "checks.cuh"
 #include <string>
 
@@ -26,8 +26,10 @@ int main(int argc, char **argv) {
   CUDA(cudaStreamCreate(&stream));
   auto launch = [&] {
     void *arguments[] = {&locks, &counters};
-    if (way == "cooperative") CUDA(cudaLaunchCooperativeKernel(count, BLOCKS, THREADS, arguments, 0, stream));
-    else CUDA(cudaLaunchKernel(count, BLOCKS, THREADS, arguments, 0, stream));
+    if (way == "cooperative")
+      CUDA(cudaLaunchCooperativeKernel(count, BLOCKS, THREADS, arguments, 0, stream));
+    else
+      CUDA(cudaLaunchKernel(count, BLOCKS, THREADS, arguments, 0, stream));
   };
   if (way == "graph") {
     cudaGraph_t graph;

@@ -1,24 +1,15 @@
 //! One kernel launch under `tune` or `apply`. Whatever cannot be done, the program's own launch runs instead.
 
+mod arrival;
 mod replay;
 
-use crate::backend::{LoadedKernel, SyncKernel, load_version};
+use crate::backend::LoadedKernel;
 use crate::journal::{Slot, Step, Tuner, Unrecorded};
 use crate::state::clocks::Work;
-use crate::state::{Content, Poller, Program, TrackedStream, Waiter};
+use crate::state::{Poller, Program, TrackedStream, Waiter};
 use crate::sys::call::Call;
-use crate::sys::driver::{self, Function, Launch};
-
-/// A launch of the program, before the driver has it.
-struct Arrival<'a> {
-    waiter: Waiter<'a>,
-    tuner: &'a Tuner,
-    call: &'a Call<'a>,
-    launch: &'a Launch<'a>,
-    stream: &'a TrackedStream,
-    loaded: &'a LoadedKernel,
-    work: Work,
-}
+use crate::sys::driver::Launch;
+use arrival::{Arrival, refused};
 
 pub fn launch(
     (program, tuner): (&'static Program, &Tuner),
@@ -61,46 +52,7 @@ pub fn obstacle_to_timing(
         .or_else(|| (!waiter.ready_stopwatch()).then_some(Unrecorded::Busy))
 }
 
-fn refused(error: driver::Error) -> Unrecorded {
-    Unrecorded::code(format_args!(
-        "the driver refused its edited kernel ({error})"
-    ))
-}
-
 impl Arrival<'_> {
-    fn function(&self, kernel: &SyncKernel, version: usize) -> Result<Function, Unrecorded> {
-        let of = (&self.loaded.original, kernel);
-        let loaded = load_version((&self.waiter, self.tuner), of, self.launch, version)?;
-        Ok(loaded.map_or(Function(self.launch.handle), |it| it.function))
-    }
-
-    /// Gives the driver what `start` launches, or failing that the program's own launch.
-    fn submit(&self, start: impl FnOnce()) {
-        let (Program { gate, streams, .. }, loaded) = (self.waiter.program, self.loaded);
-        let submitting = gate.submit();
-        let begun = streams.begin(self.stream, self.work, &submitting);
-        start();
-        let poller = loaded.poller(None).filter(|_| self.call.forward());
-        let blocker = (poller.as_ref()).map(|_| self.waiter.program.polling_blocker());
-        self.call.forward();
-        let content = Content {
-            poller,
-            ..Content::of([])
-        };
-        streams.end(self.stream, begun, content);
-        self.stream.note_blocker(blocker);
-    }
-
-    fn account(&self, kernel: &SyncKernel, started: &Result<(), Unrecorded>) {
-        match started {
-            Ok(()) => {
-                self.call.succeed();
-                self.tuner.note_changed(kernel.info.id);
-            }
-            Err(why) => self.tuner.note_unchanged(kernel.info.id, why),
-        }
-    }
-
     fn apply(&self) {
         let Some(kernel) = &self.loaded.sync else {
             return self.submit(|| ());

@@ -3,7 +3,7 @@
 //! The command allows it only for a kernel that was recorded to run alone, in memory that is the device's own. The GPU is idle
 //! and the program can give it no work meanwhile, so nobody sees the replays.
 
-use super::{Arrival, refused};
+use super::arrival::{Arrival, refused};
 use crate::backend::{Method, SyncKernel, load_version};
 use crate::journal::{Slot, Unrecorded};
 use crate::record::{Inputs, written_allocations};
