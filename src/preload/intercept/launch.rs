@@ -101,7 +101,7 @@ fn submit(
     }
     if let Some(tuner) = (journal.mode.tuner()).filter(|it| it.is_timing() || loaded.sync.is_some())
     {
-        return tuning::launch((program, tuner), (call, &launch), (&stream, &loaded), work);
+        return tuning::launch((program, tuner), (call, launch), (&stream, loaded), work);
     }
     let Some(kernel) = &loaded.sync else {
         if context.patches.were_ever_used() {
