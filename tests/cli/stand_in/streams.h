@@ -17,6 +17,8 @@ typedef struct {
 typedef struct {
   Handle handle;
   Place place;
+  // When the event was recorded.
+  uint64_t ns;
 } Stream, Event;
 
 // Each of two devices has one context.
@@ -26,6 +28,11 @@ static Stream default_stream = {{STREAM, 0, 1, "stream0"}}, *streams[MOST_STREAM
 // What the host has waited for.
 static Place finished;
 static atomic_int is_busy;
+// How long all kernels so far have taken.
+static _Atomic uint64_t gpu_ns;
+// `sa_pause` holds up all events until this word has its ticket. Here it never gives up.
+static const uint64_t *released;
+static uint64_t paused_ticket;
 
 GIVES(cuDriverGetVersion, int, 13000)
 GIVES(cuCtxGetCurrent, void *, context)
@@ -110,12 +117,17 @@ int cuEventCreate(Event **event) {
 int cuEventDestroy_v2(Event *event) { return LOG("%s", end(event, EVENT)), 0; }
 int cuEventSynchronize(Event *event) { return LOG("%s", live(event, EVENT)), finish(&event->place); }
 int cuEventQuery(Event *event) {
-  return LOG("%s", live(event, EVENT)), is_busy ? NOT_READY : finish(&event->place);
+  int is_paused = released && __atomic_load_n(released, __ATOMIC_ACQUIRE) < paused_ticket;
+  return LOG("%s", live(event, EVENT)), is_busy || is_paused ? NOT_READY : finish(&event->place);
 }
 
 int cuEventRecord(Event *event, Stream *stream) {
   LOG("%s %s", live(event, EVENT), stream_name(stream));
-  return event->place = stream_of(stream)->place, 0;
+  return event->place = stream_of(stream)->place, event->ns = gpu_ns, 0;
+}
+
+int cuEventElapsedTime(float *ms, Event *start, Event *end) {
+  return LOG("%s %s", live(start, EVENT), live(end, EVENT)), *ms = (end->ns - start->ns) / 1e6, 0;
 }
 
 int cuStreamWaitEvent(Stream *stream, Event *event) {
