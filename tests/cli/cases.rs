@@ -114,8 +114,9 @@ fn hoppers_synchronization() {
     grade("cases/default", HOPPER, &["cu", "py"], Demand::EveryLabel);
 }
 
-fn hopper_patch(name: &str) -> Finished {
-    let mut patch = Lab::new().command("patch --include review");
+fn hopper_patch(name: &str) -> Done {
+    let lab = Lab::new();
+    let mut patch = lab.command("patch --include review");
     patch.arg(format!(
         "{REPOSITORY}/tests/fixtures/cases/default/{name}.sarec"
     ));

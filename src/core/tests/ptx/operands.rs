@@ -138,15 +138,15 @@ fn a_shared_address_has_bounds_and_a_block() {
         ),
         ("", "shared::cluster", "t", false, None),
         (
-            "shl.b32 %u0, t, 24; add.u32 %u1, s, %u0;",
+            "shl.b32 %u4, t, 24; add.u32 %u5, s, %u4;",
             "shared::cluster",
-            "%u1",
+            "%u5",
             false,
             None,
         ),
     ];
     let stores = cases.map(|(before, space, at, ..)| format!("{before} st.{space}.u32 [{at}], 1;"));
-    let body = format!(".reg .b32 %u<4>; mov.u32 s, tile;\n{}", stores.join("\n"));
+    let body = format!(".reg .b32 %u<6>; mov.u32 s, tile;\n{}", stores.join("\n"));
     let ops = ops(".shared .align 4 .b8 tile[256];", &body);
     let found = ops
         .iter()
