@@ -27,6 +27,7 @@ mod session;
 mod signals;
 mod trace;
 mod verify;
+mod wheels;
 mod wrap;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -54,7 +55,7 @@ enum Command {
     Wrap(wrap::Args),
     /// Report on recordings, merged; needs no GPU
     Report(report::Args),
-    /// List the fences and atomics in a binary, with the advice that holds for any input; needs no GPU
+    /// List the fences and atomics in a binary or a folder, with the advice that holds for any input; needs no GPU
     Inspect(inspect::Args),
     /// Show why the operations on one source line are needed, or why not
     Explain(explain::Args),
@@ -103,6 +104,7 @@ fn main() -> ExitCode {
     if signals::group::is_listener() {
         return Exit::failed_if(signals::group::listen().is_err()).finish();
     }
+    wheels::prefer();
     let exit = dispatch(Cli::parse().command).unwrap_or_else(|error| {
         console::error(&error);
         error.downcast_ref().map_or(Exit::ERROR, CannotStart::exit)

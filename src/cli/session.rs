@@ -83,7 +83,7 @@ impl Session {
         command.args(&words[1..]);
         settings.apply(&mut command);
         // The program may change its folder before the library looks at these.
-        for variable in [variable::TRACE, variable::SANITIZER] {
+        for variable in [variable::TRACE, variable::SANITIZER, variable::TOOLKIT] {
             if let Some(path) = settings.get(variable) {
                 command.env(variable, std::path::absolute(path)?);
             }

@@ -104,6 +104,32 @@ fn doctor_says_what_is_there_and_what_is_missing_costs() {
 }
 
 #[test]
+fn the_wheels_that_pip_installed_with_the_command_come_first_also_for_the_program() {
+    for (prefix, packages) in [
+        ("venv", "venv/lib/python3.12/site-packages"),
+        ("red-hat", "red-hat/lib64/python3.9/site-packages"),
+        ("target", "target"),
+    ] {
+        let lab = Lab::new();
+        let wheels = lab.path(&format!("{packages}/nvidia/cu13"));
+        let wheels = wheels.display();
+        lab.script(&format!("{wheels}/bin/ptxas"), "echo release 99.1, V");
+        lab.write(&format!("{wheels}/lib/libsanitizer-public.so"), "");
+        let tool = format!("{prefix}/bin/scope-advice");
+        let copy = format!("-D '{TOOL}' {tool}");
+        finish(&mut lab.command_of("install".as_ref(), &copy)).exits(0);
+        let run = |words| finish(&mut lab.command_of(&lab.path(&tool), words));
+
+        // They are another package's.
+        run("doctor").prints("ptxas, of CUDA 13.");
+        lab.write(&format!("{packages}/scope_advice-1.dist-info/RECORD"), "");
+        (run("doctor").prints(&format!("{wheels}/bin/ptxas, of CUDA 99.1")))
+            .prints(&format!("{wheels}/lib/libsanitizer-public.so does not"));
+        run("run -- printenv SCOPE_ADVICE_TOOLKIT").prints(&format!("{wheels}\n"));
+    }
+}
+
+#[test]
 fn doctor_tries_what_it_finds() {
     let lab = Lab::new();
     (lab.run("doctor").prints("nvdisasm, of CUDA 13.")).prints("ok  Sanitizer API");

@@ -9,7 +9,9 @@ mod tests;
 mod toolkit;
 mod values;
 
-pub use toolkit::{OldSanitizer, check_sanitizer, sanitizer_library, toolkit_program};
+pub use toolkit::{
+    OldSanitizer, check_sanitizer, sanitizer_library, toolkit_program, wheels_beside,
+};
 pub use values::{
     BadValue, Bytes, FailOn, Format, LaunchFilter, Level, Names, RecorderKind, Rules, Seconds,
     Switch, WhenFull,
@@ -51,6 +53,7 @@ pub mod variable {
     pub const ALL: &str = "SCOPE_ADVICE_ALL";
     pub const FAIL_ON: &str = "SCOPE_ADVICE_FAIL_ON";
     pub const SANITIZER: &str = "SCOPE_ADVICE_SANITIZER";
+    pub const TOOLKIT: &str = "SCOPE_ADVICE_TOOLKIT";
     pub const NVDISASM: &str = "SCOPE_ADVICE_NVDISASM";
 }
 

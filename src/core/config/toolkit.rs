@@ -19,7 +19,7 @@ const IN_PREFIX: &[&str] = &[
 const SYSTEM_PREFIXES: &[&str] = &["/usr/local/cuda", "/opt/cuda", "/usr/local", "/usr"];
 
 /// The first `libsanitizer-public.so` in: `SCOPE_ADVICE_SANITIZER` (the file or its folder, and
-/// then nowhere else), `LD_LIBRARY_PATH`, the toolkit, and NVIDIA's Python wheels.
+/// then nowhere else), `SCOPE_ADVICE_TOOLKIT`, `LD_LIBRARY_PATH`, the toolkit, and NVIDIA's Python wheels.
 pub fn sanitizer_library() -> Option<PathBuf> {
     Machine::THIS.sanitizer_library()
 }
@@ -45,9 +45,20 @@ pub fn check_sanitizer(
     }
 }
 
-/// A program such as `nvdisasm`: on `PATH`, in the toolkit, or in NVIDIA's Python wheels.
+/// A program such as `nvdisasm`: in `SCOPE_ADVICE_TOOLKIT`, on `PATH`, in the toolkit, or in NVIDIA's Python wheels.
 pub fn toolkit_program(name: &str) -> Option<PathBuf> {
     Machine::THIS.program(name)
+}
+
+/// The folder of NVIDIA's wheels, if `pip` installed them together with this command.
+pub fn wheels_beside(command: &Path) -> Option<PathBuf> {
+    let prefix = command.parent()?.parent()?;
+    // `pip install --target` puts the packages beside `bin`.
+    let packages = python_packages(prefix).chain([prefix.to_owned()]);
+    packages
+        .filter(|folder| !children(folder, "scope_advice-").is_empty())
+        .map(|folder| folder.join("nvidia/cu13"))
+        .find(|folder| folder.is_dir())
 }
 
 struct Machine<'a> {
@@ -71,6 +82,10 @@ impl Machine<'_> {
                     Vec::from_iter(IN_PREFIX.iter().map(|folder| prefix.join(folder)))
                 };
                 [
+                    self.path(variable::TOOLKIT)
+                        .iter()
+                        .flat_map(inside)
+                        .collect(),
                     self.list("LD_LIBRARY_PATH"),
                     prefixes.iter().flat_map(inside).collect(),
                 ]
@@ -82,7 +97,9 @@ impl Machine<'_> {
 
     fn program(&self, name: &str) -> Option<PathBuf> {
         let installed = || self.prefixes().into_iter().map(|prefix| prefix.join("bin"));
-        first_file(self.list("PATH"), name).or_else(|| first_file(installed(), name))
+        let chosen = self.path(variable::TOOLKIT).map(|it| it.join("bin"));
+        let first = chosen.into_iter().chain(self.list("PATH"));
+        first_file(first, name).or_else(|| first_file(installed(), name))
     }
 
     /// Folders that may hold a toolkit's `bin` and `lib`, the likeliest first.
@@ -122,8 +139,10 @@ fn first_file(folders: impl IntoIterator<Item = PathBuf>, name: &str) -> Option<
 }
 
 fn python_packages(prefix: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    children(&prefix.join("lib"), "python3")
+    // Red Hat's Python keeps compiled packages under `lib64`.
+    (["lib", "lib64"].map(|lib| children(&prefix.join(lib), "python3")))
         .into_iter()
+        .flatten()
         .flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.join(name)))
 }
 
@@ -163,6 +182,7 @@ mod tests {
             ("PATH", "cuda/bin", "cuda/lib"),
             ("PATH", "env/bin", &format!("{wheel}/lib")),
             ("VIRTUAL_ENV", "env", &format!("{wheel}/lib")),
+            (variable::TOOLKIT, "cuda", "cuda/compute-sanitizer"),
             ("LD_LIBRARY_PATH", "any", "any"),
             (variable::SANITIZER, "any", "any"),
             (variable::SANITIZER, "any/libsanitizer-public.so", "any"),

@@ -7,6 +7,12 @@
 #include "sanitizer.h"
 #include <dlfcn.h>
 
+#ifdef __x86_64__
+#define OLDEST_GLIBC "GLIBC_2.2.5"
+#else
+#define OLDEST_GLIBC "GLIBC_2.17"
+#endif
+
 int cuInit(void) {
   static int is_started;
   LOG();
@@ -43,7 +49,7 @@ int cuGetProcAddress(const char *name, void **found) {
   LOG("%s", name);
   snprintf(versioned, sizeof versioned, "%s_v2", name);
   // The interposed `dlsym` would answer with its hooks.
-  void *(*plain_dlsym)(void *, const char *) = dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.34");
+  void *(*plain_dlsym)(void *, const char *) = dlvsym(RTLD_DEFAULT, "dlsym", OLDEST_GLIBC);
   *found = plain_dlsym(self, versioned) ?: plain_dlsym(self, name);
   return *found ? 0 : NOT_FOUND;
 }

@@ -9,15 +9,19 @@ unsafe extern "C" {
     fn dlvsym(handle: *mut c_void, name: *const c_char, version: *const c_char) -> *mut c_void;
 }
 
+/// The one that `dlsym` had in libdl, and keeps in the C library from glibc 2.34 on. To try a later one first
+/// would allocate where it fails, and an allocator that calls `dlsym` would come back here without end.
+const VERSION: &CStr = match cfg!(target_arch = "x86_64") {
+    true => c"GLIBC_2.2.5",
+    false => c"GLIBC_2.17",
+};
+
 /// Runs before any constructor may have, so it neither allocates nor locks.
 pub fn real_dlsym() -> usize {
     static ADDRESS: AtomicUsize = AtomicUsize::new(0);
-    for version in [c"GLIBC_2.34", c"GLIBC_2.2.5", c"GLIBC_2.17"] {
-        if ADDRESS.load(Relaxed) != 0 {
-            break;
-        }
+    if ADDRESS.load(Relaxed) == 0 {
         // SAFETY: both strings end in NUL.
-        let address = unsafe { dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), version.as_ptr()) };
+        let address = unsafe { dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), VERSION.as_ptr()) };
         ADDRESS.store(address as usize, Relaxed);
     }
     ADDRESS.load(Relaxed)
