@@ -15,16 +15,19 @@ impl Report<'_> {
                 function,
                 offset,
             } => {
-                let module = self.sources.module(kernel);
-                let mut name =
-                    module.map_or(String::new(), |path| format!("{}: ", file_name(path)));
-                name += &kernel_name(kernel);
+                let mut name = self.name_of_kernel(kernel);
                 if function != kernel && !function.is_empty() {
                     name += &format!(" > {}", kernel_name(function));
                 }
                 name + &format!("+{offset:#x}")
             }
         }
+    }
+
+    /// `libblas.so: solve`
+    pub(super) fn name_of_kernel(&self, kernel: &str) -> String {
+        let module = self.sources.module(kernel);
+        module.map_or(String::new(), |path| format!("{}: ", file_name(path))) + &kernel_name(kernel)
     }
 
     /// With no folder or library.

@@ -1,43 +1,25 @@
 //! The page as Chromium lays it out.
 
 use super::project::{Project, output_of};
-use super::sample::{HOSTILE, PLAIN, Sample};
+use super::sample::{HOSTILE, PLAIN, Sample, TEXT, line, source_file};
 use crate::config::{self, Format};
+use crate::model::{Kernel, Place};
 use serde_json::{Value, json};
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 /// The report allows no script, so a page around it does the measuring.
-const PROBE: &str = r#"<!doctype html><meta charset="utf-8"><pre></pre>
-<iframe src="report.html" width="420" height="800"></iframe>
-<script>
-onload = () => {
-  const page = frames[0].document;
-  const all = selector => [...page.querySelectorAll(selector)];
-  const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
-  const boxes = selector => all(selector).map(one => one.getBoundingClientRect());
-  const inside = (a, b) => a.left >= b.left && a.right <= b.right && a.top >= b.top && a.bottom <= b.bottom;
-  const texts = boxes("svg text:not(.lane)");
-  document.querySelector("pre").textContent = JSON.stringify({
-    tags: [...new Set(all("*").map(one => one.localName))].sort(),
-    attributes: [...new Set(all("*").flatMap(one => one.getAttributeNames()))].sort(),
-    cards: all("section article").map(one => one.querySelector(".tag").textContent),
-    steps: all("svg .action").map(one => one.textContent),
-    linked: all("a").map(one => page.getElementById(one.getAttribute("href").slice(1))?.firstChild.textContent),
-    styled: frames[0].getComputedStyle(all("article")[0]).borderLeftWidth,
-    scrollsSideways: page.documentElement.scrollWidth > page.documentElement.clientWidth,
-    spills: texts.filter(text => !boxes("svg rect").some(box => inside(text, box))).length,
-    collisions: texts.filter(a => texts.some(b => a !== b && overlap(a, b))).length,
-    loaded: frames[0].performance.getEntriesByType("resource").length,
-    text: page.body.textContent,
-  }).replace(/[<>&\u00a0]/g, c => "\\u" + c.charCodeAt(0).toString(16).padStart(4, "0"));
-};
-</script>"#;
+const PROBE: &str = include_str!("probe.html");
 
-fn measure(sample: &Sample) -> Value {
+/// Each page in a window of its width.
+fn measure<const N: usize>(pages: [(&Sample, u32); N]) -> [Value; N] {
     let project = Project::new();
-    project.write("report.html", sample.render(Format::Html));
-    let probe = project.write("probe.html", PROBE);
+    let mut probe = PROBE.to_owned();
+    for (index, (sample, width)) in pages.into_iter().enumerate() {
+        project.write(&format!("{index}.html"), sample.render(Format::Html));
+        probe += &format!(r#"<iframe src="{index}.html" width="{width}" height="800"></iframe>"#);
+    }
+    let probe = project.write("probe.html", probe);
     let found = config::toolkit_program("chromium-browser");
     let mut chromium = Command::new(found.unwrap_or("chromium".into()));
     chromium.args([
@@ -68,41 +50,75 @@ fn measure(sample: &Sample) -> Value {
         .split_once('<')
         .unwrap()
         .0;
-    serde_json::from_str(encoded).unwrap()
+    let all: Vec<Value> = serde_json::from_str(encoded).expect(encoded);
+    all.try_into().unwrap()
+}
+
+/// 400 kernels, each with a finding: 300 in 30 files, and 100 with no source. Later ones gain more.
+fn job() -> Sample {
+    let mut job = Sample::empty(&PLAIN);
+    let text = format!("{TEXT}{}", "// a comment\n".repeat(29)).repeat(10);
+    for number in 0..400 {
+        let (name, file) = (format!("k{number}"), format!("/src/app/{}.cu", number / 10));
+        job.recording.kernels.push(Kernel {
+            name: name.clone(),
+            ..Sample::empty(&PLAIN).recording.kernels.remove(0)
+        });
+        let place = if number % 40 < 30 {
+            (job.recording.sources).insert(file.clone(), source_file(text.as_bytes()));
+            line(&file, number % 10 * 40 + 6)
+        } else {
+            Place::Code {
+                kernel: name.as_str().into(),
+                function: name.into(),
+                offset: 0xa0,
+            }
+        };
+        job.add_wide_fence(place).advice[0].gain_cycles = 12_000 * u64::from(number + 1);
+    }
+    job
 }
 
 #[test]
-fn the_page_shows_the_findings_and_hostile_names_change_only_its_text() {
-    let [mut plain, mut hostile] = [PLAIN, HOSTILE].map(|names| measure(&Sample::full(&names)));
-    let text = hostile["text"].take();
-    assert!(
-        text.as_str()
-            .unwrap()
-            .contains("</pre><img src=x onerror=alert(1)>")
-    );
-    assert!(
-        plain["text"]
-            .take()
-            .as_str()
-            .unwrap()
-            .contains("__threadfence_block();")
-    );
-    assert_eq!(plain, hostile);
-    for (key, wanted) in [
-        (
-            "cards",
-            json!([
-                "race", "review", "safe", "safe", "unknown", "warning", "needed"
-            ]),
-        ),
-        ("linked", json!(["2", "5", "8", "4", "6", "7", "10", "3"])),
-        ("styled", json!("4px")),
-        ("scrollsSideways", json!(false)),
-        ("spills", json!(0)),
-        ("collisions", json!(0)),
-        ("loaded", json!(0)),
-    ] {
-        assert_eq!(plain[key], wanted, "{key}");
+fn findings_stand_at_their_lines_and_hostile_names_change_only_the_text() {
+    let [plain, hostile] = [PLAIN, HOSTILE].map(|names| Sample::full(&names));
+    let [mut plain, mut hostile, job] = measure([(&plain, 420), (&hostile, 420), (&job(), 1400)]);
+    for page in [&plain, &hostile, &job] {
+        for (key, wanted) in [
+            ("scrollsSideways", json!(false)),
+            ("deadLinks", json!(0)),
+            ("sharedIds", json!(0)),
+            ("hiddenAfterClick", json!(0)),
+            ("spills", json!(0)),
+            ("collisions", json!(0)),
+            ("loaded", json!(0)),
+        ] {
+            assert_eq!(page[key], wanted, "{key}");
+        }
     }
-    assert_eq!(plain["steps"].as_array().unwrap().len(), 5);
+
+    let text = |page: &mut Value| page["text"].take().as_str().unwrap().to_owned();
+    assert!(text(&mut hostile).contains("</pre><img src=x onerror=alert(1)>"));
+    assert!(text(&mut plain).contains("__threadfence_block();"));
+    assert_eq!(plain, hostile);
+    // The kind, and the line, the executions and the gain of the row above it.
+    let findings = [
+        "race|2||",
+        "review|8|1,200|2.5M cycles",
+        "safe|6|1,200|1.1M cycles",
+        "safe|0xa0|1,200|900 cycles",
+    ];
+    assert_eq!(plain["findings"], json!(findings));
+    assert_eq!(plain["notices"], json!(["unknown", "warning"]));
+    assert_eq!(plain["witnesses"], json!([["3", "2", "3", "4", "4", "5"]]));
+    assert_eq!(plain["colours"], 6);
+
+    assert_eq!(job["lists"], json!([400, 30, 100]));
+    assert_eq!(job["listsInView"], 3);
+    assert_eq!(job["findings"][0], "safe|0xa0|1,200|4.8M cycles");
+    assert_eq!(job["findings"][399], "safe|6|1,200|12.0k cycles");
+    assert_eq!(job["followedByNext"], 400);
+    // Whole files, of which only the lines near a finding show at first.
+    assert_eq!(job["rows"], 30 * 400 + 100);
+    assert_eq!(job["openRows"], 30 * (10 * 13 - 1) + 100);
 }

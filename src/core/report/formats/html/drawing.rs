@@ -1,5 +1,6 @@
 //! A witness as SVG: a lane for each thread, and an arrow for each step of happens-before.
 
+use super::outline::Outline;
 use crate::model::{Step, Verdict, Witness};
 use crate::report::data::Report;
 use crate::report::witness;
@@ -8,13 +9,14 @@ use maud::{Markup, html};
 
 const BOX_WIDTH: usize = 400;
 const BOX_HEIGHT: usize = 48;
-const LANE_GAP: usize = 90;
+const LANE_GAP: usize = 40;
 const ROW_GAP: usize = 22;
 const TOP: usize = 30;
 /// What fits in a box, in characters of its font.
 const COLUMNS: usize = 52;
 
-pub fn render(report: &Report, verdict: &Verdict, witness: &Witness) -> Markup {
+pub fn render(outline: &Outline, verdict: &Verdict, witness: &Witness) -> Markup {
+    let report = outline.report;
     let steps = witness::steps(witness);
     let lanes = steps.iter().map(|step| step.0 + 1).max().unwrap_or(1);
     let left = |lane: usize| 2 + lane * (BOX_WIDTH + LANE_GAP);
@@ -37,12 +39,14 @@ pub fn render(report: &Report, verdict: &Verdict, witness: &Witness) -> Markup {
         tops[tops.len() - 1] + BOX_HEIGHT + 4,
     );
     html! {
-        svg role="img" width=(width) height=(height) viewBox={ "0 0 " (width) " " (height) } {
+        svg role="group" width=(width) height=(height) viewBox={ "0 0 " (width) " " (height) } {
             title { (printable(&witness::in_one_line(report, witness))) }
             @for lane in 0..lanes { text.lane x=(left(lane)) y="18" { (witness::party(witness, lane)) } }
             @for (index, &(lane, step)) in steps.iter().enumerate() {
                 @let is_own = witness::is_own(verdict, step);
-                (step_box(report, witness, step, is_own, left(lane), tops[index]))
+                a href=[outline.id(&step.place).map(|id| format!("#{id}"))] {
+                    (step_box(report, witness, step, is_own, left(lane), tops[index]))
+                }
                 @if let Some(previous) = index.checked_sub(1) {
                     (arrow((left(steps[previous].0), tops[previous]), (left(lane), tops[index])))
                 }
