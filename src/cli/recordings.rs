@@ -53,9 +53,15 @@ impl Recordings {
             // A copy of a recording is no further evidence.
             files.retain(|file| digest(file).is_none_or(|digest| seen.insert(digest)));
         }
+        let (mut inspection, mut run) = (None, None);
         let parts = files.into_iter().map_while(|file| {
             let part = recording::read(&file).map_err(|error| failure = Some(error));
-            Some((file.display().to_string(), part.ok()?))
+            let (name, part) = (file.display().to_string(), part.ok()?);
+            match part.runs.is_empty() {
+                true => inspection = Some(name.clone()),
+                false => run = Some(name.clone()),
+            }
+            Some((name, part))
         });
         let merged = recording::merge(parts);
         match failure {
@@ -66,10 +72,13 @@ impl Recordings {
                 },
             ) => bail!(
                 "{error}\nMake one with `scope-advice run --record app.sarec -- ./app`. For compiled \
-                 code, use `scope-advice inspect`."
+                 code, use `scope-advice inspect FILE --record app.sarec`."
             ),
             Some(error) => bail!(error),
             None => {}
+        }
+        if let (Some(inspection), Some(run)) = (inspection, run) {
+            bail!("{inspection} is from `inspect`, and {run} from a run: give them one at a time");
         }
         if !merged.conflicts.is_empty() && !self.mix_builds {
             let shown = merged.conflicts.iter().take(CONFLICTS_SHOWN);

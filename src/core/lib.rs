@@ -12,3 +12,5 @@ pub mod report;
 pub mod shadow;
 pub mod trace;
 pub mod verify;
+
+pub use fix::outdated_lines;

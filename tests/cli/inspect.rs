@@ -206,6 +206,7 @@ fn a_file_without_usable_code_is_refused_with_the_cause() {
     let lab = lab_with(&["-arch=sm_90 -fatbin app.cu -o whole"]);
     lab.write("cut", &fs::read(lab.path("whole")).unwrap()[..900]);
     lab.write("empty", "");
+    lab.write("sources/app.cu", KERNELS);
     lab.write("open.ptx", ".version 8.0\n.target sm_90\n.entry k() {\n");
     for (file, cause) in [
         ("cut", "the fatbin is truncated or corrupt: it has 900 of"),
@@ -213,7 +214,9 @@ fn a_file_without_usable_code_is_refused_with_the_cause() {
         ("open.ptx", "PTX line"),
         ("app.cu", "not an executable, library"),
         (TOOL, "it holds no cubin and no PTX"),
-        (".", "it is not an ordinary file"),
+        ("/dev/null", "it is not an ordinary file"),
+        (".", "./cut: the fatbin is truncated"),
+        ("sources", "it holds no cubin and no PTX"),
         ("gone", "No such file"),
     ] {
         lab.run(&format!("inspect '{file}'"))
@@ -223,6 +226,35 @@ fn a_file_without_usable_code_is_refused_with_the_cause() {
     lab.run("inspect whole --json whole")
         .exits(2)
         .says("is an input");
+}
+
+#[test]
+fn a_folder_is_searched_and_what_cannot_be_read_stays_unknown_in_the_recording() {
+    let lab = lab_with(&[
+        "-arch=sm_90 -lineinfo -ptx app.cu -o app.ptx",
+        &format!("{MACHINE_CODE} -cubin app.cu -o app.cubin"),
+    ]);
+    lab.write("build/deep/app.ptx", lab.read("app.ptx"));
+    lab.write("build/notes.txt", "no code");
+    std::os::unix::fs::symlink("..", lab.path("build/deep/circle")).unwrap();
+    lab.run("inspect build --record build/deep/app.ptx")
+        .exits(2)
+        .says("is an input");
+    lab.run("inspect build --record app.sarec")
+        .exits(0)
+        .says("in 1 file");
+    lab.run("patch app.sarec --apply").exits(0);
+    assert_eq!(lab.read("app.cu").matches("__threadfence").count(), 1);
+    lab.run("report app.sarec private.sarec")
+        .exits(2)
+        .says("app.sarec is from `inspect`, and private.sarec from a run");
+
+    lab.script("fails", "echo out of order >&2; exit 1");
+    let mut inspect = lab.command("inspect app.cubin --record unread.sarec");
+    finish(inspect.env("SCOPE_ADVICE_NVDISASM", "fails")).exits(0);
+    lab.run("report unread.sarec --fail-on race")
+        .exits(1)
+        .prints("out of order");
 }
 
 /// The safe advice of `inspect` for a kernel of these statements, or `None` if a verdict is unknown.

@@ -8,6 +8,7 @@ mod endings;
 mod graphs;
 mod injection;
 mod inspect;
+mod inspect_triton;
 mod later_cuda;
 mod limits;
 mod machine;

@@ -1,22 +1,24 @@
-//! `inspect`: the synchronizing sites in a file, and the advice that holds for any input.
+//! `inspect`: the synchronizing sites in a file or a folder, and the advice that holds for any input.
 //!
-//! The file is mapped, and each worker unpacks one image at a time.
+//! The files are mapped, and each worker unpacks one image at a time.
 
+mod files;
+mod outdated;
 mod reader;
 
 use crate::console::{self, counted};
 use crate::kernel_filter::KernelFilter;
 use crate::options::{self, Options};
 use crate::{Exit, outputs, report};
-use anyhow::{Context, anyhow, bail, ensure};
-use memmap2::Mmap;
+use anyhow::{Context, bail, ensure};
+use files::File;
 use reader::{Found, Reader};
 use scope_advice_core::code::image::{self, Arch, Code};
 use scope_advice_core::model::{Kernel, Recording};
 use scope_advice_core::{code::copies, code::source, recording};
 use std::collections::{BTreeSet, HashSet};
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -28,11 +30,15 @@ const MAX_WORKERS: usize = 8;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   scope-advice inspect ./app
-  scope-advice inspect libsolver.so --arch sm_86 --kernel reduce")]
+  scope-advice inspect libsolver.so --arch sm_86 --kernel reduce
+  scope-advice inspect ~/.triton/cache --record cache.sarec   # then: scope-advice patch cache.sarec")]
 pub struct Args {
-    /// An executable, library, object, archive, fatbin, cubin or PTX file
-    #[arg(value_hint = clap::ValueHint::FilePath)]
-    file: PathBuf,
+    /// An executable, library, object, archive, fatbin, cubin or PTX file, or a folder with such files
+    #[arg(value_hint = clap::ValueHint::AnyPath)]
+    path: PathBuf,
+    /// Keep what was read in this file, for `patch`, `explain`, `baseline` and `report`
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
     /// Read the code that this GPU would run, such as sm_86 (default: the file's newest up to sm_90)
     #[arg(long)]
     arch: Option<Arch>,
@@ -42,50 +48,64 @@ pub struct Args {
     options: Options<{ options::REPORT }>,
 }
 
+/// A fatbin, a cubin or PTX text.
+struct Image<'a> {
+    bytes: &'a [u8],
+    file: String,
+}
+
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let reporting = args.options.0.reporting()?;
-    let inputs = [args.file.clone()]
-        .into_iter()
-        .chain(reporting.baseline.clone());
-    outputs::check(outputs::report_files(&reporting), inputs)?;
-    let recording =
-        read_file(&args).with_context(|| format!("cannot inspect {}", args.file.display()))?;
+    let refusal = || format!("cannot inspect {}", args.path.display());
+    let files = files::find(&args.path).with_context(refusal)?;
+    let inputs = files.iter().map(|file| file.path.clone());
+    outputs::check(
+        outputs::report_files(&reporting).chain(args.record.as_deref()),
+        inputs.chain(reporting.baseline.clone()),
+    )?;
+    let recording = read(&args, &files).with_context(refusal)?;
+    if let Some(path) = &args.record {
+        recording::write(&recording, path)?;
+    }
     report::print(&recording, &reporting)
 }
 
-fn map(path: &Path) -> anyhow::Result<Mmap> {
-    // Checked first, because opening a pipe would block.
-    let metadata = std::fs::metadata(path)?;
-    ensure!(metadata.is_file(), "it is not an ordinary file");
-    ensure!(metadata.len() > 0, "it is empty");
-    let file = std::fs::File::open(path)?;
-    // SAFETY: the map is only read. If another process rewrites the file meanwhile, this one can
-    // fault, as any tool that maps its input can.
-    Ok(unsafe { Mmap::map(&file) }?)
-}
-
-fn read_file(args: &Args) -> anyhow::Result<Recording> {
-    let file = map(&args.file)?;
-    let images = image::images_in(&file).map_err(|error| match error {
-        image::Error::UnknownFormat => anyhow!("{error}\n{}", what_to_give(&args.file)),
-        other => other.into(),
-    })?;
-    let device = choose_device(&images, args.arch)?;
+fn read(args: &Args, files: &[File]) -> anyhow::Result<Recording> {
+    let is_folder = args.path.is_dir();
+    let blame = |image: &Image, error: anyhow::Error| match is_folder {
+        true => error.context(image.file.clone()),
+        false => error,
+    };
+    let (mut images, mut archs) = (Vec::new(), BTreeSet::new());
+    for file in files {
+        for bytes in image::images_in(&file.bytes)? {
+            let file = file.path.display().to_string();
+            let image = Image { bytes, file };
+            archs.extend(image::archs_in(bytes).map_err(|error| blame(&image, error.into()))?);
+            images.push(image);
+        }
+    }
+    let device = choose_device(&images, &archs, args.arch)?;
     let parts = args.kernels.parts();
     let reader = Reader::new(device, &parts);
 
     let mut all = Found::default();
     let mut images_without_code = 0;
-    for found in in_parallel(&images, |image| reader.read_image(image)) {
+    let found = in_parallel(&images, |image| reader.read_image(image.bytes));
+    for (image, found) in images.iter().zip(found) {
         match found {
             Ok(found) => {
                 all.matching += found.matching;
-                all.kernels.extend(found.kernels);
+                let placed = found.kernels.into_iter().map(|kernel| Kernel {
+                    module: Some(image.file.clone()),
+                    ..kernel
+                });
+                all.kernels.extend(placed);
             }
             Err(error) if matches!(error.downcast_ref(), Some(image::Error::NoCode { .. })) => {
                 images_without_code += 1
             }
-            Err(error) => return Err(error),
+            Err(error) => return Err(blame(image, error)),
         }
     }
     if let Some(missing) = reader.missing_disassembler() {
@@ -99,13 +119,11 @@ fn read_file(args: &Args) -> anyhow::Result<Recording> {
     }
 
     let mut seen = HashSet::new();
-    all.kernels
-        .retain(|kernel| seen.insert((kernel.name.clone(), kernel.build.clone())));
-    let binary = args.file.display().to_string();
-    for kernel in &mut all.kernels {
-        kernel.module = Some(binary.clone());
-    }
+    (all.kernels).retain(|it| seen.insert((it.name.clone(), it.build.clone(), it.module.clone())));
     let mut summary = format!("read {} for sm_{}", counted(all.matching, "kernel"), device);
+    if is_folder {
+        summary += &format!(" in {}", counted(files.len(), "file"));
+    }
     if images_without_code > 0 {
         summary += &format!(
             ", and passed over {} for other GPUs",
@@ -119,12 +137,24 @@ fn read_file(args: &Args) -> anyhow::Result<Recording> {
         true => &images[..],
         false => &[],
     };
-    let (mut kernels, mut suspects) = (all.kernels, Vec::new());
-    let asked = kernels.len();
-    for found in in_parallel(searched, |image| reader.other_copies(image, &binary)) {
-        let found = found?;
-        kernels.extend(found.kernels);
+    let (mut kernels, mut others, mut suspects) = (all.kernels, Vec::new(), Vec::new());
+    let found = in_parallel(searched, |it| reader.other_copies(it.bytes, &it.file));
+    for (image, found) in searched.iter().zip(found) {
+        let found = found.map_err(|error| blame(image, error))?;
+        others.extend(found.kernels);
         suspects.extend(found.suspects);
+    }
+    let before = kernels.len() + others.len();
+    if is_folder {
+        [kernels, others] = [kernels, others].map(outdated::leave_out);
+    }
+    let asked = kernels.len();
+    kernels.extend(others);
+    if let left_out @ 1.. = before - kernels.len() {
+        let builds = counted(left_out, "build");
+        console::note(format_args!(
+            "passed over {builds} from before the source was edited"
+        ));
     }
     let sources = source::collect(&kernels);
     let others = kernels.split_off(asked);
@@ -137,29 +167,11 @@ fn read_file(args: &Args) -> anyhow::Result<Recording> {
     Ok(recording)
 }
 
-/// The command that suits a file which holds no compiled code.
-fn what_to_give(file: &Path) -> String {
-    let path = console::quoted(file);
-    match file.extension().and_then(|extension| extension.to_str()) {
-        Some("py" | "sh") => {
-            "A script makes its kernels as it runs: put `scope-advice run --` before its command."
-                .into()
-        }
-        Some(recording::EXTENSION) => format!("For a recording, use `scope-advice report {path}`."),
-        Some("cu") => format!(
-            "Compile it first: `nvcc -lineinfo -c {path} -o kernels.o && scope-advice inspect kernels.o`."
-        ),
-        _ => {
-            "Give a file that nvcc made, or record a run with `scope-advice run -- PROGRAM`.".into()
-        }
-    }
-}
-
-fn choose_device(images: &[&[u8]], wanted: Option<Arch>) -> anyhow::Result<u32> {
-    let mut archs = BTreeSet::new();
-    for image in images {
-        archs.extend(image::archs_in(image)?);
-    }
+fn choose_device(
+    images: &[Image],
+    archs: &BTreeSet<Arch>,
+    wanted: Option<Arch>,
+) -> anyhow::Result<u32> {
     let Some(oldest) = archs.first() else {
         bail!("it holds no cubin and no PTX");
     };
@@ -167,9 +179,9 @@ fn choose_device(images: &[&[u8]], wanted: Option<Arch>) -> anyhow::Result<u32> 
         let preferred = archs.iter().rfind(|arch| arch.number <= PREFERRED_ARCH);
         return Ok(preferred.unwrap_or(oldest).number);
     };
-    let has_code = |image: &&[u8]| {
+    let has_code = |image: &Image| {
         !matches!(
-            Code::select(image, wanted.number),
+            Code::select(image.bytes, wanted.number),
             Err(image::Error::NoCode { .. })
         )
     };
@@ -183,7 +195,7 @@ fn choose_device(images: &[&[u8]], wanted: Option<Arch>) -> anyhow::Result<u32> 
 }
 
 /// The results in the order of the images, under a progress bar if stderr is a terminal.
-fn in_parallel<T: Send + Sync>(images: &[&[u8]], work: impl Fn(&[u8]) -> T + Sync) -> Vec<T> {
+fn in_parallel<T: Send + Sync>(images: &[Image], work: impl Fn(&Image) -> T + Sync) -> Vec<T> {
     let bar = console::progress(images.len()).with_message("modules");
     let results: Vec<_> = images.iter().map(|_| OnceLock::new()).collect();
     let next = AtomicUsize::new(0);
@@ -195,7 +207,7 @@ fn in_parallel<T: Send + Sync>(images: &[&[u8]], work: impl Fn(&[u8]) -> T + Syn
                     Some(next.fetch_add(1, Ordering::Relaxed)).filter(|index| *index < images.len())
                 };
                 while let Some(index) = claim() {
-                    results[index].get_or_init(|| work(images[index]));
+                    results[index].get_or_init(|| work(&images[index]));
                     bar.inc(1);
                 }
             });

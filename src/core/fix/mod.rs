@@ -4,6 +4,7 @@
 
 mod diff;
 mod file;
+mod outdated;
 mod owner;
 pub mod rewrite;
 mod shortfall;
@@ -11,6 +12,7 @@ mod sources;
 mod stale;
 
 pub use diff::Diff;
+pub use outdated::outdated_lines;
 pub use shortfall::Shortfall;
 pub use sources::Sources;
 pub use stale::stale_files;

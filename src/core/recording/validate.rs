@@ -83,5 +83,6 @@ fn check_kernel(kernel: &Kernel, runs: usize) -> Result<(), Fault> {
             }
         }
     }
-    kernel.gaps.iter().try_for_each(|gap| run(gap.run))
+    // What `inspect` cannot read has a gap, and no run.
+    (kernel.gaps.iter()).try_for_each(|gap| within("run", gap.run.0, runs.max(1)))
 }

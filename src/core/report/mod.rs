@@ -16,6 +16,7 @@ mod error;
 mod formats;
 mod kernel_names;
 mod libraries;
+mod machine_code;
 mod notices;
 mod paper;
 pub mod patch;
@@ -134,8 +135,8 @@ impl<'a> Report<'a> {
     }
 
     /// Whether the report shows a finding at least this serious: a race is more so than safe advice,
-    /// and that more than advice to review. What is suppressed or folded away does not count. A run
-    /// in which nothing was checked always fails.
+    /// and that more than advice to review. What is suppressed or folded away does not count, nor
+    /// does advice that changes no machine code. A run in which nothing was checked always fails.
     pub fn fails(&self, threshold: FailOn) -> bool {
         let counts = |confidence| match threshold {
             FailOn::Race => false,
@@ -144,7 +145,9 @@ impl<'a> Report<'a> {
         };
         self.checked_nothing()
             || !self.unsuppressed.races.is_empty()
-            || self.shown().any(|shown| counts(shown.confidence))
+            || self
+                .shown()
+                .any(|it| counts(it.confidence) && machine_code::is_changed(self, &it.changes))
     }
 
     /// Writes the JSON, SARIF and HTML files that the options name. One that cannot be written does

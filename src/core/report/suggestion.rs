@@ -1,7 +1,7 @@
 //! Advice by source line, which is how a user acts on it: one line can hold several operations.
 
 use super::data::{Folded, Report, Suggestion};
-use super::words;
+use super::{machine_code, words};
 use crate::fix::rewrite::{self, Fix};
 use crate::model::{Confidence, Place, Verdict};
 use std::cmp::Reverse;
@@ -43,6 +43,7 @@ pub fn collect(report: &Report) -> Vec<Suggestion> {
                 Some(&by) => Some(Folded::Suppressed(by)),
                 None if report.options.all => None,
                 None if in_library => Some(Folded::Library),
+                None if !machine_code::is_changed(report, &changes) => Some(Folded::NoGain),
                 None => (!gains && is_counted).then_some(Folded::NoGain),
             };
             let file = place.file().unwrap_or_default();

@@ -3,6 +3,7 @@
 mod hopper;
 mod moves;
 mod premises;
+mod sums;
 pub mod verdicts;
 mod witness;
 mod wording;

@@ -1,6 +1,7 @@
 //! Runs the rules three times over a recording: as they are, under assumptions, and as published.
 
 use super::moves;
+use super::sums;
 use super::witness;
 use super::wording;
 use crate::analysis::graph::operations::Edited;
@@ -162,6 +163,12 @@ fn give_review_advice(
     reviewed: &mut Vec<usize>,
     verdict: &mut Verdict,
 ) {
+    if let Some(advice) = sums::advice(solver, index, edited[index]) {
+        edited[index] = advice.edit();
+        verdict.advice.push(advice);
+        verdict.status = Status::Advice;
+        return;
+    }
     let mut assumed = Assumed::ALL;
     let Some(mut solution) = solver.solve(index, edited, assumed) else {
         if solver.is_too_large(index) {

@@ -49,3 +49,4 @@ pub use operation::{Operation, Operations, Via, operations};
 pub use presence::{may_hold, may_return};
 pub use source::{Program, Source};
 pub use text_edit::{TextEdit, apply, in_order};
+pub use triton::may_have_atomic;

@@ -79,6 +79,19 @@ impl Atomic {
     }
 }
 
+/// Whether a call on the line, or around it, could compile to an atomic with this scope and order.
+pub fn may_have_atomic(code: &Code, line: u32, semantics: Semantics) -> bool {
+    let own = code.tokens_on(line);
+    let around = own.clone().take(1).flat_map(|first| code.parents(first));
+    let names = around.map(|open| open.wrapping_sub(1)).chain(own);
+    let mut calls = names.filter(|&at| {
+        ["atomic", "asm"]
+            .iter()
+            .any(|it| code.word(at).contains(it))
+    });
+    calls.any(|at| Atomic::at(code, at).is_none_or(|call| call.semantics == semantics))
+}
+
 impl Call for Atomic {
     fn span(&self, code: &Code) -> Range<usize> {
         code.span_of(&self.tokens)

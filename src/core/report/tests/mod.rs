@@ -8,6 +8,7 @@ mod cuda;
 mod formats;
 mod hostile;
 mod jobs;
+mod machine_code;
 mod operators;
 mod project;
 
