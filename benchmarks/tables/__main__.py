@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from tables import cycles, findings, gains, growth, levels, memory, speed
+from tables import cycles, findings, gains, growth, levels, memory, speed, tuning
 from tables.build import Compiler, build_tool, first_gpu
 from tables.lab import Lab
 from tables.processes import Failure
@@ -15,7 +15,17 @@ from tables.programs import BENCHMARKS, ROOT, select
 from tables.table import Table
 
 # In the order in which they run: `speed` must come first to warm the cache that it speaks of.
-DEFAULT_PARTS = ("speed", "table1", "table2", "table3", "figure11", "scaling", "growth", "cycles")
+DEFAULT_PARTS = (
+    "speed",
+    "table1",
+    "table2",
+    "table3",
+    "figure11",
+    "scaling",
+    "growth",
+    "cycles",
+    "tune",
+)
 PARTS_WITHOUT_TOOL = ("build", "native", "cycles")
 # These have a program of their own.
 PARTS_WITHOUT_WORKLOADS = {"growth", "cycles"}
@@ -133,7 +143,7 @@ def main() -> int:
     # The benchmarks have process groups of their own, so they must be stopped on the way out.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     lab, programs = open_lab(options), options.programs
-    if all(part.startswith(("table", "figure")) for part in options.parts):
+    if all(part.startswith(("table", "figure", "tune")) for part in options.parts):
         programs = [program for program in programs if program.is_workload]
     elif set(options.parts) == {"scaling"}:
         programs = [program for program in programs if not program.is_workload]
@@ -156,6 +166,7 @@ def main() -> int:
         "scaling": lambda: speed.scaling(lab, programs),
         "growth": lambda: growth.growth(lab),
         "cycles": lambda: cycles.cycles(lab),
+        "tune": lambda: tuning.tuning(lab, programs),
     }
     for name, part in parts.items():
         for table in part() if name in options.parts else []:
