@@ -1,12 +1,13 @@
 """The tables' arithmetic and judgements, on made-up reports."""
 
+import json
 import re
 import tempfile
 import unittest
 from dataclasses import replace
 from pathlib import Path
 
-from tables import cycles, findings, gains, levels, memory, speed
+from tables import cycles, findings, gains, levels, memory, speed, tuning
 from tables.marks import Line, read_marks, sources
 from tables.programs import BENCHMARKS, PROGRAMS, Program, select
 from tables.report import Advice, Costs, Report, Site
@@ -186,15 +187,34 @@ class Cycles(unittest.TestCase):
             "atom.acq_rel.cta": 503.4,
             "ld.relaxed.cta": 90.0,
             "ld.relaxed.gpu": 160.0,
+            "fence.proxy.async.shared::cta": 104.0,
+            "fence.proxy.async.global": 102.0,
+            "fence.proxy.async": 400.0,
+            cycles.RELAXED: 80.0,
+            "mbarrier release.cluster, relaxed.cluster": 680.0,
+            "mbarrier relaxed.cluster, acquire.cluster": 280.0,
+            "barrier.cluster.arrive.relaxed": 300.0,
+            "barrier.cluster.arrive.release": 800.0,
         }
         loops, costs = cycles.tabulate(measured)
         self.assertEqual(loops.rows[6], ["atom.acq_rel.cta", 503])
-        self.assertEqual([row[-1] for row in costs.rows], [1, 3, 10, 20, 40, 70])
+        wanted = [1, 3, 10, 20, 40, 70, 4, 2, 300, 600, 200, 500]
+        self.assertEqual([row[-1] for row in costs.rows], wanted)
 
     def test_the_program_times_every_loop_that_a_cost_needs(self) -> None:
-        timed = re.findall(r'^  [A-Z]+\("(.+)"\);$', cycles.SOURCE.read_text(), re.MULTILINE)
+        calls = re.findall(r'^  ([A-Z_]+)\("(.+)"\);$', cycles.SOURCE.read_text(), re.MULTILINE)
+        prefixes = {"MBARRIER": "mbarrier ", "CLUSTER_BARRIER": "barrier.cluster.arrive."}
+        timed = [prefixes.get(macro, "") + names.replace('"', "") for macro, names in calls]
         needed = {loop for pair in cycles.COSTS.values() for loop in pair}
         self.assertEqual(needed - set(timed), {"none"})
+
+
+class Tuning(unittest.TestCase):
+    def test_the_saved_time_is_for_one_run(self) -> None:
+        gain = {"speedup": 2, "low": 1.25, "high": 4}
+        for program, wanted in ((gain, [5, 2, 7.5]), (None, [0, 0, 0])):
+            report = json.dumps({"measured": {"gpu_ms": 40, "program": program}})
+            self.assertEqual([round(it, 6) for it in tuning.saved_ms(report, 4)], wanted)
 
 
 class Patches(unittest.TestCase):
