@@ -199,7 +199,7 @@ fn an_interruption_keeps_what_was_measured() {
     let mut command = command(&lab, words, &[]);
     let child = command
         .stdout(Stdio::piped())
-        .stderr(Stdio::null())
+        .stderr(Stdio::piped())
         .spawn()
         .unwrap();
     eventually("the times", || {
@@ -215,7 +215,7 @@ fn an_interruption_keeps_what_was_measured() {
     });
     signal(&child, libc::SIGINT);
     let output = child.wait_with_output().unwrap();
-    assert_eq!(output.status.code(), None);
+    assert_eq!(output.status.code(), None, "{output:?}");
     assert!(String::from_utf8_lossy(&output.stdout).contains("It was interrupted."));
     assert_eq!(speedups(&lab), [Some(2.0)]);
     assert!(

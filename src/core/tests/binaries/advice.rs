@@ -103,7 +103,7 @@ fn scopes(findings: &Findings) -> BTreeMap<(u32, SiteKind), Option<Scope>> {
     };
     let verdicts = findings.verdicts.iter();
     verdicts
-        .filter(|verdict| verdict.kind != SiteKind::ProxyFence)
+        .filter(|verdict| !verdict.kind.is_hoppers())
         .map(scope)
         .collect()
 }
