@@ -173,6 +173,10 @@ fn a_wrong_or_missing_key_is_named() {
         ("cmd: ./app", "`input_file` is missing"),
         ("- cmd", "expected lines of `key: value`"),
         ("cmd: [", "not valid YAML"),
+        (
+            &format!("cmd: {}", "[".repeat(100_000)),
+            "more than 2000 brackets",
+        ),
         ("cmd: ./gone\ninput_file: inputs", "`cmd` is \"./gone\""),
         ("cmd: inputs\ninput_file: inputs", "not executable"),
         ("cmd: ./app\ninput_file: gone", "`input_file`: cannot read"),

@@ -114,6 +114,9 @@ pub fn warn_of_odd_spaces(place: &str, text: &str) {
     }
 }
 
+/// The parser's time grows with the square of their depth.
+const MOST_BRACKETS: usize = 2000;
+
 enum Entry {
     One(String),
     List(Vec<String>),
@@ -125,6 +128,10 @@ struct Entries(BTreeMap<String, Entry>);
 
 impl Entries {
     fn parse(text: &str) -> anyhow::Result<Entries> {
+        ensure!(
+            text.matches(['[', '{']).count() <= MOST_BRACKETS,
+            "it opens more than {MOST_BRACKETS} brackets; a value is one text, or one list of them"
+        );
         let shapes = match serde_norway::from_str(text).context("not valid YAML")? {
             Value::Mapping(shapes) => shapes,
             Value::Null => return Ok(Entries(BTreeMap::new())),

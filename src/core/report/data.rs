@@ -16,6 +16,8 @@ pub struct Report<'a> {
     pub(super) named: Vec<bool>,
     /// All that the analysis found in the kernels that are reported.
     pub(super) analyzed: Findings,
+    /// The indices of its verdicts, in the order of their places.
+    pub(super) by_place: Vec<usize>,
     pub(super) suppressed: Suppressed,
     /// With the verdicts of all kernels, since an edit of a type must suit its every use.
     pub(super) unsuppressed: Findings,

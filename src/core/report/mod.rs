@@ -86,7 +86,10 @@ impl<'a> Report<'a> {
             let places = BTreeSet::from_iter(kept.map(|it| it.place.clone()));
             analyzed.verdicts.retain(|it| places.contains(&it.place));
         }
+        let mut by_place = Vec::from_iter(0..analyzed.verdicts.len());
+        by_place.sort_by_key(|&it| &analyzed.verdicts[it].place);
         let mut report = Report {
+            by_place,
             recording,
             options: options.clone(),
             named,

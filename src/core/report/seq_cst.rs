@@ -90,11 +90,12 @@ pub fn is_implied(report: &Report, verdict: &Verdict) -> bool {
 }
 
 pub fn at_place<'r>(report: &'r Report, place: &Place) -> impl Iterator<Item = &'r Verdict> {
-    report
-        .analyzed
-        .verdicts
-        .iter()
-        .filter(move |verdict| verdict.place == *place)
+    let verdicts = &report.analyzed.verdicts;
+    let first = report
+        .by_place
+        .partition_point(|&it| verdicts[it].place < *place);
+    let rest = report.by_place[first..].iter().map(|&it| &verdicts[it]);
+    rest.take_while(move |verdict| verdict.place == *place)
 }
 
 /// What the user would call the operation.

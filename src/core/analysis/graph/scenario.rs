@@ -8,6 +8,7 @@ use crate::analysis::Condition;
 use crate::model::{Barrier, Op, Order, Scope, Semantics, Site, SiteGraph, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 /// What the scenarios of one kernel have in common.
@@ -66,6 +67,10 @@ pub struct Scenario<'a> {
     parts: Vec<Part>,
     /// Each site with each of its classes, sorted.
     memberships: Vec<(SiteId, usize)>,
+    /// For each class, the numbers of its words.
+    words_by_class: Vec<Vec<usize>>,
+    /// For each half, the widest scope of a flag that some site can serve it with.
+    widest_served: [Option<Scope>; 2],
     /// The widest scope at which a flag is shared. `None` if there is no flag.
     pub widest_flag: Option<Scope>,
     /// A fence may order a flag that the kernel before or after this one accesses.
@@ -79,11 +84,25 @@ impl<'a> Scenario<'a> {
         let is_wide =
             |site: &Site| matches!(site.op, Op::Fence(own) if own.scope >= memory.boundary);
         let boundary_flag = memory.outsiders.filter(|_| code.sites.iter().any(is_wide));
+        let parts = parts(code, &memory);
+        let widest_served = Half::BOTH.map(|half| {
+            let serving = code.iter().filter(|it| can_serve(half, it.1));
+            serving.filter_map(|it| parts[it.0.index()].flag).max()
+        });
+        let mut words_by_class = vec![Vec::new(); memory.classes.len()];
+        for (number, words) in memory.words.iter().enumerate() {
+            words
+                .classes
+                .iter()
+                .for_each(|&it| words_by_class[it].push(number));
+        }
         let mut scenario = Scenario {
             kernel_graph: Rc::clone(kernel_graph),
             code,
             graph: kernel_graph.flow.with_barriers(kernel_graph.without),
-            parts: parts(code, &memory),
+            parts,
+            words_by_class,
+            widest_served,
             memberships: memberships(&memory),
             widest_flag: flags.map(|words| words.level).max().max(boundary_flag),
             has_flag_in_other_kernel: boundary_flag.is_some(),
@@ -171,6 +190,11 @@ impl<'a> Scenario<'a> {
         self.touches_flag(site, level) && can_serve(half, self.code.site(site))
     }
 
+    /// Whether [`Scenario::is_flag_for`] holds for any site.
+    pub fn has_flag_for(&self, half: Half, level: Scope) -> bool {
+        self.widest_served[half as usize] >= Some(level)
+    }
+
     pub fn is_strong(&self, site: SiteId) -> bool {
         self.touches_flag(site, Scope::Block)
             || (is_strong(self.code.site(site)) && self.level_of(site).is_some())
@@ -191,17 +215,23 @@ impl<'a> Scenario<'a> {
             && self.memory.sites(words).all(needs_no_fence)
     }
 
-    pub fn touches(&self, site: SiteId, words: &Words) -> bool {
+    fn classes_of(&self, site: SiteId) -> impl Iterator<Item = usize> {
         let first = self.memberships.partition_point(|it| it.0 < site);
-        let mut own = self.memberships[first..]
-            .iter()
-            .take_while(|it| it.0 == site);
-        own.any(|(_, class)| words.classes.binary_search(class).is_ok())
+        let own = self.memberships[first..].iter();
+        own.take_while(move |it| it.0 == site).map(|it| it.1)
+    }
+
+    pub fn touches(&self, site: SiteId, words: &Words) -> bool {
+        (self.classes_of(site)).any(|class| words.classes.binary_search(&class).is_ok())
     }
 
     pub fn words_of(&self, site: SiteId) -> impl Iterator<Item = &Words<'a>> {
-        self.kernel_graph.budget.spend(self.memory.words.len());
-        (self.memory.words.iter()).filter(move |words| self.touches(site, words))
+        let numbers = self
+            .classes_of(site)
+            .flat_map(|it| &self.words_by_class[it]);
+        let numbers = BTreeSet::from_iter(numbers);
+        self.spend(numbers.len());
+        numbers.into_iter().map(|&it| &self.memory.words[it])
     }
 
     /// The sites that touch any of these words.

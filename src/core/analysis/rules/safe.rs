@@ -234,6 +234,7 @@ impl<'t> Rules<'t> {
         let Query {
             scenario, is_fence, ..
         } = self.query;
+        scenario.has_flag_for(half, level).then_some(())?;
         let to_data = half.to_flag().opposite();
         let (mut flag_side, mut data_side) =
             (scenario.search(half.to_flag()), scenario.search(to_data));

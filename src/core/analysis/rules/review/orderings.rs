@@ -96,9 +96,12 @@ impl Orderings {
             ..*rules
         };
         let by_role = |&fence| known.required_by_role(rules, fence, half, level, &is_flag);
-        (rules.required_path(&others, half, level, &is_data, &is_flag))
-            .or_else(|| with_barriers.required_path(&busy, half, level, &is_unserved, &is_no_retry))
-            .or_else(|| others.iter().find_map(by_role))
+        let for_data = || {
+            (rules.required_path(&others, half, level, &is_data, &is_flag)).or_else(|| {
+                with_barriers.required_path(&busy, half, level, &is_unserved, &is_no_retry)
+            })
+        };
+        (known.has_data.then(for_data).flatten()).or_else(|| others.iter().find_map(by_role))
     }
 }
 

@@ -5,7 +5,8 @@ use crate::analysis::graph::scenario::Scenario;
 use crate::analysis::graph::search::{Visit, in_program_order};
 use crate::analysis::graph::sharing::{access, class_of};
 use crate::model::{Op, SiteId};
-use petgraph::Direction::Outgoing;
+use fixedbitset::FixedBitSet;
+use petgraph::Direction::{Incoming, Outgoing};
 
 /// Whether some thread waits for one of these words to change. A loop that only moves on to the next
 /// word, as in a walk along a list, does not wait.
@@ -26,14 +27,40 @@ pub fn is_awaited(scenario: &Scenario, array: &Array) -> bool {
 
 /// The fences between this read and a branch that can repeat it, with no other access in the loop.
 pub fn fences_after(scenario: &Scenario, read: SiteId) -> Vec<SiteId> {
-    let steers = access(scenario.code.site(read)).map_or(&[][..], |it| &it.steers);
+    let code = scenario.code;
+    let steers = |site| access(code.site(site)).map_or(&[][..], |it| &it.steers);
     let mut fences = until_the_next_access(scenario, read, read);
-    fences.retain(|&fence| {
-        matches!(scenario.code.site(fence).op, Op::Fence(_))
-            && (until_the_next_access(scenario, read, fence).into_iter())
-                .any(|test| steers.contains(&test) && retries(scenario, read, test))
-    });
+    fences.retain(|&fence| matches!(code.site(fence).op, Op::Fence(_)));
+    if fences.is_empty() || !scenario.spend(code.sites.len()) {
+        return Vec::new();
+    }
+    let ends = |site| ends_the_loop(scenario, read, site);
+    let tries = code.iter().map(|it| it.0);
+    let tries = tries.filter(|&it| is_copy(scenario, read, it) && !steers(it).is_empty());
+    let before_a_try = leading_to(scenario, tries, ends);
+    let tests = steers(read).iter().copied();
+    let before_a_test = leading_to(scenario, tests.filter(|it| before_a_try[it.index()]), ends);
+    fences.retain(|fence| before_a_test[fence.index()]);
     fences
+}
+
+/// The sites from which a thread can get to one of the goals, with none that `ends` the way at its start or on it.
+pub fn leading_to(
+    scenario: &Scenario,
+    goals: impl IntoIterator<Item = SiteId>,
+    ends: impl Fn(SiteId) -> bool,
+) -> FixedBitSet {
+    let (mut found, mut search) = (scenario.no_sites(), scenario.search(Incoming));
+    for goal in goals {
+        search.from(goal, (), in_program_order, |site, ()| {
+            if ends(site) {
+                return Visit::Stop;
+            }
+            found.insert(site.index());
+            Visit::Pass(())
+        });
+    }
+    found
 }
 
 /// The accesses that can come next after this read.

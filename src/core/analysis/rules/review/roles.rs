@@ -4,13 +4,12 @@
 use super::flags::{Flags, along_barriers};
 use super::polling;
 use crate::analysis::graph::scenario::{Half, Scenario, written};
-use crate::analysis::graph::search::{Trail, Visit, in_program_order};
-use crate::analysis::graph::sharing::{Home, Words, access};
+use crate::analysis::graph::search::Visit;
+use crate::analysis::graph::sharing::{Home, Words, access, class_of};
 use crate::analysis::rules::need::RequiredOrdering;
 use crate::analysis::rules::safe::{Rules, SiteTest};
 use crate::model::{Op, Scope, SiteId};
 use fixedbitset::FixedBitSet;
-use petgraph::Direction;
 use std::collections::BTreeMap;
 
 /// The roles at one scope.
@@ -20,6 +19,8 @@ pub struct Level {
     flag_operations: FixedBitSet,
     /// For each half: the sites whose nearest fence on some path has that role.
     served: [FixedBitSet; 2],
+    /// Without any, a search for it would cross the whole kernel.
+    pub has_data: bool,
 }
 
 struct Role {
@@ -49,7 +50,12 @@ impl Level {
             let mut beside =
                 Half::BOTH.map(|half| nearest_flags(scenario, fence, half, level, &is_flag));
             let mut guards = beside[Half::Acquire as usize].clone();
-            guards.retain(|&read| flags.polls(fence, read) || decides(scenario, read, fence));
+            let mut ways = WaysTo {
+                scenario,
+                fence,
+                known: BTreeMap::new(),
+            };
+            guards.retain(|&read| flags.polls(fence, read) || ways.are_decided_by(read));
             beside[Half::Release as usize].retain(|&write| !flags.polls(fence, write));
             let role = Role {
                 flags: beside,
@@ -88,6 +94,10 @@ impl Level {
         }
         Level {
             served: Half::BOTH.map(|half| served(scenario, &roles, half, level)),
+            has_data: scenario
+                .code
+                .iter()
+                .any(|it| flags.is_data(scenario, it.0, level)),
             roles,
             flag_operations,
         }
@@ -162,27 +172,31 @@ pub fn nearest_flags(
     flags
 }
 
-/// Whether the read controls a branch of which only some ways reach the fence without a retry.
-fn decides(scenario: &Scenario, flag_read: SiteId, fence: SiteId) -> bool {
-    let Some(read) = access(scenario.code.site(flag_read)) else {
-        return true;
-    };
-    let visit = |site, ()| match polling::is_copy(scenario, flag_read, site) {
-        true => Visit::Stop,
-        false => Visit::found_if(site == fence),
-    };
-    let mut search = scenario.search(Direction::Outgoing);
-    let mut leads_there = |way| match visit(way, ()) {
-        Visit::Found => Some(Trail::at(way)),
-        Visit::Stop => None,
-        Visit::Pass(()) => search.from(way, (), in_program_order, visit),
-    };
-    read.steers.iter().any(|&branch| {
-        let ways = &scenario.code.site(branch).next;
-        let ways = ways.iter().filter(|&&way| !scenario.flow().traps(way));
-        let outcomes: Vec<_> = ways.map(|&way| leads_there(way).is_some()).collect();
-        outcomes.contains(&true) && outcomes.contains(&false)
-    })
+/// The ways to one fence that pass no retry of a read. The reads of a class share them.
+struct WaysTo<'t> {
+    scenario: &'t Scenario<'t>,
+    fence: SiteId,
+    known: BTreeMap<Result<usize, SiteId>, FixedBitSet>,
+}
+
+impl WaysTo<'_> {
+    /// Whether the read controls a branch of which only some ways reach the fence without a retry.
+    fn are_decided_by(&mut self, flag_read: SiteId) -> bool {
+        let (scenario, fence) = (self.scenario, self.fence);
+        let Some(read) = access(scenario.code.site(flag_read)) else {
+            return true;
+        };
+        read.steers.iter().any(|&branch| {
+            let key = class_of(scenario.code, flag_read).ok_or(flag_read);
+            let is_retry = |site| polling::is_copy(scenario, flag_read, site);
+            let search = || polling::leading_to(scenario, [fence], is_retry);
+            let leading = self.known.entry(key).or_insert_with(search);
+            let ways = &scenario.code.site(branch).next;
+            let ways = ways.iter().filter(|&&way| !scenario.flow().traps(way));
+            let outcomes = Vec::from_iter(ways.map(|&way| way == fence || leading[way.index()]));
+            outcomes.contains(&true) && outcomes.contains(&false)
+        })
+    }
 }
 
 fn served(
