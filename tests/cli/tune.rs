@@ -213,7 +213,7 @@ fn an_interruption_keeps_what_was_measured() {
             .filter_map(|it| std::fs::read_to_string(it.path()).ok())
             .any(|it| it.contains(r#""own_ms":[2.0]"#))
     });
-    signal(&child, libc::SIGINT);
+    signal(&child, libc::SIGTERM);
     let output = child.wait_with_output().unwrap();
     assert_eq!(output.status.code(), None, "{output:?}");
     assert!(String::from_utf8_lossy(&output.stdout).contains("It was interrupted."));
