@@ -132,4 +132,12 @@ pub enum Condition {
     ProxyOfCluster,
     /// Only a proxy fence of the same thread, with all its state spaces, subsumes it.
     ProxySubsumerSpace,
+    /// A proxy fence counts as data for a block's flags, as the barrier beyond it does not order it.
+    ProxyFenceIsData,
+    /// A barrier beyond a proxy fence subsumes no other between the two proxies.
+    SubsumerBeforeProxyFence,
+    /// That proxy fence may be in another block than both accesses.
+    ProxyFenceElsewhere,
+    /// The cluster barrier is a flag even in a cluster of one block, as a thread may wait for it late.
+    ClusterBarrierIsFlag,
 }

@@ -5,7 +5,7 @@ use super::flow::{Edge, Flow, HappensBefore, node};
 use super::search::{Budget, Search, State};
 use super::sharing::{Home, Memory, Words, is_strong};
 use crate::analysis::Condition;
-use crate::model::{Barrier, Op, Order, Scope, Semantics, Site, SiteGraph, SiteId};
+use crate::model::{Barrier, Op, Order, ProxyKind, Scope, Semantics, Site, SiteGraph, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction;
 use std::collections::BTreeSet;
@@ -185,6 +185,13 @@ impl<'a> Scenario<'a> {
         self.parts[site.index()].data >= Some(level)
     }
 
+    /// Whether it is a proxy fence that must be ordered as data is: after a generic access, and before an
+    /// async one. Above block scope the search for data goes on to those.
+    pub fn stands_for_data(&self, site: SiteId, level: Scope) -> bool {
+        let applies = level == Scope::Block && is_async_proxy_fence(self.code.site(site));
+        self.counts(Condition::ProxyFenceIsData, applies)
+    }
+
     /// Whether the site writes a flag, for a release, or reads one, for an acquire.
     pub fn is_flag_for(&self, half: Half, site: SiteId, level: Scope) -> bool {
         self.touches_flag(site, level) && can_serve(half, self.code.site(site))
@@ -208,7 +215,9 @@ impl<'a> Scenario<'a> {
                 site.op,
                 Op::Barrier(Barrier::Mbarrier { for_copy: true, .. })
             );
-            is_for_a_copy || written(site).is_some_and(|own| own.order != Order::Relaxed)
+            let is_clusters = matches!(site.op, Op::Barrier(Barrier::Cluster { .. }));
+            !self.counts(Condition::ClusterBarrierIsFlag, is_clusters)
+                && (is_for_a_copy || written(site).is_some_and(|own| own.order != Order::Relaxed))
         };
         words.home == Home::Barrier
             && words.level == Scope::Block
@@ -284,6 +293,10 @@ pub fn written(site: &Site) -> Option<Semantics> {
         }),
         _ => site.op.semantics(),
     }
+}
+
+pub fn is_async_proxy_fence(site: &Site) -> bool {
+    matches!(site.op, Op::ProxyFence(own) if own.kind == Some(ProxyKind::Async))
 }
 
 /// Whether the site writes, for a release, or reads, for an acquire.

@@ -160,6 +160,7 @@ impl<'t> Rules<'t> {
         } = self.query;
         let is_flag = |site| self.is_flag_for(half, site, level);
         let is_data = |site| match self.counts(AllIsDataWhenGeneral, self.flags.is_general) {
+            _ if scenario.stands_for_data(site, level) => true,
             true => scenario.level_of(site).is_some(),
             false => scenario.touches_data(site, level),
         };

@@ -10,9 +10,9 @@ use crate::analysis::graph::causality::{
     Link, is_cluster_arrival, is_cluster_wait, is_mbarrier, remote_one, sites,
 };
 use crate::analysis::graph::footprint::{Footprint, Role};
-use crate::analysis::graph::scenario::{Half, Scenario, can_serve};
+use crate::analysis::graph::scenario::{Half, Scenario, can_serve, is_async_proxy_fence};
 use crate::analysis::rules::need::{Need, Query};
-use crate::model::{Duty, Op, ProxyKind, Scope, SiteGraph, SiteId};
+use crate::model::{Duty, Op, Proxy, ProxyKind, Scope, SiteGraph, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction::{self, Incoming, Outgoing};
 
@@ -22,10 +22,12 @@ const LEFT_BLOCK: u8 = 2;
 const LEFT_CLUSTER: u8 = 4;
 /// Going back, it has passed a wait for the cluster barrier and is on its way to the arrival.
 const PAST_CLUSTER_WAIT: u8 = 8;
+/// It has passed a proxy fence, which must itself be ordered: no barrier beyond that subsumes this one.
+const PAST_PROXY_FENCE: u8 = 16;
 /// Of the site at a path's end: its thread may exit before the next whole-block barrier.
 const MAY_EXIT: u8 = 8;
 /// Likewise: a block fence before the cluster barrier might not order it within its block.
-const ESCAPES_BLOCK_FENCE: u8 = 16;
+const ESCAPES_BLOCK_FENCE: u8 = 64;
 /// Likewise: it is an `mbarrier.init` that the first cluster barrier publishes, or it comes after that barrier.
 const AROUND_FIRST_BARRIER: u8 = 32;
 
@@ -97,28 +99,39 @@ impl<'t> Edges<'t> {
             .iter()
             .chain(&self.waits)
             .any(|&it| causality.is_pending(it) && is_mbarrier(self.code(), it));
-        self.walk(Outgoing, false, |site, _| {
+        self.walk(Outgoing, false, false, |site, _| {
             meets_pending |= causality.is_pending(site) && self.code().site(site).op != Op::Flow;
         });
         let has_subsumers = scenario.requires(PendingIsUnordered, !meets_pending);
         let stops_ahead =
             has_subsumers && scenario.requires(LaterBarrierReleases, self.releases_again());
         let marks = Marks::new(self);
-        let sides =
-            [(Incoming, has_subsumers), (Outgoing, stops_ahead)].map(|(direction, stops)| {
-                let mut side = Side::default();
-                self.walk(direction, stops, |site, how| {
-                    side.add(
-                        self.hopper,
-                        site,
-                        how & (PAST_BLOCK_BARRIER | LEFT_BLOCK) | marks.of(site, direction),
-                    );
-                });
-                side
+        let side = |(direction, stops), by_proxy_fences| {
+            let mut side = Side::default();
+            self.walk(direction, stops, by_proxy_fences, |site, how| {
+                let how = how & (PAST_BLOCK_BARRIER | LEFT_BLOCK | PAST_PROXY_FENCE);
+                side.add(self.hopper, site, how | marks.of(site, direction));
             });
-        let conflicts = sides[0]
-            .pairs(&sides[1], scenario)
-            .filter_map(|pair| Some((self.level(pair)?, pair.map(|it| it.0))));
+            side
+        };
+        let ways = [(Incoming, has_subsumers), (Outgoing, stops_ahead)];
+        let direct = ways.map(|it| side(it, false));
+        let has_proxy_fence = self.code().sites.iter().any(is_async_proxy_fence);
+        let fenced = scenario
+            .counts(SubsumerBeforeProxyFence, has_proxy_fence)
+            .then(|| ways.map(|it| side(it, true)));
+        let changes_proxy = |&[(first, before), (second, after)]: &[(SiteId, u8); 2]| {
+            let (x, y) = (self.footprint(first), self.footprint(second));
+            (before | after) & PAST_PROXY_FENCE != 0
+                && (x.proxy == Proxy::Either || (y.proxy != Proxy::Generic && !y.is_awaited))
+        };
+        let fenced = fenced
+            .iter()
+            .flat_map(|[before, after]| before.pairs(after, scenario));
+        let pairs = direct[0]
+            .pairs(&direct[1], scenario)
+            .chain(fenced.filter(changes_proxy));
+        let conflicts = pairs.filter_map(|pair| Some((self.level(pair)?, pair.map(|it| it.0))));
         // Plain data makes the clearest example.
         let is_data = |ends: &[SiteId; 2]| ends.map(|it| self.footprint(it).role == Role::Access);
         conflicts.max_by_key(|(level, ends)| (*level, is_data(ends)))
@@ -155,7 +168,15 @@ impl<'t> Edges<'t> {
                 .counts(BarrierBetweenBlocks, true)
                 .then_some(Scope::Cluster);
         }
-        let reaches_barrier = scenario.requires(BlockBarrierNoExit, before & MAY_EXIT == 0);
+        let is_fenced_elsewhere = [PAST_PROXY_FENCE, LEFT_BLOCK]
+            .iter()
+            .all(|it| (before | after) & it != 0);
+        if scenario.counts(ProxyFenceElsewhere, is_fenced_elsewhere && !self.for_review) {
+            return Some(Scope::Cluster);
+        }
+        // The marks are the access's, and the proxy fence may be in another thread.
+        let may_exit = before & (MAY_EXIT | PAST_PROXY_FENCE) != 0;
+        let reaches_barrier = scenario.requires(BlockBarrierNoExit, !may_exit);
         let is_ordered = !x.is_asynchronous || x.is_awaited;
         if is_ordered
             && (before & PAST_BLOCK_BARRIER != 0
@@ -172,7 +193,13 @@ impl<'t> Edges<'t> {
     }
 
     /// With `stops`, a path ends at another cluster barrier that orders its two ends.
-    fn walk(&self, direction: Direction, stops: bool, mut found: impl FnMut(SiteId, u8)) {
+    fn walk(
+        &self,
+        direction: Direction,
+        stops: bool,
+        by_proxy_fences: bool,
+        mut found: impl FnMut(SiteId, u8),
+    ) {
         let (scenario, code) = (self.query.scenario, self.code());
         let cross = |link: Link, _, how: u8| {
             let how = match link {
@@ -196,8 +223,10 @@ impl<'t> Edges<'t> {
             direction,
             cross,
             |site, mut how| {
-                let stops =
-                    stops && scenario.requires(SubsumerSameCluster, how & LEFT_CLUSTER == 0);
+                let subsumes = how & PAST_PROXY_FENCE == 0;
+                let stops = stops
+                    && subsumes
+                    && scenario.requires(SubsumerSameCluster, how & LEFT_CLUSTER == 0);
                 if is_cluster_wait(code, site) {
                     (direction == Incoming || !stops).then_some(())?;
                     how |= if direction == Incoming {
@@ -209,8 +238,10 @@ impl<'t> Edges<'t> {
                     (!stops || how & PAST_CLUSTER_WAIT == 0 || !self.releases(site))
                         .then_some(())?;
                     how &= !PAST_CLUSTER_WAIT;
-                } else if scenario.flow().is_whole_block_barrier(site) {
+                } else if subsumes && scenario.flow().is_whole_block_barrier(site) {
                     how |= PAST_BLOCK_BARRIER;
+                } else if by_proxy_fences && is_async_proxy_fence(code.site(site)) {
+                    how |= PAST_PROXY_FENCE;
                 }
                 found(site, how);
                 Some(how)

@@ -74,6 +74,7 @@ impl Flags {
 
     pub fn is_data(&self, scenario: &Scenario, site: SiteId, level: Scope) -> bool {
         scenario.touches_data(site, level)
+            || scenario.stands_for_data(site, level)
             || (self.data[site.index()] && scenario.touches_flag(site, level))
     }
 

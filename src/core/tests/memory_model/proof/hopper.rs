@@ -85,16 +85,29 @@ fn chain(dice: &mut Dice) -> String {
     };
     let mut threads = vec![vec![end_of_chain(word, dice)]];
     threads.resize(count, Vec::new());
-    let mut phases = [0; 3];
+    let (mut phases, mut counted) = ([0; 3], 0);
     for id in 1..count {
         let (from, to) = (seats[id - 1], seats[id]);
         threads[id - 1].extend(dice.percent(35).then(|| proxy_fence(dice)));
-        let [signal, wait] = match dice.below(if from.0 == to.0 { 7 } else { 1 }) {
+        let [signal, wait] = match dice.below(if from.0 == to.0 { 9 } else { 1 }) {
             0 => [
                 format!("st.release.gpu f = {id}"),
                 format!("ld.acquire.gpu f until {id}"),
             ],
             1 if from == to => [(); 2].map(|()| format!("bar.sync {id}")),
+            7 if from == to => {
+                for other in (0..count).filter(|&it| it + 1 != id && it != id && seats[it] == to) {
+                    threads[other].push("syncthreads".into());
+                }
+                ["syncthreads"; 2].map(String::from)
+            }
+            7 | 8 => {
+                counted += 1;
+                [
+                    "red.release.gpu g += 1".into(),
+                    format!("ld.acquire.gpu g until {counted}"),
+                ]
+            }
             1..=3 => {
                 let which = if from == to && dice.percent(60) {
                     2
