@@ -134,6 +134,8 @@ pub enum Condition {
     ProxySubsumerSpace,
     /// A proxy fence counts as data for a block's flags, as the barrier beyond it does not order it.
     ProxyFenceIsData,
+    /// So does an exit, if other blocks or copies use the block's shared memory.
+    ExitIsData,
     /// A barrier beyond a proxy fence subsumes no other between the two proxies.
     SubsumerBeforeProxyFence,
     /// That proxy fence may be in another block than both accesses.

@@ -71,6 +71,7 @@ pub struct Scenario<'a> {
     words_by_class: Vec<Vec<usize>>,
     /// For each half, the widest scope of a flag that some site can serve it with.
     widest_served: [Option<Scope>; 2],
+    exit_conflicts_at: Option<Scope>,
     /// The widest scope at which a flag is shared. `None` if there is no flag.
     pub widest_flag: Option<Scope>,
     /// A fence may order a flag that the kernel before or after this one accesses.
@@ -103,6 +104,7 @@ impl<'a> Scenario<'a> {
             parts,
             words_by_class,
             widest_served,
+            exit_conflicts_at: exit_conflicts_at(code, &memory),
             memberships: memberships(&memory),
             widest_flag: flags.map(|words| words.level).max().max(boundary_flag),
             has_flag_in_other_kernel: boundary_flag.is_some(),
@@ -185,11 +187,16 @@ impl<'a> Scenario<'a> {
         self.parts[site.index()].data >= Some(level)
     }
 
-    /// Whether it is a proxy fence that must be ordered as data is: after a generic access, and before an
-    /// async one. Above block scope the search for data goes on to those.
+    /// Whether it is no access, but must be ordered as data is. A proxy fence must come after a generic access
+    /// and before an async one; above block scope the search for data goes on to those.
     pub fn stands_for_data(&self, site: SiteId, level: Scope) -> bool {
-        let applies = level == Scope::Block && is_async_proxy_fence(self.code.site(site));
-        self.counts(Condition::ProxyFenceIsData, applies)
+        let site = self.code.site(site);
+        let frees_memory = site.op == Op::Exit && Some(level) <= self.exit_conflicts_at;
+        self.counts(Condition::ExitIsData, frees_memory)
+            || self.counts(
+                Condition::ProxyFenceIsData,
+                level == Scope::Block && is_async_proxy_fence(site),
+            )
     }
 
     /// Whether the site writes a flag, for a release, or reads one, for an acquire.
@@ -309,6 +316,22 @@ pub fn can_serve(half: Half, site: &Site) -> bool {
         }
         _ => false,
     }
+}
+
+/// The scope of the accesses to a block's shared memory that are not its own threads', and so must end before it exits.
+fn exit_conflicts_at(code: &SiteGraph, memory: &Memory) -> Option<Scope> {
+    let shared = memory
+        .words
+        .iter()
+        .filter(|it| it.home == Home::SharedMemory);
+    let is_copy = |site| {
+        code.site(site)
+            .op
+            .access()
+            .is_some_and(|it| it.asynchronous)
+    };
+    let by_others = shared.filter(|it| it.level > Scope::Block || memory.sites(it).any(is_copy));
+    by_others.map(|it| it.level).max()
 }
 
 fn memberships(memory: &Memory) -> Vec<(SiteId, usize)> {
