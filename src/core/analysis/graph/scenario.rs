@@ -324,13 +324,12 @@ fn exit_conflicts_at(code: &SiteGraph, memory: &Memory) -> Option<Scope> {
         .words
         .iter()
         .filter(|it| it.home == Home::SharedMemory);
-    let is_copy = |site| {
-        code.site(site)
-            .op
-            .access()
-            .is_some_and(|it| it.asynchronous)
-    };
-    let by_others = shared.filter(|it| it.level > Scope::Block || memory.sites(it).any(is_copy));
+    let by_others = shared.filter(|words| {
+        let mut accesses = memory
+            .sites(words)
+            .filter_map(|it| code.site(it).op.access());
+        accesses.any(|it| it.asynchronous || (words.level > Scope::Block && !it.shared.is_own))
+    });
     by_others.map(|it| it.level).max()
 }
 

@@ -168,10 +168,12 @@ impl Subject {
         let compiled = edited.compile();
         let behaviour =
             checker::explore(&compiled.code, Limits::NONE).expect("edits add few events");
-        // A moved fence may order more.
+        // A fence in a new place may order more.
+        let adds_fence = |it: &Edit| {
+            !it.after.is_empty() || it.to.rework() == Some(model::Rework::BlockFenceBefore)
+        };
         assert!(
-            edits.iter().any(|it| !it.after.is_empty())
-                || self.behaviour.outcomes.is_subset(&behaviour.outcomes),
+            edits.iter().any(adds_fence) || self.behaviour.outcomes.is_subset(&behaviour.outcomes),
             "the advice strengthens\n{}or the checker loses an outcome of\n{edited}",
             self.program
         );
