@@ -26,9 +26,10 @@ class Tuned:
 
 def saved_ms(report: str, runs: int) -> list[float]:
     """The program's GPU time includes making and checking data, so only the difference compares."""
-    measured = json.loads(report)["measured"]
-    gain = measured["program"]
-    speedups = [gain[key] if gain else 1 for key in ("speedup", "low", "high")]
+    measured = json.loads(report).get("measured")
+    if not (measured and measured["program"]):
+        return [0, 0, 0]
+    speedups = [measured["program"][key] for key in ("speedup", "low", "high")]
     return [measured["gpu_ms"] * (1 - 1 / speedup) / runs for speedup in speedups]
 
 

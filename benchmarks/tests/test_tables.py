@@ -215,6 +215,7 @@ class Tuning(unittest.TestCase):
         for program, wanted in ((gain, [5, 2, 7.5]), (None, [0, 0, 0])):
             report = json.dumps({"measured": {"gpu_ms": 40, "program": program}})
             self.assertEqual([round(it, 6) for it in tuning.saved_ms(report, 4)], wanted)
+        self.assertEqual(tuning.saved_ms("{}", 4), [0, 0, 0])
 
 
 class Patches(unittest.TestCase):

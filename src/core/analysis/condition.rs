@@ -112,6 +112,8 @@ pub enum Condition {
     BarrierWithinBlock,
     /// A whole-block barrier after it orders them only if the first thread cannot exit before that.
     BlockBarrierNoExit,
+    /// One before an mbarrier's arrival does only if the waiting thread cannot exit without it.
+    WaiterPassedBarrier,
     /// A block's exit conflicts with other blocks' accesses to its shared memory.
     ExitWritesShared,
     /// What a thread does between its arrival at the cluster barrier and its wait is not ordered by it.

@@ -53,7 +53,7 @@ struct Bulk : Plain {
     if (threadIdx.x != 0) return;
     asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;\n"
                  "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0; fence.proxy.async;" ::"l"(tile),
-                 "r"(shared_address(staged)), "r"(4 * TILE)
+                 "r"(shared_address(staged)), "r"(4 * TILE) //~ remove
                  : "memory");
   }
 };

@@ -57,6 +57,7 @@ def traced_once(program: Program, job: Job) -> None:
     folder = job.folder / "trace"
     job.launch(program, [job.tool, "trace", "--out", folder, "--"])
     rows = [row for row in trace_rows(folder) if row["coordinates"]]
+    rows = [row for row in rows if row["kernel"] != "probe"]
     traced = [[int(at) for at in row["coordinates"].strip("()").split()] for row in rows]
     made = [trial["coordinates"] for trial in read_trials(job)]
     require(sorted(traced) == sorted(made), f"traced {traced[:6]}, made {made[:6]}")

@@ -106,10 +106,20 @@ impl<'t> Edges<'t> {
         let stops_ahead =
             has_subsumers && scenario.requires(LaterBarrierReleases, self.releases_again());
         let marks = Marks::new(self);
+        // A thread that tests an mbarrier and exits may never have been at the barrier before the arrival.
+        let tests_and_exits =
+            |&it: &SiteId| is_mbarrier(self.code(), it) && marks.may_exit[it.index()];
+        let may_skip_barrier = !self.for_review
+            && !scenario.requires(WaiterPassedBarrier, !self.waits.iter().any(tests_and_exits));
         let side = |(direction, stops), by_proxy_fences| {
             let mut side = Side::default();
             self.walk(direction, stops, by_proxy_fences, |site, how| {
-                let how = how & (PAST_BLOCK_BARRIER | LEFT_BLOCK | PAST_PROXY_FENCE);
+                let barrier = if direction == Incoming && may_skip_barrier {
+                    0
+                } else {
+                    PAST_BLOCK_BARRIER
+                };
+                let how = how & (barrier | LEFT_BLOCK | PAST_PROXY_FENCE);
                 side.add(self.hopper, site, how | marks.of(site, direction));
             });
             side
