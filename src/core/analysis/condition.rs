@@ -114,6 +114,8 @@ pub enum Condition {
     BlockBarrierNoExit,
     /// One before an mbarrier's arrival does only if the waiting thread cannot exit without it.
     WaiterPassedBarrier,
+    /// Nothing within a block orders two accesses if the path comes back from another by a flag.
+    ReturnsByFlag,
     /// A block's exit conflicts with other blocks' accesses to its shared memory.
     ExitWritesShared,
     /// What a thread does between its arrival at the cluster barrier and its wait is not ordered by it.

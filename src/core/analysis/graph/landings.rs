@@ -58,7 +58,8 @@ pub fn after_loop(flow: &Flow, fences: &[SiteId]) -> Option<LoopExits> {
     let path = |site: SiteId| source::call_path(&code.site(site).origin.frames);
     let (mut landings, mut is_spin, mut is_repeated) = (BTreeSet::new(), true, false);
     for &(read, fence) in &reads {
-        let is_try = |site: SiteId| poll(site).is_some() && path(site) == path(read);
+        // One line may also poll another word, which this fence does not follow.
+        let is_try = |site: SiteId| reads.iter().any(|it| it.0 == site) && path(site) == path(read);
         let is_beyond = |site: SiteId| !is_idle(site) && !is_try(site) && !flow.traps(site);
         let ends = |way| {
             let found = from(way)?;
@@ -91,7 +92,7 @@ pub fn after_loop(flow: &Flow, fences: &[SiteId]) -> Option<LoopExits> {
         )?;
         let is_inside = |it: &SiteId| !behind.contains(it) && body.contains(it);
         (!body.iter().any(|&it| is_beyond(it)) && is_inside(&fence)).then_some(())?;
-        (!fences.iter().any(|it| behind.contains(it))).then_some(())?;
+        (!exits.is_empty() && !fences.iter().any(|it| behind.contains(it))).then_some(())?;
         is_repeated |= body.iter().any(|&it| is_try(it));
         let mut tries = body.iter().copied().filter(|&it| is_try(it)).chain([read]);
         let is_blocking = |it: &Access| it.wait().is_some_and(|it| !it.is_peek);

@@ -19,6 +19,7 @@ use petgraph::Direction::{self, Incoming, Outgoing};
 /// The path has passed a whole-block barrier in the block that it is now in.
 const PAST_BLOCK_BARRIER: u8 = 1;
 const LEFT_BLOCK: u8 = 2;
+/// For safe advice, going ahead, also set by any way to another block but the cluster barrier.
 const LEFT_CLUSTER: u8 = 4;
 /// Going back, it has passed a wait for the cluster barrier and is on its way to the arrival.
 const PAST_CLUSTER_WAIT: u8 = 8;
@@ -119,7 +120,7 @@ impl<'t> Edges<'t> {
                 } else {
                     PAST_BLOCK_BARRIER
                 };
-                let how = how & (barrier | LEFT_BLOCK | PAST_PROXY_FENCE);
+                let how = how & (barrier | LEFT_BLOCK | LEFT_CLUSTER | PAST_PROXY_FENCE);
                 side.add(self.hopper, site, how | marks.of(site, direction));
             });
             side
@@ -184,6 +185,10 @@ impl<'t> Edges<'t> {
         if scenario.counts(ProxyFenceElsewhere, is_fenced_elsewhere && !self.for_review) {
             return Some(Scope::Cluster);
         }
+        // A thread that hears of the barrier through another block may have passed none in its own.
+        if scenario.counts(ReturnsByFlag, after & LEFT_CLUSTER != 0 && !self.for_review) {
+            return Some(Scope::Cluster);
+        }
         // The marks are the access's, and the proxy fence may be in another thread.
         let may_exit = before & (MAY_EXIT | PAST_PROXY_FENCE) != 0;
         let reaches_barrier = scenario.requires(BlockBarrierNoExit, !may_exit);
@@ -218,7 +223,11 @@ impl<'t> Edges<'t> {
             };
             Some(match link.level() {
                 Scope::Block => how,
-                Scope::Cluster => how & !PAST_BLOCK_BARRIER | LEFT_BLOCK,
+                Scope::Cluster
+                    if link == Link::ClusterBarrier || direction == Incoming || self.for_review =>
+                {
+                    how & !PAST_BLOCK_BARRIER | LEFT_BLOCK
+                }
                 _ => how & !PAST_BLOCK_BARRIER | LEFT_BLOCK | LEFT_CLUSTER,
             })
         };
