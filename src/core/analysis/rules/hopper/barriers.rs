@@ -125,7 +125,11 @@ impl<'t> Edges<'t> {
             });
             side
         };
-        let ways = [(Incoming, has_subsumers), (Outgoing, stops_ahead)];
+        // A thread that waits on an mbarrier need not have been at an earlier cluster barrier.
+        let is_trusted =
+            self.for_review || !self.waits.iter().any(|&it| is_mbarrier(self.code(), it));
+        let stops_behind = has_subsumers && scenario.requires(WaiterPassedBarrier, is_trusted);
+        let ways = [(Incoming, stops_behind), (Outgoing, stops_ahead)];
         let direct = ways.map(|it| side(it, false));
         let has_proxy_fence = self.code().sites.iter().any(is_async_proxy_fence);
         let fenced = scenario
