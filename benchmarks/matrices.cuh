@@ -7,12 +7,12 @@ template <class T> T *small_integers(size_t count, uint64_t seed) {
 }
 
 // Whether c, of rows x columns, is a (rows x depth) times b (depth x columns).
-template <class T>
-bool is_product(const T *c, const T *a, const T *b, size_t rows, size_t columns, size_t depth) {
+template <class T, class Factor>
+bool is_product(const T *c, const Factor *a, const Factor *b, size_t rows, size_t columns, size_t depth) {
   return holds_for_all(rows * columns, [=] __device__(size_t index) {
     T sum = 0;
     for (size_t k = 0; k < depth; ++k)
-      sum += a[index / columns * depth + k] * b[k * columns + index % columns];
+      sum += T(a[index / columns * depth + k]) * T(b[k * columns + index % columns]);
     return c[index] == sum;
   });
 }

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from tables import cycles, findings, gains, growth, levels, memory, speed, tuning
+from tables import cycles, findings, gains, growth, levels, memory, speed, start, tuning
 from tables.build import Compiler, build_tool, first_gpu
 from tables.lab import Lab
 from tables.processes import Failure
@@ -22,6 +22,7 @@ DEFAULT_PARTS = (
     "table3",
     "figure11",
     "scaling",
+    "start",
     "growth",
     "cycles",
     "tune",
@@ -147,12 +148,15 @@ def main() -> int:
         programs = [program for program in programs if program.is_workload]
     elif set(options.parts) == {"scaling"}:
         programs = [program for program in programs if not program.is_workload]
+    elif set(options.parts) == {"start"}:
+        programs = [program for program in programs if program.name in start.PROGRAMS]
     elif set(options.parts) <= PARTS_WITHOUT_WORKLOADS:
         programs = []
     lab.say(f"building {len(programs)} programs for sm_{lab.compiler.arch}")
     # CUB's programs are last, and take longest.
     lab.for_each(reversed(programs), lab.build)
     if "build" in options.parts:
+        start.build(lab)
         growth.build(lab)
         cycles.build(lab)
 
@@ -164,6 +168,7 @@ def main() -> int:
         "table3": lambda: memory.table3(lab, programs),
         "figure11": lambda: levels.figure11(lab, programs),
         "scaling": lambda: speed.scaling(lab, programs),
+        "start": lambda: start.start(lab, programs),
         "growth": lambda: growth.growth(lab),
         "cycles": lambda: cycles.cycles(lab),
         "tune": lambda: tuning.tuning(lab, programs),

@@ -3,6 +3,7 @@
 import hashlib
 import importlib.util
 import json
+import os
 import shutil
 import sys
 from collections.abc import Sequence
@@ -52,6 +53,17 @@ def cublas_flags() -> list[str]:
     raise Unavailable("needs cuBLAS, from the CUDA toolkit or `pip install nvidia-cublas`")
 
 
+def cutlass_flags() -> list[str]:
+    """From `CUTLASS_INCLUDE`, or else from NVIDIA's Python package."""
+    folders = [Path(folder, "cutlass_library/source/include") for folder in sys.path if folder]
+    if chosen := os.environ.get("CUTLASS_INCLUDE"):
+        folders = [Path(chosen)]
+    for folder in folders:
+        if (folder / "cutlass").is_dir():
+            return [f"-isystem={folder}", "--expt-relaxed-constexpr"]
+    raise Unavailable("needs CUTLASS's headers: `pip install nvidia-cutlass`, or CUTLASS_INCLUDE")
+
+
 @dataclass(frozen=True)
 class Compiler:
     arch: int
@@ -65,7 +77,9 @@ class Compiler:
             if not all(map(importlib.util.find_spec, ("torch", "triton"))):
                 raise Unavailable("needs PyTorch and Triton")
             return [sys.executable, source]
-        return self.compile(source, binary, cublas_flags() if program.closed else [])
+        libraries = cublas_flags() if program.closed else []
+        libraries += cutlass_flags() if program.needs_cutlass else []
+        return self.compile(source, binary, libraries)
 
     def compile(self, source: Path, binary: Path, libraries: Sequence[str] = ()) -> Command:
         flags = [

@@ -34,6 +34,7 @@ class Program:
     # Its kernels are cuBLAS's, so they are not recorded through PTX.
     closed: bool = False
     least_arch: int = 75
+    needs_cutlass: bool = False
 
     @property
     def name(self) -> str:
@@ -75,6 +76,8 @@ PROGRAMS = (
     Program("cost/gather.cu", "gather"),
     Program("cost/cub_scan.cu", "scan", coalesced=True),
     Program("cost/cub_sort.cu", "sort"),
+    Program("cost/cutlass_split_k.cu", "split-K", least_arch=80, needs_cutlass=True),
+    Program("cost/cutlass_stream_k.cu", "stream-K", least_arch=80, needs_cutlass=True),
 )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -55,7 +56,10 @@ def main(mode: str) -> None:
         return loss.detach()
 
     run = captured(step) if mode == "graphs" else step
-    losses = [run().item() for _ in range(STEPS)]
+    start = time.monotonic()
+    losses = [run().item()]
+    print(f"first step: {time.monotonic() - start:.2f} s")
+    losses += [run().item() for _ in range(STEPS - 1)]
     assert losses[-1] < losses[0], losses
     Path("results.json").write_text(json.dumps(losses))
     print("ok")

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from pathlib import Path
 
 import timm
@@ -26,7 +27,8 @@ def main(name: str) -> None:
             return batch.contiguous(memory_format=torch.channels_last)
 
     losses, upcoming = [], fetch()
-    for _ in range(STEPS):
+    start = time.monotonic()
+    for step in range(STEPS):
         torch.cuda.current_stream().wait_stream(side)
         batch = upcoming
         batch.record_stream(torch.cuda.current_stream())
@@ -37,6 +39,9 @@ def main(name: str) -> None:
         loss.backward()
         optimiser.step()
         losses.append(loss.detach())
+        if step == 0:
+            torch.cuda.current_stream().synchronize()
+            print(f"first step: {time.monotonic() - start:.2f} s")
     results = torch.stack(losses).tolist()
     assert results[-1] < results[0], results
     Path("results.json").write_text(json.dumps(results))
