@@ -34,6 +34,8 @@ pub enum Condition {
     RelayIsVisible,
     /// An `sc` fence stays `sc` where the flags are general.
     ScWhenGeneral,
+    /// One `sc` fence does not stand for another across a wider fence that is not `sc`.
+    ScAcrossWiderFence,
     /// The flags are general if some `sc` fence orders another thread's flag access.
     ScWhenCumulative,
     /// Only `sc` fences subsume a fence that stays `sc`.

@@ -50,10 +50,16 @@ impl<'t> Query<'t> {
     }
 
     /// Whether each copy has such a neighbour on all paths to it or from it, with no access between.
-    pub fn adjoins(&self, is_neighbour: &dyn Fn(SiteId) -> bool) -> bool {
+    pub fn adjoins(
+        &self,
+        is_neighbour: &dyn Fn(SiteId) -> bool,
+        is_in_the_way: &dyn Fn(SiteId) -> bool,
+    ) -> bool {
         let visit = |site, ()| match self.scenario.code.site(site).op {
             _ if is_neighbour(site) => Visit::Stop,
-            Op::Flow | Op::Fence(_) => Visit::found_if(site == SiteId::ENTRY),
+            Op::Flow | Op::Fence(_) => {
+                Visit::found_if(site == SiteId::ENTRY || is_in_the_way(site))
+            }
             _ => Visit::Found,
         };
         let mut sides =

@@ -37,7 +37,10 @@ impl Reading {
                 Some(kept) => !query.copies.iter().any(|copy| kept.contains(copy)),
                 None => !is_kept,
             },
-            is_beside: query.adjoins(&|site| is_barrier(site) || is_other_fence(query, site)),
+            is_beside: query.adjoins(
+                &|site| is_barrier(site) || is_other_fence(query, site),
+                &|_| false,
+            ),
             is_among_strong: is_next_to_strong(query, true) && !is_next_to_strong(query, false),
         }
     }

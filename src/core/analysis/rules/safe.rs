@@ -285,15 +285,19 @@ impl<'t> Rules<'t> {
         };
         search.from(fence, start, cross, |site, state| {
             let op = &scenario.code.site(site).op;
-            let (subsumes, is_access) = (
-                self.subsumes(site, half, level),
-                matches!(op, Op::Access(_)),
-            );
-            let is_open = state == Subsumed::No || (state == Subsumed::ForTheFlag && !is_access);
+            let subsumes = state != Subsumed::Never && self.subsumes(site, half, level);
+            let is_access = matches!(op, Op::Access(_));
+            let is_open = matches!(state, Subsumed::No | Subsumed::Never)
+                || (state == Subsumed::ForTheFlag && !is_access);
             if is_flag(site) && is_open && !subsumes {
                 Visit::Found
             } else if self.subsumes_whole_path(site, half, level) {
                 Visit::Stop
+            } else if state == Subsumed::No
+                && self.must_stay_sc()
+                && self.is_wider_fence(site, level)
+            {
+                Visit::Pass(Subsumed::Never)
             } else if !subsumes || state == Subsumed::ForAnyFlag {
                 Visit::Pass(state)
             } else if self.requires(SubsumerSameFlag, matches!(op, Op::Fence(_))) {
@@ -319,6 +323,16 @@ impl<'t> Rules<'t> {
                     other.order == Order::Sc || !self.must_stay_sc(),
                 )
         })
+    }
+
+    /// Such a fence, if it is not `sc`, synchronizes with threads that an `sc` fence at this level does not. So it
+    /// gives the `sc` fences on its two sides different places in the Fence-SC order (8.9.3).
+    fn is_wider_fence(&self, site: SiteId, level: Scope) -> bool {
+        let Op::Fence(written) = self.query.scenario.code.site(site).op else {
+            return false;
+        };
+        let is_sc = self.after_advice(site).unwrap_or(written).order == Order::Sc;
+        self.counts(ScAcrossWiderFence, !is_sc && written.scope > level)
     }
 
     fn subsumes_as_sc(&self, site: SiteId, level: Scope) -> bool {
@@ -436,7 +450,12 @@ impl<'t> Rules<'t> {
             }
             _ => scenario.flow().is_whole_block_barrier(site) && need.required.is_empty(),
         };
-        self.requires(RemovedHasNeighbour, self.query.adjoins(&does_the_job))
+        let is_in_the_way =
+            |site| need.order == Order::Sc && self.is_wider_fence(site, Scope::Block);
+        self.requires(
+            RemovedHasNeighbour,
+            self.query.adjoins(&does_the_job, &is_in_the_way),
+        )
     }
 
     fn reach(
@@ -472,10 +491,12 @@ enum Subsumed {
     ForAnyFlag,
     /// Only other threads' flags are sought, and the path has not left the fence's thread.
     InOwnThread,
+    /// The path has passed a wider fence that is not `sc`.
+    Never,
 }
 
 impl State for Subsumed {
-    const COUNT: usize = 4;
+    const COUNT: usize = 5;
     fn index(self) -> usize {
         self as usize
     }
