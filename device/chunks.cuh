@@ -88,18 +88,29 @@ SA_INLINE uint32_t take_chunk(uint64_t arena, Probe probe, uint32_t full) {
 
 // As `take_chunk`, for a program's own warps. Where a strong read decides a branch, `ptxas` suspects a spin
 // and adds a yield, which splits a warp that the program had together. So only weak reads decide here.
-SA_INLINE uint32_t take_chunk_in_step(uint64_t arena, Probe probe, uint32_t full) {
+// If the words' table is full, it sets `line` and tries the other.
+SA_INLINE uint32_t take_chunk_in_step(uint64_t arena, uint64_t &address, bool &line, uint32_t class_id) {
   constexpr uint32_t FEW_TRIES = 12;
-  uint32_t chunk = probe.next();
+  uint32_t hash = 0, tries = 0;
+  // With no count of its own the loop would yield.
 #pragma unroll 1
-  for (uint32_t tries = 1; tries <= SA_MAX_PROBES; ++tries) {
+  for (uint32_t left = 2 * SA_MAX_PROBES; left != 0; --left) {
+    address += hidden_zero(tries);
+    Probe probe({load_weak(SA_SETUP(arena, geometry) + hidden_zero(tries))}, line,
+                address >> page_shift(line), (class_id + hidden_zero(tries)) / SA_CLASSES_PER_BANK);
+    if (tries != 0) probe.hash = hash;
+    uint32_t chunk = probe.next();
+    hash = probe.hash;
     uint64_t found = load_weak(tag_address(arena, chunk));
     if (found == 0) found = claim_and_reload(tag_address(arena, chunk), probe.tag);
     if (found == probe.tag) return chunk;
-    if (tries == FEW_TRIES && load_weak32(SA_FIELD(arena, trouble)) & full) break;
-    if (found != 0) chunk = probe.next();
+    uint32_t full = line ? SA_LINES_FULL : SA_WORDS_FULL;
+    if (++tries < SA_MAX_PROBES && (tries != FEW_TRIES || !(load_weak32(SA_FIELD(arena, trouble)) & full)))
+      continue;
+    or_into32(SA_FIELD(arena, trouble), full);
+    if (line) break;
+    line = true, tries = 0;
   }
-  or_into32(SA_FIELD(arena, trouble), full);
   return SA_NONE;
 }
 

@@ -19,6 +19,25 @@ SA_INLINE void mark_touched(uint64_t arena, uint32_t chunk) {
   asm volatile("st.global.u32 [%0], 1;" ::"l"(tag_address(arena, chunk)));
 }
 
+// For a program's own warps: the chunk that a direct range has for this address, or SA_NONE.
+SA_INLINE uint32_t search_direct_ranges(uint64_t arena, uint64_t address, bool line, uint32_t bank) {
+#pragma unroll 1
+  for (uint32_t index = 0; index < SA_MAX_DIRECT_RANGES; ++index) {
+    uint64_t entry = arena + index * sizeof(SaDirectRange);
+    uint64_t bytes = load_weak(SA_SETUP(entry, direct_ranges[0].bytes));
+    bool is_inside = address - load_weak(SA_SETUP(entry, direct_ranges[0].base)) < bytes;
+    if (is_inside & (load_weak32(SA_SETUP(entry, direct_ranges[0].bank)) == bank)) {
+      uint32_t bias = load_weak32(line ? SA_SETUP(entry, direct_ranges[0].line_bias)
+                                       : SA_SETUP(entry, direct_ranges[0].word_bias));
+      uint32_t cell = (uint32_t(address >> SA_WORD_SHIFT) + bias) >> (line ? SPAN_SHIFT : 0);
+      uint32_t chunk = load_weak32(SA_SETUP(arena, first_direct_chunk)) + (cell >> SA_CHUNK_SHIFT);
+      return line || bias != SA_NONE ? chunk : SA_NONE;
+    }
+    if (bytes == 0) break;
+  }
+  return SA_NONE;
+}
+
 // For the sweep: the chunk that a direct range has for this page, if it may have been touched.
 SA_INLINE uint32_t find_direct_chunk(uint64_t arena, const SaSetup &setup, bool lines, uint64_t page,
                                      uint32_t bank) {

@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #define SA_FIELD(arena, field) ((arena) + offsetof(SaArena, field))
+#define SA_SETUP(arena, field) SA_FIELD(arena, setup.field)
 
 // May return a stale value out of L1.
 SA_INLINE uint64_t load_cached(uint64_t address) {
@@ -24,16 +25,6 @@ SA_INLINE uint64_t load_weak(uint64_t address) {
 SA_INLINE uint32_t load_weak32(uint64_t address) {
   uint32_t value;
   asm volatile("ld.global.nc.u32 %0, [%1];" : "=r"(value) : "l"(address));
-  return value;
-}
-
-// As `load_weak`, and zero unless `wanted`. The compiler may start it long before its place, beside the
-// kernel's own loads.
-SA_INLINE uint64_t load_early(uint64_t address, bool wanted) {
-  uint64_t value = 0;
-  asm("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p ld.global.nc.u64 %0, [%1]; }"
-      : "+l"(value)
-      : "l"(address), "r"(uint32_t(wanted)));
   return value;
 }
 
@@ -67,11 +58,6 @@ SA_INLINE void or_into(uint64_t address, uint64_t bits) {
   asm volatile("red.global.or.b64 [%0], %1;" ::"l"(address), "l"(bits));
 }
 
-SA_INLINE void or_into_if(bool wanted, uint64_t address, uint64_t bits) {
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p red.global.or.b64 [%0], %1; }" ::"l"(address),
-               "l"(bits), "r"(uint32_t(wanted)));
-}
-
 SA_INLINE void or_into32(uint64_t address, uint32_t bits) {
   asm volatile("red.global.or.b32 [%0], %1;" ::"l"(address), "r"(bits));
 }
@@ -95,6 +81,14 @@ SA_INLINE uint64_t claim_and_reload(uint64_t address, uint64_t value) {
                : "=&l"(now)
                : "l"(address), "l"(value));
   return now;
+}
+
+// Zero for a small count. What a loop works out from it is not moved before the loop, where it would hold
+// registers throughout.
+SA_INLINE uint32_t hidden_zero(uint32_t count) {
+  uint32_t zero;
+  asm("shr.u32 %0, %1, 31;" : "=r"(zero) : "r"(count));
+  return zero;
 }
 
 SA_INLINE uint32_t lane_id() {

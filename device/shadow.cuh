@@ -1,7 +1,7 @@
 // Marks accesses in the shadow. An access only ever ORs into a cell. When memory runs out a word falls
 // back on its line's cell and looks more shared; nothing is dropped without raising `trouble`.
 #pragma once
-#include "chunks.cuh"
+#include "direct.cuh"
 #include "tensor.h"
 
 SA_INLINE uint64_t cell_bits(uint32_t class_id, uint32_t owner) {
@@ -20,16 +20,17 @@ SA_INLINE bool covers_line(uint32_t active, uint64_t address, uint32_t width, ui
   return (~__ballot_sync(active, agrees) >> first & 0xffffffffu >> (32 - lanes)) == 0;
 }
 
-SA_INLINE void or_into_words(uint64_t cell, uint32_t words, uint64_t bits, bool look_first) {
-  if (look_first) {
-    uint64_t seen = load_weak(cell);
-#pragma unroll 1
-    for (uint32_t word = 1; word < words; ++word) seen &= load_weak(cell + word * 8);
-    if ((seen & bits) == bits) return;
-  }
+SA_INLINE void or_into_words(uint64_t cell, uint32_t words, uint64_t bits) {
 #pragma unroll 1
   do or_into(cell, bits), cell += 8;
   while (--words);
+}
+
+SA_INLINE bool have_bits(uint64_t cell, uint32_t words, uint64_t bits) {
+  uint64_t seen = load_weak(cell);
+#pragma unroll 1
+  for (uint32_t word = 1; word < words; ++word) seen &= load_weak(cell + word * 8);
+  return (seen & bits) == bits;
 }
 
 struct Shadow {
@@ -41,36 +42,25 @@ struct Shadow {
 
   SA_INLINE uint64_t bits() const { return cell_bits(slot, owner); }
 
-  SA_INLINE Probe probe(uint64_t address, bool line) const {
-    return Probe(geometry, line, address >> page_shift(line), slot / SA_CLASSES_PER_BANK);
-  }
-
-  // Marks a whole line, or `words` words within one.
+  // Marks a whole line, or `words` words within one. The program's kernel must spare the registers that this
+  // takes, and at full occupancy spills its own values for them.
   SA_INLINE void mark(uint64_t address, bool line, uint32_t words, bool look_first) const {
-    uint32_t chunk = line ? SA_NONE : take_chunk_in_step(arena, probe(address, false), SA_WORDS_FULL);
-    if (chunk != SA_NONE)
-      return or_into_words(cell_in(arena, chunk, address, false), words, bits(), look_first);
+    uint32_t chunk = search_direct_ranges(arena, address, line, slot / SA_CLASSES_PER_BANK);
+    bool needs_tag = chunk != SA_NONE && !line;
+    if (chunk == SA_NONE) chunk = take_chunk_in_step(arena, address, line, slot);
+    if (chunk == SA_NONE) return;
+    uint64_t cell = cell_in(arena, chunk, address, line);
     // One OR for a line costs less than waiting for a look.
-    chunk = take_chunk_in_step(arena, probe(address, true), SA_LINES_FULL);
-    if (chunk != SA_NONE) or_into(cell_in(arena, chunk, address, true), bits());
+    if (look_first && !line && have_bits(cell, words, bits())) return;
+    or_into_words(cell, line ? 1 : words, bits());
+    if (needs_tag) mark_touched(arena, chunk);
   }
 
-  // One lane's access. Neighbouring lanes that together cover a line mark it once, and if its chunk is
-  // in the first place that it may be, they do so with no branch.
+  // One lane's access. Neighbouring lanes that together cover a line mark it once.
   SA_INLINE void access(uint64_t address, uint32_t width, bool look_first) const {
     uint32_t active = __activemask();
-    bool line = false, is_marked = false;
-    if (width >= 4) {
-      Probe likely = probe(address, true);
-      uint32_t chunk = likely.next();
-      bool leads = uint32_t(address) % 128 == 0;
-      uint64_t found = load_early(tag_address(arena, chunk), leads);
-      line = covers_line(active, address, width, slot);
-      bool is_there = line & (found == likely.tag);
-      or_into_if(is_there, cell_in(arena, chunk, address, true), bits());
-      is_marked = is_there | (line & !leads);
-    }
-    if (!is_marked) mark(address, line, (width + 3) / 4, look_first);
+    bool line = width >= 4 && covers_line(active, address, width, slot);
+    if (!line || uint32_t(address) % 128 == 0) mark(address, line, (width + 3) / 4, look_first);
     rejoin(active);
   }
 

@@ -2,10 +2,7 @@
 // and each that it saves beyond them adds to the cost of every call. So this code holds little at a time, and
 // loads again what it could have kept. Its loads are strong ones, which `ptxas` leaves where they are.
 #pragma once
-#include "direct.cuh"
 #include "shadow.cuh"
-
-#define SA_SETUP(arena, field) SA_FIELD(arena, setup.field)
 
 // An SaInstruction in one register. Loading it often misses the L1 cache, so it is used as late as can be.
 struct Instruction {
@@ -135,7 +132,7 @@ SA_INLINE bool or_into_cells(uint64_t cell, Size size, uint64_t seen, uint64_t b
 #pragma unroll 1
   for (; (seen & bits) == bits; seen = load_cached(cell += 8))
     if (--cells == 0) return false;
-  or_into_words(cell, cells, bits, false);
+  or_into_words(cell, cells, bits);
   return true;
 }
 

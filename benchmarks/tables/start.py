@@ -2,7 +2,6 @@
 
 import importlib.util
 import json
-import re
 import sys
 import tempfile
 import time
@@ -36,9 +35,9 @@ def seconds(command: Command, folder: Path) -> float:
     """Of the first step if the program tells that, and else of the whole command."""
     caches = [f"{name}={folder / name}" for name in ("CUDA_CACHE_PATH", "XDG_CACHE_HOME")]
     start = time.monotonic()
-    output = output_of(["env", *caches, *command], cwd=folder)
-    told = re.search(r"^first step: (\S+) s$", output, re.MULTILINE)
-    return float(told[1]) if told else time.monotonic() - start
+    output_of(["env", *caches, *command], cwd=folder)
+    told = folder / "first_step_s"
+    return float(told.read_text()) if told.exists() else time.monotonic() - start
 
 
 def measure(lab: Lab, it: Start) -> tuple[float | int | None, ...]:

@@ -8,6 +8,8 @@ use scope_advice_core::report::printable;
 use std::ffi::OsStr;
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 pub fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
     let mut stdout = io::stdout().lock();
@@ -45,8 +47,22 @@ pub fn progress(steps: usize) -> ProgressBar {
     let bar = ProgressBar::new(steps as u64)
         .with_style(style.progress_chars("=> "))
         .with_finish(ProgressFinish::AndClear);
-    bar.enable_steady_tick(std::time::Duration::from_millis(500));
+    bar.enable_steady_tick(Duration::from_millis(500));
     bar
+}
+
+/// Says `what` if the work takes long enough for the user to wonder.
+pub fn explaining<T>(what: &str, work: impl FnOnce() -> T) -> T {
+    let (running, ended) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            if ended.recv_timeout(Duration::from_secs(2)) == Err(RecvTimeoutError::Timeout) {
+                note(format_args!("{what}..."));
+            }
+        });
+        let _running = running;
+        work()
+    })
 }
 
 /// Says what the command waits for. On a terminal, the time since shows below that until this is dropped.
@@ -56,6 +72,6 @@ pub fn waiting(what: impl Display) -> ProgressBar {
     let bar = ProgressBar::new_spinner()
         .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
         .with_finish(ProgressFinish::AndClear);
-    bar.enable_steady_tick(std::time::Duration::from_millis(200));
+    bar.enable_steady_tick(Duration::from_millis(200));
     bar
 }

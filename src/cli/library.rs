@@ -4,7 +4,7 @@
 
 use crate::{Exit, console};
 use anyhow::{Context, bail, ensure};
-use scope_advice_core::recording::replace_file;
+use scope_advice_core::{config, recording::replace_file};
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::{self, DirBuilder};
 use std::io::Write;
@@ -60,18 +60,9 @@ fn user() -> u32 {
 }
 
 fn caches() -> Vec<PathBuf> {
-    let variable = |name| std::env::var_os(name).map(PathBuf::from);
-    let own = [
-        variable("XDG_CACHE_HOME"),
-        variable("HOME").map(|home| home.join(".cache")),
-    ];
-    let own = own
-        .into_iter()
-        .flatten()
-        .map(|base| base.join("scope-advice"));
     let shared = [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into()]
         .map(|base| base.join(format!("scope-advice-{}", user())));
-    let mut caches: Vec<_> = own
+    let mut caches: Vec<_> = config::cache_folders()
         .chain(shared)
         .filter(|path| path.is_absolute())
         .collect();

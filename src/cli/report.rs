@@ -34,7 +34,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 pub fn print(recording: &Recording, reporting: &Reporting) -> anyhow::Result<Exit> {
-    let report = Report::new(recording, reporting)?.within(terminal_width(std::io::stdout()));
+    let report = console::explaining("analyzing", || Report::new(recording, reporting))?
+        .within(terminal_width(std::io::stdout()));
     report.write_files()?;
     console::print(report.render(reporting.format, wants_color(&std::io::stdout())))?;
     let unsaid = report.left_unsaid(reporting.format, wants_color(&std::io::stderr()));

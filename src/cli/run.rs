@@ -4,7 +4,7 @@
 use crate::checkpoints::Checkpoints;
 use crate::options::{self, Options, Settings};
 use crate::session::{Program, Session};
-use crate::{Exit, outputs};
+use crate::{Exit, console, outputs};
 use scope_advice_core::report;
 use std::ffi::OsString;
 
@@ -32,7 +32,8 @@ pub fn record_and_report(words: &[OsString], settings: &Settings) -> anyhow::Res
     let ending = checkpoints.during(&[], &spool, || session.run(None))?;
     let reported =
         outputs::finish_run(&config, session.collect(&ending), |recording, reporting| {
-            Ok(Exit::failed_if(report::deliver(recording, reporting)?))
+            let deliver = || report::deliver(recording, reporting);
+            Ok(Exit::failed_if(console::explaining("analyzing", deliver)?))
         });
     Ok(ending.exit.or(reported))
 }

@@ -336,3 +336,19 @@ fn a_source_that_was_edited_after_the_build_is_named_and_not_patched() {
         assert_eq!(removed, edits);
     }
 }
+
+#[test]
+fn a_kernel_that_does_not_fit_under_a_cap_on_memory_is_unknown() {
+    let lab = Lab::new();
+    let body = "membar.gl;".to_owned() + &" ".repeat(32 << 20);
+    lab.write(
+        "large.ptx",
+        format!(".version 8.0\n.target sm_90\n.entry k() {{ {body} ret; }}"),
+    );
+    lab.script(
+        "capped",
+        &format!("ulimit -d 1000000; exec '{TOOL}' inspect large.ptx"),
+    );
+    let done = finish(&mut lab.command_of(&lab.path("capped"), "")).exits(0);
+    assert!(done.stdout.contains("1536 MiB"), "{}", done.stdout);
+}

@@ -145,3 +145,39 @@ fn a_panic_over_a_result_leaves_a_gap() {
     let gap = &lab.load("out.sarec").kernels[0].gaps[0];
     assert_eq!(gap.effect, GapEffect::Unknown);
 }
+
+#[test]
+fn small_kernels_are_compiled_ahead_but_few_of_them_in_vain() {
+    let lab = with_limited_driver();
+    let compiled = |launched: usize| {
+        lab.write("driver.log", "");
+        let count = launched.to_string();
+        let variables = [
+            ("SIBLINGS", &*count),
+            ("COMPILE_MS", "20"),
+            ("DRIVER_LOG", "driver.log"),
+        ];
+        assert_eq!(take(&lab, "siblings", &variables), all_recorded(1));
+        let kernels = lab.load("out.sarec").kernels;
+        assert_eq!(
+            kernels.iter().filter(|it| !it.facts.is_empty()).count(),
+            launched
+        );
+        // One is the sweep's.
+        lab.read("driver.log").matches("cuLibraryLoadData").count() - 1
+    };
+    assert_eq!([compiled(2), compiled(24)], [2, 24]);
+    let has_cores = std::thread::available_parallelism().unwrap().get() > 1;
+    assert_eq!(compiled(3), 3 + usize::from(has_cores));
+}
+
+#[test]
+fn a_long_wait_says_what_it_is_for() {
+    let lab = with_limited_driver();
+    let run = |ms| finish(&mut over_stand_in(&lab, "1", &[("COMPILE_MS", ms)])).exits(0);
+    assert!(
+        run("2200")
+            .stderr
+            .contains("scope-advice: compiling kernel `fenced`...\n")
+    );
+}

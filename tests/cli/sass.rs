@@ -47,6 +47,22 @@ fn a_module_is_patched_only_while_its_launches_are_recorded() {
 }
 
 #[test]
+fn a_second_run_needs_no_disassembly() {
+    let lab = with_machine_code("");
+    lab.script("nvdisasm", r#"echo ran >>"$LAB/runs"; exec nvdisasm "$@""#);
+    let sanitizer = lab.path("libcuda.so.1");
+    let variables = [
+        ("SCOPE_ADVICE_RECORDER", "auto"),
+        ("SCOPE_ADVICE_SANITIZER", sanitizer.to_str().unwrap()),
+        ("SCOPE_ADVICE_NVDISASM", "./nvdisasm"),
+    ];
+    let [first, second] =
+        [(); 2].map(|()| record_unchanged(&lab, "machine-code fenced", &variables).1);
+    assert_eq!((recorded(&second), lab.read("runs").as_str()), (1, "ran\n"));
+    assert_eq!(first.kernels[0].graph, second.kernels[0].graph);
+}
+
+#[test]
 fn where_a_graph_has_the_module_a_copy_is_patched() {
     let lab = with_machine_code("");
     for (steps, wanted) in [

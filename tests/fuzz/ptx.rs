@@ -15,6 +15,7 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
         return;
     };
     let options = instrument::Options {
+        original_registers: 32,
         hooks: &HOOKS,
         max_registers: None,
         newest_version: u32::MAX,

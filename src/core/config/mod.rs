@@ -167,6 +167,17 @@ pub struct Error {
     pub problem: BadValue,
 }
 
+/// The user's own folders for what can be made again, the first choice first.
+pub fn cache_folders() -> impl Iterator<Item = PathBuf> {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from);
+    let bases = [
+        variable("XDG_CACHE_HOME"),
+        variable("HOME").map(|home| home.join(".cache")),
+    ];
+    let bases = bases.into_iter().flatten().filter(|it| it.is_absolute());
+    bases.map(|base| base.join("scope-advice"))
+}
+
 impl Config {
     pub fn from_env() -> Result<Config, Error> {
         Config::from_variables(&|name| std::env::var_os(name))

@@ -3,6 +3,7 @@
 //! Every index in a recording that was read is in range, so later code may index without checks.
 
 mod builder;
+mod cache;
 mod early_reads;
 mod file;
 mod merge;
@@ -10,6 +11,7 @@ mod partners;
 mod validate;
 
 pub use builder::{GapReason, RecordingBuilder, Wanted};
+pub use cache::KernelCache;
 pub use file::{
     check_writable, is_replaceable, names_folder, new_process_file, process_file, replace_file,
 };

@@ -159,7 +159,7 @@ impl PreparedLaunch {
         let (counters, skipped, machine_code) = match &instrumented {
             Instrumented::Ptx(replacement, _) => {
                 let skippable = replacement.skippable.iter();
-                let skipped = skippable.filter(|(root, _)| footprint.read_only[*root].is_some());
+                let skipped = skippable.filter(|(set, _)| footprint.read_only[*set].is_some());
                 (
                     replacement.counters.clone(),
                     skipped.map(|(_, class)| *class).collect(),

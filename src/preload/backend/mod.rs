@@ -1,5 +1,6 @@
 //! The two ways to instrument a kernel, through PTX and through SASS, and what both do for a launch.
 
+mod ahead;
 mod copies;
 mod dependents;
 mod jobs;

@@ -1,14 +1,13 @@
 //! A kernel that is recorded through PTX: builds its replacement, loads it, and binds it to the original's
 //! variables and attributes.
 
+use super::ahead::{Ahead, Wanted};
 use super::occupancy::{self, Headroom, MOST_REGISTERS, register_limit};
 use crate::journal::{Build, Unrecorded};
 use crate::record::{KernelInfo, regions};
 use crate::state::modules::Original;
 use crate::state::{Waiter, make_ready};
-use crate::sys::driver::{
-    self, BesideCapture, Compiled, Current, Function, Idle, Launch, Loaded, Plain,
-};
+use crate::sys::driver::{self, BesideCapture, Current, Function, Idle, Launch, Loaded, Plain};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use scope_advice_core::code::image::PtxasOptions;
@@ -18,7 +17,7 @@ use scope_advice_core::code::source;
 use scope_advice_core::model::{ClassId, SiteId};
 use scope_advice_core::shadow::{Grid, Region};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Instant;
 
 /// More than any multiprocessor holds.
@@ -26,6 +25,8 @@ const MANY_BLOCKS: u64 = 64;
 /// Up to this, more blocks on a multiprocessor gain more than the spills cost.
 const HARMLESS_SPILL_BYTES: u32 = 32;
 const MOST_SHAPES: usize = 1024;
+
+static AHEAD: LazyLock<Ahead> = LazyLock::new(Ahead::default);
 
 pub struct LoadedReplacement {
     module: Loaded,
@@ -252,12 +253,19 @@ impl Request<'_> {
         built
     }
 
-    fn build(&self, registers: u32, own_variables: &[String]) -> Result<Replacement, Unrecorded> {
+    fn build(
+        &self,
+        code: &KernelCode,
+        registers: u32,
+        own_variables: &[String],
+    ) -> Result<Replacement, Unrecorded> {
+        let original = self.original.loaded().ok();
         let built = self.waiter.program.journal.mode.build(Build {
             id: self.kernel.id,
             version: self.version,
             module: &self.ptx.module,
-            code: &self.ptx.code,
+            code,
+            original_registers: original.and_then(|it| it.0.registers().ok()).unwrap_or(0),
             max_registers: Some(registers).filter(|&limit| limit < MOST_REGISTERS),
             own_variables,
             newest_version: driver::newest_ptx_version(),
@@ -314,7 +322,7 @@ impl Request<'_> {
             return Err(Unrecorded::unknown(reason));
         }
 
-        let mut replacement = self.build(registers, &[])?;
+        let mut replacement = self.build(&self.ptx.code, registers, &[])?;
         let (mut variables, mut copied) = (Vec::new(), Vec::new());
         let addresses = self.when_idle(|idle| {
             let all = replacement.variables.iter();
@@ -334,7 +342,7 @@ impl Request<'_> {
             }
         }
         if !copied.is_empty() {
-            replacement = self.build(registers, &copied)?;
+            replacement = self.build(&self.ptx.code, registers, &copied)?;
         }
         let built = start.elapsed();
         let mut refused = |problem| {
@@ -343,10 +351,25 @@ impl Request<'_> {
                 "its instrumented kernel does not compile or load ({problem})"
             ))
         };
-        let options = self.ptxas_options();
-        let compiled = Compiled::new(&replacement.ptx, replacement.version, &options, current);
-        let compiled = compiled.map_err(&mut refused)?;
-        let name = &self.kernel.name;
+        let (name, options) = (&self.kernel.name, &self.ptxas_options());
+        let wanted = Wanted {
+            module: &self.ptx.module,
+            name,
+            replacement: &replacement,
+            options,
+            context: self.waiter.context.handle,
+        };
+        let build_other = |code: &KernelCode| {
+            let will_be_recorded = journal.mode.observes_memory()
+                && code.graph.has_scoped_sites()
+                && journal.filter.selects(&code.name);
+            will_be_recorded.then(|| self.build(code, registers, &[]).ok())?
+        };
+        let waiting = journal.progress.of("compiling", name);
+        let compiled = AHEAD
+            .compile(wanted, build_other, current)
+            .map_err(&mut refused)?;
+        drop(waiting);
         let bind = |module: driver::Module, idle: &Idle| {
             let function = module.function(name)?;
             if !variables.is_empty() {

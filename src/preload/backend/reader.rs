@@ -15,8 +15,9 @@ use scope_advice_core::code::ptx::{KernelCode, Module};
 use scope_advice_core::code::reader::{self, Choice, NoPtx, Reader, Unreadable};
 use scope_advice_core::code::sass::{self, Disassembler};
 use scope_advice_core::code::{copies::lines, source, traits::Traits};
+use scope_advice_core::config;
 use scope_advice_core::model::{CodeKind, GapCause, Kernel, Scope};
-use scope_advice_core::recording::{GapReason, kernel_name};
+use scope_advice_core::recording::{GapReason, KernelCache, kernel_name};
 use scope_advice_core::shadow::FixedDimensions;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
@@ -42,11 +43,21 @@ pub(super) fn name_of(origin: &Origin) -> &str {
         .unwrap_or("(a kernel without a name)")
 }
 
+fn find_disassembler() -> Result<(Disassembler, Option<KernelCache>), sass::Error> {
+    let disassembler = Disassembler::find()?.started_in(helper_process::unseen);
+    let cache = || {
+        let ours = objects::holding(find_disassembler as *const () as usize)?;
+        let folder = config::cache_folders().next()?.join("kernels");
+        KernelCache::new(folder, &[&ours.path, disassembler.path()])
+    };
+    Ok((disassembler.clone(), cache()))
+}
+
 type Unpacked = (Arc<Image>, Arc<Reader>);
 
 pub struct KernelReader {
     program: &'static Program,
-    disassembler: OnceLock<Result<Disassembler, sass::Error>>,
+    disassembler: OnceLock<Result<(Disassembler, Option<KernelCache>), sass::Error>>,
     jobs: BackgroundJobs,
     pub(super) copies: Search,
 }
@@ -80,6 +91,7 @@ impl KernelReader {
         if (self.program.journal.mode.tuner()).is_some_and(|it| !it.has_name(name)) {
             return None;
         }
+        let _waiting = self.program.journal.progress.of("reading", name);
         let unpacked = self.program.modules.unpack(origin, arch);
         let reading = match &unpacked {
             Ok(unpacked) => (self.choose(name, unpacked))
@@ -214,9 +226,15 @@ impl KernelReader {
         if !filter.selects(name) || selection.passes_over(name, has_lines) {
             return Ok(Reading::NotSelected);
         }
-        let find = || Ok(Disassembler::find()?.started_in(helper_process::unseen));
-        let read = (self.disassembler.get_or_init(find).clone())
-            .and_then(|it| it.read_kernel(cubin, name));
+        let found = self.disassembler.get_or_init(find_disassembler).as_ref();
+        let read = found
+            .map_err(Clone::clone)
+            .and_then(|(disassembler, cache)| {
+                let read = || disassembler.read_kernel(cubin, name);
+                cache
+                    .as_ref()
+                    .map_or_else(read, |it| it.get_or_read(cubin, name, read))
+            });
         let Some(kernel) = reader::check_disassembled(read)? else {
             return Ok(Reading::NothingToAdvise);
         };

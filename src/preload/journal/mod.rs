@@ -6,6 +6,7 @@ mod filter;
 mod launch;
 mod mode;
 mod overlaps;
+mod progress;
 mod selection;
 mod trace_files;
 mod tuner;
@@ -15,6 +16,7 @@ pub use destination::{Destination, WriteError};
 pub use launch::{QueuedLaunch, Unrecorded};
 pub use mode::{Build, Mode, Tracing};
 pub use overlaps::{Issued, Pairs, Piece, Touched};
+pub use progress::LONG_WAIT;
 pub use tuner::{Slot, Step, Tuner};
 
 use crate::sys::{say, threads};
@@ -52,6 +54,7 @@ pub struct Journal {
     pub filter: KernelFilter,
     pub selection: Selection,
     pub destination: Destination,
+    pub progress: progress::Progress,
     pub started: Instant,
     pub pid: u32,
     pub launches: AtomicU64,
@@ -113,6 +116,7 @@ impl Journal {
             destination: Destination::new(&config.recording),
             config,
             mode,
+            progress: Default::default(),
             started: Instant::now(),
             pid: run.pid,
             launches: Default::default(),

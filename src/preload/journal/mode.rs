@@ -56,6 +56,7 @@ pub struct Build<'a> {
     pub version: usize,
     pub module: &'a Module,
     pub code: &'a KernelCode,
+    pub original_registers: u32,
     pub max_registers: Option<u32>,
     pub own_variables: &'a [String],
     pub newest_version: u32,
@@ -168,6 +169,7 @@ impl Mode {
         };
         let options = instrument::Options {
             hooks: hooks.as_ref().map_err(Clone::clone)?,
+            original_registers: it.original_registers,
             max_registers: it.max_registers,
             skip_read_only: self.takes_shortcuts(),
             own_variables: it.own_variables,

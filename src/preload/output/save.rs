@@ -143,7 +143,11 @@ impl Saver {
             }
             return Delivery::Done;
         }
-        self.guarded("reading the program's code", || self.kernels.finish());
+        self.guarded("reading the program's code", || {
+            let what = || "searching the program for other copies of its lines".into();
+            let _waiting = self.journal.progress.begin(what);
+            self.kernels.finish()
+        });
         mode.tracing()
             .inspect(|it| it.files.close(end == End::Exit));
         let unfinished =

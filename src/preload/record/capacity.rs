@@ -13,8 +13,13 @@ pub struct Marked<'a> {
     pub scattered: bool,
     /// The banks in which it should have direct ranges.
     pub banks: Vec<u32>,
-    /// Some access to it goes to the tables even so.
-    pub in_tables: bool,
+}
+
+/// The memory that accesses may touch whose addresses lead back to no allocation.
+pub struct Untraced<'a> {
+    pub all: &'a Allocations,
+    /// What the roots name, unless a write could go anywhere.
+    pub except_bytes: u64,
 }
 
 pub struct Capacity {
@@ -36,7 +41,7 @@ impl Marked<'_> {
     pub fn is_all_in(&self, direct_ranges: &DirectRanges) -> bool {
         let has_direct_range =
             |&bank: &u32| direct_ranges.holding(self.region.base, bank).is_some();
-        !self.in_tables && !self.banks.is_empty() && self.banks.iter().all(has_direct_range)
+        !self.banks.is_empty() && self.banks.iter().all(has_direct_range)
     }
 }
 
@@ -57,11 +62,10 @@ impl Capacity {
         }
     }
 
-    /// `untraced` is all of the program's memory, if the instrumented kernel may touch more than `marked`.
     pub fn for_replacement(
         demand: Demand,
         marked: &[Marked],
-        untraced: Option<&Allocations>,
+        untraced: Option<Untraced>,
     ) -> Capacity {
         let wishes = marked.iter().flat_map(Marked::wishes).collect();
         Capacity::new(DirectRanges::new(wishes, 0), |direct_ranges| {
@@ -75,7 +79,7 @@ impl Capacity {
                     demand.scattered_bytes += used.region.bytes;
                 }
             }
-            Geometry::for_demand(untraced.map_or(demand, |all| with_all(demand, all)))
+            Geometry::for_demand(untraced.as_ref().map_or(demand, |it| it.added_to(demand)))
         })
     }
 
@@ -93,7 +97,11 @@ impl Capacity {
         Capacity::new(
             DirectRanges::new(wishes.collect(), SASS_DIRECT_GAP),
             |direct_ranges| {
-                let mut demand = with_all(demand, all);
+                let mut demand = Untraced {
+                    all,
+                    except_bytes: 0,
+                }
+                .added_to(demand);
                 let has_words = |region: &&&Region| {
                     demand.banks == 1 && direct_ranges.has_words(region.base, 0)
                 };
@@ -120,12 +128,15 @@ impl Capacity {
     }
 }
 
-fn with_all(demand: Demand, all: &Allocations) -> Demand {
-    Demand {
-        allocations: demand.allocations.max(all.count()),
-        bytes: demand.bytes.max(all.bytes()),
-        scattered_bytes: (demand.scattered_bytes).max(all.bytes().min(UNTRACED_SCATTERED_BYTES)),
-        ..demand
+impl Untraced<'_> {
+    fn added_to(&self, demand: Demand) -> Demand {
+        let scattered = self.all.bytes().saturating_sub(self.except_bytes);
+        Demand {
+            allocations: demand.allocations.max(self.all.count()),
+            bytes: demand.bytes.max(self.all.bytes()),
+            scattered_bytes: (demand.scattered_bytes).max(scattered.min(UNTRACED_SCATTERED_BYTES)),
+            ..demand
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! A guess at the memory that a launch will touch. It sizes the shadow and picks the loads that skip
 //! their hooks; the sweep then shows whether those could.
 
-use super::capacity::{Capacity, Marked};
+use super::capacity::{Capacity, Marked, Untraced};
 use super::kernel::KernelInfo;
 use super::regions;
 use crate::journal::Journal;
@@ -24,7 +24,7 @@ const ALWAYS_EXPECTED_BYTES: u64 = 32 << 20;
 pub struct Footprint {
     /// The allocations that the sweep keeps apart.
     pub regions: Vec<Region>,
-    /// For each root, its place in `regions` if the launch seems not to write there.
+    /// For each read-only set of roots, its place in `regions` if the launch seems not to write there.
     pub read_only: Vec<Option<usize>>,
     /// For each root, the start of its allocation.
     pub addresses: Vec<Option<u64>>,
@@ -65,6 +65,8 @@ struct Uses {
     untraced: bool,
     untraced_writes: bool,
     untraced_strong: bool,
+    /// Some write has no root that points to an allocation.
+    unplaced_writes: bool,
 }
 
 impl Inputs<'_> {
@@ -105,6 +107,7 @@ impl Uses {
         untraced: true,
         untraced_writes: true,
         untraced_strong: true,
+        unplaced_writes: true,
     };
 
     fn of(journal: &Journal, inputs: Inputs, grid: &Grid) -> Uses {
@@ -134,6 +137,13 @@ impl Uses {
             let place = region.map(|region| uses.add(region, root, inputs.scatters(root, grid)));
             uses.places.push(place);
         }
+        // With only null pointers, it will not run.
+        let is_null = |&root: &usize| inputs.address_of(&inputs.code.roots[root]) == Some(0);
+        let is_unplaced = |set: &[usize]| {
+            set.iter().all(|&root| uses.places[root].is_none())
+                && (set.is_empty() || !set.iter().all(is_null))
+        };
+        uses.unplaced_writes = inputs.code.written_sets.iter().any(|set| is_unplaced(set));
         uses
     }
 
@@ -170,7 +180,6 @@ impl Uses {
                 .filter(|(root, _)| is_here(root))
                 .map(|(_, bank)| *bank))
             .collect(),
-            in_tables: targets.is_none_or(|targets| targets.in_tables.iter().any(is_here)),
         }
     }
 }
@@ -197,7 +206,7 @@ impl Footprint {
         let stays_on_device =
             !uses.untraced_strong && everything.are_private() && uses.all.iter().all(is_private);
 
-        let may_skip = !uses.untraced_writes
+        let may_skip = !uses.unplaced_writes
             && !learned.wrote_read_only.load(Relaxed)
             && journal.mode.takes_shortcuts();
         let is_read_only = |&place: &usize| {
@@ -208,15 +217,19 @@ impl Footprint {
                 && place < SA_MAX_REGIONS as usize
                 && used.region.base.is_multiple_of(1 << SA_LINE_SHIFT)
         };
-        let read_only = uses
-            .places
-            .iter()
-            .map(|place| place.filter(is_read_only))
-            .collect();
-        let marked = Vec::from_iter(
-            (0..uses.all.len())
-                .filter(|place| !(is_read_only(place) && uses.all[*place].always_skippable)),
+        let sets = inputs.map_or(&[][..], |it| &it.code.read_only_sets);
+        let places_of =
+            |set: &'_ [usize]| Vec::from_iter(set.iter().filter_map(|&root| uses.places[root]));
+        let read_only = Vec::from_iter(
+            sets.iter()
+                .map(|set| places_of(set).into_iter().find(is_read_only)),
         );
+        let is_skipped = |place: usize| {
+            let mut sets = sets.iter().zip(&read_only);
+            uses.all[place].always_skippable
+                && sets.all(|(set, own)| *own == Some(place) || !places_of(set).contains(&place))
+        };
+        let marked = Vec::from_iter((0..uses.all.len()).filter(|&place| !is_skipped(place)));
 
         let demand = Demand {
             banks: banks(kernel.graph.class_count),
@@ -257,7 +270,12 @@ impl Footprint {
         let capacity = match inputs {
             _ if !marks_cells => Capacity::least(),
             Some(_) => {
-                Capacity::for_replacement(demand, &marked, uses.untraced.then_some(&everything))
+                let named = uses.all.iter().map(|it| it.region.bytes).sum();
+                let untraced = Untraced {
+                    all: &everything,
+                    except_bytes: if uses.unplaced_writes { 0 } else { named },
+                };
+                Capacity::for_replacement(demand, &marked, uses.untraced.then_some(untraced))
             }
             None => {
                 let likely = regions.iter().filter(|region| region.bytes <= covered);

@@ -4,7 +4,7 @@ use super::arena::Arena;
 use super::footprint::Footprint;
 use super::kernel::KernelInfo;
 use crate::journal::Unrecorded;
-use scope_advice_core::code::ptx::instrument::{Argument, Targets};
+use scope_advice_core::code::ptx::instrument::{Argument, Target, Targets};
 use scope_advice_core::model::{ClassId, SiteId};
 use scope_advice_core::shadow::layout::{SA_COUNTER_CELLS, SA_MAX_BANKS};
 use scope_advice_core::shadow::{Geometry, Grid, banks};
@@ -64,13 +64,13 @@ impl Plan {
     pub fn replacement_argument(&self, arena: Arena, direct_ranges: &Targets) -> Vec<u8> {
         let footprint = &self.footprint;
         let range = |place: &Option<usize>| place.map_or(0..0, |at| footprint.regions[at].span());
-        let direct_range = |&(root, bank): &(usize, u32)| {
-            let address = (*footprint.addresses.get(root)?)?;
-            footprint
+        let direct_range = |target: &Target| {
+            let address = target.allocation(&footprint.addresses)?;
+            (footprint
                 .capacity
                 .direct_ranges
-                .holding(address, bank)
-                .copied()
+                .holding(address, target.bank))
+            .copied()
         };
         let argument = Argument {
             arena: arena.head(),
@@ -80,7 +80,7 @@ impl Plan {
             direct_tags: arena.tag(self.geometry.first_direct_chunk()),
             read_only: footprint.read_only.iter().map(range).collect(),
             direct_ranges: (direct_ranges
-                .wanted
+                .tried
                 .iter()
                 .map(direct_range)
                 .map(Option::unwrap_or_default))

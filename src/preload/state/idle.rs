@@ -5,11 +5,11 @@ use super::contexts::ContextState;
 use super::program::Program;
 use super::stopwatch::PAUSE_PTX;
 use super::streams::Activity;
-use crate::journal::Unrecorded;
+use crate::journal::{LONG_WAIT, Unrecorded};
 use crate::record::{Blocker, Recorder};
 use crate::sys::driver::{BesideCapture, Compiled, Idle};
 use crate::sys::gate::Submitting;
-use crate::sys::threads::poll_until;
+use crate::sys::{say, threads::poll_until};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -25,8 +25,11 @@ fn keep_looking<T, E>(
     is_long_enough: impl Fn(Duration) -> bool,
     look: impl Fn() -> Look<T, E>,
 ) -> Look<T, E> {
-    let (start, mut seen) = (Instant::now(), None);
+    let (start, mut seen, mut is_told) = (Instant::now(), None, false);
     poll_until(start + timeout, || {
+        if start.elapsed() > LONG_WAIT && !std::mem::replace(&mut is_told, true) {
+            say("waiting for the GPU to finish the program's earlier work...");
+        }
         !matches!(seen.insert(look()), Err((Activity::Busy, _))) || is_long_enough(start.elapsed())
     });
     seen.unwrap_or_else(look)

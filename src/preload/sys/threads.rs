@@ -34,7 +34,9 @@ pub fn thread_number() -> u64 {
 }
 
 /// Starts a thread that takes none of the program's signals, and whose driver calls pass through.
-pub fn spawn(work: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
+pub fn spawn<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> std::io::Result<JoinHandle<T>> {
     let builder = std::thread::Builder::new()
         .name("scope-advice".into())
         .stack_size(STACK_BYTES);
@@ -42,7 +44,7 @@ pub fn spawn(work: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle
     with_signals_blocked(|| {
         builder.spawn(|| {
             INSIDE.set(true);
-            work();
+            work()
         })
     })
 }

@@ -88,6 +88,7 @@ atomic_int compiles_slowly;
 static char *compile(const char *ptx) {
   for (int before = plain_launches, turns = 0; compiles_slowly && plain_launches == before; usleep(1000))
     if (++turns == 10000) hang("no thread could launch during a compile");
+  if (getenv("COMPILE_MS") && strstr(ptx, "$sa_launch")) usleep(1000 * atoi(getenv("COMPILE_MS")));
   char *cubin;
   return asprintf(&cubin, "cubin%s", ptx) < 0 ? NULL : cubin;
 }

@@ -54,6 +54,22 @@ static int take_in_time(size_t bytes) {
   return status;
 }
 
+enum { SIBLINGS = 24 };
+
+// Launches the first few kernels of a module that has many like `fenced`.
+static int launch_siblings(int count) {
+  static char text[SIBLINGS * 200] = ".version 8.0\n.target sm_90\n.address_size 64\n";
+  for (int each = 0; each < SIBLINGS; ++each)
+    sprintf(strchr(text, 0), ".entry k%d(.param .u64 out, .param .u32 value) { membar.gl; ret; }\n", each);
+  void *module, *kernel;
+  int status = cuModuleLoadData(&module, text);
+  for (int each = 0; each < count; ++each) {
+    sprintf(text, "k%d", each);
+    status |= cuModuleGetFunction(&kernel, module, text) || launch(kernel);
+  }
+  return status;
+}
+
 int main(int argc, char **argv) {
   void *module, *context, *pinned;
   pthread_t other;
@@ -80,6 +96,7 @@ int main(int argc, char **argv) {
     AT("release-later") pthread_create(&other, NULL, release_later, NULL);
     AT("keep-launching") compiles_slowly = 1, pthread_create(&other, NULL, keep_launching, NULL);
     AT("join") compiles_slowly = 0, pthread_join(other, NULL);
+    AT("siblings") status = launch_siblings(atoi(getenv("SIBLINGS")));
     AT("stray") strays = 1;
     AT("large") status = cuMemAlloc_v2(&out, (size_t)24 << 30);
     // These take all the memory that the driver has called free.

@@ -82,7 +82,12 @@ fn with_shared_data(scenario: &Scenario, mut required: RequiredOrdering) -> Requ
         Duty::Acquire => (Direction::Outgoing, &mut required.after),
         Duty::TotalOrder | Duty::Atomicity | Duty::Proxy => return required,
     };
-    let visit = |site, ()| Visit::found_if(scenario.touches_data(site, required.level));
+    const MOST_SITES: usize = 500;
+    let mut visited = 0..;
+    let visit = |site, ()| match visited.next() < Some(MOST_SITES) {
+        true => Visit::found_if(scenario.touches_data(site, required.level)),
+        false => Visit::Stop,
+    };
     if let Some(trail) = scenario.search(side).from(
         required.site,
         (),

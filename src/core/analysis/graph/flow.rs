@@ -95,6 +95,13 @@ impl<'a> Flow<'a> {
         self.trapping[site.index()]
     }
 
+    pub fn before(&self, site: SiteId) -> impl Iterator<Item = SiteId> {
+        let sites = self
+            .order
+            .neighbors_directed(node(site), petgraph::Incoming);
+        sites.map(|it| SiteId(it.index() as u32))
+    }
+
     /// Whether the thread's work ends here, by an exit or a trap.
     pub fn ends(&self, site: SiteId) -> bool {
         self.code.site(site).next.is_empty()

@@ -46,6 +46,11 @@ pub fn after_loop(flow: &Flow, fences: &[SiteId]) -> Option<LoopExits> {
             .access()
             .filter(|it| it.is_strong() && it.kind.reads())
     };
+    // Most fences are ruled out here, with no look at the whole kernel.
+    let mut before = fences.iter().flat_map(|&it| flow.before(it));
+    before
+        .all(|it| is_idle(it) || poll(it).is_some())
+        .then_some(())?;
     let from = |site: SiteId| follow(code, &[site], &|at, _| is_idle(at));
     let mut reads = Vec::new();
     for (id, site) in code.iter().filter(|it| !is_idle(it.0)) {

@@ -8,6 +8,8 @@ pub enum Error {
     NoSuchKernel(String),
     #[error("{what} is over the limit of {limit}")]
     Limit { what: &'static str, limit: usize },
+    #[error("reading it takes about {} MiB, which this process may not allocate", .0 >> 20)]
+    NoMemory(usize),
     /// The kernel cannot be run from a module of its own. The text is a clause for people.
     #[error("{0}")]
     Unsupported(String),

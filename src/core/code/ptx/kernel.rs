@@ -1,7 +1,7 @@
 //! All that is read from one kernel and its callees.
 
 use super::dataflow::{Base, Point, Program, Traces};
-use super::roots::{Reach, Root, Roots};
+use super::roots::{Reach, Root, RootSet, Roots};
 use super::syntax::{Module, read_parameters};
 use super::{Error, graph, isa};
 use crate::code::traits::launches_child;
@@ -39,6 +39,10 @@ pub struct KernelCode {
     pub graph: SiteGraph,
     pub parameters: Vec<Parameter>,
     pub roots: Vec<Root>,
+    /// Those of each write. An untraced one's may be empty.
+    pub written_sets: BTreeSet<RootSet>,
+    /// Those from which loads may skip their hooks.
+    pub read_only_sets: Vec<RootSet>,
     /// Some access that may be global has an address that leads back to no root.
     pub untraced_accesses: bool,
     pub untraced_writes: bool,
@@ -50,7 +54,7 @@ pub struct KernelCode {
     pub(super) program: Program,
     pub(super) sites_at: HashMap<Point, Vec<SiteId>>,
     pub(super) branches: graph::Branches,
-    /// The root of each of the kernel's own loads that may skip its hook.
+    /// For each of the kernel's own loads that may skip its hook, its place in `read_only_sets`.
     pub(super) read_only: HashMap<usize, usize>,
     pub(super) reaches: HashMap<Point, Reach>,
     /// A function's address may outlive the launch.
@@ -90,6 +94,8 @@ impl Module {
             name: name.into(),
             parameters,
             roots: roots.roots,
+            written_sets: roots.written_sets,
+            read_only_sets: roots.read_only_sets,
             untraced_accesses: roots.untraced_accesses,
             untraced_writes: roots.untraced_writes,
             untraced_strong: roots.untraced_strong,

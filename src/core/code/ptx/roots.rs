@@ -7,7 +7,10 @@ use super::dataflow::{Base, Exact, Point, Traces, Value};
 use super::isa::{Extent, Step, Touch};
 use super::syntax::StateSpace;
 use crate::model::{Barrier, Op, SiteGraph, SiteId, Space, Strength};
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+/// Each has a range in an instrumented kernel's parameter.
+const MOST_READ_ONLY_SETS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum RootSource {
@@ -33,6 +36,10 @@ pub struct Root {
     pub always_skippable: bool,
 }
 
+/// The roots that some accesses may start from. A stride among the parameters looks like one too, so only
+/// a launch shows which is the pointer.
+pub type RootSet = Vec<usize>;
+
 /// The guesses about one access.
 #[derive(Debug)]
 pub struct Reach {
@@ -48,7 +55,10 @@ pub struct Roots {
     pub untraced_accesses: bool,
     pub untraced_writes: bool,
     pub untraced_strong: bool,
-    /// For the kernel's own statements that load plainly from one root, which nothing writes.
+    pub written_sets: BTreeSet<RootSet>,
+    /// Those that nothing writes, and that the kernel's own statements load plainly from.
+    pub read_only_sets: Vec<RootSet>,
+    /// By such a statement, its place in `read_only_sets`.
     pub read_only: HashMap<usize, usize>,
     pub reaches: HashMap<Point, Reach>,
 }
@@ -62,7 +72,7 @@ impl Roots {
         let in_split_warps = in_split_warps(graph, sites_at);
         let mut found = Roots::default();
         let mut roots = BTreeMap::new();
-        let (mut plain_loads, mut accesses) = (Vec::new(), Vec::new());
+        let mut accesses = Vec::new();
         let in_built_maps = addresses_put_in_maps(traces);
         for (point, _) in traces.program.live() {
             for step in traces.program.steps(point) {
@@ -82,15 +92,16 @@ impl Roots {
                 let scattered = width.is_none_or(|width| address.stride != Exact::Is(width.into()))
                     || !address.skew.keeps_lines_whole()
                     || in_split_warps.contains(&point);
-                let may_skip = sources.len() == 1
-                    && point.frame == 0
+                let may_skip = point.frame == 0
                     && space == Some(Space::Global)
                     && touch.extent.width().is_some()
                     && !(written || strong);
-                if may_skip && let Some(only) = &sources[0] {
-                    plain_loads.push((point.statement, only.clone()));
-                }
-                accesses.push((point, sources.clone(), scattered, address.stride));
+                let reach = Reach {
+                    roots: Vec::new(),
+                    scattered,
+                    lane_stride: address.stride,
+                };
+                accesses.push((point, sources.clone(), reach, written, may_skip));
                 for source in sources {
                     let Some(source) = source else {
                         found.untraced_accesses = true;
@@ -106,7 +117,6 @@ impl Roots {
                         tensor_map,
                         always_skippable: true,
                     });
-                    root.always_skippable &= may_skip;
                     root.written |= written;
                     root.strong |= strong;
                     root.scattered |= scattered;
@@ -115,27 +125,32 @@ impl Roots {
             }
         }
         found.roots = roots.into_values().collect();
-        let index_of = |source: &RootSource| {
-            let roots = &found.roots;
-            roots.binary_search_by(|root| root.source.cmp(source)).ok()
-        };
-        for (statement, source) in plain_loads {
-            let index = index_of(&source).filter(|&index| !found.roots[index].written);
-            found
-                .read_only
-                .extend(index.map(|index| (statement, index)));
-        }
-        for (point, sources, scattered, lane_stride) in accesses {
-            let reach = found.reaches.entry(point).or_insert(Reach {
-                roots: Vec::new(),
-                scattered,
-                lane_stride,
-            });
-            reach
-                .roots
-                .extend(sources.iter().flatten().filter_map(index_of));
+        for (point, sources, reach, written, may_skip) in accesses {
+            let index_of = |source: &RootSource| {
+                let roots = &found.roots;
+                roots.binary_search_by(|root| root.source.cmp(source)).ok()
+            };
+            let set = RootSet::from_iter(sources.iter().flatten().filter_map(index_of));
+            match may_skip.then(|| found.read_only_set(&set)).flatten() {
+                Some(place) => _ = found.read_only.insert(point.statement, place),
+                None => (set.iter()).for_each(|&root| found.roots[root].always_skippable = false),
+            }
+            let reach = found.reaches.entry(point).or_insert(reach);
+            reach.roots.extend(&set);
+            if written && !sources.is_empty() {
+                found.written_sets.insert(set);
+            }
         }
         found
+    }
+
+    fn read_only_set(&mut self, set: &RootSet) -> Option<usize> {
+        let sets = &mut self.read_only_sets;
+        let is_read_only = !set.is_empty() && set.iter().all(|&root| !self.roots[root].written);
+        if is_read_only && !sets.contains(set) && sets.len() < MOST_READ_ONLY_SETS {
+            sets.push(set.clone());
+        }
+        sets.iter().position(|known| known == set)
     }
 }
 

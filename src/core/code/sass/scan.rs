@@ -15,6 +15,8 @@ use std::collections::BTreeSet;
 enum Kind {
     /// `ATOM`, `ATOMG`, `RED`, `REDG`, `LDGMC`.
     Atomic,
+    /// `ATOMG` with no scope, as in cuBLAS's own kernels. It has nothing to weaken.
+    WeakAtomic,
     /// `LD`, `LDG`, `ST` or `STG` with `.STRONG`.
     Strong,
     Membar,
@@ -47,6 +49,7 @@ fn kind(instruction: &[u8; INSTRUCTION_BYTES], arch: u32) -> Kind {
     let is_never_run = bits >> 12 & 0xf == 0xf;
     match (bits & 0x1ff, bits & 0xfff) {
         _ if is_never_run => Kind::Other,
+        (0x1a8, _) if arch >= 80 && bits >> 77 & 0xf == 0 => Kind::WeakAtomic,
         (0x18a | 0x18b | 0x18e | 0x1a2..=0x1a4 | 0x1a6 | 0x1a8 | 0x1a9, _) => Kind::Atomic,
         (0x180 | 0x181 | 0x185 | 0x186, _) if is_strong(bits, arch) => Kind::Strong,
         (0x192, _) if bits >> 76 & 0xf == 8 => Kind::BlockMembar,
@@ -118,7 +121,7 @@ impl<'a> Scanner<'a> {
                 (Kind::Membar | Kind::BlockMembar, _) | (_, Kind::Atomic | Kind::Invalidate) => {
                     true
                 }
-                (_, Kind::Strong) => self.has_ptx,
+                (_, Kind::Strong | Kind::WeakAtomic) => self.has_ptx,
                 _ => false,
             }
         })
@@ -129,7 +132,7 @@ impl Function<'_> {
     /// The kinds of operation that its own code may hold.
     pub(crate) fn operations(&self, arch: u32) -> BTreeSet<SiteKind> {
         let each = kinds(self.code, arch).flat_map(|kind| match kind {
-            Kind::Atomic => &[SiteKind::Atomic][..],
+            Kind::Atomic | Kind::WeakAtomic => &[SiteKind::Atomic][..],
             Kind::Strong => &[SiteKind::Load, SiteKind::Store],
             Kind::Membar => &[SiteKind::Fence, SiteKind::MbarrierArrive],
             Kind::Invalidate => &[SiteKind::Fence, SiteKind::MbarrierWait],
@@ -162,8 +165,9 @@ pub fn traits(cubin: &[u8], kernel: &str) -> Result<Traits, Error> {
         for instruction in function.code.as_chunks().0 {
             let (kind, bits) = (kind(instruction, arch), u128::from_le_bytes(*instruction));
             let is_strong_load = kind == Kind::Strong && matches!(bits & 0x1ff, 0x180 | 0x181);
-            traits.may_poll |= is_strong_load || kind == Kind::Atomic;
-            traits.has_strong_access |= matches!(kind, Kind::Strong | Kind::Atomic);
+            let is_atomic = matches!(kind, Kind::Atomic | Kind::WeakAtomic);
+            traits.may_poll |= is_strong_load || is_atomic;
+            traits.has_strong_access |= kind == Kind::Strong || is_atomic;
             traits.triggers_dependents |= bits & 0xfff == PREEXIT;
             traits.may_overtake &= bits & 0xfff != ACQBULK;
         }

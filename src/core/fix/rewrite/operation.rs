@@ -2,8 +2,8 @@
 
 use crate::code::source;
 use crate::model::{
-    Advice, Barrier, Confidence, Edit, Kernel, Location, Op, Place, Recording, Rework, Semantics,
-    Site, SiteId, SiteKind, SiteRef, Strength, Verdict,
+    Advice, Barrier, Confidence, Edit, Location, Op, Place, Recording, Rework, Semantics, Site,
+    SiteId, SiteKind, SiteRef, Strength, Verdict,
 };
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -188,7 +188,10 @@ impl Operation {
             has_builtins: all_since(87),
             serves_own_line: verdict.kind == SiteKind::Fence
                 && edit.semantics().is_some_and(|to| !to.order.acquires())
-                && copies().all(|(kernel, site)| serves_own_line(kernel, site)),
+                && verdict
+                    .copies
+                    .iter()
+                    .all(|at| serves_own_line(recording, verdict, *at)),
             via,
             route: None,
         }
@@ -209,12 +212,12 @@ impl Operation {
 }
 
 /// Whether every flag write that can follow the fence comes straight after a copy of it.
-fn serves_own_line(kernel: &Kernel, fence: SiteId) -> bool {
-    let graph = &kernel.graph;
+fn serves_own_line(recording: &Recording, verdict: &Verdict, at: SiteRef) -> bool {
+    let (graph, fence) = (&recording.kernels[at.kernel].graph, at.site);
     let frames = &graph.site(fence).origin.frames;
-    let copies = graph
-        .sites
-        .iter()
+    let copies = verdict.copies.iter().filter(|it| it.kernel == at.kernel);
+    let copies = copies
+        .map(|it| graph.site(it.site))
         .filter(|site| site.origin.frames == *frames);
     let own: Vec<_> = copies
         .filter(|site| matches!(site.op, Op::Fence(_)) && site.next.len() == 1)

@@ -57,6 +57,29 @@ fn ptx_and_machine_code_agree_on_what_a_kernel_can_do_to_its_neighbours() {
 }
 
 #[test]
+fn an_atomic_with_no_scope_needs_no_disassembly_and_still_counts_as_strong() {
+    let ptx = module("", "atom.global.exch.b32 %v, [%p], %v;");
+    let mut cubin = Compiled::from_ptx(&ptx, "90").cubin("");
+    assert!(sass::may_synchronize(&cubin, "k").unwrap());
+    let code = Cubin::parse(&cubin)
+        .unwrap()
+        .section(".text.k")
+        .unwrap()
+        .as_ptr_range();
+    let code = [code.start, code.end].map(|it| it as usize - cubin.as_ptr() as usize);
+    for instruction in cubin[code[0]..code[1]].as_chunks_mut().0 {
+        let bits = u128::from_le_bytes(*instruction);
+        if bits & 0x1ff == 0x1a8 {
+            *instruction = (bits & !(0xf << 77)).to_le_bytes();
+        }
+    }
+    let kernel = sass::Disassembler::find().unwrap().read_kernel(&cubin, "k");
+    assert!(!kernel.unwrap().graph.has_scoped_sites());
+    assert!(!sass::may_synchronize(&cubin, "k").unwrap());
+    assert!(sass::traits(&cubin, "k").unwrap().has_strong_access);
+}
+
+#[test]
 fn a_parent_is_known_by_its_linked_code() {
     let options = "-arch=sm_90 -rdc=true -dlink -cubin -lcudadevrt";
     let bytes = read(&build("nvcc", options, &[&sample("parent.cu")], "cubin"));

@@ -301,13 +301,17 @@ fn a_grid_barrier_leaves_read_only_memory_read_only() {
 }
 
 #[test]
-fn only_a_plain_load_of_one_unwritten_root_may_be_skipped() {
+fn only_a_plain_load_of_unwritten_roots_may_be_skipped() {
     for (body, may_skip) in [
         ("ld.global.u32 x, [a];", true),
         ("ld.global.nc.u32 x, [a]; st.global.u32 [a+4], x;", false),
         ("ld.volatile.global.u32 x, [a];", false),
         ("ld.relaxed.gpu.global.u32 x, [a];", false),
-        ("selp.b64 c, a, b, p; ld.global.u32 x, [c];", false),
+        ("selp.b64 c, a, b, p; ld.global.u32 x, [c];", true),
+        (
+            "selp.b64 c, a, b, p; ld.global.u32 x, [c]; st.global.u32 [b], x;",
+            false,
+        ),
         ("ld.local.u64 c, [0]; ld.global.u32 x, [c];", false),
     ] {
         let kernel = kernel(body);

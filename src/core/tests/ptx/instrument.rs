@@ -139,7 +139,7 @@ fn the_added_parameter_follows_the_kernels_own() {
     assert_eq!(
         replacement.added_parameter,
         Some(Parameter {
-            size: 80,
+            size: 64,
             align: 8,
             offset: 4088
         })
@@ -254,27 +254,40 @@ fn no_hook_runs_while_a_lock_is_held_over_straight_code() {
 }
 
 #[test]
-fn a_replacement_wants_a_direct_range_for_each_root_and_bank_that_its_own_code_marks() {
+fn a_replacement_wants_a_direct_range_for_each_root_and_bank_and_tries_those_of_its_own_code() {
     let wanted = |declarations: &str, body: &str, hooks| {
-        let direct_ranges = read(&module(declarations, body))
-            .replacement(hooks)
-            .unwrap()
-            .direct_ranges;
-        (
-            direct_ranges.wanted,
-            Vec::from_iter(direct_ranges.in_tables),
-        )
+        let replacement = read(&module(declarations, body)).replacement(hooks);
+        let targets = replacement.unwrap().direct_ranges;
+        (Vec::from_iter(targets.wanted), targets.tried.len())
     };
     let either = "selp.b64 c, a, b, p; st.global.u32 [c], x;";
-    assert_eq!(wanted("", either, &SHADOW), (vec![(0, 0), (1, 0)], vec![]));
-    assert_eq!(wanted("", either, &TRACE), (vec![], vec![0, 1]));
+    assert_eq!(wanted("", either, &SHADOW), (vec![(0, 0), (1, 0)], 2));
+    assert_eq!(wanted("", either, &TRACE), (vec![(0, 0), (1, 0)], 0));
     let copy = "st.global.u32 [a], x; cp.async.bulk.global.shared::cta.bulk_group [b], [s], x;";
-    assert_eq!(wanted("", copy, &SHADOW), (vec![(0, 0)], vec![1]));
+    assert_eq!(wanted("", copy, &SHADOW), (vec![(0, 0), (1, 0)], 1));
     let callee = ".func f(.reg .b64 to) { st.global.u32 [to], 1; ret; }";
-    assert_eq!(wanted(callee, "call f, (a);", &SHADOW), (vec![], vec![0]));
+    assert_eq!(wanted(callee, "call f, (a);", &SHADOW), (vec![(0, 0)], 0));
     let many_classes = "st.global.u32 [a], x; membar.gl;".repeat(130);
-    let banks = Vec::from_iter((0..4).map(|bank| (0, bank)));
-    assert_eq!(wanted("", &many_classes, &SHADOW), (banks, vec![0]));
+    let banks = Vec::from_iter((0..5).map(|bank| (0, bank)));
+    assert_eq!(wanted("", &many_classes, &SHADOW), (banks, 3));
+}
+
+#[test]
+fn a_launch_shows_which_of_many_parameters_is_the_pointer() {
+    let sum = (0..5).map(|at| format!("ld.param.u64 b, [all+{}]; add.s64 a, a, b;", 8 * at));
+    let text = format!(
+        ".version 8.0\n.target sm_90\n.address_size 64\n.entry k(.param .align 8 .b8 all[40]) {{
+        .reg .b64 a, b; mov.u64 a, 0; {} st.global.u32 [a], 1; membar.gl; }}",
+        String::from_iter(sum)
+    );
+    let tried = read(&text)
+        .replacement(&SHADOW)
+        .unwrap()
+        .direct_ranges
+        .tried;
+    let allocations = [None, None, None, Some(4096), None];
+    let found = Vec::from_iter(tried.iter().map(|it| it.allocation(&allocations)));
+    assert_eq!(found, [Some(4096), None]);
 }
 
 #[test]

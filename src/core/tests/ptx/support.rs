@@ -57,6 +57,7 @@ pub fn options(hooks: &Hooks) -> Options<'_> {
         hooks,
         max_registers: None,
         newest_version: u32::MAX,
+        original_registers: 32,
         skip_read_only: true,
         own_variables: &[],
     }

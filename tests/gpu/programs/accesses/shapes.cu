@@ -37,6 +37,24 @@ __global__ void strays(int *memory, ptrdiff_t to_other) {
   move_rows<int, 2, 64, 1>(memory + blockIdx.x % 2 * to_other);
 }
 
+// As in CUTLASS, the strides look like pointers, and a pointer may lead to a list of the real ones.
+struct Tensor {
+  int *start;
+  ptrdiff_t strides[4];
+  bool is_list;
+
+  __device__ int *row(int index) const {
+    char *own = (char *)(is_list ? ((int **)start)[blockIdx.x % 2] : start);
+    for (int axis = 0; axis < 4; ++axis) own += index >> axis & 1 ? strides[axis] : 0;
+    return (int *)own + blockIdx.x * 160 + threadIdx.x;
+  }
+};
+
+template <int> __global__ void by_strides(Tensor from, Tensor to) {
+  for (int index = 0; index < 16; ++index) __stwb(to.row(index), __ldg(from.row(index)));
+  __threadfence();
+}
+
 __global__ void many_planes(int *memory) {
   int *block = start_of_block(memory);
 #pragma unroll
@@ -67,5 +85,13 @@ int main(int argc, char **argv) {
   in_clusters<<<dim3(BLOCKS / 4, 4), threads>>>(memory);
   either_allocation<<<BLOCKS, threads>>>(memory, other);
   strays<<<BLOCKS, threads>>>(memory, other - memory);
+  int *both[] = {zeroed(BYTES / sizeof(int)), zeroed(BYTES / sizeof(int))}, **list = zeroed<int *>(2);
+  CUDA(cudaMemcpy(list, both, sizeof both, cudaMemcpyHostToDevice));
+  auto tensor = [](void *start, bool is_list) {
+    return Tensor{(int *)start, {4, 512, 65536, 131072}, is_list};
+  };
+  by_strides<0><<<BLOCKS, threads>>>(tensor(other, false), tensor(memory, false));
+  by_strides<1><<<BLOCKS, threads>>>(tensor(list, true), tensor(memory, false));
+  by_strides<2><<<BLOCKS, threads>>>(tensor(other, false), tensor(list, true));
   return expect(device_sum(other, BYTES / sizeof(int)), 0);
 }

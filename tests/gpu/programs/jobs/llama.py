@@ -58,7 +58,7 @@ def main(mode: str) -> None:
     run = captured(step) if mode == "graphs" else step
     start = time.monotonic()
     losses = [run().item()]
-    print(f"first step: {time.monotonic() - start:.2f} s")
+    Path("first_step_s").write_text(f"{time.monotonic() - start:.2f}")
     losses += [run().item() for _ in range(STEPS - 1)]
     assert losses[-1] < losses[0], losses
     Path("results.json").write_text(json.dumps(losses))

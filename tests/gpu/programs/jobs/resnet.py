@@ -41,7 +41,7 @@ def main(name: str) -> None:
         losses.append(loss.detach())
         if step == 0:
             torch.cuda.current_stream().synchronize()
-            print(f"first step: {time.monotonic() - start:.2f} s")
+            Path("first_step_s").write_text(f"{time.monotonic() - start:.2f}")
     results = torch.stack(losses).tolist()
     assert results[-1] < results[0], results
     Path("results.json").write_text(json.dumps(results))

@@ -49,7 +49,7 @@ def words_by_classes(groups: list[Json]) -> list[tuple[str, list[int], int]]:
 
 
 def same_as_a_trace(recorder: str, program: Program, job: Job) -> None:
-    """Tracing uses no direct ranges, so this takes two runs. Machine code has classes of its own."""
+    """A trace has hooks of its own, so this takes two runs. Machine code has classes of its own."""
     traced = groups_by_kernel(program, job, "--level", "para")
     recorded = groups_by_kernel(program, job, "--recorder", recorder)
     require(traced and traced.keys() == recorded.keys(), "other kernels were recorded")

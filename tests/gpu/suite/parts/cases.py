@@ -56,6 +56,14 @@ def fence_scopes(report: Report, source: Path) -> dict[int, set[str]]:
     return scopes
 
 
+def is_judged_within_the_limits(program: Program, job: Job) -> None:
+    holds_labels(program, job)
+    inspected = job.file(".inspected.json")
+    job.execute([job.tool, "inspect", "--json", inspected, job.command(program)[0]]).expect()
+    statuses = {site["status"] for site in Report(inspected).sites}
+    require(statuses and "unknown" not in statuses, f"inspect gives {statuses}")
+
+
 def sass_agrees_with_ptx(job: Job) -> None:
     unknown, unexplained = [], []
     for source in CUDA_CASES:
@@ -179,6 +187,7 @@ def tests() -> Iterator[Test]:
         yield on(case(source), f"default/{source.stem}", holds_labels)
     for source in [*HOPPER_CASES, *sorted(CASES.glob("hopper/*.py"))]:
         yield on(case(source), f"default/{source.stem}", holds_labels)
+    yield on(case("large/many_barriers.cu"), "many-barriers", is_judged_within_the_limits)
     for source in STREAM_CASES:
         yield on(case(source), f"sass/{source.stem}", no_wrong_advice_through_sass)
     for source in PROTOCOL_CASES:

@@ -172,7 +172,7 @@ pub fn nearest_flags(
     flags
 }
 
-/// The ways to one fence that pass no retry of a read. The reads of a class share them.
+/// The branches that decide whether a thread gets to one fence with no retry of a read. The reads of a class share them.
 struct WaysTo<'t> {
     scenario: &'t Scenario<'t>,
     fence: SiteId,
@@ -186,16 +186,24 @@ impl WaysTo<'_> {
         let Some(read) = access(scenario.code.site(flag_read)) else {
             return true;
         };
-        read.steers.iter().any(|&branch| {
-            let key = class_of(scenario.code, flag_read).ok_or(flag_read);
+        let deciding = || {
             let is_retry = |site| polling::is_copy(scenario, flag_read, site);
-            let search = || polling::leading_to(scenario, [fence], is_retry);
-            let leading = self.known.entry(key).or_insert_with(search);
-            let ways = &scenario.code.site(branch).next;
-            let ways = ways.iter().filter(|&&way| !scenario.flow().traps(way));
-            let outcomes = Vec::from_iter(ways.map(|&way| way == fence || leading[way.index()]));
-            outcomes.contains(&true) && outcomes.contains(&false)
-        })
+            let leading = polling::leading_to(scenario, [fence], is_retry);
+            let decides = |&branch: &usize| {
+                let ways = scenario.code.sites[branch].next.iter();
+                let ways = ways.filter(|&&way| !scenario.flow().traps(way));
+                let mut outcomes = ways.map(|&way| way == fence || leading[way.index()]);
+                (outcomes.next()).is_some_and(|first| outcomes.any(|it| it != first))
+            };
+            let mut found = scenario.no_sites();
+            found.extend((0..scenario.code.sites.len()).filter(decides));
+            found
+        };
+        let key = class_of(scenario.code, flag_read).ok_or(flag_read);
+        !read.steers.is_empty() && {
+            let deciding = self.known.entry(key).or_insert_with(deciding);
+            read.steers.iter().any(|branch| deciding[branch.index()])
+        }
     }
 }
 

@@ -6,13 +6,15 @@ use crate::code::ptx::syntax::{Operand, SymbolId};
 
 /// One symbol in one frame.
 pub type Node = usize;
+/// Most such lists are too short to be worth an allocation each.
+pub type Few = smallvec::SmallVec<[usize; 2]>;
 
 pub struct Definition {
     pub point: Point,
     /// It passes an argument or a result of the call at `point`.
     pub is_binding: bool,
-    pub targets: Vec<Node>,
-    pub sources: Vec<Node>,
+    pub targets: Few,
+    pub sources: Few,
 }
 
 pub struct DefUse {
@@ -20,8 +22,8 @@ pub struct DefUse {
     first_node: Vec<Node>,
     pub definitions: Vec<Definition>,
     /// For each node, the definitions that write it.
-    pub writers: Vec<Vec<usize>>,
-    pub readers: Vec<Vec<usize>>,
+    pub writers: Vec<Few>,
+    pub readers: Vec<Few>,
 }
 
 impl DefUse {
@@ -35,8 +37,8 @@ impl DefUse {
         let mut graph = DefUse {
             first_node,
             definitions: Vec::new(),
-            writers: vec![Vec::new(); count],
-            readers: vec![Vec::new(); count],
+            writers: vec![Few::new(); count],
+            readers: vec![Few::new(); count],
         };
         for (point, instruction) in program.live() {
             let own = |symbols: &[SymbolId]| graph.nodes(point.frame, symbols);
@@ -68,7 +70,7 @@ impl DefUse {
         graph
     }
 
-    fn add(&mut self, point: Point, is_binding: bool, targets: Vec<Node>, sources: Vec<Node>) {
+    fn add(&mut self, point: Point, is_binding: bool, targets: Few, sources: Few) {
         let index = self.definitions.len();
         targets
             .iter()
@@ -88,7 +90,7 @@ impl DefUse {
         self.first_node[frame] + symbol
     }
 
-    pub fn nodes(&self, frame: usize, symbols: &[SymbolId]) -> Vec<Node> {
+    pub fn nodes(&self, frame: usize, symbols: &[SymbolId]) -> Few {
         symbols
             .iter()
             .map(|&symbol| self.node(frame, symbol))

@@ -325,7 +325,7 @@ impl Decoder<'_> {
             Extent::Tensor { whole: false } => {
                 let coordinates = Operand {
                     text: Address::parse(&address.text)?.coordinates?.into(),
-                    symbols: address.symbols.get(1..)?.to_vec(),
+                    symbols: address.symbols.get(1..)?.into(),
                 };
                 zeros.extend((coordinates.elements().iter()).map(|it| self.input(frame, Some(it))));
                 self.constant(1)

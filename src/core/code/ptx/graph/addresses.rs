@@ -112,7 +112,7 @@ fn is_constant(traces: &Traces, point: Point, touch: &Touch) -> bool {
 fn registers(traces: &Traces, point: Point, touch: &Touch) -> Vec<Vertex> {
     let operand = (traces.program.instruction(point)).and_then(|it| it.operands.get(touch.address));
     operand.map_or(Vec::new(), |it| {
-        traces.def_use.nodes(point.frame, &it.symbols)
+        traces.def_use.nodes(point.frame, &it.symbols).into_vec()
     })
 }
 

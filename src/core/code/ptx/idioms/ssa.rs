@@ -220,7 +220,10 @@ impl Builder<'_> {
             .instruction(point)
             .and_then(Instruction::destination);
         written.map_or(Vec::new(), |it| {
-            self.traces.def_use.nodes(point.frame, &it.symbols)
+            self.traces
+                .def_use
+                .nodes(point.frame, &it.symbols)
+                .into_vec()
         })
     }
 

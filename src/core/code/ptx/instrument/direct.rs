@@ -22,6 +22,8 @@ const REGISTERS: &str = "\
 /// What a site's warps are guessed to cover. A wrong guess only costs time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cover {
+    /// Anything but lines is left to the general hook.
+    OnlyLines,
     /// Lines are tried first, and words are marked where that fails.
     Lines,
     /// Lines, if each thread's accesses are taken together.
@@ -157,6 +159,12 @@ impl Marking<'_> {
 
     /// Unless `%sa_line` is set, marks each word of the rows from `%sa_row` on.
     fn words(&self, rows: i64, out: &mut String) {
+        if self.cover == Cover::OnlyLines {
+            let missed = self.missed;
+            *out +=
+                &format!("not.pred %sa_more, %sa_line;\nor.pred {missed}, {missed}, %sa_more;\n");
+            return;
+        }
         *out += &format!(
             "{{\n@%sa_line bra $sa_marked;\n\
              setp.ne.and.u32 %sa_here, %sa_word_bias, {SA_NONE}, %sa_inside;\n\

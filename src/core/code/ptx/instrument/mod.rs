@@ -22,7 +22,7 @@ use super::syntax::Module;
 use super::{Error, extract};
 use splicer::Splicer;
 
-pub use super::replacement::Targets;
+pub use super::replacement::{Target, Targets};
 pub use counters::executions;
 pub use hooks::Hooks;
 pub use parameter::Argument;

@@ -17,13 +17,13 @@ pub(super) const LINE_BIAS: usize = 16;
 pub(super) const WORD_BIAS: usize = 20;
 const DIRECT_BYTES: usize = 24;
 
-pub(super) fn read_only_range(root: usize) -> usize {
-    RANGES + RANGE_BYTES * root
+pub(super) fn read_only_range(set: usize) -> usize {
+    RANGES + RANGE_BYTES * set
 }
 
 /// With `index` as the number of direct ranges, the size of the whole.
-pub(super) fn direct_range(roots: usize, index: usize) -> usize {
-    read_only_range(roots) + DIRECT_BYTES * index
+pub(super) fn direct_range(read_only_sets: usize, index: usize) -> usize {
+    read_only_range(read_only_sets) + DIRECT_BYTES * index
 }
 
 /// Leaves `%sa_wide` below `%sa_length` if the range at `offset` holds `address` and `address + span`.
@@ -51,9 +51,9 @@ pub struct Argument {
     /// The addresses of the direct ranges' first cell, and of their first chunk's tag.
     pub direct_cells: u64,
     pub direct_tags: u64,
-    /// For each root, a range that the launch does not write.
+    /// For each read-only set of roots, a range that the launch does not write.
     pub read_only: Vec<Range<u64>>,
-    /// For each of [`crate::code::ptx::Replacement::direct_ranges`]. One with no bytes stands for none.
+    /// For each of [`super::Targets::tried`]. One with no bytes stands for none.
     pub direct_ranges: Vec<SaDirectRange>,
 }
 

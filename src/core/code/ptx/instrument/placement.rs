@@ -50,10 +50,17 @@ impl<'a> Placement<'a> {
     fn call(&mut self, hook: Hook, arguments: &[&str], out: &mut String) {
         let (mut inside, mut formal, mut actual) = (Vec::new(), Vec::new(), Vec::new());
         let parameters = self.hooks.parameters(hook);
+        // One function serves the series of all lengths and strides.
+        let series = if matches!(hook, Hook::InTurn | Hook::Strided) {
+            2
+        } else {
+            0
+        };
+        let built_in = COMMON.len()..arguments.len() - series;
         for (index, (bits, &argument)) in parameters.iter().zip(arguments).enumerate() {
             inside.push(match bits {
                 None => "0".into(),
-                Some(_) if index >= COMMON.len() && is_number(argument) => argument.into(),
+                Some(_) if built_in.contains(&index) && is_number(argument) => argument.into(),
                 Some(bits) => {
                     formal.push(format!(".reg .b{bits} %sa_given{index}"));
                     actual.push(argument);

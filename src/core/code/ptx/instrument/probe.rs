@@ -46,7 +46,7 @@ pub struct Probe {
     pub access: Option<(Touch, Numbers)>,
     pub count: Option<Numbers>,
     pub is_gpu_fence: bool,
-    /// The root in whose range the access need not be recorded.
+    /// The set of roots in whose range the access need not be recorded.
     pub read_only: Option<usize>,
     pub series: Option<Series>,
     pub in_direct_ranges: Option<InDirectRanges>,
@@ -64,7 +64,7 @@ impl InDirectRanges {
     fn cover(&self, width: u32, rows: i64, stride: i64) -> Cover {
         let is_one_piece = rows > 1 && direct::is_one_piece(width, rows, stride);
         match self.lane_stride {
-            _ if !self.scattered => Cover::Lines,
+            _ if !self.scattered => Cover::OnlyLines,
             Exact::Is(apart) if apart == i64::from(width) => Cover::Lines,
             Exact::Is(apart) if !is_one_piece || apart != rows * stride => Cover::Words,
             _ if is_one_piece => Cover::LinesTogether,

@@ -21,10 +21,14 @@ use crate::code::ptx::kernel::{KernelCode, Parameter};
 use crate::code::ptx::replacement::{Targets, with_register_limit};
 use crate::code::ptx::syntax::{Instruction, Module, Operand, StateSpace, text};
 use crate::model::{Access, ClassId, Op, SiteId, Strength};
+use crate::shadow::layout::SA_CLASSES_PER_BANK;
 use std::collections::BTreeSet;
 
 /// The most accesses whose hooks wait. Each holds its address in two registers meanwhile.
 const LONGEST_RUN: usize = 8;
+
+/// In a kernel with more, each site that tries its direct ranges takes `ptxas` 40 ms, three times as long as a call.
+const MANY_REGISTERS: u32 = 168;
 
 /// Where hooks leave `ptxas` unsure that a warp is converged, it gives a straight run of votes a
 /// predicate register each, and fails if there are too few. A trap that is never taken ends the run.
@@ -38,9 +42,11 @@ const OLDEST_ARCH: u32 = 50;
 #[derive(Clone, Copy)]
 pub struct Options<'a> {
     pub hooks: &'a Hooks,
+    /// Of the kernel as the program runs it.
+    pub original_registers: u32,
     /// Ignored for a kernel that uses `setmaxnreg`, whose count must stay as it is.
     pub max_registers: Option<u32>,
-    /// Lets plain loads skip their hooks inside the read-only range of their root.
+    /// Lets plain loads skip their hooks inside the read-only range of their roots.
     pub skip_read_only: bool,
     /// Module variables of which the instrumented kernel keeps a copy.
     pub own_variables: &'a [String],
@@ -86,7 +92,7 @@ impl<'a> Splicer<'a> {
     }
 
     fn added_bytes(&self) -> usize {
-        parameter::direct_range(self.code.roots.len(), self.targets.wanted.len())
+        parameter::direct_range(self.code.read_only_sets.len(), self.targets.tried.len())
     }
 
     pub fn added_parameter(&self) -> Result<Parameter, Error> {
@@ -214,28 +220,28 @@ impl<'a> Splicer<'a> {
     ) -> Option<InDirectRanges> {
         let (touch, classes) = probe.access.as_ref()?;
         let code = self.code;
+        let reach = |frame| code.reaches.get(&Point { frame, statement });
         let frames = code.program.routines[index].frames.iter();
-        let reaches = frames.filter_map(|&frame| code.reaches.get(&Point { frame, statement }));
-        let is_own = matches!(touch.extent, Extent::Bytes(_) | Extent::BytesUnless { .. });
-        if index == 0 && is_own && !self.options.hooks.name_sites() {
-            let reach = reaches.clone().next()?;
-            let offsets = (self.targets).add(
-                &reach.roots,
-                classes.slots[0],
-                code.roots.len(),
-                probe.read_only.is_some(),
-            );
-            if !offsets.is_empty() {
-                return Some(InDirectRanges {
-                    offsets,
-                    scattered: reach.scattered,
-                    lane_stride: reach.lane_stride,
-                });
-            }
+        for (&frame, &class) in frames.zip(&classes.slots).filter(|it| *it.1 != ABSENT) {
+            let roots = reach(frame).into_iter().flat_map(|it| &it.roots);
+            let bank = class / SA_CLASSES_PER_BANK;
+            self.targets.wanted.extend(roots.map(|&root| (root, bank)));
         }
-        let roots = reaches.flat_map(|reach| &reach.roots);
-        self.targets.in_tables.extend(roots);
-        None
+        let is_own = matches!(touch.extent, Extent::Bytes(_) | Extent::BytesUnless { .. });
+        let pays =
+            !self.options.hooks.name_sites() && self.options.original_registers <= MANY_REGISTERS;
+        let reach = reach(0).filter(|_| index == 0 && is_own && pays)?;
+        let offsets = self.targets.try_for(
+            &reach.roots,
+            classes.slots[0] / SA_CLASSES_PER_BANK,
+            code.read_only_sets.len(),
+            probe.read_only.is_some(),
+        );
+        (!offsets.is_empty()).then_some(InDirectRanges {
+            offsets,
+            scattered: reach.scattered,
+            lane_stride: reach.lane_stride,
+        })
     }
 
     /// A hook after the swap that takes a lock would make its holder slower. A trace also has each
@@ -323,7 +329,7 @@ impl<'a> Splicer<'a> {
         let state = format!("%sa_arena, %sa_geometry, {OWNER}, {frame}");
         let arguments = Operand {
             text: format!("({})", joined(&state, own.as_deref().unwrap_or_default())),
-            symbols: Vec::new(),
+            symbols: Default::default(),
         };
         call.operands.splice(
             callee + 1..callee + 1 + usize::from(own.is_some()),

@@ -28,6 +28,7 @@ impl Body {
     pub fn parse(module: &Module, function: usize) -> Result<Body, Error> {
         let function = &module.functions[function];
         limits::KERNEL_BYTES.check(function.bytes())?;
+        limits::check_memory(function.bytes())?;
         let mut reader = Reader {
             cursor: Cursor::new(&module.text, function.body.clone().unwrap_or(0..0)),
             scopes: Scopes::new(module),
@@ -57,6 +58,7 @@ impl Body {
             limits::TERMS.check(reader.statements.len())?;
         }
         reader.terms = reader.statements.len() + parameters.len() + results.len();
+        reader.statements.shrink_to_fit();
         let is_target = reader.resolve()?;
         let mut positions = reader.locs.positions;
         lines::unplace_hoisted(
@@ -225,7 +227,7 @@ impl<'a> Reader<'a> {
         let operands = text::split_list(self.rest_of_statement()?);
         let operand = |text: &str| Operand {
             text: text.into(),
-            symbols: Vec::new(),
+            symbols: Default::default(),
         };
         let instruction = Instruction {
             guard: guard.map(|(negated, name)| Guard {

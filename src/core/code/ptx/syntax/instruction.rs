@@ -3,6 +3,7 @@
 use super::declaration::{StateSpace, type_bits};
 use super::symbols::SymbolId;
 use super::text;
+use smallvec::SmallVec;
 use std::fmt;
 use std::sync::Arc;
 
@@ -26,7 +27,7 @@ pub struct Guard {
 pub struct Operand {
     pub text: String,
     /// The names in the text, in order.
-    pub symbols: Vec<SymbolId>,
+    pub symbols: SmallVec<[SymbolId; 2]>,
 }
 
 /// `base + offset`, in brackets or not.

@@ -1,7 +1,7 @@
 //! An instrumented kernel's parameters, with ranges and direct ranges that its accesses run in and out of.
 
 use super::machine::Event;
-use scope_advice_core::code::ptx::instrument::{Argument, Targets};
+use scope_advice_core::code::ptx::instrument::{Argument, Target, Targets};
 use scope_advice_core::code::ptx::{KernelCode, RootSource};
 use scope_advice_core::model::ClassId;
 use scope_advice_core::shadow::layout::{SA_CHUNK_SHIFT, SA_CLASSES_PER_BANK, SA_NONE};
@@ -30,8 +30,8 @@ impl Launch {
             RootSource::Parameter { index, .. } => pointers[index as usize],
             _ => panic!("there are no variables"),
         };
-        let read_only = Vec::from_iter((0..code.roots.len()).map(|root| {
-            let base = pointer(root) - 128 * rng.u64(..4);
+        let read_only = Vec::from_iter(code.read_only_sets.iter().map(|set| {
+            let base = pointer(set[0]) - 128 * rng.u64(..4);
             base..base + [0, 256, 512, 1024, 1 << 20][rng.usize(..5)]
         }));
         let wishes = targets.wanted.iter().map(|&(root, bank)| Wish {
@@ -40,8 +40,12 @@ impl Launch {
             words: rng.u8(..4) > 0,
         });
         let direct_ranges = DirectRanges::new(wishes.collect(), 0);
-        let own =
-            |&(root, bank): &(usize, u32)| direct_ranges.holding(pointer(root), bank).copied();
+        let allocations = Vec::from_iter((0..code.roots.len()).map(|root| Some(pointer(root))));
+        let own = |it: &Target| {
+            direct_ranges
+                .holding(it.allocation(&allocations)?, it.bank)
+                .copied()
+        };
         let argument = Argument {
             arena: 1,
             geometry: 1,
@@ -50,11 +54,7 @@ impl Launch {
             direct_tags: FIRST_TAG,
             read_only: read_only.clone(),
             direct_ranges: Vec::from_iter(
-                targets
-                    .wanted
-                    .iter()
-                    .map(own)
-                    .map(Option::unwrap_or_default),
+                targets.tried.iter().map(own).map(Option::unwrap_or_default),
             ),
         };
         let bytes = [argument.bytes(), vec![0; 4]].concat();

@@ -149,7 +149,7 @@ fn check_replacement(seed: u64, hooks: &Hooks) -> [usize; 4] {
     for (word, class) in touched.difference(&recorded) {
         let mut skippable = replacement.skippable.iter();
         let may_skip =
-            skippable.any(|(root, own)| own == class && launch.read_only[*root].contains(word));
+            skippable.any(|(set, own)| own == class && launch.read_only[*set].contains(word));
         assert!(
             may_skip,
             "seed {seed}: {word:#x} of {class:?} is not recorded"

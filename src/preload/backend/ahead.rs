@@ -1,0 +1,124 @@
+//! Compiles a module's other small kernels on other cores, while a launch waits for its own.
+//!
+//! The compiler takes as long to start as such a kernel takes to compile. The launch waits for all of them, so
+//! no thread of ours is in the driver when the program ends. At most half as many are compiled in vain as in earnest.
+
+use crate::sys::driver::{BesideCapture, CompileError, Compiled, Context, Current};
+use crate::sys::threads;
+use parking_lot::Mutex;
+use rustc_hash::{FxHashMap, FxHashSet};
+use scope_advice_core::code::image::PtxasOptions;
+use scope_advice_core::code::ptx::{KernelCode, Module, Replacement};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+const MOST_THREADS: usize = 16;
+/// Less, and the driver had it in its cache.
+const WORTH_SHARING_OUT: std::ops::Range<Duration> =
+    Duration::from_millis(5)..Duration::from_millis(250);
+
+#[derive(Default)]
+struct OfModule {
+    module: Weak<Module>,
+    /// The kernels that were launched, or were looked at before that.
+    seen: FxHashSet<String>,
+    /// How many launches have needed a small kernel that was in no cache.
+    needed: usize,
+    /// By their PTX.
+    ready: FxHashMap<String, (PtxasOptions, Compiled)>,
+}
+
+#[derive(Default)]
+pub struct Ahead(Mutex<Vec<OfModule>>);
+
+/// A launched kernel's replacement.
+pub struct Wanted<'a> {
+    pub module: &'a Arc<Module>,
+    pub name: &'a str,
+    pub replacement: &'a Replacement,
+    pub options: &'a PtxasOptions,
+    pub context: Context,
+}
+
+impl Ahead {
+    fn of<T>(&self, module: &Arc<Module>, work: impl FnOnce(&mut OfModule) -> T) -> T {
+        let (mut all, module) = (self.0.lock(), Arc::downgrade(module));
+        all.retain(|it| it.module.strong_count() > 0);
+        let at = all.iter().position(|it| it.module.ptr_eq(&module));
+        let at = at.unwrap_or_else(|| {
+            all.push(OfModule {
+                module,
+                ..OfModule::default()
+            });
+            all.len() - 1
+        });
+        work(&mut all[at])
+    }
+
+    /// `build` guesses what another kernel's launch will want.
+    pub fn compile(
+        &self,
+        wanted: Wanted,
+        build: impl Fn(&KernelCode) -> Option<Replacement>,
+        current: &Current,
+    ) -> Result<Compiled, CompileError> {
+        let Wanted {
+            module,
+            replacement,
+            options,
+            context,
+            ..
+        } = wanted;
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let mut others = Vec::new();
+        let ready = self.of(module, |it| {
+            it.seen.insert(wanted.name.into());
+            let ready = it
+                .ready
+                .remove(&replacement.ptx)
+                .filter(|it| it.0 == *options);
+            it.needed += usize::from(ready.is_some());
+            let spare = (it.needed / 2).saturating_sub(it.ready.len());
+            let count = if ready.is_some() {
+                0
+            } else {
+                spare.min(cores.min(MOST_THREADS) - 1)
+            };
+            let unseen = module
+                .kernel_names()
+                .filter(|name| it.seen.insert((*name).into()));
+            others.extend(
+                unseen
+                    .filter(|name| module.may_synchronize(name))
+                    .take(count),
+            );
+            ready
+        });
+        if let Some((_, compiled)) = ready {
+            return Ok(compiled);
+        }
+        let start_on = |name| {
+            let other = build(&module.read_kernel(name).ok()?)?;
+            (other.ptx.len() <= 2 * replacement.ptx.len()).then_some(())?;
+            let options = options.clone();
+            let compile = move || {
+                let (current, _beside_capture) = (context.enter(), BesideCapture::new());
+                let compiled = Compiled::new(&other.ptx, other.version, &options, &current);
+                Some((other.ptx, (options, compiled.ok()?)))
+            };
+            threads::spawn(compile).ok()
+        };
+        let (threads, start) = (
+            Vec::from_iter(others.into_iter().filter_map(start_on)),
+            Instant::now(),
+        );
+        let compiled = Compiled::new(&replacement.ptx, replacement.version, options, current);
+        let is_worth_it = WORTH_SHARING_OUT.contains(&start.elapsed());
+        let done = Vec::from_iter(threads.into_iter().filter_map(|it| it.join().ok()?));
+        self.of(module, |it| {
+            it.needed += usize::from(is_worth_it);
+            it.ready.extend(done);
+        });
+        compiled
+    }
+}
