@@ -100,10 +100,12 @@ SA_INLINE uint32_t take_chunk_in_step(uint64_t arena, uint64_t &address, bool &l
                 address >> page_shift(line), (class_id + hidden_zero(tries)) / SA_CLASSES_PER_BANK);
     if (tries != 0) probe.hash = hash;
     uint32_t chunk = probe.next();
-    hash = probe.hash;
     uint64_t found = load_weak(tag_address(arena, chunk));
     if (found == 0) found = claim_and_reload(tag_address(arena, chunk), probe.tag);
     if (found == probe.tag) return chunk;
+    // Moving on from a chunk that may have this tag would give the page two.
+    if (found == 0) continue;
+    hash = probe.hash;
     uint32_t full = line ? SA_LINES_FULL : SA_WORDS_FULL;
     if (++tries < SA_MAX_PROBES && (tries != FEW_TRIES || !(load_weak32(SA_FIELD(arena, trouble)) & full)))
       continue;
@@ -111,6 +113,7 @@ SA_INLINE uint32_t take_chunk_in_step(uint64_t arena, uint64_t &address, bool &l
     if (line) break;
     line = true, tries = 0;
   }
+  or_into32(SA_FIELD(arena, trouble), SA_LINES_FULL);
   return SA_NONE;
 }
 

@@ -63,7 +63,7 @@ class Marks(unittest.TestCase):
 
     def test_programs_are_chosen_by_name_short_name_or_folder(self) -> None:
         self.assertEqual([p.name for p in select("gather, ut-a")], ["tree_search_atomic", "gather"])
-        self.assertEqual(len(select("cost,streaming")), 7)
+        self.assertEqual(len(select("cost,streaming")), 9)
         with self.assertRaisesRegex(ValueError, "'nave'"):
             select("nave")
 

@@ -1,6 +1,6 @@
 //! What the program has of the driver's queue, of its own threads and of the GPU's memory stays its own.
 
-use crate::stand_in::{build, over_stand_in, recorded, with_driver};
+use crate::stand_in::{build, compile, over_stand_in, recorded, with_driver};
 use crate::support::{Lab, finish};
 use scope_advice_core::model::{GapCause, GapEffect};
 
@@ -180,4 +180,19 @@ fn a_long_wait_says_what_it_is_for() {
             .stderr
             .contains("scope-advice: compiling kernel `fenced`...\n")
     );
+}
+
+#[test]
+fn kernels_are_recorded_that_a_library_launches_while_it_is_being_opened() {
+    let lab = with_driver("limited_driver.c");
+    let library = "-DON_LOAD -shared -fPIC -Wl,-Bsymbolic -pthread libcuda.so.1";
+    build(&lab, "limits.c", library, "plugin.so");
+    lab.write(
+        "host.c",
+        "#include <dlfcn.h>\nint main() { return !dlopen(\"./plugin.so\", RTLD_NOW); }",
+    );
+    compile(&lab, "host.c -ldl -o program");
+    take(&lab, "", &[("SIBLINGS", "8"), ("COMPILE_MS", "20")]);
+    let kernels = lab.load("out.sarec").kernels;
+    assert_eq!(kernels.iter().filter(|it| !it.facts.is_empty()).count(), 8);
 }

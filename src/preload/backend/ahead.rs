@@ -9,10 +9,11 @@ use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use scope_advice_core::code::image::PtxasOptions;
 use scope_advice_core::code::ptx::{KernelCode, Module, Replacement};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Weak, mpsc};
 use std::time::{Duration, Instant};
 
 const MOST_THREADS: usize = 16;
+const LONGEST_WAIT: Duration = Duration::from_secs(3);
 /// Less, and the driver had it in its cache.
 const WORTH_SHARING_OUT: std::ops::Range<Duration> =
     Duration::from_millis(5)..Duration::from_millis(250);
@@ -84,37 +85,43 @@ impl Ahead {
             } else {
                 spare.min(cores.min(MOST_THREADS) - 1)
             };
+            let is_alike = |name: &&str| {
+                module.kernel_bytes(name) <= 2 * module.kernel_bytes(wanted.name)
+                    && module.may_synchronize(name)
+            };
             let unseen = module
                 .kernel_names()
                 .filter(|name| it.seen.insert((*name).into()));
-            others.extend(
-                unseen
-                    .filter(|name| module.may_synchronize(name))
-                    .take(count),
-            );
+            others.extend(unseen.filter(is_alike).take(count));
             ready
         });
         if let Some((_, compiled)) = ready {
             return Ok(compiled);
         }
-        let start_on = |name| {
-            let other = build(&module.read_kernel(name).ok()?)?;
-            (other.ptx.len() <= 2 * replacement.ptx.len()).then_some(())?;
-            let options = options.clone();
-            let compile = move || {
-                let (current, _beside_capture) = (context.enter(), BesideCapture::new());
+        let build = |name| threads::inside(|| build(&module.read_kernel(name).ok()?)).ok()?;
+        let is_small = |it: &Replacement| it.ptx.len() <= 2 * replacement.ptx.len();
+        let others = Vec::from_iter(others.into_iter().filter_map(build).filter(is_small));
+        let (count, (finished, results)) = (others.len(), mpsc::channel());
+        let untaken = Arc::new(Mutex::new(others));
+        for _ in 0..count {
+            let (untaken, finished, options) = (untaken.clone(), finished.clone(), options.clone());
+            let _ = threads::spawn(move || {
+                let Some(other) = untaken.lock().pop() else {
+                    return;
+                };
+                let (current, beside_capture) = (context.enter(), BesideCapture::new());
                 let compiled = Compiled::new(&other.ptx, other.version, &options, &current);
-                Some((other.ptx, (options, compiled.ok()?)))
-            };
-            threads::spawn(compile).ok()
-        };
-        let (threads, start) = (
-            Vec::from_iter(others.into_iter().filter_map(start_on)),
-            Instant::now(),
-        );
+                drop((beside_capture, current));
+                let _ = finished.send(compiled.ok().map(|it| (other.ptx, (options, it))));
+            });
+        }
+        let start = Instant::now();
         let compiled = Compiled::new(&replacement.ptx, replacement.version, options, current);
         let is_worth_it = WORTH_SHARING_OUT.contains(&start.elapsed());
-        let done = Vec::from_iter(threads.into_iter().filter_map(|it| it.join().ok()?));
+        // While the program is inside `dlopen`, no thread can start.
+        let taken = count - std::mem::take(&mut *untaken.lock()).len();
+        let done = (0..taken).map_while(|_| results.recv_timeout(LONGEST_WAIT).ok());
+        let done = Vec::from_iter(done.flatten());
         self.of(module, |it| {
             it.needed += usize::from(is_worth_it);
             it.ready.extend(done);

@@ -5,7 +5,6 @@ use parking_lot::Mutex;
 use scope_advice_core::recording::kernel_name;
 use scope_advice_core::report::printable;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 pub const LONG_WAIT: Duration = Duration::from_secs(2);
@@ -22,8 +21,7 @@ pub struct Waiting<'a> {
     progress: &'a Progress,
     before: Duration,
     start: Instant,
-    /// Its thread returns whether it spoke.
-    timer: Option<(Sender<()>, JoinHandle<bool>)>,
+    _running: Sender<()>,
 }
 
 impl Progress {
@@ -40,29 +38,26 @@ impl Progress {
             .filter(|(_, end)| end.elapsed() < LONG_WAIT);
         let before = recent.map_or(Duration::ZERO, |(untold, _)| untold);
         let (running, ended) = mpsc::channel();
-        let timer = threads::spawn(move || {
-            let left = LONG_WAIT.saturating_sub(before);
-            let is_long = ended.recv_timeout(left) == Err(RecvTimeoutError::Timeout);
-            is_long
-                .then(|| say(format_args!("{}...", what())))
-                .is_some()
+        // Never joined: while the program is inside `dlopen`, no thread can start.
+        let _ = threads::spawn(move || {
+            if ended.recv_timeout(LONG_WAIT.saturating_sub(before))
+                == Err(RecvTimeoutError::Timeout)
+            {
+                say(format_args!("{}...", what()));
+            }
         });
         Waiting {
             progress: self,
             before,
             start: Instant::now(),
-            timer: timer.ok().map(|thread| (running, thread)),
+            _running: running,
         }
     }
 }
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
-        let spoke = self.timer.take().is_some_and(|(running, thread)| {
-            drop(running);
-            thread.join().unwrap_or(true)
-        });
         let untold = self.before + self.start.elapsed();
-        *self.progress.untold.lock() = (!spoke).then(|| (untold, Instant::now()));
+        *self.progress.untold.lock() = (untold < LONG_WAIT).then(|| (untold, Instant::now()));
     }
 }

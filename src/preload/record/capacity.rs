@@ -18,7 +18,7 @@ pub struct Marked<'a> {
 /// The memory that accesses may touch whose addresses lead back to no allocation.
 pub struct Untraced<'a> {
     pub all: &'a Allocations,
-    /// What the roots name, unless a write could go anywhere.
+    /// What the roots name, unless some access could go anywhere.
     pub except_bytes: u64,
 }
 
@@ -134,7 +134,8 @@ impl Untraced<'_> {
         Demand {
             allocations: demand.allocations.max(self.all.count()),
             bytes: demand.bytes.max(self.all.bytes()),
-            scattered_bytes: (demand.scattered_bytes).max(scattered.min(UNTRACED_SCATTERED_BYTES)),
+            scattered_bytes: (demand.scattered_bytes + scattered.min(UNTRACED_SCATTERED_BYTES))
+                .min(demand.scattered_bytes.max(self.all.bytes())),
             ..demand
         }
     }

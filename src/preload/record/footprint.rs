@@ -65,7 +65,8 @@ struct Uses {
     untraced: bool,
     untraced_writes: bool,
     untraced_strong: bool,
-    /// Some write has no root that points to an allocation.
+    /// Some access has no root that points to an allocation.
+    unplaced: bool,
     unplaced_writes: bool,
 }
 
@@ -107,6 +108,7 @@ impl Uses {
         untraced: true,
         untraced_writes: true,
         untraced_strong: true,
+        unplaced: true,
         unplaced_writes: true,
     };
 
@@ -139,11 +141,12 @@ impl Uses {
         }
         // With only null pointers, it will not run.
         let is_null = |&root: &usize| inputs.address_of(&inputs.code.roots[root]) == Some(0);
-        let is_unplaced = |set: &[usize]| {
-            set.iter().all(|&root| uses.places[root].is_none())
-                && (set.is_empty() || !set.iter().all(is_null))
-        };
-        uses.unplaced_writes = inputs.code.written_sets.iter().any(|set| is_unplaced(set));
+        let unplaced = Vec::from_iter(inputs.code.doubts.iter().filter(|it| {
+            it.roots.iter().all(|&root| uses.places[root].is_none())
+                && (it.is_untraced || !it.roots.iter().all(is_null))
+        }));
+        uses.unplaced = !unplaced.is_empty();
+        uses.unplaced_writes = unplaced.iter().any(|it| it.writes);
         uses
     }
 
@@ -273,7 +276,7 @@ impl Footprint {
                 let named = uses.all.iter().map(|it| it.region.bytes).sum();
                 let untraced = Untraced {
                     all: &everything,
-                    except_bytes: if uses.unplaced_writes { 0 } else { named },
+                    except_bytes: if uses.unplaced { 0 } else { named },
                 };
                 Capacity::for_replacement(demand, &marked, uses.untraced.then_some(untraced))
             }

@@ -34,9 +34,7 @@ pub fn thread_number() -> u64 {
 }
 
 /// Starts a thread that takes none of the program's signals, and whose driver calls pass through.
-pub fn spawn<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> std::io::Result<JoinHandle<T>> {
+pub fn spawn(work: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
     let builder = std::thread::Builder::new()
         .name("scope-advice".into())
         .stack_size(STACK_BYTES);
@@ -44,7 +42,7 @@ pub fn spawn<T: Send + 'static>(
     with_signals_blocked(|| {
         builder.spawn(|| {
             INSIDE.set(true);
-            work()
+            work();
         })
     })
 }

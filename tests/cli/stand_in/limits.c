@@ -112,3 +112,8 @@ int main(int argc, char **argv) {
     if (status) printf("%s: status %d\n", argv[step], status);
   }
 }
+
+#ifdef ON_LOAD
+// As a library, it takes these steps while the loader's lock is held.
+__attribute__((constructor)) static void on_load(void) { main(3, (char *[]){"", "siblings", "wait"}); }
+#endif

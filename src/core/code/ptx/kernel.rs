@@ -1,7 +1,7 @@
 //! All that is read from one kernel and its callees.
 
 use super::dataflow::{Base, Point, Program, Traces};
-use super::roots::{Reach, Root, RootSet, Roots};
+use super::roots::{Doubt, Reach, Root, RootSet, Roots};
 use super::syntax::{Module, read_parameters};
 use super::{Error, graph, isa};
 use crate::code::traits::launches_child;
@@ -39,8 +39,7 @@ pub struct KernelCode {
     pub graph: SiteGraph,
     pub parameters: Vec<Parameter>,
     pub roots: Vec<Root>,
-    /// Those of each write. An untraced one's may be empty.
-    pub written_sets: BTreeSet<RootSet>,
+    pub doubts: BTreeSet<Doubt>,
     /// Those from which loads may skip their hooks.
     pub read_only_sets: Vec<RootSet>,
     /// Some access that may be global has an address that leads back to no root.
@@ -94,7 +93,7 @@ impl Module {
             name: name.into(),
             parameters,
             roots: roots.roots,
-            written_sets: roots.written_sets,
+            doubts: roots.doubts,
             read_only_sets: roots.read_only_sets,
             untraced_accesses: roots.untraced_accesses,
             untraced_writes: roots.untraced_writes,

@@ -40,6 +40,15 @@ pub struct Root {
 /// a launch shows which is the pointer.
 pub type RootSet = Vec<usize>;
 
+/// A kind of access whose address may lead back to none of its roots, as a launch will show.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Doubt {
+    pub roots: RootSet,
+    /// It may start from a pointer in memory instead.
+    pub is_untraced: bool,
+    pub writes: bool,
+}
+
 /// The guesses about one access.
 #[derive(Debug)]
 pub struct Reach {
@@ -55,7 +64,8 @@ pub struct Roots {
     pub untraced_accesses: bool,
     pub untraced_writes: bool,
     pub untraced_strong: bool,
-    pub written_sets: BTreeSet<RootSet>,
+    /// Of all accesses but the loads whose lanes all read one address, which touch few words.
+    pub doubts: BTreeSet<Doubt>,
     /// Those that nothing writes, and that the kernel's own statements load plainly from.
     pub read_only_sets: Vec<RootSet>,
     /// By such a statement, its place in `read_only_sets`.
@@ -137,8 +147,12 @@ impl Roots {
             }
             let reach = found.reaches.entry(point).or_insert(reach);
             reach.roots.extend(&set);
-            if written && !sources.is_empty() {
-                found.written_sets.insert(set);
+            if !sources.is_empty() && (written || reach.lane_stride != Exact::Is(0)) {
+                found.doubts.insert(Doubt {
+                    roots: set,
+                    is_untraced: sources.contains(&None),
+                    writes: written,
+                });
             }
         }
         found

@@ -55,6 +55,19 @@ template <int> __global__ void by_strides(Tensor from, Tensor to) {
   __threadfence();
 }
 
+// Its only root for the store is an offset, of zero.
+__global__ void in_place_by_list(const int *in, char *const *list, size_t offset) {
+  ((int *)(list[0] + offset))[blockIdx.x * 160 + threadIdx.x] = in[blockIdx.x * 160 + threadIdx.x];
+  __threadfence();
+}
+
+// The pool is written by whole lines, and read in more places than the spare word cells cover.
+__global__ void gather_from_pool(int *pool, int *const *list) {
+  int value = list[0][(blockIdx.x * 160 + threadIdx.x) * 512 + 256];
+  __threadfence();
+  if (threadIdx.x < 32) pool[blockIdx.x * 512 + threadIdx.x] = value;
+}
+
 __global__ void many_planes(int *memory) {
   int *block = start_of_block(memory);
 #pragma unroll
@@ -93,5 +106,9 @@ int main(int argc, char **argv) {
   by_strides<0><<<BLOCKS, threads>>>(tensor(other, false), tensor(memory, false));
   by_strides<1><<<BLOCKS, threads>>>(tensor(list, true), tensor(memory, false));
   by_strides<2><<<BLOCKS, threads>>>(tensor(other, false), tensor(list, true));
+  in_place_by_list<<<BLOCKS, threads>>>(both[0], (char **)list, 0);
+  int *pool = zeroed(BLOCKS * 160 * 512);
+  CUDA(cudaMemcpy(list, &pool, sizeof pool, cudaMemcpyHostToDevice));
+  gather_from_pool<<<BLOCKS, threads>>>(pool, list);
   return expect(device_sum(other, BYTES / sizeof(int)), 0);
 }

@@ -75,6 +75,11 @@ impl Module {
         Ok(module)
     }
 
+    /// Of its own text. 0 if there is no such kernel.
+    pub fn kernel_bytes(&self, name: &str) -> usize {
+        self.kernel(name).map_or(0, |it| self.functions[it].bytes())
+    }
+
     /// The kernels that the module defines, in its order.
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
         let kernels = self.functions.iter();
