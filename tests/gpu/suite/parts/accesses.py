@@ -32,12 +32,12 @@ def surfaces(program: Program, job: Job) -> None:
         require(re.search("surface|suld|sust", reason), f"the reason is {reason!r}")
 
 
-def groups_by_kernel(program: Program, job: Job, *options: str) -> dict[str, list[Json]]:
+def facts_by_kernel(program: Program, job: Job, *options: str) -> dict[str, Json]:
     recording = job.observe(program, *options, tag=f".{options[-1]}").recording
     require(not recording.gaps, f"{options}: there are gaps: {recording.gaps}")
     facts = {kernel["name"]: kernel["facts"][0] for kernel in recording.kernels}
     require(not any(it["coarse"] for it in facts.values()), f"{options}: some facts are coarse")
-    return {name: it["groups"] for name, it in facts.items()}
+    return facts
 
 
 def words_by_level(groups: list[Json]) -> Counter[str]:
@@ -50,12 +50,17 @@ def words_by_classes(groups: list[Json]) -> list[tuple[str, list[int], int]]:
 
 def same_as_a_trace(recorder: str, program: Program, job: Job) -> None:
     """A trace has hooks of its own, so this takes two runs. Machine code has classes of its own."""
-    traced = groups_by_kernel(program, job, "--level", "para")
-    recorded = groups_by_kernel(program, job, "--recorder", recorder)
+    traced = facts_by_kernel(program, job, "--level", "para")
+    recorded = facts_by_kernel(program, job, "--recorder", recorder)
     require(traced and traced.keys() == recorded.keys(), "other kernels were recorded")
     summary = words_by_level if recorder == "sass" else words_by_classes
-    for name, groups in traced.items():
-        got, wanted = summary(recorded[name]), summary(groups)
+    for name, facts in recorded.items():
+        # A trace also has the loads from read-only memory that the recorder skips.
+        skipped = set(facts["quiet"] if recorder == "ptx" else ())
+        got, wanted = (
+            summary([group for group in it["groups"] if not skipped.issuperset(group["classes"])])
+            for it in (facts, traced[name])
+        )
         require(wanted and got == wanted, f"{name}: {got} against the trace's {wanted}"[:2000])
 
 
