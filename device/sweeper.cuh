@@ -145,8 +145,8 @@ struct Sweeper {
     uint32_t count = gather(place);
     if (count == 0) return;
 #pragma unroll 1
-    for (uint32_t first = lane_id(); first < SA_CHUNK_CELLS; first += 32 * BATCH)
-      sweep_batch(place, first, count, taken_spans >> first / LINES_PER_SPAN);
+    for (uint32_t first = lane_id() * BATCH; first < SA_CHUNK_CELLS; first += 32 * BATCH)
+      if (!(taken_spans >> first / LINES_PER_SPAN & 1)) sweep_batch(place, first, count);
     __syncwarp();
 #pragma unroll 1
     for (uint32_t layer = 0; layer < count; ++layer)
@@ -155,65 +155,53 @@ struct Sweeper {
     __syncwarp();
   }
 
-  // This lane's cell `first`, and those at steps of 32 from it. Bit 0 of `taken_spans` is for the first.
-  SA_INLINE void sweep_batch(Place place, uint32_t first, uint32_t count, uint32_t taken_spans) {
+  // A lane takes neighbouring cells, as those are mostly of one group.
+  SA_INLINE void sweep_batch(Place place, uint32_t first, uint32_t count) {
+    static_assert(LINES_PER_SPAN % BATCH == 0 && BATCH == 4, "a batch lies in one span, and is two vectors");
     // A hash of each cell's classes in all sheets.
     uint64_t classes[BATCH] = {};
     uint32_t owners[BATCH] = {};
 #pragma unroll 1
     for (uint32_t index = 0; index < count; ++index) {
       Layer layer = layers[index];
-      // With no branch between them, the loads are in flight together.
-      uint64_t own[BATCH] = {}, lines[BATCH] = {};
-      if (layer.chunk != SA_NONE) {
-#pragma unroll
-        for (uint32_t step = 0; step < BATCH; ++step) own[step] = cells(layer.chunk)[first + 32 * step];
-      }
-      if (layer.line_chunk != SA_NONE) {
-#pragma unroll
-        for (uint32_t step = 0; step < BATCH; ++step)
-          lines[step] = span_lines(layer, place.page)[(first >> SPAN_SHIFT) + step];
-      }
+      ulonglong2 low = {}, high = {};
+      if (layer.chunk != SA_NONE) low = pairs(layer.chunk, first)[0], high = pairs(layer.chunk, first)[1];
+      uint64_t line = layer.line_chunk == SA_NONE ? 0 : span_lines(layer, place.page)[first >> SPAN_SHIFT];
+      uint64_t own[BATCH] = {low.x, low.y, high.x, high.y};
 #pragma unroll
       for (uint32_t step = 0; step < BATCH; ++step) {
-        uint64_t value = own[step] | lines[step];
-        classes[step] += (value >> 32) * layer.factor;
-        owners[step] |= uint32_t(value);
+        classes[step] += ((own[step] | line) >> 32) * layer.factor;
+        owners[step] |= uint32_t(own[step] | line);
       }
     }
-    // Mostly the cells go on with the lane's run, in the same region.
-    uint32_t touched = 0, levels = 0;
-    bool goes_on = finder.holds(place.address(first)) & finder.holds(place.address(first + 32 * (BATCH - 1)));
+    if ((owners[0] | owners[1] | owners[2] | owners[3]) == 0) return;
+    finder.find(regions, place.address(first));
+    bool are_alike = finder.holds(place.address(first + BATCH - 1));
 #pragma unroll
-    for (uint32_t step = 0; step < BATCH; ++step) {
-      uint32_t level = sharing_level(owners[step], setup.has_clusters);
-      bool is_ours = (owners[step] != 0) & !(taken_spans >> step * 32 / LINES_PER_SPAN & 1);
-      touched |= uint32_t(is_ours) << step, levels |= level << 2 * step;
-      goes_on &= !is_ours | (group_key(classes[step], finder.id, level) == run.key);
-    }
-    if (touched == 0) return;
-    if (goes_on) {
-      run.add(place.address(first + 32 * (__ffs(touched) - 1)),
-              place.address(first + 32 * (31 - __clz(touched)) + 1), __popc(touched) * place.cell_words());
-    } else {
+    for (uint32_t step = 1; step < BATCH; ++step)
+      are_alike &= (classes[step] == classes[0]) & (owners[step] == owners[0]);
+    uint32_t together = are_alike ? BATCH : 1;
 #pragma unroll 1
-      for (uint32_t step = 0; step < BATCH; ++step) {
-        if (touched >> step & 1) fold(place, first + 32 * step, count, classes[0], levels >> 2 * step & 3);
+    for (uint32_t step = 0; step < BATCH; step += together) {
+      if (owners[0]) fold(place, first + step, together, count, classes[0], owners[0]);
 #pragma unroll
-        for (uint32_t later = 1; later < BATCH; ++later) classes[later - 1] = classes[later];
-      }
+      for (uint32_t later = 1; later < BATCH; ++later)
+        classes[later - 1] = classes[later], owners[later - 1] = owners[later];
     }
 #pragma unroll 1
-    for (uint32_t index = 0; index < count; ++index) {
-      uint32_t chunk = layers[index].chunk;
-#pragma unroll
-      for (uint32_t step = 0; step < BATCH; ++step)
-        if (chunk != SA_NONE && touched >> step & 1) cells(chunk)[first + 32 * step] = 0;
-    }
+    for (uint32_t index = 0; index < count; ++index)
+      if (uint32_t chunk = layers[index].chunk; chunk != SA_NONE)
+        pairs(chunk, first)[0] = pairs(chunk, first)[1] = {};
   }
 
-  // Adds one touched cell to its group.
-  SA_INLINE void fold(Place place, uint32_t index, uint32_t count, uint64_t classes, uint32_t level) {
+  SA_INLINE ulonglong2 *pairs(uint32_t chunk, uint32_t first) const {
+    return (ulonglong2 *)(cells(chunk) + first);
+  }
+
+  // Adds `length` cells that are alike to their group.
+  SA_INLINE void fold(Place place, uint32_t index, uint32_t length, uint32_t count, uint64_t classes,
+                      uint32_t owners) {
+    uint32_t level = sharing_level(owners, setup.has_clusters);
     uint64_t key = group_key(classes, finder.find(regions, place.address(index)), level);
     if (key != run.key) {
       run.close(arena, tally);
@@ -223,6 +211,6 @@ struct Sweeper {
           words[bank_of(layers[layer].factor)] |= cell(layers[layer], place.page, index) >> 32;
       });
     }
-    run.add(place.address(index), place.address(index + 1), place.cell_words());
+    run.add(place.address(index), place.address(index + length), length * place.cell_words());
   }
 };

@@ -225,6 +225,20 @@ fn the_rows_of_a_tile_share_a_hook_except_in_a_trace() {
 }
 
 #[test]
+fn sums_whose_addresses_are_worked_out_beforehand_share_a_hook() {
+    let sums =
+        (0..20).map(|row| format!("add.s64 c, a, {}; red.global.add.u32 [c], x;", 128 * row));
+    let kernel = read(&module(
+        ".file 1 \"sum.cu\"",
+        &format!(".loc 1 3 0\n{}", String::from_iter(sums)),
+    ));
+    assert_eq!(
+        hooks_in(&kernel.replacement(&SHADOW).unwrap()),
+        ["strided", "count"]
+    );
+}
+
+#[test]
 fn operations_that_always_run_together_share_a_counter_except_in_a_trace() {
     let body =
         "membar.gl; bar.sync 0; red.shared.add.u32 [s], 1; @p membar.cta; membar.sys; membar.sys;";

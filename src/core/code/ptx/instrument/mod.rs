@@ -5,6 +5,7 @@ mod converge;
 mod counters;
 mod direct;
 mod hooks;
+mod offsets;
 mod parameter;
 mod placement;
 mod probe;

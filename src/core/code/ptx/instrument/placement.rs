@@ -47,6 +47,14 @@ impl<'a> Placement<'a> {
         }
     }
 
+    /// For a hook that most launches skip.
+    pub fn write_rare(&mut self, hook: Hook, arguments: &[&str], out: &mut String) {
+        match self.may_call {
+            true => self.call(hook, arguments, out),
+            false => self.write(hook, arguments, out),
+        }
+    }
+
     fn call(&mut self, hook: Hook, arguments: &[&str], out: &mut String) {
         let (mut inside, mut formal, mut actual) = (Vec::new(), Vec::new(), Vec::new());
         let parameters = self.hooks.parameters(hook);

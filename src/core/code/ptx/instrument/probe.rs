@@ -2,6 +2,7 @@
 
 use super::direct::{self, Cover, Marking};
 use super::hooks::Hook;
+use super::offsets::Offsets;
 use super::parameter;
 use super::placement::Placement;
 use super::table::{ABSENT, Table};
@@ -78,7 +79,7 @@ fn looks_first(touch: &Touch) -> bool {
     touch.kind != AccessKind::Store || touch.strength != Strength::Plain
 }
 
-/// Plain accesses at equal distances from one register, which one probe stands for.
+/// Plain accesses or atomic sums at equal distances from one register, which one probe stands for.
 #[derive(Clone, Copy)]
 pub struct Series {
     /// `None` once the register has been overwritten.
@@ -89,23 +90,29 @@ pub struct Series {
 }
 
 /// Larger offsets and longer series are left alone, so that no sum of them overflows.
-const FARTHEST: u64 = 1 << 30;
+pub const FARTHEST: u64 = 1 << 30;
 const LONGEST_SERIES: i64 = 1 << 10;
 
 impl Series {
     /// The series of this access alone, if it can be part of one.
-    pub fn of(body: &Body, instruction: &Instruction, touch: &Touch) -> Option<Series> {
+    pub fn of(
+        body: &Body,
+        instruction: &Instruction,
+        touch: &Touch,
+        offsets: &Offsets,
+    ) -> Option<Series> {
         let operand = instruction.operands.get(touch.address)?;
         let first = Address::parse(&operand.text)?.offset;
         let fits = instruction.guard.is_none()
-            && touch.strength == Strength::Plain
+            && (touch.strength == Strength::Plain || instruction.has("add"))
             && touch.space == Some(StateSpace::Global)
             && matches!(touch.extent, Extent::Bytes(_))
             && body.kind_of(operand) == Some(SymbolKind::Register { bits: 64 })
             && first.unsigned_abs() <= FARTHEST;
-        fits.then(|| Series {
-            base: Some(operand.symbols[0]),
-            first,
+        let (base, offset) = fits.then(|| offsets.base_of(operand.symbols[0]))?;
+        Some(Series {
+            base: Some(base),
+            first: first + offset,
             stride: 0,
             length: 1,
         })
@@ -132,6 +139,7 @@ impl Probe {
         let continues = series.base == next.base
             && (touch, &numbers.slots) == (later_touch, &later_numbers.slots)
             && self.read_only == later.read_only
+            && later.count.is_none()
             && (series.length == 1 || step == series.stride)
             && series.length < LONGEST_SERIES;
         if continues {
@@ -349,6 +357,10 @@ impl Probe {
             Extent::Unaddressed => (Hook::Quiet, Vec::new()),
         };
         let arguments = common.iter().copied().chain(own.iter().map(String::as_str));
-        placement.write(hook, &Vec::from_iter(arguments), out);
+        let arguments = Vec::from_iter(arguments);
+        match self.read_only {
+            Some(_) => placement.write_rare(hook, &arguments, out),
+            None => placement.write(hook, &arguments, out),
+        }
     }
 }

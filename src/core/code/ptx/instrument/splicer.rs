@@ -6,6 +6,7 @@
 use super::converge::Convergence;
 use super::counters;
 use super::hooks::{Hook, Hooks};
+use super::offsets::Offsets;
 use super::parameter::{self, CLUSTER_SHAPE, GEOMETRY, LAUNCH};
 use super::placement::Placement;
 use super::probe::{InDirectRanges, Numbers, Probe, Series};
@@ -61,6 +62,7 @@ pub struct Splicer<'a> {
     table: Table,
     placement: Placement<'a>,
     waiting: Vec<Probe>,
+    offsets: Offsets,
     votes_in_a_row: usize,
     convergence: Convergence,
     /// Ascending.
@@ -83,6 +85,7 @@ impl<'a> Splicer<'a> {
             table: Table::default(),
             placement,
             waiting: Vec::new(),
+            offsets: Offsets::default(),
             votes_in_a_row: 0,
             counters: counters::choose(&code.graph, options.hooks.name_sites()),
             watched: stores::watched(&code.graph),
@@ -163,7 +166,7 @@ impl<'a> Splicer<'a> {
         self.skippable
             .extend(read_only.zip(classes.as_ref().map(|own| ClassId(own.slots[0]))));
         let series = (touch.filter(|_| !self.options.hooks.name_sites()))
-            .and_then(|touch| Series::of(&routine.body, instruction, &touch));
+            .and_then(|touch| Series::of(&routine.body, instruction, &touch, &self.offsets));
         let access = touch.zip(classes);
         (access.is_some() || count.is_some()).then_some(Probe {
             index: self.waiting.len(),
@@ -393,6 +396,7 @@ impl Editor for Splicer<'_> {
         let written = instruction
             .destination()
             .map_or(&[][..], |own| &own.symbols);
+        self.offsets.follow(&instruction, written);
         for series in self.waiting.iter_mut().flat_map(|probe| &mut probe.series) {
             series.base.take_if(|base| written.contains(base));
         }
@@ -402,6 +406,7 @@ impl Editor for Splicer<'_> {
     }
 
     fn boundary(&mut self, out: &mut String) {
+        self.offsets = Offsets::default();
         let (skippable, others): (Vec<Probe>, Vec<Probe>) = self
             .waiting
             .drain(..)

@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 /// `%a0` and `%a1` are written, `%a2` is only read, `%a3` is chased through memory, `%a4` is generic,
 /// and `%a5` is `%a0` in some lanes and `%a1` in the others.
-const REGISTERS: &str = ".reg .b64 %a<6>, %wide;\n.reg .b32 %lane, %value, %round<3>;\n\
+const REGISTERS: &str = ".reg .b64 %a<7>, %wide;\n.reg .b32 %lane, %value, %round<3>;\n\
     .reg .pred %p<3>;\nmov.u32 %lane, %laneid;\nmov.u32 %value, %lane;\nmov.u64 %wide, 0;\n";
 const CALLEES: [&str; 2] = ["inner", "outer"];
 
@@ -154,6 +154,7 @@ impl Writer {
             self.pick(&[0, 8, self.widest, 128, 256, -128, 4096]),
             self.pick(&[0, 0, 8, 384]),
         );
+        let (adds, is_added_first) = (self.rng.u8(..4) == 0, self.rng.u8(..3) == 0);
         for _ in 0..self.pick(&[1, 1, 2, 3, 5, 10]) {
             let mut guard = "";
             match self.rng.u8(..30) {
@@ -165,8 +166,20 @@ impl Writer {
                 5..=8 => guard = self.guard(),
                 _ => {}
             }
-            let (address, (kind, data)) = (format!("[%a{base}+{offset}]"), width);
+            let (mut address, (kind, data)) = (format!("[%a{base}+{offset}]"), width);
+            if is_added_first {
+                self.put(&format!("add.s64 %a6, %a{base}, {offset};"));
+                match self.rng.u8(..20) {
+                    0 => self.put(&format!("add.s64 %a{base}, %a{base}, 1024;")),
+                    1 => self.put(&format!("@%p1 add.s64 %a6, %a{base}, 384;")),
+                    _ => {}
+                }
+                address = "[%a6]".into();
+            }
             self.put(&match is_store {
+                true if adds && kind != "u8" => {
+                    format!("{guard}red{space}.add.{kind} {address}, {data};")
+                }
                 true => format!("{guard}st{space}.{kind} {address}, {data};"),
                 false => format!("{guard}ld{space}.{kind} {data}, {address};"),
             });
