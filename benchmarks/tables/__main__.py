@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from tables import cycles, findings, gains, growth, levels, memory, speed, start, tuning
+from tables import cycles, findings, gains, growth, inspection, levels, memory, speed, start, tuning
 from tables.build import Compiler, build_tool, first_gpu
 from tables.lab import Lab
 from tables.processes import Failure
@@ -24,12 +24,13 @@ DEFAULT_PARTS = (
     "scaling",
     "start",
     "growth",
+    "inspect",
     "cycles",
     "tune",
 )
 PARTS_WITHOUT_TOOL = ("build", "native", "cycles")
 # These have a program of their own.
-PARTS_WITHOUT_WORKLOADS = {"growth", "cycles"}
+PARTS_WITHOUT_WORKLOADS = {"growth", "inspect", "cycles"}
 SKIPPABLE = ("warm-up", "sass", "memcheck", "ncu")
 
 
@@ -117,7 +118,7 @@ def parse_options() -> argparse.Namespace:
 
 def open_lab(options: argparse.Namespace) -> Lab:
     arch = options.arch
-    if set(options.parts) != {"build"} or not arch:
+    if not set(options.parts) <= {"build", "inspect"} or not arch:
         try:
             name, own_arch = first_gpu()
         except Failure as failure:
@@ -170,6 +171,7 @@ def main() -> int:
         "scaling": lambda: speed.scaling(lab, programs),
         "start": lambda: start.start(lab, programs),
         "growth": lambda: growth.growth(lab),
+        "inspect": lambda: inspection.inspection(lab),
         "cycles": lambda: cycles.cycles(lab),
         "tune": lambda: tuning.tuning(lab, programs),
     }
