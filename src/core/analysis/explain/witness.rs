@@ -75,6 +75,19 @@ pub fn of(
     builder.witness()
 }
 
+/// A better example is not worth a search of a large kernel, whose steps the verdicts need.
+fn among_nearest(
+    sites: usize,
+    is_wanted: impl Fn(SiteId) -> bool,
+) -> impl FnMut(SiteId, ()) -> Visit<()> {
+    let mut visited = 0..sites;
+    move |site, ()| {
+        visited
+            .next()
+            .map_or(Visit::Stop, |_| Visit::found_if(is_wanted(site)))
+    }
+}
+
 /// With general flags any access requires the ordering, but shared data makes the clearer example.
 fn with_shared_data(scenario: &Scenario, mut required: RequiredOrdering) -> RequiredOrdering {
     let (side, data) = match required.duty {
@@ -82,12 +95,7 @@ fn with_shared_data(scenario: &Scenario, mut required: RequiredOrdering) -> Requ
         Duty::Acquire => (Direction::Outgoing, &mut required.after),
         Duty::TotalOrder | Duty::Atomicity | Duty::Proxy => return required,
     };
-    const MOST_SITES: usize = 500;
-    let mut visited = 0..;
-    let visit = |site, ()| match visited.next() < Some(MOST_SITES) {
-        true => Visit::found_if(scenario.touches_data(site, required.level)),
-        false => Visit::Stop,
-    };
+    let visit = among_nearest(500, |site| scenario.touches_data(site, required.level));
     if let Some(trail) = scenario.search(side).from(
         required.site,
         (),
@@ -272,10 +280,8 @@ impl Builder<'_> {
     ) -> Option<(SiteId, Trail)> {
         let scenario = self.scenario;
         [true, false].into_iter().find_map(|is_picky| {
-            let visit = |site: SiteId, ()| {
-                let fits = !is_picky || can_serve(half, scenario.code.site(site));
-                Visit::found_if(fits && is_data(site))
-            };
+            let fits =
+                |site| (!is_picky || can_serve(half, scenario.code.site(site))) && is_data(site);
             let mut search = scenario.search(half.to_flag().opposite());
             let trails = ends.iter().filter_map(|&end| {
                 Some((
@@ -284,7 +290,7 @@ impl Builder<'_> {
                         end,
                         (),
                         scenario.with_sync_edges(self.required.level),
-                        visit,
+                        among_nearest(2000, fits),
                     )?,
                 ))
             });
