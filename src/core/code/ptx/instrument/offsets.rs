@@ -1,8 +1,9 @@
 //! Registers that hold another's value plus a constant. The compiler gives inline PTX its addresses in that way.
 
-use super::probe::FARTHEST;
 use crate::code::ptx::syntax::{Instruction, SymbolId};
 
+/// Larger offsets are left alone, so that no sum of them overflows.
+pub const FARTHEST: u64 = 1 << 30;
 /// Each is used soon after it is made.
 const MOST: usize = 16;
 

@@ -2,7 +2,7 @@
 
 use super::direct::{self, Cover, Marking};
 use super::hooks::Hook;
-use super::offsets::Offsets;
+use super::offsets::{FARTHEST, Offsets};
 use super::parameter;
 use super::placement::Placement;
 use super::table::{ABSENT, Table};
@@ -89,8 +89,7 @@ pub struct Series {
     length: i64,
 }
 
-/// Larger offsets and longer series are left alone, so that no sum of them overflows.
-pub const FARTHEST: u64 = 1 << 30;
+/// Longer series are left alone, so that their span cannot overflow.
 const LONGEST_SERIES: i64 = 1 << 10;
 
 impl Series {
