@@ -5,6 +5,8 @@
 
 constexpr uint32_t ALL_LANES = 0xffffffff;
 constexpr uint32_t BATCH = 4;
+// In place of a cell's level.
+constexpr uint32_t UNTOUCHED = 0xff;
 // A word chunk covers a span: 16 of the 512 lines of a line chunk.
 constexpr uint32_t LINES_PER_SPAN = SA_CHUNK_CELLS >> SPAN_SHIFT;
 
@@ -109,6 +111,7 @@ struct Sweeper {
       if (sheet < sheets(setup)) {
         chunk = find(place.lines, place.page, sheet);
         if (!place.lines) line_chunk = find(true, place.page >> SPAN_SHIFT, sheet);
+        if (line_chunk != SA_NONE && is_blank(span_lines(line_chunk, place.page))) line_chunk = SA_NONE;
       }
       if (__any_sync(ALL_LANES, chunk != SA_NONE && sheet < place.sheet)) return 0;
       uint32_t present = __ballot_sync(ALL_LANES, chunk != SA_NONE || line_chunk != SA_NONE);
@@ -130,13 +133,24 @@ struct Sweeper {
     return __ballot_sync(ALL_LANES, found);
   }
 
-  SA_INLINE uint64_t *span_lines(const Layer &layer, uint64_t page) const {
-    return cells(layer.line_chunk) + page % (1 << SPAN_SHIFT) * LINES_PER_SPAN;
+  SA_INLINE uint64_t *span_lines(uint32_t line_chunk, uint64_t page) const {
+    return cells(line_chunk) + page % (1 << SPAN_SHIFT) * LINES_PER_SPAN;
+  }
+
+  // A touched cell has an owner.
+  SA_INLINE static bool is_blank(const uint64_t *span) {
+    uint32_t owners = 0;
+#pragma unroll
+    for (uint32_t pair = 0; pair < LINES_PER_SPAN / 2; ++pair) {
+      uint4 two = ((const uint4 *)span)[pair];
+      owners |= two.x | two.z;
+    }
+    return owners == 0;
   }
 
   SA_INLINE uint64_t cell(const Layer &layer, uint64_t page, uint32_t index) const {
     uint64_t own = layer.chunk == SA_NONE ? 0 : cells(layer.chunk)[index];
-    return own | (layer.line_chunk == SA_NONE ? 0 : span_lines(layer, page)[index >> SPAN_SHIFT]);
+    return own | (layer.line_chunk == SA_NONE ? 0 : span_lines(layer.line_chunk, page)[index >> SPAN_SHIFT]);
   }
 
   SA_INLINE void sweep(Place place) {
@@ -145,13 +159,15 @@ struct Sweeper {
     uint32_t count = gather(place);
     if (count == 0) return;
 #pragma unroll 1
-    for (uint32_t first = lane_id() * BATCH; first < SA_CHUNK_CELLS; first += 32 * BATCH)
+    for (uint32_t first = lane_id() * BATCH; first < SA_CHUNK_CELLS; first += 32 * BATCH) {
       if (!(taken_spans >> first / LINES_PER_SPAN & 1)) sweep_batch(place, first, count);
-    __syncwarp();
+      // Lanes that part at a fold would otherwise stay apart, and run each later batch twice or more.
+      __syncwarp();
+    }
 #pragma unroll 1
     for (uint32_t layer = 0; layer < count; ++layer)
       if (layers[layer].line_chunk != SA_NONE && lane_id() < LINES_PER_SPAN)
-        span_lines(layers[layer], place.page)[lane_id()] = 0;
+        span_lines(layers[layer].line_chunk, place.page)[lane_id()] = 0;
     __syncwarp();
   }
 
@@ -166,7 +182,8 @@ struct Sweeper {
       Layer layer = layers[index];
       ulonglong2 low = {}, high = {};
       if (layer.chunk != SA_NONE) low = pairs(layer.chunk, first)[0], high = pairs(layer.chunk, first)[1];
-      uint64_t line = layer.line_chunk == SA_NONE ? 0 : span_lines(layer, place.page)[first >> SPAN_SHIFT];
+      uint64_t line =
+          layer.line_chunk == SA_NONE ? 0 : span_lines(layer.line_chunk, place.page)[first >> SPAN_SHIFT];
       uint64_t own[BATCH] = {low.x, low.y, high.x, high.y};
 #pragma unroll
       for (uint32_t step = 0; step < BATCH; ++step) {
@@ -175,18 +192,21 @@ struct Sweeper {
       }
     }
     if ((owners[0] | owners[1] | owners[2] | owners[3]) == 0) return;
-    finder.find(regions, place.address(first));
-    bool are_alike = finder.holds(place.address(first + BATCH - 1));
+    uint32_t levels = 0;
 #pragma unroll
-    for (uint32_t step = 1; step < BATCH; ++step)
-      are_alike &= (classes[step] == classes[0]) & (owners[step] == owners[0]);
+    for (uint32_t step = 0; step < BATCH; ++step)
+      levels |= (owners[step] ? sharing_level(owners[step], setup.has_clusters) : UNTOUCHED) << 8 * step;
+    finder.find(regions, place.address(first));
+    bool are_alike = finder.holds(place.address(first + BATCH - 1)) & (levels >> 8 == (levels & 0xffffff));
+#pragma unroll
+    for (uint32_t step = 1; step < BATCH; ++step) are_alike &= classes[step] == classes[0];
     uint32_t together = are_alike ? BATCH : 1;
 #pragma unroll 1
-    for (uint32_t step = 0; step < BATCH; step += together) {
-      if (owners[0]) fold(place, first + step, together, count, classes[0], owners[0]);
+    for (uint32_t step = 0; step < BATCH; step += together, levels >>= 8) {
+      if (uint8_t level = levels; level != UNTOUCHED)
+        fold(place, first + step, together, count, classes[0], level);
 #pragma unroll
-      for (uint32_t later = 1; later < BATCH; ++later)
-        classes[later - 1] = classes[later], owners[later - 1] = owners[later];
+      for (uint32_t later = 1; later < BATCH; ++later) classes[later - 1] = classes[later];
     }
 #pragma unroll 1
     for (uint32_t index = 0; index < count; ++index)
@@ -200,8 +220,7 @@ struct Sweeper {
 
   // Adds `length` cells that are alike to their group.
   SA_INLINE void fold(Place place, uint32_t index, uint32_t length, uint32_t count, uint64_t classes,
-                      uint32_t owners) {
-    uint32_t level = sharing_level(owners, setup.has_clusters);
+                      uint32_t level) {
     uint64_t key = group_key(classes, finder.find(regions, place.address(index)), level);
     if (key != run.key) {
       run.close(arena, tally);
