@@ -57,6 +57,13 @@ SA_PATCH sa_barrier(uint64_t arena, uint64_t pc, uint32_t, uint32_t, uint32_t) {
   return 0;
 }
 
+// Only a call through a pointer has a class, and only the start of a function or a subroutine is a target.
+SA_PATCH sa_call(uint64_t arena, uint64_t pc, uint64_t target, uint32_t) {
+  if (arena && instruction_at(arena, pc).class_id() != SA_ABSENT && count(arena, target).counter() == SA_ABSENT)
+    or_into32(SA_FIELD(arena, trouble), SA_UNKNOWN_CODE);
+  return 0;
+}
+
 SA_PATCH sa_async_copy(uint64_t arena, uint64_t pc, uint64_t source, uint32_t, uint32_t bytes) {
   // A copy that fills up with zeros keeps their number in the address's low bits.
   uint32_t whole = bytes > 8 ? 16 : bytes > 4 ? 8 : 4;
@@ -77,7 +84,7 @@ SA_PATCH sa_tensor_load(uint64_t arena, uint64_t pc, const uint32_t *map, uint32
                         int32_t y, int32_t z, int32_t w, int32_t v, uint32_t, uint32_t, uint32_t,
                         uint32_t mode) {
   if (!arena) return 0;
-  Instruction instruction = instruction_at(arena, pc);
+  Instruction instruction = count(arena, pc);
   if (is_known(arena, instruction))
     Shadow{arena, geometry_of(arena), owner_in(arena), instruction.class_id()}.tensor(
         {map}, {x, y, z, w, v}, mode ? SA_TENSOR_WHOLE : 0);

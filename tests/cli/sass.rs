@@ -2,16 +2,20 @@
 
 use crate::stand_in::*;
 use crate::support::{Lab, finish};
-use scope_advice_core::model::{CodeKind, GapCause, GapEffect, Recording, Scope};
+use scope_advice_core::analysis;
+use scope_advice_core::model::{CodeKind, Confidence, Gap, GapCause, GapEffect, Recording, Scope};
+use std::collections::BTreeSet;
 
 fn with_machine_code(more: &str) -> Lab {
-    let lab = with_stand_in();
-    let source = r#"extern "C" {
-        __constant__ int scale;
+    let source = "__constant__ int scale;
         __global__ void fenced(int *out, int value) { *out = value MORE; __threadfence(); }
-        __global__ void plain(int *out, int value) {}
-    }"#;
-    lab.write("kernels.cu", source.replace("MORE", more));
+        __global__ void plain(int *out, int value) {}";
+    with_kernels(&source.replace("MORE", more))
+}
+
+fn with_kernels(source: &str) -> Lab {
+    let lab = with_stand_in();
+    lab.write("kernels.cu", format!("extern \"C\" {{ {source} }}"));
     let build = "-cubin -arch=sm_90 kernels.cu -o kernels.cubin";
     finish(&mut lab.command_of("nvcc".as_ref(), build)).exits(0);
     lab
@@ -105,4 +109,45 @@ fn nothing_is_patched_beside_a_capture_or_in_a_copy_that_would_lack_the_constant
             "{steps}: {ran} {gap:?}"
         );
     }
+}
+
+#[test]
+fn a_call_through_a_pointer_is_followed_and_nothing_is_safe() {
+    let lab = with_kernels(
+        r#"__device__ void publish(int *out) { out[1] = 1; __threadfence(); __threadfence_system(); }
+        __device__ void (*roles[])(int *) = {publish, nullptr};
+        __global__ void fenced(int *out, int value) { *out = value; roles[value](out); }
+        __global__ void plain(int *out, int value) { __threadfence(); }"#,
+    );
+    let (ran, recording) = take(&lab, "plain fenced", "1");
+    assert_eq!(ran, "patched plain(3) patched fenced(4)");
+    let placed = calls(&lab, "sanitizerPatchInstructions");
+    assert_eq!(
+        placed.iter().filter(|it| it.ends_with("sa_call")).count(),
+        1
+    );
+
+    let kernel = recording
+        .kernels
+        .iter()
+        .find(|it| it.name == "fenced")
+        .unwrap();
+    let causes = Vec::from_iter(kernel.gaps.iter().map(|gap| gap.cause));
+    assert!(
+        kernel.graph.is_understood() && causes.contains(&GapCause::Pointers),
+        "{:?}",
+        kernel.gaps
+    );
+    let recording = Recording {
+        kernels: vec![kernel.clone()],
+        ..recording.clone()
+    };
+    let findings = analysis::analyze(&recording, &Default::default());
+    let advice = findings.verdicts.iter().flat_map(|it| &it.advice);
+    let confidences = BTreeSet::from_iter(advice.map(|it| it.confidence));
+    assert_eq!(confidences, [Confidence::Review].into());
+
+    let (_, unrecorded) = take(&lab, "graph add-fenced instantiate replay", "1");
+    let is_unknown = |gap: &Gap| gap.effect == GapEffect::Unknown && gap.reason.contains("pointer");
+    assert!(unrecorded.kernels[0].gaps.iter().any(is_unknown));
 }

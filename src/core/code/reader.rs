@@ -170,7 +170,7 @@ impl Reader {
 }
 
 /// Whether it calls code that the graph lacks, through a pointer or in another unit.
-fn calls_unread_code(graph: &SiteGraph) -> bool {
+pub fn calls_unread_code(graph: &SiteGraph) -> bool {
     graph.sites.iter().any(|site| {
         matches!(&site.op, Op::Opaque(what) if !what.contains("`printf`"))
             && (site.origin.instruction.to_ascii_lowercase()).starts_with("call")

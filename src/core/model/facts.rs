@@ -178,6 +178,8 @@ pub enum GapCause {
     NeverLaunched,
     /// Not every access was recorded.
     Sampled,
+    /// It calls through pointers, and its graph has at most the functions that they were seen to reach.
+    Pointers,
     /// The shadow's memory ran out.
     Budget,
     /// The code could not be found, read or instrumented.

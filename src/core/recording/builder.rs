@@ -1,16 +1,12 @@
 //! One process's kernels, facts and gaps so far. Its size does not grow with the number of launches.
 
+use super::alike::add_to;
 use super::early_reads::EarlyReads;
 use super::partners::{KernelId, Partners};
 use crate::code::copies::{self, Suspect};
 use crate::model::*;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-
-/// Past this many ways of sharing, a kernel's further ones are merged, and count as coarse.
-const MOST_SHAPES: usize = 64;
-/// Above the words of the widest single flag, a group's size tells the rules nothing more.
-const MANY_WORDS: u64 = 9;
 
 /// Why a launch has no facts, or not enough.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,6 +47,7 @@ impl GapReason {
 #[derive(Clone)]
 struct Entry {
     kernel: Kernel,
+    numbered_facts: Vec<Facts>,
     launches: u64,
     /// The user did not ask about it. It matters only where it shares a line with a kernel that does.
     is_incidental: bool,
@@ -84,56 +81,9 @@ pub struct Wanted {
     pub kernels: Vec<KernelId>,
 }
 
-fn same_words(a: &Group, b: &Group) -> bool {
-    (a.level, &a.classes, a.memory) == (b.level, &b.classes, b.memory)
-}
-
-fn same_launch(a: &Facts, b: &Facts) -> bool {
-    (a.device, a.blocks == 1, a.blocks_per_cluster)
-        == (b.device, b.blocks == 1, b.blocks_per_cluster)
-}
-
-fn same_shape(a: &Facts, b: &Facts) -> bool {
-    let alike = |(a, b): (&Group, &Group)| {
-        same_words(a, b) && a.words.min(MANY_WORDS) == b.words.min(MANY_WORDS)
-    };
-    same_launch(a, b)
-        && (a.coarse, a.groups.len()) == (b.coarse, b.groups.len())
-        && a.groups.iter().zip(&b.groups).all(alike)
-}
-
-/// Returns whether `into` learned anything but counts.
-fn absorb(into: &mut Facts, facts: Facts) -> bool {
-    let size = |facts: &Facts| facts.groups.len() + facts.quiet.len() + facts.executions.len();
-    let before = (size(into), into.single_stores.clone());
-    into.single_stores.retain(|class, overwrote| {
-        let other = facts.single_stores.get(class);
-        other
-            .inspect(|&&it| *overwrote = it.max(*overwrote))
-            .is_some()
-    });
-    let kept = into.kept_by_threads.take();
-    let both = kept.as_ref().zip(facts.kept_by_threads.as_ref());
-    into.kept_by_threads = both.map(|(old, new)| old | new);
-    into.launches += facts.launches;
-    into.blocks = into.blocks.max(facts.blocks);
-    into.threads_per_block = into.threads_per_block.max(facts.threads_per_block);
-    into.quiet.extend(facts.quiet);
-    for (site, count) in facts.executions {
-        let total = into.executions.entry(site).or_default();
-        *total = total.saturating_add(count);
-    }
-    for group in facts.groups {
-        match into
-            .groups
-            .iter_mut()
-            .find(|known| same_words(known, &group))
-        {
-            Some(known) => known.words = known.words.max(group.words),
-            None => into.groups.push(group),
-        }
-    }
-    size(into) != before.0 || into.single_stores != before.1 || into.kept_by_threads != kept
+fn files_of(kernel: &Kernel) -> BTreeSet<Arc<str>> {
+    let lines = copies::lines(&kernel.graph).into_iter();
+    lines.map(|(file, _)| file).collect()
 }
 
 impl RecordingBuilder {
@@ -162,9 +112,9 @@ impl RecordingBuilder {
         let id = KernelId(self.entries.len());
         self.by_build
             .insert((kernel.name.clone(), kernel.build.clone()), id);
-        let lines = copies::lines(&kernel.graph).into_iter();
         self.entries.push(Entry {
-            files: lines.map(|(file, _)| file).collect(),
+            files: files_of(&kernel),
+            numbered_facts: Vec::new(),
             was_searched: false,
             kernel,
             launches: 0,
@@ -234,21 +184,29 @@ impl RecordingBuilder {
 
     /// `facts.groups` must be sorted, as [`crate::shadow::merge_groups`] leaves them.
     pub fn add_facts(&mut self, id: KernelId, facts: Facts) {
-        let known = &mut self.entries[id.0].kernel.facts;
-        let crowded = known.len() >= MOST_SHAPES;
-        let learned = if let Some(same) = known.iter_mut().find(|known| same_shape(known, &facts)) {
-            absorb(same, facts)
-        } else if let Some(last) = known
-            .iter_mut()
-            .rfind(|known| crowded && same_launch(known, &facts))
-        {
-            last.coarse = true;
-            absorb(last, facts)
-        } else {
-            known.push(facts);
-            true
-        };
-        self.revision += u64::from(learned);
+        self.revision += u64::from(add_to(&mut self.entries[id.0].kernel.facts, facts));
+    }
+
+    /// For facts in the terms of a [`crate::code::sass::Numbering`], which no recording holds.
+    pub fn add_numbered_facts(&mut self, id: KernelId, facts: Facts) {
+        add_to(&mut self.entries[id.0].numbered_facts, facts);
+    }
+
+    pub fn numbered_facts(&self, id: KernelId) -> Vec<Facts> {
+        self.entries[id.0].numbered_facts.clone()
+    }
+
+    /// Gives a kernel the code of `read`, and with it no facts. Its gaps stay, but for `outdated`.
+    pub fn replace_code(&mut self, id: KernelId, read: Kernel, outdated: &GapReason) {
+        let entry = &mut self.entries[id.0];
+        (entry.files, entry.was_searched) = (files_of(&read), false);
+        (entry.kernel.build, entry.kernel.graph) = (read.build, read.graph);
+        entry.kernel.facts.clear();
+        entry
+            .kernel
+            .gaps
+            .retain(|gap| gap.reason != outdated.reason);
+        self.revision += 1;
     }
 
     pub fn add_gap(
@@ -345,7 +303,9 @@ impl RecordingBuilder {
         let Kernel { graph, facts, .. } = &self.entries[id.0].kernel;
         let uses_alias = |site: &Site| match site.op {
             Op::ProxyFence(fence) => fence.kind == Some(ProxyKind::Alias),
-            _ => site.origin.instruction.starts_with("multimem."),
+            _ => ["multimem.", "LDGMC."]
+                .iter()
+                .any(|it| site.origin.instruction.starts_with(it)),
         };
         let cluster = facts.iter().map(|it| it.blocks_per_cluster).max();
         if let Some(cluster) = cluster.filter(|_| graph.sites.iter().any(uses_alias)) {
@@ -398,6 +358,7 @@ impl RecordingBuilder {
 
 #[cfg(test)]
 mod tests {
+    use super::super::alike::MOST_SHAPES;
     use super::*;
 
     fn kernel(name: &str, line: u32) -> Kernel {

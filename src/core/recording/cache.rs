@@ -3,7 +3,7 @@
 //! An entry is a recording of one kernel, so damage fails its checksum, and it is replaced whole. A cache
 //! that cannot be read or written only costs time.
 
-use crate::code::source::sha256_hex;
+use crate::code::{image::Callee, source::sha256_hex};
 use crate::model::{Kernel, Recording};
 use std::cmp::Reverse;
 use std::fs::{self, File};
@@ -37,13 +37,15 @@ impl KernelCache {
         })
     }
 
+    /// `callees` are those that the kernel is read with.
     pub fn get_or_read<E>(
         &self,
         code: &[u8],
         name: &str,
+        callees: Option<&[Callee]>,
         read: impl FnOnce() -> Result<Kernel, E>,
     ) -> Result<Kernel, E> {
-        let key = format!("{}{} {name}", self.readers, sha256_hex(code));
+        let key = format!("{}{} {name} {callees:?}", self.readers, sha256_hex(code));
         let path = (self.folder.join(sha256_hex(key.as_bytes()))).with_extension(EXTENSION);
         let kept = super::read(&path).ok().and_then(|mut it| it.kernels.pop());
         if let Some(kernel) = kept.filter(|it| it.name == name) {
@@ -95,7 +97,7 @@ mod tests {
             .unwrap()
             .to_kernel();
         let was_read = Cell::new(false);
-        let got = cache.get_or_read(code.as_bytes(), "k", || {
+        let got = cache.get_or_read(code.as_bytes(), "k", None, || {
             was_read.set(true);
             Ok::<_, ()>(kernel.clone())
         });

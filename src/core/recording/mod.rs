@@ -2,6 +2,7 @@
 //!
 //! Every index in a recording that was read is in range, so later code may index without checks.
 
+mod alike;
 mod builder;
 mod cache;
 mod early_reads;

@@ -38,6 +38,9 @@ pub fn of(report: &Report, kernel: usize, gap: &Gap) -> Option<&'static str> {
             "so that no launch is lost, check that no kernel faults, and call \
              `cudaDeviceSynchronize()` before the program ends"
         }
+        GapCause::Code if kernel.gaps.iter().any(|it| it.cause == GapCause::Pointers) => {
+            return None;
+        }
         GapCause::Code if is_sass && can_rebuild => {
             "PTX shows more than machine code: build with it, as `nvcc -arch=sm_90` does, and \
              leave `--recorder` at `auto`"
@@ -45,6 +48,6 @@ pub fn of(report: &Report, kernel: usize, gap: &Gap) -> Option<&'static str> {
         GapCause::Code if !is_sass && matches!(gap.effect, GapEffect::WorstCase(_)) => {
             "where PTX cannot be instrumented, try `--recorder sass`"
         }
-        GapCause::Code => return None,
+        GapCause::Code | GapCause::Pointers => return None,
     })
 }

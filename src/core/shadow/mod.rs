@@ -13,7 +13,7 @@ mod strong_words;
 
 pub use allocations::{Allocations, Backing, Region};
 pub use direct::{DirectRanges, Wish};
-pub use instructions::InstructionTable;
+pub use instructions::{Entries, Entry, InstructionTable};
 pub use readers::Readers;
 pub use result::{LaunchResult, RawGroup, merge_groups};
 pub use sizing::{Demand, FixedDimensions, Geometry, Grid, banks, counter_shift};

@@ -1,7 +1,7 @@
 //! Compiles a module's other small kernels on other cores, while a launch waits for its own.
 //!
-//! The compiler takes as long to start as such a kernel takes to compile. The launch waits for all of them, so
-//! no thread of ours is in the driver when the program ends. At most half as many are compiled in vain as in earnest.
+//! The compiler takes as long to start as such a kernel takes to compile. The launch waits up to 3 s for each,
+//! so that no thread of ours is likely to be in the driver when the program ends. At most half as many are compiled in vain as in earnest.
 
 use crate::sys::driver::{BesideCapture, CompileError, Compiled, Context, Current};
 use crate::sys::threads;
@@ -70,7 +70,6 @@ impl Ahead {
             context,
             ..
         } = wanted;
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let mut others = Vec::new();
         let ready = self.of(module, |it| {
             it.seen.insert(wanted.name.into());
@@ -80,11 +79,11 @@ impl Ahead {
                 .filter(|it| it.0 == *options);
             it.needed += usize::from(ready.is_some());
             let spare = (it.needed / 2).saturating_sub(it.ready.len());
-            let count = if ready.is_some() {
-                0
-            } else {
-                spare.min(cores.min(MOST_THREADS) - 1)
-            };
+            if ready.is_some() || spare == 0 {
+                return ready;
+            }
+            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            let count = spare.min(cores.min(MOST_THREADS) - 1);
             let is_alike = |name: &&str| {
                 module.kernel_bytes(name) <= 2 * module.kernel_bytes(wanted.name)
                     && module.may_synchronize(name)
@@ -93,7 +92,7 @@ impl Ahead {
                 .kernel_names()
                 .filter(|name| it.seen.insert((*name).into()));
             others.extend(unseen.filter(is_alike).take(count));
-            ready
+            None
         });
         if let Some((_, compiled)) = ready {
             return Ok(compiled);

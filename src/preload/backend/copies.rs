@@ -31,6 +31,7 @@ struct Unloaded {
 }
 
 /// A kernel that was read at its first launch.
+#[derive(Clone)]
 pub struct Launched {
     pub image: Arc<Image>,
     pub name: String,

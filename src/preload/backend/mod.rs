@@ -3,11 +3,13 @@
 mod ahead;
 mod copies;
 mod dependents;
+mod disassembler;
 mod jobs;
 mod kernel;
 mod kernels;
 mod launch;
 mod occupancy;
+mod pointer_calls;
 mod ptx;
 mod reader;
 mod sass;

@@ -1,25 +1,27 @@
 //! Reads a kernel at its first launch, and enters it in the journal.
 
 use super::copies::{self, Launched, Search};
+use super::disassembler::CachedDisassembler;
 use super::jobs::BackgroundJobs;
 use super::kernel::{Method, SyncKernel};
+use super::pointer_calls::{self, Numbered, PointerCalls};
 use super::ptx::PtxKernel;
 use super::sass::SassKernel;
 use crate::journal::Journal;
 use crate::record::KernelInfo;
 use crate::state::Program;
 use crate::state::modules::{Image, Origin};
-use crate::sys::{helper_process, objects};
+use crate::sys::objects;
 use scope_advice_core::code::image::{Code, Cubin};
 use scope_advice_core::code::ptx::{KernelCode, Module};
 use scope_advice_core::code::reader::{self, Choice, NoPtx, Reader, Unreadable};
-use scope_advice_core::code::sass::{self, Disassembler};
+use scope_advice_core::code::sass::{self, Numbering};
 use scope_advice_core::code::{copies::lines, source, traits::Traits};
-use scope_advice_core::config;
+use scope_advice_core::config::RecorderKind;
 use scope_advice_core::model::{CodeKind, GapCause, Kernel, Scope};
-use scope_advice_core::recording::{GapReason, KernelCache, kernel_name};
+use scope_advice_core::recording::{GapReason, kernel_name};
 use scope_advice_core::shadow::FixedDimensions;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Instant;
 
 enum Reading {
@@ -43,31 +45,28 @@ pub(super) fn name_of(origin: &Origin) -> &str {
         .unwrap_or("(a kernel without a name)")
 }
 
-fn find_disassembler() -> Result<(Disassembler, Option<KernelCache>), sass::Error> {
-    let disassembler = Disassembler::find()?.started_in(helper_process::unseen);
-    let cache = || {
-        let ours = objects::holding(find_disassembler as *const () as usize)?;
-        let folder = config::cache_folders().next()?.join("kernels");
-        KernelCache::new(folder, &[&ours.path, disassembler.path()])
-    };
-    Ok((disassembler.clone(), cache()))
+fn has_lines(cubin: Option<&[u8]>) -> bool {
+    let cubin = cubin.and_then(|it| Cubin::parse(it).ok());
+    cubin.is_some_and(|it| it.section(".debug_line").is_some())
 }
 
 type Unpacked = (Arc<Image>, Arc<Reader>);
 
 pub struct KernelReader {
     program: &'static Program,
-    disassembler: OnceLock<Result<(Disassembler, Option<KernelCache>), sass::Error>>,
+    machine_code: CachedDisassembler,
+    pointer_calls: PointerCalls,
     jobs: BackgroundJobs,
     pub(super) copies: Search,
 }
 
 impl KernelReader {
     pub(super) fn new(program: &'static Program) -> KernelReader {
-        let (disassembler, jobs, copies) = Default::default();
+        let (machine_code, pointer_calls, jobs, copies) = Default::default();
         KernelReader {
             program,
-            disassembler,
+            machine_code,
+            pointer_calls,
             jobs,
             copies,
         }
@@ -76,6 +75,12 @@ impl KernelReader {
     /// Does all reading that was put off, and searches what has been loaded since.
     pub fn finish(&self) {
         self.jobs.finish(self.program.journal);
+        for launched in self
+            .pointer_calls
+            .read(self.program.journal, &self.machine_code)
+        {
+            self.copies.run(self.program, Some(&launched));
+        }
         self.copies.run(self.program, None);
     }
 
@@ -172,10 +177,29 @@ impl KernelReader {
     fn choose(&self, name: &str, (image, reader): &Unpacked) -> Result<Reading, Unreadable> {
         let accept =
             |module: &Arc<Module>, code| self.accept_ptx(module, code, &reader.code, image);
-        match reader.choose(name, self.program.journal.recorder(), accept)? {
-            Choice::NothingToAdvise => Ok(Reading::NothingToAdvise),
-            Choice::Ptx(reading) => Ok(reading),
-            Choice::Sass(cubin) => self.read_sass(name, cubin),
+        let recorder = self.program.journal.recorder();
+        let of_ptx = match reader.choose(name, recorder, accept) {
+            Ok(Choice::NothingToAdvise) => return Ok(Reading::NothingToAdvise),
+            Ok(Choice::Sass(cubin)) => return self.read_sass(name, cubin),
+            Ok(Choice::Ptx(reading)) => Ok(reading),
+            Err(why) => Err(why),
+        };
+        // Only the SASS recorder can follow a call through a pointer.
+        let lacks_callees = match &of_ptx {
+            Ok(Reading::Synchronizes(kernel, Method::Ptx(_))) => {
+                reader::calls_unread_code(&kernel.graph)
+            }
+            other => matches!(other, Err(Unreadable::Callee(_))),
+        };
+        // It has no trace, though.
+        let may_switch =
+            recorder == RecorderKind::Auto && self.program.journal.mode.tracing().is_none();
+        let cubin = (reader.code.cubin_of(name)).filter(|_| lacks_callees && may_switch);
+        match cubin.map(|cubin| self.read_sass(name, cubin)) {
+            Some(Ok(reading)) if matches!(&reading, Reading::Synchronizes(_, it) if it.numbering().is_some()) => {
+                Ok(reading)
+            }
+            _ => of_ptx,
         }
     }
 
@@ -222,23 +246,21 @@ impl KernelReader {
         let Journal {
             filter, selection, ..
         } = self.program.journal;
-        let has_lines = || Cubin::parse(cubin).is_ok_and(|it| it.section(".debug_line").is_some());
-        if !filter.selects(name) || selection.passes_over(name, has_lines) {
+        if !filter.selects(name) || selection.passes_over(name, || has_lines(Some(cubin))) {
             return Ok(Reading::NotSelected);
         }
-        let found = self.disassembler.get_or_init(find_disassembler).as_ref();
-        let read = found
-            .map_err(Clone::clone)
-            .and_then(|(disassembler, cache)| {
-                let read = || disassembler.read_kernel(cubin, name);
-                cache
-                    .as_ref()
-                    .map_or_else(read, |it| it.get_or_read(cubin, name, read))
-            });
-        let Some(kernel) = reader::check_disassembled(read)? else {
-            return Ok(Reading::NothingToAdvise);
+        let read = self.machine_code.read(cubin, name, None);
+        let numbering = (read.as_ref().is_ok_and(|it| Numbering::suits(&it.graph)))
+            .then(|| Numbering::new(cubin, name));
+        let numbering = numbering.transpose().map_err(Unreadable::Sass)?;
+        let kernel = match (read, &numbering) {
+            (Ok(kernel), Some(_)) => pointer_calls::until_read(kernel, cubin),
+            (read, _) => match reader::check_disassembled(read)? {
+                Some(kernel) => kernel,
+                None => return Ok(Reading::NothingToAdvise),
+            },
         };
-        let method = SassKernel::new(&self.program.sanitizer, &kernel);
+        let method = SassKernel::new(&self.program.sanitizer, &kernel, numbering);
         let method = method.map_or_else(Method::None, |it| Method::Sass(it.into()));
         Ok(Reading::Synchronizes(kernel.into(), method))
     }
@@ -296,6 +318,30 @@ impl KernelReader {
         kernel.module =
             (image.as_ref()).and_then(|it| Some(it.file.as_ref()?.display().to_string()));
         let id = journal.add_kernel(kernel, !is_selected || !journal.selection.is_in_range())?;
+        if let (Some(numbering), Some(reader)) =
+            (method.numbering().filter(|_| is_selected), reader)
+        {
+            let launched = (image.as_ref())
+                .filter(|_| has_lines(reader.code.cubin_of(&name)))
+                .and_then(|it| it.detached());
+            let launched = launched.map(|image| Launched {
+                image,
+                name: name.clone(),
+                id,
+                arch,
+            });
+            let (name, numbering) = (name.clone(), numbering.clone());
+            self.pointer_calls.add(
+                journal,
+                id,
+                Numbered {
+                    name,
+                    numbering,
+                    reader,
+                    launched,
+                },
+            );
+        }
         if journal.mode.observes_memory() {
             if let Some(image) = image
                 .filter(|_| !lines(&graph).is_empty())
@@ -320,7 +366,10 @@ impl KernelReader {
             });
         }
         Some(SyncKernel {
-            info: Arc::new(KernelInfo::new(id, name, graph, dimensions, traits)),
+            info: Arc::new(match method.numbering() {
+                Some(_) => KernelInfo::numbered(id, name, dimensions, traits),
+                None => KernelInfo::new(id, name, graph, dimensions, traits),
+            }),
             method: if is_selected {
                 method
             } else {

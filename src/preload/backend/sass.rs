@@ -1,15 +1,15 @@
 //! A kernel that is recorded through its machine code: its patched code, and its share of launches.
 
 use crate::journal::Unrecorded;
-use crate::record::KernelInfo;
-use crate::sanitizer::{PatchError, Sanitizer};
+use crate::record::{KernelInfo, machine_code};
+use crate::sanitizer::{Callbacks, PatchError, Sanitizer};
 use crate::state::modules::Original;
 use crate::state::{Waiter, make_ready};
 use crate::sys::driver::{self, Compiled, Function, Idle, Loaded, Module, Plain, Stream};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use scope_advice_core::code::{image::Cubin, sass};
-use scope_advice_core::model::{ClassId, Kernel, Op, SiteId, Space};
+use scope_advice_core::code::{image::Cubin, sass, sass::Numbering};
+use scope_advice_core::model::{ClassId, Kernel, SiteId};
 use scope_advice_core::recording::GapReason;
 use scope_advice_core::shadow::layout::SaInstruction;
 use scope_advice_core::shadow::{Grid, InstructionTable};
@@ -43,18 +43,38 @@ struct State {
     failure: Option<Unrecorded>,
 }
 
+enum Table {
+    OfSites(InstructionTable),
+    Numbered(Arc<Numbering>),
+}
+
 pub struct SassKernel {
-    table: InstructionTable,
+    table: Table,
     state: Mutex<State>,
 }
 
 impl SassKernel {
-    pub fn new(sanitizer: &Sanitizer, kernel: &Kernel) -> Result<SassKernel, GapReason> {
+    pub fn new(
+        sanitizer: &Sanitizer,
+        kernel: &Kernel,
+        numbering: Option<Numbering>,
+    ) -> Result<SassKernel, GapReason> {
         (sanitizer.library()).map_err(|it| GapReason::unknown(it.to_string()))?;
+        let of_sites = || InstructionTable::new(kernel, &sass::counted_sites(&kernel.graph));
         Ok(SassKernel {
-            table: InstructionTable::new(kernel, &sass::counted_sites(&kernel.graph)),
+            table: numbering.map_or_else(
+                || Table::OfSites(of_sites()),
+                |it| Table::Numbered(it.into()),
+            ),
             state: Mutex::default(),
         })
+    }
+
+    pub fn numbering(&self) -> Option<&Arc<Numbering>> {
+        match &self.table {
+            Table::OfSites(_) => None,
+            Table::Numbered(numbering) => Some(numbering),
+        }
     }
 
     /// Its own module is about to be unloaded.
@@ -99,7 +119,10 @@ impl SassKernel {
             Job {
                 waiter,
                 kernel,
-                table: &self.table,
+                table: match &self.table {
+                    Table::OfSites(table) => table,
+                    Table::Numbered(numbering) => &numbering.table,
+                },
             },
         );
         let patched = match part.or(patches.is_pinned(module).then_some(0)) {
@@ -114,6 +137,14 @@ impl SassKernel {
             }
             None => match state.in_place.clone().filter(|_| patches.has(module)) {
                 Some(patched) => patched,
+                None if patches.is_slow_to_patch(module)
+                    && kernel.has_facts()
+                    && bound != u64::MAX =>
+                {
+                    return Err(Unrecorded::filtered(
+                        "its module takes seconds to patch again",
+                    ));
+                }
                 None => {
                     let patched = job.when_patchable(|idle| {
                         job.patch((function, module), None, &mut state, idle)
@@ -209,7 +240,10 @@ impl Job<'_> {
             library,
             (context.handle, context.device.arch),
             module,
-            knows_tensor_maps,
+            Callbacks {
+                tensor_loads: knows_tensor_maps,
+                calls: kernel.is_numbered,
+            },
             idle,
         ) {
             Err(error @ PatchError::Pinned) => return Err(Unrecorded::code(error)),
@@ -230,13 +264,12 @@ impl Job<'_> {
         let (name, journal) = (&kernel.name, program.journal);
         journal.add_cost(|costs| &mut costs.instrumentation_ms, start);
         journal.log(format_args!("{name}: patched in {:.1?}", start.elapsed()));
-        let generic = kernel.graph.sites.iter().filter_map(|site| match &site.op {
-            Op::Access(access) if access.space == Space::Generic => access.class,
-            _ => None,
-        });
         Ok(Arc::new(Patched {
             copy,
-            generic_classes: generic.collect(),
+            generic_classes: match kernel.is_numbered {
+                true => (0..Numbering::CLASSES).map(ClassId).collect(),
+                false => machine_code::generic_classes(&kernel.graph),
+            },
             unseen: sass::unseen_classes(&kernel.graph),
             static_shared_bytes: function.static_shared_bytes().map_err(Unrecorded::code)?,
             counters: placed.counters.into(),

@@ -1,5 +1,6 @@
 //! Turns a launch's result into facts, or into the gap that its trouble calls for.
 
+use super::machine_code;
 use super::plan::Plan;
 use super::regions;
 use super::tracer::Folded;
@@ -11,8 +12,8 @@ use scope_advice_core::shadow::layout::*;
 use scope_advice_core::shadow::{
     Demand, LaunchResult, RawGroup, Region, StrongWords, merge_groups,
 };
-use scope_advice_core::{code::ptx, code::sass, code::source};
-use std::collections::BTreeMap;
+use scope_advice_core::{code::ptx, code::source};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Returns the launch's strong words, if it left facts.
@@ -44,6 +45,7 @@ pub fn add(
     let words = result.groups.iter().map(|group| group.words);
     let bytes = words.fold(0, u64::saturating_add).saturating_mul(4);
     plan.kernel.learned.last_bytes.store(bytes, Relaxed);
+    plan.kernel.learned.has_facts.store(true, Relaxed);
     if result.trouble & SA_WORDS_FULL != 0 {
         journal.note(format!(
             "The shadow ran out of word cells in {}, so its words may look more shared than they are. A larger budget may give more advice.",
@@ -53,7 +55,30 @@ pub fn add(
     if result.trouble & SA_WHOLE_TENSOR != 0 {
         journal.note(format!("An im2col or interleaved TMA copy of {} counts as touching its whole tensor, from every block.", name()));
     }
-    // Some versions of the Sanitizer do report TMA loads.
+    let mut facts = Facts {
+        run: RunId(0),
+        device,
+        launches: 1,
+        blocks: plan.grid.block_count(),
+        threads_per_block: plan.grid.threads_per_block(),
+        blocks_per_cluster,
+        coarse: result.trouble & (SA_WORDS_FULL | SA_WHOLE_TENSOR) != 0,
+        groups: Vec::new(),
+        quiet: result.quiet.iter().chain(&plan.skipped).copied().collect(),
+        executions: BTreeMap::new(),
+        single_stores: BTreeMap::new(),
+        kept_by_threads: None,
+        unseen: BTreeSet::new(),
+        partners: Vec::new(),
+    };
+    let by_site = |counters: Vec<u64>| plan.counters.iter().copied().zip(counters).collect();
+    if plan.kernel.is_numbered {
+        let groups = result.groups.into_iter();
+        facts.groups = merge_groups(groups.map(|group| locate(journal, device, plan, group)));
+        facts.executions = by_site(result.counters);
+        (journal.builder.lock()).add_numbered_facts(plan.kernel.id, facts);
+        return None;
+    }
     let mut unseen = plan.unseen.clone();
     unseen.retain(|class| !result.groups.iter().any(|it| it.classes.contains(class)));
     let locate = |groups: Vec<RawGroup>| {
@@ -69,21 +94,20 @@ pub fn add(
         (groups, words)
     };
     let (groups, mut words) = locate(std::mem::take(&mut result.groups));
-    let mut coarse = result.trouble & (SA_WORDS_FULL | SA_WHOLE_TENSOR) != 0;
     if plan.machine_code.is_some() {
         let readers = &plan.kernel.learned.readers;
-        coarse |= readers.learn(&plan.kernel.graph, &groups) & plan.line_classes != 0;
+        facts.coarse |= readers.learn(&plan.kernel.graph, &groups) & plan.line_classes != 0;
     }
-    let mut groups = merge_groups(groups);
-    let mut kept_by_threads = None;
+    facts.groups = merge_groups(groups);
     if let Some((folded, tracing)) = folded.zip(journal.mode.tracing()) {
         // Where a fence was dropped, its accesses would be taken for another's.
-        kept_by_threads = (folded.kept_by_threads).filter(|_| result.dropped_events == 0);
+        facts.kept_by_threads = (folded.kept_by_threads).filter(|_| result.dropped_events == 0);
         let (traced, traced_words) = locate(folded.groups);
-        let of_shadow = std::mem::replace(&mut groups, merge_groups(traced));
+        let of_shadow = std::mem::replace(&mut facts.groups, merge_groups(traced));
+        let groups = &facts.groups;
         let shadows_words = std::mem::replace(&mut words, traced_words);
         if tracing.cross_check {
-            journal.note(match (&of_shadow, shadows_words.outline()) == (&groups, words.outline()) {
+            journal.note(match (&of_shadow, shadows_words.outline()) == (groups, words.outline()) {
                 true => "trace and shadow agree on a launch.".into(),
                 false => format!(
                     "trace and shadow differ in {}: {groups:?} {words:?} against {of_shadow:?} {shadows_words:?}",
@@ -93,65 +117,21 @@ pub fn add(
         }
         if let Some(why) = left_out(tracing, &result) {
             journal.add_gap(plan.kernel.id, &why, 0, blocks_per_cluster);
-            (coarse, words.is_partial) = (true, true);
+            (facts.coarse, words.is_partial) = (true, true);
         }
     }
     let graph = &plan.kernel.graph;
-    let single_stores = ptx::instrument::single_stores(graph, &mut result.counters, &groups);
-    let mut executions: BTreeMap<SiteId, u64> =
-        plan.counters.iter().copied().zip(result.counters).collect();
+    facts.single_stores =
+        ptx::instrument::single_stores(graph, &mut result.counters, &facts.groups);
+    facts.executions = by_site(result.counters);
     match plan.machine_code {
-        Some(_) => executions = inferred(journal, plan, &groups, executions),
-        None => executions = ptx::instrument::executions(graph, &executions),
+        Some(_) => {
+            machine_code::complete(journal, (plan.kernel.id, graph), &plan.skipped, &mut facts)
+        }
+        None => facts.executions = ptx::instrument::executions(graph, &facts.executions),
     }
-    let facts = Facts {
-        run: RunId(0),
-        device,
-        launches: 1,
-        blocks: plan.grid.block_count(),
-        threads_per_block: plan.grid.threads_per_block(),
-        blocks_per_cluster,
-        coarse,
-        groups,
-        quiet: result
-            .quiet
-            .into_iter()
-            .chain(plan.skipped.iter().chain(&unseen).copied())
-            .collect(),
-        executions,
-        single_stores,
-        kept_by_threads,
-        unseen,
-        partners: Vec::new(),
-    };
     journal.builder.lock().add_facts(plan.kernel.id, facts);
     Some(words)
-}
-
-/// The Sanitizer reports no fence, and no generic access that goes to shared memory.
-fn inferred(
-    journal: &Journal,
-    plan: &Plan,
-    groups: &[Group],
-    mut counts: BTreeMap<SiteId, u64>,
-) -> BTreeMap<SiteId, u64> {
-    let graph = &plan.kernel.graph;
-    let is_silent = |class: &ClassId| !groups.iter().any(|group| group.classes.contains(class));
-    if plan.skipped.iter().any(is_silent) {
-        let reason =
-            "an access through a generic address either went to shared memory or never ran";
-        // In a cluster that could be another block's.
-        let effect = if plan.cluster_shape == 0 {
-            GapEffect::Untypical
-        } else {
-            GapEffect::Unknown
-        };
-        let why = GapReason::new(effect, GapCause::Code, reason);
-        journal.add_gap(plan.kernel.id, &why, 0, plan.grid.blocks_per_cluster());
-    }
-    let may_be_shared = |site: &SiteId| matches!(&graph.site(*site).op, Op::Access(access) if access.class.is_some_and(|class| plan.skipped.contains(&class)));
-    counts.retain(|site, count| *count > 0 || !may_be_shared(site));
-    sass::infer_executions(graph, &counts)
 }
 
 /// Why accesses are missing from the result, if any are. Later launches learn from it.

@@ -173,6 +173,10 @@ impl Uses {
         place
     }
 
+    fn places_of(&self, roots: &[usize]) -> impl Iterator<Item = usize> {
+        roots.iter().filter_map(|&root| self.places[root])
+    }
+
     fn marked(&self, place: usize, targets: Option<&Targets>) -> Marked<'_> {
         let is_here = |root: &usize| self.places[*root] == Some(place);
         let wanted = targets.iter().flat_map(|targets| &targets.wanted);
@@ -221,21 +225,21 @@ impl Footprint {
                 && used.region.base.is_multiple_of(1 << SA_LINE_SHIFT)
         };
         let sets = inputs.map_or(&[][..], |it| &it.code.read_only_sets);
-        let places_of =
-            |set: &'_ [usize]| Vec::from_iter(set.iter().filter_map(|&root| uses.places[root]));
         let read_only = Vec::from_iter(
             sets.iter()
-                .map(|set| places_of(set).into_iter().find(is_read_only)),
+                .map(|set| uses.places_of(set).find(is_read_only)),
         );
         let is_skipped = |place: usize| {
             let mut sets = sets.iter().zip(&read_only);
             uses.all[place].always_skippable
-                && sets.all(|(set, own)| *own == Some(place) || !places_of(set).contains(&place))
+                && sets.all(|(set, own)| {
+                    *own == Some(place) || uses.places_of(set).all(|it| it != place)
+                })
         };
         let marked = Vec::from_iter((0..uses.all.len()).filter(|&place| !is_skipped(place)));
 
         let demand = Demand {
-            banks: banks(kernel.graph.class_count),
+            banks: banks(kernel.class_count()),
             copying_blocks: if kernel.has_tensor_copies && journal.mode.takes_shortcuts() {
                 grid.block_count()
             } else {

@@ -7,7 +7,7 @@ use scope_advice_core::recording::{KernelId, Party};
 use scope_advice_core::shadow::{FixedDimensions, Readers, StrongCode, StrongWords};
 use scope_advice_core::trace::{Roles, TracedKernel};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 /// Queued work that may be waiting for the very thread that would wait for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +26,7 @@ pub(super) struct Learned {
     pub word_overflows: AtomicU32,
     /// Memory that looked read-only was written.
     pub wrote_read_only: AtomicBool,
+    pub has_facts: AtomicBool,
     pub readers: Readers,
     /// What the last launch touched.
     pub last_bytes: AtomicU64,
@@ -38,6 +39,8 @@ pub struct KernelInfo {
     pub name: String,
     /// Empty if its code could not be read.
     pub graph: SiteGraph,
+    /// Its instructions are recorded by a [`sass::Numbering`], and the graph is then empty too.
+    pub is_numbered: bool,
     pub dimensions: FixedDimensions,
     pub has_tensor_copies: bool,
     /// It has a loop that reads a flag, so it may wait for others.
@@ -67,11 +70,36 @@ impl KernelInfo {
             traits,
             was_awaited: AtomicBool::new(false),
             learned: Learned::default(),
+            is_numbered: false,
             id,
             name,
             graph,
             dimensions,
         }
+    }
+
+    pub fn numbered(
+        id: KernelId,
+        name: String,
+        dimensions: FixedDimensions,
+        traits: Traits,
+    ) -> Self {
+        KernelInfo {
+            is_numbered: true,
+            may_spin: traits.may_poll,
+            ..KernelInfo::new(id, name, SiteGraph::default(), dimensions, traits)
+        }
+    }
+
+    pub fn class_count(&self) -> u32 {
+        match self.is_numbered {
+            true => sass::Numbering::CLASSES,
+            false => self.graph.class_count,
+        }
+    }
+
+    pub fn has_facts(&self) -> bool {
+        self.learned.has_facts.load(Relaxed)
     }
 
     /// For SASS: the classes that earlier launches showed to only read, which may mark whole lines.

@@ -9,6 +9,7 @@ mod capacity;
 mod facts;
 mod footprint;
 mod kernel;
+pub mod machine_code;
 mod pending;
 mod plan;
 mod recorder;

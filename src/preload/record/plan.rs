@@ -35,7 +35,7 @@ pub struct Plan {
 impl Plan {
     /// The grid's cluster shape, if the shadow can hold such a launch.
     pub fn check(kernel: &KernelInfo, grid: &Grid, counters: usize) -> Result<u32, Unrecorded> {
-        if banks(kernel.graph.class_count) > SA_MAX_BANKS || counters > SA_COUNTER_CELLS as usize {
+        if banks(kernel.class_count()) > SA_MAX_BANKS || counters > SA_COUNTER_CELLS as usize {
             return Err(Unrecorded::code(
                 "it has more sites than the shadow can tell apart",
             ));

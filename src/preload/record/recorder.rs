@@ -172,7 +172,7 @@ impl Recorder {
             geometry: plan.packed_geometry(),
             has_clusters: (plan.cluster_shape != 0).into(),
             line_classes: plan.line_classes,
-            banks: banks(plan.kernel.graph.class_count),
+            banks: banks(plan.kernel.class_count()),
             counters: plan.counters.len() as u32,
             trace_mode: trace_mode.unwrap_or(0),
             log_capacity: plan.geometry.log_capacity(),

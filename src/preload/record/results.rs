@@ -151,7 +151,7 @@ impl ResultQueue {
             Some(tracer) => Some(tracer.folded.iter().find(|it| it.ticket == plan.ticket)?),
             None => None,
         };
-        let classes = plan.kernel.graph.class_count;
+        let classes = plan.kernel.class_count();
         let mut result = LaunchResult::decode(words, plan.counters.len(), classes)?;
         // The time runs until the sweep starts.
         result.kernel_ns *= u64::from(!plan.is_swept_later);

@@ -34,6 +34,15 @@ const CALLBACKS: [(Sanitizer_InstructionId, &CStr); 6] = [
 /// Newer than our headers. An older library ignores it or refuses it, and the loads then count as unseen.
 const TENSOR_LOAD: (Sanitizer_InstructionId, &CStr) = (43, c"sa_tensor_load");
 
+const CALL: (Sanitizer_InstructionId, &CStr) = (SANITIZER_INSTRUCTION_CALL, c"sa_call");
+
+/// Those that a module gets only if need be.
+#[derive(Clone, Copy)]
+pub struct Callbacks {
+    pub tensor_loads: bool,
+    pub calls: bool,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
@@ -214,7 +223,7 @@ impl Library {
             .map_err(|error| Error::MayBeTaken(error.into()))
     }
 
-    pub fn patch(&self, module: Module, knows_tensor_maps: bool, _: &Idle) -> Result<(), Error> {
+    pub fn patch(&self, module: Module, more: Callbacks, _: &Idle) -> Result<(), Error> {
         let place = |(instruction, callback): (_, &CStr)| {
             // SAFETY: the name ends in NUL, and the library checks the handle.
             let result = unsafe {
@@ -223,8 +232,11 @@ impl Library {
             };
             self.check(&format!("placing {}", callback.to_string_lossy()), result)
         };
-        CALLBACKS.into_iter().try_for_each(place)?;
-        let _ = knows_tensor_maps.then_some(TENSOR_LOAD).map(place);
+        CALLBACKS
+            .into_iter()
+            .chain(more.calls.then_some(CALL))
+            .try_for_each(place)?;
+        let _ = more.tensor_loads.then_some(TENSOR_LOAD).map(place);
         // SAFETY: the library checks the handle.
         self.check("patching the module", unsafe {
             self.api.sanitizerPatchModule(module.0 as _)

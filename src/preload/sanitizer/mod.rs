@@ -7,6 +7,7 @@ mod exit_handlers;
 mod library;
 mod patches;
 
+pub use library::Callbacks;
 pub use library::{Error, Library};
 pub use patches::{PatchError, Patches};
 

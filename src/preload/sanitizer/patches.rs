@@ -1,11 +1,14 @@
 //! Which of a context's modules are patched. Patches slow every kernel of a module, so they are lifted
 //! as soon as one of them is launched unrecorded.
 
-use super::library::{Error, Library};
+use super::library::{Callbacks, Error, Library};
 use crate::sys::driver::{Context, Idle, Module};
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+const SLOW: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 struct State {
@@ -13,6 +16,9 @@ struct State {
     patched: FxHashSet<Module>,
     /// A graph holds its kernels' code as it was, so that code must not change.
     pinned: FxHashSet<Module>,
+    /// Once one kernel has needed the callback for calls, the module's patches always include it.
+    with_calls: FxHashSet<Module>,
+    slow: FxHashSet<Module>,
 }
 
 impl State {
@@ -40,6 +46,10 @@ impl Patches {
         self.state.lock().patched.contains(&module)
     }
 
+    pub fn is_slow_to_patch(&self, module: Module) -> bool {
+        self.state.lock().slow.contains(&module)
+    }
+
     pub fn were_ever_used(&self) -> bool {
         self.ever_used.load(Relaxed)
     }
@@ -49,11 +59,12 @@ impl Patches {
         library: &Library,
         (context, arch): (Context, u32),
         module: Module,
-        knows_tensor_maps: bool,
+        mut callbacks: Callbacks,
         idle: &Idle,
     ) -> Result<(), PatchError> {
         let mut state = self.state.lock();
-        if state.patched.contains(&module) {
+        let has_calls = state.with_calls.contains(&module);
+        if state.patched.contains(&module) && (has_calls || !callbacks.calls) {
             return Ok(());
         }
         if state.pinned.contains(&module) {
@@ -63,7 +74,17 @@ impl Patches {
             library.add_patches(context, arch, idle)?;
             state.loaded = true;
         }
-        library.patch(module, knows_tensor_maps, idle)?;
+        if state.patched.contains(&module) {
+            library.unpatch(module, idle)?;
+            state.patched.remove(&module);
+        }
+        callbacks.calls |= has_calls;
+        let start = Instant::now();
+        library.patch(module, callbacks, idle)?;
+        state
+            .slow
+            .extend((start.elapsed() > SLOW).then_some(module));
+        state.with_calls.extend(callbacks.calls.then_some(module));
         state.patched.insert(module);
         self.ever_used.store(true, Relaxed);
         Ok(())
@@ -99,5 +120,7 @@ impl Patches {
         let mut state = self.state.lock();
         state.patched.remove(&module);
         state.pinned.remove(&module);
+        state.with_calls.remove(&module);
+        state.slow.remove(&module);
     }
 }

@@ -9,8 +9,8 @@ use crate::analysis::solve::evidence::{Assumed, partners, worst_scope};
 use crate::analysis::solve::solver::{Blocker, Solution, Solver};
 use crate::code::source;
 use crate::model::{
-    Advice, Assumption, Duty, Edit, Invariant, Link, MemoryKind, Order, Partner, Place, Role,
-    Scope, SiteKind, SiteRef, Verdict, Witness,
+    Advice, Assumption, Duty, Edit, GapCause, Invariant, Link, MemoryKind, Order, Partner, Place,
+    Role, Scope, SiteKind, SiteRef, Verdict, Witness,
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -170,13 +170,23 @@ pub fn assumptions(
                     .map(|reason| (reason, &evidence.kernel.name)),
             );
         }
+        let is_of_pointers = |reason: &String| {
+            let mut gaps = kernels().flat_map(|it| &it.kernel.gaps);
+            gaps.any(|gap| gap.cause == GapCause::Pointers && gap.reason == *reason)
+        };
         for (reason, kernel) in atypical {
             let kernel = source::demangle_short(kernel);
             let kernel = kernel.split('<').next().unwrap_or_default();
-            let text = format!(
-                "In real use, no word is touched by more blocks, kernels or devices than in the \
-                 recording. The recording may not be typical of `{kernel}`, as {reason}."
-            );
+            let text = match is_of_pointers(reason) {
+                true => format!(
+                    "In real use, the calls through pointers in `{kernel}` reach the same functions as in the \
+                     recording, and no word is touched by more blocks, kernels or devices."
+                ),
+                false => format!(
+                    "In real use, no word is touched by more blocks, kernels or devices than in the \
+                     recording. The recording may not be typical of `{kernel}`, as {reason}."
+                ),
+            };
             add(&text, accesses());
         }
         let in_doubt = kernels().flat_map(|it| partners(it.kernel));

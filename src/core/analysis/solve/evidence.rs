@@ -293,7 +293,7 @@ impl<'a> Evidence<'a> {
         let kernel = self.kernel;
         let (mut unknown, mut atypical) = (BTreeSet::new(), BTreeSet::new());
         for gap in &kernel.gaps {
-            self.forbids_safe_advice |= gap.cause == GapCause::Sampled;
+            self.forbids_safe_advice |= matches!(gap.cause, GapCause::Sampled | GapCause::Pointers);
             if gap.effect == GapEffect::Unknown {
                 unknown.insert(gap.reason.clone());
             } else if gap.effect == GapEffect::Untypical || gap.cause == GapCause::Sampled {

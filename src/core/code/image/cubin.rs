@@ -34,6 +34,13 @@ pub struct Function<'a> {
     pub code: &'a [u8],
 }
 
+/// A place that a pointer can call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Callee {
+    pub section: usize,
+    pub offset: u32,
+}
+
 pub(super) fn corrupt(cause: impl ToString) -> Error {
     Error::corrupt("cubin", cause)
 }
@@ -160,10 +167,23 @@ impl<'a> Cubin<'a> {
             .ok_or_else(|| Error::NoKernel(name.to_owned()))
     }
 
-    /// The kernel, then the device functions in other sections that it names, directly or not.
-    pub fn with_callees(&self, kernel: Function<'a>) -> Vec<Function<'a>> {
-        let mut found = vec![kernel];
-        let mut sections = HashSet::from([kernel.section]);
+    /// The starts of all device functions and subroutines, but for the compiler's own, such as a division's slow path.
+    pub fn callees(&self) -> impl Iterator<Item = Callee> + '_ {
+        let symbols = self.elf.symbols();
+        let code = symbols.filter(|it| it.kind() == SymbolKind::Text && !is_kernel(it));
+        let code = code.filter(|it| !it.name().is_ok_and(|name| name.starts_with("$__internal")));
+        code.filter_map(|symbol| {
+            Some(Callee {
+                section: symbol.section_index()?.0,
+                offset: symbol.address().try_into().ok()?,
+            })
+        })
+    }
+
+    /// These functions, then the device functions in other sections that they name, directly or not.
+    pub fn with_callees(&self, roots: impl IntoIterator<Item = Function<'a>>) -> Vec<Function<'a>> {
+        let mut sections = HashSet::new();
+        let mut found = Vec::from_iter(roots.into_iter().filter(|it| sections.insert(it.section)));
         let mut next = 0;
         while let Some(caller) = found.get(next) {
             let section = self.elf.section_by_index(SectionIndex(caller.section));

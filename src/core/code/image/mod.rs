@@ -20,7 +20,7 @@ mod wrap;
 pub use arch::{Arch, Features};
 pub use bounds::{Error, MAX_IMAGE_BYTES};
 pub use code::{Code, archs_in};
-pub use cubin::{Cubin, Function};
+pub use cubin::{Callee, Cubin, Function};
 pub use host::{Linkage, dynamic_symbols, fatbins_in, images_in};
 pub use lines::SourceLines;
 pub use options::PtxasOptions;

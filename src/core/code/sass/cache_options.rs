@@ -20,7 +20,7 @@ pub fn hides_cache_option(cubin: &[u8], kernel: &str, graph: &SiteGraph) -> bool
     let Ok(kernel) = cubin.kernel(kernel) else {
         return false;
     };
-    let (functions, arch) = (cubin.with_callees(kernel), cubin.arch().number);
+    let (functions, arch) = (cubin.with_callees([kernel]), cubin.arch().number);
     [(AccessKind::Load, LDG), (AccessKind::Store, STG)]
         .into_iter()
         .any(|(kind, opcode)| {

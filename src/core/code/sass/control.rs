@@ -16,6 +16,8 @@ pub enum Control<'a> {
     Call(usize),
     /// To a function outside it.
     CallOut(&'a str),
+    /// To whatever a register points at.
+    CallPointer,
     /// The text says what cannot be followed.
     Unknown(&'static str),
     Return,
@@ -34,7 +36,12 @@ pub struct Flow<'a> {
 }
 
 impl<'a> Flow<'a> {
-    pub fn new(section: &Section<'a>, addresses: &HashMap<u64, &'a str>) -> Flow<'a> {
+    /// `pointed_at` are the subroutines of this section that a call through a pointer can reach.
+    pub fn new(
+        section: &Section<'a>,
+        addresses: &HashMap<u64, &'a str>,
+        pointed_at: &[usize],
+    ) -> Flow<'a> {
         let count = section.instructions.len();
         let controls: Vec<_> = (0..count)
             .map(|at| control(section, at, addresses))
@@ -58,6 +65,11 @@ impl<'a> Flow<'a> {
                 Control::CallOut(_) => {
                     successors[at].extend(next);
                     targets.insert(at + 1);
+                }
+                Control::CallPointer => {
+                    successors[at].extend(pointed_at.iter().chain(&next));
+                    successors[count].extend(next.filter(|_| !pointed_at.is_empty()));
+                    targets.extend(pointed_at.iter().copied().chain([at + 1]));
                 }
                 Control::Next | Control::Unknown(_) => successors[at].extend(next),
             }
@@ -163,9 +175,7 @@ fn control<'a>(section: &Section<'a>, at: usize, addresses: &HashMap<u64, &'a st
                     .fold(earliest, usize::max);
                 let callee = callee_within(certain)
                     .or(callee_within(earliest).filter(|name| is_driver_call(name)));
-                callee.map_or(Control::Unknown("a call through a pointer"), |name| {
-                    Control::CallOut(name)
-                })
+                callee.map_or(Control::CallPointer, |name| Control::CallOut(name))
             }
             None => match (target, instruction.label()) {
                 (Some(target), _) => Control::Call(target),

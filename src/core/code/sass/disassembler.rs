@@ -3,7 +3,7 @@
 use super::listing::Listing;
 use super::routine::{Routine, Surroundings};
 use super::{Error, INSTRUCTION_BYTES, MAX_KERNEL_BYTES, graph, parse};
-use crate::code::image::{Function, SourceLines};
+use crate::code::image::{Callee, Function, SourceLines};
 use crate::model::{CodeKind, Kernel, SiteGraph};
 use crate::{code::source, config};
 use std::collections::BTreeSet;
@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-/// One run of nvdisasm reads about this much code at most. Its start takes half a second, and its
+/// One run of nvdisasm reads about this much code at most. Its start takes up to half a second, and its
 /// memory grows with the code.
 const BATCH_BYTES: usize = 4 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(300);
@@ -27,8 +27,13 @@ pub struct Disassembler {
     surrounding: Surrounding,
 }
 
-/// A kernel, then its callees.
-type Functions<'a> = Vec<Function<'a>>;
+/// What to read for one kernel.
+struct Request<'a> {
+    /// The kernel, then its callees.
+    functions: Vec<Function<'a>>,
+    /// Where its calls through pointers went, if that was recorded.
+    callees: Option<&'a [Callee]>,
+}
 
 impl Disassembler {
     /// `SCOPE_ADVICE_NVDISASM` if it is set; else the first on `PATH`, in the toolkit, in a conda
@@ -75,13 +80,39 @@ impl Disassembler {
         self.read_kernels(cubin, &[kernel])?.remove(0)
     }
 
+    /// As [`Self::read_kernel`], but each call through a pointer is read as one to any of `callees`.
+    pub fn read_with_callees(
+        &self,
+        cubin: &[u8],
+        kernel: &str,
+        callees: &[Callee],
+    ) -> Result<Kernel, Error> {
+        self.read(cubin, &[kernel], Some(callees))?.remove(0)
+    }
+
     /// One result for each name. Much faster than one at a time.
     pub fn read_kernels(
         &self,
         cubin: &[u8],
         kernels: &[&str],
     ) -> Result<Vec<Result<Kernel, Error>>, Error> {
+        self.read(cubin, kernels, None)
+    }
+
+    fn read(
+        &self,
+        cubin: &[u8],
+        kernels: &[&str],
+        callees: Option<&[Callee]>,
+    ) -> Result<Vec<Result<Kernel, Error>>, Error> {
         let parsed = parse(cubin)?;
+        let is_called = |function: &Function<'_>| {
+            !function.is_kernel
+                && callees
+                    .into_iter()
+                    .flatten()
+                    .any(|it| it.section == function.section)
+        };
         let around = Surroundings {
             arch: parsed.arch().number,
             lines: SourceLines::read(&parsed),
@@ -99,7 +130,11 @@ impl Disassembler {
         let mut batch = Vec::new();
         let mut batch_bytes = 0;
         for name in kernels {
-            let functions = parsed.with_callees(parsed.kernel(name)?);
+            let roots = [parsed.kernel(name)?].into_iter();
+            let called = callees
+                .iter()
+                .flat_map(|_| parsed.functions().filter(is_called));
+            let functions = parsed.with_callees(roots.chain(called));
             let bytes: usize = functions.iter().map(|function| function.code.len()).sum();
             if batch_bytes + bytes > BATCH_BYTES {
                 results.extend(self.read_batch(file.path(), &std::mem::take(&mut batch), &around));
@@ -109,7 +144,7 @@ impl Disassembler {
                 results.push(Err(Error::TooLarge));
                 continue;
             }
-            batch.push(functions);
+            batch.push(Request { functions, callees });
             batch_bytes += bytes;
         }
         results.extend(self.read_batch(file.path(), &batch, &around));
@@ -119,7 +154,7 @@ impl Disassembler {
     fn read_batch(
         &self,
         file: &Path,
-        batch: &[Functions<'_>],
+        batch: &[Request<'_>],
         around: &Surroundings<'_>,
     ) -> Vec<Result<Kernel, Error>> {
         if batch.is_empty() {
@@ -132,13 +167,13 @@ impl Disassembler {
             .and_then(Listing::parse);
         let listed = batch
             .iter()
-            .flatten()
+            .flat_map(|it| &it.functions)
             .map(|it| (it.name, it.section))
             .collect();
         match listing {
             Ok(listing) => batch
                 .iter()
-                .map(|functions| kernel(functions, (&listing, &listed), around))
+                .map(|request| kernel(request, (&listing, &listed), around))
                 .collect(),
             // One instruction that nvdisasm does not know fails the whole run.
             Err(Error::Disassembly { cause, .. })
@@ -153,10 +188,12 @@ impl Disassembler {
         }
     }
 
-    fn run(&self, file: &Path, batch: &[Functions<'_>]) -> Result<String, Error> {
-        let mut symbols: Vec<_> = batch
-            .iter()
-            .flatten()
+    fn run(&self, file: &Path, batch: &[Request<'_>]) -> Result<String, Error> {
+        let functions = batch.iter().flat_map(|it| &it.functions);
+        // That analysis is a third of nvdisasm's start, and adds only the targets of such jumps.
+        let no_dataflow =
+            (!functions.clone().any(Function::has_jump_table)).then_some("--no-dataflow");
+        let mut symbols: Vec<_> = functions
             .map(|function| function.symbol.to_string())
             .collect();
         symbols.sort();
@@ -166,6 +203,7 @@ impl Disassembler {
             let mut command = Command::new(&self.program);
             command
                 .args(["--print-code", "--cuda-function-index", &symbols.join(",")])
+                .args(no_dataflow)
                 .arg(file)
                 .env_remove("LD_PRELOAD")
                 .env_remove("CUDA_INJECTION64_PATH");
@@ -226,7 +264,7 @@ fn output_of(mut command: Command) -> io::Result<String> {
 
 /// `listed` has the name and the section of each function in the listing.
 fn kernel(
-    functions: &Functions<'_>,
+    Request { functions, callees }: &Request<'_>,
     (listing, listed): (&Listing<'_>, &BTreeSet<(&str, usize)>),
     around: &Surroundings<'_>,
 ) -> Result<Kernel, Error> {
@@ -242,7 +280,13 @@ fn kernel(
             });
         let (label, section) =
             whole.ok_or_else(|| Error::Listing(format!("it lacks code of {}", function.name)))?;
-        let mut routine = Routine::new(function, label, section, around);
+        let mut routine = Routine::new(
+            function,
+            label,
+            section,
+            around,
+            callees.unwrap_or_default(),
+        );
         // The Sanitizer finds code by its name, and must take neither for the other.
         if functions
             .iter()
@@ -254,11 +298,11 @@ fn kernel(
         }
         routines.push(routine);
     }
-    let graph = graph::build(&routines)?;
+    let graph = graph::build(&routines, callees.is_some())?;
     Ok(Kernel {
         name: functions[0].name.to_owned(),
         module: None,
-        build: build_hash(functions, &graph),
+        build: build_hash(functions, *callees, &graph),
         code: CodeKind::Sass,
         arch: around.arch,
         ptx_version: None,
@@ -270,11 +314,12 @@ fn kernel(
 }
 
 /// Equal hashes mean equal graphs, so the hash also covers what the line tables told.
-fn build_hash(functions: &Functions<'_>, graph: &SiteGraph) -> String {
+fn build_hash(functions: &[Function<'_>], callees: Option<&[Callee]>, graph: &SiteGraph) -> String {
     let mut bytes = Vec::new();
     for function in functions {
         bytes.extend(function.code);
     }
+    bytes.extend(callees.iter().flat_map(|it| format!("{it:?}").into_bytes()));
     for frame in graph.sites.iter().flat_map(|site| &site.origin.frames) {
         bytes.extend(frame.file.bytes().chain(frame.line.to_le_bytes()));
     }

@@ -11,6 +11,8 @@ use crate::code::classes;
 use crate::model::{Access, CodeKind, Op, Origin, Site, SiteGraph, SiteId};
 use std::collections::{HashMap, HashSet};
 
+pub const POINTER_CALL: &str = "a call through a pointer";
+
 /// A routine's index and an instruction's.
 type Place = (usize, usize);
 
@@ -29,6 +31,7 @@ struct Context {
 
 struct Builder<'a> {
     routines: &'a [Routine<'a>],
+    follows_pointers: bool,
     sites: Vec<Site>,
     contexts: Vec<Context>,
     joins: HashMap<(usize, Place), SiteId>,
@@ -43,10 +46,11 @@ struct Builder<'a> {
     instructions_read: usize,
 }
 
-/// The first routine is the kernel.
-pub fn build(routines: &[Routine<'_>]) -> Result<SiteGraph, Error> {
+/// The first routine is the kernel. Unless it `follows_pointers`, a call through one is opaque.
+pub fn build(routines: &[Routine<'_>], follows_pointers: bool) -> Result<SiteGraph, Error> {
     let mut builder = Builder {
         routines,
+        follows_pointers,
         sites: Vec::new(),
         contexts: vec![Context::default()],
         joins: HashMap::new(),
@@ -244,6 +248,23 @@ impl Builder<'_> {
                     self,
                     "a `printf` that may read a string for `%s`".to_owned(),
                 );
+                return true;
+            }
+            Control::CallPointer if self.follows_pointers => {
+                let in_routine = |(number, routine): (usize, &Routine<'_>)| {
+                    Vec::from_iter(routine.pointed_at.iter().map(|&at| (number, at)))
+                };
+                let callees = Vec::from_iter(self.routines.iter().enumerate().flat_map(in_routine));
+                if callees.is_empty() {
+                    return true;
+                }
+                let branch = self.add_branch(tail);
+                for callee in callees {
+                    self.call(&[branch], context, place, callee);
+                }
+            }
+            Control::CallPointer => {
+                opaque(self, POINTER_CALL.to_owned());
                 return true;
             }
             Control::Unknown(what) => {

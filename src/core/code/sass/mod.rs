@@ -14,6 +14,7 @@ mod graph;
 mod hint;
 mod limits;
 mod listing;
+mod numbering;
 mod opcodes;
 mod operands;
 mod routine;
@@ -27,6 +28,7 @@ pub use cache_options::hides_cache_option;
 pub use disassembler::Disassembler;
 pub use executions::{counted_sites, infer_executions, unseen_classes};
 pub use limits::{Error, INSTRUCTION_BYTES, MAX_KERNEL_BYTES, MAX_SITES, OLDEST_ARCH};
+pub use numbering::Numbering;
 pub use scan::{may_synchronize, reads_constants, synchronizing_kernels, traits};
 
 use limits::{MAX_DEPENDENCES, MAX_EXPANDED_INSTRUCTIONS, parse};

@@ -86,7 +86,7 @@ pub fn steps(instruction: &Instruction<'_>, hint: Option<Hint<'_>>) -> Vec<Step>
         .concat(),
 
         "LD" => ordinary(Load, Space::Generic),
-        "LDG" => ordinary(Load, Space::Global),
+        "LDG" | "LDGMC" => ordinary(Load, Space::Global),
         "LDS" => ordinary(Load, Space::Shared),
         "ST" => ordinary(Store, Space::Generic),
         "STG" => ordinary(Store, Space::Global),
@@ -200,7 +200,6 @@ pub fn steps(instruction: &Instruction<'_>, hint: Option<Hint<'_>>) -> Vec<Step>
         "SUATOM" | "SULD" | "SURED" | "SUST" => {
             opaque("a surface access, whose address is not known")
         }
-        "LDGMC" => opaque("a multicast load, whose words also have other addresses"),
         _ => opaque("an instruction that is not understood"),
     }
 }

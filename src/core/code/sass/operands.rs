@@ -132,8 +132,8 @@ fn data_span(instruction: &Instruction<'_>) -> Option<u16> {
             Some("2") => 2,
             _ => 1,
         }),
-        "ATOM" | "ATOMG" | "ATOMS" | "LD" | "LDC" | "LDCU" | "LDG" | "LDL" | "LDS" | "RED"
-        | "REDAS" | "REDG" | "ST" | "STAS" | "STG" | "STL" | "STS" | "ULDC" => {
+        "ATOM" | "ATOMG" | "ATOMS" | "LD" | "LDC" | "LDCU" | "LDG" | "LDGMC" | "LDL" | "LDS"
+        | "RED" | "REDAS" | "REDG" | "ST" | "STAS" | "STG" | "STL" | "STS" | "ULDC" => {
             Some((opcodes::width(instruction) / 4).clamp(1, 4) as u16)
         }
         _ => None,

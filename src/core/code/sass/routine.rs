@@ -5,7 +5,7 @@ use super::hint::Hint;
 use super::listing::{Instruction, Section};
 use super::opcodes::{self, Step};
 use super::{INSTRUCTION_BYTES, divergence, sequences};
-use crate::code::image::{Function, SourceLines};
+use crate::code::image::{Callee, Function, SourceLines};
 use crate::code::source::CallChain;
 use crate::model::{Op, Origin};
 use std::collections::HashMap;
@@ -25,6 +25,8 @@ pub struct Routine<'a> {
     pub instructions: &'a [Instruction<'a>],
     pub flow: Flow<'a>,
     pub steps: Vec<Vec<Step>>,
+    /// Its instructions that calls through pointers were seen to reach.
+    pub pointed_at: Vec<usize>,
     section: usize,
     lines: &'a SourceLines<'a>,
 }
@@ -35,9 +37,12 @@ impl<'a> Routine<'a> {
         label: &'a str,
         section: &'a Section<'a>,
         around: &'a Surroundings<'a>,
+        callees: &[Callee],
     ) -> Routine<'a> {
         let instructions = section.instructions.as_slice();
-        let flow = Flow::new(section, &around.addresses);
+        let here = callees.iter().filter(|it| it.section == function.section);
+        let pointed_at = Vec::from_iter(here.map(|it| it.offset as usize / INSTRUCTION_BYTES));
+        let flow = Flow::new(section, &around.addresses, &pointed_at);
         let hints: Vec<_> = (0..instructions.len())
             .map(|at| Hint::of_line(around.lines.ptx_text(function.section, offset(at))?))
             .collect();
@@ -53,6 +58,7 @@ impl<'a> Routine<'a> {
             instructions,
             flow,
             steps,
+            pointed_at,
             section: function.section,
             lines: &around.lines,
         }

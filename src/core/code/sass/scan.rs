@@ -91,7 +91,7 @@ impl<'a> Scanner<'a> {
 
     /// The kernel and all that it may call.
     fn reachable(&self, kernel: Function<'a>) -> Vec<Function<'a>> {
-        let mut functions = self.cubin.with_callees(kernel);
+        let mut functions = self.cubin.with_callees([kernel]);
         let calls_by_pointer = |function: &Function<'_>| {
             kinds(function.code, self.arch).any(|kind| kind == Kind::IndirectCall)
         };
@@ -129,6 +129,17 @@ impl<'a> Scanner<'a> {
 }
 
 impl Function<'_> {
+    /// `BRX`, `JMX`, or their forms for a uniform register.
+    pub(super) fn has_jump_table(&self) -> bool {
+        let is_table_jump = |it: &[u8; INSTRUCTION_BYTES]| {
+            matches!(
+                u128::from_le_bytes(*it) & 0x1ff,
+                0x149 | 0x14c | 0x158 | 0x159
+            )
+        };
+        self.code.as_chunks().0.iter().any(is_table_jump)
+    }
+
     /// The kinds of operation that its own code may hold.
     pub(crate) fn operations(&self, arch: u32) -> BTreeSet<SiteKind> {
         let each = kinds(self.code, arch).flat_map(|kind| match kind {

@@ -227,7 +227,9 @@ impl Builder {
         let is_local = matches!(instruction.name(), "LDL" | "STL");
         let may_have_site = !steps.is_empty() || *control != Control::Next;
         let mut conditions = Vec::from_iter(guard.map(|(predicate, _)| predicate));
-        if matches!(control, Control::Jump(_)) || instruction.second_guard().is_some() {
+        if matches!(control, Control::Jump(_) | Control::CallPointer)
+            || instruction.second_guard().is_some()
+        {
             conditions.extend(&inputs);
         }
         let address = if instruction.operands.contains("c[0x3]") {

@@ -72,6 +72,19 @@ fn proxy_lines(kernel: &Kernel) -> BTreeSet<u32> {
     sites.map(user_line).collect()
 }
 
+/// As it must be, if the kernel or its caller calls through a pointer.
+fn assert_numbered(cubin: &[u8], kernel: &Kernel) {
+    let numbering = sass::Numbering::new(cubin, &kernel.name).unwrap();
+    for Site { op, origin, .. } in &kernel.graph.sites {
+        let entry = numbering.table.entry(&origin.function, origin.offset);
+        if op.access().is_some_and(|it| it.class.is_some()) {
+            assert!(entry.is_some_and(|it| it.class.is_some()), "{origin:?}");
+        } else if matches!(op, Op::Barrier(Barrier::Block { .. })) {
+            assert!(entry.is_some(), "{origin:?}");
+        }
+    }
+}
+
 fn assert_same_graphs(compiled: &Compiled, options: &str) {
     let (from_ptx, cubin) = (read_ptx(&compiled.ptx()), compiled.cubin(options));
     for (ptx, sass) in from_ptx.iter().zip(read_sass(&cubin, &from_ptx)) {
@@ -85,6 +98,7 @@ fn assert_same_graphs(compiled: &Compiled, options: &str) {
             described(ptx, |_| true),
             "{kernel:?}"
         );
+        assert_numbered(&cubin, &sass);
         assert_eq!(proxy_lines(&sass), proxy_lines(ptx), "{kernel:?}");
         let (expected, found) = (order(&ptx.graph), order(&sass.graph));
         // The PTX reader can tell that a generic address is in shared memory.

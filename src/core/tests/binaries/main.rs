@@ -15,6 +15,7 @@ mod line_tables;
 mod lowering;
 mod machine_code;
 mod newest_toolkit;
+mod pointer_calls;
 mod toolchain;
 mod traits;
 #[path = "../compilers/units.rs"]

@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 from ..job import Job, Test, on, require
 from ..program import Program, python, torchrun
@@ -25,8 +24,7 @@ def keeps_its_result(program: Program, job: Job) -> None:
         require(math.isclose(got, want, rel_tol=TOLERANCE), f"{got}, natively {want}")
 
 
-def is_covered(left_out: str | None, program: Program, job: Job) -> None:
-    """The figures that must hold do not count the kernels with `left_out` in their names."""
+def is_covered(program: Program, job: Job) -> None:
     keeps_its_result(program, job)
     folder = job.file(".recordings")
     kernels = [k for path in folder.glob("*.sarec") for k in Recording(path).kernels]
@@ -40,10 +38,6 @@ def is_covered(left_out: str | None, program: Program, job: Job) -> None:
         f"{len(recorded)} of {len(names)} kernels recorded, "
         f"{len(unknown)} of {len(sites)} operations unknown"
     )
-    if left_out:
-        names = {name for name in names if left_out not in name}
-        others = {n for n, kernel in enumerate(report.kernels) if left_out not in kernel["name"]}
-        unknown = [site for site in unknown if others & set(site["kernels"])]
     require(names and len(recorded) >= LEAST_RECORDED * len(names), "too few are recorded")
     require(len(unknown) < MOST_UNKNOWN * len(sites), "too many are unknown")
 
@@ -57,8 +51,7 @@ def tests() -> Iterator[Test]:
         "jax": python("jobs/jax_step.py"),
         "cupy": python("jobs/cupy_statistics.py"),
         "nccl-one-rank": torchrun(parallel, 1),
+        "nccl-two-ranks": torchrun(parallel, 2),
     }
     for name, program in programs.items():
-        yield on(replace(program, limit_s=LIMIT_S), name, partial(is_covered, None))
-    # NCCL's kernels for several ranks call through pointers, and cannot be read.
-    yield on(torchrun(parallel, 2), "nccl-two-ranks", partial(is_covered, "ncclDevKernel"))
+        yield on(replace(program, limit_s=LIMIT_S), name, is_covered)

@@ -1,0 +1,170 @@
+//! Records a kernel that calls through pointers, before it is known what it calls.
+//!
+//! Its cubin may have far too much code to disassemble. So every instruction that could run gets a class
+//! and a counter by its position alone. The counters then tell which functions to read, and the facts are
+//! renumbered for their graph. Instructions that share a number look more shared than they were, or
+//! seem to have run; never the opposite.
+
+use super::graph::POINTER_CALL;
+use super::{Error, INSTRUCTION_BYTES, counted_sites, parse};
+use crate::code::image::{Callee, Function};
+use crate::model::{ClassId, Facts, Group, Op, Site, SiteGraph, SiteId};
+use crate::shadow::{Entries, Entry, InstructionTable, merge_groups};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+/// Of counters. So many callees have their own, and so many of the kernel's instructions. The other
+/// functions' instructions share as many again.
+const COUNTERS_OF_A_KIND: u32 = 8192;
+
+pub struct Numbering {
+    /// A counter has the number of a site, which is none.
+    pub table: InstructionTable,
+    /// In the order of their counters, which come first.
+    callees: Vec<Callee>,
+    /// The kernel's section, if it calls its own subroutines through pointers, as without `-rdc`. The
+    /// Sanitizer does not give the targets of those calls, so all count as called.
+    all_called: Option<usize>,
+}
+
+const RELATIVE_POINTER_CALL: u16 = 0x344;
+
+fn opcode(instruction: &[u8; INSTRUCTION_BYTES]) -> u16 {
+    u16::from_le_bytes([instruction[0], instruction[1]]) & 0xfff
+}
+
+enum Callback {
+    /// The callback for calls knows a call through a pointer by its having a class.
+    AccessOrCall,
+    Barrier,
+}
+
+/// It may name instructions that get none.
+fn callback(instruction: &[u8; INSTRUCTION_BYTES]) -> Option<Callback> {
+    let opcode = opcode(instruction);
+    match opcode & 0x1ff {
+        0x11d => Some(Callback::Barrier),
+        // In form 4 the target is in the instruction.
+        0x143 | 0x144 if opcode >> 9 != 4 => Some(Callback::AccessOrCall),
+        // Constant, local and shared memory, shuffles and fences.
+        0x182..=0x184 | 0x187..=0x189 | 0x18c | 0x18d | 0x18f | 0x192 | 0x1ab => None,
+        0x180.. => Some(Callback::AccessOrCall),
+        _ => None,
+    }
+}
+
+impl Numbering {
+    pub const CLASSES: u32 = 256;
+
+    /// Whether calls through pointers are all that the graph lacks.
+    pub fn suits(graph: &SiteGraph) -> bool {
+        let mut opaque = graph.sites.iter().filter_map(|site| match &site.op {
+            Op::Opaque(what) => Some(what),
+            _ => None,
+        });
+        opaque.clone().next().is_some() && opaque.all(|what| what == POINTER_CALL)
+    }
+
+    pub fn new(cubin: &[u8], kernel: &str) -> Result<Numbering, Error> {
+        let cubin = parse(cubin)?;
+        let kernel = cubin.kernel(kernel)?;
+        let mut by_name = HashMap::<_, Vec<_>>::new();
+        for function in cubin.functions().filter(|it| !it.is_kernel) {
+            by_name.entry(function.name).or_default().push(function);
+        }
+        // The Sanitizer finds code by its name. To run what has no numbers leaves a launch unrecorded.
+        let alone = by_name.into_values().filter(|it| it.len() == 1).flatten();
+        let others = BTreeMap::from_iter(alone.map(|it| (it.section, it)));
+        let is_here =
+            |it: &Callee| it.section == kernel.section || others.contains_key(&it.section);
+        let callees = BTreeSet::from_iter(cubin.callees().filter(is_here));
+        let callees = Vec::from_iter(callees.into_iter().take(COUNTERS_OF_A_KIND as usize));
+
+        let is_relative = |it: &_| opcode(it) == RELATIVE_POINTER_CALL;
+        let all_called =
+            (kernel.code.as_chunks().0.iter().any(is_relative)).then_some(kernel.section);
+
+        let (mut classes, mut counters) = (0.., 0..);
+        let mut number = |function: &Function<'_>, first_counter: u32| -> Entries {
+            let mut entries = Entries::new();
+            for (at, instruction) in function.code.as_chunks().0.iter().enumerate() {
+                let (section, offset) = (function.section, (at * INSTRUCTION_BYTES) as u32);
+                let is_known = function.is_kernel && is_relative(instruction);
+                let callback = callback(instruction).filter(|_| !is_known);
+                let as_callee = callees.binary_search(&Callee { section, offset }).ok();
+                if callback.is_none() && as_callee.is_none() {
+                    continue;
+                }
+                let in_turn = first_counter + counters.next().unwrap_or(0) % COUNTERS_OF_A_KIND;
+                let has_class = matches!(callback, Some(Callback::AccessOrCall));
+                let class = has_class.then(|| classes.next()).flatten();
+                entries.push(Entry {
+                    offset,
+                    class: class.map(|it| ClassId(it % Numbering::CLASSES)),
+                    counted: Some(SiteId(as_callee.map_or(in_turn, |it| it as u32))),
+                });
+            }
+            entries
+        };
+        let own = number(&kernel, COUNTERS_OF_A_KIND);
+        let others = others
+            .values()
+            .map(|it| (it.name.into(), number(it, 2 * COUNTERS_OF_A_KIND)));
+        let table = InstructionTable::of_functions(kernel.name, own, others.collect());
+        Ok(Numbering {
+            table,
+            callees,
+            all_called,
+        })
+    }
+
+    /// What these launches may have called through pointers.
+    pub fn called(&self, launches: &[Facts]) -> Vec<Callee> {
+        let ran = |counter| {
+            launches
+                .iter()
+                .any(|it| it.executions.get(&SiteId(counter)) > Some(&0))
+        };
+        let callees = (0..).zip(&self.callees);
+        let called =
+            callees.filter(|(counter, it)| ran(*counter) || Some(it.section) == self.all_called);
+        called.map(|(_, callee)| *callee).collect()
+    }
+
+    /// The same facts in the graph's classes, and with the counts that [`super::infer_executions`] takes.
+    /// `None` if an access was made that the graph lacks.
+    pub fn renumber(&self, graph: &SiteGraph, facts: &Facts) -> Option<Facts> {
+        let entry = |site: &Site| self.table.entry(&site.origin.function, site.origin.offset);
+        let count = |entry: &Entry| facts.executions.get(&entry.counted?).copied();
+        let mut classes = BTreeMap::<_, BTreeSet<_>>::new();
+        for site in &graph.sites {
+            let numbered = entry(site).filter(|it| count(it) != Some(0));
+            let own = site.op.access().and_then(|it| it.class);
+            if let Some((number, class)) = numbered.and_then(|it| it.class).zip(own) {
+                classes.entry(number).or_default().insert(class);
+            }
+        }
+        let mut coarse = facts.coarse;
+        let mut groups = Vec::new();
+        for group in &facts.groups {
+            let mut own = BTreeSet::new();
+            for number in &group.classes {
+                let candidates = classes.get(number)?;
+                coarse |= candidates.len() > 1;
+                own.extend(candidates);
+            }
+            groups.push(Group {
+                classes: own.into_iter().collect(),
+                ..group.clone()
+            });
+        }
+        let counted = counted_sites(graph).into_iter();
+        let counts = counted.filter_map(|id| Some((id, count(entry(graph.site(id))?)?)));
+        Some(Facts {
+            coarse,
+            groups: merge_groups(groups),
+            quiet: BTreeSet::new(),
+            executions: counts.collect(),
+            ..facts.clone()
+        })
+    }
+}

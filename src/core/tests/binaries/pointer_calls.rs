@@ -1,0 +1,138 @@
+//! A kernel that calls through pointers is recorded by numbers, and read with what it called.
+
+use crate::toolchain::{nvcc, read, sample};
+use scope_advice_core::code::image::Cubin;
+use scope_advice_core::code::sass::{Disassembler, Numbering};
+use scope_advice_core::model::*;
+use scope_advice_core::shadow::Entry;
+use std::collections::BTreeSet;
+
+/// A launch in which these instructions ran once, and each access touched a word of its own.
+fn launch(numbering: &Numbering, ran: &[Entry]) -> Facts {
+    let counters = numbering
+        .table
+        .place((0, 1 << 20), |_| Some((1 << 20, 1 << 20)));
+    let count = |site| {
+        (
+            site,
+            ran.iter().filter(|it| it.counted == Some(site)).count() as u64,
+        )
+    };
+    let group = |class| Group {
+        level: Scope::Gpu,
+        classes: vec![class],
+        memory: MemoryKind::Device,
+        words: 1,
+        address: Address(0),
+        allocation: None,
+    };
+    Facts {
+        run: RunId(0),
+        device: 0,
+        launches: 1,
+        blocks: 2,
+        threads_per_block: 1,
+        blocks_per_cluster: 1,
+        coarse: false,
+        groups: ran.iter().filter_map(|it| it.class).map(group).collect(),
+        quiet: Default::default(),
+        executions: counters.counters.into_iter().map(count).collect(),
+        single_stores: Default::default(),
+        kept_by_threads: None,
+        unseen: Default::default(),
+        partners: Vec::new(),
+    }
+}
+
+fn fences(graph: &SiteGraph) -> Vec<Scope> {
+    let scope = |site: &Site| match site.op {
+        Op::Fence(it) => Some(it.scope),
+        _ => None,
+    };
+    graph.sites.iter().filter_map(scope).collect()
+}
+
+fn callees_are_followed(options: &str, is_target_seen: bool) {
+    let cubin = read(&nvcc(
+        &format!("-cubin -arch=sm_90 {options}"),
+        &sample("pointers.cu"),
+        "cubin",
+    ));
+    let (parsed, disassembler) = (Cubin::parse(&cubin).unwrap(), Disassembler::find().unwrap());
+    assert!(Numbering::suits(
+        &disassembler.read_kernel(&cubin, "play").unwrap().graph
+    ));
+    let numbering = Numbering::new(&cubin, "play").unwrap();
+    let entry = |function: &str, offset| *numbering.table.entry(function, offset).unwrap();
+
+    let mut seen = Vec::new();
+    for callee in parsed.callees() {
+        let function = parsed
+            .functions()
+            .find(|it| it.section == callee.section)
+            .unwrap();
+        let start = Entry {
+            class: None,
+            ..entry(function.name, callee.offset)
+        };
+        let called = BTreeSet::from_iter(numbering.called(&[launch(&numbering, &[start])]));
+        assert_eq!(
+            called,
+            parsed
+                .callees()
+                .filter(|it| *it == callee || !is_target_seen)
+                .collect()
+        );
+        let graph = disassembler
+            .read_with_callees(&cubin, "play", &[callee])
+            .unwrap()
+            .graph;
+        assert!(graph.is_understood());
+
+        let accesses = graph
+            .sites
+            .iter()
+            .filter_map(|it| Some((it, it.op.access()?.class?)));
+        let (ran, mut classes): (Vec<_>, Vec<_>) = accesses
+            .map(|(site, class)| {
+                (
+                    entry(&site.origin.function, site.origin.offset),
+                    vec![class],
+                )
+            })
+            .unzip();
+        classes.sort();
+        classes.dedup();
+        let facts = numbering
+            .renumber(&graph, &launch(&numbering, &ran))
+            .unwrap();
+        assert_eq!(
+            Vec::from_iter(facts.groups.into_iter().map(|it| it.classes)),
+            classes
+        );
+        assert!(!facts.coarse && facts.executions.values().all(|&count| count == 1));
+        seen.push((fences(&graph), graph, ran));
+    }
+    seen.sort_by_key(|it| it.0.clone());
+    let [(of_publish, _, ran), (of_only_fence, other_graph, _)] = &seen[..] else {
+        panic!("{} callees", seen.len());
+    };
+    assert_eq!(
+        [&of_publish[..], of_only_fence],
+        [[Scope::Gpu], [Scope::Sys]]
+    );
+    assert_eq!(
+        numbering.renumber(other_graph, &launch(&numbering, ran)),
+        None
+    );
+}
+
+#[test]
+fn subroutines_of_the_kernel_are_followed() {
+    callees_are_followed("", false);
+}
+
+#[test]
+fn functions_of_a_linked_program_are_followed() {
+    callees_are_followed("-rdc=true", true);
+}
