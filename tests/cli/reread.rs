@@ -3,6 +3,8 @@
 
 #[path = "../../src/core/tests/compilers/mod.rs"]
 mod compilers;
+#[path = "../../src/core/tests/compilers/units.rs"]
+mod units;
 
 use crate::support::*;
 use compilers::in_repository;
@@ -34,14 +36,28 @@ fn recorded_cases(variant: &str) -> Vec<PathBuf> {
     cases
 }
 
+/// A kernel's or a function's name, without the namespace that it has in a unit.
+fn own_name(mangled: &str) -> String {
+    let name = source::demangle(mangled);
+    let mut parts = name.split("source_");
+    let first = parts.next().unwrap_or_default();
+    let rest = parts.map(|part| part.split_once("_::").map_or(part, |it| it.1));
+    [first].into_iter().chain(rest).collect()
+}
+
 /// Puts today's graphs into the recording, and gives how many. Other units' kernels stay as they are.
-fn read_again(recording: &mut Recording, image: &[u8]) -> usize {
-    let code = Code::select(image, 90).unwrap();
-    let module = ptx::Module::parse(&code.ptx()[0]).unwrap();
+fn read_again(recording: &mut Recording, module: &ptx::Module, names: &[&str]) -> usize {
     let mut count = 0;
-    for kernel in &mut recording.kernels {
-        if kernel.code == CodeKind::Ptx && module.kernel_names().any(|name| name == kernel.name) {
-            let mut today = module.read_kernel(&kernel.name).unwrap().to_kernel();
+    for kernel in recording
+        .kernels
+        .iter_mut()
+        .filter(|it| it.code == CodeKind::Ptx)
+    {
+        if let Some(name) = names
+            .iter()
+            .find(|it| own_name(it) == own_name(&kernel.name))
+        {
+            let mut today = module.read_kernel(name).unwrap().to_kernel();
             adopt_paths(&mut today, &mut recording.sources);
             for facts in &mut kernel.facts {
                 renumber(facts, &kernel.graph, &today.graph);
@@ -72,7 +88,7 @@ fn adopt_paths(kernel: &mut Kernel, recorded: &mut BTreeMap<String, SourceFile>)
     }
 }
 
-/// The compiler is pinned, so an instruction is where it was, whatever numbers its site and class now have.
+/// The compiler is pinned, so the instructions are in the same order, whatever numbers their sites and classes now have.
 fn renumber(facts: &mut Facts, old: &SiteGraph, new: &SiteGraph) {
     let operations = |graph: &SiteGraph| {
         let mut all: BTreeMap<_, Vec<(SiteId, Option<ClassId>)>> = BTreeMap::new();
@@ -84,18 +100,20 @@ fn renumber(facts: &mut Facts, old: &SiteGraph, new: &SiteGraph) {
                 _ => continue,
             };
             let place = (
-                origin.function.clone(),
+                own_name(&origin.function),
                 origin.offset,
                 origin.instruction.clone(),
                 kind,
+                origin.frames.first().map(|it| it.line),
             );
             all.entry(place).or_default().push((id, class));
         }
         all
     };
     let (old, new) = (operations(old), operations(new));
-    assert!(
-        old.keys().eq(new.keys()),
+    assert_eq!(
+        Vec::from_iter(old.keys().map(|it| (&it.0, &it.2, it.3, it.4))),
+        Vec::from_iter(new.keys().map(|it| (&it.0, &it.2, it.3, it.4))),
         "other instructions have sites now; if that is right, run tests/gpu/run cases --update-fixtures"
     );
     let (mut sites, mut classes) = (BTreeMap::new(), BTreeSet::new());
@@ -117,22 +135,50 @@ fn renumber(facts: &mut Facts, old: &SiteGraph, new: &SiteGraph) {
 }
 
 /// `compile` gives the file that the recorder would read the kernels of this variant from.
-fn grade(variant: &str, cases: &[PathBuf], compile: fn(&Path) -> PathBuf) {
+fn grade(variant: &str, compile: fn(&Path) -> PathBuf) {
+    let cases = &recorded_cases(variant);
     let (lab, mut kernels) = (Lab::new(), 0);
-    for case in cases {
-        let mut recording = recording::read(&fixture(variant, case)).unwrap();
-        kernels += read_again(&mut recording, &compilers::read(&compile(case)));
-        lab.save("today.sarec", &recording);
-        let name = case.file_stem().unwrap().display();
-        let text = fs::read_to_string(case).unwrap();
-        let mut labels = text.lines().filter_map(|line| line.split_once("~ "));
-        let rules = if labels.any(|(_, labels)| labels.contains("paper")) {
-            "--rules paper"
-        } else {
-            ""
-        };
-        lab.run(&format!("report today.sarec --json {name}.json {rules}"))
-            .exits(0);
+    // Other tests want the same units.
+    let (top, rest): (Vec<_>, _) = (recorded_cases("default").into_iter())
+        .partition(|it| it.parent() == Some(&compilers::cases_folder()));
+    let mut all = Vec::from_iter(
+        [top, rest]
+            .iter()
+            .flat_map(|it| units::units(it, &compilers::cache_folder())),
+    );
+    all.retain(|unit| unit.sources.iter().any(|it| cases.contains(it)));
+    // In the same order, one test would only wait for the PTX that the other is compiling.
+    if variant == "cubin" {
+        all.reverse();
+    }
+    for unit in all {
+        let code = Code::select(&compilers::read(&compile(&unit.file)), 90).unwrap();
+        let module = ptx::Module::parse(&code.ptx()[0]).unwrap();
+        for (index, case) in unit
+            .sources
+            .iter()
+            .enumerate()
+            .filter(|it| cases.contains(it.1))
+        {
+            let names = Vec::from_iter(
+                module
+                    .kernel_names()
+                    .filter(|it| unit.source_of(it) == index),
+            );
+            let mut recording = recording::read(&fixture(variant, case)).unwrap();
+            kernels += read_again(&mut recording, &module, &names);
+            lab.save("today.sarec", &recording);
+            let name = case.file_stem().unwrap().display();
+            let text = fs::read_to_string(case).unwrap();
+            let mut labels = text.lines().filter_map(|line| line.split_once("~ "));
+            let rules = if labels.any(|(_, labels)| labels.contains("paper")) {
+                "--rules paper"
+            } else {
+                ""
+            };
+            lab.run(&format!("report today.sarec --json {name}.json {rules}"))
+                .exits(0);
+        }
     }
     let mut grader = lab.command_of("python3".as_ref(), "");
     grader.arg(in_repository("tests/cases/grade.py"));
@@ -147,17 +193,12 @@ fn grade(variant: &str, cases: &[PathBuf], compile: fn(&Path) -> PathBuf) {
 
 #[test]
 fn the_labels_hold_with_todays_reading_of_the_ptx() {
-    grade("default", &recorded_cases("default"), |case| {
-        compilers::optimised_ptx(case, "90a")
-    });
+    grade("default", |case| compilers::optimised_ptx(case, "90a"));
 }
 
 #[test]
 fn the_labels_hold_with_todays_reading_of_the_cubin() {
-    // In the same order, this test would only wait for the PTX that the other is compiling.
-    let mut cases = recorded_cases("cubin");
-    cases.reverse();
-    grade("cubin", &cases, |case| {
+    grade("cubin", |case| {
         let ptx = compilers::optimised_ptx(case, "90a");
         compilers::build("ptxas", "-arch=sm_90a -lineinfo", &[&ptx], "cubin")
     });

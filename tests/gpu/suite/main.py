@@ -38,6 +38,7 @@ from .parts import (
     workflow,
 )
 from .program import REPOSITORY, Builder, Failure, Program
+from .units import units
 
 TARGET = REPOSITORY / "target/gpu-tests"
 
@@ -206,13 +207,15 @@ def main() -> int:
 
     out, cache = arguments.out.resolve(), arguments.cache.resolve()
     out.mkdir(parents=True, exist_ok=True)
+    binaries = [it for test in tests for program in test.programs for it in program.binaries]
+    checked_as = units(binaries, cache / "units") if arguments.check_build else None
     start = time.monotonic()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         suite = Suite(
             tool=tool,
             out=out,
             scratch=Path(scratch),
-            builder=Builder(cache, only_checks=arguments.check_build),
+            builder=Builder(cache, checked_as),
             deadline=start + arguments.time_limit,
             cuda_slots=threading.Semaphore(arguments.jobs),
             python_slots=threading.Semaphore(arguments.jobs),

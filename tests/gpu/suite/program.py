@@ -102,9 +102,10 @@ def _for_checking(binary: Binary) -> Binary:
 class Builder:
     """Builds each binary once, in the order in which they are first asked for."""
 
-    def __init__(self, cache: Path, only_checks: bool = False) -> None:
+    def __init__(self, cache: Path, checked_as: dict[Binary, Binary] | None = None) -> None:
+        """With `checked_as`, nothing will run, and those binaries' stand-ins are built for them."""
         self._cache = cache
-        self._only_checks = only_checks
+        self._checked_as = checked_as
         self._pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
         self._started: dict[Binary, Future[Path]] = {}
         self._lock = threading.Lock()
@@ -115,6 +116,8 @@ class Builder:
             _make_driver_stub(self._stubs)
 
     def start(self, binary: Binary) -> Future[Path]:
+        if self._checked_as is not None:
+            binary = _for_checking(self._checked_as.get(binary, binary))
         with self._lock:
             if binary not in self._started:
                 self._started[binary] = self._pool.submit(self._build, binary)
@@ -124,8 +127,6 @@ class Builder:
         self._pool.shutdown(cancel_futures=True)
 
     def _build(self, binary: Binary) -> Path:
-        if self._only_checks:
-            binary = _for_checking(binary)
         sources = [binary.source, *(Path(f) for f in binary.flags if f.endswith(".cu"))]
         text = b"".join(source.read_bytes() for source in sources)
         key = hashlib.sha256(self._common + repr(binary).encode() + text).hexdigest()

@@ -31,12 +31,19 @@ pub fn units(sources: &[PathBuf], folder: &Path) -> Vec<Unit> {
 
 fn directives(source: &Path) -> Vec<String> {
     let text = fs::read_to_string(source).unwrap();
-    let wanted = |line: &str| match line.strip_prefix("#include \"") {
-        Some(rest) => Some(format!(
-            "#include \"{}",
-            source.with_file_name(rest).display()
-        )),
-        None => (line.starts_with("#include") || line.starts_with("#define")).then(|| line.into()),
+    let wanted = |line: &str| {
+        let quoted = line
+            .strip_prefix("#include \"")
+            .and_then(|it| it.split('"').next());
+        match quoted
+            .map(|name| source.with_file_name(name))
+            .filter(|it| it.exists())
+        {
+            Some(beside) => Some(format!("#include {beside:?}")),
+            None => {
+                (line.starts_with("#include") || line.starts_with("#define")).then(|| line.into())
+            }
+        }
     };
     text.lines().map(str::trim).filter_map(wanted).collect()
 }
