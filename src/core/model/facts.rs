@@ -43,6 +43,11 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// Of a recorded kernel. Its graph may then lack callees.
+    pub fn calls_through_pointers(&self) -> bool {
+        self.gaps.iter().any(|gap| gap.cause == GapCause::Pointers)
+    }
+
     /// Without `fence.acquire` and `fence.release`, a fence that needs one half still pays for both.
     pub fn has_one_way_fences(&self) -> bool {
         has_one_way_fences(self.arch, self.ptx_version)

@@ -264,7 +264,10 @@ impl RecordingBuilder {
                 .for_each(|it| it.scope = it.scope.max(least));
             (kernel.facts.iter_mut()).for_each(|facts| facts.partners.clone_from(&partners));
             let is_at_worst = |gap: &Gap| matches!(gap.effect, GapEffect::WorstCase(_));
-            let lacks_facts = kernel.facts.is_empty() || kernel.gaps.iter().any(is_at_worst);
+            // Which words a numbered launch uses strongly is known too late to compare them.
+            let lacks_facts = kernel.facts.is_empty()
+                || kernel.gaps.iter().any(is_at_worst)
+                || kernel.calls_through_pointers();
             let cluster = kernel.gaps.iter().map(|gap| gap.blocks_per_cluster).max();
             for gap in kernel
                 .gaps

@@ -78,8 +78,16 @@ impl Numbered {
         launches: &[Facts],
     ) -> Result<(Kernel, Vec<Facts>), String> {
         let cubin = self.reader.code.cubin_of(&self.name).unwrap_or_default();
-        let read = disassembler.read(cubin, &self.name, Some(&self.numbering.called(launches)));
-        let kernel = read.map_err(|why| Unreadable::Sass(why).to_string())?;
+        let read = |callees: &[_]| disassembler.read(cubin, &self.name, Some(callees));
+        let called = self.numbering.called(launches);
+        let callable = self.numbering.with_callable(&called);
+        let kernel = match read(&callable) {
+            Ok(kernel) if kernel.graph.is_understood() => Ok(kernel),
+            // What never ran must not cost the rest its verdicts.
+            _ if callable != called => read(&called),
+            read => read,
+        };
+        let kernel = kernel.map_err(|why| Unreadable::Sass(why).to_string())?;
         let facts = launches
             .iter()
             .map(|it| self.numbering.renumber(&kernel.graph, it));

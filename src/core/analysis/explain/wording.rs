@@ -199,7 +199,7 @@ pub fn assumptions(
                     "With no input does this kernel share a flag with {names}, which can run beside it."
                 ),
                 _ => format!(
-                    "This kernel shares no flag with {names}, which can run beside it. Not both were recorded."
+                    "This kernel shares no flag with {names}, which can run beside it. Their addresses could not be compared."
                 ),
             };
             add(&text, accesses());

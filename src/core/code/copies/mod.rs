@@ -31,9 +31,10 @@ pub fn account(recording: &mut Recording, others: Vec<Kernel>, suspects: &[Suspe
     others.retain(|other| !other.facts.is_empty() || !kernels.iter().any(|it| is_same(it, other)));
 
     let all = || kernels.iter().chain(&others);
-    let is_read = |name| {
-        all().any(|it| &it.name == name && it.code == CodeKind::Sass && !it.graph.sites.is_empty())
-    };
+    // A graph that cannot follow a call may lack much of its kernel's code.
+    let is_whole = |it: &Kernel| it.graph.is_understood() && !it.calls_through_pointers();
+    let is_read =
+        |name| all().any(|it| &it.name == name && it.code == CodeKind::Sass && is_whole(it));
     let suspects = suspects.iter();
     let suspects = suspects.filter(|it| !it.kernel.as_ref().is_some_and(is_read));
     let own = all()

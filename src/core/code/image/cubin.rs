@@ -16,6 +16,9 @@ const NOTES_ABI: u64 = 8;
 /// The bit of `st_other` that marks a kernel.
 const STO_CUDA_ENTRY: u8 = 0x10;
 
+/// The low nine bits of an absolute call.
+const CALL_OPCODE: u64 = 0x143;
+
 pub struct Cubin<'a> {
     pub(super) elf: ElfFile64<'a, LittleEndian>,
     bytes: &'a [u8],
@@ -208,6 +211,15 @@ impl<'a> Cubin<'a> {
 
     /// The kernels whose address the code takes, as a launch on the GPU must.
     pub fn kernels_with_address_taken(&self) -> Vec<&'a str> {
+        let kernels = self
+            .with_address_taken()
+            .into_iter()
+            .filter(|it| it.is_kernel);
+        kernels.map(|it| it.name).collect()
+    }
+
+    /// The functions that are named by anything but a call. One may come several times.
+    pub fn with_address_taken(&self) -> Vec<Function<'a>> {
         let is_code_or_data = |section: &ElfSection64<'a, '_, LittleEndian>| {
             let name = section.name().unwrap_or_default();
             [".text.", ".nv.constant", ".nv.global"]
@@ -216,16 +228,22 @@ impl<'a> Cubin<'a> {
         };
         let sections = Vec::from_iter(self.elf.sections().filter(is_code_or_data));
         let taken = sections.iter().flat_map(|section| {
-            // A function names itself for the address that a call returns to.
-            let is_other = |symbol: &ElfSymbol64<'a, '_, LittleEndian>| {
-                symbol.section_index() != Some(section.index())
+            let code = section
+                .data()
+                .ok()
+                .filter(|_| section.name().is_ok_and(|it| it.starts_with(".text.")));
+            let is_call = move |at: u64| {
+                code.and_then(|code| field(code, at as usize & !15, 2))
+                    .is_some_and(|it| it & 0x1ff == CALL_OPCODE)
             };
-            self.relocations(section)
-                .map(|it| it.1)
-                .filter(is_kernel)
-                .filter(is_other)
+            // A function names itself for the address that a call returns to.
+            (self.relocations(section)).filter(move |(at, it)| {
+                it.section_index() != Some(section.index()) && !is_call(*at)
+            })
         });
-        taken.filter_map(|symbol| symbol.name().ok()).collect()
+        taken
+            .filter_map(|(_, symbol)| self.function_of(&symbol))
+            .collect()
     }
 
     pub(super) fn relocations<'s>(

@@ -34,6 +34,8 @@ struct Builder<'a> {
     follows_pointers: bool,
     sites: Vec<Site>,
     contexts: Vec<Context>,
+    /// The contexts of what is called through pointers, by their entries.
+    pointed_at: HashMap<Place, usize>,
     joins: HashMap<(usize, Place), SiteId>,
     pending: Vec<(usize, Place)>,
     stretches: Stretches,
@@ -53,6 +55,7 @@ pub fn build(routines: &[Routine<'_>], follows_pointers: bool) -> Result<SiteGra
         follows_pointers,
         sites: Vec::new(),
         contexts: vec![Context::default()],
+        pointed_at: HashMap::new(),
         joins: HashMap::new(),
         pending: Vec::new(),
         stretches: Stretches::new(),
@@ -243,6 +246,12 @@ impl Builder<'_> {
         };
         match control {
             Control::Next => return true,
+            // A launch that calls the driver's code through a register leaves no facts.
+            Control::CallOut(name)
+                if self.follows_pointers && self.is_driver_call_by_register(place, name) =>
+            {
+                return true;
+            }
             Control::CallOut("vprintf") => {
                 opaque(
                     self,
@@ -260,7 +269,14 @@ impl Builder<'_> {
                 }
                 let branch = self.add_branch(tail);
                 for callee in callees {
-                    self.call(&[branch], context, place, callee);
+                    // One context for all calls. With one for each, callees that call each other have too many.
+                    let new = self.contexts.len();
+                    let shared = *self.pointed_at.entry(callee).or_insert(new);
+                    self.contexts.extend((shared == new).then(|| Context {
+                        entry: callee,
+                        ..Context::default()
+                    }));
+                    self.enter(&[branch], (context, place), shared);
                 }
             }
             Control::CallPointer => {
@@ -316,6 +332,12 @@ impl Builder<'_> {
         false
     }
 
+    fn is_driver_call_by_register(&self, (routine, at): Place, name: &str) -> bool {
+        self.routines[routine].instructions[at].label().is_none()
+            && name != "__assertfail"
+            && self.routines.iter().all(|it| it.label != name)
+    }
+
     /// Whether some instruction loads the offset that follows this call.
     fn sets_return_address(&self, (routine, at): Place) -> bool {
         let routine = &self.routines[routine];
@@ -339,7 +361,11 @@ impl Builder<'_> {
             });
             self.contexts.len() - 1
         });
-        self.jump(tail, callee, entry);
+        self.enter(tail, (context, call), callee);
+    }
+
+    fn enter(&mut self, tail: &[SiteId], (context, call): (usize, Place), callee: usize) {
+        self.jump(tail, callee, self.contexts[callee].entry);
         let continuation = self.join(context, (call.0, call.1 + 1));
         self.contexts[callee].continuations.push(continuation);
     }

@@ -16,6 +16,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 /// functions' instructions share as many again.
 const COUNTERS_OF_A_KIND: u32 = 8192;
 
+const MOST_CALLABLE_BYTES: usize = 1 << 20;
+
 pub struct Numbering {
     /// A counter has the number of a site, which is none.
     pub table: InstructionTable,
@@ -24,6 +26,8 @@ pub struct Numbering {
     /// The kernel's section, if it calls its own subroutines through pointers, as without `-rdc`. The
     /// Sanitizer does not give the targets of those calls, so all count as called.
     all_called: Option<usize>,
+    /// The functions whose addresses are taken, unless they are too much to read.
+    callable: Vec<Callee>,
 }
 
 const RELATIVE_POINTER_CALL: u16 = 0x344;
@@ -110,9 +114,22 @@ impl Numbering {
             .values()
             .map(|it| (it.name.into(), number(it, 2 * COUNTERS_OF_A_KIND)));
         let table = InstructionTable::of_functions(kernel.name, own, others.collect());
+        let taken = cubin
+            .with_address_taken()
+            .into_iter()
+            .filter(|it| !it.is_kernel);
+        let mut taken = BTreeMap::from_iter(taken.map(|it| (it.section, it.code.len())));
+        if taken.values().sum::<usize>() > MOST_CALLABLE_BYTES {
+            taken.clear();
+        }
+        let callable = taken
+            .into_keys()
+            .map(|section| Callee { section, offset: 0 })
+            .collect();
         Ok(Numbering {
             table,
             callees,
+            callable,
             all_called,
         })
     }
@@ -128,6 +145,12 @@ impl Numbering {
         let called =
             callees.filter(|(counter, it)| ran(*counter) || Some(it.section) == self.all_called);
         called.map(|(_, callee)| *callee).collect()
+    }
+
+    /// With those that other launches could call.
+    pub fn with_callable(&self, called: &[Callee]) -> Vec<Callee> {
+        let all = BTreeSet::from_iter(called.iter().chain(&self.callable));
+        all.into_iter().copied().collect()
     }
 
     /// The same facts in the graph's classes, and with the counts that [`super::infer_executions`] takes.

@@ -65,6 +65,9 @@ fn callees_are_followed(options: &str, is_target_seen: bool) {
     let numbering = Numbering::new(&cubin, "play").unwrap();
     let entry = |function: &str, offset| *numbering.table.entry(function, offset).unwrap();
 
+    let all = numbering.with_callable(&numbering.called(&[]));
+    assert_eq!(BTreeSet::from_iter(all), parsed.callees().collect());
+
     let mut seen = Vec::new();
     for callee in parsed.callees() {
         let function = parsed
@@ -135,4 +138,20 @@ fn subroutines_of_the_kernel_are_followed() {
 #[test]
 fn functions_of_a_linked_program_are_followed() {
     callees_are_followed("-rdc=true", true);
+}
+
+#[test]
+fn callees_that_call_each_other_are_read_once_each_and_a_destructor_costs_nothing() {
+    let cubin = read(&nvcc(
+        "-cubin -arch=sm_90",
+        &sample("syntax_tree.cu"),
+        "cubin",
+    ));
+    let callees = Numbering::new(&cubin, "evaluate").unwrap().called(&[]);
+    let read = Disassembler::find()
+        .unwrap()
+        .read_with_callees(&cubin, "evaluate", &callees);
+    let graph = read.unwrap().graph;
+    assert!(graph.is_understood());
+    assert_eq!(graph.scoped_sites().count(), 12);
 }
