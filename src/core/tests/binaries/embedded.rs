@@ -43,8 +43,8 @@ fn line_pairs(compiled: &Compiled, options: &str) -> Vec<(u32, u32)> {
 
 #[test]
 fn every_site_of_every_case_gets_its_own_line() {
-    for case in cases() {
-        let pairs = line_pairs(&Compiled::optimised(&case, "90a"), "-lineinfo");
+    for (unit, compiled) in Compiled::together(&cases(), "90a") {
+        let (case, pairs) = (unit.sources, line_pairs(&compiled, "-lineinfo"));
         assert!(
             !pairs.is_empty() && pairs.iter().all(|(real, restored)| real == restored),
             "{case:?}: {pairs:?}"

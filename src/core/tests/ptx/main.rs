@@ -19,4 +19,6 @@ mod readers;
 mod rewrite;
 mod support;
 mod syntax;
+#[path = "../compilers/units.rs"]
+mod units;
 mod waits;

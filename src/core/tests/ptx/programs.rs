@@ -4,6 +4,7 @@ use crate::compilers;
 use crate::support::{
     SHADOW, TRACE, assert_assembles, in_parallel, in_repository, optimised, ptxas, read, text_of,
 };
+use crate::units::units;
 use scope_advice_core::code::image::Code;
 use scope_advice_core::code::ptx::instrument::{self, Hooks};
 use scope_advice_core::code::ptx::{Module, rewrite};
@@ -26,6 +27,10 @@ fn case(name: &str) -> PathBuf {
 
 /// Checks each kernel that would be recorded, and gives their graphs.
 fn check_replacements(text: &str, all_hooks: &[&Hooks]) -> Vec<SiteGraph> {
+    check_each(text, |_| all_hooks.to_vec())
+}
+
+fn check_each<'h>(text: &str, hooks_for: impl Fn(&str) -> Vec<&'h Hooks>) -> Vec<SiteGraph> {
     let module = Module::parse(text).unwrap();
     let mut graphs = Vec::new();
     for name in module.kernel_names() {
@@ -40,7 +45,7 @@ fn check_replacements(text: &str, all_hooks: &[&Hooks]) -> Vec<SiteGraph> {
             None,
             "{name}"
         );
-        for hooks in all_hooks {
+        for hooks in hooks_for(name) {
             let replacement =
                 instrument::build(&module, &code, &crate::support::options(hooks)).unwrap();
             assert_assembles(&replacement.ptx, name);
@@ -76,20 +81,31 @@ fn scoped_lines(graphs: &[SiteGraph]) -> Vec<(String, Option<u32>)> {
 
 #[test]
 fn every_case_has_a_replacement_and_its_cubin_carries_the_same_code() {
-    in_parallel(compilers::cases(), |source| {
-        let text = optimised(&source);
-        let graphs = check_replacements(&text, &[&SHADOW, &TRACE]);
-        let (cubin, _) = ptxas(&text, &["-lineinfo"]).unwrap();
-        let embedded = Code::select(&cubin, 90).unwrap();
-        let is_varied = VARIED_CASES.iter().any(|name| case(name) == source);
-        let hooks = Vec::from_iter(is_varied.then_some(&*SHADOW));
-        let from_cubin = check_replacements(&embedded.ptx()[0], &hooks);
-        assert_eq!(
-            scoped_lines(&from_cubin),
-            scoped_lines(&graphs),
-            "{source:?}"
-        );
-    });
+    in_parallel(
+        units(&compilers::cases(), &compilers::cache_folder()),
+        |unit| {
+            let text = optimised(&unit.file);
+            let graphs = check_replacements(&text, &[&SHADOW, &TRACE]);
+            let (cubin, _) = ptxas(&text, &["-lineinfo"]).unwrap();
+            let embedded = Code::select(&cubin, 90).unwrap();
+            let hooks = |kernel: &str| {
+                let source = &unit.sources[unit.source_of(kernel)];
+                Vec::from_iter(
+                    VARIED_CASES
+                        .iter()
+                        .any(|name| case(name) == *source)
+                        .then_some(&*SHADOW),
+                )
+            };
+            let from_cubin = check_each(&embedded.ptx()[0], hooks);
+            assert_eq!(
+                scoped_lines(&from_cubin),
+                scoped_lines(&graphs),
+                "{:?}",
+                unit.sources
+            );
+        },
+    );
 }
 
 #[test]
