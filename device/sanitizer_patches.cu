@@ -59,7 +59,8 @@ SA_PATCH sa_barrier(uint64_t arena, uint64_t pc, uint32_t, uint32_t, uint32_t) {
 
 // Only a call through a pointer has a class, and only the start of a function or a subroutine is a target.
 SA_PATCH sa_call(uint64_t arena, uint64_t pc, uint64_t target, uint32_t) {
-  if (arena && instruction_at(arena, pc).class_id() != SA_ABSENT && count(arena, target).counter() == SA_ABSENT)
+  if (arena && instruction_at(arena, pc).class_id() != SA_ABSENT &&
+      count(arena, target).counter() == SA_ABSENT)
     or_into32(SA_FIELD(arena, trouble), SA_UNKNOWN_CODE);
   return 0;
 }
