@@ -7,7 +7,7 @@ use anyhow::{Context, bail, ensure};
 use scope_advice_core::{config, recording::replace_file};
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::{self, DirBuilder};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -93,9 +93,18 @@ fn unpack(cache: &Path) -> anyhow::Result<PathBuf> {
     Ok(file)
 }
 
-fn is_current(file: &Path) -> bool {
-    fs::metadata(file).is_ok_and(|found| found.len() == BYTES.len() as u64)
-        && fs::read(file).is_ok_and(|bytes| bytes == BYTES)
+fn is_current(path: &Path) -> bool {
+    let Ok(mut file) = fs::File::open(path) else {
+        return false;
+    };
+    // Every run comes here, and to fill a buffer of the library's size would take most of the time.
+    let mut buffer = vec![0; 1 << 16];
+    file.metadata()
+        .is_ok_and(|found| found.len() == BYTES.len() as u64)
+        && BYTES.chunks(buffer.len()).all(|wanted| {
+            let found = &mut buffer[..wanted.len()];
+            file.read_exact(found).is_ok() && found == wanted
+        })
 }
 
 /// The loader splits `LD_PRELOAD` at spaces and colons, expands `$`, and has no quoting.
