@@ -26,7 +26,7 @@ const PAST_CLUSTER_WAIT: u8 = 8;
 /// It has passed a proxy fence, which must itself be ordered: no barrier beyond that subsumes this one.
 const PAST_PROXY_FENCE: u8 = 16;
 /// Of the site at a path's end: its thread may exit before the next whole-block barrier.
-const MAY_EXIT: u8 = 8;
+const MAY_EXIT: u8 = 128;
 /// Likewise: a block fence before the cluster barrier might not order it within its block.
 const ESCAPES_BLOCK_FENCE: u8 = 64;
 /// Likewise: it is an `mbarrier.init` that the first cluster barrier publishes, or it comes after that barrier.
