@@ -1,6 +1,7 @@
 //! A kernel that calls through pointers is recorded by numbers, and read with what it called.
 
-use crate::toolchain::{nvcc, read, sample};
+use crate::toolchain::{Compiled, nvcc, read, read_ptx, sample};
+use scope_advice_core::code::copies::{self, Unit};
 use scope_advice_core::code::image::Cubin;
 use scope_advice_core::code::sass::{Disassembler, Numbering};
 use scope_advice_core::model::*;
@@ -154,4 +155,31 @@ fn callees_that_call_each_other_are_read_once_each_and_a_destructor_costs_nothin
     let graph = read.unwrap().graph;
     assert!(graph.is_understood());
     assert_eq!(graph.scoped_sites().count(), 12);
+}
+
+#[test]
+fn a_callee_without_lines_may_hold_another_kernels_line_until_it_is_read() {
+    let cubin = read(&nvcc("-cubin -arch=sm_90", &sample("pointers.cu"), "cubin"));
+    let unit = Unit::open(&cubin, 90, Some("app")).unwrap().unwrap();
+    let mut kernels = read_ptx(&Compiled::optimised(&sample("adjacent.cu"), "90").ptx());
+    kernels.push(
+        Disassembler::find()
+            .unwrap()
+            .read_kernel(&cubin, "play")
+            .unwrap(),
+    );
+    kernels
+        .iter_mut()
+        .for_each(|it| it.module = Some("app".into()));
+    let mut recording = Recording {
+        kernels,
+        ..Recording::default()
+    };
+    copies::account(&mut recording, Vec::new(), &unit.code_without_lines());
+    let hidden = recording.sources.values().flat_map(|it| &it.hidden_copies);
+    let holders = Vec::from_iter(hidden.map(|it| &it.holder));
+    assert_eq!(
+        holders,
+        ["the unit of `play`, which was built without `-lineinfo`"]
+    );
 }
