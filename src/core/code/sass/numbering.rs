@@ -12,14 +12,14 @@ use crate::model::{ClassId, Facts, Group, Op, Site, SiteGraph, SiteId};
 use crate::shadow::{Entries, Entry, InstructionTable, merge_groups};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-/// Of counters. So many callees have their own, and so many of the kernel's instructions. The other
-/// functions' instructions share as many again.
+/// Counters come in three ranges of this size: for the callees' starts, for the kernel's instructions, and
+/// for those of all other functions. The last two wrap round.
 const COUNTERS_OF_A_KIND: u32 = 8192;
 
 const MOST_CALLABLE_BYTES: usize = 1 << 20;
 
 pub struct Numbering {
-    /// A counter has the number of a site, which is none.
+    /// Its `SiteId`s only name counters: there is no graph yet.
     pub table: InstructionTable,
     /// In the order of their counters, which come first.
     callees: Vec<Callee>,
@@ -37,17 +37,17 @@ fn opcode(instruction: &[u8; INSTRUCTION_BYTES]) -> u16 {
 }
 
 enum Callback {
-    /// The callback for calls knows a call through a pointer by its having a class.
+    /// `sa_call` tells a call through a pointer from a direct one by its class.
     AccessOrCall,
     Barrier,
 }
 
-/// It may name instructions that get none.
+/// Which callback the Sanitizer may make for this instruction. It errs towards too many.
 fn callback(instruction: &[u8; INSTRUCTION_BYTES]) -> Option<Callback> {
     let opcode = opcode(instruction);
     match opcode & 0x1ff {
         0x11d => Some(Callback::Barrier),
-        // In form 4 the target is in the instruction.
+        // A call, unless its target is an immediate.
         0x143 | 0x144 if opcode >> 9 != 4 => Some(Callback::AccessOrCall),
         // Constant, local and shared memory, shuffles and fences.
         0x182..=0x184 | 0x187..=0x189 | 0x18c | 0x18d | 0x18f | 0x192 | 0x1ab => None,
@@ -147,7 +147,7 @@ impl Numbering {
         called.map(|(_, callee)| *callee).collect()
     }
 
-    /// With those that other launches could call.
+    /// `called`, and the functions that other launches could call.
     pub fn with_callable(&self, called: &[Callee]) -> Vec<Callee> {
         let all = BTreeSet::from_iter(called.iter().chain(&self.callable));
         all.into_iter().copied().collect()
