@@ -94,7 +94,7 @@ def parse_options() -> argparse.Namespace:
         metavar="SECONDS",
         help="for one program's kernels",
     )
-    add("--warnings-fail", action="store_true", help="fail on warnings; host code is not optimised")
+    add("--warnings-fail", action="store_true", help="take compiler warnings as errors")
     options = parser.parse_intermixed_args()
     options.parts = options.parts or DEFAULT_PARTS
     for given, known in (

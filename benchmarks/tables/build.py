@@ -90,8 +90,6 @@ class Compiler:
             f"-arch=sm_{self.arch}",
         ]
         if self.warnings_fail:
-            # This is for checks, and optimising the host's code takes a third of the time.
-            flags[0] = "-O0"
             flags += ["-Werror=all-warnings", "-Xcompiler=-Wall,-Wextra,-Werror"]
         command = ["nvcc", str(source), "-o", str(binary), *flags, *libraries]
         inputs = [output_of(["nvcc", "--version"]), *command]

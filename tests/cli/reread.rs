@@ -36,13 +36,8 @@ fn recorded_cases(variant: &str) -> Vec<PathBuf> {
     cases
 }
 
-/// A kernel's or a function's name, without the namespace that it has in a unit.
 fn own_name(mangled: &str) -> String {
-    let name = source::demangle(mangled);
-    let mut parts = name.split("source_");
-    let first = parts.next().unwrap_or_default();
-    let rest = parts.map(|part| part.split_once("_::").map_or(part, |it| it.1));
-    [first].into_iter().chain(rest).collect()
+    units::without_namespace(&source::demangle(mangled))
 }
 
 /// Puts today's graphs into the recording, and gives how many. Other units' kernels stay as they are.
@@ -134,50 +129,43 @@ fn renumber(facts: &mut Facts, old: &SiteGraph, new: &SiteGraph) {
         .collect();
 }
 
+/// The units that hold the cases of any variant. The cases at the top have those that other tests want too.
+fn all_units() -> Vec<units::Unit> {
+    let is_at_top = |case: &PathBuf| case.parent() == Some(&compilers::cases_folder());
+    let (top, rest): (Vec<_>, _) = recorded_cases("default").into_iter().partition(is_at_top);
+    let of = |cases: &Vec<_>| units::units(cases, &compilers::cache_folder());
+    [top, rest].iter().flat_map(of).collect()
+}
+
+fn write_report(lab: &Lab, case: &Path, recording: &Recording) {
+    lab.save("today.sarec", recording);
+    let name = case.file_stem().unwrap().display();
+    let text = fs::read_to_string(case).unwrap();
+    let mut labels = text.lines().filter_map(|line| line.split_once("~ "));
+    let rules = if labels.any(|(_, labels)| labels.contains("paper")) {
+        "--rules paper"
+    } else {
+        ""
+    };
+    lab.run(&format!("report today.sarec --json {name}.json {rules}"))
+        .exits(0);
+}
+
 /// `compile` gives the file that the recorder would read the kernels of this variant from.
-fn grade(variant: &str, compile: fn(&Path) -> PathBuf) {
+fn grade(variant: &str, mut units: Vec<units::Unit>, compile: fn(&Path) -> PathBuf) {
     let cases = &recorded_cases(variant);
     let (lab, mut kernels) = (Lab::new(), 0);
-    // Other tests want the same units.
-    let (top, rest): (Vec<_>, _) = (recorded_cases("default").into_iter())
-        .partition(|it| it.parent() == Some(&compilers::cases_folder()));
-    let mut all = Vec::from_iter(
-        [top, rest]
-            .iter()
-            .flat_map(|it| units::units(it, &compilers::cache_folder())),
-    );
-    all.retain(|unit| unit.sources.iter().any(|it| cases.contains(it)));
-    // In the same order, one test would only wait for the PTX that the other is compiling.
-    if variant == "cubin" {
-        all.reverse();
-    }
-    for unit in all {
+    units.retain(|unit| unit.sources.iter().any(|it| cases.contains(it)));
+    for unit in units {
         let code = Code::select(&compilers::read(&compile(&unit.file)), 90).unwrap();
         let module = ptx::Module::parse(&code.ptx()[0]).unwrap();
-        for (index, case) in unit
-            .sources
-            .iter()
-            .enumerate()
-            .filter(|it| cases.contains(it.1))
-        {
-            let names = Vec::from_iter(
-                module
-                    .kernel_names()
-                    .filter(|it| unit.source_of(it) == index),
-            );
+        let sources = unit.sources.iter().enumerate();
+        for (index, case) in sources.filter(|it| cases.contains(it.1)) {
+            let is_own = |name: &&str| unit.source_of(name) == index;
+            let names = Vec::from_iter(module.kernel_names().filter(is_own));
             let mut recording = recording::read(&fixture(variant, case)).unwrap();
             kernels += read_again(&mut recording, &module, &names);
-            lab.save("today.sarec", &recording);
-            let name = case.file_stem().unwrap().display();
-            let text = fs::read_to_string(case).unwrap();
-            let mut labels = text.lines().filter_map(|line| line.split_once("~ "));
-            let rules = if labels.any(|(_, labels)| labels.contains("paper")) {
-                "--rules paper"
-            } else {
-                ""
-            };
-            lab.run(&format!("report today.sarec --json {name}.json {rules}"))
-                .exits(0);
+            write_report(&lab, case, &recording);
         }
     }
     let mut grader = lab.command_of("python3".as_ref(), "");
@@ -193,12 +181,17 @@ fn grade(variant: &str, compile: fn(&Path) -> PathBuf) {
 
 #[test]
 fn the_labels_hold_with_todays_reading_of_the_ptx() {
-    grade("default", |case| compilers::optimised_ptx(case, "90a"));
+    grade("default", all_units(), |case| {
+        compilers::optimised_ptx(case, "90a")
+    });
 }
 
 #[test]
 fn the_labels_hold_with_todays_reading_of_the_cubin() {
-    grade("cubin", |case| {
+    // In the same order, this test would only wait for the PTX that the other is compiling.
+    let mut units = all_units();
+    units.reverse();
+    grade("cubin", units, |case| {
         let ptx = compilers::optimised_ptx(case, "90a");
         compilers::build("ptxas", "-arch=sm_90a -lineinfo", &[&ptx], "cubin")
     });

@@ -140,20 +140,9 @@ impl Lab {
             allocation: None,
         };
         let facts = Facts {
-            run: RunId(0),
-            device: 0,
-            launches: 1,
-            blocks: 8,
-            threads_per_block: 128,
-            blocks_per_cluster: 1,
-            coarse: false,
             groups: vec![group([0, 3], 0x1000), group([1, 2], 0x2000)],
-            quiet: Default::default(),
-            single_stores: Default::default(),
             executions: [1, 3, 6, 7].map(|site| (SiteId(site), 1000)).into(),
-            kept_by_threads: None,
-            unseen: Default::default(),
-            partners: Vec::new(),
+            ..Facts::of_launch(8, 128)
         };
         let kernels = vec![Kernel {
             name: "_Z5countPiS_".into(),

@@ -2,7 +2,7 @@
 
 use scope_advice_core::analysis::{self, Options};
 use scope_advice_core::code::ptx;
-use scope_advice_core::model::{Address, MemoryKind, RunId, Scope};
+use scope_advice_core::model::{Address, MemoryKind, Scope};
 use scope_advice_core::model::{ClassId, Facts, Group, Kernel, Op, Recording, Run, Status};
 use std::time::Instant;
 
@@ -74,20 +74,9 @@ fn facts(kernel: &Kernel) -> Facts {
     };
     let scoped_sites = kernel.graph.scoped_sites();
     Facts {
-        run: RunId(0),
-        device: 0,
-        launches: 1,
-        blocks: 132,
-        threads_per_block: 128,
-        blocks_per_cluster: 1,
-        coarse: false,
         groups: vec![group(true), group(false)],
-        quiet: Default::default(),
-        single_stores: Default::default(),
         executions: scoped_sites.map(|(site, _)| (site, 528)).collect(),
-        kept_by_threads: None,
-        unseen: Default::default(),
-        partners: Vec::new(),
+        ..Facts::of_launch(132, 128)
     }
 }
 

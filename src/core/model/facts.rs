@@ -96,6 +96,28 @@ pub struct Facts {
     pub partners: Vec<Partner>,
 }
 
+impl Facts {
+    /// Of one launch without clusters, in the first run and on the first device, before anything is seen.
+    pub fn of_launch(blocks: u64, threads_per_block: u32) -> Facts {
+        Facts {
+            run: RunId(0),
+            device: 0,
+            launches: 1,
+            blocks,
+            threads_per_block,
+            blocks_per_cluster: 1,
+            coarse: false,
+            groups: Vec::new(),
+            quiet: BTreeSet::new(),
+            executions: BTreeMap::new(),
+            single_stores: BTreeMap::new(),
+            kept_by_threads: None,
+            unseen: BTreeSet::new(),
+            partners: Vec::new(),
+        }
+    }
+}
+
 /// What was there before a class of strong stores that wrote each of its words once in each launch.
 /// Only the stores of a status and of its data are watched for this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -407,20 +407,9 @@ mod tests {
             allocation: None,
         };
         Facts {
-            run: RunId(0),
-            device: 0,
-            launches: 1,
-            blocks: 2,
-            threads_per_block: 32,
-            blocks_per_cluster: 1,
-            coarse: false,
             groups: vec![group],
-            quiet: BTreeSet::new(),
-            single_stores: Default::default(),
             executions: BTreeMap::from([(SiteId(0), 3)]),
-            kept_by_threads: None,
-            unseen: Default::default(),
-            partners: Vec::new(),
+            ..Facts::of_launch(2, 32)
         }
     }
 

@@ -8,7 +8,7 @@ use crate::journal::Journal;
 use crate::record::machine_code;
 use parking_lot::Mutex;
 use scope_advice_core::code::reader::{self, Reader, Unreadable};
-use scope_advice_core::code::{sass::Numbering, source};
+use scope_advice_core::code::{sass, sass::Numbering, source};
 use scope_advice_core::model::{CodeKind, Facts, GapCause, GapEffect, Kernel};
 use scope_advice_core::recording::{GapReason, KernelId};
 use std::collections::BTreeMap;
@@ -106,7 +106,9 @@ fn enter(
 ) {
     let mut generic = machine_code::generic_classes(&kernel.graph);
     generic.retain(|_| has_shared_memory);
+    let unseen = sass::unseen_classes(&kernel.graph);
     for facts in &mut launches {
+        facts.unseen.clone_from(&unseen);
         machine_code::complete(journal, (id, &kernel.graph), &generic, facts);
     }
     let sources = source::collect(std::slice::from_ref(&kernel));

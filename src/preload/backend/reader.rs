@@ -45,9 +45,8 @@ pub(super) fn name_of(origin: &Origin) -> &str {
         .unwrap_or("(a kernel without a name)")
 }
 
-fn has_lines(cubin: Option<&[u8]>) -> bool {
-    let cubin = cubin.and_then(|it| Cubin::parse(it).ok());
-    cubin.is_some_and(|it| it.section(".debug_line").is_some())
+fn has_lines(cubin: &[u8]) -> bool {
+    Cubin::parse(cubin).is_ok_and(|it| it.section(".debug_line").is_some())
 }
 
 type Unpacked = (Arc<Image>, Arc<Reader>);
@@ -246,17 +245,16 @@ impl KernelReader {
         let Journal {
             filter, selection, ..
         } = self.program.journal;
-        if !filter.selects(name) || selection.passes_over(name, || has_lines(Some(cubin))) {
+        if !filter.selects(name) || selection.passes_over(name, || has_lines(cubin)) {
             return Ok(Reading::NotSelected);
         }
-        let read = self.machine_code.read(cubin, name, None);
-        let numbering = (read.as_ref().is_ok_and(|it| Numbering::suits(&it.graph)))
-            .then(|| Numbering::new(cubin, name));
-        let numbering = numbering.transpose().map_err(Unreadable::Sass)?;
-        let kernel = match (read, &numbering) {
-            (Ok(kernel), Some(_)) => pointer_calls::until_read(kernel, cubin),
-            (read, _) => match reader::check_disassembled(read)? {
-                Some(kernel) => kernel,
+        let (kernel, numbering) = match self.machine_code.read(cubin, name, None) {
+            Ok(kernel) if Numbering::suits(&kernel.graph) => {
+                let numbering = Numbering::new(cubin, name).map_err(Unreadable::Sass)?;
+                (pointer_calls::until_read(kernel, cubin), Some(numbering))
+            }
+            read => match reader::check_disassembled(read)? {
+                Some(kernel) => (kernel, None),
                 None => return Ok(Reading::NothingToAdvise),
             },
         };
@@ -318,42 +316,26 @@ impl KernelReader {
         kernel.module =
             (image.as_ref()).and_then(|it| Some(it.file.as_ref()?.display().to_string()));
         let id = journal.add_kernel(kernel, !is_selected || !journal.selection.is_in_range())?;
-        if let (Some(numbering), Some(reader)) =
-            (method.numbering().filter(|_| is_selected), reader)
-        {
-            let launched = (image.as_ref())
-                .filter(|_| has_lines(reader.code.cubin_of(&name)))
-                .and_then(|it| it.detached());
-            let launched = launched.map(|image| Launched {
+        let launched = |has_lines: bool| {
+            let image = image.as_ref().filter(|_| has_lines)?.detached()?;
+            Some(Launched {
                 image,
                 name: name.clone(),
                 id,
                 arch,
-            });
-            let (name, numbering) = (name.clone(), numbering.clone());
-            self.pointer_calls.add(
-                journal,
-                id,
-                Numbered {
-                    name,
-                    numbering,
-                    reader,
-                    launched,
-                },
-            );
+            })
+        };
+        if let Some((numbering, reader)) = method.numbering().zip(reader).filter(|_| is_selected) {
+            let numbered = Numbered {
+                name: name.clone(),
+                numbering: numbering.clone(),
+                launched: launched(reader.code.cubin_of(&name).is_some_and(has_lines)),
+                reader,
+            };
+            self.pointer_calls.add(journal, id, numbered);
         }
         if journal.mode.observes_memory() {
-            if let Some(image) = image
-                .filter(|_| !lines(&graph).is_empty())
-                .and_then(|it| it.detached())
-            {
-                let name = name.clone();
-                let launched = Launched {
-                    image,
-                    name,
-                    id,
-                    arch,
-                };
+            if let Some(launched) = launched(!lines(&graph).is_empty()) {
                 (self.jobs).add(journal, move || {
                     self.copies.run(self.program, Some(&launched))
                 });

@@ -13,7 +13,6 @@ use scope_advice_core::shadow::{
     Demand, LaunchResult, RawGroup, Region, StrongWords, merge_groups,
 };
 use scope_advice_core::{code::ptx, code::source};
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Returns the launch's strong words, if it left facts.
@@ -56,20 +55,11 @@ pub fn add(
         journal.note(format!("An im2col or interleaved TMA copy of {} counts as touching its whole tensor, from every block.", name()));
     }
     let mut facts = Facts {
-        run: RunId(0),
         device,
-        launches: 1,
-        blocks: plan.grid.block_count(),
-        threads_per_block: plan.grid.threads_per_block(),
         blocks_per_cluster,
         coarse: result.trouble & (SA_WORDS_FULL | SA_WHOLE_TENSOR) != 0,
-        groups: Vec::new(),
         quiet: result.quiet.iter().chain(&plan.skipped).copied().collect(),
-        executions: BTreeMap::new(),
-        single_stores: BTreeMap::new(),
-        kept_by_threads: None,
-        unseen: BTreeSet::new(),
-        partners: Vec::new(),
+        ..Facts::of_launch(plan.grid.block_count(), plan.grid.threads_per_block())
     };
     let by_site = |counters: Vec<u64>| plan.counters.iter().copied().zip(counters).collect();
     if plan.kernel.is_numbered {
@@ -79,6 +69,7 @@ pub fn add(
         (journal.builder.lock()).add_numbered_facts(plan.kernel.id, facts);
         return None;
     }
+    // Some versions of the Sanitizer do report TMA loads.
     let mut unseen = plan.unseen.clone();
     unseen.retain(|class| !result.groups.iter().any(|it| it.classes.contains(class)));
     let locate = |groups: Vec<RawGroup>| {
@@ -121,6 +112,7 @@ pub fn add(
         }
     }
     let graph = &plan.kernel.graph;
+    facts.unseen = unseen;
     facts.single_stores =
         ptx::instrument::single_stores(graph, &mut result.counters, &facts.groups);
     facts.executions = by_site(result.counters);

@@ -12,8 +12,8 @@ pub fn generic_classes(graph: &SiteGraph) -> Vec<ClassId> {
     generic.filter_map(|access| access.class).collect()
 }
 
-/// The facts' executions are the counters'. `may_be_shared` are the generic classes, if the launch had
-/// shared memory.
+/// The facts' executions are the counters', and their unseen classes are all that may be. `may_be_shared`
+/// are the generic classes, if the launch had shared memory.
 pub fn complete(
     journal: &Journal,
     (id, graph): (KernelId, &SiteGraph),
@@ -32,10 +32,7 @@ pub fn complete(
         let why = GapReason::new(effect, GapCause::Code, reason);
         journal.add_gap(id, &why, 0, facts.blocks_per_cluster);
     }
-    facts.unseen = sass::unseen_classes(graph)
-        .into_iter()
-        .filter(is_silent)
-        .collect();
+    facts.unseen.retain(is_silent);
     facts
         .quiet
         .extend(may_be_shared.iter().chain(&facts.unseen));

@@ -7,8 +7,7 @@ mod exit_handlers;
 mod library;
 mod patches;
 
-pub use library::Callbacks;
-pub use library::{Error, Library};
+pub use library::{Callbacks, Error, Library};
 pub use patches::{PatchError, Patches};
 
 use std::sync::OnceLock;

@@ -106,12 +106,14 @@ impl Disassembler {
         callees: Option<&[Callee]>,
     ) -> Result<Vec<Result<Kernel, Error>>, Error> {
         let parsed = parse(cubin)?;
-        let is_called = |function: &Function<'_>| {
-            !function.is_kernel
-                && callees
-                    .into_iter()
-                    .flatten()
-                    .any(|it| it.section == function.section)
+        let sections = BTreeSet::from_iter(callees.unwrap_or_default().iter().map(|it| it.section));
+        let called = match sections.is_empty() {
+            true => Vec::new(),
+            false => Vec::from_iter(
+                parsed
+                    .functions()
+                    .filter(|it| !it.is_kernel && sections.contains(&it.section)),
+            ),
         };
         let around = Surroundings {
             arch: parsed.arch().number,
@@ -130,11 +132,10 @@ impl Disassembler {
         let mut batch = Vec::new();
         let mut batch_bytes = 0;
         for name in kernels {
-            let roots = [parsed.kernel(name)?].into_iter();
-            let called = callees
-                .iter()
-                .flat_map(|_| parsed.functions().filter(is_called));
-            let functions = parsed.with_callees(roots.chain(called));
+            let roots = [parsed.kernel(name)?]
+                .into_iter()
+                .chain(called.iter().copied());
+            let functions = parsed.with_callees(roots);
             let bytes: usize = functions.iter().map(|function| function.code.len()).sum();
             if batch_bytes + bytes > BATCH_BYTES {
                 results.extend(self.read_batch(file.path(), &std::mem::take(&mut batch), &around));

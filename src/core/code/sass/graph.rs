@@ -10,6 +10,7 @@ use super::{Error, MAX_EXPANDED_INSTRUCTIONS, MAX_SITES, dependences};
 use crate::code::classes;
 use crate::model::{Access, CodeKind, Op, Origin, Site, SiteGraph, SiteId};
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 pub const POINTER_CALL: &str = "a call through a pointer";
 
@@ -31,11 +32,10 @@ struct Context {
 
 struct Builder<'a> {
     routines: &'a [Routine<'a>],
-    follows_pointers: bool,
     sites: Vec<Site>,
     contexts: Vec<Context>,
-    /// The contexts of what is called through pointers, by their entries.
-    pointed_at: HashMap<Place, usize>,
+    /// The contexts of what is called through pointers, if such calls are followed.
+    pointed_at: Option<Range<usize>>,
     joins: HashMap<(usize, Place), SiteId>,
     pending: Vec<(usize, Place)>,
     stretches: Stretches,
@@ -50,12 +50,19 @@ struct Builder<'a> {
 
 /// The first routine is the kernel. Unless it `follows_pointers`, a call through one is opaque.
 pub fn build(routines: &[Routine<'_>], follows_pointers: bool) -> Result<SiteGraph, Error> {
+    // All calls share one context for each callee. Else callees that call each other would have too many.
+    let mut contexts = vec![Context::default()];
+    for (number, routine) in routines.iter().enumerate() {
+        contexts.extend(routine.pointed_at.iter().map(|&at| Context {
+            entry: (number, at),
+            ..Context::default()
+        }));
+    }
     let mut builder = Builder {
         routines,
-        follows_pointers,
         sites: Vec::new(),
-        contexts: vec![Context::default()],
-        pointed_at: HashMap::new(),
+        pointed_at: follows_pointers.then_some(1..contexts.len()),
+        contexts,
         joins: HashMap::new(),
         pending: Vec::new(),
         stretches: Stretches::new(),
@@ -248,7 +255,7 @@ impl Builder<'_> {
             Control::Next => return true,
             // A launch that calls the driver's code through a register leaves no facts.
             Control::CallOut(name)
-                if self.follows_pointers && self.is_driver_call_by_register(place, name) =>
+                if self.pointed_at.is_some() && self.is_driver_call_by_register(place, name) =>
             {
                 return true;
             }
@@ -259,30 +266,17 @@ impl Builder<'_> {
                 );
                 return true;
             }
-            Control::CallPointer if self.follows_pointers => {
-                let in_routine = |(number, routine): (usize, &Routine<'_>)| {
-                    Vec::from_iter(routine.pointed_at.iter().map(|&at| (number, at)))
-                };
-                let callees = Vec::from_iter(self.routines.iter().enumerate().flat_map(in_routine));
-                if callees.is_empty() {
+            Control::CallPointer => match self.pointed_at.clone() {
+                Some(callees) if callees.is_empty() => return true,
+                Some(callees) => {
+                    let branch = self.add_branch(tail);
+                    callees.for_each(|callee| self.enter(&[branch], (context, place), callee));
+                }
+                None => {
+                    opaque(self, POINTER_CALL.to_owned());
                     return true;
                 }
-                let branch = self.add_branch(tail);
-                for callee in callees {
-                    // One context for all calls. With one for each, callees that call each other have too many.
-                    let new = self.contexts.len();
-                    let shared = *self.pointed_at.entry(callee).or_insert(new);
-                    self.contexts.extend((shared == new).then(|| Context {
-                        entry: callee,
-                        ..Context::default()
-                    }));
-                    self.enter(&[branch], (context, place), shared);
-                }
-            }
-            Control::CallPointer => {
-                opaque(self, POINTER_CALL.to_owned());
-                return true;
-            }
+            },
             Control::Unknown(what) => {
                 opaque(self, (*what).to_owned());
                 return true;

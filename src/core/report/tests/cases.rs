@@ -53,9 +53,7 @@ fn advised(report: &Report, kernel: usize, set: Confidence) -> [BTreeSet<Operati
 
 /// A kernel's name, without the namespace that it gets in a shared translation unit.
 fn own_name(kernel: &str) -> String {
-    let name = demangle(kernel);
-    let namespace = name.split([' ', ':']).find(|it| it.starts_with("source_"));
-    namespace.map_or(name.clone(), |it| name.replace(&format!("{it}::"), ""))
+    super::project::units::without_namespace(&demangle(kernel))
 }
 
 fn every_patch_applies_and_compiles_to_its_advice(set: Confidence) {

@@ -1,7 +1,7 @@
 //! Compiles source, patches it with `git apply`, compiles it again, and compares the operations.
 
 #[path = "../../tests/compilers/units.rs"]
-mod units;
+pub mod units;
 
 use super::{Report, advise, needed};
 use crate::config::{self, Reporting};

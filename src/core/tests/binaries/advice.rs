@@ -47,24 +47,15 @@ fn facts(graph: &SiteGraph, global: &BTreeSet<u32>, seed: u64) -> Facts {
         .iter()
         .filter(|(_, site)| site.op.semantics().is_some());
     Facts {
-        run: RunId(0),
-        device: 0,
-        launches: 1,
-        blocks: 8,
-        threads_per_block: 128,
         blocks_per_cluster: if levels.contains(&Scope::Cluster) {
             2
         } else {
             1
         },
-        coarse: false,
         groups: groups.filter(|group| !group.classes.is_empty()).collect(),
         quiet,
-        single_stores: Default::default(),
         executions: judged.map(|(id, _)| (id, 100)).collect(),
-        kept_by_threads: None,
-        unseen: Default::default(),
-        partners: Vec::new(),
+        ..Facts::of_launch(8, 128)
     }
 }
 

@@ -13,17 +13,17 @@ fn restored(cubin: &[u8]) -> String {
     code.ptx()[0].clone()
 }
 
+fn has_line(site: &Site) -> bool {
+    site.op.semantics().is_some() || matches!(site.op, Op::Access(Access { class: Some(_), .. }))
+}
+
 /// For each fence, atomic and global access: its real line, and the restored one.
 fn line_pairs(compiled: &Compiled, options: &str) -> Vec<(u32, u32)> {
-    let has_line = |site: &&Site| {
-        site.op.semantics().is_some()
-            || matches!(site.op, Op::Access(Access { class: Some(_), .. }))
-    };
     let sites = |text: &str| {
         let sites = read_ptx(text)
             .into_iter()
             .flat_map(|kernel| kernel.graph.sites);
-        sites.filter(|site| has_line(&site)).collect::<Vec<_>>()
+        sites.filter(has_line).collect::<Vec<_>>()
     };
     let (real, restored) = (
         sites(&compiled.ptx()),
@@ -44,6 +44,19 @@ fn line_pairs(compiled: &Compiled, options: &str) -> Vec<(u32, u32)> {
 #[test]
 fn every_site_of_every_case_gets_its_own_line() {
     for (unit, compiled) in Compiled::together(&cases(), "90a") {
+        let mut kernels = read_ptx(&compiled.ptx());
+        kernels.retain(|it| {
+            it.graph
+                .sites
+                .iter()
+                .any(|site| has_line(site) && user_line(site) != 0)
+        });
+        for (index, case) in unit.sources.iter().enumerate() {
+            assert!(
+                kernels.iter().any(|it| unit.source_of(&it.name) == index),
+                "{case:?}"
+            );
+        }
         let (case, pairs) = (unit.sources, line_pairs(&compiled, "-lineinfo"));
         assert!(
             !pairs.is_empty() && pairs.iter().all(|(real, restored)| real == restored),

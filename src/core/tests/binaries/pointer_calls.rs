@@ -28,20 +28,9 @@ fn launch(numbering: &Numbering, ran: &[Entry]) -> Facts {
         allocation: None,
     };
     Facts {
-        run: RunId(0),
-        device: 0,
-        launches: 1,
-        blocks: 2,
-        threads_per_block: 1,
-        blocks_per_cluster: 1,
-        coarse: false,
         groups: ran.iter().filter_map(|it| it.class).map(group).collect(),
-        quiet: Default::default(),
         executions: counters.counters.into_iter().map(count).collect(),
-        single_stores: Default::default(),
-        kept_by_threads: None,
-        unseen: Default::default(),
-        partners: Vec::new(),
+        ..Facts::of_launch(2, 1)
     }
 }
 

@@ -75,3 +75,12 @@ impl Unit {
         rest.split_once('_').unwrap().0.parse().unwrap()
     }
 }
+
+/// A demangled name, without the namespace that it has in a unit.
+#[allow(dead_code, reason = "only some of the test programs compare names")]
+pub fn without_namespace(name: &str) -> String {
+    let mut parts = name.split("source_");
+    let first = parts.next().unwrap_or_default();
+    let rest = parts.map(|part| part.split_once("_::").map_or(part, |it| it.1));
+    [first].into_iter().chain(rest).collect()
+}

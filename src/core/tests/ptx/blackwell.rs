@@ -17,20 +17,10 @@ fn scope_left(body: &str, blocks_per_cluster: u32) -> Option<Scope> {
         allocation: None,
     };
     let facts = Facts {
-        run: RunId(0),
-        device: 0,
-        launches: 1,
-        blocks: 64,
-        threads_per_block: 128,
         blocks_per_cluster,
-        coarse: false,
         groups: (0..kernel.graph.class_count).map(group).collect(),
-        quiet: Default::default(),
         executions: kernel.graph.scoped_sites().map(|it| (it.0, 1)).collect(),
-        single_stores: Default::default(),
-        kept_by_threads: None,
-        unseen: Default::default(),
-        partners: Vec::new(),
+        ..Facts::of_launch(64, 128)
     };
     let mut builder = RecordingBuilder::default();
     let id = builder.register(kernel, Default::default(), false);

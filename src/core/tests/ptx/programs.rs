@@ -27,13 +27,16 @@ fn case(name: &str) -> PathBuf {
 
 /// Checks each kernel that would be recorded, and gives their graphs.
 fn check_replacements(text: &str, all_hooks: &[&Hooks]) -> Vec<SiteGraph> {
-    check_each(text, |_| all_hooks.to_vec())
+    check_kernels(&Module::parse(text).unwrap(), |_| true, all_hooks)
 }
 
-fn check_each<'h>(text: &str, hooks_for: impl Fn(&str) -> Vec<&'h Hooks>) -> Vec<SiteGraph> {
-    let module = Module::parse(text).unwrap();
+fn check_kernels(
+    module: &Module,
+    is_chosen: impl Fn(&str) -> bool,
+    all_hooks: &[&Hooks],
+) -> Vec<SiteGraph> {
     let mut graphs = Vec::new();
-    for name in module.kernel_names() {
+    for name in module.kernel_names().filter(|it| is_chosen(it)) {
         let code = module.read_kernel(name).unwrap();
         if !code.graph.has_scoped_sites() {
             continue;
@@ -45,12 +48,12 @@ fn check_each<'h>(text: &str, hooks_for: impl Fn(&str) -> Vec<&'h Hooks>) -> Vec
             None,
             "{name}"
         );
-        for hooks in hooks_for(name) {
+        for hooks in all_hooks {
             let replacement =
-                instrument::build(&module, &code, &crate::support::options(hooks)).unwrap();
+                instrument::build(module, &code, &crate::support::options(hooks)).unwrap();
             assert_assembles(&replacement.ptx, name);
         }
-        let baseline = rewrite::build(&module, &code, &[], &[], u32::MAX).unwrap();
+        let baseline = rewrite::build(module, &code, &[], &[], u32::MAX).unwrap();
         let judged = |graph: &SiteGraph| {
             Vec::from_iter(graph.sites.iter().flat_map(|site| site.op.semantics()))
         };
@@ -81,31 +84,25 @@ fn scoped_lines(graphs: &[SiteGraph]) -> Vec<(String, Option<u32>)> {
 
 #[test]
 fn every_case_has_a_replacement_and_its_cubin_carries_the_same_code() {
-    in_parallel(
-        units(&compilers::cases(), &compilers::cache_folder()),
-        |unit| {
-            let text = optimised(&unit.file);
-            let graphs = check_replacements(&text, &[&SHADOW, &TRACE]);
-            let (cubin, _) = ptxas(&text, &["-lineinfo"]).unwrap();
-            let embedded = Code::select(&cubin, 90).unwrap();
-            let hooks = |kernel: &str| {
-                let source = &unit.sources[unit.source_of(kernel)];
-                Vec::from_iter(
-                    VARIED_CASES
-                        .iter()
-                        .any(|name| case(name) == *source)
-                        .then_some(&*SHADOW),
-                )
-            };
-            let from_cubin = check_each(&embedded.ptx()[0], hooks);
+    let all = units(&compilers::cases(), &compilers::cache_folder());
+    in_parallel(all, |unit| {
+        let text = optimised(&unit.file);
+        let (cubin, _) = ptxas(&text, &["-lineinfo"]).unwrap();
+        let embedded = Code::select(&cubin, 90).unwrap();
+        let [real, embedded] = [&text, &embedded.ptx()[0]].map(|it| Module::parse(it).unwrap());
+        for (index, source) in unit.sources.iter().enumerate() {
+            let is_own = |kernel: &str| unit.source_of(kernel) == index;
+            let graphs = check_kernels(&real, is_own, &[&SHADOW, &TRACE]);
+            let is_varied = VARIED_CASES.iter().any(|name| case(name) == *source);
+            let hooks = Vec::from_iter(is_varied.then_some(&*SHADOW));
+            let from_cubin = check_kernels(&embedded, is_own, &hooks);
             assert_eq!(
                 scoped_lines(&from_cubin),
                 scoped_lines(&graphs),
-                "{:?}",
-                unit.sources
+                "{source:?}"
             );
-        },
-    );
+        }
+    });
 }
 
 #[test]

@@ -51,20 +51,9 @@ fn facts(graph: &SiteGraph, words: u64, lines: &[&str]) -> Facts {
         })
     };
     Facts {
-        run: RunId(0),
-        device: 0,
-        launches: 1,
-        blocks: BLOCKS,
-        threads_per_block: 128,
-        blocks_per_cluster: 1,
-        coarse: false,
-        single_stores: Default::default(),
-        kept_by_threads: None,
-        unseen: Default::default(),
-        partners: Vec::new(),
         groups: (0..64).filter_map(group).collect(),
-        quiet: BTreeSet::new(),
         executions: graph.scoped_sites().map(|(site, _)| (site, 1)).collect(),
+        ..Facts::of_launch(BLOCKS, 128)
     }
 }
 

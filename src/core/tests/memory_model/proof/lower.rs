@@ -479,21 +479,12 @@ impl<'a> Launch<'a> {
             .map(|&thread| u32::from(self.seat(thread).block));
         let blocks_per_cluster = ranks.max().unwrap_or(0) + 1;
         let mut facts = Facts {
-            run: RunId(0),
             device: self.seat(self.threads[0]).gpu.into(),
-            launches: 1,
             // Even for one block's threads, as a launch of one block draws no safe advice.
-            blocks: u64::from(blocks_per_cluster) * 4,
-            threads_per_block: 128,
             blocks_per_cluster,
             coarse: self.program.knowledge == Knowledge::Coarse,
-            groups: Vec::new(),
-            quiet: BTreeSet::new(),
             single_stores: self.single_stores(reached),
-            executions: BTreeMap::new(),
-            kept_by_threads: None,
-            unseen: Default::default(),
-            partners: Vec::new(),
+            ..Facts::of_launch(u64::from(blocks_per_cluster) * 4, 128)
         };
         let mut cells = BTreeMap::<_, Vec<(ClassId, Seat)>>::new();
         for (spot, &site) in self.sites.iter().filter(|(spot, _)| reached.contains(spot)) {

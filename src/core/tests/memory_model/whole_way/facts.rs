@@ -96,20 +96,8 @@ pub fn facts(graph: &SiteGraph, paths: &Paths, behaviour: &Behaviour) -> Facts {
         .max()
         .unwrap_or(1);
     let mut facts = Facts {
-        run: RunId(0),
-        device: 0,
-        launches: 1,
-        blocks: u64::from(blocks_per_cluster) * 4,
-        threads_per_block: 128,
         blocks_per_cluster,
-        coarse: false,
-        groups: Vec::new(),
-        quiet: BTreeSet::new(),
-        single_stores: Default::default(),
-        executions: BTreeMap::new(),
-        kept_by_threads: None,
-        unseen: Default::default(),
-        partners: Vec::new(),
+        ..Facts::of_launch(u64::from(blocks_per_cluster) * 4, 128)
     };
     let mut words: BTreeMap<u64, Vec<(ClassId, Seat)>> = BTreeMap::new();
     let has_run = |executed: &&Executed| {
