@@ -5,7 +5,7 @@ pub mod analysis;
 pub mod code;
 pub mod config;
 mod control_dependence;
-mod fix;
+pub mod fix;
 pub mod model;
 pub mod recording;
 pub mod report;

@@ -11,7 +11,8 @@ use crate::model::{Measured, Measurements, SiteKind, SiteRef, Status, Verdict};
 pub struct Report<'a> {
     pub(super) recording: &'a Recording,
     pub(super) options: Reporting,
-    pub(super) sources: Sources<'a>,
+    #[doc(hidden)]
+    pub sources: Sources<'a>,
     /// By kernel: whether `--kernel` selects it, as it does all if it is not given.
     pub(super) named: Vec<bool>,
     /// All that the analysis found in the kernels that are reported.
@@ -23,7 +24,8 @@ pub struct Report<'a> {
     pub(super) unsuppressed: Findings,
 
     /// By gain.
-    pub(super) suggestions: Vec<Suggestion>,
+    #[doc(hidden)]
+    pub suggestions: Vec<Suggestion>,
     pub(super) measurements: Option<Measurements>,
     /// The columns that text has, if there is a limit.
     pub(super) width: Option<usize>,
@@ -147,7 +149,7 @@ impl Report<'_> {
     }
 
     /// Whether the operation is written in a library, even if its place is the user's call.
-    pub(super) fn is_in_library(&self, verdict: &Verdict) -> bool {
+    pub fn is_in_library(&self, verdict: &Verdict) -> bool {
         let via = |&at| Via::of(self.recording, &verdict.place, at);
         let is_called = matches!(verdict.copies.iter().map(via).min(), Some(Via::Library(_)));
         verdict.in_library || (is_called && !verdict.kind.is_hoppers())

@@ -14,9 +14,9 @@ mod data;
 mod diagnostic;
 mod error;
 mod formats;
-mod kernel_names;
+pub mod kernel_names;
 mod libraries;
-mod machine_code;
+pub mod machine_code;
 mod measured;
 mod notices;
 mod paper;
@@ -28,9 +28,7 @@ mod suggestion;
 mod summary;
 mod suppress;
 mod table;
-mod terminal;
-#[cfg(test)]
-mod tests;
+pub mod terminal;
 mod witness;
 mod words;
 
@@ -62,7 +60,8 @@ impl<'a> Report<'a> {
         Report::of(recording, analysis::analyze(recording, &rules), options)
     }
 
-    fn of(
+    /// A report of findings that are already made.
+    pub fn of(
         recording: &'a Recording,
         mut analyzed: Findings,
         options: &Reporting,

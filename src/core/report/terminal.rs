@@ -44,7 +44,7 @@ pub fn wants_color(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && allows_color(std::env::var_os)
 }
 
-pub(super) fn allows_color(variable: impl Fn(&'static str) -> Option<OsString>) -> bool {
+pub fn allows_color(variable: impl Fn(&'static str) -> Option<OsString>) -> bool {
     variable("NO_COLOR").is_none_or(|value| value.is_empty())
         && variable("TERM").is_none_or(|terminal| terminal != "dumb")
 }
