@@ -16,6 +16,13 @@ GLOBAL_NAME = re.compile(r'^#define|extern "C"', re.MULTILINE)
 # In a namespace, `main` needs a `return` as any function does.
 MAIN = re.compile(r"^(int main\(.*?)^\}", re.MULTILINE | re.DOTALL)
 RETURNS_ZERO = r'\1_Pragma("nv_diag_suppress code_is_unreachable") return 0; }'
+AFTER_PTX = re.compile(r"-Xptxas=.*|-gencode|arch=compute_90a,code=sm_90a|-g|-std=c\+\+17")
+
+
+def _plain(binary: Binary) -> Binary:
+    """The binary with the default flags, if its own differ only in what is done with the PTX."""
+    is_alike = all(map(AFTER_PTX.fullmatch, set(binary.flags) - set(DEFAULT_FLAGS)))
+    return Binary(binary.source) if is_alike else binary
 
 
 def _is_ordinary(binary: Binary) -> bool:
@@ -32,8 +39,9 @@ def _includes(source: Path) -> Iterator[str]:
 
 def units(binaries: Iterable[Binary], folder: Path) -> dict[Binary, Binary]:
     """For each binary, the one to build in its place. Those are written into `folder`."""
+    plain = {binary: _plain(binary) for binary in binaries}
     groups: defaultdict[tuple[str, ...], list[Binary]] = defaultdict(list)
-    for binary in filter(_is_ordinary, dict.fromkeys(binaries)):
+    for binary in filter(_is_ordinary, dict.fromkeys(plain.values())):
         ours = [name for name in _includes(binary.source) if ".cuh" in name]
         groups[tuple(ours)].append(binary)
     folder.mkdir(parents=True, exist_ok=True)
@@ -48,4 +56,4 @@ def units(binaries: Iterable[Binary], folder: Path) -> dict[Binary, Binary]:
         unit = folder / f"{members[0].source.stem}_and_others.cu"
         unit.write_text(text + "int main() {}\n")
         replacements.update(dict.fromkeys(members, Binary(unit)))
-    return replacements
+    return {binary: replacements.get(it, it) for binary, it in plain.items()}

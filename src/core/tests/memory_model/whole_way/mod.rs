@@ -119,7 +119,8 @@ fn with_latest_callers(ptx: &str) -> String {
 
 #[test]
 fn guessing_the_callers_of_unrolled_calls_is_caught() {
-    let batches = (0..10).map(|batch| batch * BATCH..(batch + 1) * BATCH);
+    // Any batches would do, but the first has no such program.
+    let batches = (1..10).map(|batch| batch * BATCH..(batch + 1) * BATCH);
     let mut trials =
         batches.flat_map(|seeds| batch::run(seeds, Route::Altered(with_latest_callers)));
     let broken = trials.find(|trial| trial.harm.is_some() && trial.misread.is_some());
