@@ -63,13 +63,8 @@ impl Ahead {
         build: impl Fn(&KernelCode) -> Option<Replacement>,
         current: &Current,
     ) -> Result<Compiled, CompileError> {
-        let Wanted {
-            module,
-            replacement,
-            options,
-            context,
-            ..
-        } = wanted;
+        let (module, replacement) = (wanted.module, wanted.replacement);
+        let (options, context) = (wanted.options, wanted.context);
         let mut others = Vec::new();
         let ready = self.of(module, |it| {
             it.seen.insert(wanted.name.into());

@@ -1,5 +1,6 @@
 //! Searches the process's other GPU code for copies of the lines that may get advice.
 
+use crate::journal;
 use crate::state::Program;
 use crate::state::modules::Image;
 use crate::sys::objects;
@@ -7,7 +8,6 @@ use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use scope_advice_core::code::copies::{Suspect, Unit};
 use scope_advice_core::code::{image, source};
-use scope_advice_core::model::{GapCause, GapEffect};
 use scope_advice_core::recording::{GapReason, KernelId};
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
@@ -75,10 +75,7 @@ struct Pass<'a> {
 impl Search {
     /// Keeps a module for the next pass, unless it is plain that it has no lines.
     pub fn note_unload(&self, image: Arc<Image>) {
-        if let Some(bytes) = image
-            .own_bytes()
-            .filter(|bytes| image::may_have_lines(bytes))
-        {
+        if let Some(bytes) = image.own_bytes().filter(|it| image::may_have_lines(it)) {
             let mut unloaded = self.unloaded.lock();
             unloaded.bytes += bytes.len();
             if unloaded.bytes <= MOST_OTHER_BYTES {
@@ -122,16 +119,10 @@ impl Pass<'_> {
         if let Some(bytes) = launched.image.own_bytes() {
             let seen = self.seen(bytes);
             seen.launched.insert(launched.name.clone());
-            if let Some(old) = seen
-                .entered
-                .remove(&launched.name)
-                .filter(|&it| it != launched.id)
-            {
-                self.program
-                    .journal
-                    .builder
-                    .lock()
-                    .supersede(old, launched.id);
+            let entered = seen.entered.remove(&launched.name);
+            if let Some(old) = entered.filter(|&it| it != launched.id) {
+                let builder = &self.program.journal.builder;
+                builder.lock().supersede(old, launched.id);
             }
         }
     }
@@ -158,12 +149,8 @@ impl Pass<'_> {
 
     fn open_binaries(&mut self) {
         let loaded = Vec::from_iter(objects::loaded().into_iter().map(|object| object.path));
-        let own = Vec::from_iter(self.binaries.iter().map(PathBuf::from));
-        for path in own
-            .into_iter()
-            .chain(loaded.clone())
-            .chain(objects::maybe_closed())
-        {
+        let own = self.binaries.iter().map(PathBuf::from);
+        for path in Vec::from_iter(own.chain(loaded.clone()).chain(objects::maybe_closed())) {
             let name = path.display().to_string();
             let is_own = self.binaries.contains(&name);
             if (!is_own && source::is_library(&name))
@@ -177,19 +164,18 @@ impl Pass<'_> {
                 true => objects::map(&path).map(|it| Box::new(it) as Box<dyn AsRef<[u8]>>),
                 false => std::fs::read(&path).map(|it| Box::new(it) as _),
             };
-            let opened = opened.map_err(|cause| cause.to_string());
-            let images = (opened.as_ref().map_err(String::clone)).and_then(|file| {
-                image::images_in((**file).as_ref()).map_err(|error| error.to_string())
-            });
-            match images {
-                Ok(images) if is_own || size(&images) <= MOST_OTHER_BYTES => {
+            let searched = opened.and_then(|file| {
+                let images = image::images_in((*file).as_ref()).map_err(std::io::Error::other)?;
+                if is_own || images.iter().map(|it| it.len()).sum::<usize>() <= MOST_OTHER_BYTES {
                     for bytes in images {
                         let keep = || Arc::new(Image::of_bytes(bytes, &path));
                         self.open(bytes, Some(path.clone()), keep);
                     }
                 }
-                Err(cause) if is_own => self.suspect(vec![Suspect::unreadable(&name, cause)]),
-                _ => {}
+                Ok(())
+            });
+            if is_own && let Err(cause) = searched {
+                self.suspect(vec![Suspect::unreadable(&name, cause)]);
             }
         }
     }
@@ -263,10 +249,5 @@ impl Pass<'_> {
 }
 
 pub fn filtered() -> GapReason {
-    let reason = "the kernel filter left it out";
-    GapReason::new(GapEffect::Untypical, GapCause::Filtered, reason)
-}
-
-fn size(images: &[&[u8]]) -> usize {
-    images.iter().map(|image| image.len()).sum()
+    journal::filtered("the kernel filter left it out")
 }

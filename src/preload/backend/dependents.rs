@@ -223,14 +223,11 @@ fn compare(
     memory: &[(Allocation, MemoryKind)],
     steps: u64,
 ) -> Option<()> {
-    let (journal, earlier) = (
-        program.journal,
-        chain[1..].iter().map_while(|it| it.launch()),
-    );
+    let journal = program.journal;
+    let earlier = chain[1..].iter().map_while(|it| it.launch());
     let found = dependents::early_reads(chain[0].launch()?, earlier, memory, steps);
-    let read = chain
-        .iter()
-        .filter(|it| !found.is_empty() && it.kernel.followed.get().is_some());
+    (!found.is_empty()).then_some(())?;
+    let read = chain.iter().filter(|it| it.kernel.followed.get().is_some());
     let kernels = Vec::from_iter(read.filter_map(|it| it.kernel.to_kernel()));
     let is_wanted = |kernel: &&Kernel| {
         let mut frames = kernel.graph.sites.iter().map(|it| &it.origin.frames);

@@ -9,6 +9,7 @@ use crate::state::modules::Original;
 use crate::state::{Poller, Program, TrackedStream};
 use crate::sys::driver::Launch;
 use scope_advice_core::code::{ptx::instrument::Wait, sass::Numbering, traits::Traits};
+use scope_advice_core::model::Scope;
 use scope_advice_core::recording::{GapReason, Party};
 use scope_advice_core::shadow::Grid;
 use std::sync::Arc;
@@ -36,13 +37,11 @@ impl LoadedKernel {
 
     /// `result` is that of a launch that is recorded and swept at once.
     pub fn poller(&self, result: Option<Touched>) -> Option<Poller> {
-        let may_poll = self
-            .sync
-            .as_ref()
-            .map_or(self.traits.may_poll, |it| it.info.may_poll());
+        let sync = self.sync.as_ref();
+        let may_poll = sync.map_or(self.traits.may_poll, |it| it.info.may_poll());
         may_poll.then(|| Poller {
             kernel: self.name.clone(),
-            wait: self.sync.as_ref().map_or(Wait::ForAnyone, |it| it.wait()),
+            wait: sync.map_or(Wait::ForAnyone, |it| it.wait()),
             triggers_dependents: self.traits.triggers_dependents,
             result,
         })
@@ -88,6 +87,16 @@ impl SyncKernel {
         match &self.method {
             Method::Ptx(ptx) => ptx.wait(),
             _ => Wait::ForAnyone,
+        }
+    }
+
+    /// For a launch that nothing is known to overlap yet.
+    pub fn queued(&self, blocks_per_cluster: u32, reach: Scope) -> QueuedLaunch {
+        QueuedLaunch {
+            kernel: self.info.id,
+            blocks_per_cluster,
+            overlap: None,
+            reach,
         }
     }
 

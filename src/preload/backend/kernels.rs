@@ -29,12 +29,7 @@ fn new_kernel(
     traits: Traits,
 ) -> LoadedKernel {
     LoadedKernel {
-        original: Original::new(
-            context.handle,
-            Function(handle),
-            origin.is_kernel,
-            origin.owner,
-        ),
+        original: Original::new(context.handle, Function(handle), origin),
         sync: sync.map(Arc::new),
         name: name_of(origin).into(),
         traits,
@@ -93,28 +88,22 @@ impl Kernels {
         let (_current, arch) = (context.handle.enter(), context.device.arch);
         let origin = self.program.modules.origin(handle, arch);
         let traits = self.reader.traits(&origin, arch);
-        let sync = (!is_postponed)
-            .then(|| self.reader.read(&origin, arch, traits))
-            .flatten();
-        let signature = || Signature::new(self.program, &origin, arch);
-        let kernel = Arc::new(LoadedKernel {
-            signature: (!is_postponed).then(signature).flatten(),
-            is_postponed,
-            ..new_kernel(context, handle, &origin, sync, traits)
-        });
-        if is_postponed {
-            self.program
+        let sync = (!is_postponed).then(|| self.reader.read(&origin, arch, traits));
+        let mut kernel = new_kernel(context, handle, &origin, sync.flatten(), traits);
+        kernel.is_postponed = is_postponed;
+        match is_postponed {
+            true => self
+                .program
                 .journal
                 .selection
-                .note_launch_outside(&kernel.name);
+                .note_launch_outside(&kernel.name),
+            false => kernel.signature = Signature::new(self.program, &origin, arch),
         }
+        let kernel = Arc::new(kernel);
         let mut by_context = self.by_context.write();
         by_context.retain(|&key, _| self.program.contexts.has(key));
-        let known = by_context
-            .entry(context.key)
-            .or_default()
-            .entry(handle)
-            .or_insert_with(|| kernel.clone());
+        let by_handle = by_context.entry(context.key).or_default();
+        let known = by_handle.entry(handle).or_insert_with(|| kernel.clone());
         if known.is_postponed {
             *known = kernel;
         }
@@ -135,17 +124,16 @@ impl Kernels {
         if journal.recorder() != RecorderKind::Auto || !ptx.take_refusal() {
             return None;
         }
-        let origin = self.program.modules.origin(handle, context.device.arch);
-        let sass = self
-            .reader
-            .read_as_sass(&origin, context.device.arch, kernel.info.traits)?;
+        let (arch, traits) = (context.device.arch, kernel.info.traits);
+        let origin = self.program.modules.origin(handle, arch);
+        let sass = self.reader.read_as_sass(&origin, arch, traits)?;
         journal
             .builder
             .lock()
             .supersede(kernel.info.id, sass.info.id);
         let loaded = Arc::new(LoadedKernel {
-            signature: Signature::new(self.program, &origin, context.device.arch),
-            ..new_kernel(context, handle, &origin, Some(sass), kernel.info.traits)
+            signature: Signature::new(self.program, &origin, arch),
+            ..new_kernel(context, handle, &origin, Some(sass), traits)
         });
         let mut by_context = self.by_context.write();
         (by_context.entry(context.key).or_default()).insert(handle, loaded.clone());
@@ -155,17 +143,12 @@ impl Kernels {
     /// A module or a library is about to be unloaded. It is forgotten first, since another thread may get
     /// the same handles as soon as they are free.
     pub fn unload(&self, owner: usize) {
-        let Program {
-            modules,
-            contexts,
-            streams,
-            ..
-        } = self.program;
+        let modules = &self.program.modules;
         if let Some(Ok(image)) = modules.get(owner).map(|origin| origin.image) {
             self.reader.copies.note_unload(image);
         }
         modules.remove(owner);
-        for context in contexts.all() {
+        for context in self.program.contexts.all() {
             // A kernel whose module we did not see loaded may be part of this one too.
             let take_gone = |by_handle: &mut ByHandle| {
                 Vec::from_iter(by_handle.extract_if(|_, it| !modules.knows(it.original.owner)))
@@ -182,11 +165,11 @@ impl Kernels {
                     _ => continue,
                 };
                 ours.iter().for_each(|it| context.patches.forget(it.module));
-                if let Some(recorder) = context.shadow.recorder.lock().as_mut() {
+                if let Some(mut recorder) = context.shadow.lock_recorder() {
                     recorder.retired.extend(ours);
                 }
             }
         }
-        streams.end_runs();
+        self.program.streams.end_runs();
     }
 }

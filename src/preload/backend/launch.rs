@@ -91,16 +91,9 @@ impl PreparedLaunch {
         obstacle: Option<Unrecorded>,
         part: Option<usize>,
     ) -> PreparedLaunch {
-        let (
-            Waiter {
-                program, context, ..
-            },
-            info,
-        ) = (waiter, &*kernel.info);
-        let (grid, _arena_lease) = (
-            kernel.grid(program, original, launch),
-            context.shadow.lease(),
-        );
+        let (program, context, info) = (waiter.program, waiter.context, &*kernel.info);
+        let grid = kernel.grid(program, original, launch);
+        let _arena_lease = context.shadow.lease();
         let is_swept_later = info.may_spin
             && (program.streams.may_hold_up(kernel.wait()) || info.traits.triggers_dependents);
         let could_block = || {
@@ -144,62 +137,46 @@ impl PreparedLaunch {
         }
     }
 
-    pub fn into_graph_steps(
-        self,
-        recorder: &mut Recorder,
-        arena: Arena,
-    ) -> Result<Steps, Unrecorded> {
-        recorder.arenas.serves_graph = true;
-        self.into_steps(recorder, arena)
-    }
-
-    fn into_steps(self, recorder: &mut Recorder, arena: Arena) -> Result<Steps, Unrecorded> {
+    pub fn into_steps(self, recorder: &mut Recorder, arena: Arena) -> Result<Steps, Unrecorded> {
         let (kernel, grid, mut footprint) = (self.kernel.info.clone(), self.grid, self.footprint);
         let instrumented = self.instrumented?;
-        let (counters, skipped, machine_code) = match &instrumented {
-            Instrumented::Ptx(replacement, _) => {
-                let skippable = replacement.skippable.iter();
-                let skipped = skippable.filter(|(set, _)| footprint.read_only[*set].is_some());
-                (
-                    replacement.counters.clone(),
-                    skipped.map(|(_, class)| *class).collect(),
-                    None,
-                )
-            }
-            Instrumented::Sass {
-                patched,
-                has_shared_memory,
-            } => {
-                let unseen = has_shared_memory.then(|| patched.generic_classes.clone());
-                (
-                    patched.counters.clone(),
-                    unseen.unwrap_or_default(),
-                    Some(patched.machine_code),
-                )
-            }
+        let counters = match &instrumented {
+            Instrumented::Ptx(replacement, _) => replacement.counters.clone(),
+            Instrumented::Sass { patched, .. } => patched.counters.clone(),
         };
-        let plan = Plan {
+        let mut plan = Plan {
             cluster_shape: Plan::check(&kernel, &grid, counters.len())?,
             ticket: recorder.next_ticket(),
             geometry: footprint.capacity.fit(arena.chunks),
-            line_classes: machine_code.map_or(0, |_| kernel.line_classes()),
             kernel,
             grid,
             footprint,
             counters,
-            skipped,
-            machine_code,
-            unseen: match &instrumented {
-                Instrumented::Sass { patched, .. } => patched.unseen.clone(),
-                Instrumented::Ptx(..) => Default::default(),
-            },
+            skipped: Vec::new(),
+            line_classes: 0,
+            machine_code: None,
+            unseen: Default::default(),
             is_swept_later: self.is_swept_later,
         };
         let code = match instrumented {
-            Instrumented::Sass { patched, .. } => patched
-                .copy
-                .map_or(Code::PatchedOriginal, Code::PatchedCopy),
+            Instrumented::Sass {
+                patched,
+                has_shared_memory,
+            } => {
+                plan.line_classes = plan.kernel.line_classes();
+                plan.machine_code = Some(patched.machine_code);
+                plan.unseen = patched.unseen.clone();
+                if has_shared_memory {
+                    plan.skipped = patched.generic_classes.clone();
+                }
+                patched
+                    .copy
+                    .map_or(Code::PatchedOriginal, Code::PatchedCopy)
+            }
             Instrumented::Ptx(replacement, mut call) => {
+                let skippable = replacement.skippable.iter();
+                let skipped = skippable.filter(|(set, _)| plan.footprint.read_only[*set].is_some());
+                plan.skipped = skipped.map(|(_, class)| *class).collect();
                 if self.program.journal.mode.observes_memory() {
                     (call.arguments)
                         .push(plan.replacement_argument(arena, &replacement.direct_ranges));
@@ -224,30 +201,27 @@ impl PreparedLaunch {
         start: impl FnOnce(&Code) -> Result<(), Unrecorded>,
     ) -> Result<Touched, Unrecorded> {
         let (sanitizer, arena) = (&self.program.sanitizer, recorder.clean_arena(stream)?);
-        let Steps {
-            plan,
-            before,
-            code,
-            after,
-        } = self.into_steps(recorder, arena)?;
-        let touched = recorder
-            .results
-            .expect(std::slice::from_ref(&plan))
-            .remove(0);
-        let start = |()| match &code {
-            Code::Instrumented(_) => start(&code),
-            _ => (sanitizer.library().map_err(Unrecorded::code)?).feeding(
-                arena.head(),
-                plan.grid,
-                || start(&code),
-            ),
+        let steps = self.into_steps(recorder, arena)?;
+        let (plan, code) = (&steps.plan, &steps.code);
+        let mut touched = recorder.results.expect(std::slice::from_ref(plan));
+        let start = |()| match code {
+            Code::Instrumented(_) => start(code),
+            _ => {
+                let library = sanitizer.library().map_err(Unrecorded::code)?;
+                library.feeding(arena.head(), plan.grid, || start(code))
+            }
         };
-        if let Err(why) = (before.launch(stream).map_err(Unrecorded::launch)).and_then(start) {
+        if let Err(why) = steps
+            .before
+            .launch(stream)
+            .map_err(Unrecorded::launch)
+            .and_then(start)
+        {
             recorder.results.cancel(1);
             recorder.arenas.dirty = true;
             return Err(why);
         }
-        recorder.follow_with(after, 1, (!plan.is_swept_later).then_some(stream));
-        Ok(touched)
+        recorder.follow_with(steps.after, 1, (!plan.is_swept_later).then_some(stream));
+        Ok(touched.remove(0))
     }
 }

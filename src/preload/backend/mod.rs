@@ -19,5 +19,6 @@ pub use dependents::{Chain, LONGEST_CHAIN};
 pub use kernel::{LoadedKernel, Method, SyncKernel};
 pub use kernels::Kernels;
 pub use launch::{Code, PreparedLaunch, Steps};
+pub use occupancy::Headroom;
 pub use sass::{lift_patches, pin_module};
 pub use version::load_version;

@@ -45,10 +45,8 @@ impl Headroom {
 
 pub fn takes_no_more(replacement: Function, original: Function) -> Result<(), Unrecorded> {
     let compare = |what: &str, need: fn(Function) -> driver::Result<u32>| {
-        let (own, before) = (
-            need(replacement).map_err(Unrecorded::code)?,
-            need(original).map_err(Unrecorded::code)?,
-        );
+        let own = need(replacement).map_err(Unrecorded::code)?;
+        let before = need(original).map_err(Unrecorded::code)?;
         match own > before {
             true => Err(Unrecorded::code(format_args!(
                 "it may wait for a kernel of another stream, which might not fit beside it: with hooks it takes {own} {what} instead of {before}"

@@ -63,7 +63,7 @@ impl PointerCalls {
                     enter(journal, (id, kernel), has_shared_memory, facts);
                     with_lines.extend(numbered.launched.clone());
                 }
-                Err(reason) => journal.add_gap(id, &GapReason::unknown(reason), 0, 1),
+                Err(why) => journal.add_gap(id, &why, 0, 1),
             }
         }
         with_lines
@@ -71,12 +71,11 @@ impl PointerCalls {
 }
 
 impl Numbered {
-    /// The error is a clause.
     fn read(
         &self,
         disassembler: &CachedDisassembler,
         launches: &[Facts],
-    ) -> Result<(Kernel, Vec<Facts>), String> {
+    ) -> Result<(Kernel, Vec<Facts>), GapReason> {
         let cubin = self.reader.code.cubin_of(&self.name).unwrap_or_default();
         let read = |callees: &[_]| disassembler.read(cubin, &self.name, Some(callees));
         let called = self.numbering.called(launches);
@@ -87,13 +86,15 @@ impl Numbered {
             _ if callable != called => read(&called),
             read => read,
         };
-        let kernel = kernel.map_err(|why| Unreadable::Sass(why).to_string())?;
-        let facts = launches
-            .iter()
-            .map(|it| self.numbering.renumber(&kernel.graph, it));
-        let facts = facts
-            .collect::<Option<_>>()
-            .ok_or("code that it was not seen to call touched global memory")?;
+        let kernel = kernel.map_err(|why| GapReason::unknown(Unreadable::Sass(why).to_string()))?;
+        let unseen =
+            || GapReason::unknown("code that it was not seen to call touched global memory");
+        let renumber = |it| {
+            self.numbering
+                .renumber(&kernel.graph, it)
+                .ok_or_else(unseen)
+        };
+        let facts = launches.iter().map(renumber).collect::<Result<_, _>>()?;
         Ok((kernel, facts))
     }
 }

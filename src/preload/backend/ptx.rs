@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use scope_advice_core::code::image::PtxasOptions;
 use scope_advice_core::code::ptx::instrument::{self, Targets, Wait};
-use scope_advice_core::code::ptx::{KernelCode, Module, Replacement, VARIABLE_TABLE};
+use scope_advice_core::code::ptx::{KernelCode, Module, Replacement, VARIABLE_TABLE, Variable};
 use scope_advice_core::code::source;
 use scope_advice_core::model::{ClassId, SiteId};
 use scope_advice_core::shadow::{Grid, Region};
@@ -126,9 +126,7 @@ impl Request<'_> {
 
     /// If all the original's blocks would run at once, so do the replacement's: a grid may wait for itself.
     pub fn replacement(&self, grid: &Grid, launch: &Launch) -> Built {
-        let Waiter {
-            program, context, ..
-        } = self.waiter;
+        let (program, context) = (self.waiter.program, self.waiter.context);
         let (mut state, epoch) = (self.ptx.state.lock(), program.modules.attribute_epoch());
         if std::mem::replace(&mut state.epoch, epoch) != epoch || state.fits.len() > MOST_SHAPES {
             state.fits.clear();
@@ -156,17 +154,11 @@ impl Request<'_> {
     }
 
     fn fit(&self, state: &mut State, shape: Shape) -> Built {
-        let Shape {
-            blocks,
-            threads,
-            shared_bytes,
-            headroom,
-            ..
-        } = shape;
+        let (blocks, threads, headroom) = (shape.blocks, shape.threads, shape.headroom);
         let current = self.waiter.context.handle.enter();
         let (original, _) = self.original.loaded().map_err(Unrecorded::code)?;
         let blocks_of =
-            |function: Function| function.blocks_per_multiprocessor(threads, shared_bytes);
+            |function: Function| function.blocks_per_multiprocessor(threads, shape.shared_bytes);
         let original_blocks = blocks_of(original).map_err(Unrecorded::launch)?;
         // Twice what it needs leaves room for clusters, and for a kernel that it may wait for.
         let (needed, wished, kept) = match blocks <= original_blocks {
@@ -175,8 +167,9 @@ impl Request<'_> {
             false => (1, Some(original_blocks), (original_blocks / 2).max(1)),
         };
         let registers = original.registers().map_err(Unrecorded::code)?;
+        let allotted = occupancy::allotted(registers);
         let limit = |blocks| match headroom {
-            Headroom::Least | Headroom::None => occupancy::allotted(registers),
+            Headroom::Least | Headroom::None => allotted,
             Headroom::Any => register_limit(blocks, threads).max(registers),
         };
         let follow = |function| {
@@ -190,11 +183,7 @@ impl Request<'_> {
                 true => needed,
                 false => 1,
             };
-            for limit in [
-                MOST_REGISTERS,
-                limit(needed),
-                occupancy::allotted(registers),
-            ] {
+            for limit in [MOST_REGISTERS, limit(needed), allotted] {
                 let replacement = self.with_registers(state, original, limit, &current)?;
                 let function = replacement.function;
                 follow(function)?;
@@ -308,8 +297,12 @@ impl Request<'_> {
     fn load(&self, registers: u32, was_refused: &mut bool, current: &Current) -> Built {
         let (_beside_capture, journal) = (BesideCapture::new(), self.waiter.program.journal);
         let (stream, tensor_maps) = self.when_idle(|idle| {
-            let mut recorder = self.waiter.context.shadow.recorder.lock();
-            let recorder = recorder.as_mut().ok_or(Unrecorded::Busy)?;
+            let mut recorder = self
+                .waiter
+                .context
+                .shadow
+                .lock_recorder()
+                .ok_or(Unrecorded::Busy)?;
             recorder.unload_retired(idle);
             Ok((recorder.stream, recorder.tensor_maps.clone()))
         })?;
@@ -325,10 +318,8 @@ impl Request<'_> {
         let mut replacement = self.build(&self.ptx.code, registers, &[])?;
         let (mut variables, mut copied) = (Vec::new(), Vec::new());
         let addresses = self.when_idle(|idle| {
-            let all = replacement.variables.iter();
-            Ok(Vec::from_iter(
-                all.map(|it| self.find_variable(&it.name, idle)),
-            ))
+            let find = |it: &Variable| self.find_variable(&it.name, idle);
+            Ok(Vec::from_iter(replacement.variables.iter().map(find)))
         })?;
         for (variable, address) in replacement.variables.iter().zip(addresses) {
             let name = variable.name.clone();

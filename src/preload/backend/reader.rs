@@ -7,7 +7,6 @@ use super::kernel::{Method, SyncKernel};
 use super::pointer_calls::{self, Numbered, PointerCalls};
 use super::ptx::PtxKernel;
 use super::sass::SassKernel;
-use crate::journal::Journal;
 use crate::record::KernelInfo;
 use crate::state::Program;
 use crate::state::modules::{Image, Origin};
@@ -73,11 +72,9 @@ impl KernelReader {
 
     /// Does all reading that was put off, and searches what has been loaded since.
     pub fn finish(&self) {
-        self.jobs.finish(self.program.journal);
-        for launched in self
-            .pointer_calls
-            .read(self.program.journal, &self.machine_code)
-        {
+        let journal = self.program.journal;
+        self.jobs.finish(journal);
+        for launched in self.pointer_calls.read(journal, &self.machine_code) {
             self.copies.run(self.program, Some(&launched));
         }
         self.copies.run(self.program, None);
@@ -152,12 +149,11 @@ impl KernelReader {
         let launches =
             |it: &Arc<Module>| it.read_kernel(parent).is_ok_and(|it| it.launches_children);
         let children = match reader.code.cubin_of(parent).map(Cubin::parse) {
-            Some(Ok(cubin)) => Vec::from_iter(
-                cubin
-                    .kernels_with_address_taken()
-                    .into_iter()
-                    .map(String::from),
-            ),
+            Some(Ok(cubin)) => cubin
+                .kernels_with_address_taken()
+                .into_iter()
+                .map(String::from)
+                .collect(),
             _ if reader.module_of(parent).is_some_and(launches) => (reader.modules().iter())
                 .flat_map(|it| it.kernel_names().map(String::from))
                 .collect(),
@@ -211,12 +207,8 @@ impl KernelReader {
         image: &Image,
     ) -> Result<Reading, NoPtx> {
         let (name, kernel) = (&code.name, Box::new(code.to_kernel()));
-        if self
-            .program
-            .journal
-            .selection
-            .passes_over(name, || !lines(&code.graph).is_empty())
-        {
+        let selection = &self.program.journal.selection;
+        if selection.passes_over(name, || !lines(&code.graph).is_empty()) {
             return Ok(Reading::NotSelected);
         }
         if code.launches_children {
@@ -242,10 +234,9 @@ impl KernelReader {
         if matches!(sass::may_synchronize(cubin, name), Ok(false)) {
             return Ok(Reading::NothingToAdvise);
         }
-        let Journal {
-            filter, selection, ..
-        } = self.program.journal;
-        if !filter.selects(name) || selection.passes_over(name, || has_lines(cubin)) {
+        let journal = self.program.journal;
+        if !journal.filter.selects(name) || journal.selection.passes_over(name, || has_lines(cubin))
+        {
             return Ok(Reading::NotSelected);
         }
         let (kernel, numbering) = match self.machine_code.read(cubin, name, None) {
@@ -347,15 +338,12 @@ impl KernelReader {
                 }
             });
         }
+        let graph = method.numbering().is_none().then_some(graph);
         Some(SyncKernel {
-            info: Arc::new(match method.numbering() {
-                Some(_) => KernelInfo::numbered(id, name, dimensions, traits),
-                None => KernelInfo::new(id, name, graph, dimensions, traits),
-            }),
-            method: if is_selected {
-                method
-            } else {
-                Method::None(copies::filtered())
+            info: Arc::new(KernelInfo::new(id, name, graph, dimensions, traits)),
+            method: match is_selected {
+                true => method,
+                false => Method::None(copies::filtered()),
             },
         })
     }

@@ -61,13 +61,12 @@ impl SassKernel {
     ) -> Result<SassKernel, GapReason> {
         (sanitizer.library()).map_err(|it| GapReason::unknown(it.to_string()))?;
         let of_sites = || InstructionTable::new(kernel, &sass::counted_sites(&kernel.graph));
-        Ok(SassKernel {
-            table: numbering.map_or_else(
-                || Table::OfSites(of_sites()),
-                |it| Table::Numbered(it.into()),
-            ),
-            state: Mutex::default(),
-        })
+        let table = match numbering {
+            Some(numbering) => Table::Numbered(numbering.into()),
+            None => Table::OfSites(of_sites()),
+        };
+        let state = Mutex::default();
+        Ok(SassKernel { table, state })
     }
 
     pub fn numbering(&self) -> Option<&Arc<Numbering>> {
@@ -95,10 +94,8 @@ impl SassKernel {
         shape: (Grid, u32),
         part: Option<usize>,
     ) -> Result<Arc<Patched>, Unrecorded> {
-        let (mut state, bound) = (
-            waiter.lock(&self.state)?,
-            waiter.program.journal.config.recording.sass_launches,
-        );
+        let mut state = waiter.lock(&self.state)?;
+        let bound = waiter.program.journal.config.recording.sass_launches;
         state.failure.clone().map_or(Ok(()), Err)?;
         match state.recorded.get(&shape) {
             Some(&count) if count >= bound => {
@@ -114,30 +111,36 @@ impl SassKernel {
             _ => {}
         }
         let (function, module) = original.loaded().map_err(Unrecorded::code)?;
-        let (patches, job) = (
-            &waiter.context.patches,
-            Job {
-                waiter,
-                kernel,
-                table: match &self.table {
-                    Table::OfSites(table) => table,
-                    Table::Numbered(numbering) => &numbering.table,
-                },
-            },
-        );
-        let patched = match part.or(patches.is_pinned(module).then_some(0)) {
+        let patches = &waiter.context.patches;
+        let table = match &self.table {
+            Table::OfSites(table) => table,
+            Table::Numbered(numbering) => &numbering.table,
+        };
+        let job = Job {
+            waiter,
+            kernel,
+            table,
+        };
+        let patched = match part.or(patches.of(module).is_pinned.then_some(0)) {
             Some(part) => {
                 if !state.copies.contains_key(&part) {
                     let copy = job.patch_copy(original, &mut state)?;
                     state.copies.insert(part, copy);
                 }
                 let (_, patched) = state.copies[&part].clone()?;
-                job.follow(patched.copy.unwrap_or(function), function)?;
+                let (modules, copy) = (&waiter.program.modules, patched.copy.unwrap_or(function));
+                modules
+                    .follow(copy, function, &kernel.name)
+                    .map_err(Unrecorded::code)?;
                 patched
             }
-            None => match state.in_place.clone().filter(|_| patches.has(module)) {
+            None => match state
+                .in_place
+                .clone()
+                .filter(|_| patches.of(module).is_patched)
+            {
                 Some(patched) => patched,
-                None if patches.is_slow_to_patch(module)
+                None if patches.of(module).is_slow_to_patch
                     && kernel.has_facts()
                     && bound != u64::MAX =>
                 {
@@ -174,28 +177,16 @@ impl Job<'_> {
         })
     }
 
-    fn follow(&self, copy: Function, original: Function) -> Result<(), Unrecorded> {
-        let modules = &self.waiter.program.modules;
-        (modules.follow(copy, original, &self.kernel.name)).map_err(Unrecorded::code)
-    }
-
     /// The outer error is of this try alone.
     fn patch_copy(
         &self,
         original: &Original,
         state: &mut State,
     ) -> Result<Result<(Loaded, Arc<Patched>), Unrecorded>, Unrecorded> {
-        let (
-            Waiter {
-                program, context, ..
-            },
-            name,
-        ) = (self.waiter, &self.kernel.name);
-        let origin = program
-            .modules
-            .origin(original.handle.0, context.device.arch);
-        let (_, reader) =
-            (program.modules.unpack(&origin, context.device.arch)).map_err(Unrecorded::code)?;
+        let (modules, name) = (&self.waiter.program.modules, &self.kernel.name);
+        let arch = self.waiter.context.device.arch;
+        let origin = modules.origin(original.handle.0, arch);
+        let (_, reader) = modules.unpack(&origin, arch).map_err(Unrecorded::code)?;
         let missing = || Unrecorded::code("its cubin was not found again");
         let cubin = Cubin::parse(reader.code.cubin_of(name).ok_or_else(missing)?)
             .map_err(Unrecorded::code)?;
@@ -207,10 +198,8 @@ impl Job<'_> {
             })?;
             let loaded = Compiled::Image(copy).load(idle).map_err(Unrecorded::code)?;
             let function = loaded.module.function(name).map_err(Unrecorded::code)?;
-            Ok((
-                loaded,
-                self.patch((function, loaded.module), Some(function), state, idle)?,
-            ))
+            let patched = self.patch((function, loaded.module), Some(function), state, idle)?;
+            Ok((loaded, patched))
         })
     }
 
@@ -221,31 +210,18 @@ impl Job<'_> {
         state: &mut State,
         idle: &Idle,
     ) -> Result<Arc<Patched>, Unrecorded> {
-        let (
-            Waiter {
-                program, context, ..
-            },
-            kernel,
-            start,
-        ) = (self.waiter, self.kernel, Instant::now());
+        let (program, context) = (self.waiter.program, self.waiter.context);
+        let (kernel, start) = (self.kernel, Instant::now());
         let library = program.sanitizer.library().map_err(Unrecorded::unknown)?;
-        let recorder = context
-            .shadow
-            .recorder
-            .lock()
-            .as_ref()
-            .map(|it| (it.stream, it.tensor_maps.is_ok()));
-        let (stream, knows_tensor_maps) = recorder.ok_or(Unrecorded::Busy)?;
-        match (context.patches).apply(
-            library,
-            (context.handle, context.device.arch),
-            module,
-            Callbacks {
-                tensor_loads: knows_tensor_maps,
-                calls: kernel.is_numbered,
-            },
-            idle,
-        ) {
+        let recorder = context.shadow.lock_recorder().ok_or(Unrecorded::Busy)?;
+        let (stream, tensor_loads) = (recorder.stream, recorder.tensor_maps.is_ok());
+        drop(recorder);
+        let callbacks = Callbacks {
+            tensor_loads,
+            calls: kernel.is_numbered,
+        };
+        let target = (context.handle, context.device.arch);
+        match (context.patches).apply(library, target, module, callbacks, idle) {
             Err(error @ PatchError::Pinned) => return Err(Unrecorded::code(error)),
             applied => applied.map_err(Unrecorded::unknown)?,
         }
@@ -264,6 +240,7 @@ impl Job<'_> {
         let (name, journal) = (&kernel.name, program.journal);
         journal.add_cost(|costs| &mut costs.instrumentation_ms, start);
         journal.log(format_args!("{name}: patched in {:.1?}", start.elapsed()));
+        let code = placed.code;
         Ok(Arc::new(Patched {
             copy,
             generic_classes: match kernel.is_numbered {
@@ -273,11 +250,7 @@ impl Job<'_> {
             unseen: sass::unseen_classes(&kernel.graph),
             static_shared_bytes: function.static_shared_bytes().map_err(Unrecorded::code)?,
             counters: placed.counters.into(),
-            machine_code: (
-                placed.code.start,
-                placed.code.end - placed.code.start,
-                table,
-            ),
+            machine_code: (code.start, code.end - code.start, table),
         }))
     }
 }
@@ -299,7 +272,7 @@ pub fn lift_patches(waiter: &Waiter, original: &Original) {
     let patches = &waiter.context.patches;
     if patches.were_ever_used()
         && let Ok((_, module)) = original.loaded()
-        && patches.can_lift(module)
+        && patches.of(module).can_lift()
         && let Ok(library) = waiter.program.sanitizer.library()
     {
         when_patchable(waiter, |idle| patches.lift(library, module, idle));

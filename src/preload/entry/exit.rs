@@ -20,25 +20,21 @@ const NO_REPORT: c_int = 2;
 /// Returns the status to end with. Only `--fail-on` changes it, and only after a success.
 fn finish(status: c_int, timeout: Duration) -> c_int {
     let unless_failed = |ours| if status as u8 == 0 { ours } else { status };
-    let Some(Session {
-        journal, writer, ..
-    }) = Session::of_this_process()
-    else {
+    let Some(session) = Session::of_this_process() else {
         return match unstarted::must_fail() {
             true => unless_failed(NO_REPORT),
             false => status,
         };
     };
     session::stop();
-    let timeout = if threads::is_inside() {
-        IN_SIGNAL_HANDLER
-    } else {
-        timeout
-    };
-    let delivery = writer.finish(timeout);
+    let delivery = session.writer.finish(match threads::is_inside() {
+        true => IN_SIGNAL_HANDLER,
+        false => timeout,
+    });
     if delivery.is_none() {
         say_without_locks("scope-advice: the process ended before its report was made.\n");
     }
+    let journal = session.journal;
     // The command judges all processes together.
     let decides = journal.config.reporting.fail_on.is_some() && !journal.destination.has_command();
     match delivery {

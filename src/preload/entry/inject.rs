@@ -9,7 +9,7 @@ use crate::sys::symbols::{in_driver, watch};
 use crate::sys::threads::{inside, is_inside};
 use scope_advice_core::code::image::Linkage;
 use std::collections::HashMap;
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const WORD: usize = size_of::<usize>();
@@ -33,26 +33,22 @@ unsafe fn overwrite(maps: &Mappings, address: usize, value: usize) {
 }
 
 /// Where the driver's dynamic symbol table holds this function's address, as linked.
-fn symbol_value(driver: &Object, function: usize, name: &std::ffi::CStr) -> Option<usize> {
+fn symbol_value(driver: &Object, function: usize, name: &CStr) -> Option<usize> {
     const DT_STRTAB: usize = 5;
     const DT_SYMTAB: usize = 6;
     // SAFETY: these are the loader's own tables, which stay mapped: the dynamic section ends with a zero
     // tag, and the symbols lie before their strings.
     unsafe {
         let entries = (0..).map(|index| *(driver.dynamic as *const [usize; 2]).add(index));
-        let tables: HashMap<_, _> = entries
-            .take_while(|entry| entry[0] != 0)
-            .map(|[tag, at]| (tag, at))
-            .collect();
+        let entries = entries.take_while(|entry| entry[0] != 0);
+        let tables: HashMap<_, _> = entries.map(|[tag, at]| (tag, at)).collect();
         let (symbols, strings) = (*tables.get(&DT_SYMTAB)?, *tables.get(&DT_STRTAB)?);
         let count = strings.checked_sub(symbols)? / size_of::<libc::Elf64_Sym>();
-        let symbol = std::slice::from_raw_parts(symbols as *const libc::Elf64_Sym, count)
-            .iter()
-            .find(|symbol| {
-                symbol.st_value as usize == function.wrapping_sub(driver.bias)
-                    && std::ffi::CStr::from_ptr((strings + symbol.st_name as usize) as *const _)
-                        == name
-            })?;
+        let symbols = std::slice::from_raw_parts(symbols as *const libc::Elf64_Sym, count);
+        let symbol = symbols.iter().find(|symbol| {
+            symbol.st_value as usize == function.wrapping_sub(driver.bias)
+                && CStr::from_ptr((strings + symbol.st_name as usize) as *const _) == name
+        })?;
         Some(&raw const symbol.st_value as usize)
     }
 }
@@ -60,9 +56,7 @@ fn symbol_value(driver: &Object, function: usize, name: &std::ffi::CStr) -> Opti
 fn redirect() -> Option<()> {
     let maps = Mappings::read()?;
     let objects = objects::loaded();
-    let driver = objects
-        .iter()
-        .find(|object| object.holds(in_driver(c"cuInit")))?;
+    let driver = objects.iter().find(|it| it.holds(in_driver(c"cuInit")))?;
     let mut ours_for = HashMap::new();
     let mut symbols = Vec::new();
     for hook in HOOKS.0.iter().filter(|hook| hook.real() != 0) {
@@ -75,10 +69,8 @@ fn redirect() -> Option<()> {
         let exported = in_driver(&name);
         let [legacy, per_thread] =
             [false, true].map(|per_thread| HOOKS.entry_point(&name, newest, per_thread));
-        for real in [exported, legacy, per_thread]
-            .into_iter()
-            .filter(|&real| real != 0)
-        {
+        let addresses = [exported, legacy, per_thread];
+        for real in addresses.into_iter().filter(|&real| real != 0) {
             ours_for.entry(real).or_insert_with(|| watch(&name, real));
         }
         symbols.extend(symbol_value(driver, exported, &name).zip(ours_for.get(&exported).copied()));
@@ -87,23 +79,15 @@ fn redirect() -> Option<()> {
     let span = *ours_for.keys().min()?..=*ours_for.keys().max()?;
     let others = objects
         .iter()
-        .filter(|object| object.bias != driver.bias && !object.is_ours());
-    for segment in others
-        .flat_map(|object| &object.segments)
-        .filter(|segment| segment.writable)
-    {
-        let end = segment
-            .range
-            .end
-            .min(segment.range.start + MOST_SCANNED_BYTES);
-        for address in (segment.range.start.next_multiple_of(WORD)..end / WORD * WORD).step_by(WORD)
-        {
+        .filter(|it| it.bias != driver.bias && !it.is_ours());
+    for segment in others.flat_map(|it| &it.segments).filter(|it| it.writable) {
+        let start = segment.range.start;
+        let end = segment.range.end.min(start + MOST_SCANNED_BYTES);
+        for address in (start.next_multiple_of(WORD)..end / WORD * WORD).step_by(WORD) {
             // SAFETY: the word is aligned and lies in a loaded data segment.
             let value = unsafe { (address as *const usize).read_volatile() };
-            if let Some(&ours) = span
-                .contains(&value)
-                .then(|| ours_for.get(&value))
-                .flatten()
+            if span.contains(&value)
+                && let Some(&ours) = ours_for.get(&value)
             {
                 // SAFETY: as above.
                 unsafe { overwrite(&maps, address, ours) };
@@ -124,9 +108,8 @@ pub extern "C" fn InitializeInjection() -> c_int {
     if !is_inside() {
         let _ = inside(|| {
             if let (Some(session), None) = (Session::start(HOOKS), redirect()) {
-                session
-                    .journal
-                    .fault("the driver's entry points could not be redirected: use LD_PRELOAD");
+                let reason = "the driver's entry points could not be redirected: use LD_PRELOAD";
+                session.journal.fault(reason);
             }
         });
     }

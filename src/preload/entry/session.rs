@@ -69,12 +69,10 @@ impl Session {
 
     /// The program calls `cuInit`.
     pub fn initialize(call: &Call, hooks: Hooks) {
-        let Some(Session {
-            journal, program, ..
-        }) = Session::start(hooks)
-        else {
+        let Some(session) = Session::start(hooks) else {
             return;
         };
+        let (journal, program) = (session.journal, session.program);
         program.queues.initialize_driver(call, || {
             if journal.recorder() != RecorderKind::Ptx
                 && let Err(problem) = program.sanitizer.library()

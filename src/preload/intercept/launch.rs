@@ -2,7 +2,7 @@
 
 use super::{repeat, streams, tuning};
 use crate::backend::{Code, Kernels, LoadedKernel, PreparedLaunch, lift_patches};
-use crate::journal::{Piece, QueuedLaunch, Unrecorded};
+use crate::journal::{Piece, Unrecorded};
 use crate::state::clocks::Work;
 use crate::state::{Content, Program, TrackedStream, Waiter};
 use crate::sys::arguments::{Count, In};
@@ -105,10 +105,8 @@ fn submit(
     }
     let Some(kernel) = &loaded.sync else {
         if context.patches.were_ever_used() {
-            lift_patches(
-                &Waiter::for_launch(program, &stream, work, false).0,
-                &loaded.original,
-            );
+            let (waiter, _) = Waiter::for_launch(program, &stream, work, false);
+            lift_patches(&waiter, &loaded.original);
         }
         return repeat::pass(program, call, stream, loaded, work);
     };
@@ -116,11 +114,12 @@ fn submit(
     let prefers_cluster = launch.prefers_other_cluster();
     let was_awaited = kernel.info.was_awaited.load(Relaxed);
     let (waiter, awaited) = Waiter::for_launch(program, &stream, work, was_awaited);
-    let obstacle = (journal
+    let unwanted = journal
         .count_launch(kernel.info.id, &kernel.info.name)
-        .err())
-    .or_else(|| prefers_cluster.then(Unrecorded::unknown_cluster))
-    .or(awaited);
+        .err();
+    let obstacle = unwanted
+        .or_else(|| prefers_cluster.then(Unrecorded::unknown_cluster))
+        .or(awaited);
     let mut prepared =
         PreparedLaunch::new(&waiter, &loaded.original, kernel, launch, obstacle, None);
     if prepared.instrumented.is_err()
@@ -134,12 +133,7 @@ fn submit(
         lift_patches(&waiter, &loaded.original);
     }
     let (kernel, is_swept_later) = (prepared.kernel.clone(), prepared.is_swept_later);
-    let queued = QueuedLaunch {
-        kernel: kernel.info.id,
-        blocks_per_cluster: prepared.grid.blocks_per_cluster(),
-        overlap: None,
-        reach: prepared.footprint.reach,
-    };
+    let queued = kernel.queued(prepared.grid.blocks_per_cluster(), prepared.footprint.reach);
 
     let (submitting, recorder) = waiter.submit(turn.is_ok());
     let begun = program.streams.begin(&stream, work, &submitting);
@@ -150,8 +144,7 @@ fn submit(
     });
     let of = |poller, piece| Content {
         launches: vec![queued],
-        poller,
-        ..Content::of([piece])
+        ..Content::of([piece], poller)
     };
     let content = match recorded {
         Ok(touched) => of(
@@ -162,9 +155,9 @@ fn submit(
             loaded.poller(None),
             kernel.run_unrecorded(journal, &stream, queued, why),
         ),
-        Err(_) => Content::of([]),
+        Err(_) => Content::of([], None),
     };
-    let end = program.streams.end(&stream, begun, content);
+    let end = begun.end(content);
     turn.into_iter().for_each(|mut turn| *turn = end);
 }
 
@@ -197,31 +190,18 @@ pub fn unrecordable(kernels: &'static Kernels, call: &Call, function: usize, str
     let Some((stream, loaded)) = arrive(kernels, call, function, stream) else {
         return;
     };
-    let Program {
-        journal,
-        gate,
-        streams,
-        ..
-    } = kernels.program;
-    let submitting = gate.submit();
-    let begun = streams.begin(&stream, Work::KERNEL, &submitting);
-    let mut content = Content {
-        poller: loaded.poller(None),
-        ..Content::of(loaded.piece())
-    };
+    let (program, journal) = (kernels.program, kernels.program.journal);
+    let submitting = program.gate.submit();
+    let begun = program.streams.begin(&stream, Work::KERNEL, &submitting);
+    let mut content = Content::of(loaded.piece(), loaded.poller(None));
     if let (true, Some(kernel)) = (call.forward(), &loaded.sync) {
-        let queued = QueuedLaunch {
-            kernel: kernel.info.id,
-            blocks_per_cluster: 1,
-            overlap: None,
-            reach: Scope::Sys,
-        };
+        let queued = kernel.queued(1, Scope::Sys);
         let _ = journal.count_launch(queued.kernel, &loaded.name);
         let why = Unrecorded::launch("it was launched by a call that the driver has deprecated");
         content.pieces = vec![kernel.run_unrecorded(journal, &stream, queued, why)];
         content.launches.push(queued);
     }
-    streams.end(&stream, begun, content);
+    begun.end(content);
 }
 
 pub fn on_many_devices(
@@ -231,11 +211,7 @@ pub fn on_many_devices(
     count: Count,
 ) {
     for it in launches.read_by(call, count) {
-        unrecordable(
-            kernels,
-            call,
-            it.function as usize,
-            Stream(it.hStream as usize),
-        );
+        let stream = Stream(it.hStream as usize);
+        unrecordable(kernels, call, it.function as usize, stream);
     }
 }

@@ -42,15 +42,11 @@ pub fn add(program: &Program, call: &Call, allocator: &Allocator, base: usize, b
     }
     let &Allocator(made_by, kind, backing) = allocator;
     // A pool or a mapping can be of the host's memory, or another device's.
-    let (kind, device) = match (backing != Backing::Own)
-        .then(|| driver::describe(base as u64))
-        .flatten()
-    {
+    let pointer = (backing != Backing::Own).then(|| driver::describe(base as u64));
+    let current_device = || program.current_context().map_or(0, |it| it.device.ordinal);
+    let (kind, device) = match pointer.flatten() {
         Some(pointer) => (pointer.kind, pointer.device),
-        None => (
-            kind,
-            program.current_context().map_or(0, |it| it.device.ordinal),
-        ),
+        None => (kind, current_device()),
     };
     let mut all = program.journal.allocations.lock();
     let name = all.next_name(made_by);
@@ -67,17 +63,10 @@ pub fn add(program: &Program, call: &Call, allocator: &Allocator, base: usize, b
 /// `memory` is a handle and an offset.
 pub fn map(program: &Program, call: &Call, base: usize, bytes: usize, memory: (u64, u64)) {
     add(program, call, &MAPPED, base, bytes);
-    if call.forward()
-        && program
-            .journal
-            .allocations
-            .lock()
-            .is_alias(base as u64, memory)
-    {
-        program.journal.add_gap_to_all(
-            GapEffect::WorstCase(Scope::Sys),
-            "the same memory is mapped at two addresses",
-        );
+    let journal = program.journal;
+    if call.forward() && journal.allocations.lock().is_alias(base as u64, memory) {
+        let reason = "the same memory is mapped at two addresses";
+        journal.add_gap_to_all(GapEffect::WorstCase(Scope::Sys), reason);
     }
 }
 
@@ -115,15 +104,10 @@ pub fn import(program: &Program, call: &Call, base: Out) {
 }
 
 pub fn export(program: &Program, address: usize) {
-    let address = address as u64;
-    if !program
-        .journal
-        .allocations
-        .lock()
-        .share(address, MemoryKind::Exported)
-    {
+    let (address, allocations) = (address as u64, &program.journal.allocations);
+    if !allocations.lock().share(address, MemoryKind::Exported) {
         match described(address) {
-            Some(region) => program.journal.allocations.lock().insert(Region {
+            Some(region) => allocations.lock().insert(Region {
                 kind: MemoryKind::Exported,
                 name: "memory shared with another process or API".into(),
                 ..region
@@ -139,19 +123,13 @@ pub fn grant(program: &Program, call: &Call, base: usize, grants: In<Grant>, cou
     if grants.is_empty() {
         return;
     }
+    let is_foreign = |it: &Grant, device| {
+        it.flags != 0 && (it.location_type, it.location) != (ON_DEVICE, device)
+    };
     let kind = match driver::describe(base as u64) {
         None => MemoryKind::Unknown,
-        Some(pointer) => {
-            let foreign = |grant: &Grant| {
-                grant.flags != 0
-                    && (grant.location_type, grant.location) != (ON_DEVICE, pointer.device)
-            };
-            if grants.iter().any(foreign) {
-                MemoryKind::Peer
-            } else {
-                pointer.kind
-            }
-        }
+        Some(pointer) if grants.iter().any(|it| is_foreign(it, pointer.device)) => MemoryKind::Peer,
+        Some(pointer) => pointer.kind,
     };
     // The range can span several mappings, and a handle can be mapped again elsewhere.
     if kind != MemoryKind::Device {

@@ -38,14 +38,7 @@ pub fn pass(
     if let Some(piece) = kernel.piece() {
         let begun = program.streams.begin(&stream, work, &submitting);
         call.forward();
-        program.streams.end(
-            &stream,
-            begun,
-            Content {
-                poller: kernel.poller(None),
-                ..Content::of([piece])
-            },
-        );
+        begun.end(Content::of([piece], kernel.poller(None)));
         return stream.note_blocker(kernel.traits.may_poll.then(|| program.polling_blocker()));
     }
     let uses = program.streams.pass(&stream, call, work, &submitting);
@@ -104,20 +97,16 @@ impl Run {
     #[cold]
     fn look_up(&mut self, kernels: &Kernels, handle: usize, place: usize) -> bool {
         let context = &*self.stream.context;
-        let is_untouched = |it: &Arc<LoadedKernel>| {
+        let is_untouched = |it: Arc<LoadedKernel>| {
             it.sync.is_none()
                 && !it.traits.has_strong_access
                 && !it.signature.as_ref().is_some_and(|it| it.is_new())
                 && !context.patches.may_slow(it.original.known_module())
         };
-        if kernels
-            .known(context, handle)
-            .filter(is_untouched)
-            .is_none()
-        {
-            return false;
+        let is_untouched = kernels.known(context, handle).is_some_and(is_untouched);
+        if is_untouched {
+            self.known[place] = handle;
         }
-        self.known[place] = handle;
-        true
+        is_untouched
     }
 }

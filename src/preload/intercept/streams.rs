@@ -19,11 +19,7 @@ fn pass(
     if let Some(stream) = program.uncaptured_stream(call.stream(stream)) {
         let submitting = program.gate.submit();
         let begun = program.streams.begin(&stream, work, &submitting);
-        program.streams.end(
-            &stream,
-            begun,
-            Content::of(call.forward().then(piece).flatten()),
-        );
+        begun.end(Content::of(call.forward().then(piece).flatten(), None));
         stream.note_blocker(blocker);
     }
 }
@@ -39,26 +35,14 @@ pub fn enqueue_fill(program: &Program, call: &Call, piece: Piece) {
 
 /// For a wait on memory, which may end only once the CPU has done something.
 pub fn enqueue_wait(program: &Program, call: &Call, stream: usize, piece: impl FnOnce() -> Piece) {
-    pass(
-        program,
-        call,
-        stream,
-        Work::COPY,
-        || Some(piece()),
-        Some(Blocker::OnHost),
-    );
+    let blocker = Some(Blocker::OnHost);
+    pass(program, call, stream, Work::COPY, || Some(piece()), blocker);
 }
 
 /// For a host function, or a wait for a semaphore.
 pub fn enqueue_blocker(program: &Program, call: &Call, stream: usize) {
-    pass(
-        program,
-        call,
-        stream,
-        Work::WAIT,
-        || None,
-        Some(Blocker::OnHost),
-    );
+    let blocker = Some(Blocker::OnHost);
+    pass(program, call, stream, Work::WAIT, || None, blocker);
 }
 
 pub fn record_event(program: &Program, call: &Call, event: usize, stream: Stream) {

@@ -33,16 +33,12 @@ pub fn copy_3d(copy: Option<&Copy3d>) -> Piece {
 }
 
 pub fn copies(call: &Call, [to, from, sizes]: [In<u64>; 3], count: Count) -> Piece {
-    let ends = [(&to, true), (&from, false)]
-        .into_iter()
-        .flat_map(|(starts, writes)| {
-            let each = starts
-                .read_by(call, count)
-                .iter()
-                .zip(sizes.read_by(call, count));
-            each.map(move |(&start, &size)| (driver::bytes(start, size as usize), writes))
-        });
-    piece(Party::Copy, ends)
+    let sizes = sizes.read_by(call, count);
+    let ends = [(&to, true), (&from, false)].map(|(starts, writes)| {
+        let each = starts.read_by(call, count).iter().zip(sizes);
+        each.map(move |(&start, &size)| (driver::bytes(start, size as usize), writes))
+    });
+    piece(Party::Copy, ends.into_iter().flatten())
 }
 
 pub fn unknown_copy() -> Piece {
@@ -55,12 +51,8 @@ pub fn fill(bytes: Range<u64>) -> Piece {
 
 /// `element` is in bytes, and `width` in elements.
 pub fn fill_rows(start: u64, pitch: usize, element: usize, width: usize, height: usize) -> Piece {
-    fill(driver::rows(
-        start,
-        pitch,
-        element.saturating_mul(width),
-        height,
-    ))
+    let bytes = element.saturating_mul(width);
+    fill(driver::rows(start, pitch, bytes, height))
 }
 
 pub fn fill_row(start: u64, element: usize, width: usize) -> Piece {
@@ -68,17 +60,13 @@ pub fn fill_row(start: u64, element: usize, width: usize) -> Piece {
 }
 
 pub fn write_value(address: u64, bytes: usize) -> Piece {
-    piece(
-        Party::StreamMemoryOperation,
-        [(driver::bytes(address, bytes), true)],
-    )
+    let bytes = driver::bytes(address, bytes);
+    piece(Party::StreamMemoryOperation, [(bytes, true)])
 }
 
 pub fn wait_for_value(address: u64, bytes: usize) -> Piece {
-    piece(
-        Party::StreamMemoryOperation,
-        [(driver::bytes(address, bytes), false)],
-    )
+    let bytes = driver::bytes(address, bytes);
+    piece(Party::StreamMemoryOperation, [(bytes, false)])
 }
 
 pub fn memory_operations(all: &[MemoryOperation]) -> Piece {

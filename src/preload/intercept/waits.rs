@@ -5,7 +5,7 @@ use crate::output::Writer;
 use crate::state::{ContextState, Program, Waiter, collect_results, reclaim};
 use crate::sys::call::Call;
 use crate::sys::driver::{self, Context, Stream};
-use scope_advice_core::model::Outcome;
+use scope_advice_core::model::{MemoryKind, Outcome};
 
 #[derive(Clone, Copy)]
 pub enum Wait {
@@ -26,19 +26,11 @@ impl Waits {
             Wait::Blocks if call.forward() => program.streams.clocks().finish(clock),
             Wait::Queries if call.forward() => program.streams.clocks().find_over(clock),
             _ if driver::is_kernel_fault(call.status()) => {
-                let reason = format!(
-                    "a kernel faulted with {}",
-                    driver::status_name(call.status())
-                );
+                let name = driver::status_name(call.status());
+                let reason = format!("a kernel faulted with {name}");
                 program.journal.run.lock().outcome = Outcome::Incomplete(reason);
-                if let Some(faulted) = Context::current().and_then(|it| program.contexts.known(it))
-                {
-                    faulted
-                        .shadow
-                        .results
-                        .get()
-                        .inspect(|results| results.close());
-                }
+                let faulted = Context::current().and_then(|it| program.contexts.known(it));
+                faulted.inspect(|it| it.shadow.close());
             }
             _ => return,
         }
@@ -50,7 +42,8 @@ impl Waits {
     /// Only a copy to the host is sure to have waited for its stream. `target` is `None` for the others.
     pub fn blocking_copy(&self, call: &Call, target: Option<u64>, piece: Piece) {
         if let Some(stream) = self.program.uncaptured_stream(call.stream(0)) {
-            let is_on_host = |target| driver::describe(target).is_none_or(|it| it.is_on_host());
+            let is_on_host =
+                |target| driver::describe(target).is_none_or(|it| it.kind == MemoryKind::Host);
             let waits = target.is_some_and(is_on_host);
             let over = self
                 .program
@@ -70,10 +63,8 @@ impl Waits {
     pub fn for_context(&self, call: &Call, context: usize) {
         if let Some(context) = self.program.context_or_current(context) {
             let mut clocks = self.program.streams.clocks();
-            let (all, own) = (
-                clocks.end_of_context(context.key),
-                clocks.end_of_own_streams(context.key),
-            );
+            let all = clocks.end_of_context(context.key);
+            let own = clocks.end_of_own_streams(context.key);
             drop(clocks);
             if call.forward() {
                 self.program.streams.clocks().find_over(&all);
@@ -96,12 +87,7 @@ impl Waits {
         let Some(context) = self.program.contexts.known(handle) else {
             return;
         };
-        Waiter::new(self.program, &context).finish_timing();
-        if let Some(results) = context.shadow.results.get() {
-            let (program, context) = (self.program, &*context);
-            Waiter::new(program, context).sweep(program.journal.mode.last_result_timeout());
-            results.wait_for_last();
-        }
+        Waiter::new(self.program, &context).finish();
         // No other thread may start to free our memory in it.
         let _submitting = self.program.gate.submit();
         if call.forward() && is_gone(&context) {

@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 use scope_advice_core::model::Recording;
 use scope_advice_core::{config, recording};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
@@ -19,11 +19,30 @@ pub enum WriteError {
     File(#[from] recording::Error),
 }
 
+/// This process's one file in a folder, however often it is written.
+#[derive(Default)]
+pub(super) struct ProcessFile(Mutex<Option<PathBuf>>);
+
+impl ProcessFile {
+    fn path(&self, folder: &Path, extension: &str) -> io::Result<PathBuf> {
+        match &mut *self.0.lock() {
+            Some(path) => Ok(path.clone()),
+            none => Ok(none
+                .insert(recording::new_process_file(folder, extension)?)
+                .clone()),
+        }
+    }
+
+    pub fn write(&self, folder: &Path, extension: &str, bytes: &[u8]) -> io::Result<()> {
+        recording::replace_file(&self.path(folder, extension)?, |file| file.write_all(bytes))
+    }
+}
+
 pub struct Destination {
     spool: Option<PathBuf>,
     record: Option<PathBuf>,
     /// In the spool or the folder.
-    own_file: Mutex<Option<PathBuf>>,
+    own_file: ProcessFile,
     /// The one file, as we found or left it.
     last_seen: Mutex<Option<Stamp>>,
     announced: Once,
@@ -34,7 +53,7 @@ impl Destination {
         let destination = Destination {
             spool: options.spool.clone(),
             record: options.record.clone(),
-            own_file: Mutex::default(),
+            own_file: ProcessFile::default(),
             last_seen: Mutex::default(),
             announced: Once::new(),
         };
@@ -62,12 +81,7 @@ impl Destination {
         if !self.has_command() {
             std::fs::create_dir_all(folder)?;
         }
-        match &mut *self.own_file.lock() {
-            Some(path) => Ok(path.clone()),
-            none => Ok(
-                (none.insert(recording::new_process_file(folder, recording::EXTENSION)?)).clone(),
-            ),
-        }
+        self.own_file.path(folder, recording::EXTENSION)
     }
 
     /// Leaves an empty file. If no recording ever takes its place, its reader knows that one was lost.
@@ -92,9 +106,7 @@ impl Destination {
     }
 
     fn stamp(&self) -> Option<Stamp> {
-        let file = self
-            .one_file()
-            .filter(|file| recording::is_replaceable(file))?;
+        let file = self.one_file().filter(|it| recording::is_replaceable(it))?;
         let found = file.metadata().ok()?;
         Some((found.ino(), found.mtime(), found.mtime_nsec()))
     }

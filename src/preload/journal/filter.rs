@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 const MOST_LISTED: usize = 20;
 
+#[derive(Default)]
 pub struct KernelFilter {
     parts: Vec<String>,
     has_matched: AtomicBool,
@@ -17,11 +18,9 @@ pub struct KernelFilter {
 
 impl KernelFilter {
     pub(super) fn new(parts: Vec<String>) -> KernelFilter {
-        let (has_matched, passed_over) = Default::default();
         KernelFilter {
             parts,
-            has_matched,
-            passed_over,
+            ..KernelFilter::default()
         }
     }
 
@@ -43,9 +42,9 @@ impl KernelFilter {
             return None;
         }
         let mut listed = Vec::from_iter(names.iter().take(MOST_LISTED).map(|it| format!("`{it}`")));
-        listed.extend(
-            (names.len() > MOST_LISTED).then(|| format!("and {} more", names.len() - MOST_LISTED)),
-        );
+        if names.len() > MOST_LISTED {
+            listed.push(format!("and {} more", names.len() - MOST_LISTED));
+        }
         Some(format!(
             "The kernel filter `{}` matched nothing that synchronizes in this process. Give it a part of one of these: {}.",
             self.parts.join(","),

@@ -28,6 +28,11 @@ pub enum Unrecorded {
     Gap(GapReason),
 }
 
+/// For what the user has left out.
+pub fn filtered(reason: impl Into<String>) -> GapReason {
+    GapReason::new(GapEffect::Untypical, GapCause::Filtered, reason)
+}
+
 impl Unrecorded {
     pub fn code(reason: impl Display) -> Unrecorded {
         Unrecorded::WorstCase(GapCause::Code, reason.to_string())
@@ -37,21 +42,22 @@ impl Unrecorded {
         Unrecorded::WorstCase(GapCause::Launch, reason.to_string())
     }
 
+    pub fn budget(reason: impl Display) -> Unrecorded {
+        Unrecorded::WorstCase(GapCause::Budget, reason.to_string())
+    }
+
+    pub fn overlap(reason: impl Display) -> Unrecorded {
+        Unrecorded::WorstCase(GapCause::Overlap, reason.to_string())
+    }
+
     pub fn filtered(reason: impl Into<String>) -> Unrecorded {
-        Unrecorded::Gap(GapReason::new(
-            GapEffect::Untypical,
-            GapCause::Filtered,
-            reason,
-        ))
+        Unrecorded::Gap(filtered(reason))
     }
 
     /// For a launch that is taken to be like the recorded ones.
     pub fn skipped(reason: impl Into<String>) -> Unrecorded {
-        Unrecorded::Gap(GapReason::new(
-            GapEffect::Untypical,
-            GapCause::Launch,
-            reason,
-        ))
+        let gap = GapReason::new(GapEffect::Untypical, GapCause::Launch, reason);
+        Unrecorded::Gap(gap)
     }
 
     pub fn unknown(reason: impl Display) -> Unrecorded {
@@ -78,10 +84,9 @@ impl Unrecorded {
         match self {
             Unrecorded::WorstCase(cause, reason) => GapReason::worst_case(reach, cause, reason),
             Unrecorded::Awaited(name) => {
-                let reason = format!(
-                    "{} was still running, and could have been waiting for it",
-                    kernel_name(&name)
-                );
+                let name = kernel_name(&name);
+                let reason =
+                    format!("{name} was still running, and could have been waiting for it");
                 GapReason::worst_case(reach, GapCause::Overlap, reason)
             }
             Unrecorded::Busy => GapReason::worst_case(

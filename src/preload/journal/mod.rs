@@ -13,14 +13,15 @@ mod tuner;
 mod verifier;
 
 pub use destination::{Destination, WriteError};
-pub use launch::{QueuedLaunch, Unrecorded};
-pub use mode::{Build, Mode, Tracing};
+pub use launch::{QueuedLaunch, Unrecorded, filtered};
+pub use mode::{Build, Tracing};
 pub use overlaps::{Issued, Pairs, Piece, Touched};
 pub use progress::LONG_WAIT;
 pub use tuner::{Slot, Step, Tuner};
 
 use crate::sys::{say, threads};
 use filter::KernelFilter;
+use mode::Mode;
 use overlaps::Overlaps;
 use parking_lot::Mutex;
 use scope_advice_core::code::source;
@@ -71,10 +72,7 @@ pub struct Journal {
 
 /// The program may change its working folder.
 fn with_absolute_paths(mut config: Config) -> Config {
-    let Config {
-        recording,
-        reporting,
-    } = &mut config;
+    let (recording, reporting) = (&mut config.recording, &mut config.reporting);
     let files = [
         &mut recording.record,
         &mut recording.spool,
@@ -156,10 +154,8 @@ impl Journal {
     /// For trouble that may have hidden a launch of any kernel. `reason` is a clause.
     pub fn add_gap_to_all(&self, effect: GapEffect, reason: impl Into<String>) {
         let gap = GapReason::new(effect, GapCause::Launch, reason);
-        self.note(format!(
-            "The recording may be missing something: {}.",
-            gap.reason
-        ));
+        let reason = &gap.reason;
+        self.note(format!("The recording may be missing something: {reason}."));
         let mut gaps = self.gaps_for_all.lock();
         // A full list may lose a reason, but never an effect.
         let is_new_effect = gaps.iter().all(|known| known.effect != effect);
@@ -202,10 +198,8 @@ impl Journal {
         if !self.mode.observes_memory() {
             return Ok(());
         }
-        let (number, options) = (
-            self.builder.lock().count_launch(kernel),
-            &self.config.recording,
-        );
+        let number = self.builder.lock().count_launch(kernel);
+        let options = &self.config.recording;
         if !self.selection.is_in_range() {
             return Err(Unrecorded::Gap(selection::outside_range()));
         }
@@ -255,9 +249,9 @@ impl Journal {
             let mut overlaps = self.overlaps.lock();
             let partners = &mut self.builder.lock().partners;
             for launch in launches {
-                launch
-                    .overlap
-                    .inspect(|&scope| partners.note_overlap(launch.kernel, scope));
+                if let Some(scope) = launch.overlap {
+                    partners.note_overlap(launch.kernel, scope);
+                }
             }
             issued.into_iter().for_each(|it| overlaps.push(it));
             overlaps.advance(partners);
@@ -268,15 +262,10 @@ impl Journal {
     pub fn snapshot(&self, unfinished: Option<&str>) -> Recording {
         self.add_overlaps(&[], None);
         let mut builder = self.builder.lock().clone();
-        builder.add_gap_by_name(
-            &self.selection.launched_outside(),
-            &selection::outside_range(),
-        );
-        let as_child = GapReason::worst_case(
-            Scope::Sys,
-            GapCause::Overlap,
-            "a kernel can launch it on the GPU, where that is not seen",
-        );
+        let outside = self.selection.launched_outside();
+        builder.add_gap_by_name(&outside, &selection::outside_range());
+        let reason = "a kernel can launch it on the GPU, where that is not seen";
+        let as_child = GapReason::worst_case(Scope::Sys, GapCause::Overlap, reason);
         builder.add_gap_by_name(&self.child_kernels.lock(), &as_child);
         for why in self.gaps_for_all.lock().iter() {
             builder.add_gap_to_all(why);

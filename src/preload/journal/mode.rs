@@ -10,6 +10,7 @@ use scope_advice_core::config::{self, DEFAULT_BUFFER_BYTES, Level, RecorderKind}
 use scope_advice_core::recording::KernelId;
 use scope_advice_core::shadow::layout::{SA_TRACE_AND_SHADOW, SA_TRACE_DROP, SA_TRACE_SAMPLE};
 use scope_advice_core::verify::Edit;
+use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -99,10 +100,26 @@ impl Mode {
         }
     }
 
+    pub fn verifier(&self) -> Option<&Verifier> {
+        match self {
+            Mode::Verify(verifier) => Some(verifier),
+            _ => None,
+        }
+    }
+
     pub fn tuner(&self) -> Option<&Tuner> {
         match self {
             Mode::Tune(tuner) => Some(tuner),
             _ => None,
+        }
+    }
+
+    /// For the modes that leave times, and no recording.
+    pub fn write_times(&self, spool: Option<&Path>) -> std::io::Result<()> {
+        match (self, spool) {
+            (Mode::Verify(verifier), Some(spool)) => verifier.write(spool),
+            (Mode::Tune(tuner), Some(spool)) => tuner.write(spool),
+            _ => Ok(()),
         }
     }
 

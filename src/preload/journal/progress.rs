@@ -40,9 +40,8 @@ impl Progress {
         let (running, ended) = mpsc::channel();
         // Never joined: while the program is inside `dlopen`, no thread can start.
         let _ = threads::spawn(move || {
-            if ended.recv_timeout(LONG_WAIT.saturating_sub(before))
-                == Err(RecvTimeoutError::Timeout)
-            {
+            let rest = LONG_WAIT.saturating_sub(before);
+            if ended.recv_timeout(rest) == Err(RecvTimeoutError::Timeout) {
                 say(format_args!("{}...", what()));
             }
         });

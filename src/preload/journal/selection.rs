@@ -1,9 +1,9 @@
 //! What `--profile-from-start off` and `--only-with-source` leave out.
 
+use super::launch::filtered;
 use super::mode::Mode;
 use parking_lot::Mutex;
 use scope_advice_core::config;
-use scope_advice_core::model::{GapCause, GapEffect};
 use scope_advice_core::recording::GapReason;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -19,8 +19,7 @@ pub struct Selection {
 }
 
 pub(super) fn outside_range() -> GapReason {
-    let reason = "it ran outside the range that `--profile-from-start off` records";
-    GapReason::new(GapEffect::Untypical, GapCause::Filtered, reason)
+    filtered("it ran outside the range that `--profile-from-start off` records")
 }
 
 impl Selection {
@@ -68,10 +67,9 @@ impl Selection {
         let never = "The program never called cudaProfilerStart, so `--profile-from-start off` recorded nothing.";
         let has_launched = !self.outside.lock().is_empty();
         let count = self.without_source.lock().len();
-        let kernels = if count == 1 {
-            "kernel that synchronizes"
-        } else {
-            "kernels that synchronize"
+        let kernels = match count {
+            1 => "kernel that synchronizes",
+            _ => "kernels that synchronize",
         };
         [
             (has_launched && !self.has_been_in_range.load(Relaxed)).then(|| never.into()),

@@ -57,11 +57,7 @@ impl TraceFiles {
             }
         }
         let kernel = kernel();
-        state.attempt(|timeline| {
-            events
-                .iter()
-                .try_for_each(|event| timeline.write(kernel, event))
-        });
+        state.attempt(|timeline| events.iter().try_for_each(|it| timeline.write(kernel, it)));
     }
 
     pub fn count_drops(&self, events: u64) {
@@ -84,17 +80,11 @@ impl TraceFiles {
         let state = self.state.lock();
         let open = state.timeline.as_ref();
         let not_drawn = state.not_drawn + open.map_or(0, |timeline| timeline.not_drawn);
+        let (failure, dropped) = (state.failure.as_ref(), state.dropped);
         let notes = [
-            state
-                .failure
-                .as_ref()
-                .map(|cause| format!("The trace files are incomplete: {cause}.")),
-            (state.dropped > 0).then(|| {
-                format!(
-                    "The trace dropped {} events when its buffer was full.",
-                    state.dropped
-                )
-            }),
+            failure.map(|cause| format!("The trace files are incomplete: {cause}.")),
+            (dropped > 0)
+                .then(|| format!("The trace dropped {dropped} events when its buffer was full.")),
             (not_drawn > 0).then(|| {
                 format!("The timeline is full, so {not_drawn} events are only in the CSV.")
             }),

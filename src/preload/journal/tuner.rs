@@ -1,7 +1,8 @@
 //! For `tune` and `apply`: which version each launch runs, which launches are timed, and what came of it.
 
+use super::destination::ProcessFile;
 use super::launch::Unrecorded;
-use super::verifier::{PlanError, ResultFile, read_plan};
+use super::verifier::{PlanError, read_plan};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use scope_advice_core::model::Scope;
@@ -64,7 +65,7 @@ pub struct Tuner {
     state: Mutex<State>,
     /// A fixed order could fall in step with the program's own.
     random: RandomState,
-    file: ResultFile,
+    file: ProcessFile,
 }
 
 impl Tuner {
@@ -77,7 +78,7 @@ impl Tuner {
             trials,
             state: Mutex::new(state),
             random: RandomState::new(),
-            file: ResultFile::default(),
+            file: ProcessFile::default(),
         })
     }
 
@@ -125,27 +126,25 @@ impl Tuner {
         }
         let trial = kernel.map(|it| self.trial(it));
         let versions = trial.map_or(1, |it| it.versions.len());
-        let place = *state
-            .places
-            .entry(key)
-            .or_insert_with_key(|&(_, index, shape)| {
-                let earlier = trial.and_then(|it| it.taken.iter().find(|it| it.0 == shape));
-                let mut taken = earlier.map_or(Vec::new(), |it| it.1.clone());
-                taken.resize(versions, 0);
-                state.turns.push(Turns {
-                    taken,
-                    cannot_replay: shape.is_node || trial.is_none_or(|it| it.replay_rounds == 0),
-                    replays: 0,
-                });
-                state.observed.series.push(Series {
-                    name: name.to_string(),
-                    trial: index,
-                    shape,
-                    versions_ms: vec![Vec::new(); versions],
-                    ..Series::default()
-                });
-                state.turns.len() - 1
+        let entry = state.places.entry(key);
+        let place = *entry.or_insert_with_key(|&(_, index, shape)| {
+            let earlier = trial.and_then(|it| it.taken.iter().find(|it| it.0 == shape));
+            let mut taken = earlier.map_or(Vec::new(), |it| it.1.clone());
+            taken.resize(versions, 0);
+            state.turns.push(Turns {
+                taken,
+                cannot_replay: shape.is_node || trial.is_none_or(|it| it.replay_rounds == 0),
+                replays: 0,
             });
+            state.observed.series.push(Series {
+                name: name.to_string(),
+                trial: index,
+                shape,
+                versions_ms: vec![Vec::new(); versions],
+                ..Series::default()
+            });
+            state.turns.len() - 1
+        });
         state.observed.series[place].launches += 1;
         state.has_news = true;
         let (number, turns) = (state.observed.series[place].launches, &state.turns[place]);

@@ -1,10 +1,10 @@
 //! For `verify`: the kernels to run with advice applied, and their times.
 
+use super::destination::ProcessFile;
 use parking_lot::Mutex;
-use scope_advice_core::recording::{self, KernelId};
+use scope_advice_core::recording::KernelId;
 use scope_advice_core::verify::{Edit, KernelTime, Plan, TIMINGS_EXTENSION, Timings};
 use serde::de::DeserializeOwned;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 #[derive(Debug, thiserror::Error)]
@@ -16,26 +16,12 @@ pub(super) fn read_plan<T: DeserializeOwned>(path: &Path) -> Result<T, PlanError
     parsed.map_err(|cause| PlanError(path.into(), cause))
 }
 
-/// This process's one file in the spool, however often it is written.
-#[derive(Default)]
-pub(super) struct ResultFile(Mutex<Option<PathBuf>>);
-
-impl ResultFile {
-    pub fn write(&self, spool: &Path, extension: &str, json: &[u8]) -> std::io::Result<()> {
-        let file = match &mut *self.0.lock() {
-            Some(file) => file.clone(),
-            none => (none.insert(recording::new_process_file(spool, extension)?)).clone(),
-        };
-        recording::replace_file(&file, |file| file.write_all(json))
-    }
-}
-
 /// A kernel's id is its place in the plan.
 pub struct Verifier {
     plan: Plan,
     /// One for each kernel of the plan.
     times: Mutex<Vec<KernelTime>>,
-    file: ResultFile,
+    file: ProcessFile,
 }
 
 impl Verifier {
@@ -49,15 +35,14 @@ impl Verifier {
         Ok(Verifier {
             times: Mutex::new(times.collect()),
             plan,
-            file: ResultFile::default(),
+            file: ProcessFile::default(),
         })
     }
 
     pub fn find(&self, name: &str, build: &str) -> Option<KernelId> {
-        self.plan
-            .kernels
-            .iter()
-            .position(|kernel| kernel.name == name && kernel.build == build)
+        let mut kernels = self.plan.kernels.iter();
+        kernels
+            .position(|it| it.name == name && it.build == build)
             .map(KernelId)
     }
 

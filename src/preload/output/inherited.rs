@@ -103,10 +103,8 @@ fn start_of_process() -> Option<SystemTime> {
     const CLOCKS_DIFFER: Duration = Duration::from_millis(30);
     let number = |text: &str, field| text.split_whitespace().nth(field)?.parse::<f64>().ok();
     let status = fs::read("/proc/self/stat").ok()?;
-    let ticks = number(
-        String::from_utf8_lossy(&status).rsplit_once(')')?.1,
-        START_TIME,
-    )?;
+    let status = String::from_utf8_lossy(&status);
+    let ticks = number(status.rsplit_once(')')?.1, START_TIME)?;
     let uptime = number(&fs::read_to_string("/proc/uptime").ok()?, 0)?;
     let age = Duration::try_from_secs_f64(uptime - ticks / TICKS_A_SECOND).unwrap_or_default();
     SystemTime::now().checked_sub(age + CLOCKS_DIFFER)

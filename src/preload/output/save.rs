@@ -4,7 +4,7 @@
 
 use super::inherited;
 use crate::backend::Kernels;
-use crate::journal::{Journal, Mode, WriteError};
+use crate::journal::{Journal, WriteError};
 use crate::state::Waiter;
 use crate::sys::symbols::Hooks;
 use crate::sys::{say, threads};
@@ -90,18 +90,13 @@ impl Saver {
     }
 
     pub(super) fn write_times(&self) -> std::io::Result<()> {
-        match (&self.journal.mode, &self.journal.config.recording.spool) {
-            (Mode::Verify(verifier), Some(spool)) => verifier.write(spool),
-            (Mode::Tune(tuner), Some(spool)) => tuner.write(spool),
-            _ => Ok(()),
-        }
+        let spool = self.journal.config.recording.spool.as_deref();
+        self.journal.mode.write_times(spool)
     }
 
     /// Keeps what is known so far, in case the process dies.
     pub(super) fn checkpoint(&self) {
-        let Journal {
-            mode, destination, ..
-        } = self.journal;
+        let (mode, destination) = (&self.journal.mode, &self.journal.destination);
         mode.tracing().inspect(|it| it.files.flush());
         if mode.observes_memory() && destination.can_be_replaced() {
             // An error is told at the end, if it lasts.
@@ -114,15 +109,10 @@ impl Saver {
         let mut is_all = true;
         let program = self.kernels.program;
         for context in &program.contexts.all() {
-            Waiter::new(program, context).finish_timing();
-            let Some(results) = context.shadow.results.get() else {
-                continue;
-            };
-            Waiter::new(program, context).sweep(self.journal.mode.last_result_timeout());
-            let have_come = results.wait_for_last();
-            match end {
-                End::Exit => results.close(),
-                End::Exec => is_all &= have_come,
+            match (Waiter::new(program, context).finish(), end) {
+                (Some(_), End::Exit) => context.shadow.close(),
+                (Some(have_come), End::Exec) => is_all &= have_come,
+                (None, _) => {}
             }
         }
         is_all
@@ -130,12 +120,7 @@ impl Saver {
 
     /// Writes the recording and the report. Recording can go on after `End::Exec`.
     pub(super) fn save_all(&self, end: End) -> Delivery {
-        let Journal {
-            mode,
-            destination,
-            config,
-            ..
-        } = self.journal;
+        let (mode, destination) = (&self.journal.mode, &self.journal.destination);
         let is_all = self.guarded("taking in the last results", || self.take_last_results(end));
         if !mode.observes_memory() {
             if let Err(cause) = self.write_times() {
@@ -162,7 +147,7 @@ impl Saver {
         if end == End::Exec && !destination.has_command() {
             inherited::pass_on(&recording);
         }
-        let deliver = || report::deliver(&recording, &config.reporting).map_err(say);
+        let deliver = || report::deliver(&recording, &self.journal.config.reporting).map_err(say);
         match self.guarded("making the report", deliver) {
             Some(Ok(true)) => Delivery::FailOnIsMet,
             Some(Ok(false)) if is_written => Delivery::Done,

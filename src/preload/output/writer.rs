@@ -61,13 +61,12 @@ impl Writer {
             match self.exec.load(SeqCst) {
                 NO_EXEC => {
                     saver.guarded("taking in results", || {
-                        (saver.kernels.program.contexts.result_queues().iter())
-                            .for_each(|it| _ = it.drain())
+                        for context in saver.kernels.program.contexts.all() {
+                            context.shadow.results.get().inspect(|it| _ = it.drain());
+                        }
                     });
-                    let (revision, now_launched) = (
-                        journal.builder.lock().revision(),
-                        journal.launches.load(SeqCst),
-                    );
+                    let revision = journal.builder.lock().revision();
+                    let now_launched = journal.launches.load(SeqCst);
                     let counts_due = now_launched != launches
                         && last.is_none_or(|last| last.elapsed() > COUNTS_EVERY);
                     if revision != self.saved.load(SeqCst) || counts_due {

@@ -162,10 +162,8 @@ impl Arenas {
         let room = self.room();
         let halves = std::iter::successors(Some(wanted.min(room)), |chunks| Some(chunks / 2));
         self.newest = (halves.take_while(|&chunks| chunks >= 2)).find_map(|chunks| {
-            Some(Arena {
-                base: driver::allocate(Arena::bytes_for(chunks)).ok()?,
-                chunks,
-            })
+            let base = driver::allocate(Arena::bytes_for(chunks)).ok()?;
+            Some(Arena { base, chunks })
         });
         self.refused = (self.chunks() < wanted).then(|| (Instant::now(), room));
         self.dirty = true;

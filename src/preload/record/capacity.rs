@@ -94,27 +94,19 @@ impl Capacity {
                 words: *bytes <= UNTRACED_SCATTERED_BYTES,
             })
         });
-        Capacity::new(
-            DirectRanges::new(wishes.collect(), SASS_DIRECT_GAP),
-            |direct_ranges| {
-                let mut demand = Untraced {
-                    all,
-                    except_bytes: 0,
-                }
-                .added_to(demand);
-                let has_words = |region: &&&Region| {
-                    demand.banks == 1 && direct_ranges.has_words(region.base, 0)
-                };
-                let with_words: u64 = likely
-                    .iter()
-                    .filter(has_words)
-                    .map(|region| region.bytes)
-                    .sum();
-                demand.scattered_bytes =
-                    (demand.scattered_bytes).min(all.bytes().saturating_sub(with_words));
-                Geometry::for_demand(demand)
-            },
-        )
+        let direct_ranges = DirectRanges::new(wishes.collect(), SASS_DIRECT_GAP);
+        let except_bytes = 0;
+        let demand = Untraced { all, except_bytes }.added_to(demand);
+        Capacity::new(direct_ranges, |direct_ranges| {
+            let has_words =
+                |it: &&&Region| demand.banks == 1 && direct_ranges.has_words(it.base, 0);
+            let with_words: u64 = likely.iter().filter(has_words).map(|it| it.bytes).sum();
+            let without_words = all.bytes().saturating_sub(with_words);
+            Geometry::for_demand(Demand {
+                scattered_bytes: demand.scattered_bytes.min(without_words),
+                ..demand
+            })
+        })
     }
 
     /// What the launch gets of an arena with this many chunks.

@@ -76,12 +76,11 @@ pub fn add(
         let ends = Vec::from_iter(groups.iter().map(|it| it.end));
         let groups =
             Vec::from_iter((groups.into_iter()).map(|group| locate(journal, device, plan, group)));
-        let words = (plan.kernel.strong).words(
-            groups.iter().zip(ends),
-            &unseen,
+        let (blocks, reached) = (
             plan.grid.block_count(),
             plan.footprint.strongly_reached.as_deref(),
         );
+        let words = (plan.kernel.strong).words(groups.iter().zip(ends), &unseen, blocks, reached);
         (groups, words)
     };
     let (groups, mut words) = locate(std::mem::take(&mut result.groups));
@@ -128,40 +127,29 @@ pub fn add(
 
 /// Why accesses are missing from the result, if any are. Later launches learn from it.
 fn missing_accesses(plan: &Plan, result: &LaunchResult) -> Option<GapReason> {
-    let (learned, has) = (&plan.kernel.learned, |trouble: u32| {
-        result.trouble & trouble != 0
-    });
+    let learned = &plan.kernel.learned;
+    let has = |trouble: u32| result.trouble & trouble != 0;
     let grown =
         |before: u32, trouble| (before + u32::from(has(trouble))).min(Demand::MOST_OVERFLOWS);
+    let (lines, words) = plan.footprint.overflows;
     learned
         .line_overflows
-        .fetch_max(grown(plan.footprint.overflows.0, SA_LINES_FULL), Relaxed);
+        .fetch_max(grown(lines, SA_LINES_FULL), Relaxed);
     learned
         .word_overflows
-        .fetch_max(grown(plan.footprint.overflows.1, SA_WORDS_FULL), Relaxed);
-    let (cause, reason) = if has(SA_LINES_FULL) {
-        (
-            GapCause::Budget,
-            "the shadow ran out of memory within its budget",
-        )
+        .fetch_max(grown(words, SA_WORDS_FULL), Relaxed);
+    let budget = |reason| GapReason::worst_case(plan.footprint.reach, GapCause::Budget, reason);
+    let code = |reason| GapReason::worst_case(Scope::Sys, GapCause::Code, reason);
+    Some(if has(SA_LINES_FULL) {
+        budget("the shadow ran out of memory within its budget")
     } else if has(SA_GROUPS_FULL) {
-        (
-            GapCause::Budget,
-            "it shares memory in more ways than the sweep can list",
-        )
+        budget("it shares memory in more ways than the sweep can list")
     } else if has(SA_UNKNOWN_TENSOR) {
-        (
-            GapCause::Code,
-            "one of its tensor maps is of a kind that is not understood",
-        )
+        code("one of its tensor maps is of a kind that is not understood")
     } else if has(SA_UNKNOWN_CODE) {
-        (
-            GapCause::Code,
-            "code outside the kernel's own section touched global memory",
-        )
+        code("code outside the kernel's own section touched global memory")
     } else if has(SA_LANES_SPLIT) {
-        (
-            GapCause::Code,
+        code(
             "a warp stayed split after a __syncwarp(), so it may not have run as it does without hooks",
         )
     } else if plan.machine_code.is_some()
@@ -169,46 +157,28 @@ fn missing_accesses(plan: &Plan, result: &LaunchResult) -> Option<GapReason> {
         && result.groups.is_empty()
         && result.counters.iter().all(|&count| count == 0)
     {
-        return Some(GapReason::unknown(
-            "the Compute Sanitizer's patches reported nothing",
-        ));
+        GapReason::unknown("the Compute Sanitizer's patches reported nothing")
     } else if writes_read_only(plan, &result.groups) {
         learned.wrote_read_only.store(true, Relaxed);
-        (
-            GapCause::Launch,
-            "it wrote to an allocation whose loads were not recorded",
-        )
+        let reason = "it wrote to an allocation whose loads were not recorded";
+        GapReason::worst_case(Scope::Sys, GapCause::Launch, reason)
     } else {
         return None;
-    };
-    let reach = if cause == GapCause::Budget {
-        plan.footprint.reach
-    } else {
-        Scope::Sys
-    };
-    Some(GapReason::worst_case(reach, cause, reason))
+    })
 }
 
 fn writes_read_only(plan: &Plan, groups: &[RawGroup]) -> bool {
-    let regions = || {
-        plan.footprint
-            .read_only
-            .iter()
-            .flatten()
-            .map(|&place| &plan.footprint.regions[place])
+    let (footprint, sites) = (&plan.footprint, &plan.kernel.graph.sites);
+    let is_inside = |group: &&RawGroup| {
+        let mut places = footprint.read_only.iter().flatten();
+        places.any(|&place| footprint.regions[place].span().contains(&group.address.0))
     };
-    let mut inside = groups
-        .iter()
-        .filter(|group| regions().any(|region| region.span().contains(&group.address.0)));
-    let is_written_by = |group: &RawGroup, site: &Site| matches!(&site.op, Op::Access(access) if access.kind.writes() && access.class.is_some_and(|class| group.classes.contains(&class)));
-    !plan.skipped.is_empty()
-        && inside.any(|group| {
-            plan.kernel
-                .graph
-                .sites
-                .iter()
-                .any(|site| is_written_by(group, site))
-        })
+    let is_written = |group: &RawGroup| {
+        let mut accesses = sites.iter().filter_map(|site| site.op.access());
+        accesses
+            .any(|it| it.kind.writes() && it.class.is_some_and(|it| group.classes.contains(&it)))
+    };
+    !plan.skipped.is_empty() && groups.iter().filter(is_inside).any(is_written)
 }
 
 fn left_out(tracing: &Tracing, result: &LaunchResult) -> Option<GapReason> {
@@ -220,20 +190,16 @@ fn left_out(tracing: &Tracing, result: &LaunchResult) -> Option<GapReason> {
     } else {
         return None;
     };
-    Some(GapReason::new(
-        GapEffect::Untypical,
-        GapCause::Sampled,
-        reason,
-    ))
+    let gap = GapReason::new(GapEffect::Untypical, GapCause::Sampled, reason);
+    Some(gap)
 }
 
 fn locate(journal: &Journal, device: u32, plan: &Plan, group: RawGroup) -> Group {
     let address = group.address.0;
     let planned = plan
         .footprint
-        .regions
-        .iter()
-        .find(|region| region.span().contains(&address));
+        .place_of(address)
+        .map(|place| &plan.footprint.regions[place]);
     let now = journal.allocations.lock().holding(address).cloned();
     let region = planned
         .cloned()
@@ -243,10 +209,9 @@ fn locate(journal: &Journal, device: u32, plan: &Plan, group: RawGroup) -> Group
     let all = journal.allocations.lock();
     let kind = |region: &Region| all.kind(region, device);
     // It may have been shared since the launch, and outside the plan's regions a group spans a page.
-    let widest = if planned.is_some() {
-        now.as_ref().map(kind)
-    } else {
-        all.kind_of_page(address, device)
+    let widest = match planned {
+        Some(_) => now.as_ref().map(kind),
+        None => all.kind_of_page(address, device),
     };
     let own = region.as_ref().map_or(MemoryKind::Unknown, kind);
     Group {

@@ -86,18 +86,14 @@ impl Inputs<'_> {
     }
 
     fn scatters(&self, root: &Root, grid: &Grid) -> bool {
-        match root.tensor_map {
-            true => !self
-                .bytes_of(root)
-                .is_some_and(driver::boxes_are_whole_lines),
-            false => {
-                root.scattered
-                    || !grid.threads[0].is_multiple_of(32)
-                    || self
-                        .address_of(root)
-                        .is_some_and(|at| at % (1 << SA_LINE_SHIFT) != 0)
-            }
+        if root.tensor_map {
+            return !(self.bytes_of(root)).is_some_and(driver::boxes_are_whole_lines);
         }
+        root.scattered
+            || !grid.threads[0].is_multiple_of(32)
+            || self
+                .address_of(root)
+                .is_some_and(|at| at % (1 << SA_LINE_SHIFT) != 0)
     }
 }
 
@@ -113,16 +109,10 @@ impl Uses {
     };
 
     fn of(journal: &Journal, inputs: Inputs, grid: &Grid) -> Uses {
-        let KernelCode {
-            untraced_accesses: untraced,
-            untraced_writes,
-            untraced_strong,
-            ..
-        } = *inputs.code;
         let mut uses = Uses {
-            untraced,
-            untraced_writes,
-            untraced_strong,
+            untraced: inputs.code.untraced_accesses,
+            untraced_writes: inputs.code.untraced_writes,
+            untraced_strong: inputs.code.untraced_strong,
             ..Uses::UNKNOWN
         };
         for root in &inputs.code.roots {
@@ -151,11 +141,8 @@ impl Uses {
     }
 
     fn add(&mut self, region: Region, root: &Root, scattered: bool) -> usize {
-        let place = (self
-            .all
-            .iter()
-            .position(|known| known.region.base == region.base))
-        .unwrap_or_else(|| {
+        let known = self.all.iter().position(|it| it.region.base == region.base);
+        let place = known.unwrap_or_else(|| {
             self.all.push(Use {
                 region,
                 written: false,
@@ -178,15 +165,12 @@ impl Uses {
     }
 
     fn marked(&self, place: usize, targets: Option<&Targets>) -> Marked<'_> {
-        let is_here = |root: &usize| self.places[*root] == Some(place);
         let wanted = targets.iter().flat_map(|targets| &targets.wanted);
+        let here = wanted.filter(|(root, _)| self.places[*root] == Some(place));
         Marked {
             region: &self.all[place].region,
             scattered: self.all[place].scattered,
-            banks: (wanted
-                .filter(|(root, _)| is_here(root))
-                .map(|(_, bank)| *bank))
-            .collect(),
+            banks: here.map(|(_, bank)| *bank).collect(),
         }
     }
 }
@@ -199,6 +183,13 @@ pub fn written_allocations(journal: &Journal, inputs: Inputs, grid: &Grid) -> Op
 }
 
 impl Footprint {
+    /// Among its `regions`.
+    pub fn place_of(&self, address: u64) -> Option<usize> {
+        self.regions
+            .iter()
+            .position(|region| region.span().contains(&address))
+    }
+
     pub fn new(
         journal: &Journal,
         device: u32,
@@ -225,10 +216,7 @@ impl Footprint {
                 && used.region.base.is_multiple_of(1 << SA_LINE_SHIFT)
         };
         let sets = inputs.map_or(&[][..], |it| &it.code.read_only_sets);
-        let read_only = Vec::from_iter(
-            sets.iter()
-                .map(|set| uses.places_of(set).find(is_read_only)),
-        );
+        let read_only = Vec::from_iter(sets.iter().map(|it| uses.places_of(it).find(is_read_only)));
         let is_skipped = |place: usize| {
             let mut sets = sets.iter().zip(&read_only);
             uses.all[place].always_skippable
@@ -236,15 +224,12 @@ impl Footprint {
                     *own == Some(place) || uses.places_of(set).all(|it| it != place)
                 })
         };
-        let marked = Vec::from_iter((0..uses.all.len()).filter(|&place| !is_skipped(place)));
+        let places = Vec::from_iter((0..uses.all.len()).filter(|&place| !is_skipped(place)));
 
+        let logs_copies = kernel.has_tensor_copies && journal.mode.takes_shortcuts();
         let demand = Demand {
             banks: banks(kernel.class_count()),
-            copying_blocks: if kernel.has_tensor_copies && journal.mode.takes_shortcuts() {
-                grid.block_count()
-            } else {
-                0
-            },
+            copying_blocks: if logs_copies { grid.block_count() } else { 0 },
             line_overflows: learned.line_overflows.load(Relaxed),
             word_overflows: learned.word_overflows.load(Relaxed),
             held_bytes: everything.bytes(),
@@ -269,11 +254,8 @@ impl Footprint {
 
         let is_expected = |place: usize| regions.get(place).is_some_and(|it| it.bytes <= covered);
         let targets = inputs.and_then(|inputs| inputs.direct_ranges);
-        let places = marked;
-        let marked = Vec::from_iter(
-            (places.iter())
-                .map(|&place| uses.marked(place, targets.filter(|_| is_expected(place)))),
-        );
+        let mark = |&place: &usize| uses.marked(place, targets.filter(|_| is_expected(place)));
+        let marked = Vec::from_iter(places.iter().map(mark));
         let capacity = match inputs {
             _ if !marks_cells => Capacity::least(),
             Some(_) => {
@@ -305,10 +287,9 @@ impl Footprint {
             regions,
             read_only,
             expected,
-            reach: if stays_on_device {
-                Scope::Gpu
-            } else {
-                Scope::Sys
+            reach: match stays_on_device {
+                true => Scope::Gpu,
+                false => Scope::Sys,
             },
             capacity,
             addresses: uses.places.iter().map(base).collect(),

@@ -53,41 +53,33 @@ pub struct KernelInfo {
 }
 
 impl KernelInfo {
+    /// A kernel that is numbered has no graph yet.
     pub fn new(
         id: KernelId,
         name: String,
-        graph: SiteGraph,
+        graph: Option<SiteGraph>,
         dimensions: FixedDimensions,
         traits: Traits,
     ) -> Self {
+        let (is_numbered, graph) = (graph.is_none(), graph.unwrap_or_default());
         let strong = StrongCode::of(&graph);
         let mut accesses = graph.sites.iter().filter_map(|site| site.op.access());
         KernelInfo {
             has_tensor_copies: accesses.any(|it| it.shape == Shape::Tensor)
                 || !sass::unseen_classes(&graph).is_empty(),
-            may_spin: strong.may_spin(),
+            may_spin: match is_numbered {
+                true => traits.may_poll,
+                false => strong.may_spin(),
+            },
             strong,
             traits,
             was_awaited: AtomicBool::new(false),
             learned: Learned::default(),
-            is_numbered: false,
+            is_numbered,
             id,
             name,
             graph,
             dimensions,
-        }
-    }
-
-    pub fn numbered(
-        id: KernelId,
-        name: String,
-        dimensions: FixedDimensions,
-        traits: Traits,
-    ) -> Self {
-        KernelInfo {
-            is_numbered: true,
-            may_spin: traits.may_poll,
-            ..KernelInfo::new(id, name, SiteGraph::default(), dimensions, traits)
         }
     }
 

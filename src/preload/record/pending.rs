@@ -53,10 +53,8 @@ impl Pending {
             let entries = usize::from(index + 1 == plans.len())
                 * (ADDED_ENTRIES + resolves + index / GRAPH_KERNELS_PER_ENTRY);
             let (plan, touched) = (plan.clone(), Touched::default());
-            self.note_result(
-                USUAL_RESULT_WORDS + plan.counters.len() as u64,
-                Duration::ZERO,
-            );
+            let words = USUAL_RESULT_WORDS + plan.counters.len() as u64;
+            self.note_result(words, Duration::ZERO);
             self.load.launches += 1;
             self.load.entries += entries;
             self.load.launch_calls += usize::from(entries > 0);
@@ -78,21 +76,18 @@ impl Pending {
 
     /// If its words have not come, they never will.
     pub fn remove(&mut self, place: usize) -> Option<Arc<Plan>> {
-        let Expected {
-            plan,
-            touched,
-            entries,
-            ..
-        } = self.launches.remove(place)?;
-        touched.set(StrongWords::unknown());
+        let launch = self.launches.remove(place)?;
+        launch.touched.set(StrongWords::unknown());
         self.load.launches -= 1;
-        self.load.entries -= entries;
-        self.load.launch_calls -= usize::from(entries > 0);
-        Some(plan)
+        self.load.entries -= launch.entries;
+        self.load.launch_calls -= usize::from(launch.entries > 0);
+        Some(launch.plan)
     }
 
-    pub fn pop_back(&mut self) -> Option<Arc<Plan>> {
-        self.remove(self.launches.len().checked_sub(1)?)
+    pub fn remove_last(&mut self, count: usize) {
+        for place in (0..self.launches.len()).rev().take(count) {
+            self.remove(place);
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Plan>> {

@@ -48,11 +48,9 @@ impl Plan {
     /// False once a launch has shown that such a plan loses facts.
     pub fn is_current(&self) -> bool {
         let learned = &self.kernel.learned;
-        self.footprint.overflows
-            == (
-                learned.line_overflows.load(Relaxed),
-                learned.word_overflows.load(Relaxed),
-            )
+        let (lines, words) = self.footprint.overflows;
+        lines == learned.line_overflows.load(Relaxed)
+            && words == learned.word_overflows.load(Relaxed)
             && (self.skipped.is_empty() || !learned.wrote_read_only.load(Relaxed))
     }
 
@@ -66,12 +64,13 @@ impl Plan {
         let range = |place: &Option<usize>| place.map_or(0..0, |at| footprint.regions[at].span());
         let direct_range = |target: &Target| {
             let address = target.allocation(&footprint.addresses)?;
-            (footprint
+            footprint
                 .capacity
                 .direct_ranges
-                .holding(address, target.bank))
-            .copied()
+                .holding(address, target.bank)
+                .copied()
         };
+        let tried = direct_ranges.tried.iter().map(direct_range);
         let argument = Argument {
             arena: arena.head(),
             geometry: self.packed_geometry(),
@@ -79,12 +78,7 @@ impl Plan {
             direct_cells: arena.cells(self.geometry.first_direct_chunk()),
             direct_tags: arena.tag(self.geometry.first_direct_chunk()),
             read_only: footprint.read_only.iter().map(range).collect(),
-            direct_ranges: (direct_ranges
-                .tried
-                .iter()
-                .map(direct_range)
-                .map(Option::unwrap_or_default))
-            .collect(),
+            direct_ranges: tried.map(Option::unwrap_or_default).collect(),
         };
         argument.bytes()
     }

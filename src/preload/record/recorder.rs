@@ -9,7 +9,7 @@ use crate::sys::driver::{
     TensorMapError,
 };
 use scope_advice_core::code::image::PtxasOptions;
-use scope_advice_core::model::{Device, GapCause};
+use scope_advice_core::model::Device;
 use scope_advice_core::shadow::layout::*;
 use scope_advice_core::shadow::{Region, banks, counter_shift};
 use std::sync::Arc;
@@ -90,9 +90,7 @@ impl Recorder {
     }
 
     pub fn unload_retired(&mut self, idle: &Idle) {
-        self.retired
-            .drain(..)
-            .for_each(|module| module.unload(idle));
+        self.retired.drain(..).for_each(|it| it.unload(idle));
     }
 
     /// Launches the kernels that follow this many launches. With no stream, they are put off until the next
@@ -121,23 +119,15 @@ impl Recorder {
     /// The arena as it will be for the next work in `stream`: all zero.
     pub fn clean_arena(&mut self, stream: Stream) -> Result<Arena, Unrecorded> {
         self.sweep(stream);
-        let arena = self.arenas.newest().ok_or_else(|| {
-            Unrecorded::WorstCase(
-                GapCause::Budget,
-                "there was no memory for the shadow within its budget".into(),
-            )
-        })?;
+        let no_memory =
+            || Unrecorded::budget("there was no memory for the shadow within its budget");
+        let arena = self.arenas.newest().ok_or_else(no_memory)?;
         if self.arenas.dirty {
             let count = arena.bytes() / 16;
-            let blocks = count
-                .div_ceil(THREADS.into())
-                .min(16 * u64::from(self.multiprocessors));
-            let clear = call(
-                self.clear,
-                blocks as u32,
-                THREADS,
-                vec![arena.base.bytes(), count.bytes()],
-            );
+            let most = 16 * u64::from(self.multiprocessors);
+            let blocks = count.div_ceil(THREADS.into()).min(most) as u32;
+            let arguments = vec![arena.base.bytes(), count.bytes()];
+            let clear = KernelCall::linear(self.clear, blocks, THREADS, arguments);
             clear.launch(stream).map_err(Unrecorded::launch)?;
             self.arenas.dirty = false;
         }
@@ -154,18 +144,12 @@ impl Recorder {
         let (code_address, code_bytes, instructions) = plan.machine_code.unwrap_or_default();
         let trace_mode = self.trace_flags.filter(|_| plan.machine_code.is_none());
         let (footprint, capacity) = (&plan.footprint, &plan.footprint.capacity);
+        let ranges = &capacity.direct_ranges.all;
         let setup = SaSetup {
             first_direct_chunk: plan.geometry.first_direct_chunk() as u32,
             direct_chunks: plan.geometry.direct_chunks,
             counter_shift: counter_shift(plan.counters.len() as u32) as u16,
-            direct_ranges: std::array::from_fn(|index| {
-                capacity
-                    .direct_ranges
-                    .all
-                    .get(index)
-                    .copied()
-                    .unwrap_or_default()
-            }),
+            direct_ranges: std::array::from_fn(|at| ranges.get(at).copied().unwrap_or_default()),
             axes: plan.grid.axes(),
             direct_banks: capacity.direct_ranges.banks(),
             ticket: plan.ticket,
@@ -182,7 +166,10 @@ impl Recorder {
             code_bytes: code_bytes as u32,
             instructions,
         };
-        let arguments = || vec![arena.head().bytes(), setup.bytes()];
+        let call = |function, blocks| {
+            let arguments = vec![arena.head().bytes(), setup.bytes()];
+            KernelCall::linear(function, blocks, THREADS, arguments)
+        };
         let blocks = |items: u64, each: u32| {
             let most = SWEEP_BLOCKS_PER_MULTIPROCESSOR * self.multiprocessors;
             items.div_ceil(each.into()).clamp(1, most.into()) as u32
@@ -190,39 +177,18 @@ impl Recorder {
         let chunks = plan.geometry.chunks();
         // A table that the budget has cut has no chunks to spare.
         let is_uncut = plan.geometry.line_chunks == capacity.wanted.line_chunks;
-        let expected = footprint
-            .expected
-            .iter()
-            .filter(|_| is_uncut)
-            .map(|&place| &footprint.regions[place]);
-        let pages = expected
-            .clone()
-            .map(|region| region.bytes >> (SA_LINE_SHIFT + SA_CHUNK_SHIFT))
-            .max();
-        let mut begin = call(
-            self.begin,
-            blocks(pages.unwrap_or(0), THREADS),
-            THREADS,
-            arguments(),
-        );
+        let places = footprint.expected.iter().filter(|_| is_uncut);
+        let expected = places.map(|&place| &footprint.regions[place]);
+        let bytes = expected.clone().map(|region| region.bytes).max();
+        let pages = bytes.unwrap_or(0) >> (SA_LINE_SHIFT + SA_CHUNK_SHIFT);
+        let mut begin = call(self.begin, blocks(pages, THREADS));
         begin.arguments.push(listed(expected).bytes());
-        let resolve = (setup.log_capacity > 0).then(|| {
-            call(
-                self.resolve,
-                blocks(setup.log_capacity, WARPS),
-                THREADS,
-                arguments(),
-            )
-        });
-        let mut sweep = call(self.sweep, blocks(chunks, WARPS), THREADS, arguments());
+        let resolve =
+            (setup.log_capacity > 0).then(|| call(self.resolve, blocks(setup.log_capacity, WARPS)));
+        let mut sweep = call(self.sweep, blocks(chunks, WARPS));
         sweep.arguments.push(listed(&footprint.regions).bytes());
         sweep.shared_bytes = WARPS * (setup.banks + setup.direct_banks) * SA_LAYER_BYTES;
-        let publish = call(
-            self.publish,
-            1 + blocks(chunks, 4 * THREADS),
-            THREADS,
-            arguments(),
-        );
+        let publish = call(self.publish, 1 + blocks(chunks, 4 * THREADS));
         (begin, resolve.into_iter().chain([sweep, publish]).collect())
     }
 }
@@ -230,20 +196,7 @@ impl Recorder {
 fn listed<'a>(regions: impl IntoIterator<Item = &'a Region>) -> SaRegions {
     let mut list = SaRegions::default();
     for (slot, region) in list.regions.iter_mut().zip(regions) {
-        *slot = SaRegion {
-            base: region.base,
-            bytes: region.bytes,
-        };
+        (slot.base, slot.bytes) = (region.base, region.bytes);
     }
     list
-}
-
-fn call(function: Function, blocks: u32, threads: u32, arguments: Vec<Vec<u8>>) -> KernelCall {
-    KernelCall {
-        function,
-        blocks: [blocks, 1, 1],
-        threads: [threads, 1, 1],
-        shared_bytes: 0,
-        arguments,
-    }
 }

@@ -10,17 +10,12 @@ use std::collections::BTreeMap;
 
 /// As the driver describes it.
 pub fn described(address: u64) -> Option<Region> {
-    let driver::Pointer {
-        kind,
-        device,
-        base,
-        bytes,
-    } = driver::describe(address)?;
+    let pointer = driver::describe(address)?;
     Some(Region {
-        base,
-        bytes,
-        kind,
-        device,
+        base: pointer.base,
+        bytes: pointer.bytes,
+        kind: pointer.kind,
+        device: pointer.device,
         backing: Backing::Variable,
         name: "module data".into(),
     })

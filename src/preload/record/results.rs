@@ -6,7 +6,7 @@ use super::pending::{Expected, Load, Pending};
 use super::plan::Plan;
 use super::ring::Ring;
 use super::tracer::{self, Tracer};
-use crate::journal::{Journal, Mode, Touched};
+use crate::journal::{Journal, Touched};
 use crate::sys::driver::Current;
 use crate::sys::threads::{self, poll_until};
 use parking_lot::Mutex;
@@ -83,10 +83,7 @@ impl ResultQueue {
 
     /// The last launches that were expected did not happen.
     pub fn cancel(&self, count: usize) {
-        let mut pending = self.pending.lock();
-        for _ in 0..count {
-            pending.pop_back();
-        }
+        self.pending.lock().remove_last(count);
     }
 
     fn next_result(&self, reader: &mut Reader) -> Option<Vec<u64>> {
@@ -131,10 +128,8 @@ impl ResultQueue {
                 Ok(None) => self.lose(plan, &GapReason::unfinished()),
                 Err(_) => {
                     let reason = "the recorder failed while it read the launch's result";
-                    self.lose(
-                        plan,
-                        &GapReason::new(GapEffect::Unknown, GapCause::Lost, reason),
-                    );
+                    let why = GapReason::new(GapEffect::Unknown, GapCause::Lost, reason);
+                    self.lose(plan, &why);
                 }
             }
             // Only now, as the tracer looks the plan up until it has folded the launch.
@@ -157,12 +152,10 @@ impl ResultQueue {
         result.kernel_ns *= u64::from(!plan.is_swept_later);
         let kernel_time = Duration::from_nanos(result.kernel_ns);
         (self.pending.lock()).note_result(words.len() as u64, kernel_time);
-        match &self.journal.mode {
-            Mode::Verify(verifier) => verifier.add_time(plan.kernel.id, result.kernel_ns),
-            _ => {
-                let words = facts::add(self.journal, self.device, plan, result, folded);
-                words.into_iter().for_each(|it| launch.touched.set(it));
-            }
+        if let Some(verifier) = self.journal.mode.verifier() {
+            verifier.add_time(plan.kernel.id, result.kernel_ns);
+        } else if let Some(words) = facts::add(self.journal, self.device, plan, result, folded) {
+            launch.touched.set(words);
         }
         Some(())
     }

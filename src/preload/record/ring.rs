@@ -31,15 +31,12 @@ impl Ring {
             capacity,
             entry_words: entry_bytes as u64 / 8,
         };
-        Ok((
-            ring,
-            SaRing {
-                host_address,
-                capacity,
-                head: 0,
-                seen_tail: 0,
-            },
-        ))
+        let device_end = SaRing {
+            host_address,
+            capacity,
+            ..SaRing::default()
+        };
+        Ok((ring, device_end))
     }
 
     fn words(&self) -> &[AtomicU64] {

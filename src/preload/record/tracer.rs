@@ -46,12 +46,7 @@ type Found = (Vec<RawGroup>, BTreeSet<SiteId>);
 
 fn found_in(fold: Fold, plan: &Plan, fenced: &FencedWords) -> Found {
     let kept = fenced.kept(plan.kernel.roles(), &fold);
-    let region = |address: u64| match plan
-        .footprint
-        .regions
-        .iter()
-        .position(|region| region.span().contains(&address))
-    {
+    let region = |address: u64| match plan.footprint.place_of(address) {
         Some(place) => place as u64,
         None => u64::from(SA_MAX_REGIONS) + (address >> SA_PAGE_SHIFT),
     };
@@ -98,11 +93,8 @@ impl Folders {
             let (jobs, batch) = &mut self.workers[(page % count) as usize];
             batch.push(piece);
             if batch.len() == BATCH {
-                jobs.send(Job::Add(std::mem::replace(
-                    batch,
-                    Vec::with_capacity(BATCH),
-                )))
-                .ok()?;
+                let full = std::mem::replace(batch, Vec::with_capacity(BATCH));
+                jobs.send(Job::Add(full)).ok()?;
             }
         }
         Some(())
@@ -177,46 +169,34 @@ fn read(
         let mut start = Instant::now();
         for launch in batch.chunk_by(|_, next| u32::from(next.kind) != SA_EVENT_BEGIN) {
             if u32::from(launch[0].kind) == SA_EVENT_BEGIN {
-                plan = pending
-                    .lock()
-                    .find(launch[0].address)
-                    .map(|(_, it)| it.plan);
+                let found = pending.lock().find(launch[0].address);
+                plan = found.map(|(_, it)| it.plan);
                 (took, threads) = Default::default();
             }
             let Some(plan) = &plan else { continue };
             let kernel = &plan.kernel;
             let names = || TracedKernel::new(&kernel.name, &kernel.graph);
             (tracing.files).write(|| kernel.learned.names.get_or_init(names), launch);
-            for touch in launch
-                .iter()
-                .filter_map(Touch::of)
-                .filter(|touch| touch.class < kernel.graph.class_count)
-            {
+            let touches = launch.iter().filter_map(Touch::of);
+            for touch in touches.filter(|it| it.class < kernel.graph.class_count) {
                 folders.add(touch)?;
             }
             threads.follow(kernel.roles(), launch);
-            let ends = launch
-                .iter()
-                .any(|event| u32::from(event.kind) == SA_EVENT_END);
-            let found = if ends {
-                let fenced = std::mem::take(&mut threads).into_fenced_words();
-                let is_followed = fenced.is_some();
-                let (groups, kept) = folders.finish(plan, fenced.unwrap_or_default())?;
-                Some((groups, is_followed.then_some(kept)))
-            } else {
-                None
-            };
-            took += std::mem::replace(&mut start, Instant::now()).elapsed();
-            if let Some((groups, kept_by_threads)) = found {
-                results
-                    .send(Folded {
-                        ticket: plan.ticket,
-                        groups,
-                        kept_by_threads,
-                        took_ns: took.as_nanos() as u64,
-                    })
-                    .ok()?;
+            if launch.iter().all(|it| u32::from(it.kind) != SA_EVENT_END) {
+                took += std::mem::replace(&mut start, Instant::now()).elapsed();
+                continue;
             }
+            let fenced = std::mem::take(&mut threads).into_fenced_words();
+            let is_followed = fenced.is_some();
+            let (groups, kept) = folders.finish(plan, fenced.unwrap_or_default())?;
+            took += std::mem::replace(&mut start, Instant::now()).elapsed();
+            let folded = Folded {
+                ticket: plan.ticket,
+                groups,
+                kept_by_threads: is_followed.then_some(kept),
+                took_ns: took.as_nanos() as u64,
+            };
+            results.send(folded).ok()?;
         }
     }
     Some(())
@@ -234,20 +214,15 @@ pub fn start(
     let ring = Arc::new(ring);
     let _ring = ring.clone();
     let spare_cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() - 1);
-    let workers = if tracing.level == Level::Naive {
-        0
-    } else {
-        spare_cores.min(MOST_WORKERS)
+    let workers = match tracing.level {
+        Level::Naive => 0,
+        _ => spare_cores.min(MOST_WORKERS),
     };
     let (results, folded) = mpsc::channel();
     let work = move || {
-        read(
-            tracing,
-            &pending,
-            Events { ring, position: 0 },
-            Folders::with_workers(journal, workers),
-            results,
-        );
+        let events = Events { ring, position: 0 };
+        let folders = Folders::with_workers(journal, workers);
+        read(tracing, &pending, events, folders, results);
     };
     journal.spawn(work)?;
     Ok((Tracer { folded, _ring }, device_end))

@@ -15,10 +15,7 @@ static SPAN: OnceLock<Range<usize>> = OnceLock::new();
 
 /// Before the library is loaded. One that is there already is another tool's.
 pub fn leave_out_those_of(library: &Path) {
-    if !objects::loaded()
-        .iter()
-        .any(|object| object.path == library)
-    {
+    if objects::loaded().iter().all(|it| it.path != library) {
         let _ = LIBRARY.set(library.into());
     }
 }

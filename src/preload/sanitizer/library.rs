@@ -96,27 +96,18 @@ fn compile_patches(arch: u32) -> Result<Vec<u8>, Error> {
     let ptxas = config::toolkit_program("ptxas").ok_or(Error::NoPtxas)?;
     let compile = || {
         let folder = tempfile::tempdir()?;
-        let (source, cubin) = (
-            folder.path().join("patches.ptx"),
-            folder.path().join("patches.cubin"),
-        );
+        let source = folder.path().join("patches.ptx");
+        let cubin = source.with_extension("cubin");
         std::fs::write(&source, PATCHES_PTX)?;
         let mut command = Command::new(&ptxas);
-        command
-            .args([
-                "--compile-as-tools-patch",
-                &format!("-arch=sm_{arch}"),
-                "-o",
-            ])
-            .args([&cubin, &source]);
+        command.args(["--compile-as-tools-patch", &format!("-arch=sm_{arch}")]);
+        command.arg("-o").args([&cubin, &source]);
         command.env_remove("LD_PRELOAD").stdin(Stdio::null());
         let mut said = Err(std::io::Error::other("it was killed"));
         helper_process::unseen(&mut || said = command.output().map(|output| output.stderr))?;
-        std::fs::read(cubin).or_else(|_| {
-            Err(std::io::Error::other(
-                String::from_utf8_lossy(&said?).trim().to_owned(),
-            ))
-        })
+        let complaint =
+            |said: Vec<u8>| std::io::Error::other(String::from_utf8_lossy(&said).trim());
+        std::fs::read(cubin).or_else(|_| Err(complaint(said?)))
     };
     compile().map_err(|cause| Error::Ptxas(ptxas, cause))
 }
@@ -135,24 +126,18 @@ impl Library {
         // SAFETY: it is NVIDIA's library, and loading checks that it has every function of the bindings.
         let api =
             unsafe { Api::new(&path) }.map_err(|error| Error::WrongLibrary(path.clone(), error))?;
-        let mut library = Library {
-            api: Box::leak(Box::new(api)),
-            subscriber: 0,
-            feeders: Mutex::new(0),
-        };
-        let (api, mut subscriber) = (library.api, std::ptr::null_mut());
+        let (api, mut subscriber) = (&*Box::leak(Box::new(api)), std::ptr::null_mut());
+        let data = std::ptr::from_ref(api).cast_mut().cast();
         // SAFETY: the callback and its data live for ever.
-        let subscribed = unsafe {
-            api.sanitizerSubscribe(
-                &mut subscriber,
-                Some(on_launch),
-                std::ptr::from_ref(api).cast_mut().cast(),
-            )
+        let subscribed = unsafe { api.sanitizerSubscribe(&mut subscriber, Some(on_launch), data) };
+        let library = Library {
+            api,
+            subscriber: subscriber as usize,
+            feeders: Mutex::new(0),
         };
         library
             .check("subscribing", subscribed)
-            .map_err(|error| Error::MayBeTaken(error.into()))?;
-        library.subscriber = subscriber as usize;
+            .map_err(|it| Error::MayBeTaken(it.into()))?;
         // SAFETY: the handle is our subscription's, and the state goes to a live integer.
         config::check_sanitizer(&path, |call| unsafe {
             api.sanitizerGetCallbackState(&mut 0, subscriber, SANITIZER_CB_DOMAIN_DRIVER_API, call)
@@ -166,14 +151,11 @@ impl Library {
         let mut feeders = self.feeders.lock();
         *feeders = feeders.saturating_add_signed(change);
         let (enabled, subscriber) = ((*feeders > 0).into(), self.subscriber as _);
+        let (domain, id) = (SANITIZER_CB_DOMAIN_LAUNCH, SANITIZER_CBID_LAUNCH_BEGIN);
         // SAFETY: the handle is our subscription's. A failure shows as patches that reported nothing.
         unsafe {
-            self.api.sanitizerEnableCallback(
-                enabled,
-                subscriber,
-                SANITIZER_CB_DOMAIN_LAUNCH,
-                SANITIZER_CBID_LAUNCH_BEGIN,
-            )
+            self.api
+                .sanitizerEnableCallback(enabled, subscriber, domain, id)
         };
     }
 
@@ -189,11 +171,9 @@ impl Library {
 
     /// The nodes of this function feed `arena`, in a graph that is made and first launched from now on.
     pub fn feed_in_graphs(&self, function: Function, arena: u64) {
+        let (function, arena) = (function.0 as _, arena as _);
         // SAFETY: the library checks the handle. A failure shows as patches that reported nothing.
-        unsafe {
-            self.api
-                .sanitizerSetCallbackData(function.0 as _, arena as _)
-        };
+        unsafe { self.api.sanitizerSetCallbackData(function, arena) };
     }
 
     fn check(&self, doing: &str, result: SanitizerResult) -> Result<(), Error> {
@@ -212,56 +192,43 @@ impl Library {
     }
 
     pub fn add_patches(&self, context: Context, arch: u32, _: &Idle) -> Result<(), Error> {
-        let cubin = compile_patches(arch)?.leak();
+        let cubin = compile_patches(arch)?.leak().as_ptr().cast();
         // SAFETY: it is a whole cubin, which lives for ever.
-        let added = unsafe {
-            self.api
-                .sanitizerAddPatches(cubin.as_ptr().cast(), context.0 as _)
-        };
+        let added = unsafe { self.api.sanitizerAddPatches(cubin, context.0 as _) };
         // After CUPTI, subscribing seems to succeed, and this is the first call to fail.
         self.check("loading the patches", added)
             .map_err(|error| Error::MayBeTaken(error.into()))
     }
 
     pub fn patch(&self, module: Module, more: Callbacks, _: &Idle) -> Result<(), Error> {
+        let (api, module) = (self.api, module.0 as _);
         let place = |(instruction, callback): (_, &CStr)| {
+            let name = callback.as_ptr();
             // SAFETY: the name ends in NUL, and the library checks the handle.
-            let result = unsafe {
-                self.api
-                    .sanitizerPatchInstructions(instruction, module.0 as _, callback.as_ptr())
-            };
+            let result = unsafe { api.sanitizerPatchInstructions(instruction, module, name) };
             self.check(&format!("placing {}", callback.to_string_lossy()), result)
         };
-        CALLBACKS
-            .into_iter()
-            .chain(more.calls.then_some(CALL))
-            .try_for_each(place)?;
+        let mut needed = CALLBACKS.into_iter().chain(more.calls.then_some(CALL));
+        needed.try_for_each(place)?;
         let _ = more.tensor_loads.then_some(TENSOR_LOAD).map(place);
         // SAFETY: the library checks the handle.
-        self.check("patching the module", unsafe {
-            self.api.sanitizerPatchModule(module.0 as _)
-        })
+        let patched = unsafe { api.sanitizerPatchModule(module) };
+        self.check("patching the module", patched)
     }
 
     pub fn unpatch(&self, module: Module, _: &Idle) -> Result<(), Error> {
         // SAFETY: the library checks the handle.
-        self.check("unpatching the module", unsafe {
-            self.api.sanitizerUnpatchModule(module.0 as _)
-        })
+        let unpatched = unsafe { self.api.sanitizerUnpatchModule(module.0 as _) };
+        self.check("unpatching the module", unpatched)
     }
 
     /// The address and length of a kernel's code.
     pub fn locate(&self, module: Module, kernel: &str) -> Result<(u64, u64), Error> {
         let (name, mut address, mut bytes) = (CString::new(kernel).unwrap_or_default(), 0, 0);
+        let (api, module, name) = (self.api, module.0 as _, name.as_ptr());
         // SAFETY: the name ends in NUL, and the results are ours.
-        let result = unsafe {
-            self.api.sanitizerGetFunctionPcAndSize(
-                module.0 as _,
-                name.as_ptr(),
-                &mut address,
-                &mut bytes,
-            )
-        };
+        let result =
+            unsafe { api.sanitizerGetFunctionPcAndSize(module, name, &mut address, &mut bytes) };
         self.check("finding the kernel's code", result)
             .map(|()| (address, bytes))
     }

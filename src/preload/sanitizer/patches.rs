@@ -4,26 +4,37 @@
 use super::library::{Callbacks, Error, Library};
 use crate::sys::driver::{Context, Idle, Module};
 use parking_lot::Mutex;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 const SLOW: Duration = Duration::from_secs(1);
 
+#[derive(Clone, Copy, Default)]
+pub struct ModuleState {
+    pub is_patched: bool,
+    /// A graph holds its kernels' code as it was, so that code must not change.
+    pub is_pinned: bool,
+    pub is_slow_to_patch: bool,
+    /// Once one kernel has needed the callback for calls, the module's patches always include it.
+    has_calls: bool,
+}
+
+impl ModuleState {
+    pub fn can_lift(self) -> bool {
+        self.is_patched && !self.is_pinned
+    }
+}
+
 #[derive(Default)]
 struct State {
     loaded: bool,
-    patched: FxHashSet<Module>,
-    /// A graph holds its kernels' code as it was, so that code must not change.
-    pinned: FxHashSet<Module>,
-    /// Once one kernel has needed the callback for calls, the module's patches always include it.
-    with_calls: FxHashSet<Module>,
-    slow: FxHashSet<Module>,
+    modules: FxHashMap<Module, ModuleState>,
 }
 
 impl State {
-    fn can_lift(&self, module: Module) -> bool {
-        self.patched.contains(&module) && !self.pinned.contains(&module)
+    fn of(&self, module: Module) -> ModuleState {
+        self.modules.get(&module).copied().unwrap_or_default()
     }
 }
 
@@ -42,12 +53,8 @@ pub struct Patches {
 }
 
 impl Patches {
-    pub fn has(&self, module: Module) -> bool {
-        self.state.lock().patched.contains(&module)
-    }
-
-    pub fn is_slow_to_patch(&self, module: Module) -> bool {
-        self.state.lock().slow.contains(&module)
+    pub fn of(&self, module: Module) -> ModuleState {
+        self.state.lock().of(module)
     }
 
     pub fn were_ever_used(&self) -> bool {
@@ -62,65 +69,51 @@ impl Patches {
         mut callbacks: Callbacks,
         idle: &Idle,
     ) -> Result<(), PatchError> {
-        let mut state = self.state.lock();
-        let has_calls = state.with_calls.contains(&module);
-        if state.patched.contains(&module) && (has_calls || !callbacks.calls) {
+        let State { loaded, modules } = &mut *self.state.lock();
+        let own = modules.entry(module).or_default();
+        if own.is_patched && (own.has_calls || !callbacks.calls) {
             return Ok(());
         }
-        if state.pinned.contains(&module) {
+        if own.is_pinned {
             return Err(PatchError::Pinned);
         }
-        if !state.loaded {
+        if !*loaded {
             library.add_patches(context, arch, idle)?;
-            state.loaded = true;
+            *loaded = true;
         }
-        if state.patched.contains(&module) {
+        if own.is_patched {
             library.unpatch(module, idle)?;
-            state.patched.remove(&module);
+            own.is_patched = false;
         }
-        callbacks.calls |= has_calls;
+        callbacks.calls |= own.has_calls;
         let start = Instant::now();
         library.patch(module, callbacks, idle)?;
-        state
-            .slow
-            .extend((start.elapsed() > SLOW).then_some(module));
-        state.with_calls.extend(callbacks.calls.then_some(module));
-        state.patched.insert(module);
+        own.is_slow_to_patch |= start.elapsed() > SLOW;
+        (own.is_patched, own.has_calls) = (true, callbacks.calls);
         self.ever_used.store(true, Relaxed);
         Ok(())
     }
 
-    pub fn can_lift(&self, module: Module) -> bool {
-        self.state.lock().can_lift(module)
-    }
-
     /// False if there is surely nothing to lift from this module. It waits for no lock.
     pub fn may_slow(&self, module: Option<Module>) -> bool {
-        let is_clear =
-            |module| (self.state.try_lock()).is_some_and(|state| !state.can_lift(module));
+        let is_clear = |module| (self.state.try_lock()).is_some_and(|it| !it.of(module).can_lift());
         self.were_ever_used() && !module.is_some_and(is_clear)
     }
 
     pub fn lift(&self, library: &Library, module: Module, idle: &Idle) {
-        let mut state = self.state.lock();
-        if state.can_lift(module) && library.unpatch(module, idle).is_ok() {
-            state.patched.remove(&module);
+        if let Some(own) = self.state.lock().modules.get_mut(&module)
+            && own.can_lift()
+        {
+            own.is_patched = library.unpatch(module, idle).is_err();
         }
     }
 
-    pub fn is_pinned(&self, module: Module) -> bool {
-        self.state.lock().pinned.contains(&module)
-    }
-
     pub fn pin(&self, module: Module) {
-        self.state.lock().pinned.insert(module);
+        let modules = &mut self.state.lock().modules;
+        modules.entry(module).or_default().is_pinned = true;
     }
 
     pub fn forget(&self, module: Module) {
-        let mut state = self.state.lock();
-        state.patched.remove(&module);
-        state.pinned.remove(&module);
-        state.with_calls.remove(&module);
-        state.slow.remove(&module);
+        self.state.lock().modules.remove(&module);
     }
 }

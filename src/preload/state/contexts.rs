@@ -6,7 +6,7 @@ use crate::journal::clock::Moment;
 use crate::record::{Recorder, ResultQueue};
 use crate::sanitizer::Patches;
 use crate::sys::driver::{CompileError, Compiled, Context};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard, RwLock};
 use scope_advice_core::model::Device;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -31,7 +31,7 @@ pub struct ContextState {
 #[derive(Default)]
 pub struct Shadow {
     pub(super) kernels: OnceLock<Result<Compiled, CompileError>>,
-    pub recorder: Mutex<Option<Recorder>>,
+    pub(super) recorder: Mutex<Option<Recorder>>,
     pub(super) turn: Mutex<Moment>,
     pub results: OnceLock<Arc<ResultQueue>>,
     /// Why there is no recorder, if one could not be made.
@@ -43,6 +43,16 @@ pub struct Shadow {
 impl Shadow {
     pub fn bytes(&self) -> u64 {
         self.bytes.load(Relaxed)
+    }
+
+    /// It waits without a limit, unlike [`super::Waiter::recorder`].
+    pub fn lock_recorder(&self) -> Option<MappedMutexGuard<'_, Recorder>> {
+        MutexGuard::try_map(self.recorder.lock(), Option::as_mut).ok()
+    }
+
+    /// No more results will come.
+    pub fn close(&self) {
+        self.results.get().inspect(|results| results.close());
     }
 
     pub(super) fn has_unswept(&self) -> bool {
@@ -72,26 +82,14 @@ impl Contexts {
         self.live.read().clone()
     }
 
-    /// Of the contexts that record.
-    pub fn result_queues(&self) -> Vec<Arc<ResultQueue>> {
-        let live = self.live.read();
-        Vec::from_iter(
-            live.iter()
-                .filter_map(|it| it.shadow.results.get().cloned()),
-        )
-    }
-
     /// False once the context with this key is gone.
     pub fn has(&self, key: u64) -> bool {
         self.live.read().iter().any(|it| it.key == key)
     }
 
     pub fn known(&self, handle: Context) -> Option<Arc<ContextState>> {
-        self.live
-            .read()
-            .iter()
-            .find(|it| it.handle == handle)
-            .cloned()
+        let live = self.live.read();
+        live.iter().find(|it| it.handle == handle).cloned()
     }
 
     #[inline]

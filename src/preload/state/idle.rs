@@ -59,10 +59,8 @@ impl<'a> Waiter<'a> {
         wants_recorder: bool,
     ) -> (Submitting<'a>, Option<MappedMutexGuard<'a, Recorder>>) {
         let submitting = self.program.gate.submit();
-        (
-            submitting,
-            wants_recorder.then(|| self.recorder()).flatten(),
-        )
+        let recorder = wants_recorder.then(|| self.recorder());
+        (submitting, recorder.flatten())
     }
 
     pub(super) fn recorder_slot(&self) -> Option<MutexGuard<'a, Option<Recorder>>> {
@@ -129,7 +127,7 @@ impl<'a> Waiter<'a> {
             }
         })?;
         if self.context.shadow.has_unswept()
-            && let Some(recorder) = self.context.shadow.recorder.lock().as_mut()
+            && let Some(mut recorder) = self.context.shadow.lock_recorder()
         {
             recorder.sweep_while_idle(&idle);
         }
@@ -137,7 +135,7 @@ impl<'a> Waiter<'a> {
     }
 
     /// Runs the sweep that was put off, if the context falls idle within `timeout`.
-    pub fn sweep(&self, timeout: Duration) {
+    fn sweep(&self, timeout: Duration) {
         if self.context.shadow.has_unswept() {
             self.wait(timeout, |_| false);
         }
@@ -155,16 +153,17 @@ impl<'a> Waiter<'a> {
         stopwatch.has_room(self.program.queues.spare())
     }
 
-    /// Takes in the times that are on their way, as the context or the process is about to end.
-    pub fn finish_timing(&self) {
-        let mode = &self.program.journal.mode;
-        if let Some(tuner) = mode
-            .tuner()
-            .filter(|_| self.context.stopwatch.has_pending())
-        {
-            let _current = self.context.handle.enter();
-            (self.context.stopwatch).finish(tuner, mode.last_result_timeout());
+    /// Takes in the times and results that are on their way, as the context or the process is about to end.
+    /// Returns whether all results have come, if the context records.
+    pub fn finish(&self) -> Option<bool> {
+        let (context, mode) = (self.context, &self.program.journal.mode);
+        if let Some(tuner) = mode.tuner().filter(|_| context.stopwatch.has_pending()) {
+            let _current = context.handle.enter();
+            context.stopwatch.finish(tuner, mode.last_result_timeout());
         }
+        let results = context.shadow.results.get()?;
+        self.sweep(mode.last_result_timeout());
+        Some(results.wait_for_last())
     }
 
     /// Green contexts wait for each other, and memory that peers have mapped waits for those.

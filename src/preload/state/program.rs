@@ -68,9 +68,7 @@ impl Program {
 
     /// The context is gone, with all that we had in it.
     pub fn retire(&self, context: &ContextState) {
-        if let Some(results) = context.shadow.results.get() {
-            results.close();
-        }
+        context.shadow.close();
         self.contexts.remove(context.key);
         self.streams.forget_context(context.key);
     }

@@ -82,7 +82,7 @@ fn give_all_back(program: &'static Program) -> bool {
     let release = |context: &Arc<ContextState>| {
         let waiter = Waiter::new(program, context);
         let free = |idle: &Idle| {
-            if let Some(recorder) = context.shadow.recorder.lock().as_mut() {
+            if let Some(mut recorder) = context.shadow.lock_recorder() {
                 recorder.arenas.release(idle);
             }
         };
@@ -91,10 +91,8 @@ fn give_all_back(program: &'static Program) -> bool {
         }
         let is_long_enough =
             |waited| waited > SHORT_TIMEOUT && waiter.worst_blocker() == Some(Blocker::OnHost);
-        let released = waiter
-            .wait(TIMEOUT, is_long_enough)
-            .map(|idle| free(&idle))
-            .is_some();
+        let idle = waiter.wait(TIMEOUT, is_long_enough);
+        let released = idle.map(|idle| free(&idle)).is_some();
         context.never_fell_idle.store(!released, Relaxed);
         released
     };
@@ -109,11 +107,8 @@ fn release_large(program: &'static Program, is_due: impl Fn(&Arenas) -> bool) ->
             (recorder.ok()).filter(|it| is_due(&it.arenas) && !context.shadow.is_leased())
         };
         let free = |idle: &Idle| due().map(|mut recorder| recorder.arenas.release(idle));
-        due().is_some()
-            && Waiter::new(program, context)
-                .if_idle(free)
-                .flatten()
-                .is_some()
+        let waiter = Waiter::new(program, context);
+        due().is_some() && waiter.if_idle(free).flatten().is_some()
     };
     holding_over(program, LARGE_BYTES).filter(release).count()
 }
@@ -133,11 +128,7 @@ pub fn after_wait(program: &'static Program) {
 }
 
 /// Starts the thread that frees unused shadows, once there is a large one.
-pub(super) fn watch(
-    &Waiter {
-        program, context, ..
-    }: &Waiter,
-) {
+pub(super) fn watch(program: &'static Program, context: &ContextState) {
     if context.shadow.bytes() <= LARGE_BYTES || WATCHED_PID.set(std::process::id()).is_err() {
         return;
     }

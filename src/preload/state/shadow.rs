@@ -6,7 +6,6 @@ use crate::journal::Unrecorded;
 use crate::record::{ADDED_ENTRIES, Arenas, Recorder, ResultQueue};
 use crate::sys::driver::{BesideCapture, Idle};
 use crate::sys::threads::poll_until;
-use scope_advice_core::model::GapCause;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -35,11 +34,8 @@ fn as_setup<T>(waiter: &Waiter, work: impl FnOnce() -> T) -> T {
 }
 
 fn start_recorder(waiter: &Waiter) -> Result<(), Unrecorded> {
-    let (journal, context, shadow) = (
-        waiter.program.journal,
-        waiter.context,
-        &waiter.context.shadow,
-    );
+    let (journal, context) = (waiter.program.journal, waiter.context);
+    let shadow = &context.shadow;
     let compile = || {
         let (current, _beside_capture) = (context.handle.enter(), BesideCapture::new());
         Recorder::compile(&current)
@@ -47,10 +43,10 @@ fn start_recorder(waiter: &Waiter) -> Result<(), Unrecorded> {
     let kernels = as_setup(waiter, || shadow.kernels.get_or_init(compile));
     let failed = |problem| {
         let reason = format!("the recorder could not start, or had no memory: {problem}");
-        (shadow
+        shadow
             .failure
-            .get_or_init(|| Unrecorded::WorstCase(GapCause::Budget, reason)))
-        .clone()
+            .get_or_init(|| Unrecorded::budget(reason))
+            .clone()
     };
     let start = |idle: &Idle| {
         let mut slot = shadow.recorder.lock();
@@ -68,7 +64,7 @@ fn start_recorder(waiter: &Waiter) -> Result<(), Unrecorded> {
 /// Only freeing the old arena needs an idle context, so we wait for one only if the budget has no room for both.
 fn grow(waiter: &Waiter, wanted: u64) {
     let replace = |idle: &Idle| {
-        if let Some(recorder) = waiter.context.shadow.recorder.lock().as_mut() {
+        if let Some(mut recorder) = waiter.context.shadow.lock_recorder() {
             as_setup(waiter, || {
                 recorder.unload_retired(idle);
                 recorder.arenas.replace(wanted, idle);
@@ -81,7 +77,7 @@ fn grow(waiter: &Waiter, wanted: u64) {
         as_setup(waiter, || recorder.arenas.add(wanted, &current)).then_some(())
     };
     (waiter.if_idle(replace).or_else(add)).or_else(|| waiter.when_idle(replace));
-    reclaim::watch(waiter);
+    reclaim::watch(waiter.program, waiter.context);
 }
 
 /// Waits while results keep coming. Returns whether one more launch fits in the driver's queue, and its

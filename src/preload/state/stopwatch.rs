@@ -95,13 +95,8 @@ impl Stopwatch {
         let (ticket, (released, address)) =
             (self.tickets.fetch_add(1, Relaxed) + 1, pause.released);
         let arguments = [address, ticket, LONGEST_PAUSE.as_nanos() as u64];
-        let hold = KernelCall {
-            function: pause.function,
-            blocks: [1; 3],
-            threads: [1; 3],
-            shared_bytes: 0,
-            arguments: arguments.iter().map(Plain::bytes).collect(),
-        };
+        let arguments = arguments.iter().map(Plain::bytes).collect();
+        let hold = KernelCall::linear(pause.function, 1, 1, arguments);
         let is_begun = (hold.launch(stream)).and_then(|()| marks.start.record(stream));
         let start = Instant::now();
         let is_timed = launch() && is_begun.and_then(|()| marks.end.record(stream)).is_ok();

@@ -82,7 +82,9 @@ impl Destroyed {
 }
 
 /// Work that the driver is about to get.
-pub struct Begun {
+pub struct Begun<'a> {
+    streams: &'a Streams,
+    stream: &'a TrackedStream,
     work: Work,
     start: Start,
     /// The scope that a kernel needs to talk to what may still run.
@@ -98,14 +100,51 @@ pub struct Content {
 }
 
 impl Content {
-    pub fn of(pieces: impl IntoIterator<Item = Piece>) -> Content {
+    pub fn of(pieces: impl IntoIterator<Item = Piece>, poller: Option<Poller>) -> Content {
         let pieces = pieces.into_iter().collect();
         Content {
             launches: Vec::new(),
             pieces,
             pairs: Some(Arc::default()),
-            poller: None,
+            poller,
         }
+    }
+}
+
+impl Begun<'_> {
+    /// The driver has the work. Returns the moment at which it is over.
+    pub fn end(self, content: Content) -> Moment {
+        let (stream, work, mut launches) = (self.stream, self.work, content.launches);
+        stream.mark();
+        let state = &mut *self.streams.state();
+        let clocks = &mut state.clocks;
+        // Another thread may have issued work meanwhile.
+        let overlap = self.overlap.max(clocks.overlap(stream.id, work));
+        for launch in &mut launches {
+            launch.overlap = launch.overlap.max(overlap);
+        }
+        let widened = clocks.issue(stream.id, work, &launches);
+        launches.extend(widened);
+        let (moment, device) = (clocks.last_work(stream.id), stream.context.device.ordinal);
+        if let Some(poller) = content.poller {
+            let running = Running {
+                stream: stream.id,
+                device,
+                moment,
+                poller,
+            };
+            state.pollers.add(running, clocks);
+        }
+        let issued = (!content.pieces.is_empty()).then_some(Issued {
+            start: self.start,
+            moment,
+            device,
+            seems_over: work.blocks,
+            pieces: content.pieces,
+            pairs: content.pairs,
+        });
+        self.streams.journal.add_overlaps(&launches, issued);
+        moment
     }
 }
 
@@ -292,24 +331,18 @@ impl Streams {
             .filter(|it| counts(&it.context))
             .filter_map(|it| it.blocker)
             .max();
-        let of_live = self
-            .state
-            .lock()
-            .active(|context, _| counts(context))
-            .filter_map(|it| it.blocker())
-            .max();
-        of_live.max(of_destroyed)
+        let state = self.state.lock();
+        let live = state.active(|context, _| counts(context));
+        live.filter_map(|it| it.blocker()).max().max(of_destroyed)
     }
 
     pub(super) fn forget_context(&self, key: u64) {
         self.destroyed.lock().retain(|it| it.context.key != key);
-        let State {
-            clocks, streams, ..
-        } = &mut *self.state();
-        let all = clocks.end_of_context(key);
-        clocks.finish(&all);
-        for (_, stream) in streams.extract_if(|_, stream| stream.context.key == key) {
-            clocks.close_stream(stream.id);
+        let state = &mut *self.state();
+        let all = state.clocks.end_of_context(key);
+        state.clocks.finish(&all);
+        for (_, stream) in state.streams.extract_if(|_, it| it.context.key == key) {
+            state.clocks.close_stream(stream.id);
         }
     }
 
@@ -332,11 +365,11 @@ impl Streams {
             _ if handle.is_blocking().ok()? => (Role::Blocking, None),
             _ => (Role::NonBlocking, None),
         };
-        let State {
-            clocks, streams, ..
-        } = &mut *self.state();
-        let stream = streams.entry(key).or_insert_with(|| {
-            let id = clocks.add_stream(context.key, context.device.ordinal, role);
+        let state = &mut *self.state();
+        let stream = state.streams.entry(key).or_insert_with(|| {
+            let id = state
+                .clocks
+                .add_stream(context.key, context.device.ordinal, role);
             let blocker = AtomicU8::new(0);
             Arc::new(TrackedStream {
                 context,
@@ -356,63 +389,58 @@ impl Streams {
     pub fn destroy(&self, handle: Stream, _: &Submitting) {
         count_down(&self.count);
         let captured = self.is_captured(handle);
-        let State {
-            clocks, streams, ..
-        } = &mut *self.state();
-        let Some(stream) = streams.remove(&Key::Made(handle)) else {
+        let state = &mut *self.state();
+        let Some(stream) = state.streams.remove(&Key::Made(handle)) else {
             return;
         };
-        if clocks.is_active(stream.id) && !captured {
+        if state.clocks.is_active(stream.id) && !captured {
             let (_current, _beside_capture) = (stream.context.handle.enter(), BesideCapture::new());
-            if let Ok(marker) =
-                Event::new().and_then(|marker| marker.record(handle).map(|()| marker))
+            if let Ok(marker) = Event::new()
+                && marker.record(handle).is_ok()
             {
                 let mut destroyed = self.destroyed.lock();
                 while destroyed.front().map(Destroyed::ask) == Some(Activity::Idle) {
                     destroyed.pop_front();
                 }
-                let (context, blocker) = (stream.context.clone(), stream.blocker());
                 destroyed.push_back(Destroyed {
                     id: stream.id,
-                    context,
+                    context: stream.context.clone(),
                     marker,
-                    blocker,
+                    blocker: stream.blocker(),
                 });
             }
         }
-        clocks.close_stream(stream.id);
+        state.clocks.close_stream(stream.id);
     }
 
     /// The kernels that may be waiting for the stream's next work, and that have not been seen to end.
     pub(super) fn pollers_beside(&self, stream: &TrackedStream, work: Work) -> Vec<Running> {
-        let State {
-            clocks, pollers, ..
-        } = &mut *self.state();
-        match clocks.overlap(stream.id, work) {
-            Some(_) => pollers.beside(
-                stream.id,
-                stream.context.device.ordinal,
-                &clocks.start(stream.id, work),
-            ),
-            None => Vec::new(),
+        let mut state = self.state();
+        if state.clocks.overlap(stream.id, work).is_none() {
+            return Vec::new();
         }
+        let start = state.clocks.start(stream.id, work);
+        state
+            .pollers
+            .beside(stream.id, stream.context.device.ordinal, &start)
     }
 
     pub(super) fn forget_poller(&self, over: &Running) {
         self.state().pollers.forget(over);
     }
 
-    pub fn begin(&self, stream: &TrackedStream, work: Work, _: &Submitting) -> Begun {
+    pub fn begin<'a>(&'a self, stream: &'a TrackedStream, work: Work, _: &Submitting) -> Begun<'a> {
         self.begin_ungated(stream, work)
     }
 
-    fn begin_ungated(&self, stream: &TrackedStream, work: Work) -> Begun {
+    fn begin_ungated<'a>(&'a self, stream: &'a TrackedStream, work: Work) -> Begun<'a> {
         let start = self.clocks().start(stream.id, work);
-        let overlap = self.issue(stream, work);
         Begun {
+            streams: self,
+            stream,
             work,
             start,
-            overlap,
+            overlap: self.issue(stream, work),
         }
     }
 
@@ -431,56 +459,6 @@ impl Streams {
             self.journal.add_overlaps(&earlier, None);
         }
         overlap
-    }
-
-    /// The driver has the work. Returns the moment at which it is over.
-    pub fn end(&self, stream: &TrackedStream, begun: Begun, content: Content) -> Moment {
-        stream.mark();
-        let (
-            Begun {
-                work,
-                start,
-                overlap,
-            },
-            Content {
-                mut launches,
-                pieces,
-                pairs,
-                poller,
-            },
-        ) = (begun, content);
-        let State {
-            clocks, pollers, ..
-        } = &mut *self.state();
-        // Another thread may have issued work meanwhile.
-        let overlap = overlap.max(clocks.overlap(stream.id, work));
-        launches
-            .iter_mut()
-            .for_each(|it| it.overlap = it.overlap.max(overlap));
-        let widened = clocks.issue(stream.id, work, &launches);
-        launches.extend(widened);
-        let (moment, device) = (clocks.last_work(stream.id), stream.context.device.ordinal);
-        poller.into_iter().for_each(|it| {
-            pollers.add(
-                Running {
-                    stream: stream.id,
-                    device,
-                    moment,
-                    poller: it,
-                },
-                clocks,
-            )
-        });
-        let issued = (!pieces.is_empty()).then_some(Issued {
-            start,
-            moment,
-            device,
-            seems_over: work.blocks,
-            pieces,
-            pairs,
-        });
-        self.journal.add_overlaps(&launches, issued);
-        moment
     }
 
     /// Passes on work that no flag can link to any other. Returns [`Streams::uses`] as of then.
@@ -517,7 +495,7 @@ impl Streams {
         if !waits {
             call.forward();
         }
-        self.end(stream, begun, Content::of([piece]));
+        begun.end(Content::of([piece], None));
         let over = waits.then(|| self.clocks().end_of(stream.id));
         call.forward();
         over.unwrap_or_default()

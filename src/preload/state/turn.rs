@@ -43,20 +43,17 @@ impl<'a> Waiter<'a> {
         if let Some(results) = self.context.shadow.results.get() {
             results.drain();
         }
-        streams
-            .pollers_beside(stream, work)
-            .into_iter()
-            .find_map(|running| {
-                let ask = |shut| {
-                    let _beside_capture = BesideCapture::new();
-                    streams.activity(|_, id| id == running.stream, &shut)
-                };
-                if self.program.gate.try_shut().map(ask) != Some(Activity::Idle) {
-                    return Some(Unrecorded::Awaited(running.poller.kernel));
-                }
-                streams.forget_poller(&running);
-                None
-            })
+        for running in streams.pollers_beside(stream, work) {
+            let ask = |shut| {
+                let _beside_capture = BesideCapture::new();
+                streams.activity(|_, id| id == running.stream, &shut)
+            };
+            if self.program.gate.try_shut().map(ask) != Some(Activity::Idle) {
+                return Some(Unrecorded::Awaited(running.poller.kernel));
+            }
+            streams.forget_poller(&running);
+        }
+        None
     }
 
     /// `failure` is why the launch could not be made ready, if so.
@@ -85,13 +82,9 @@ impl<'a> Waiter<'a> {
         let is_free = || follows || shadow.results.get().is_none_or(|it| it.has_only_unswept());
         let look = || match self.awaited(stream, work) {
             Some(why) => Err((Activity::Busy, why)),
-            None => is_free()
-                .then_some(())
-                .ok_or((Activity::Busy, Unrecorded::Busy)),
+            None if is_free() => Ok(()),
+            None => Err((Activity::Busy, Unrecorded::Busy)),
         };
-        match look() {
-            Ok(()) => Ok(turn),
-            Err(_) => self.patiently(look).map(|()| turn),
-        }
+        look().or_else(|_| self.patiently(look)).map(|()| turn)
     }
 }

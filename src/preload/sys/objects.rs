@@ -24,18 +24,12 @@ pub struct Object {
 
 impl Object {
     pub fn holds(&self, address: usize) -> bool {
-        self.segments
-            .iter()
-            .any(|segment| segment.range.contains(&address))
+        self.segments.iter().any(|it| it.range.contains(&address))
     }
 
     pub fn holds_constant(&self, range: &Range<usize>) -> bool {
-        let holds = |segment: &Segment| {
-            !segment.writable
-                && segment.range.start <= range.start
-                && range.end <= segment.range.end
-        };
-        self.segments.iter().any(holds)
+        let mut constant = self.segments.iter().filter(|it| !it.writable);
+        constant.any(|it| it.range.start <= range.start && range.end <= it.range.end)
     }
 
     pub fn is_ours(&self) -> bool {
@@ -50,16 +44,12 @@ fn search(wanted: Option<usize>) -> Vec<Object> {
         _size: usize,
         search: *mut c_void,
     ) -> c_int {
-        // SAFETY: the loader passes a valid description with that many headers, and our own `search`.
-        let (info, (wanted, objects), headers, name) = unsafe {
-            let headers = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-            (
-                &*info,
-                &mut *search.cast::<Search>(),
-                headers,
-                CStr::from_ptr((*info).dlpi_name),
-            )
-        };
+        // SAFETY: the loader passes a valid description, and our own `search`.
+        let (info, (wanted, objects)) = unsafe { (&*info, &mut *search.cast::<Search>()) };
+        // SAFETY: the description has that many headers.
+        let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+        // SAFETY: its name ends in NUL.
+        let name = unsafe { CStr::from_ptr(info.dlpi_name) };
         let bias = info.dlpi_addr as usize;
         let start = |header: &libc::Elf64_Phdr| bias.wrapping_add(header.p_vaddr as usize);
         let segments = headers
@@ -69,23 +59,17 @@ fn search(wanted: Option<usize>) -> Vec<Object> {
                 range: start(header)..start(header) + header.p_memsz as usize,
                 writable: header.p_flags & libc::PF_W != 0,
             });
-        if wanted.is_some_and(|address| {
-            !segments
-                .clone()
-                .any(|segment| segment.range.contains(&address))
-        }) {
+        if wanted.is_some_and(|address| !segments.clone().any(|it| it.range.contains(&address))) {
             return 0;
         }
+        let dynamic = headers.iter().find(|it| it.p_type == libc::PT_DYNAMIC);
         objects.push(Object {
             path: match name.to_bytes() {
                 b"" => std::env::current_exe().unwrap_or_default(),
                 path => OsStr::from_bytes(path).into(),
             },
             bias,
-            dynamic: headers
-                .iter()
-                .find(|header| header.p_type == libc::PT_DYNAMIC)
-                .map_or(0, start),
+            dynamic: dynamic.map_or(0, start),
             segments: segments.collect(),
         });
         wanted.is_some().into()
@@ -129,15 +113,11 @@ pub fn call_stack() -> Vec<(PathBuf, u64)> {
     let depth = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as c_int) };
     let frame = |&address: &*mut c_void| {
         let object = holding(address as usize).filter(|object| !object.is_ours())?;
-        Some((
-            object.path,
-            (address as usize).wrapping_sub(object.bias) as u64,
-        ))
+        let as_linked = (address as usize).wrapping_sub(object.bias);
+        Some((object.path, as_linked as u64))
     };
-    frames[..depth.max(0) as usize]
-        .iter()
-        .filter_map(frame)
-        .collect()
+    let frames = frames[..depth.max(0) as usize].iter();
+    frames.filter_map(frame).collect()
 }
 
 /// The process's address space, at one moment.
@@ -145,9 +125,8 @@ pub struct Mappings(String);
 
 impl Mappings {
     pub fn read() -> Option<Mappings> {
-        Some(Mappings(
-            String::from_utf8_lossy(&std::fs::read("/proc/self/maps").ok()?).into_owned(),
-        ))
+        let text = std::fs::read("/proc/self/maps").ok()?;
+        Some(Mappings(String::from_utf8_lossy(&text).into_owned()))
     }
 
     /// The protection of the mapping that holds `address`.
@@ -157,15 +136,9 @@ impl Mappings {
             let (start, end) = range.split_once('-')?;
             let range =
                 usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-            let flags = rest
-                .bytes()
-                .zip([libc::PROT_READ, libc::PROT_WRITE, libc::PROT_EXEC]);
-            range.contains(&address).then(|| {
-                flags
-                    .filter(|&(letter, _)| letter != b'-')
-                    .map(|(_, flag)| flag)
-                    .sum()
-            })
+            let flags = [libc::PROT_READ, libc::PROT_WRITE, libc::PROT_EXEC];
+            let given = rest.bytes().zip(flags).filter(|it| it.0 != b'-');
+            range.contains(&address).then(|| given.map(|it| it.1).sum())
         })
     }
 }

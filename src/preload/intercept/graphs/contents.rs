@@ -1,9 +1,9 @@
 //! What a graph's nodes hold: kernels that synchronize, other work, and what may block.
 
-use super::listing::{Bodies, Listed, Listing};
+use super::listing::{Bodies, Listing, Place};
 use super::order::{MOST_PARTS, Order, Placement, Spin, Vertex};
 use crate::backend::{
-    Chain, Kernels, LONGEST_CHAIN, LoadedKernel, PreparedLaunch, SyncKernel, pin_module,
+    Chain, Headroom, Kernels, LONGEST_CHAIN, LoadedKernel, PreparedLaunch, SyncKernel, pin_module,
 };
 use crate::intercept::transfers;
 use crate::journal::{Pairs, Piece, QueuedLaunch, Touched, Unrecorded};
@@ -12,8 +12,7 @@ use crate::state::clocks::Work;
 use crate::state::{ContextState, Poller, Program, Waiter};
 use crate::sys::driver::{self, Graph, KernelNode, Launch, Node, node_type};
 use rustc_hash::FxHashMap;
-use scope_advice_core::code::ptx::instrument::Wait;
-use scope_advice_core::model::{GapCause, GapEffect, Scope};
+use scope_advice_core::model::{GapEffect, Scope};
 use scope_advice_core::verify::LaunchShape;
 use std::sync::Arc;
 
@@ -22,8 +21,7 @@ use std::sync::Arc;
 pub struct SyncNode {
     pub kernel: Arc<SyncKernel>,
     pub shape: LaunchShape,
-    pub blocks_per_cluster: u32,
-    pub reach: Scope,
+    pub queued: QueuedLaunch,
     pub prefers_other_cluster: bool,
     pub placement: Placement,
 }
@@ -31,16 +29,13 @@ pub struct SyncNode {
 impl SyncNode {
     /// Why it cannot be recorded, however its graph is launched.
     pub fn obstacle(&self) -> Option<Unrecorded> {
-        let reason = || {
-            format!(
+        if self.prefers_other_cluster {
+            return Some(Unrecorded::unknown_cluster());
+        }
+        self.placement.part.is_none().then(|| {
+            Unrecorded::overlap(format_args!(
                 "a node that spins could be waiting for it and leaves it little room, or its graph has over {MOST_PARTS} kernels to record at once"
-            )
-        };
-        (self.prefers_other_cluster.then(Unrecorded::unknown_cluster)).or_else(|| {
-            self.placement
-                .part
-                .is_none()
-                .then(|| Unrecorded::WorstCase(GapCause::Overlap, reason()))
+            ))
         })
     }
 
@@ -49,21 +44,6 @@ impl SyncNode {
         (self.prefers_other_cluster.then(Unrecorded::unknown_cluster))
             .unwrap_or_else(|| of_graph.clone())
     }
-
-    pub fn queued(&self) -> QueuedLaunch {
-        QueuedLaunch {
-            kernel: self.kernel.info.id,
-            blocks_per_cluster: self.blocks_per_cluster,
-            overlap: self.placement.overlap,
-            reach: self.reach,
-        }
-    }
-}
-
-/// Where a [`SyncNode`] is in the graph that was read.
-pub struct Place {
-    pub graph: Graph,
-    pub node: Node,
 }
 
 #[derive(Clone, Default)]
@@ -97,12 +77,9 @@ pub unsafe fn launch_of(
 ) -> Option<(Arc<ContextState>, Launch<'static>, Arc<LoadedKernel>)> {
     let program = kernels.program;
     let context = program.context_or_current(parameters.ctx as usize)?;
+    let is_known = |handle| program.modules.knows(handle);
     // SAFETY: the caller's promise.
-    let launch = unsafe {
-        Launch::of_node(parameters, node.cluster(), |handle| {
-            program.modules.knows(handle)
-        })
-    };
+    let launch = unsafe { Launch::of_node(parameters, node.cluster(), is_known) };
     let loaded = kernels.get_for_graph(&context, launch.handle);
     Some((context, launch, loaded))
 }
@@ -121,10 +98,7 @@ fn chains(kernels: &'static Kernels, listing: &Listing) -> Vec<Chain> {
         let nodes = nodes.take(1 + LONGEST_CHAIN);
         Chain::from_iter(nodes.map_while(|it| kept.entry(it).or_insert_with(|| keep(it)).clone()))
     };
-    nodes
-        .filter(|it| before.contains_key(it))
-        .map(chain)
-        .collect()
+    Vec::from_iter(nodes.filter(|it| before.contains_key(it)).map(chain))
 }
 
 impl Contents {
@@ -148,23 +122,21 @@ impl Contents {
                 let not_yet = Some(Unrecorded::Busy);
                 let prepared =
                     PreparedLaunch::new(&waiter, &loaded.original, kernel, &launch, not_yet, None);
+                let (grid, reach) = (prepared.grid, prepared.footprint.reach);
                 self.sync_nodes.push(SyncNode {
                     kernel: kernel.clone(),
                     shape: LaunchShape {
                         is_node: true,
                         ..launch.shape()
                     },
-                    blocks_per_cluster: prepared.grid.blocks_per_cluster(),
-                    reach: prepared.footprint.reach,
+                    queued: kernel.queued(grid.blocks_per_cluster(), reach),
                     prefers_other_cluster: node.prefers_other_cluster(),
                     placement: Placement::default(),
                 });
             }
             None => {
                 self.pieces.extend(loaded.piece());
-                self.blocker = self
-                    .blocker
-                    .max(loaded.traits.may_poll.then(|| program.polling_blocker()));
+                self.add_blocker(loaded.traits.may_poll.then(|| program.polling_blocker()));
             }
         }
         let poller = loaded.poller(None);
@@ -173,10 +145,10 @@ impl Contents {
             .map(u64::from)
             .into_iter()
             .fold(1, u64::saturating_mul);
+        let headroom = |wait| Headroom::of(wait, true, blocks, context.device.multiprocessors);
         let spin = poller.as_ref().map(|it| Spin {
             triggers_dependents: it.triggers_dependents,
-            crowds_the_gpu: blocks > u64::from(context.device.multiprocessors / 2)
-                && it.wait > Wait::ForRunningThreads,
+            crowds_the_gpu: headroom(it.wait) == Headroom::None,
         });
         self.add_poller(poller);
         Some((context.key, spin))
@@ -188,34 +160,33 @@ impl Contents {
     }
 
     fn add_poller(&mut self, poller: Option<Poller>) {
-        self.poller = self
-            .poller
-            .take()
-            .into_iter()
-            .chain(poller)
-            .max_by_key(|it| it.wait);
+        let both = self.poller.take().into_iter().chain(poller);
+        self.poller = both.max_by_key(|it| it.wait);
+    }
+
+    fn add_blocker(&mut self, blocker: Option<Blocker>) {
+        self.blocker = self.blocker.max(blocker);
     }
 
     /// For a node that is no kernel.
-    fn add_other(&mut self, &Listed { node, kind, .. }: &Listed, bodies: &Bodies) -> Work {
-        self.blocker = self
-            .blocker
-            .max(node_type::may_wait_for_host(kind).then_some(Blocker::OnHost));
-        let (piece, work) = match kind {
-            node_type::CONDITIONAL if !bodies.contains_key(&node) => (Piece::hidden(), Work::ANY),
+    fn add_other(&mut self, Place { node, kind, .. }: Place, bodies: &Bodies) -> Work {
+        self.add_blocker(node_type::may_wait_for_host(kind).then_some(Blocker::OnHost));
+        let piece = match kind {
+            node_type::CONDITIONAL if !bodies.contains_key(&node) => {
+                self.pieces.push(Piece::hidden());
+                return Work::ANY;
+            }
             node_type::CHILD | node_type::CONDITIONAL => return Work::WAIT,
             kind if node_type::moves_no_data(kind) => return Work::WAIT,
-            node_type::COPY => (transfers::copy_3d(node.copy().ok().as_ref()), Work::COPY),
-            node_type::FILL => (
-                node.fill()
-                    .map_or_else(|_| transfers::unknown_copy(), transfers::fill),
-                Work::COPY,
-            ),
-            node_type::MEMORY_OPERATIONS => (transfers::unknown_memory_operations(), Work::COPY),
-            _ => (transfers::unknown_copy(), Work::COPY),
+            node_type::COPY => transfers::copy_3d(node.copy().ok().as_ref()),
+            node_type::FILL => node
+                .fill()
+                .map_or_else(|_| transfers::unknown_copy(), transfers::fill),
+            node_type::MEMORY_OPERATIONS => transfers::unknown_memory_operations(),
+            _ => transfers::unknown_copy(),
         };
         self.pieces.push(piece);
-        work
+        Work::COPY
     }
 
     /// With the place of each of its `sync_nodes`. The graph is ours, or the program is handing it to the driver.
@@ -250,7 +221,7 @@ impl Contents {
             } else if listed.kind == node_type::EVENT_RECORD {
                 contents.events.push(node.recorded_event()?);
             } else {
-                vertex.work = contents.add_other(&listed, bodies);
+                vertex.work = contents.add_other(listed, bodies);
             }
             contents.work.kernels |= vertex.work.kernels;
             contents.work.copies |= vertex.work.copies;
@@ -258,16 +229,13 @@ impl Contents {
             vertex.piece = (contents.pieces.len() > pieces).then_some(pieces);
             if vertex.is_recorded {
                 vertex.piece = Some(places.len());
-                places.push(Place {
-                    graph: listed.graph,
-                    node,
-                });
+                places.push(listed);
             }
         }
         if listing.hides_kernels || contexts.contains(&None) {
             let reason = "a graph has kernels that the driver does not list";
             program.journal.add_gap_to_all(GapEffect::Untypical, reason);
-            contents.blocker = contents.blocker.max(Some(program.polling_blocker()));
+            contents.add_blocker(Some(program.polling_blocker()));
         }
         contexts.dedup();
         contents.context = contexts.pop().flatten().filter(|_| contexts.is_empty());
@@ -278,12 +246,10 @@ impl Contents {
                 .filter_map(|it| it.piece.as_mut())
                 .for_each(|piece| *piece += places.len());
             let order = Order::of(&vertices, &listing.edges, contents.may_hold_up(program));
-            let placements = vertices
-                .iter()
-                .zip(order.placements)
-                .filter(|it| it.0.is_recorded);
+            let placements = vertices.iter().zip(order.placements);
+            let placements = placements.filter(|it| it.0.is_recorded);
             for (node, (_, placement)) in contents.sync_nodes.iter_mut().zip(placements) {
-                node.placement = placement;
+                (node.placement, node.queued.overlap) = (placement, placement.overlap);
                 placement
                     .overlap
                     .inspect(|_| program.streams.note_graph_branches());
@@ -298,17 +264,14 @@ impl Contents {
         self.chains.clear();
         let has_pairs = self.pairs.as_ref().is_none_or(|it| !it.is_empty());
         self.pairs = (!has_pairs).then(Arc::default);
-        let overlap = self
-            .sync_nodes
-            .iter()
-            .filter_map(|it| it.placement.overlap)
-            .max();
+        let overlaps = self.sync_nodes.iter().filter_map(|it| it.queued.overlap);
+        let overlap = overlaps.max();
         for added in added {
             self.sync_nodes.extend(added.sync_nodes);
             self.pieces.extend(added.pieces);
             self.events.extend(added.events);
             self.add_poller(added.poller);
-            self.blocker = self.blocker.max(added.blocker);
+            self.add_blocker(added.blocker);
         }
         self.events.sort_unstable();
         self.events.dedup();
@@ -316,18 +279,19 @@ impl Contents {
         self.sync_nodes.dedup_by(|other, known| {
             let is_same = other.kernel.info.id == known.kernel.info.id;
             if is_same {
-                known.blocks_per_cluster = known.blocks_per_cluster.max(other.blocks_per_cluster);
+                let blocks = &mut known.queued.blocks_per_cluster;
+                *blocks = other.queued.blocks_per_cluster.max(*blocks);
                 known.prefers_other_cluster |= other.prefers_other_cluster;
             }
             is_same
         });
         for node in &mut self.sync_nodes {
-            (node.reach, node.placement.overlap) = (Scope::Sys, overlap);
+            (node.queued.reach, node.queued.overlap) = (Scope::Sys, overlap);
         }
         self.pieces.sort_by(|a, b| a.party.cmp(&b.party));
         self.pieces.dedup_by(|a, b| a.party == b.party);
-        self.pieces
-            .iter_mut()
-            .for_each(|it| it.touched = Touched::unknown());
+        for piece in &mut self.pieces {
+            piece.touched = Touched::unknown();
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! The executable graph that runs in place of the program's under `tune` and `apply`: a copy with other versions of
 //! its kernels, and under `tune` with events around them.
 
-use super::contents::{Contents, Place, SyncNode, launch_of};
-use super::listing::Bodies;
+use super::contents::{Contents, SyncNode, launch_of};
+use super::listing::{Bodies, Place};
 use super::replacement::{OwnedGraph, surround};
 use crate::backend::{Kernels, load_version};
 use crate::journal::{Slot, Tuner, Unrecorded};
@@ -55,18 +55,11 @@ impl EditedGraph {
             node.obstacle().map_or(Ok(()), Err)?;
             let parameters = place.node.kernel().map_err(refused)?;
             // SAFETY: the copy is ours, and the node does not change until the launch has been used.
-            let (_, launch, loaded) =
+            let (_, mut launch, loaded) =
                 unsafe { launch_of(kernels, place.node, &parameters) }.ok_or(Unrecorded::Busy)?;
-            let launch = match place.node.is_cooperative() {
-                true => launch.cooperative(),
-                false => launch,
-            };
-            let built = load_version(
-                (waiter, tuner),
-                (&loaded.original, &node.kernel),
-                &launch,
-                version,
-            )?;
+            launch.cooperative = place.node.is_cooperative();
+            let of = (&loaded.original, &*node.kernel);
+            let built = load_version((waiter, tuner), of, &launch, version)?;
             built.map_or(Ok(()), |it| {
                 place.node.set_same_kernel(it.function).map_err(refused)
             })

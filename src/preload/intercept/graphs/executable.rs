@@ -9,7 +9,7 @@ use crate::intercept::tuning::obstacle_to_timing;
 use crate::journal::{Journal, Piece, Slot, Step, Touched, Tuner, Unrecorded, clock::Clock};
 use crate::record::Recorder;
 use crate::state::clocks::Work;
-use crate::state::{Content, TrackedStream, Waiter, make_ready};
+use crate::state::{Content, ContextState, TrackedStream, Waiter, make_ready};
 use crate::sys::call::Call;
 use crate::sys::driver::{self, BesideCapture, Context, Event, Graph, Node, Stream, node_type};
 use rustc_hash::FxHashMap;
@@ -36,6 +36,7 @@ struct Unread {
 pub struct Executable {
     kernels: &'static Kernels,
     journal: &'static Journal,
+    /// Those that our own executables get.
     flags: u64,
     contents: Contents,
     unread: Option<Unread>,
@@ -75,22 +76,18 @@ fn account(
     contents: &Contents,
     outcomes: Vec<Result<Touched, Unrecorded>>,
 ) -> Content {
-    let pieces = contents
-        .sync_nodes
-        .iter()
+    let nodes = contents.sync_nodes.iter();
+    let pieces = nodes
+        .clone()
         .zip(outcomes)
         .map(|(node, outcome)| match outcome {
-            Ok(touched) => Piece::new(Party::Kernel(node.kernel.info.id), touched),
+            Ok(touched) => Piece::new(Party::Kernel(node.queued.kernel), touched),
             Err(why) => node
                 .kernel
-                .run_unrecorded(journal, stream, node.queued(), why),
+                .run_unrecorded(journal, stream, node.queued, why),
         });
     Content {
-        launches: contents
-            .sync_nodes
-            .iter()
-            .map(|node| node.queued())
-            .collect(),
+        launches: nodes.map(|node| node.queued).collect(),
         pieces: pieces.chain(contents.pieces.iter().cloned()).collect(),
         pairs: contents.pairs.clone(),
         poller: contents.poller.clone(),
@@ -104,21 +101,21 @@ impl Executable {
         contents: driver::Result<Contents>,
         flags: u64,
     ) -> Self {
-        let (unread, nodes, frozen, replacement, last_launch, last_end) = Default::default();
+        let journal = kernels.program.journal;
         let mut it = Executable {
             kernels,
-            journal: kernels.program.journal,
-            flags,
+            journal,
+            flags: flags & !UPLOAD,
             contents: Contents::default(),
             template: Err(Unrecorded::Busy),
-            unread,
-            nodes,
-            frozen,
-            replacement,
+            unread: None,
+            nodes: FxHashMap::default(),
+            frozen: false,
+            replacement: None,
             edited: None,
             launches: 0,
-            last_launch,
-            last_end,
+            last_launch: None,
+            last_end: Clock::default(),
         };
         it.set_graph(graph, contents);
         if let Ok(template) = &it.template {
@@ -127,16 +124,11 @@ impl Executable {
         if flags & DEVICE_LAUNCH != 0 {
             let why = Unrecorded::launch("its graph can be launched from the GPU");
             let reason = "a graph can be launched from the GPU, beside any kernel";
-            it.journal
-                .add_gap_to_all(GapEffect::WorstCase(Scope::Sys), reason);
+            journal.add_gap_to_all(GapEffect::WorstCase(Scope::Sys), reason);
             for node in &it.contents.sync_nodes {
-                let _ = it
-                    .journal
-                    .count_launch(node.kernel.info.id, &node.kernel.info.name);
-                it.journal.add_unrecorded(
-                    node.queued(),
-                    node.kernel.unrecorded_or(node.unrecorded(&why)),
-                );
+                let _ = journal.count_launch(node.kernel.info.id, &node.kernel.info.name);
+                let why = node.kernel.unrecorded_or(node.unrecorded(&why));
+                journal.add_unrecorded(node.queued, why);
             }
             it.freeze(why);
         }
@@ -212,6 +204,20 @@ impl Executable {
         }
     }
 
+    fn template_for(&self, context: &ContextState) -> Result<Graph, Unrecorded> {
+        let template = self.template.as_ref().map_err(Clone::clone)?;
+        match self.contents.context == Some(context.key) {
+            true => Ok(template.0),
+            false => Err(Unrecorded::launch("its graph spans several contexts")),
+        }
+    }
+
+    /// The end of its last launch, if that was in another stream.
+    fn last_launch_elsewhere(&self, stream: &Arc<TrackedStream>) -> Option<Event> {
+        let (event, last) = self.last_launch.as_ref()?;
+        (!Arc::ptr_eq(last, stream)).then_some(*event)
+    }
+
     /// `None` if the replacement that we have will do.
     fn prepare(
         &mut self,
@@ -224,14 +230,11 @@ impl Executable {
             .map(|it| self.journal.count_launch(it.id, &it.name))
             .reduce(Result::or);
         wanted.unwrap_or(Ok(()))?;
-        let template = self.template.as_ref().map_err(Clone::clone)?;
-        if self.contents.context != Some(waiter.context.key) {
-            return Err(Unrecorded::launch("its graph spans several contexts"));
-        }
+        let template = self.template_for(waiter.context)?;
         awaited.map_or(Ok(()), Err)?;
         make_ready(waiter, Geometry::SMALLEST.chunks())?;
         self.replacement.take_if(|it| !it.is_current(waiter));
-        let prepare = || PreparedGraph::new(self.kernels, waiter, template.0);
+        let prepare = || PreparedGraph::new(self.kernels, waiter, template);
         self.replacement.is_none().then(prepare).transpose()
     }
 
@@ -241,16 +244,14 @@ impl Executable {
         recorder: &mut Recorder,
         stream: Stream,
     ) -> Result<Vec<Result<Touched, Unrecorded>>, Unrecorded> {
-        match prepared.map(|it| it.build(recorder, stream, self.flags & !UPLOAD)) {
+        match prepared.map(|it| it.build(recorder, stream, self.flags)) {
             Some(Ok(replacement)) => self.replacement = Some(replacement),
             Some(Err(why)) => self.template = Err(why),
             None => {}
         }
         self.template.as_ref().map_err(Clone::clone)?;
-        self.replacement
-            .as_ref()
-            .ok_or(Unrecorded::Busy)?
-            .launch(recorder, stream)
+        let replacement = self.replacement.as_ref().ok_or(Unrecorded::Busy)?;
+        replacement.launch(recorder, stream)
     }
 
     pub fn launch(&mut self, call: &Call, stream: &Arc<TrackedStream>) {
@@ -278,15 +279,12 @@ impl Executable {
             let submitting = program.gate.submit();
             let begun = program.streams.begin(stream, work, &submitting);
             call.forward();
-            program.streams.end(
-                stream,
-                begun,
-                account(journal, stream, &self.contents, Vec::new()),
-            );
+            begun.end(account(journal, stream, &self.contents, Vec::new()));
             return stream.note_blocker(blocker);
         }
         let (_current, _beside_capture) = (context.handle.enter(), BesideCapture::new());
-        if (self.last_launch.as_ref()).is_some_and(|(_, last)| !Arc::ptr_eq(last, stream)) {
+        let elsewhere = self.last_launch_elsewhere(stream);
+        if elsewhere.is_some() {
             program.streams.clocks().wait_for(stream.id, &self.last_end);
         }
         let was_awaited =
@@ -298,10 +296,8 @@ impl Executable {
 
         let (submitting, recorder) = waiter.submit(turn.is_ok());
         let begun = program.streams.begin(stream, work, &submitting);
-        if let Some((event, last)) = &self.last_launch
-            && !Arc::ptr_eq(last, stream)
-        {
-            let _ = stream.handle.wait_for(*event);
+        if let Some(event) = elsewhere {
+            let _ = stream.handle.wait_for(event);
         }
         let replaced = turn.as_ref().map_err(Clone::clone).and_then(|_| {
             let mut recorder = recorder.ok_or(Unrecorded::Busy)?;
@@ -313,19 +309,16 @@ impl Executable {
                 account(journal, stream, &replacement.contents, outcomes)
             }
             (Err(why), _) if call.forward() => {
-                let outcomes = self
-                    .contents
-                    .sync_nodes
-                    .iter()
-                    .map(|node| Err(node.unrecorded(&why)));
+                let nodes = self.contents.sync_nodes.iter();
+                let outcomes = nodes.map(|node| Err(node.unrecorded(&why)));
                 account(journal, stream, &self.contents, outcomes.collect())
             }
-            _ => Content::of([]),
+            _ => Content::of([], None),
         };
         self.replacement.take_if(|_| is_for_one_launch);
         self.note_launch(stream);
         stream.note_blocker(blocker);
-        let end = program.streams.end(stream, begun, content);
+        let end = begun.end(content);
         turn.into_iter().for_each(|mut turn| *turn = end);
         self.last_end = program.streams.clocks().end_of(stream.id);
     }
@@ -343,10 +336,8 @@ impl Executable {
         self.launches += 1;
         let is_timed = step != Step::Pass;
         let times_nodes = is_timed && self.launches % AS_IT_IS != 2 && !nodes.is_empty();
-        (
-            is_timed.then_some(series),
-            times_nodes.then(|| nodes.iter().map(|it| it.0).collect()),
-        )
+        let of_nodes = times_nodes.then(|| nodes.iter().map(|it| it.0).collect());
+        (is_timed.then_some(series), of_nodes)
     }
 
     /// Under `tune` or `apply`.
@@ -367,13 +358,7 @@ impl Executable {
             nodes.is_some() || !(tuner.is_timing() || self.contents.sync_nodes.is_empty());
         let mut edited = is_edited.then(|| {
             obstacle.map_or(Ok(()), Err)?;
-            let template = (
-                self.template.as_ref().map_err(Clone::clone)?.0,
-                self.flags & !UPLOAD,
-            );
-            if self.contents.context != Some(context.key) {
-                return Err(Unrecorded::launch("its graph spans several contexts"));
-            }
+            let template = (self.template_for(context)?, self.flags);
             let build =
                 || EditedGraph::new(self.kernels, (&waiter, tuner), template, nodes.as_deref());
             self.edited.take().map_or_else(build, Ok)
@@ -381,10 +366,8 @@ impl Executable {
 
         let submitting = program.gate.submit();
         let begun = program.streams.begin(stream, work, &submitting);
-        if let Some((event, last)) = &self.last_launch
-            && !Arc::ptr_eq(last, stream)
-        {
-            let _ = stream.handle.wait_for(*event);
+        if let Some(event) = self.last_launch_elsewhere(stream) {
+            let _ = stream.handle.wait_for(event);
         }
         let mut start = || {
             let launch = |it: EditedGraph| it.launch(tuner, stream.handle).map(|()| it);
@@ -417,14 +400,7 @@ impl Executable {
         let poller = self.contents.poller.clone();
         let polls = poller.as_ref().map(|_| program.polling_blocker());
         stream.note_blocker(self.contents.blocker.max(polls));
-        (program.streams).end(
-            stream,
-            begun,
-            Content {
-                poller,
-                ..Content::of([])
-            },
-        );
+        begun.end(Content::of([], poller));
     }
 
     fn note_launch(&mut self, stream: &Arc<TrackedStream>) {

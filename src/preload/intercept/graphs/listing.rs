@@ -6,7 +6,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// The graphs of each conditional node. The driver tells them only when the node is made.
 pub type Bodies = FxHashMap<Node, Vec<Graph>>;
 
-pub struct Listed {
+/// A node, with the graph or child graph that has it.
+#[derive(Clone, Copy)]
+pub struct Place {
     pub graph: Graph,
     pub node: Node,
     pub kind: u32,
@@ -15,7 +17,7 @@ pub struct Listed {
 /// A vertex with no node stands for the start or the end of one that holds others.
 #[derive(Default)]
 pub struct Listing {
-    pub vertices: Vec<Option<Listed>>,
+    pub vertices: Vec<Option<Place>>,
     /// An edge is `true` if its end may start before its start has ended.
     pub edges: Vec<(usize, usize, bool)>,
     /// By a node with a programmatic edge to it: where that is from, if no other path can lead from there.
@@ -47,7 +49,7 @@ impl Listing {
         listing.add(graph, bodies, may_overtake).map(|_| listing)
     }
 
-    fn add_vertex(&mut self, node: Option<Listed>) -> usize {
+    fn add_vertex(&mut self, node: Option<Place>) -> usize {
         self.vertices.push(node);
         self.vertices.len() - 1
     }
@@ -60,19 +62,15 @@ impl Listing {
         may_overtake: &dyn Fn(Node) -> bool,
     ) -> driver::Result<Vec<[usize; 2]>> {
         let edges = graph.edges()?;
-        let starts_early = FxHashSet::from_iter(
-            edges
-                .iter()
-                .filter(|it| it.is_programmatic())
-                .map(|it| it.to),
-        );
+        let early = edges.iter().filter(|it| it.is_programmatic());
+        let starts_early = FxHashSet::from_iter(early.map(|it| it.to));
         if !starts_early.is_empty() {
             self.starts_beside.extend(sole_programmatic(&edges));
         }
         let mut ends = FxHashMap::default();
         for node in graph.nodes()? {
             let kind = node.kind()?;
-            let first = self.add_vertex(Some(Listed { graph, node, kind }));
+            let first = self.add_vertex(Some(Place { graph, node, kind }));
             let inner = match kind {
                 node_type::CHILD => vec![node.child()?],
                 node_type::CONDITIONAL => bodies.get(&node).cloned().unwrap_or_default(),
@@ -94,13 +92,12 @@ impl Listing {
         }
         for edge in edges {
             let ([from, from_end], [to, to_end]) = (ends[&edge.from], ends[&edge.to]);
-            match edge.is_programmatic() {
-                true => self.edges.extend(
-                    [(from, to, true)]
-                        .into_iter()
-                        .chain((to != to_end).then_some((from_end, to_end, false))),
-                ),
-                false => self.edges.push((from_end, to, false)),
+            if edge.is_programmatic() {
+                self.edges.push((from, to, true));
+                self.edges
+                    .extend((to != to_end).then_some((from_end, to_end, false)));
+            } else {
+                self.edges.push((from_end, to, false));
             }
         }
         Ok(ends.into_values().collect())

@@ -32,11 +32,10 @@ pub struct Graphs {
 
 impl Graphs {
     pub fn new(kernels: &'static Kernels) -> Graphs {
-        let (executables, bodies) = Default::default();
         Graphs {
             kernels,
-            executables,
-            bodies,
+            executables: Mutex::default(),
+            bodies: Mutex::default(),
         }
     }
 
@@ -71,13 +70,8 @@ impl Graphs {
     pub fn update(&self, call: &Call, exec: usize, node: usize, update: Update) {
         if let Some(executable) = self.get(exec) {
             let (mut executable, _beside_capture) = (executable.lock(), BesideCapture::new());
-            update.follow(
-                self.kernels,
-                &|graph| self.read(graph),
-                call,
-                &mut executable,
-                Node(node),
-            );
+            let read = |graph| self.read(graph);
+            update.follow(self.kernels, &read, call, &mut executable, Node(node));
         }
     }
 

@@ -78,11 +78,8 @@ fn play(edges: &Edges, nodes: &[(usize, Work)]) -> FxHashMap<usize, Played> {
                     _ => clocks.wait_for(stream, end),
                 }
             }
-            let (own, overlap) = (
-                played.entry(node).or_default(),
-                clocks.overlap(stream, work),
-            );
-            own.overlap = own.overlap.max(overlap);
+            let own = played.entry(node).or_default();
+            own.overlap = own.overlap.max(clocks.overlap(stream, work));
             // They can overlap this node, but not those that end before it starts.
             early.iter().for_each(|end| clocks.wait_for(stream, end));
             let start = clocks.mark(stream);
@@ -104,10 +101,8 @@ impl Order {
     /// `shares_queues` says that work in other streams may queue behind the graph's.
     pub fn of(vertices: &[Vertex], list: &[(usize, usize, bool)], shares_queues: bool) -> Order {
         let edges = |is_early: &dyn Fn(usize) -> bool| {
-            let mut edges = Edges::from_edges(
-                list.iter()
-                    .map(|&(from, to, early)| (from, to, early && is_early(from))),
-            );
+            let edge = |&(from, to, early)| (from, to, early && is_early(from));
+            let mut edges = Edges::from_edges(list.iter().map(edge));
             (0..vertices.len()).for_each(|node| _ = edges.add_node(node));
             edges
         };
@@ -129,10 +124,8 @@ impl Order {
             |node: usize| vertices[node].spin.is_some_and(|it| it.triggers_dependents);
         let hazards = play(&edges(&can_await_dependent), &with(&as_hazard));
         let crowds = |node: usize| {
-            hazards[&node]
-                .overlap
-                .and(vertices[node].spin)
-                .is_some_and(|it| it.crowds_the_gpu)
+            let spin = vertices[node].spin;
+            hazards[&node].overlap.is_some() && spin.is_some_and(|it| it.crowds_the_gpu)
         };
         let crowding = nodes.iter().filter(|&&it| crowds(it)).count();
         let mut is_followed = vec![false; vertices.len()];
@@ -180,10 +173,9 @@ fn pairs(pieces: &[(usize, &Played)]) -> Pairs {
         .iter()
         .enumerate()
         .flat_map(|(index, &(piece, own))| {
-            let earlier = pieces[..index]
-                .iter()
-                .filter(|it| !own.start.knows(it.1.end));
-            earlier.map(move |&(other, _)| [other, piece])
+            let earlier = pieces[..index].iter();
+            let beside = earlier.filter(|it| !own.start.knows(it.1.end));
+            beside.map(move |&(other, _)| [other, piece])
         });
     let pairs = Vec::from_iter(all.take(MOST_PAIRS + 1));
     (pairs.len() <= MOST_PAIRS).then(|| pairs.into())

@@ -1,13 +1,12 @@
 //! The executable graph that runs in place of the program's: a copy with instrumented kernels and their sweeps.
 
-use super::contents::{Contents, Place, launch_of};
-use super::listing::Bodies;
+use super::contents::{Contents, launch_of};
+use super::listing::{Bodies, Place};
 use crate::backend::{Code, Kernels, Method, PreparedLaunch, Steps};
 use crate::journal::{Touched, Unrecorded};
 use crate::record::{Arena, Plan, Recorder};
 use crate::state::{Program, Waiter, make_ready};
 use crate::sys::driver::{self, Exec, Function, Graph, KernelCall, Node, Stream};
-use scope_advice_core::model::GapCause;
 use scope_advice_core::shadow::Geometry;
 use std::sync::Arc;
 
@@ -70,7 +69,7 @@ fn splice(place: &Place, steps: &Steps) -> driver::Result<()> {
 
 /// `before` adds a node behind the given ones. `after` adds some behind the node, and returns the last.
 pub fn surround(
-    &Place { graph, node }: &Place,
+    &Place { graph, node, .. }: &Place,
     before: impl FnOnce(&[Node]) -> driver::Result<Node>,
     after: impl FnOnce(Node) -> driver::Result<Node>,
 ) -> driver::Result<()> {
@@ -79,9 +78,9 @@ pub fn surround(
     graph.add_edge(before(&dependencies)?, node)?;
     // The old edges order nothing more, so it does no harm if one stays. But with them a chain is no longer
     // a chain, and the driver then takes many times as long to instantiate it.
-    incoming
-        .into_iter()
-        .for_each(|edge| _ = graph.remove_edge(edge));
+    for edge in incoming {
+        let _ = graph.remove_edge(edge);
+    }
     let outgoing = node.outgoing()?;
     let last = after(node)?;
     for edge in outgoing {
@@ -97,10 +96,8 @@ impl PreparedGraph {
         waiter: &Waiter,
         template: Graph,
     ) -> Result<Self, Unrecorded> {
-        let (program, copy) = (
-            waiter.program,
-            OwnedGraph(template.duplicate().map_err(refused)?),
-        );
+        let program = waiter.program;
+        let copy = OwnedGraph(template.duplicate().map_err(refused)?);
         // A graph with a conditional node cannot be copied.
         let (contents, places) =
             Contents::read(kernels, copy.0, &Bodies::default()).map_err(refused)?;
@@ -111,28 +108,16 @@ impl PreparedGraph {
             // SAFETY: the copy is ours, and its nodes do not change before the launch is prepared.
             let (_, launch, loaded) =
                 unsafe { launch_of(kernels, place.node, &parameters) }.ok_or(Unrecorded::Busy)?;
-            let (part, stands_apart) = (
-                node.placement.part.unwrap_or(0),
-                node.placement.stands_apart,
-            );
+            let part = node.placement.part.unwrap_or(0);
+            let stands_apart = node.placement.stands_apart;
             let is_in_turn = part == 0 && !stands_apart;
-            let beside = || {
-                Unrecorded::WorstCase(
-                    GapCause::Overlap,
-                    "other work can run beside its node of a graph".into(),
-                )
-            };
+            let beside = || Unrecorded::overlap("other work can run beside its node of a graph");
             let obstacle = node.obstacle().or_else(|| {
                 (!is_in_turn && !program.journal.mode.records_side_by_side()).then(beside)
             });
-            let mut prepared = PreparedLaunch::new(
-                waiter,
-                &loaded.original,
-                &node.kernel,
-                &launch,
-                obstacle,
-                Some(part),
-            );
+            let (original, kernel) = (&loaded.original, &node.kernel);
+            let mut prepared =
+                PreparedLaunch::new(waiter, original, kernel, &launch, obstacle, Some(part));
             prepared.is_swept_later = stands_apart;
             if prepared.instrumented.is_ok() {
                 parts.resize(parts.len().max(part + 1), Geometry::SMALLEST.chunks());
@@ -168,22 +153,16 @@ impl PreparedGraph {
         flags: u64,
     ) -> Result<InstrumentedGraph, Unrecorded> {
         let arena = recorder.clean_arena(stream)?;
-        let too_small = || {
-            Unrecorded::WorstCase(
-                GapCause::Budget,
-                "the budget is too small for the branches of its graph".into(),
-            )
-        };
+        let too_small =
+            || Unrecorded::budget("the budget is too small for the branches of its graph");
         let parts = arena.split(&self.parts).ok_or_else(too_small)?;
         let (mut plans, mut failures, mut patched) = (Vec::new(), Vec::new(), Vec::new());
         let (mut before, mut after) = (Vec::new(), (Vec::new(), 0));
         for (node, (place, launch)) in self.contents.sync_nodes.iter().zip(self.launches) {
-            let part = *node
-                .placement
-                .part
-                .and_then(|it| parts.get(it))
-                .unwrap_or(&arena);
-            let steps = launch.into_graph_steps(recorder, part);
+            let part = node.placement.part.and_then(|it| parts.get(it));
+            let part = *part.unwrap_or(&arena);
+            recorder.arenas.serves_graph = true;
+            let steps = launch.into_steps(recorder, part);
             failures.push(steps.as_ref().err().cloned());
             let Ok(steps) = steps else { continue };
             match &steps.code {
@@ -203,24 +182,17 @@ impl PreparedGraph {
                 splice(&place, &steps).map_err(refused)?;
             }
         }
-        let PreparedGraph {
-            program,
-            contents,
-            may_hold_up,
-            ..
-        } = self;
-        let exec =
-            feeding(program, &patched, || self.copy.0.instantiate(flags)).map_err(refused)?;
+        let exec = feeding(self.program, &patched, || self.copy.0.instantiate(flags));
         Ok(InstrumentedGraph {
-            program,
-            exec,
+            program: self.program,
+            exec: exec.map_err(refused)?,
             arena,
             plans,
             before,
             after,
             patched,
-            may_hold_up,
-            contents,
+            may_hold_up: self.may_hold_up,
+            contents: self.contents,
             failures,
         })
     }
@@ -228,18 +200,13 @@ impl PreparedGraph {
 
 fn feeding<T>(program: &Program, patched: &[(Function, u64)], work: impl FnOnce() -> T) -> T {
     let feed = |function, arena| {
-        program
-            .sanitizer
-            .library()
-            .map(|it| it.feed_in_graphs(function, arena))
+        if let Ok(library) = program.sanitizer.library() {
+            library.feed_in_graphs(function, arena);
+        }
     };
-    patched
-        .iter()
-        .for_each(|&(function, arena)| _ = feed(function, arena));
+    patched.iter().for_each(|it| feed(it.0, it.1));
     let result = work();
-    patched
-        .iter()
-        .for_each(|&(function, _)| _ = feed(function, 0));
+    patched.iter().for_each(|it| feed(it.0, 0));
     result
 }
 
@@ -262,15 +229,11 @@ impl InstrumentedGraph {
             recorder.arenas.dirty |= !self.before.is_empty();
             return Err(refused(error));
         }
-        recorder.follow_with(
-            self.after.0.clone(),
-            self.after.1,
-            (!self.may_hold_up).then_some(stream),
-        );
-        let outcome = |failure: &Option<Unrecorded>| {
-            failure
-                .clone()
-                .map_or_else(|| touched.next().ok_or(Unrecorded::Busy), Err)
+        let (after, count) = self.after.clone();
+        recorder.follow_with(after, count, (!self.may_hold_up).then_some(stream));
+        let outcome = |failure: &Option<Unrecorded>| match failure {
+            Some(why) => Err(why.clone()),
+            None => touched.next().ok_or(Unrecorded::Busy),
         };
         Ok(self.failures.iter().map(outcome).collect())
     }

@@ -57,24 +57,18 @@ pub enum Update {
 }
 
 impl Update {
-    fn child(self) -> Option<Graph> {
+    /// The graph or the event that it gives to a node of this kind.
+    fn handle_of(self, kind: u32) -> Option<usize> {
         match self {
-            Update::Child(graph) => Some(Graph(graph)),
-            Update::Any(any) => {
-                (any.get().filter(|it| it.kind == node_type::CHILD)).map(|it| Graph(it.handle))
-            }
+            Update::Child(graph) if kind == node_type::CHILD => Some(graph),
+            Update::RecordedEvent(event) if kind == node_type::EVENT_RECORD => Some(event),
+            Update::Any(any) => any.get().filter(|it| it.kind == kind).map(|it| it.handle),
             _ => None,
         }
     }
 
-    fn recorded_event(self) -> Option<usize> {
-        match self {
-            Update::RecordedEvent(event) => Some(event),
-            Update::Any(any) => {
-                (any.get().filter(|it| it.kind == node_type::EVENT_RECORD)).map(|it| it.handle)
-            }
-            _ => None,
-        }
+    fn child(self) -> Option<Graph> {
+        self.handle_of(node_type::CHILD).map(Graph)
     }
 
     fn kernel(self) -> Option<KernelNode> {
@@ -83,10 +77,8 @@ impl Update {
             Update::OldKernel(start) => (start.as_ptr(), std::mem::offset_of!(KernelNode, kern)),
             Update::Any(any) if any.get()?.kind == node_type::KERNEL => {
                 let offset = std::mem::offset_of!(AnyNode, handle);
-                (
-                    any.as_ptr().cast::<u8>().wrapping_add(offset),
-                    size_of::<KernelNode>(),
-                )
+                let start = any.as_ptr().cast::<u8>().wrapping_add(offset);
+                (start, size_of::<KernelNode>())
             }
             _ => return None,
         };
@@ -128,16 +120,15 @@ impl Update {
             return;
         }
         let mut added = (self.child().and_then(|child| read(child).ok())).unwrap_or_default();
-        added.events.extend(self.recorded_event());
+        added.events.extend(self.handle_of(node_type::EVENT_RECORD));
         if let Some(kernel) = self.kernel() {
             // SAFETY: its argument pointers are the program's, and valid during its call.
             unsafe { added.add_kernel(kernels, node, &kernel) };
         }
         if call.forward() {
             if let Update::Enabled = self {
-                executable.freeze(Unrecorded::launch(
-                    "nodes of its graph were switched on or off",
-                ));
+                let why = Unrecorded::launch("nodes of its graph were switched on or off");
+                executable.freeze(why);
             }
             executable.update_node(node, added, |own| self.apply(own));
         }

@@ -39,11 +39,7 @@ impl Arrival<'_> {
         let poller = loaded.poller(None).filter(|_| self.call.forward());
         let blocker = (poller.as_ref()).map(|_| self.waiter.program.polling_blocker());
         self.call.forward();
-        let content = Content {
-            poller,
-            ..Content::of([])
-        };
-        streams.end(self.stream, begun, content);
+        begun.end(Content::of([], poller));
         self.stream.note_blocker(blocker);
     }
 

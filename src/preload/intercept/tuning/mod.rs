@@ -41,14 +41,11 @@ pub fn obstacle_to_timing(
     work: Work,
     poller: Option<&Poller>,
 ) -> Option<Unrecorded> {
-    let could_block =
+    let may_hold_up =
         |it: &Poller| it.triggers_dependents || waiter.program.streams.may_hold_up(it.wait);
+    let could_block = || poller.is_some_and(may_hold_up);
     (waiter.awaited(stream, work))
-        .or_else(|| {
-            poller
-                .is_some_and(could_block)
-                .then(Unrecorded::could_block)
-        })
+        .or_else(|| could_block().then(Unrecorded::could_block))
         .or_else(|| (!waiter.ready_stopwatch()).then_some(Unrecorded::Busy))
 }
 

@@ -18,28 +18,45 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 /// After this, a launch gets no more rounds than an interval needs.
 const ENOUGH: Duration = Duration::from_millis(500);
 
-/// The error is a clause.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum NotReplayed {
+    #[error("it has no PTX")]
+    NoPtx,
+    #[error("it prints, or uses the device's heap")]
+    SideEffects,
+    #[error("it may wait for other work, or other work for it")]
+    Waits,
+    #[error("its versions could not be loaded")]
+    NotLoaded,
+    #[error("its arguments do not match its parameters")]
+    Arguments,
+    #[error("not all that it writes is traced to an argument or a variable")]
+    UntracedWrites,
+    #[error("the program's memory could not be copied")]
+    NoSnapshot,
+    #[error("it writes memory that is not the device's alone")]
+    SharedWrites,
+    #[error("a replay failed")]
+    Failed,
+    #[error("the GPU did not fall idle")]
+    Busy,
+}
+
 pub(super) fn replay(
     arrival: &Arrival,
     kernel: &SyncKernel,
     series: usize,
-) -> Result<(), &'static str> {
-    let Arrival {
-        waiter,
-        tuner,
-        launch,
-        loaded,
-        stream,
-        ..
-    } = arrival;
+) -> Result<(), NotReplayed> {
+    let (waiter, tuner, launch) = (&arrival.waiter, arrival.tuner, arrival.launch);
+    let (loaded, stream) = (arrival.loaded, arrival.stream);
     let (Method::Ptx(ptx), info) = (&kernel.method, &*kernel.info) else {
-        return Err("it has no PTX");
+        return Err(NotReplayed::NoPtx);
     };
     if ptx.code.has_effects_outside_memory(&ptx.module) {
-        return Err("it prints, or uses the device's heap");
+        return Err(NotReplayed::SideEffects);
     }
     if kernel.wait() == Wait::ForOtherWork || waiter.awaited(stream, arrival.work).is_some() {
-        return Err("it may wait for other work, or other work for it");
+        return Err(NotReplayed::Waits);
     }
     let (mut functions, mut variables) = (Vec::new(), Vec::new());
     for version in 0..tuner.trial(info.id).versions.len() {
@@ -51,35 +68,28 @@ pub(super) fn replay(
         functions.push((built.ok()).map(|it| it.map_or(Function(launch.handle), |it| it.function)));
     }
     if functions[0].is_none() || functions.iter().flatten().count() < 2 {
-        return Err("its versions could not be loaded");
+        return Err(NotReplayed::NotLoaded);
     }
     let arguments = launch.arguments(&ptx.code.parameters);
     let inputs = Inputs {
         code: &ptx.code,
-        arguments: &arguments.ok_or("its arguments do not match its parameters")?,
+        arguments: &arguments.ok_or(NotReplayed::Arguments)?,
         variables: &variables,
         direct_ranges: None,
     };
-    let (journal, grid) = (
-        waiter.program.journal,
-        kernel.grid(waiter.program, &loaded.original, launch),
-    );
+    let (journal, device) = (waiter.program.journal, stream.context.device.ordinal);
+    let grid = kernel.grid(waiter.program, &loaded.original, launch);
     let written = (written_allocations(journal, inputs, &grid).filter(|_| !info.has_tensor_copies))
-        .ok_or("not all that it writes is traced to an argument or a variable")?;
+        .ok_or(NotReplayed::UntracedWrites)?;
     let run = |idle: &Idle| {
         // No thread can free memory, or use new memory, while this is held.
         let allocations = journal.allocations.lock();
         let start = Instant::now();
-        let snapshot = Snapshot::take(
-            &allocations,
-            stream.context.device.ordinal,
-            stream.handle,
-            idle,
-        )
-        .ok_or("the program's memory could not be copied")?;
+        let snapshot = Snapshot::take(&allocations, device, stream.handle, idle)
+            .ok_or(NotReplayed::NoSnapshot)?;
         if !written.iter().all(|&base| snapshot.holds(base)) {
             snapshot.free(idle);
-            return Err("it writes memory that is not the device's alone");
+            return Err(NotReplayed::SharedWrites);
         }
         let restore = || snapshot.restore(Some(&written)).is_ok();
         let has_ended = rounds(arrival, kernel, series, functions, &restore);
@@ -87,20 +97,15 @@ pub(super) fn replay(
         let is_restored = snapshot.restore(None).is_ok();
         tuner.note_replay(info.id, series, start.elapsed());
         if !(has_ended && is_restored) {
-            tuner.note_unchanged(
-                info.id,
-                &Unrecorded::launch("a replay failed, or did not end"),
-            );
-            return Err("a replay failed");
+            let why = Unrecorded::launch("a replay failed, or did not end");
+            tuner.note_unchanged(info.id, &why);
+            return Err(NotReplayed::Failed);
         }
         snapshot.free(idle);
         Ok(())
     };
-    (waiter
-        .ready_stopwatch()
-        .then(|| waiter.when_idle(run))
-        .flatten())
-    .unwrap_or(Err("the GPU did not fall idle"))
+    let outcome = waiter.ready_stopwatch().then(|| waiter.when_idle(run));
+    outcome.flatten().unwrap_or(Err(NotReplayed::Busy))
 }
 
 /// Returns whether all that it launched has ended.

@@ -106,6 +106,16 @@ struct Entry {
     is_certain: bool,
 }
 
+impl Entry {
+    fn in_doubt(piece: Piece, time: u64) -> Entry {
+        Entry {
+            piece,
+            time,
+            is_certain: false,
+        }
+    }
+}
+
 /// One stream's work. Each party's is oldest first.
 #[derive(Default)]
 struct History {
@@ -116,10 +126,8 @@ struct History {
 impl History {
     fn add(&mut self, device: u32, entry: Entry) {
         self.last = self.last.max(entry.time);
-        let entries = self
-            .by_party
-            .entry((entry.piece.party.clone(), device))
-            .or_default();
+        let key = (entry.piece.party.clone(), device);
+        let entries = self.by_party.entry(key).or_default();
         // What can run beside the earlier of two like pieces can run beside the later.
         let like = |it: &Entry| {
             (it.is_certain, it.piece.is_awaited) == (entry.is_certain, entry.piece.is_awaited)
@@ -134,14 +142,7 @@ impl History {
             let words = StrongWords::union(old.iter().map(|it| it.piece.touched.words()));
             let piece = Piece::new(old[0].piece.party.clone(), Touched::known(words));
             let time = old.iter().map(|it| it.time).max().unwrap_or_default();
-            entries.insert(
-                0,
-                Entry {
-                    piece,
-                    time,
-                    is_certain: false,
-                },
-            );
+            entries.insert(0, Entry::in_doubt(piece, time));
         }
     }
 }
@@ -171,14 +172,8 @@ impl Overlaps {
     }
 
     fn take(&mut self, issued: Issued, partners: &mut Partners) {
-        let Issued {
-            start,
-            moment,
-            device,
-            seems_over,
-            pieces,
-            pairs,
-        } = issued;
+        let (start, moment, device) = (issued.start, issued.moment, issued.device);
+        let (pieces, pairs) = (issued.pieces, issued.pairs);
         pieces.iter().for_each(|it| partners.note_work(it.side()));
         let is_over = |&end: &Moment| start.place_of(end) == Place::Before;
         let is_crowd_over = !self.crowd.is_empty() && self.crowd.iter().rev().all(is_over);
@@ -199,12 +194,10 @@ impl Overlaps {
             let entry = Entry {
                 piece,
                 time: moment.time,
-                is_certain: !seems_over,
+                is_certain: !issued.seems_over,
             };
-            self.streams
-                .entry(moment.slot)
-                .or_default()
-                .add(device, entry);
+            let history = self.streams.entry(moment.slot).or_default();
+            history.add(device, entry);
         }
         if self.streams.len() > MOST_STREAMS {
             self.make_room(&start, moment);
@@ -223,11 +216,10 @@ impl Overlaps {
                 continue;
             }
             for ((party, their_device), entries) in &history.by_party {
-                let entries = entries
-                    .iter()
-                    .rev()
-                    .filter(|_| has_kernel || party.is_kernel());
-                let placed = entries.map(|it| (it, place(it.time)));
+                if !has_kernel && !party.is_kernel() {
+                    continue;
+                }
+                let placed = entries.iter().rev().map(|it| (it, place(it.time)));
                 for (entry, place) in placed.take_while(|it| it.1 != Place::Before) {
                     for piece in pieces {
                         let counts = match (party.is_kernel(), piece.party.is_kernel()) {
@@ -252,11 +244,8 @@ impl Overlaps {
 
     /// Moves the older streams' work to `now`, if it is over by then, and else into the crowd.
     fn make_room(&mut self, start: &Start, now: Moment) {
-        let others = self
-            .streams
-            .iter()
-            .filter(|(slot, _)| ![CROWD, now.slot].contains(slot));
-        let mut oldest = Vec::from_iter(others.map(|(&slot, it)| (it.last, slot)));
+        let mut oldest = Vec::from_iter(self.streams.iter().map(|(&slot, it)| (it.last, slot)));
+        oldest.retain(|(_, slot)| ![CROWD, now.slot].contains(slot));
         oldest.sort_unstable();
         for &(time, slot) in &oldest[..MOST_STREAMS / 2] {
             let is_over = start.place_of(Moment { slot, time }) == Place::Before;
@@ -271,14 +260,7 @@ impl Overlaps {
         let to = self.streams.entry(to).or_default();
         for ((_, device), entries) in history.by_party {
             for Entry { piece, .. } in entries {
-                to.add(
-                    device,
-                    Entry {
-                        piece,
-                        time,
-                        is_certain: false,
-                    },
-                );
+                to.add(device, Entry::in_doubt(piece, time));
             }
         }
     }

@@ -127,15 +127,9 @@ impl StreamClocks {
             self.slots += 1;
             self.slots - 1
         };
+        let thread = self.threads.get(&thread_number());
         let slot = match self.closed.pop_front() {
-            Some(end)
-                if self
-                    .threads
-                    .get(&thread_number())
-                    .is_some_and(|it| it.clock().knows(end)) =>
-            {
-                end.slot
-            }
+            Some(end) if thread.is_some_and(|it| it.clock().knows(end)) => end.slot,
             busy => {
                 self.closed.extend(busy);
                 new_slot()
@@ -154,21 +148,17 @@ impl StreamClocks {
         if role == Role::Legacy {
             own.legacy = Some(id);
         }
-        let (last_work, last_kernel, settled, last_launches) = Default::default();
-        let timeline = Timeline::new(slot);
-        self.streams.insert(
-            id,
-            Stream {
-                context,
-                device,
-                role,
-                timeline,
-                last_work,
-                last_kernel,
-                settled,
-                last_launches,
-            },
-        );
+        let stream = Stream {
+            context,
+            device,
+            role,
+            timeline: Timeline::new(slot),
+            last_work: Moment::default(),
+            last_kernel: Moment::default(),
+            settled: Moment::default(),
+            last_launches: Vec::new(),
+        };
+        self.streams.insert(id, stream);
         id
     }
 
@@ -179,19 +169,12 @@ impl StreamClocks {
             return;
         };
         self.closed.push_back(stream.timeline.last());
-        if let Some(Context {
-            all,
-            blocking,
-            by_thread,
-            ..
-        }) = self.contexts.get_mut(&stream.context)
-        {
-            all.changed.insert(id);
-            for group in [all, blocking].into_iter().chain(by_thread.values_mut()) {
+        if let Some(own) = self.contexts.get_mut(&stream.context) {
+            own.all.changed.insert(id);
+            let (clock, groups) = (stream.timeline.clock(), [&mut own.all, &mut own.blocking]);
+            for group in groups.into_iter().chain(own.by_thread.values_mut()) {
                 if group.changed.remove(&id) {
-                    group
-                        .timeline
-                        .learn(stream.timeline.clock(), &mut self.counter);
+                    group.timeline.learn(clock, &mut self.counter);
                 }
             }
         }
@@ -220,10 +203,8 @@ impl StreamClocks {
     /// The part of [`StreamClocks::end_of_context`] in the streams that this thread uses. A wait for the context
     /// covers the rest only as far as other threads happen to have come.
     pub fn end_of_own_streams(&mut self, context: u64) -> Clock {
-        let own = self
-            .contexts
-            .get_mut(&context)
-            .and_then(|it| it.by_thread.get_mut(&thread_number()));
+        let own = self.contexts.get_mut(&context);
+        let own = own.and_then(|it| it.by_thread.get_mut(&thread_number()));
         own.map_or_else(Clock::default, |it| {
             it.end(&self.streams, &mut self.counter)
         })
@@ -239,10 +220,8 @@ impl StreamClocks {
             (Role::Blocking, Some(legacy)) => self.end_of(legacy),
             _ => return Some(()),
         };
-        self.streams
-            .get_mut(&id)?
-            .timeline
-            .learn(&clock, &mut self.counter);
+        let stream = self.streams.get_mut(&id)?;
+        stream.timeline.learn(&clock, &mut self.counter);
         Some(())
     }
 
@@ -290,12 +269,8 @@ impl StreamClocks {
         if work.starts_early && !host.knows(stream.last_kernel) {
             widened.append(&mut stream.last_launches);
         }
-        let overlap = work.scope();
-        Some(Vec::from_iter(
-            widened
-                .into_iter()
-                .map(|launch| QueuedLaunch { overlap, ..launch }),
-        ))
+        widened.iter_mut().for_each(|it| it.overlap = work.scope());
+        Some(widened)
     }
 
     fn append(&mut self, id: StreamId, work: Work, launches: &[QueuedLaunch]) -> Option<()> {
@@ -304,10 +279,7 @@ impl StreamClocks {
         if work != Work::WAIT && !work.starts_early {
             stream.settled = stream.timeline.last();
         }
-        for &launch in launches
-            .iter()
-            .filter(|launch| launch.overlap < Some(Scope::Sys))
-        {
+        for &launch in launches.iter().filter(|it| it.overlap < Some(Scope::Sys)) {
             let now = stream.timeline.tick(&mut self.counter);
             self.without_copies.push(now, (stream.device, launch));
             if launch.overlap.is_none() {
@@ -319,9 +291,8 @@ impl StreamClocks {
             device.kernels.push(stream.last_work, ());
             stream.last_kernel = stream.last_work;
             stream.last_launches.clear();
-            stream
-                .last_launches
-                .extend(launches.iter().filter(|launch| launch.overlap.is_none()));
+            let alone = launches.iter().filter(|it| it.overlap.is_none());
+            stream.last_launches.extend(alone);
         }
         if work.copies && !work.blocks {
             self.copies.push(stream.last_work, ());
@@ -375,10 +346,7 @@ impl StreamClocks {
     }
 
     pub fn last_work(&self, id: StreamId) -> Moment {
-        self.streams
-            .get(&id)
-            .map(|it| it.last_work)
-            .unwrap_or_default()
+        (self.streams.get(&id)).map_or_else(Moment::default, |it| it.last_work)
     }
 
     /// The time of the stream's last work, if that is a kernel and nothing has waited for it on behalf of the next.

@@ -37,6 +37,17 @@ pub enum ImageError {
     NotSeen,
 }
 
+/// What a module, library, kernel or function handle stands for.
+#[derive(Clone)]
+pub struct Origin {
+    pub image: Result<Arc<Image>, ImageError>,
+    /// The module or library whose unloading ends it.
+    pub owner: usize,
+    pub name: Option<String>,
+    /// It is a `CUkernel`, which has a function in each context.
+    pub is_kernel: bool,
+}
+
 enum Bytes {
     Owned(Vec<u8>),
     /// In a read-only segment of the loaded object that has this bias.
@@ -85,19 +96,16 @@ impl Image {
 
     /// The driver has just loaded from `source`, with these options.
     pub fn keep(source: Source, jit_options: String) -> Result<Image, ImageError> {
-        let image = match source {
-            Source::File(name) => Image::of_file(
-                OsStr::from_bytes(name.get().unwrap_or_default().to_bytes()).as_ref(),
-            ),
-            Source::Memory(address) => Image::in_memory(address),
+        let mut image = match source {
+            Source::File(name) => Image::of_file(name.get().unwrap_or_default())?,
+            Source::Memory(address) => Image::in_memory(address)?,
         };
-        Ok(Image {
-            jit_options,
-            ..image?
-        })
+        image.jit_options = jit_options;
+        Ok(image)
     }
 
-    fn of_file(path: &Path) -> Result<Image, ImageError> {
+    fn of_file(name: &CStr) -> Result<Image, ImageError> {
+        let path = Path::new(OsStr::from_bytes(name.to_bytes()));
         let bytes =
             std::fs::read(path).map_err(|cause| ImageError::File(path.into(), cause.into()))?;
         Ok(Image {
@@ -171,12 +179,10 @@ impl Image {
     pub fn unpack(&self, arch: u32) -> Result<Reader, ImageError> {
         let bytes = self.bytes()?;
         let forces_jit = std::env::var_os("CUDA_FORCE_PTX_JIT").is_some_and(|value| value == "1");
-        let select = if forces_jit {
-            Code::select_for_jit
-        } else {
-            Code::select
-        };
-        Ok(Reader::new(select(bytes, arch)?))
+        Ok(Reader::new(match forces_jit {
+            true => Code::select_for_jit(bytes, arch)?,
+            false => Code::select(bytes, arch)?,
+        }))
     }
 }
 

@@ -4,7 +4,7 @@ mod image;
 mod original;
 mod search;
 
-pub use image::{Image, ImageError, Source};
+pub use image::{Image, ImageError, Origin, Source};
 pub use original::Original;
 
 use crate::sys::driver::{self, Function};
@@ -14,17 +14,6 @@ use rustc_hash::FxHashMap;
 use scope_advice_core::code::reader::Reader;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-/// What a module, library, kernel or function handle stands for.
-#[derive(Clone)]
-pub struct Origin {
-    pub image: Result<Arc<Image>, ImageError>,
-    /// The module or library whose unloading ends it.
-    pub owner: usize,
-    pub name: Option<String>,
-    /// It is a `CUkernel`, which has a function in each context.
-    pub is_kernel: bool,
-}
 
 #[derive(Default)]
 pub struct Modules {
@@ -81,38 +70,26 @@ impl Modules {
 
     /// The driver has found a kernel by its name in a module or a library.
     pub fn add_named(&self, handle: usize, parent: usize, name: String, is_kernel: bool) {
-        let (mut handles, name) = (self.handles.lock(), Some(name));
+        let mut handles = self.handles.lock();
         match handles.get(&parent).cloned() {
-            Some(origin) => handles.insert(
-                handle,
-                Origin {
-                    name,
-                    is_kernel,
-                    ..origin
-                },
-            ),
+            Some(mut origin) => {
+                (origin.name, origin.is_kernel) = (Some(name), is_kernel);
+                handles.insert(handle, origin)
+            }
             None => handles.remove(&handle),
         };
     }
 
     /// A library's module, or a kernel's function.
     pub fn add_derived(&self, handle: usize, parent: usize) {
-        if let Some(origin) = self.get(parent) {
-            let is_kernel = false;
-            self.handles.lock().insert(
-                handle,
-                Origin {
-                    is_kernel,
-                    ..origin
-                },
-            );
+        if let Some(mut origin) = self.get(parent) {
+            origin.is_kernel = false;
+            self.handles.lock().insert(handle, origin);
         }
     }
 
     pub fn remove(&self, owner: usize) {
-        self.handles
-            .lock()
-            .retain(|_, origin| origin.owner != owner);
+        self.handles.lock().retain(|_, it| it.owner != owner);
     }
 
     /// Asks the driver about a handle that we did not see made, and failing that goes by its name.

@@ -1,5 +1,6 @@
 //! One of the program's kernels, as one context has it.
 
+use super::image::Origin;
 use crate::sys::driver::{self, Context, Function, Idle, Module};
 use parking_lot::Mutex;
 use std::sync::OnceLock;
@@ -17,15 +18,14 @@ pub struct Original {
 }
 
 impl Original {
-    pub fn new(context: Context, handle: Function, is_kernel: bool, owner: usize) -> Original {
-        let (loaded, required_cluster) = Default::default();
+    pub fn new(context: Context, handle: Function, origin: &Origin) -> Original {
         Original {
             context,
             handle,
-            is_kernel,
-            owner,
-            loaded,
-            required_cluster,
+            is_kernel: origin.is_kernel,
+            owner: origin.owner,
+            loaded: OnceLock::new(),
+            required_cluster: Mutex::default(),
         }
     }
 
@@ -55,10 +55,7 @@ impl Original {
     pub fn required_cluster(&self, attribute_epoch: u64) -> [u32; 3] {
         let mut known = self.required_cluster.lock();
         known.take_if(|(then, _)| *then != attribute_epoch);
-        let ask = || {
-            self.loaded()
-                .map_or([1; 3], |(it, _)| it.required_cluster())
-        };
+        let ask = || self.loaded().map_or([1; 3], |it| it.0.required_cluster());
         known.get_or_insert_with(|| (attribute_epoch, ask())).1
     }
 }

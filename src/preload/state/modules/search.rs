@@ -23,19 +23,12 @@ fn kernels_in(path: &Path, arch: u32) -> Option<Kernels> {
             continue;
         };
         let mut add = |name: &str| kernels.entry(name.into()).or_default().push(image.clone());
-        for cubin in unpacked
-            .code
-            .cubins()
-            .filter_map(|bytes| Cubin::parse(bytes).ok())
-        {
+        for cubin in unpacked.code.cubins().flat_map(Cubin::parse) {
             cubin.kernels().for_each(|kernel| add(kernel.name));
         }
         if unpacked.code.cubin().is_none() {
-            unpacked
-                .modules()
-                .iter()
-                .flat_map(|module| module.kernel_names())
-                .for_each(add);
+            let modules = unpacked.modules().iter();
+            modules.flat_map(|it| it.kernel_names()).for_each(add);
         }
     }
     Some(kernels)

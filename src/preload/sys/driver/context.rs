@@ -69,10 +69,8 @@ impl Context {
     pub const CURRENT: Context = Context(0);
 
     pub fn current() -> Option<Context> {
-        query!(cuCtxGetCurrent() -> usize)
-            .ok()
-            .filter(|&handle| handle != 0)
-            .map(Context)
+        let handle = query!(cuCtxGetCurrent() -> usize).ok()?;
+        (handle != 0).then_some(Context(handle))
     }
 
     /// A handle can come back after a reset, but an id cannot. Old drivers give 0.
@@ -96,16 +94,11 @@ impl Context {
 
     /// The device's primary context, if it is active. Asking neither creates nor ends one.
     pub fn primary(device: u32) -> Option<Context> {
-        let (mut flags, mut active) = (0, 0);
-        cu!(cuDevicePrimaryCtxGetState(
-            device as i32,
-            &mut flags,
-            &mut active
-        ))
-        .ok()
-        .filter(|()| active != 0)?;
-        let handle = query!(cuDevicePrimaryCtxRetain(device as i32) -> usize).ok()?;
-        let _ = cu!(cuDevicePrimaryCtxRelease_v2(device as i32));
+        let (device, mut flags, mut active) = (device as i32, 0, 0);
+        cu!(cuDevicePrimaryCtxGetState(device, &mut flags, &mut active)).ok()?;
+        (active != 0).then_some(())?;
+        let handle = query!(cuDevicePrimaryCtxRetain(device) -> usize).ok()?;
+        let _ = cu!(cuDevicePrimaryCtxRelease_v2(device));
         Some(Context(handle))
     }
 }

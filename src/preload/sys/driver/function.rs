@@ -1,8 +1,8 @@
 //! Modules, functions and launches.
 
-use super::{Error, Result, SUCCESS, Status, Stream, since};
+use super::{Result, SUCCESS, Status, Stream, check, look_up, owned_name, since};
 use cudarc::driver::sys::{self, CUfunction_attribute::*};
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CString, c_void};
 
 /// A `CUmodule`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,12 +23,8 @@ pub struct Attribute {
 impl Attribute {
     /// Its value as three dimensions, unless one is zero.
     pub fn shape(&self) -> Option<[u32; 3]> {
-        Some([
-            self.value[0] as u32,
-            (self.value[0] >> 32) as u32,
-            self.value[1] as u32,
-        ])
-        .filter(|shape| !shape.contains(&0))
+        let [xy, z, ..] = self.value;
+        Some([xy as u32, (xy >> 32) as u32, z as u32]).filter(|shape| !shape.contains(&0))
     }
 }
 
@@ -36,13 +32,6 @@ const _: () = assert!(size_of::<Attribute>() == size_of::<sys::CUlaunchAttribute
 
 fn c_string(text: &str) -> CString {
     CString::new(text).unwrap_or_default()
-}
-
-fn owned_name(name: usize) -> String {
-    // SAFETY: the driver has just returned this string, which lives as long as its function.
-    unsafe { CStr::from_ptr(name as *const c_char) }
-        .to_string_lossy()
-        .into_owned()
 }
 
 impl Module {
@@ -95,18 +84,15 @@ impl Function {
     }
 
     pub fn registers(self) -> Result<u32> {
-        self.attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)
-            .map(|count| count as u32)
+        Ok(self.attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)? as u32)
     }
 
     pub fn local_bytes(self) -> Result<u32> {
-        self.attribute(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)
-            .map(|bytes| bytes as u32)
+        Ok(self.attribute(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)? as u32)
     }
 
     pub fn static_shared_bytes(self) -> Result<u32> {
-        self.attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)
-            .map(|bytes| bytes as u32)
+        Ok(self.attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)? as u32)
     }
 
     /// All 1 if it asks for none.
@@ -146,26 +132,17 @@ impl Function {
         type Set = unsafe extern "C" fn(usize, u32, i32) -> Status;
         let (mut wanted, mut own) = (0, 0);
         // SAFETY: these are the two functions' signatures, and the pointers are to live integers.
-        let status = unsafe {
-            let driver = sys::culib();
-            match (
-                driver.get::<Get>(&b"cuFuncGetAttribute"[..]),
-                driver.get::<Set>(&b"cuFuncSetAttribute"[..]),
-            ) {
-                (Ok(get), Ok(set))
-                    if get(&mut wanted, MODE, original.0) == SUCCESS
-                        && get(&mut own, MODE, self.0) == SUCCESS
-                        && wanted != own =>
-                {
-                    set(self.0, MODE, wanted)
-                }
-                _ => SUCCESS,
+        unsafe {
+            if let Some(get) = look_up::<Get>("cuFuncGetAttribute")
+                && let Some(set) = look_up::<Set>("cuFuncSetAttribute")
+                && get(&mut wanted, MODE, original.0) == SUCCESS
+                && get(&mut own, MODE, self.0) == SUCCESS
+                && wanted != own
+            {
+                return check("cuFuncSetAttribute", set(self.0, MODE, wanted));
             }
-        };
-        let call = "cuFuncSetAttribute";
-        (status == SUCCESS)
-            .then_some(())
-            .ok_or(Error { call, status })
+        }
+        Ok(())
     }
 
     /// `config` is a `CUfunc_cache`.
@@ -197,11 +174,19 @@ pub struct KernelCall {
 }
 
 impl KernelCall {
+    /// In one dimension, with no shared memory.
+    pub fn linear(function: Function, blocks: u32, threads: u32, arguments: Vec<Vec<u8>>) -> Self {
+        KernelCall {
+            function,
+            blocks: [blocks, 1, 1],
+            threads: [threads, 1, 1],
+            shared_bytes: 0,
+            arguments,
+        }
+    }
+
     pub(super) fn argument_pointers(&self) -> Vec<*mut c_void> {
-        self.arguments
-            .iter()
-            .map(|bytes| bytes.as_ptr().cast_mut().cast())
-            .collect()
+        Vec::from_iter(self.arguments.iter().map(|it| it.as_ptr() as *mut c_void))
     }
 
     pub fn launch(&self, stream: Stream) -> Result<()> {
@@ -214,14 +199,11 @@ impl KernelCall {
         cooperative: bool,
         attributes: &[Attribute],
     ) -> Result<()> {
-        let mut pointers = self.argument_pointers();
+        let (function, mut pointers) = (self.function, self.argument_pointers());
         let lists = [pointers.as_mut_ptr(), std::ptr::null_mut()];
         let shape = ([self.blocks, self.threads], self.shared_bytes);
         // SAFETY: the call has an argument for each parameter.
-        unsafe {
-            self.function
-                .launch(shape, lists, stream, cooperative, attributes)
-        }
+        unsafe { function.launch(shape, lists, stream, cooperative, attributes) }
     }
 }
 

@@ -3,12 +3,14 @@
 use super::{Attribute, Copy3d, Event, Function, KernelCall, Result, Stream, rows, since};
 use crate::sys::arguments::In;
 use cudarc::driver::sys::{self, CUlaunchAttributeID::*};
+use std::ffi::c_void;
 use std::ops::Range;
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Graph(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(transparent)]
 pub struct Node(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Exec(pub usize);
@@ -20,10 +22,15 @@ pub struct Edge {
     pub from: Node,
     pub to: Node,
     /// A `CUgraphEdgeData`.
-    data: u64,
+    data: usize,
 }
 
 impl Edge {
+    fn new(from: usize, to: usize, data: usize) -> Edge {
+        let (from, to) = (Node(from), Node(to));
+        Edge { from, to, data }
+    }
+
     /// Whether `to` may start before `from` has ended.
     pub fn is_programmatic(&self) -> bool {
         self.data != 0
@@ -70,49 +77,41 @@ fn with_parameters<T>(call: &KernelCall, use_them: impl FnOnce(&KernelNode) -> T
     })
 }
 
+/// `ask` takes the columns of a table and their length. The first call only asks for that length.
+fn table<const N: usize>(
+    ask: impl Fn([*mut c_void; N], &mut usize) -> Result<()>,
+) -> Result<impl Iterator<Item = [usize; N]>> {
+    let mut count = 0;
+    ask([null_mut(); N], &mut count)?;
+    let mut columns = [(); N].map(|()| vec![0; count]);
+    if count > 0 {
+        ask(
+            columns.each_mut().map(|it| it.as_mut_ptr().cast()),
+            &mut count,
+        )?;
+    }
+    Ok((0..count).map(move |row| columns.each_ref().map(|it| it[row])))
+}
+
+fn node_list(nodes: &[Node]) -> *const sys::CUgraphNode {
+    nodes.first().map_or(null(), |_| nodes.as_ptr().cast())
+}
+
 impl Graph {
     pub fn nodes(self) -> Result<Vec<Node>> {
-        let mut count = 0;
-        cu!(cuGraphGetNodes(self.0 as _, null_mut(), &mut count))?;
-        let mut nodes = vec![0usize; count];
-        if count > 0 {
-            cu!(cuGraphGetNodes(
-                self.0 as _,
-                nodes.as_mut_ptr().cast(),
-                &mut count
-            ))?;
-        }
-        Ok(nodes.into_iter().map(Node).collect())
+        let nodes = table(|[nodes], count| cu!(cuGraphGetNodes(self.0 as _, nodes.cast(), count)))?;
+        Ok(nodes.map(|[node]| Node(node)).collect())
     }
 
     pub fn edges(self) -> Result<Vec<Edge>> {
         since(12030, "cuGraphGetEdges_v2")?;
-        let mut count = 0;
-        cu!(cuGraphGetEdges_v2(
-            self.0 as _,
-            null_mut(),
-            null_mut(),
-            null_mut(),
-            &mut count
-        ))?;
-        let (mut from, mut to, mut data) =
-            (vec![0usize; count], vec![0usize; count], vec![0u64; count]);
-        if count > 0 {
-            let (from, to) = (from.as_mut_ptr().cast(), to.as_mut_ptr().cast());
-            cu!(cuGraphGetEdges_v2(
-                self.0 as _,
-                from,
-                to,
-                data.as_mut_ptr().cast(),
-                &mut count
-            ))?;
-        }
-        let edge = |index: usize| Edge {
-            from: Node(from[index]),
-            to: Node(to[index]),
-            data: data[index],
-        };
-        Ok((0..count).map(edge).collect())
+        let edges = table(|[from, to, data], count| {
+            let (from, to, data) = (from.cast(), to.cast(), data.cast());
+            cu!(cuGraphGetEdges_v2(self.0 as _, from, to, data, count))
+        })?;
+        Ok(edges
+            .map(|[from, to, data]| Edge::new(from, to, data))
+            .collect())
     }
 
     pub fn duplicate(self) -> Result<Graph> {
@@ -125,12 +124,7 @@ impl Graph {
     }
 
     pub fn add_kernel(self, call: &KernelCall, after: &[Node]) -> Result<Node> {
-        let after: Vec<usize> = after.iter().map(|node| node.0).collect();
-        let list = if after.is_empty() {
-            std::ptr::null()
-        } else {
-            after.as_ptr().cast()
-        };
+        let list = node_list(after);
         with_parameters(call, |parameters| {
             query!(cuGraphAddKernelNode_v2(self.0 as _, list, after.len(), parameters) -> usize)
                 .map(Node)
@@ -139,34 +133,21 @@ impl Graph {
 
     /// A node that records the event.
     pub fn add_event(self, event: Event, after: &[Node]) -> Result<Node> {
-        let after = Vec::from_iter(after.iter().map(|node| node.0));
-        let list = after
-            .first()
-            .map_or(std::ptr::null(), |_| after.as_ptr().cast());
+        let list = node_list(after);
         query!(cuGraphAddEventRecordNode(self.0 as _, list, after.len(), event.0 as _) -> usize)
             .map(Node)
     }
 
     pub fn add_edge(self, from: Node, to: Node) -> Result<()> {
         let (from, to) = (from.0 as sys::CUgraphNode, to.0 as sys::CUgraphNode);
-        cu!(cuGraphAddDependencies_v2(
-            self.0 as _,
-            &from,
-            &to,
-            std::ptr::null(),
-            1
-        ))
+        let graph = self.0 as _;
+        cu!(cuGraphAddDependencies_v2(graph, &from, &to, null(), 1))
     }
 
     pub fn remove_edge(self, Edge { from, to, data }: Edge) -> Result<()> {
         let (from, to) = (from.0 as sys::CUgraphNode, to.0 as sys::CUgraphNode);
-        cu!(cuGraphRemoveDependencies_v2(
-            self.0 as _,
-            &from,
-            &to,
-            (&raw const data).cast(),
-            1
-        ))
+        let (graph, data) = (self.0 as _, (&raw const data).cast());
+        cu!(cuGraphRemoveDependencies_v2(graph, &from, &to, data, 1))
     }
 
     pub fn instantiate(self, flags: u64) -> Result<Exec> {
@@ -192,90 +173,48 @@ impl Node {
         cu!(cuGraphKernelNodeGetParams_v2(self.0 as _, &mut parameters)).map(|()| parameters)
     }
 
-    fn shape(self, which: sys::CUlaunchAttributeID) -> Option<[u32; 3]> {
-        let mut value = [0u64; 8];
-        cu!(cuGraphKernelNodeGetAttribute(
-            self.0 as _,
-            which,
-            value.as_mut_ptr().cast()
-        ))
-        .ok()?;
-        Attribute {
-            id: which as u32,
-            value,
-        }
-        .shape()
+    fn attribute(self, which: sys::CUlaunchAttributeID) -> Option<Attribute> {
+        let (id, mut value) = (which as u32, [0u64; 8]);
+        let answer = value.as_mut_ptr().cast();
+        cu!(cuGraphKernelNodeGetAttribute(self.0 as _, which, answer)).ok()?;
+        Some(Attribute { id, value })
     }
 
     /// Also true if the driver will not say.
     pub fn is_cooperative(self) -> bool {
-        let (which, mut value) = (CU_LAUNCH_ATTRIBUTE_COOPERATIVE, [0u64; 8]);
-        cu!(cuGraphKernelNodeGetAttribute(
-            self.0 as _,
-            which,
-            value.as_mut_ptr().cast()
-        ))
-        .is_err()
-            || value[0] as u32 != 0
+        self.attribute(CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
+            .is_none_or(|it| it.value[0] as u32 != 0)
     }
 
     pub fn cluster(self) -> Option<[u32; 3]> {
-        self.shape(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+        self.attribute(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)?
+            .shape()
     }
 
     /// Whether the GPU may run it in larger clusters than it requires.
     pub fn prefers_other_cluster(self) -> bool {
-        let preferred = self.shape(CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION);
-        preferred.is_some_and(|shape| shape != self.cluster().unwrap_or([1; 3]))
-    }
-
-    /// `ask` takes the lists for the other ends and the edges' data, and their length.
-    fn edges(
-        ask: impl Fn(*mut usize, *mut u64, &mut usize) -> Result<()>,
-    ) -> Result<impl Iterator<Item = (Node, u64)>> {
-        let mut count = 0;
-        ask(null_mut(), null_mut(), &mut count)?;
-        let (mut nodes, mut data) = (vec![0; count], vec![0; count]);
-        if count > 0 {
-            ask(nodes.as_mut_ptr(), data.as_mut_ptr(), &mut count)?;
-        }
-        Ok(nodes.into_iter().map(Node).zip(data))
+        let preferred = self.attribute(CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION);
+        preferred
+            .and_then(|it| it.shape())
+            .is_some_and(|shape| shape != self.cluster().unwrap_or([1; 3]))
     }
 
     pub fn incoming(self) -> Result<Vec<Edge>> {
-        let ends = Node::edges(|nodes, data, count| {
-            cu!(cuGraphNodeGetDependencies_v2(
-                self.0 as _,
-                nodes.cast(),
-                data.cast(),
-                count
-            ))
+        let ends = table(|[from, data], count| {
+            let (node, from, data) = (self.0 as _, from.cast(), data.cast());
+            cu!(cuGraphNodeGetDependencies_v2(node, from, data, count))
         })?;
         Ok(ends
-            .map(|(from, data)| Edge {
-                from,
-                to: self,
-                data,
-            })
+            .map(|[from, data]| Edge::new(from, self.0, data))
             .collect())
     }
 
     pub fn outgoing(self) -> Result<Vec<Edge>> {
-        let ends = Node::edges(|nodes, data, count| {
-            cu!(cuGraphNodeGetDependentNodes_v2(
-                self.0 as _,
-                nodes.cast(),
-                data.cast(),
-                count
-            ))
+        let ends = table(|[to, data], count| {
+            let (node, to, data) = (self.0 as _, to.cast(), data.cast());
+            cu!(cuGraphNodeGetDependentNodes_v2(node, to, data, count))
         })?;
-        Ok(ends
-            .map(|(to, data)| Edge {
-                from: self,
-                to,
-                data,
-            })
-            .collect())
+        Ok(ends.map(|[to, data]| Edge::new(self.0, to, data)).collect())
     }
 
     pub fn child(self) -> Result<Graph> {
@@ -295,16 +234,12 @@ impl Node {
 
     /// The node keeps its arguments, so `function` is another load of its kernel.
     pub fn set_same_kernel(self, function: Function) -> Result<()> {
-        let (func, kern, ctx) = (function.0 as _, null_mut(), null_mut());
-        let parameters = KernelNode {
-            func,
-            kern,
-            ctx,
-            ..self.kernel()?
-        };
+        let mut parameters = self.kernel()?;
+        parameters.func = function.0 as _;
+        (parameters.kern, parameters.ctx) = (null_mut(), null_mut());
         // The driver may free the node's arguments before it has read the new ones.
         let scratch = Graph(query!(cuGraphCreate(0) -> usize)?);
-        let set = query!(cuGraphAddKernelNode_v2(scratch.0 as _, std::ptr::null(), 0, &parameters) -> usize)
+        let set = query!(cuGraphAddKernelNode_v2(scratch.0 as _, null(), 0, &parameters) -> usize)
             // SAFETY: the arguments are those of the scratch node, which outlives the call.
             .and_then(|copy| unsafe { self.set_kernel(&Node(copy).kernel()?) });
         scratch.destroy();
@@ -313,11 +248,8 @@ impl Node {
 
     pub fn copy(self) -> Result<Copy3d> {
         let mut copy = Copy3d::default();
-        cu!(cuGraphMemcpyNodeGetParams(
-            self.0 as _,
-            (&raw mut copy).cast()
-        ))
-        .map(|()| copy)
+        let answer = (&raw mut copy).cast();
+        cu!(cuGraphMemcpyNodeGetParams(self.0 as _, answer)).map(|()| copy)
     }
 
     /// The bytes that a fill node writes, and those between its rows.
@@ -325,12 +257,8 @@ impl Node {
         // SAFETY: the structure is integers, for which zero is valid.
         let mut it: sys::CUDA_MEMSET_NODE_PARAMS = unsafe { std::mem::zeroed() };
         cu!(cuGraphMemsetNodeGetParams(self.0 as _, &mut it))?;
-        Ok(rows(
-            it.dst,
-            it.pitch,
-            it.width * it.elementSize as usize,
-            it.height,
-        ))
+        let width = it.width * it.elementSize as usize;
+        Ok(rows(it.dst, it.pitch, width, it.height))
     }
 
     /// # Safety

@@ -68,15 +68,11 @@ impl<'a> Launch<'a> {
             false => unsafe { std::slice::from_raw_parts(config.attributes, count) },
         };
         let clusters = attributes.iter().filter(|it| it.id == attribute::CLUSTER);
+        let dimensions = [config.blocks, config.threads];
         Launch {
             attributes,
             cluster: clusters.filter_map(Attribute::shape).next_back(),
-            ..Launch::new(
-                handle,
-                [config.blocks, config.threads],
-                config.shared_bytes,
-                lists,
-            )
+            ..Launch::new(handle, dimensions, config.shared_bytes, lists)
         }
     }
 
@@ -95,16 +91,12 @@ impl<'a> Launch<'a> {
         };
         let blocks = [node.gridDimX, node.gridDimY, node.gridDimZ];
         let threads = [node.blockDimX, node.blockDimY, node.blockDimZ];
+        let no_lists = [PointerList::NONE; 2];
         Launch {
             cluster,
             arguments: node.kernelParams.cast(),
             extra: node.extra.cast(),
-            ..Launch::new(
-                handle,
-                [blocks, threads],
-                node.sharedMemBytes,
-                [PointerList::NONE; 2],
-            )
+            ..Launch::new(handle, [blocks, threads], node.sharedMemBytes, no_lists)
         }
     }
 
@@ -162,17 +154,11 @@ impl<'a> Launch<'a> {
             return parameters.iter().enumerate().map(copy).collect();
         }
         let size = bytes(self.extra(BUFFER_SIZE)?, size_of::<usize>())?;
-        let packed = bytes(
-            self.extra(BUFFER)?,
-            usize::from_ne_bytes(*size.first_chunk()?),
-        )?;
+        let size = usize::from_ne_bytes(*size.first_chunk()?);
+        let packed = bytes(self.extra(BUFFER)?, size)?;
         let copy = |it: &Parameter| {
-            Some(
-                packed
-                    .get(it.offset as usize..)?
-                    .get(..it.size as usize)?
-                    .to_vec(),
-            )
+            let from_start = packed.get(it.offset as usize..)?;
+            Some(from_start.get(..it.size as usize)?.to_vec())
         };
         parameters.iter().map(copy).collect()
     }

@@ -21,23 +21,14 @@ pub fn free_bytes() -> Result<u64> {
 }
 
 pub fn upload(address: u64, bytes: &[u8], stream: Stream, idle: &Idle) -> Result<()> {
-    cu!(cuMemcpyHtoDAsync_v2(
-        address,
-        bytes.as_ptr().cast(),
-        bytes.len(),
-        stream.0 as _
-    ))?;
+    let (from, count) = (bytes.as_ptr().cast(), bytes.len());
+    cu!(cuMemcpyHtoDAsync_v2(address, from, count, stream.0 as _))?;
     stream.synchronize(idle)
 }
 
 /// Between two places on the device.
 pub fn copy(to: u64, from: u64, bytes: u64, stream: Stream) -> Result<()> {
-    cu!(cuMemcpyDtoDAsync_v2(
-        to,
-        from,
-        bytes as usize,
-        stream.0 as _
-    ))
+    cu!(cuMemcpyDtoDAsync_v2(to, from, bytes as _, stream.0 as _))
 }
 
 /// A word of host memory that is never freed, and its address on the GPU.
@@ -47,13 +38,10 @@ pub fn host_word(current: &Current) -> Option<(&'static AtomicU64, u64)> {
     // After a fork, copy-on-write could leave the GPU with the child's page.
     let _ = memory.advise(Advice::DontFork);
     let start = memory.as_mut_ptr();
-    // SAFETY: the memory is aligned, is used through nothing else, and stays mapped.
-    unsafe {
-        Some((
-            AtomicU64::from_ptr(start.cast()),
-            map_host(start, BYTES, current).ok()?,
-        ))
-    }
+    // SAFETY: the memory stays mapped.
+    let address = unsafe { map_host(start, BYTES, current) }.ok()?;
+    // SAFETY: it is also aligned, and is used through nothing else.
+    Some((unsafe { AtomicU64::from_ptr(start.cast()) }, address))
 }
 
 /// Lets the GPU reach host memory, and returns its address there.
@@ -74,12 +62,6 @@ pub struct Pointer {
     pub bytes: u64,
 }
 
-impl Pointer {
-    pub fn is_on_host(&self) -> bool {
-        self.kind == MemoryKind::Host
-    }
-}
-
 /// `None` for an address that the driver does not know.
 pub fn describe(address: u64) -> Option<Pointer> {
     const HOST: u64 = 1;
@@ -92,16 +74,9 @@ pub fn describe(address: u64) -> Option<Pointer> {
         CU_POINTER_ATTRIBUTE_RANGE_SIZE,
     ];
     let mut values = [0u64; 5];
-    let mut pointers = values
-        .each_mut()
-        .map(|value| std::ptr::from_mut(value).cast::<c_void>());
-    cu!(cuPointerGetAttributes(
-        5,
-        attributes.as_mut_ptr(),
-        pointers.as_mut_ptr(),
-        address
-    ))
-    .ok()?;
+    let mut pointers = values.each_mut().map(|it| (&raw mut *it).cast::<c_void>());
+    let (which, answers) = (attributes.as_mut_ptr(), pointers.as_mut_ptr());
+    cu!(cuPointerGetAttributes(5, which, answers, address)).ok()?;
     let [memory_type, managed, device, base, bytes] = values;
     let kind = match memory_type {
         _ if managed != 0 => MemoryKind::Managed,

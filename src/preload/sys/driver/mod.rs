@@ -6,7 +6,7 @@ macro_rules! cu {
     ($name:ident($($argument:expr),* $(,)?)) => {{
         // SAFETY: each caller in this module passes handles, and pointers that are valid for the call.
         let status = unsafe { cudarc::driver::sys::$name($($argument),*) } as u32;
-        if status == 0 { Ok(()) } else { Err($crate::sys::driver::Error { call: stringify!($name), status }) }
+        $crate::sys::driver::check(stringify!($name), status)
     }};
 }
 
@@ -60,18 +60,18 @@ pub fn status_name(status: Status) -> String {
     type GetErrorName = unsafe extern "C" fn(Status, *mut *const c_char) -> Status;
     let mut name = std::ptr::null();
     // It is looked up by hand because the status may be one that `cudarc`'s enum lacks.
-    // SAFETY: this is its signature.
-    if let Ok(get_name) = unsafe { sys::culib().get::<GetErrorName>(&b"cuGetErrorName"[..]) } {
-        // SAFETY: the result is ours.
-        unsafe { get_name(status, &mut name) };
-    }
+    // SAFETY: this is its signature, and the result is ours.
+    unsafe { look_up::<GetErrorName>("cuGetErrorName").map(|get| get(status, &mut name)) };
     match name.is_null() {
         true => format!("error {status}"),
-        // SAFETY: the driver has set a static string.
-        false => unsafe { CStr::from_ptr(name) }
-            .to_string_lossy()
-            .into_owned(),
+        false => owned_name(name as usize),
     }
+}
+
+fn owned_name(name: usize) -> String {
+    // SAFETY: the driver has just returned this string, which is static or lives as long as its function.
+    let name = unsafe { CStr::from_ptr(name as *const c_char) };
+    name.to_string_lossy().into_owned()
 }
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -83,44 +83,47 @@ pub struct Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
+fn check(call: &'static str, status: Status) -> Result<()> {
+    match status {
+        SUCCESS => Ok(()),
+        _ => Err(Error { call, status }),
+    }
+}
+
 /// 12030 for CUDA 12.3.
 pub fn version() -> i32 {
     static VERSION: OnceLock<i32> = OnceLock::new();
     *VERSION.get_or_init(|| query!(cuDriverGetVersion() -> i32).unwrap_or(0))
 }
 
+/// # Safety
+/// `T` is the function's signature.
+unsafe fn look_up<T: Copy>(function: &str) -> Option<T> {
+    // SAFETY: the caller's promise. The driver is never unloaded.
+    Some(*unsafe { sys::culib().get::<T>(function.as_bytes()) }.ok()?)
+}
+
 fn has(function: &str) -> bool {
     // SAFETY: the address is only looked up.
-    unsafe { sys::culib().get::<*const ()>(function.as_bytes()) }.is_ok()
+    unsafe { look_up::<*const ()>(function) }.is_some()
 }
 
 /// Refuses a call that drivers before this [`version`] do not have.
 fn since(first: i32, call: &'static str) -> Result<()> {
     const NOT_SUPPORTED: Status = 801;
-    if version() >= first {
-        Ok(())
-    } else {
-        Err(Error {
-            call,
-            status: NOT_SUPPORTED,
-        })
-    }
+    let is_there = version() >= first;
+    check(call, if is_there { SUCCESS } else { NOT_SUPPORTED })
 }
 
 pub fn device(ordinal: u32) -> Result<Device> {
     let attribute = |which| query!(cuDeviceGetAttribute(which, ordinal as i32) -> u32);
     let mut name = [0u8; 256];
-    cu!(cuDeviceGetName(
-        name.as_mut_ptr().cast(),
-        255,
-        ordinal as i32
-    ))?;
+    let buffer = name.as_mut_ptr().cast();
+    cu!(cuDeviceGetName(buffer, 255, ordinal as i32))?;
+    let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
     Ok(Device {
         ordinal,
-        name: CStr::from_bytes_until_nul(&name)
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned(),
+        name: name.to_string_lossy().into_owned(),
         arch: attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? * 10
             + attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
         multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,

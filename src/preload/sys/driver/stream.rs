@@ -1,6 +1,6 @@
 //! Streams and events.
 
-use super::{Context, Error, Idle, Result, SUCCESS, Status, UNKNOWN};
+use super::{Context, Idle, Result, Status, UNKNOWN, check, look_up};
 use crate::sys::call::Call;
 
 /// Never null: the two default streams have handles of their own.
@@ -81,13 +81,8 @@ impl Event {
         let (mut time, call) = (0.0, "cuEventElapsedTime");
         // `cudarc` has only the second version, which drivers before 12.8 lack.
         // SAFETY: this is its signature, and the result is ours.
-        let status = unsafe {
-            let elapsed = cudarc::driver::sys::culib().get::<Elapsed>(call.as_bytes());
-            elapsed.map_or(UNKNOWN, |elapsed| elapsed(&mut time, start.0, self.0))
-        };
-        (status == SUCCESS)
-            .then_some(time)
-            .ok_or(Error { call, status })
+        let status = unsafe { look_up::<Elapsed>(call).map(|it| it(&mut time, start.0, self.0)) };
+        check(call, status.unwrap_or(UNKNOWN)).map(|()| time)
     }
 
     pub fn record(self, stream: Stream) -> Result<()> {

@@ -31,13 +31,8 @@ fn encode(
 
 /// Whether a tensor map's rows, and those of its box, start and end on 128-byte lines.
 pub fn boxes_are_whole_lines(map: &[u8]) -> bool {
-    let words = Vec::from_iter(
-        map.as_chunks()
-            .0
-            .iter()
-            .take(15)
-            .map(|bytes| u64::from(u32::from_le_bytes(*bytes))),
-    );
+    let words = map.as_chunks().0.iter().take(15);
+    let words = Vec::from_iter(words.map(|bytes| u64::from(u32::from_le_bytes(*bytes))));
     let [
         base,
         _,
@@ -57,14 +52,9 @@ pub fn boxes_are_whole_lines(map: &[u8]) -> bool {
     };
     let element_bytes = NIBBLE_PER_TYPE >> (4 * (kind >> 7 & 15)) & 15;
     let rows = [size + 1, (box_size >> 24) + 1].map(|elements| elements * element_bytes);
-    let strides = strides
-        .iter()
-        .take((kind >> 4 & 7) as usize)
-        .map(|stride| stride * 16);
-    strides
-        .chain(rows)
-        .chain([*base])
-        .all(|bytes| bytes % 128 == 0)
+    let strides = strides.iter().take((kind >> 4 & 7) as usize);
+    let mut all = strides.map(|stride| stride * 16).chain(rows).chain([*base]);
+    all.all(|bytes| bytes % 128 == 0)
 }
 
 fn reads_as(words: [u32; 32], base: u64, element_bytes: u64) -> bool {
@@ -114,11 +104,8 @@ pub fn check_tensor_maps(base: u64) -> std::result::Result<(), TensorMapError> {
             return Err(TensorMapError::Element(element, words[..15].into()));
         }
     }
-    match encode(
-        base,
-        CU_TENSOR_MAP_DATA_TYPE_UINT8,
-        CU_TENSOR_MAP_INTERLEAVE_16B,
-    )? {
+    let element = CU_TENSOR_MAP_DATA_TYPE_UINT8;
+    match encode(base, element, CU_TENSOR_MAP_INTERLEAVE_16B)? {
         words if words[2] >> 11 & 3 != 0 => Ok(()),
         words => Err(TensorMapError::Interleaved(words[..15].into())),
     }

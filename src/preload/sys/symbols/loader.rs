@@ -36,13 +36,9 @@ pub fn symbol_in(handle: *mut c_void, name: &CStr) -> usize {
 pub fn in_driver(name: &CStr) -> usize {
     static DRIVER: AtomicUsize = AtomicUsize::new(0);
     if DRIVER.load(Relaxed) == 0 {
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
         // SAFETY: the name ends in NUL, and with RTLD_NOLOAD no code runs. The handle is never closed.
-        let handle = unsafe {
-            libc::dlopen(
-                c"libcuda.so.1".as_ptr(),
-                libc::RTLD_LAZY | libc::RTLD_NOLOAD,
-            )
-        };
+        let handle = unsafe { libc::dlopen(c"libcuda.so.1".as_ptr(), flags) };
         DRIVER.store(handle as usize, Relaxed);
     }
     match DRIVER.load(Relaxed) {
