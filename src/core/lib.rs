@@ -7,6 +7,7 @@ pub mod config;
 mod control_dependence;
 mod fix;
 pub mod model;
+mod reachability;
 pub mod recording;
 pub mod report;
 pub mod shadow;

@@ -18,21 +18,24 @@ pub struct Touch {
 }
 
 impl Touch {
+    pub fn of(event: &SaEvent) -> Option<Touch> {
+        matches!(event.kind.into(), SA_EVENT_ACCESS | SA_EVENT_ROW).then_some(Touch {
+            address: event.address,
+            bytes: event.bytes,
+            class: event.slot,
+            owner: event.owner,
+        })
+    }
+
     /// Splits a touch so that each piece lies in one page, and gives each its page.
     pub fn by_page(self) -> impl Iterator<Item = (u64, Touch)> {
         const PAGE_BYTES: u64 = PAGE_WORDS * 4;
         let end = self.address.saturating_add(self.bytes.into());
         (self.address / PAGE_BYTES..end.div_ceil(PAGE_BYTES)).map(move |page| {
-            let address = self.address.max(page * PAGE_BYTES);
-            let bytes = (end - address).min(PAGE_BYTES - address % PAGE_BYTES) as u32;
-            (
-                page,
-                Touch {
-                    address,
-                    bytes,
-                    ..self
-                },
-            )
+            let mut piece = self;
+            piece.address = self.address.max(page * PAGE_BYTES);
+            piece.bytes = (end - piece.address).min(PAGE_BYTES - piece.address % PAGE_BYTES) as u32;
+            (page, piece)
         })
     }
 

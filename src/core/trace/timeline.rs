@@ -2,7 +2,7 @@
 //! for each block. Both stream, so a process that is killed leaves files that can be read.
 
 use crate::code::source;
-use crate::model::{AccessKind, Op, Site, SiteGraph};
+use crate::model::{AccessKind, Address, Op, Site, SiteGraph};
 use crate::shadow::layout::*;
 use serde_json::json;
 use std::collections::HashSet;
@@ -46,6 +46,10 @@ pub struct TracedKernel {
     sites: Vec<SiteText>,
 }
 
+fn or_empty(value: Option<impl ToString>) -> String {
+    value.map(|it| it.to_string()).unwrap_or_default()
+}
+
 fn site_text(site: &Site) -> SiteText {
     let frame = source::user_frame(&site.origin.frames);
     let semantics = site.op.semantics();
@@ -57,18 +61,10 @@ fn site_text(site: &Site) -> SiteText {
             _ => "fence",
         },
         instruction: site.origin.instruction.to_string(),
-        scope: semantics
-            .map(|semantics| semantics.scope.to_string())
-            .unwrap_or_default(),
-        order: semantics
-            .map(|semantics| semantics.order.to_string())
-            .unwrap_or_default(),
-        file: frame
-            .map(|frame| frame.file.to_string())
-            .unwrap_or_default(),
-        line: frame
-            .map(|frame| frame.line.to_string())
-            .unwrap_or_default(),
+        scope: or_empty(semantics.map(|it| it.scope)),
+        order: or_empty(semantics.map(|it| it.order)),
+        file: or_empty(frame.map(|it| &it.file)),
+        line: or_empty(frame.map(|it| it.line)),
     }
 }
 
@@ -151,34 +147,17 @@ impl<W: Write> Timeline<W> {
             SA_EVENT_SYNC if site.access != "fence" => format!("warp-{}", site.access),
             _ => site.access.to_owned(),
         };
-        let (address, bytes, class) = match kind {
-            SA_EVENT_SYNC => Default::default(),
-            SA_EVENT_TENSOR => (
-                format!("{:#x}", event.address),
-                String::new(),
-                event.slot.to_string(),
-            ),
-            _ => (
-                format!("{:#x}", event.address),
-                event.bytes.to_string(),
-                event.slot.to_string(),
-            ),
-        };
-        let rank = if kind == SA_EVENT_TENSOR {
-            event.bytes as usize
-        } else {
-            0
-        };
-        let coordinates: Vec<String> = event
-            .coordinates
-            .iter()
-            .take(rank)
-            .map(i32::to_string)
-            .collect();
-        let coordinates = if rank == 0 {
-            String::new()
-        } else {
-            format!("({})", coordinates.join(" "))
+        let has_address = kind != SA_EVENT_SYNC;
+        let synchronizes = matches!(kind, SA_EVENT_SYNC | SA_EVENT_TENSOR);
+        let address = or_empty(has_address.then_some(Address(event.address)));
+        let class = or_empty(has_address.then_some(event.slot));
+        let bytes = or_empty((!synchronizes).then_some(event.bytes));
+        let coordinates = match (kind, event.bytes as usize) {
+            (SA_EVENT_TENSOR, rank @ 1..) => {
+                let each = event.coordinates.iter().take(rank).map(i32::to_string);
+                format!("({})", Vec::from_iter(each).join(" "))
+            }
+            _ => String::new(),
         };
         self.csv.write_record::<_, &str>([
             &*self.launch.to_string(),
@@ -199,14 +178,11 @@ impl<W: Write> Timeline<W> {
             &class,
         ])?;
 
-        let synchronizes = matches!(kind, SA_EVENT_SYNC | SA_EVENT_TENSOR);
-        if self.drawn
-            >= if synchronizes {
-                MOST_TIMELINE_EVENTS
-            } else {
-                MOST_TIMELINE_ACCESSES
-            }
-        {
+        let most = match synchronizes {
+            true => MOST_TIMELINE_EVENTS,
+            false => MOST_TIMELINE_ACCESSES,
+        };
+        if self.drawn >= most {
             self.not_drawn += 1;
             return Ok(());
         }

@@ -1,24 +1,22 @@
 //! ptxas compares line numbers without their files. So a cubin's line table lacks a helper's line
 //! where its caller, or the code before it, has the same number. The operation then seems to be theirs.
 
-use super::possible::{Line, Reach, Suspect, is_from_line_table, operation};
+use super::possible::{Line, Reach, Suspect, is_from_line_table, is_inlined, operation};
 use crate::code::source;
 use crate::model::{Location, Site, SiteGraph};
 use std::collections::BTreeSet;
 
 /// For each operation whose line came from a line table: it may be a helper's in another file.
 pub fn misnamed(graph: &SiteGraph) -> Vec<Suspect> {
-    suspects(
-        graph,
-        |_, line| is_from_line_table(line),
-        Reach::InlinedElsewhere,
-    )
+    let is_doubtful = |_: &Site, line: &Location| is_from_line_table(line);
+    suspects(graph, is_doubtful, Reach::InlinedElsewhere)
 }
 
-/// For each operation of a helper: a line table elsewhere may give it to another file.
-pub fn hidden_by_others(graph: &SiteGraph) -> Vec<Suspect> {
-    let is_inlined = |site: &Site, line: &Location| site.origin.frames.last() != Some(line);
-    suspects(graph, is_inlined, Reach::MisnamedElsewhere)
+/// Those, and for each operation of a helper: a line table elsewhere may give it to another file.
+pub fn mixed_up(graph: &SiteGraph) -> Vec<Suspect> {
+    let mut all = misnamed(graph);
+    all.extend(suspects(graph, is_inlined, Reach::MisnamedElsewhere));
+    all
 }
 
 fn suspects(

@@ -13,12 +13,11 @@ pub use unit::{Found, Unit};
 
 use crate::code::source;
 use crate::model::{
-    Barrier, CodeKind, HiddenCopy, Kernel, Op, Recording, Scope, SiteKind, SourceFile, Strength,
+    Barrier, CodeKind, HiddenCopy, Kernel, Op, Recording, Scope, SiteKind, Strength,
 };
 use paths::unify_paths;
 use possible::{Reach, is_from_line_table, operation};
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 /// Adds those of the `others` that share a line with the recording's kernels, and notes the hidden
 /// copies. The recording's sources must cover the `others` too.
@@ -33,21 +32,17 @@ pub fn account(recording: &mut Recording, others: Vec<Kernel>, suspects: &[Suspe
     let all = || kernels.iter().chain(&others);
     // A graph that cannot follow a call may lack much of its kernel's code.
     let is_whole = |it: &Kernel| it.graph.is_understood() && !it.calls_through_pointers();
-    let is_read =
-        |name| all().any(|it| &it.name == name && it.code == CodeKind::Sass && is_whole(it));
-    let suspects = suspects.iter();
-    let suspects = suspects.filter(|it| !it.kernel.as_ref().is_some_and(is_read));
-    let own = all()
-        .filter_map(without_lines)
-        .chain(all().flat_map(|it| line_tables::misnamed(&it.graph)));
-    let own = own.chain(all().flat_map(|it| line_tables::hidden_by_others(&it.graph)));
-    let own = Vec::from_iter(own.chain(paths::namesakes(all(), &recording.sources)));
-    note(
-        hidden_copies(kernels, suspects.chain(&own)),
-        &mut recording.sources,
-    );
-
+    let is_read = |name: &String| {
+        all().any(|it| &it.name == name && it.code == CodeKind::Sass && is_whole(it))
+    };
+    let mut suspects = suspects.to_vec();
+    suspects.retain(|it| !it.kernel.as_ref().is_some_and(is_read));
+    suspects.extend(all().filter_map(without_lines));
+    suspects.extend(all().flat_map(|it| line_tables::mixed_up(&it.graph)));
+    suspects.extend(paths::namesakes(all(), &recording.sources));
     let advised = BTreeSet::from_iter(kernels.iter().flat_map(|it| lines(&it.graph)));
+    note_hidden_copies(recording, &suspects);
+
     others.retain(|other| !lines(&other.graph).is_disjoint(&advised));
     recording.kernels.extend(others);
     paths::drop_unused_sources(recording);
@@ -57,31 +52,13 @@ pub fn account(recording: &mut Recording, others: Vec<Kernel>, suspects: &[Suspe
 pub fn account_for_merge(recording: &mut Recording) {
     unify_paths(recording);
     let graphs = recording.kernels.iter().map(|kernel| &kernel.graph);
-    let suspects = graphs
-        .flat_map(|it| [line_tables::misnamed(it), line_tables::hidden_by_others(it)].concat());
-    let suspects = Vec::from_iter(suspects);
-    note(
-        hidden_copies(&recording.kernels, suspects.iter()),
-        &mut recording.sources,
-    );
+    let suspects = Vec::from_iter(graphs.flat_map(line_tables::mixed_up));
+    note_hidden_copies(recording, &suspects);
 }
 
-/// By file and holder.
-type Hidden = BTreeMap<(Arc<str>, String), BTreeSet<u32>>;
-
-fn note(hidden: Hidden, sources: &mut BTreeMap<String, SourceFile>) {
-    for ((file, holder), lines) in hidden {
-        let copies = &mut sources.entry(file.to_string()).or_default().hidden_copies;
-        match copies.iter_mut().find(|copy| copy.holder == holder) {
-            Some(known) => known.lines.extend(lines),
-            None => copies.push(HiddenCopy { lines, holder }),
-        }
-    }
-}
-
-fn hidden_copies<'a>(kernels: &[Kernel], suspects: impl Iterator<Item = &'a Suspect>) -> Hidden {
+fn note_hidden_copies(recording: &mut Recording, suspects: &[Suspect]) {
     let mut advised = BTreeMap::new();
-    for kernel in kernels {
+    for kernel in &recording.kernels {
         for (_, site) in kernel.graph.scoped_sites() {
             for line in source::user_lines(&site.origin) {
                 let key = (
@@ -99,12 +76,19 @@ fn hidden_copies<'a>(kernels: &[Kernel], suspects: impl Iterator<Item = &'a Susp
     for suspect in suspects {
         for &(kernel, site, line) in advised.values() {
             if suspect.may_hold(kernel, site, line) {
-                let key = (line.file.clone(), suspect.holder.clone());
+                let key = (&line.file, &suspect.holder);
                 hidden.entry(key).or_default().insert(line.line);
             }
         }
     }
-    hidden
+    for ((file, holder), lines) in hidden {
+        let file = recording.sources.entry(file.to_string()).or_default();
+        let (copies, holder) = (&mut file.hidden_copies, holder.clone());
+        match copies.iter_mut().find(|copy| copy.holder == holder) {
+            Some(known) => known.lines.extend(lines),
+            None => copies.push(HiddenCopy { lines, holder }),
+        }
+    }
 }
 
 /// One kernel can be in several units, as a template's instance is. Static kernels can share a name alone.

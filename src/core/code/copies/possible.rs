@@ -73,9 +73,7 @@ impl Suspect {
                     *number == line.line && *file != line.file && is_from_line_table(line)
                 }
                 Reach::InlinedElsewhere((file, number)) => {
-                    *number == line.line
-                        && *file != line.file
-                        && site.origin.frames.last() != Some(line)
+                    *number == line.line && *file != line.file && is_inlined(site, line)
                 }
                 Reach::Files(all) => all.iter().any(|file| is_file(file)),
                 Reach::Binary(binary) => kernel.module.as_ref() == Some(binary),
@@ -94,14 +92,15 @@ pub fn lines(graph: &SiteGraph) -> BTreeSet<Line> {
 /// Machine code does not show the scopes of Hopper's operations, so they all count as one.
 pub fn operation(site: &Site) -> Option<(SiteKind, Scope)> {
     let (kind, own) = site.op.as_written()?;
-    Some((
-        kind,
-        if kind.is_hoppers() {
-            Scope::Cluster
-        } else {
-            own.scope
-        },
-    ))
+    match kind.is_hoppers() {
+        true => Some((kind, Scope::Cluster)),
+        false => Some((kind, own.scope)),
+    }
+}
+
+/// Whether the site has this line by way of a call.
+pub fn is_inlined(site: &Site, line: &Location) -> bool {
+    site.origin.frames.last() != Some(line)
 }
 
 /// A line table has no columns.

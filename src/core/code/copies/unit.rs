@@ -1,12 +1,12 @@
 //! Searches one image for copies of the user's lines.
 
 use super::line_tables;
-use super::possible::{Reach, Suspect, lines, may_be_one_file};
+use super::possible::{Operation, Reach, Suspect, lines, may_be_one_file};
 use crate::code::image::{self, Code, Cubin};
 use crate::code::ptx::Module;
 use crate::code::reader::Reader;
 use crate::code::source;
-use crate::model::{Kernel, SiteKind};
+use crate::model::Kernel;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -87,12 +87,9 @@ impl Unit {
             match self.machine_code_alone(cubin) {
                 Err(error) => suspects.push(Suspect::unreadable(binary, error)),
                 Ok(functions) => {
-                    suspects.extend(functions.into_iter().map(|(name, kinds)| Suspect {
+                    suspects.extend(functions.into_iter().map(|(name, operations)| Suspect {
                         kernel: Some(name.into()),
-                        ..suspect(
-                            Some(name),
-                            kinds.into_iter().map(|kind| (kind, None)).collect(),
-                        )
+                        ..suspect(Some(name), operations)
                     }))
                 }
             }
@@ -103,7 +100,7 @@ impl Unit {
     fn machine_code_alone<'a>(
         &self,
         cubin: &'a [u8],
-    ) -> Result<Vec<(&'a str, BTreeSet<SiteKind>)>, image::Error> {
+    ) -> Result<Vec<(&'a str, BTreeSet<Operation>)>, image::Error> {
         let cubin = Cubin::parse(cubin)?;
         // Where the fatbin has the PTX, what else the cubin holds is the compiler's own.
         let has_ptx = |name| self.modules().any(|module| module.defines(name));
@@ -113,7 +110,7 @@ impl Unit {
             !has_ptx(name) && (function.is_kernel || self.modules().len() == 0 || is_imported(name))
         });
         let found = functions.map(|it| (it.name, it.operations(cubin.arch().number)));
-        Ok(found.filter(|(_, kinds)| !kinds.is_empty()).collect())
+        Ok(found.filter(|(_, all)| !all.is_empty()).collect())
     }
 
     /// Reads its code that has lines, but for the kernels that `is_known`.

@@ -27,11 +27,8 @@ fn entries(image: &[u8]) -> Result<Vec<Entry<'_>>, Error> {
     if image.starts_with(&fatbin::MAGIC) {
         fatbin::entries(image)
     } else if cubin::is_cubin(image) {
-        Ok(vec![Entry::bare(
-            Kind::Cubin,
-            Cubin::parse(image)?.arch(),
-            image,
-        )])
+        let arch = Cubin::parse(image)?.arch();
+        Ok(vec![Entry::bare(Kind::Cubin, arch, image)])
     } else {
         let arch = Arch::of_ptx(image).ok_or(Error::UnknownFormat)?;
         Ok(vec![Entry::bare(Kind::Ptx, arch, image)])
@@ -52,25 +49,15 @@ impl Code {
     }
 
     fn choose(entries: Vec<Entry<'_>>, device: u32) -> Result<Code, Error> {
+        let of_kind = |kind| entries.iter().filter(move |entry| entry.kind == kind);
         let best = |kind, runs_on: fn(Arch, u32) -> bool| {
-            let archs = entries
-                .iter()
-                .filter(|entry| entry.kind == kind)
-                .map(|entry| entry.arch);
+            let archs = of_kind(kind).map(|entry| entry.arch);
             archs.filter(|arch| runs_on(*arch, device)).max()
         };
         let matching = |kind, arch| {
-            let found = entries
-                .iter()
-                .filter(|entry| (entry.kind, entry.arch) == (kind, arch));
-            let found: Vec<_> = found.collect();
-            within_limit(
-                found
-                    .iter()
-                    .map(|entry| entry.size)
-                    .fold(0, u64::saturating_add),
-            )?;
-            Ok(found)
+            let found = of_kind(kind).filter(move |entry| entry.arch == arch);
+            let sizes = found.clone().map(|entry| entry.size);
+            within_limit(sizes.fold(0, u64::saturating_add)).map(|_| found)
         };
         let arch = best(Kind::Cubin, Arch::cubin_runs_on)
             .or(best(Kind::Ptx, Arch::ptx_runs_on))
@@ -85,17 +72,12 @@ impl Code {
             }
             let bytes = entry.unpack()?;
             if !cubin::is_cubin(&bytes) {
-                return Err(Error::corrupt(
-                    "fatbin",
-                    "an entry of machine code is no cubin",
-                ));
+                return Err(fatbin::corrupt("an entry of machine code is no cubin"));
             }
             let cubin = Cubin::parse(&bytes)?;
-            kernels.extend(
-                cubin
-                    .kernels()
-                    .map(|kernel| (kernel.name.to_owned(), cubins.len())),
-            );
+            for kernel in cubin.kernels() {
+                kernels.insert(kernel.name.to_owned(), cubins.len());
+            }
             if let Some(number) = cubin.source_arch().filter(|number| *number != arch.number) {
                 let features = match arch.features {
                     Features::Family => Features::Family,
@@ -105,7 +87,7 @@ impl Code {
             }
             cubins.push(bytes);
         }
-        let packed_ptx = matching(Kind::Ptx, source)?.into_iter();
+        let packed_ptx = matching(Kind::Ptx, source)?;
         Ok(Code {
             arch,
             cubins,

@@ -12,7 +12,7 @@ const EM_CUDA: u64 = 190;
 const HEADER_BYTES: usize = 64;
 const SECTION_HEADER_BYTES: u64 = 64;
 /// From this ABI version on, the architecture has moved within the flags, and the rest is in notes.
-const NOTES_ABI: u64 = 8;
+const NOTES_ABI: u8 = 8;
 /// The bit of `st_other` that marks a kernel.
 const STO_CUDA_ENTRY: u8 = 0x10;
 
@@ -21,7 +21,6 @@ const CALL_OPCODE: u64 = 0x143;
 
 pub struct Cubin<'a> {
     pub(super) elf: ElfFile64<'a, LittleEndian>,
-    bytes: &'a [u8],
 }
 
 /// A function that has a section of its own. Its local subroutines follow it in that section.
@@ -90,23 +89,23 @@ impl<'a> Cubin<'a> {
             return Err(Error::UnknownFormat);
         }
         let elf = ElfFile64::parse(bytes).map_err(corrupt)?;
-        Ok(Cubin { elf, bytes })
+        Ok(Cubin { elf })
     }
 
     pub fn bytes(&self) -> &'a [u8] {
-        self.bytes
+        self.elf.data()
     }
 
-    fn header(&self, offset: usize, width: usize) -> u64 {
-        field(self.bytes, offset, width).unwrap_or(0)
+    fn flags(&self) -> u32 {
+        self.elf.elf_header().e_flags.get(LittleEndian).0
     }
 
     fn has_notes_abi(&self) -> bool {
-        self.header(8, 1) >= NOTES_ABI
+        self.elf.elf_header().e_ident.abi_version >= NOTES_ABI
     }
 
     pub fn arch(&self) -> Arch {
-        let flags = self.header(48, 4) as u32;
+        let flags = self.flags();
         let (number, specific_flag) = match self.has_notes_abi() {
             true => (flags >> 8 & 0xff, 0x8),
             false => (flags & 0xff, 0x800),
@@ -133,15 +132,23 @@ impl<'a> Cubin<'a> {
                 .section(".note.nv.cuinfo")
                 .or(self.section(".note.nv.cuver"))?;
             let description = 12 + (field(note, 0, 4)? as usize).next_multiple_of(4);
-            field(note, description + 2, 2)?
+            field(note, description + 2, 2)? as u32
         } else {
-            self.header(50, 1)
+            self.flags() >> 16 & 0xff
         };
-        Some(number as u32).filter(|number| *number != 0)
+        (number != 0).then_some(number)
     }
 
     pub fn section(&self, name: &str) -> Option<&'a [u8]> {
         self.elf.section_by_name(name)?.data().ok()
+    }
+
+    pub(super) fn sections_starting<'s>(
+        &'s self,
+        prefixes: &[&str],
+    ) -> impl Iterator<Item = ElfSection64<'a, 's, LittleEndian>> {
+        let has_prefix = move |name: &str| prefixes.iter().any(|it| name.starts_with(it));
+        (self.elf.sections()).filter(move |section| section.name().is_ok_and(has_prefix))
     }
 
     /// Whether the cubin carries the PTX text that it was compiled from.
@@ -211,39 +218,25 @@ impl<'a> Cubin<'a> {
 
     /// The kernels whose address the code takes, as a launch on the GPU must.
     pub fn kernels_with_address_taken(&self) -> Vec<&'a str> {
-        let kernels = self
-            .with_address_taken()
-            .into_iter()
-            .filter(|it| it.is_kernel);
+        let kernels = self.with_address_taken().filter(|it| it.is_kernel);
         kernels.map(|it| it.name).collect()
     }
 
     /// The functions that are named by anything but a call. One may come several times.
-    pub fn with_address_taken(&self) -> Vec<Function<'a>> {
-        let is_code_or_data = |section: &ElfSection64<'a, '_, LittleEndian>| {
-            let name = section.name().unwrap_or_default();
-            [".text.", ".nv.constant", ".nv.global"]
-                .iter()
-                .any(|it| name.starts_with(it))
-        };
-        let sections = Vec::from_iter(self.elf.sections().filter(is_code_or_data));
-        let taken = sections.iter().flat_map(|section| {
-            let code = section
-                .data()
-                .ok()
-                .filter(|_| section.name().is_ok_and(|it| it.starts_with(".text.")));
+    pub fn with_address_taken(&self) -> impl Iterator<Item = Function<'a>> + '_ {
+        let sections = self.sections_starting(&[".text.", ".nv.constant", ".nv.global"]);
+        let taken = sections.flat_map(|section| {
+            let is_code = section.name().is_ok_and(|it| it.starts_with(".text."));
+            let (own, data) = (section.index(), section.data().unwrap_or_default());
             let is_call = move |at: u64| {
-                code.and_then(|code| field(code, at as usize & !15, 2))
-                    .is_some_and(|it| it & 0x1ff == CALL_OPCODE)
+                is_code
+                    && field(data, at as usize & !15, 2).is_some_and(|it| it & 0x1ff == CALL_OPCODE)
             };
             // A function names itself for the address that a call returns to.
-            (self.relocations(section)).filter(move |(at, it)| {
-                it.section_index() != Some(section.index()) && !is_call(*at)
-            })
+            (self.relocations(&section))
+                .filter(move |(at, it)| it.section_index() != Some(own) && !is_call(*at))
         });
-        taken
-            .filter_map(|(_, symbol)| self.function_of(&symbol))
-            .collect()
+        taken.filter_map(|(_, symbol)| self.function_of(&symbol))
     }
 
     pub(super) fn relocations<'s>(

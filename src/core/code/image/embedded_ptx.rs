@@ -14,11 +14,7 @@ use std::fmt::Write;
 const INLINED_NAME: &str = "$L__inlined_function";
 
 pub fn texts(cubin: &Cubin<'_>) -> Vec<String> {
-    SourceLines::read(cubin)
-        .texts()
-        .iter()
-        .map(restore)
-        .collect()
+    SourceLines::read(cubin).texts.iter().map(restore).collect()
 }
 
 fn restore(text: &PtxText<'_>) -> String {

@@ -50,7 +50,7 @@ enum Packing {
     Zstd,
 }
 
-fn corrupt(cause: impl ToString) -> Error {
+pub fn corrupt(cause: impl ToString) -> Error {
     Error::corrupt("fatbin", cause)
 }
 
@@ -59,11 +59,10 @@ pub fn length(header: &[u8]) -> Result<usize, Error> {
     let (Some(header_bytes), Some(body_bytes)) = (field(header, 6, 2), field(header, 8, 8)) else {
         return Err(corrupt("it ends inside its header"));
     };
-    let total = body_bytes.checked_add(header_bytes);
-    total
-        .filter(|total| header_bytes >= HEADER_BYTES as u64 && *total <= u64::from(u32::MAX))
-        .map(|total| total as usize)
-        .ok_or_else(|| corrupt("its header gives an impossible size"))
+    match u32::try_from(body_bytes.saturating_add(header_bytes)) {
+        Ok(total) if header_bytes >= HEADER_BYTES as u64 => Ok(total as usize),
+        _ => Err(corrupt("its header gives an impossible size")),
+    }
 }
 
 fn first(bytes: &[u8]) -> Result<&[u8], Error> {

@@ -152,26 +152,26 @@ fn decode(bytes: &[u8], functions: &BTreeSet<Pc>) -> gimli::Result<LineTable> {
                     location,
                     caller,
                 };
-                // ptxas sometimes writes a row twice, and counts it once.
-                if table.rows[first_row..].last() != Some(&row) {
-                    // A call site is written just before its first use. If the number says
-                    // otherwise, the count is off, and the row is not to be believed.
-                    if caller.is_some_and(|caller| {
-                        !*sound_calls
-                            .entry(caller)
-                            .or_insert(caller + 1 == table.rows.len())
-                    }) {
-                        row.location.line = 0;
+                match table.rows[first_row..].last_mut() {
+                    // ptxas sometimes writes a row twice, and counts it once.
+                    Some(last) if *last == row => {
+                        // At the start of a section, such a row has lost its callers.
+                        if start.1 == 0 && source::is_library(&row.location.file) {
+                            last.location.line = 0;
+                        }
                     }
-                    table.starts.push((start, Some(table.rows.len())));
-                    table.rows.push(row);
-                } else if start.1 == 0 && source::is_library(&row.location.file) {
-                    // At the start of a section, such a row has lost its callers.
-                    table
-                        .rows
-                        .last_mut()
-                        .into_iter()
-                        .for_each(|row| row.location.line = 0);
+                    _ => {
+                        // A call site is written just before its first use. If the number says
+                        // otherwise, the count is off, and the row is not to be believed.
+                        let index = table.rows.len();
+                        if caller
+                            .is_some_and(|it| !*sound_calls.entry(it).or_insert(it + 1 == index))
+                        {
+                            row.location.line = 0;
+                        }
+                        table.starts.push((start, Some(index)));
+                        table.rows.push(row);
+                    }
                 }
             }
             state.reset(&header);
@@ -201,11 +201,8 @@ fn decode(bytes: &[u8], functions: &BTreeSet<Pc>) -> gimli::Result<LineTable> {
 /// file. Its first `unchanged` rows then have the file of the function before it.
 fn mend_first_file(rows: &mut [Row], unchanged: usize, user_files: &[Arc<str>]) {
     let start = rows[0].start;
-    if start.1 == 0
-        || !rows
-            .iter()
-            .any(|row| row.start == start && row.is_inlined())
-    {
+    let starts_inlined = |row: &Row| row.start == start && row.is_inlined();
+    if start.1 == 0 || !rows.iter().any(starts_inlined) {
         return;
     }
     let (doubtful, rest) = rows.split_at_mut(unchanged);

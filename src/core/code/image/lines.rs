@@ -10,14 +10,14 @@ use super::directives::Directives;
 use super::line_table::{LineTable, MAX_LINES, Pc};
 use crate::code::source::{self, CallChain};
 use crate::model::Location;
-use object::{Object, ObjectSection};
+use object::ObjectSection;
 use std::collections::{HashMap, HashSet};
 
 #[derive(Debug)]
 pub struct SourceLines<'a> {
     source: LineTable,
     ptx: LineTable,
-    texts: Vec<PtxText<'a>>,
+    pub(super) texts: Vec<PtxText<'a>>,
 }
 
 /// The PTX of one translation unit. Its line directives and comments have become blank lines.
@@ -90,14 +90,9 @@ impl<'a> PtxText<'a> {
 
 impl<'a> SourceLines<'a> {
     pub fn read(cubin: &Cubin<'a>) -> SourceLines<'a> {
-        let texts = cubin.elf.sections().filter_map(|section| {
-            let name = section
-                .name()
-                .ok()
-                .filter(|name| name.starts_with(PTX_SECTION))?;
-            Some((name, section.data().ok()?))
-        });
-        let mut texts: Vec<_> = texts.collect();
+        let sections = cubin.sections_starting(&[PTX_SECTION]);
+        let texts = sections.filter_map(|it| Some((it.name().ok()?, it.data().ok()?)));
+        let mut texts = Vec::from_iter(texts);
         let mut ends = texts
             .iter()
             .flat_map(|(_, text)| memchr::memchr_iter(0, text));
@@ -114,15 +109,13 @@ impl<'a> SourceLines<'a> {
         };
         let starts: Vec<_> = lines.ptx.rows().map(|row| row.start).collect();
         for pc in starts {
-            let Some((text, line)) = lines
-                .ptx_line(pc)
-                .filter(|_| lines.source.row_at(pc).is_some())
-            else {
-                continue;
-            };
-            lines.texts[text].has_row.insert(line);
-            if let Some(evidence) = lines.evidence(pc) {
-                lines.texts[text].learn(line, evidence);
+            if let Some((text, line)) = lines.ptx_line(pc)
+                && lines.source.row_at(pc).is_some()
+            {
+                lines.texts[text].has_row.insert(line);
+                if let Some(evidence) = lines.evidence(pc) {
+                    lines.texts[text].learn(line, evidence);
+                }
             }
         }
         for text in &mut lines.texts {
@@ -130,10 +123,6 @@ impl<'a> SourceLines<'a> {
                 Directives::recover(&text.lines, &text.has_row, |line| text.frames(line));
         }
         lines
-    }
-
-    pub(super) fn texts(&self) -> &[PtxText<'a>] {
-        &self.texts
     }
 
     /// Where the instruction at `offset` of a section came from.

@@ -13,10 +13,8 @@ const SECTION_HEADER_BYTES: usize = 64;
 const SECTION_SIZE_OFFSET: usize = 32;
 
 fn put(bytes: &mut [u8], at: usize, value: u64) -> Option<()> {
-    bytes
-        .get_mut(at..)?
-        .first_chunk_mut()
-        .map(|it| *it = value.to_le_bytes())
+    *bytes.get_mut(at..)?.first_chunk_mut()? = value.to_le_bytes();
+    Some(())
 }
 
 /// The compiler's strings and tables, and the objects with no members that NVIDIA's headers declare.
@@ -31,59 +29,44 @@ fn is_constant(name: &str, bytes: u64) -> bool {
 }
 
 impl<'a> Cubin<'a> {
-    /// The name and the section of the symbol, if it is a variable of the program's.
-    fn variable(&self, index: SymbolIndex) -> Option<(&'a str, &'a str)> {
+    /// The name of the symbol, and whether it is in global memory, if it is a variable of the program's.
+    fn variable(&self, index: SymbolIndex) -> Option<(&'a str, bool)> {
         let symbol = self.elf.symbol_by_index(index).ok()?;
-        let section = self
-            .elf
-            .section_by_index(symbol.section_index()?)
-            .ok()?
-            .name()
-            .ok()?;
-        let found = (symbol.name().unwrap_or_default(), section);
-        (matches!(section, ".nv.global" | ".nv.global.init" | ".nv.constant3")
-            && !is_constant(found.0, symbol.size()))
-        .then_some(found)
+        let section = self.elf.section_by_index(symbol.section_index()?).ok()?;
+        let is_global = match section.name().ok()? {
+            ".nv.global" | ".nv.global.init" => true,
+            ".nv.constant3" => false,
+            _ => return None,
+        };
+        let name = symbol.name().unwrap_or_default();
+        (!is_constant(name, symbol.size())).then_some((name, is_global))
     }
 
     /// `None` if some variable cannot be shared so. The copy's `__constant__` memory is still its own.
     pub fn sharing_variables(&self, address_of: impl Fn(&str) -> Option<u64>) -> Option<Vec<u8>> {
-        let is_global = |index| {
-            self.variable(index)
-                .is_some_and(|it| it.1 != ".nv.constant3")
-        };
-        let mut code = self
-            .elf
-            .sections()
-            .filter(|it| it.name().is_ok_and(|it| it.starts_with(".text.")));
-        if code.any(|it| {
-            self.relocations(&it)
-                .any(|(_, symbol)| is_global(symbol.index()))
-        }) {
+        let code = self.sections_starting(&[".text."]);
+        let mut named = code.flat_map(|section| self.relocations(&section));
+        if named.any(|(_, symbol)| matches!(self.variable(symbol.index()), Some((_, true)))) {
             return None;
         }
         let mut copy = self.bytes().to_vec();
         for (prefix, entry_bytes) in [(".rel", 16), (".rela", 24)] {
-            let Some(section) = self
-                .elf
-                .section_by_name(&format!("{prefix}{ADDRESS_TABLE}"))
-            else {
+            let name = format!("{prefix}{ADDRESS_TABLE}");
+            let Some(section) = self.elf.section_by_name(&name) else {
                 continue;
             };
             let table = self.elf.section_by_name(ADDRESS_TABLE)?.file_range()?.0;
             let (mut kept, mut names, mut symbols) = (Vec::new(), HashSet::new(), HashSet::new());
             for entry in section.data().ok()?.chunks_exact(entry_bytes) {
-                let (at, info) = (
-                    table.checked_add(field(entry, 0, 8)?)? as usize,
-                    field(entry, 8, 8)?,
-                );
+                let at = table.checked_add(field(entry, 0, 8)?)? as usize;
+                let info = field(entry, 8, 8)?;
                 let index = SymbolIndex((info >> 32) as usize);
-                let Some((name, _)) = self.variable(index) else {
+                let Some((name, is_global)) = self.variable(index) else {
                     kept.extend(entry);
                     continue;
                 };
                 // Two units may each have a static variable of one name.
-                let is_clear = names.insert(name) == symbols.insert(index) && is_global(index);
+                let is_clear = names.insert(name) == symbols.insert(index) && is_global;
                 (is_clear && info as u32 as u64 == R_CUDA_64).then_some(())?;
                 let addend = field(entry, 16, 8).or(field(&copy, at, 8))?;
                 put(&mut copy, at, address_of(name)?.wrapping_add(addend))?;

@@ -1,7 +1,7 @@
 //! Tells from machine code that it was compiled with `-dlcm` or `-dscm`, where no note says so.
 
-use super::{INSTRUCTION_BYTES, parse};
-use crate::code::image::PtxasOptions;
+use super::{parse, scan};
+use crate::code::image::{Function, PtxasOptions};
 use crate::model::{AccessKind, Op, Site, SiteGraph, Space, Strength};
 
 const LDG: u128 = 0x181;
@@ -11,30 +11,22 @@ const CACHE_OPERATORS: [&str; 8] = ["ca", "cg", "cs", "lu", "cv", "wb", "wt", "n
 /// Whether the kernel's PTX, read into `graph`, has global loads or stores that name no cache operator,
 /// and yet all those of its machine code are strong.
 pub fn hides_cache_option(cubin: &[u8], kernel: &str, graph: &SiteGraph) -> bool {
-    let Some(cubin) = parse(cubin)
-        .ok()
-        .filter(|it| PtxasOptions::noted_in(it).is_empty())
-    else {
+    let Ok(cubin) = parse(cubin) else {
         return false;
     };
     let Ok(kernel) = cubin.kernel(kernel) else {
         return false;
     };
     let (functions, arch) = (cubin.with_callees([kernel]), cubin.arch().number);
-    [(AccessKind::Load, LDG), (AccessKind::Store, STG)]
-        .into_iter()
-        .any(|(kind, opcode)| {
-            let code = functions
-                .iter()
-                .flat_map(|function| function.code.as_chunks::<INSTRUCTION_BYTES>().0);
-            let accesses = code
-                .map(|bytes| u128::from_le_bytes(*bytes))
-                .filter(|bits| bits & 0x1ff == opcode);
-            let strengths = Vec::from_iter(accesses.map(|bits| super::scan::is_strong(bits, arch)));
-            !strengths.is_empty()
-                && !strengths.contains(&false)
-                && graph.sites.iter().any(|site| takes_default(site, kind))
-        })
+    let is_hidden = |kind, opcode| {
+        let code = functions.iter().flat_map(Function::encodings);
+        let mut accesses = code.filter(|bits| bits & 0x1ff == opcode).peekable();
+        accesses.peek().is_some()
+            && accesses.all(|bits| scan::is_strong(bits, arch))
+            && graph.sites.iter().any(|site| takes_default(site, kind))
+    };
+    PtxasOptions::noted_in(&cubin).is_empty()
+        && (is_hidden(AccessKind::Load, LDG) || is_hidden(AccessKind::Store, STG))
 }
 
 fn takes_default(site: &Site, kind: AccessKind) -> bool {

@@ -1,6 +1,7 @@
 //! Where control can go from each instruction of one section.
 
 use super::listing::{Instruction, Section, integer, words};
+use crate::reachability::{Edges, reachable, reversed};
 use fixedbitset::FixedBitSet;
 use std::collections::HashMap;
 
@@ -31,8 +32,7 @@ pub struct Flow<'a> {
     pub targets: FixedBitSet,
     blocks: Vec<usize>,
     /// A return leads to one extra node, and that to the instruction after every call.
-    successors: Vec<Vec<usize>>,
-    predecessors: Vec<Vec<usize>>,
+    successors: Edges,
 }
 
 impl<'a> Flow<'a> {
@@ -79,10 +79,6 @@ impl<'a> Flow<'a> {
                 successors[at].extend(next);
             }
         }
-        let mut predecessors = vec![Vec::new(); count + 1];
-        for (from, next) in successors.iter().enumerate() {
-            next.iter().for_each(|to| predecessors[*to].push(from));
-        }
         let mut block = 0;
         let blocks = (0..count).map(|at| {
             block += usize::from(targets[at] || (at > 0 && controls[at - 1] != Control::Next));
@@ -93,7 +89,6 @@ impl<'a> Flow<'a> {
             controls,
             targets,
             successors,
-            predecessors,
         }
     }
 
@@ -103,50 +98,32 @@ impl<'a> Flow<'a> {
 
     /// These instructions, and all that can run before one of them.
     pub fn leading_to(&self, ends: Vec<usize>) -> FixedBitSet {
-        flood(&self.predecessors, ends)
+        reachable(&reversed(&self.successors), ends, |_, _| true)
     }
 
     /// These instructions, and all that can run after one of them.
     pub fn following(&self, starts: Vec<usize>) -> FixedBitSet {
-        flood(&self.successors, starts)
+        reachable(&self.successors, starts, |_, _| true)
     }
-}
-
-fn flood(edges: &[Vec<usize>], mut pending: Vec<usize>) -> FixedBitSet {
-    let mut seen = FixedBitSet::with_capacity(edges.len());
-    while let Some(at) = pending.pop() {
-        if !seen.put(at) {
-            pending.extend(&edges[at]);
-        }
-    }
-    seen
 }
 
 fn control<'a>(section: &Section<'a>, at: usize, addresses: &HashMap<u64, &'a str>) -> Control<'a> {
     let instruction = &section.instructions[at];
     let count = section.instructions.len();
-    let local = |label: &str| {
-        section
-            .labels
-            .get(label.trim())
-            .copied()
-            .filter(|to| *to < count)
-    };
+    let local = |label: &str| Some(*section.labels.get(label.trim())?).filter(|to| *to < count);
     let target = instruction.label().and_then(local);
-    let next = (at + 1 < count).then_some(at + 1);
     let unknown_jump = Control::Unknown("a jump whose targets are not known");
-    let has_condition =
-        !instruction.operands.starts_with('`') || instruction.has("DIV") || instruction.has("CONV");
     match instruction.name() {
         _ if instruction.never_runs() => Control::Next,
-        "BRA" | "JMP" => target.map_or(unknown_jump, |target| {
-            Control::Jump(
-                next.filter(|_| has_condition)
-                    .into_iter()
-                    .chain([target])
-                    .collect(),
-            )
-        }),
+        "BRA" | "JMP" => {
+            let has_condition =
+                !instruction.operands.starts_with('`') || instruction.has_any(&["DIV", "CONV"]);
+            match (target, has_condition && at + 1 < count) {
+                (Some(target), true) => Control::Jump(vec![at + 1, target]),
+                (Some(target), false) => Control::Jump(vec![target]),
+                (None, _) => unknown_jump,
+            }
+        }
         "BRX" | "BRXU" | "JMX" | "JMXU" => {
             let list = instruction
                 .operands
@@ -155,34 +132,16 @@ fn control<'a>(section: &Section<'a>, at: usize, addresses: &HashMap<u64, &'a st
             let targets = list.and_then(|(list, _)| list.split(',').map(local).collect());
             targets.map_or(unknown_jump, Control::Jump)
         }
-        "CALL" => match instruction
-            .operands
-            .split([' ', ','])
-            .find(|word| word.trim_start_matches('U').starts_with('R'))
-        {
-            Some(register) => {
-                let is_driver_call = |name: &str| matches!(name, "vprintf" | "__assertfail");
-                let callee_within = |from: usize| {
-                    let slot = table_slot(&section.instructions[from..at], register)?;
-                    addresses.get(&u64::from(slot))
-                };
-                // Before a label, or under a guard, the program may have chosen among several targets.
-                let earliest = at.saturating_sub(LOOK_BACK);
-                let labels = section.labels.values().copied().filter(|&to| to <= at);
-                let guarded = (earliest..at).filter(|&it| section.instructions[it].guard.is_some());
-                let certain = labels
-                    .chain(guarded.map(|it| it + 1))
-                    .fold(earliest, usize::max);
-                let callee = callee_within(certain)
-                    .or(callee_within(earliest).filter(|name| is_driver_call(name)));
-                callee.map_or(Control::CallPointer, |name| Control::CallOut(name))
+        "CALL" => {
+            let mut words = instruction.operands.split([' ', ',']);
+            let register = words.find(|word| word.trim_start_matches('U').starts_with('R'));
+            match (register, target, instruction.label()) {
+                (Some(register), ..) => call_by_register(section, at, register, addresses),
+                (_, Some(target), _) => Control::Call(target),
+                (.., Some(name)) => Control::CallOut(name),
+                _ => Control::Unknown("a call whose target is not known"),
             }
-            None => match (target, instruction.label()) {
-                (Some(target), _) => Control::Call(target),
-                (None, Some(name)) => Control::CallOut(name),
-                (None, None) => Control::Unknown("a call whose target is not known"),
-            },
-        },
+        }
         "RET" => Control::Return,
         "EXIT" | "KILL" => Control::Exit,
         "BPT" if instruction.has("TRAP") => Control::Trap,
@@ -190,20 +149,38 @@ fn control<'a>(section: &Section<'a>, at: usize, addresses: &HashMap<u64, &'a st
     }
 }
 
+fn call_by_register<'a>(
+    section: &Section<'a>,
+    at: usize,
+    register: &str,
+    addresses: &HashMap<u64, &'a str>,
+) -> Control<'a> {
+    let callee_within = |from: usize| {
+        let slot = table_slot(&section.instructions[from..at], register)?;
+        addresses.get(&u64::from(slot)).copied()
+    };
+    // Before a label, or under a guard, the program may have chosen among several targets.
+    let earliest = at.saturating_sub(LOOK_BACK);
+    let labels = section.labels.values().copied().filter(|&to| to <= at);
+    let guarded = (earliest..at).filter(|&it| section.instructions[it].guard.is_some());
+    let choices = labels.chain(guarded.map(|it| it + 1));
+    let driver_call =
+        callee_within(earliest).filter(|it| matches!(*it, "vprintf" | "__assertfail"));
+    let callee = callee_within(choices.fold(earliest, usize::max)).or(driver_call);
+    callee.map_or(Control::CallPointer, Control::CallOut)
+}
+
 /// The driver's functions, such as `vprintf`, are called through an address in constant bank 4.
 fn table_slot(before: &[Instruction<'_>], register: &str) -> Option<u32> {
     let (at, load) = last_write(before, register)?;
     let source = load.operands().last()?;
-    match source
-        .strip_prefix("c[0x4][")
-        .and_then(|rest| rest.strip_suffix(']'))
+    if let Some(rest) = source.strip_prefix("c[0x4][")
+        && let Some(index) = rest.strip_suffix(']')
     {
-        Some(index) => constant(&before[..at], index),
-        None if load.name() == "MOV" || load.opcode == "IMAD.U32" || load.has("MOV") => {
-            table_slot(&before[..at], source)
-        }
-        None => None,
+        return constant(&before[..at], index);
     }
+    let is_move = load.name() == "MOV" || load.opcode == "IMAD.U32" || load.has("MOV");
+    is_move.then(|| table_slot(&before[..at], source))?
 }
 
 fn constant(before: &[Instruction<'_>], operand: &str) -> Option<u32> {

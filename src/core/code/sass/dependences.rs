@@ -5,7 +5,7 @@
 use super::stretches::Point;
 use super::values::{Kind, Value, Values};
 use super::{Error, MAX_DEPENDENCES};
-use crate::model::{Access, Op, Site, SiteId, Space, Strength};
+use crate::model::{Access, Op, Site, SiteId, Space};
 use petgraph::algo::kosaraju_scc;
 
 /// The most word operations in one search.
@@ -24,7 +24,7 @@ pub fn fill(
         let (Op::Access(access), own) = (&mut sites[id.index()].op, &values.at[&point]) else {
             continue;
         };
-        let is_strong = access.strength != Strength::Plain;
+        let is_strong = access.is_strong();
         if access.value_used && (is_strong || access.space != Space::Shared) {
             reads.push((id, own.result));
         }

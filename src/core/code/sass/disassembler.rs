@@ -27,24 +27,18 @@ pub struct Disassembler {
     surrounding: Surrounding,
 }
 
-/// What to read for one kernel.
-struct Request<'a> {
-    /// The kernel, then its callees.
-    functions: Vec<Function<'a>>,
-    /// Where its calls through pointers went, if that was recorded.
-    callees: Option<&'a [Callee]>,
-}
+/// A kernel, then its callees.
+type Functions<'a> = Vec<Function<'a>>;
 
 impl Disassembler {
     /// `SCOPE_ADVICE_NVDISASM` if it is set; else the first on `PATH`, in the toolkit, in a conda
     /// environment, or in NVIDIA's or Triton's Python package.
     pub fn find() -> Result<Disassembler, Error> {
-        match std::env::var_os(config::variable::NVDISASM).filter(|value| !value.is_empty()) {
-            Some(chosen) => Disassembler::at(Path::new(&chosen)),
-            None => {
-                Disassembler::at(&config::toolkit_program("nvdisasm").ok_or(Error::NoDisassembler)?)
-            }
-        }
+        let chosen = std::env::var_os(config::variable::NVDISASM).filter(|value| !value.is_empty());
+        let path = chosen
+            .map(PathBuf::from)
+            .or_else(|| config::toolkit_program("nvdisasm"));
+        Disassembler::at(&path.ok_or(Error::NoDisassembler)?)
     }
 
     /// The program at `path`, or in that folder.
@@ -53,15 +47,13 @@ impl Disassembler {
             .into_iter()
             .find(|file| file.is_file());
         let program = found.and_then(|file| std::path::absolute(file).ok());
-        program
-            .map(|program| Disassembler {
-                program,
-                surrounding: |run| {
-                    run();
-                    Ok(())
-                },
-            })
-            .ok_or_else(|| Error::WrongDisassembler(path.to_owned()))
+        Ok(Disassembler {
+            program: program.ok_or_else(|| Error::WrongDisassembler(path.to_owned()))?,
+            surrounding: |run| {
+                run();
+                Ok(())
+            },
+        })
     }
 
     /// For a caller whose process must not become nvdisasm's parent.
@@ -107,18 +99,13 @@ impl Disassembler {
     ) -> Result<Vec<Result<Kernel, Error>>, Error> {
         let parsed = parse(cubin)?;
         let sections = BTreeSet::from_iter(callees.unwrap_or_default().iter().map(|it| it.section));
-        let called = match sections.is_empty() {
-            true => Vec::new(),
-            false => Vec::from_iter(
-                parsed
-                    .functions()
-                    .filter(|it| !it.is_kernel && sections.contains(&it.section)),
-            ),
-        };
+        let is_called = |it: &Function| !it.is_kernel && sections.contains(&it.section);
+        let called = Vec::from_iter(parsed.functions().filter(is_called));
         let around = Surroundings {
             arch: parsed.arch().number,
             lines: SourceLines::read(&parsed),
             addresses: parsed.address_table(),
+            callees,
         };
         let write = || {
             let mut file = tempfile::Builder::new().suffix(".cubin").tempfile()?;
@@ -132,10 +119,7 @@ impl Disassembler {
         let mut batch = Vec::new();
         let mut batch_bytes = 0;
         for name in kernels {
-            let roots = [parsed.kernel(name)?]
-                .into_iter()
-                .chain(called.iter().copied());
-            let functions = parsed.with_callees(roots);
+            let functions = parsed.with_callees([&[parsed.kernel(name)?], &called[..]].concat());
             let bytes: usize = functions.iter().map(|function| function.code.len()).sum();
             if batch_bytes + bytes > BATCH_BYTES {
                 results.extend(self.read_batch(file.path(), &std::mem::take(&mut batch), &around));
@@ -145,7 +129,7 @@ impl Disassembler {
                 results.push(Err(Error::TooLarge));
                 continue;
             }
-            batch.push(Request { functions, callees });
+            batch.push(functions);
             batch_bytes += bytes;
         }
         results.extend(self.read_batch(file.path(), &batch, &around));
@@ -155,7 +139,7 @@ impl Disassembler {
     fn read_batch(
         &self,
         file: &Path,
-        batch: &[Request<'_>],
+        batch: &[Functions<'_>],
         around: &Surroundings<'_>,
     ) -> Vec<Result<Kernel, Error>> {
         if batch.is_empty() {
@@ -166,15 +150,11 @@ impl Disassembler {
             .as_deref()
             .map_err(Error::clone)
             .and_then(Listing::parse);
-        let listed = batch
-            .iter()
-            .flat_map(|it| &it.functions)
-            .map(|it| (it.name, it.section))
-            .collect();
+        let listed = BTreeSet::from_iter(batch.iter().flatten().map(|it| (it.name, it.section)));
         match listing {
             Ok(listing) => batch
                 .iter()
-                .map(|request| kernel(request, (&listing, &listed), around))
+                .map(|functions| kernel(functions, &listing, &listed, around))
                 .collect(),
             // One instruction that nvdisasm does not know fails the whole run.
             Err(Error::Disassembly { cause, .. })
@@ -189,21 +169,18 @@ impl Disassembler {
         }
     }
 
-    fn run(&self, file: &Path, batch: &[Request<'_>]) -> Result<String, Error> {
-        let functions = batch.iter().flat_map(|it| &it.functions);
+    fn run(&self, file: &Path, batch: &[Functions<'_>]) -> Result<String, Error> {
+        let functions = batch.iter().flatten();
         // That analysis is a third of nvdisasm's start, and adds only the targets of such jumps.
         let no_dataflow =
             (!functions.clone().any(Function::has_jump_table)).then_some("--no-dataflow");
-        let mut symbols: Vec<_> = functions
-            .map(|function| function.symbol.to_string())
-            .collect();
-        symbols.sort();
-        symbols.dedup();
+        let symbols = BTreeSet::from_iter(functions.map(|function| function.symbol.to_string()));
+        let symbols = Vec::from_iter(symbols).join(",");
         let mut output = Err(io::Error::other("it was killed"));
         let mut run = || {
             let mut command = Command::new(&self.program);
             command
-                .args(["--print-code", "--cuda-function-index", &symbols.join(",")])
+                .args(["--print-code", "--cuda-function-index", &symbols])
                 .args(no_dataflow)
                 .arg(file)
                 .env_remove("LD_PRELOAD")
@@ -265,8 +242,9 @@ fn output_of(mut command: Command) -> io::Result<String> {
 
 /// `listed` has the name and the section of each function in the listing.
 fn kernel(
-    Request { functions, callees }: &Request<'_>,
-    (listing, listed): (&Listing<'_>, &BTreeSet<(&str, usize)>),
+    functions: &[Function<'_>],
+    listing: &Listing<'_>,
+    listed: &BTreeSet<(&str, usize)>,
     around: &Surroundings<'_>,
 ) -> Result<Kernel, Error> {
     let mut routines = Vec::new();
@@ -281,29 +259,19 @@ fn kernel(
             });
         let (label, section) =
             whole.ok_or_else(|| Error::Listing(format!("it lacks code of {}", function.name)))?;
-        let mut routine = Routine::new(
-            function,
-            label,
-            section,
-            around,
-            callees.unwrap_or_default(),
-        );
+        let mut routine = Routine::new(function, label, section, around);
         // The Sanitizer finds code by its name, and must take neither for the other.
-        if functions
-            .iter()
-            .filter(|it| it.name == function.name)
-            .count()
-            > 1
-        {
+        let namesakes = functions.iter().filter(|it| it.name == function.name);
+        if namesakes.count() > 1 {
             routine.name = format!("{}.{}", function.name, function.section).into();
         }
         routines.push(routine);
     }
-    let graph = graph::build(&routines, callees.is_some())?;
+    let graph = graph::build(&routines, around.callees.is_some())?;
     Ok(Kernel {
         name: functions[0].name.to_owned(),
         module: None,
-        build: build_hash(functions, *callees, &graph),
+        build: build_hash(functions, around.callees, &graph),
         code: CodeKind::Sass,
         arch: around.arch,
         ptx_version: None,

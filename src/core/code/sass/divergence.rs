@@ -5,17 +5,8 @@ use super::listing::Instruction;
 use super::opcodes::{Step, WARP};
 use crate::model::{Barrier, Op};
 
-pub fn simplify_barriers(
-    instructions: &[Instruction<'_>],
-    flow: &Flow<'_>,
-    steps: &mut [Vec<Step>],
-) {
-    match_slow_copies(instructions, flow, steps);
-    drop_reconvergence(instructions, flow, steps);
-}
-
 /// A whole warp that meets just before a whole-block barrier orders no more than the barrier does.
-fn drop_reconvergence(instructions: &[Instruction<'_>], flow: &Flow<'_>, steps: &mut [Vec<Step>]) {
+pub fn drop_reconvergence(instructions: &[Instruction], flow: &Flow, steps: &mut [Vec<Step>]) {
     for (at, meeting) in instructions.iter().enumerate() {
         let has_all_lanes = meeting.has("ALL") || meeting.operands == "0xffffffff";
         if meeting.name() != "WARPSYNC" || !has_all_lanes {
@@ -24,13 +15,8 @@ fn drop_reconvergence(instructions: &[Instruction<'_>], flow: &Flow<'_>, steps: 
         let mut rest = (at + 1..steps.len()).take_while(|next| flow.same_block(at, *next));
         let next = rest.find(|next| !steps[*next].is_empty());
         if let Some(next) = next.filter(|next| instructions[*next].guard.is_none())
-            && let [
-                Step::Site(Op::Barrier(Barrier::Block {
-                    whole_block: true,
-                    waits: true,
-                    ..
-                })),
-            ] = steps[next][..]
+            && let [Step::Site(Op::Barrier(barrier))] = steps[next][..]
+            && matches!(barrier, Barrier::Block { whole_block, waits, .. } if whole_block && waits)
         {
             steps[at].clear();
         }
@@ -39,7 +25,7 @@ fn drop_reconvergence(instructions: &[Instruction<'_>], flow: &Flow<'_>, steps: 
 
 /// `BRA.DIV` leads to a slow copy of the barrier, which takes its number and thread count from a
 /// register. The fast copy spells them out.
-fn match_slow_copies(instructions: &[Instruction<'_>], flow: &Flow<'_>, steps: &mut [Vec<Step>]) {
+pub fn match_slow_copies(instructions: &[Instruction], flow: &Flow, steps: &mut [Vec<Step>]) {
     for (at, branch) in instructions.iter().enumerate() {
         let Control::Jump(targets) = &flow.controls[at] else {
             continue;

@@ -3,13 +3,12 @@
 //! A fence is said never to have run only where that is certain. So is the opposite, but for work on
 //! shared memory alone, which is taken to have run wherever it can have.
 
-use crate::model::{Barrier, ClassId, Op, Site, SiteGraph, SiteId, Space, Strength};
+use crate::model::{Access, Barrier, ClassId, Op, Site, SiteGraph, SiteId, Space};
+use crate::reachability::{Edges, reachable, reversed};
 use fixedbitset::FixedBitSet;
 use petgraph::algo::dominators;
 use petgraph::graph::{DiGraph, NodeIndex};
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet};
-
-type Edges = Vec<Vec<usize>>;
 
 /// The classes that may touch global memory without a callback: tensor copies and bulk reductions.
 pub fn unseen_classes(graph: &SiteGraph) -> BTreeSet<ClassId> {
@@ -26,17 +25,12 @@ pub fn unseen_classes(graph: &SiteGraph) -> BTreeSet<ClassId> {
 pub fn counted_sites(graph: &SiteGraph) -> Vec<SiteId> {
     let sites = &graph.sites;
     let fences = (0..sites.len()).filter(|at| matches!(sites[*at].op, Op::Fence(_)));
-    let mut near = FixedBitSet::with_capacity(sites.len());
-    for edges in edges(graph) {
-        let mut seen = FixedBitSet::with_capacity(sites.len());
-        let mut pending: Vec<_> = fences.clone().collect();
-        while let Some(at) = pending.pop() {
-            if !seen.put(at) && !always_fires(&sites[at]) {
-                pending.extend(&edges[at]);
-            }
-        }
-        near |= seen;
-    }
+    let [after, before] = edges(graph).map(|edges| {
+        reachable(&edges, fences.clone(), |from, _| {
+            !always_fires(&sites[from])
+        })
+    });
+    let near = &after | &before;
     let mut instructions = HashSet::new();
     graph
         .iter()
@@ -101,26 +95,11 @@ fn is_shared(site: &Site) -> bool {
 /// Strong accesses to shared memory, and the fences that adjoin them.
 fn shared_work(graph: &SiteGraph, directions: [&Edges; 2]) -> FixedBitSet {
     let sites = &graph.sites;
-    let mut found = FixedBitSet::with_capacity(sites.len());
-    let is_strong =
-        |site: &Site| matches!(&site.op, Op::Access(access) if access.strength != Strength::Plain);
-    for edges in directions {
-        let mut pending = Vec::from_iter(
-            (0..sites.len()).filter(|at| is_shared(&sites[*at]) && is_strong(&sites[*at])),
-        );
-        let mut seen = FixedBitSet::with_capacity(sites.len());
-        while let Some(at) = pending.pop() {
-            if !seen.put(at) {
-                pending.extend(
-                    edges[at]
-                        .iter()
-                        .filter(|next| matches!(sites[**next].op, Op::Flow | Op::Fence(_))),
-                );
-            }
-        }
-        found |= seen;
-    }
-    found
+    let is_strong = |site: &Site| site.op.access().is_some_and(Access::is_strong);
+    let accesses = (0..sites.len()).filter(|&at| is_shared(&sites[at]) && is_strong(&sites[at]));
+    let adjoins = |_, to: usize| matches!(sites[to].op, Op::Flow | Op::Fence(_));
+    let [after, before] = directions.map(|edges| reachable(edges, accesses.clone(), adjoins));
+    &after | &before
 }
 
 /// Whether a callback at this site's instruction shows that the site ran. A copy also has sites at
@@ -142,9 +121,7 @@ fn always_fires(site: &Site) -> bool {
 /// The successors and the predecessors on paths that the machine code has. The path around a
 /// doubtful fence is none: it starts at a flow site that has the fence's own origin.
 fn edges(graph: &SiteGraph) -> [Edges; 2] {
-    let mut forward = vec![Vec::new(); graph.sites.len()];
-    let mut backward = forward.clone();
-    for (from, site) in graph.iter() {
+    let successors = |site: &Site| {
         let is_own_fence = |to: &&SiteId| {
             site.op == Op::Flow
                 && !site.origin.instruction.is_empty()
@@ -152,11 +129,11 @@ fn edges(graph: &SiteGraph) -> [Edges; 2] {
                 && instruction(graph.site(**to)) == instruction(site)
         };
         let fence = site.next.iter().find(is_own_fence);
-        for to in fence.map_or(&site.next[..], std::slice::from_ref) {
-            forward[from.index()].push(to.index());
-            backward[to.index()].push(from.index());
-        }
-    }
+        let next = fence.map_or(&site.next[..], std::slice::from_ref);
+        next.iter().map(|to| to.index()).collect()
+    };
+    let forward = graph.sites.iter().map(successors).collect();
+    let backward = reversed(&forward);
     [forward, backward]
 }
 

@@ -73,7 +73,7 @@ pub fn build(routines: &[Routine<'_>], follows_pointers: bool) -> Result<SiteGra
         awaits: Vec::new(),
         instructions_read: 0,
     };
-    let entry = builder.add(&mut Vec::new(), Op::Flow, Origin::default());
+    let entry = builder.add_flow(&mut Vec::new());
     let start = builder.join(0, (0, 0));
     builder.link(&[entry], start);
     while let Some((context, place)) = builder.pending.pop() {
@@ -82,19 +82,13 @@ pub fn build(routines: &[Routine<'_>], follows_pointers: bool) -> Result<SiteGra
     }
     builder.link_returns();
     let values = Values::new(routines, &builder.stretches)?;
-    dependences::fill(
-        &values,
-        &builder.accesses,
-        &builder.branches,
-        &mut builder.sites,
-    )?;
-    let class_count = classes::assign(&mut builder.sites, CodeKind::Sass, |_| ());
+    let sites = &mut builder.sites;
+    dependences::fill(&values, &builder.accesses, &builder.branches, sites)?;
+    let class_count = classes::assign(sites, CodeKind::Sass, |_| ());
     builder.repeat_copies_at_waits()?;
-    builder.sites.iter_mut().for_each(Site::read_qualifiers);
-    Ok(SiteGraph::new(
-        without_idle_flow(builder.sites),
-        class_count,
-    ))
+    let mut sites = without_idle_flow(builder.sites);
+    sites.iter_mut().for_each(Site::read_qualifiers);
+    Ok(SiteGraph::new(sites, class_count))
 }
 
 impl Builder<'_> {
@@ -117,6 +111,10 @@ impl Builder<'_> {
         id
     }
 
+    fn add_flow(&mut self, tail: &mut Vec<SiteId>) -> SiteId {
+        self.add(tail, Op::Flow, Origin::default())
+    }
+
     fn link(&mut self, tail: &[SiteId], to: SiteId) {
         tail.iter()
             .for_each(|from| self.sites[from.index()].next.push(to));
@@ -126,7 +124,7 @@ impl Builder<'_> {
         if let Some(known) = self.joins.get(&(context, place)) {
             return *known;
         }
-        let id = self.add(&mut Vec::new(), Op::Flow, Origin::default());
+        let id = self.add_flow(&mut Vec::new());
         self.joins.insert((context, place), id);
         self.pending.push((context, place));
         let stretch = Stretch {
@@ -157,7 +155,7 @@ impl Builder<'_> {
     }
 
     fn add_branch(&mut self, tail: &mut Vec<SiteId>) -> SiteId {
-        let branch = self.add(tail, Op::Flow, Origin::default());
+        let branch = self.add_flow(tail);
         self.branches.push((branch, self.point));
         branch
     }
@@ -234,7 +232,7 @@ impl Builder<'_> {
                 self.copies.push((id, *completion));
             }
             Step::Await(completion) => {
-                let id = self.add(tail, Op::Flow, Origin::default());
+                let id = self.add_flow(tail);
                 self.awaits.push((id, *completion));
             }
         }
@@ -248,8 +246,13 @@ impl Builder<'_> {
         place: Place,
         control: &Control<'_>,
     ) -> bool {
-        let mut opaque = |builder: &mut Self, what: String| {
-            builder.add(tail, Op::Opaque(what), builder.origin(context, place));
+        let mut opaque = |builder: &mut Self, what: &str| {
+            builder.add(
+                tail,
+                Op::Opaque(what.into()),
+                builder.origin(context, place),
+            );
+            true
         };
         match control {
             Control::Next => return true,
@@ -260,11 +263,7 @@ impl Builder<'_> {
                 return true;
             }
             Control::CallOut("vprintf") => {
-                opaque(
-                    self,
-                    "a `printf` that may read a string for `%s`".to_owned(),
-                );
-                return true;
+                return opaque(self, "a `printf` that may read a string for `%s`");
             }
             Control::CallPointer => match self.pointed_at.clone() {
                 Some(callees) if callees.is_empty() => return true,
@@ -272,32 +271,19 @@ impl Builder<'_> {
                     let branch = self.add_branch(tail);
                     callees.for_each(|callee| self.enter(&[branch], (context, place), callee));
                 }
-                None => {
-                    opaque(self, POINTER_CALL.to_owned());
-                    return true;
-                }
+                None => return opaque(self, POINTER_CALL),
             },
-            Control::Unknown(what) => {
-                opaque(self, (*what).to_owned());
-                return true;
-            }
+            Control::Unknown(what) => return opaque(self, what),
             Control::Trap | Control::CallOut("__assertfail") => {
-                self.add(tail, Op::Flow, Origin::default());
+                self.add_flow(tail);
             }
-            Control::CallOut(name) => match self
-                .routines
-                .iter()
-                .position(|routine| routine.label == *name)
-            {
-                Some(callee) => self.call(tail, context, place, (callee, 0)),
-                None => {
-                    opaque(
-                        self,
-                        format!("a call to `{name}`, whose code is not in the cubin"),
-                    );
-                    return true;
-                }
-            },
+            Control::CallOut(name) => {
+                let Some(callee) = self.routines.iter().position(|it| it.label == *name) else {
+                    let what = format!("a call to `{name}`, whose code is not in the cubin");
+                    return opaque(self, &what);
+                };
+                self.call(tail, context, place, (callee, 0));
+            }
             Control::Call(target) => {
                 // ptxas also leaves long loops by a call to a plain label, which never returns.
                 let label = self.routines[place.0].instructions[place.1].label();
@@ -378,19 +364,14 @@ impl Builder<'_> {
     fn repeat_copies_at_waits(&mut self) -> Result<(), Error> {
         let mut seen = HashSet::new();
         let mut copies = std::mem::take(&mut self.copies);
-        copies.retain(|(id, completion)| match &self.sites[id.index()].op {
-            Op::Access(access) => {
-                seen.insert((access.kind, access.space, access.class, *completion as u8))
-            }
-            _ => false,
+        copies.retain(|&(id, completion)| {
+            let access = self.sites[id.index()].op.access();
+            access.is_some_and(|it| seen.insert((it.kind, it.space, it.class, completion)))
         });
         for (wait, awaited) in std::mem::take(&mut self.awaits) {
             let next = std::mem::take(&mut self.sites[wait.index()].next);
             let mut tail = vec![wait];
-            for (copy, _) in copies
-                .iter()
-                .filter(|(_, completion)| *completion == awaited)
-            {
+            for (copy, _) in copies.iter().filter(|(_, ends)| *ends == awaited) {
                 let Site { op, origin, .. } = self.sites[copy.index()].clone();
                 self.add(&mut tail, op, origin);
             }

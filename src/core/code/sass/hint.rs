@@ -3,20 +3,7 @@
 use crate::code::ptx::{order_named, scope_named};
 use crate::model::{Order, Scope, Semantics};
 
-const SYNCHRONIZING: &[&str] = &[
-    "atom",
-    "bar",
-    "barrier",
-    "cp",
-    "fence",
-    "ld",
-    "ldu",
-    "mbarrier",
-    "membar",
-    "red",
-    "st",
-    "tensormap",
-];
+const SYNCHRONIZING: &str = "atom bar barrier cp fence ld ldu mbarrier membar red st tensormap";
 
 /// The opcode of a PTX statement that touches memory or synchronizes.
 #[derive(Clone, Copy, Debug)]
@@ -35,23 +22,17 @@ impl<'a> Hint<'a> {
 
     fn all_of_line(line: &'a str) -> impl Iterator<Item = Hint<'a>> {
         let code = line.split_once("//").map_or(line, |(code, _)| code);
-        code.split(';')
-            .filter_map(|statement| {
-                let mut words = statement.split([' ', '\t', '{', '}', '[', '%']);
-                let is_opcode = |word: &&str| {
-                    word.split('.')
-                        .next()
-                        .is_some_and(|name| SYNCHRONIZING.contains(&name))
-                };
-                words
-                    .find(|word| is_opcode(word) && word.contains('.'))
-                    .map(Hint)
-            })
-            .filter(|hint| {
-                !["param", "local", "const"]
-                    .iter()
-                    .any(|space| hint.has(space))
-            })
+        let is_opcode = |word: &&str| {
+            word.split_once('.')
+                .is_some_and(|(name, _)| SYNCHRONIZING.split(' ').any(|it| it == name))
+        };
+        let opcodes = code.split(';').filter_map(move |statement| {
+            statement
+                .split([' ', '\t', '{', '}', '[', '%'])
+                .find(is_opcode)
+                .map(Hint)
+        });
+        opcodes.filter(|hint| !hint.has_any(&["param", "local", "const"]))
     }
 
     pub fn name(self) -> &'a str {
@@ -64,14 +45,17 @@ impl<'a> Hint<'a> {
         own.any(|own| own == qualifier || own.split("::").next() == Some(qualifier))
     }
 
+    pub fn has_any(self, qualifiers: &[&str]) -> bool {
+        qualifiers.iter().any(|qualifier| self.has(qualifier))
+    }
+
     pub fn is_fence(self) -> bool {
         matches!(self.name(), "fence" | "membar")
     }
 
     /// A fence that orders only some accesses.
     pub fn is_proxy_fence(self) -> bool {
-        let restricts = ["proxy", "cp_fenceproxy", "mbarrier_init", "sync_restrict"];
-        restricts.iter().any(|qualifier| self.has(qualifier))
+        self.has_any(&["proxy", "cp_fenceproxy", "mbarrier_init", "sync_restrict"])
     }
 
     /// Whether the statement can be the origin of a `MEMBAR` or a `CCTL.IVALL`.

@@ -25,6 +25,10 @@ impl<'a> Instruction<'a> {
         self.modifiers().any(|own| own == modifier)
     }
 
+    pub fn has_any(&self, modifiers: &[&str]) -> bool {
+        self.modifiers().any(|own| modifiers.contains(&own))
+    }
+
     pub fn operands(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         let operands = self.operands.split(',').map(str::trim);
         operands.filter(|operand| !operand.is_empty())
@@ -41,10 +45,7 @@ impl<'a> Instruction<'a> {
             "BRX" | "BRXU" | "CALL" | "EXIT" | "JMX" | "JMXU" | "KILL" | "RET"
         );
         let is_predicate = |first: &&str| first.trim_start_matches(['!', 'U']).starts_with('P');
-        transfers
-            .then(|| self.operand(0))
-            .flatten()
-            .filter(is_predicate)
+        transfers.then(|| self.operand(0))?.filter(is_predicate)
     }
 
     /// ptxas pads with such instructions to get around hardware hazards.

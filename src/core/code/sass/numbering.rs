@@ -30,10 +30,8 @@ pub struct Numbering {
     callable: Vec<Callee>,
 }
 
-const RELATIVE_POINTER_CALL: u16 = 0x344;
-
-fn opcode(instruction: &[u8; INSTRUCTION_BYTES]) -> u16 {
-    u16::from_le_bytes([instruction[0], instruction[1]]) & 0xfff
+fn is_relative_pointer_call(bits: u128) -> bool {
+    bits & 0xfff == 0x344
 }
 
 enum Callback {
@@ -43,12 +41,11 @@ enum Callback {
 }
 
 /// Which callback the Sanitizer may make for this instruction. It errs towards too many.
-fn callback(instruction: &[u8; INSTRUCTION_BYTES]) -> Option<Callback> {
-    let opcode = opcode(instruction);
-    match opcode & 0x1ff {
+fn callback(bits: u128) -> Option<Callback> {
+    match bits & 0x1ff {
         0x11d => Some(Callback::Barrier),
         // A call, unless its target is an immediate.
-        0x143 | 0x144 if opcode >> 9 != 4 => Some(Callback::AccessOrCall),
+        0x143 | 0x144 if bits >> 9 & 7 != 4 => Some(Callback::AccessOrCall),
         // Constant, local and shared memory, shuffles and fences.
         0x182..=0x184 | 0x187..=0x189 | 0x18c | 0x18d | 0x18f | 0x192 | 0x1ab => None,
         0x180.. => Some(Callback::AccessOrCall),
@@ -61,11 +58,9 @@ impl Numbering {
 
     /// Whether calls through pointers are all that the graph lacks.
     pub fn suits(graph: &SiteGraph) -> bool {
-        let mut opaque = graph.sites.iter().filter_map(|site| match &site.op {
-            Op::Opaque(what) => Some(what),
-            _ => None,
-        });
-        opaque.clone().next().is_some() && opaque.all(|what| what == POINTER_CALL)
+        let ops = || graph.sites.iter().map(|site| &site.op);
+        ops().any(|op| matches!(op, Op::Opaque(_)))
+            && !ops().any(|op| matches!(op, Op::Opaque(what) if what != POINTER_CALL))
     }
 
     pub fn new(cubin: &[u8], kernel: &str) -> Result<Numbering, Error> {
@@ -83,17 +78,16 @@ impl Numbering {
         let callees = BTreeSet::from_iter(cubin.callees().filter(is_here));
         let callees = Vec::from_iter(callees.into_iter().take(COUNTERS_OF_A_KIND as usize));
 
-        let is_relative = |it: &_| opcode(it) == RELATIVE_POINTER_CALL;
-        let all_called =
-            (kernel.code.as_chunks().0.iter().any(is_relative)).then_some(kernel.section);
+        let calls_own = kernel.encodings().any(is_relative_pointer_call);
+        let all_called = calls_own.then_some(kernel.section);
 
         let (mut classes, mut counters) = (0.., 0..);
         let mut number = |function: &Function<'_>, first_counter: u32| -> Entries {
             let mut entries = Entries::new();
-            for (at, instruction) in function.code.as_chunks().0.iter().enumerate() {
+            for (at, bits) in function.encodings().enumerate() {
                 let (section, offset) = (function.section, (at * INSTRUCTION_BYTES) as u32);
-                let is_known = function.is_kernel && is_relative(instruction);
-                let callback = callback(instruction).filter(|_| !is_known);
+                let is_known = function.is_kernel && is_relative_pointer_call(bits);
+                let callback = callback(bits).filter(|_| !is_known);
                 let as_callee = callees.binary_search(&Callee { section, offset }).ok();
                 if callback.is_none() && as_callee.is_none() {
                     continue;
@@ -114,10 +108,7 @@ impl Numbering {
             .values()
             .map(|it| (it.name.into(), number(it, 2 * COUNTERS_OF_A_KIND)));
         let table = InstructionTable::of_functions(kernel.name, own, others.collect());
-        let taken = cubin
-            .with_address_taken()
-            .into_iter()
-            .filter(|it| !it.is_kernel);
+        let taken = cubin.with_address_taken().filter(|it| !it.is_kernel);
         let mut taken = BTreeMap::from_iter(taken.map(|it| (it.section, it.code.len())));
         if taken.values().sum::<usize>() > MOST_CALLABLE_BYTES {
             taken.clear();

@@ -26,7 +26,7 @@ const COLLECTIVE: &str = "BMMA CREDUX DMMA ELECT FSWZADD HMMA IMMA MATCH MOVM OM
     USETMAXREG VOTE VOTEU WARPGROUP WARPGROUPSET WARPSYNC";
 
 /// How a thread learns that an asynchronous operation has ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Completion {
     Scoreboard,
     MatrixGroup,
@@ -46,44 +46,39 @@ pub enum Step {
 
 pub const WARP: Step = Step::Site(Op::WARP_BARRIER);
 
-fn names(list: &'static str) -> HashSet<&'static str> {
-    list.split_whitespace().collect()
+fn is_harmless(name: &str) -> bool {
+    static NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| HARMLESS.split_whitespace().collect());
+    NAMES.contains(name) || name.strip_prefix('U').is_some_and(|it| NAMES.contains(it))
+}
+
+fn site(op: Op) -> Vec<Step> {
+    vec![Step::Site(op)]
+}
+
+fn access(kind: AccessKind, space: Space, strength: Strength) -> Step {
+    Step::Site(Op::Access(Access::new(kind, space, strength)))
 }
 
 pub fn steps(instruction: &Instruction<'_>, hint: Option<Hint<'_>>) -> Vec<Step> {
-    static HARMLESS_NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| names(HARMLESS));
-    static COLLECTIVE_NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| names(COLLECTIVE));
-    let opaque = |what: &str| {
-        vec![Step::Site(Op::Opaque(format!(
-            "`{}`, {what}",
-            instruction.opcode
-        )))]
-    };
+    static COLLECTIVES: LazyLock<HashSet<&str>> =
+        LazyLock::new(|| COLLECTIVE.split_whitespace().collect());
+    let opaque = |what: &str| site(Op::Opaque(format!("`{}`, {what}", instruction.opcode)));
     let hinted = |name| hint.is_some_and(|hint| hint.name() == name);
-    let ordinary = |kind, space| {
-        vec![Step::Site(Op::Access(ordinary(
-            instruction,
-            hint,
-            kind,
-            space,
-        )))]
-    };
-    let in_shared = |kind| Access::new(kind, Space::Shared, Strength::Plain);
+    let ordinary = |kind, space| site(Op::Access(ordinary(instruction, hint, kind, space)));
+    let in_shared = |kind| access(kind, Space::Shared, Strength::Plain);
+    let arrival = || access(Reduction, Space::Shared, Strength::Volatile);
     match instruction.name() {
         _ if instruction.never_runs() => Vec::new(),
         // Before sm_90 an mbarrier is a word of shared memory, and a wait may look like any load.
-        "LDS" if hinted("mbarrier") => mbarrier(true, hint, Order::Acquire),
+        "LDS" if hinted("mbarrier") => mbarrier_wait(hint),
         "ATOMS" if instruction.has("ARRIVE") => {
-            [mbarrier(false, hint, Order::Release), arrival_in_shared()].concat()
+            vec![mbarrier(false, hint, Order::Release), arrival()]
         }
-        "ARRIVES" => [
-            vec![
-                Step::Await(Completion::Scoreboard),
-                completion(Scope::Block),
-            ],
-            arrival_in_shared(),
-        ]
-        .concat(),
+        "ARRIVES" => vec![
+            Step::Await(Completion::Scoreboard),
+            completion(Scope::Block),
+            arrival(),
+        ],
 
         "LD" => ordinary(Load, Space::Generic),
         "LDG" | "LDGMC" => ordinary(Load, Space::Global),
@@ -95,12 +90,13 @@ pub fn steps(instruction: &Instruction<'_>, hint: Option<Hint<'_>>) -> Vec<Step>
         "ATOM" => ordinary(Atomic, Space::Generic),
         "ATOMG" | "RED" | "REDG" => ordinary(Atomic, Space::Global),
         "ATOMS" => ordinary(Atomic, Space::Shared),
-        "LDSM" => vec![WARP, Step::Site(Op::Access(in_shared(Load))), WARP],
-        "STSM" => vec![WARP, Step::Site(Op::Access(in_shared(Store))), WARP],
+        "LDSM" => vec![WARP, in_shared(Load), WARP],
+        "STSM" => vec![WARP, in_shared(Store), WARP],
         "BGMMA" | "HGMMA" | "IGMMA" | "QGMMA" => {
+            let load = Access::new(Load, Space::Shared, Strength::Plain);
             vec![
                 WARP,
-                Step::Asynchronous(in_shared(Load), Completion::MatrixGroup),
+                Step::Asynchronous(load, Completion::MatrixGroup),
                 WARP,
             ]
         }
@@ -133,66 +129,43 @@ pub fn steps(instruction: &Instruction<'_>, hint: Option<Hint<'_>>) -> Vec<Step>
         "STAS" => bulk_copy(Store, Space::ClusterShared, Space::Shared).split_off(1),
         "REDAS" => bulk_copy(Reduction, Space::ClusterShared, Space::Shared).split_off(1),
 
-        "BAR" => block_barrier(instruction).map_or_else(
-            || opaque("a barrier that is not understood"),
-            |step| vec![step],
-        ),
+        "BAR" => match instruction.modifiers().next() {
+            Some("SYNC" | "RED" | "SYNCALL") => site(block_barrier(instruction, true)),
+            Some("ARV") => site(block_barrier(instruction, false)),
+            _ => opaque("a barrier that is not understood"),
+        },
         "UCGABAR_ARV" | "UCGABAR_WAIT" => {
             let waits = instruction.name() == "UCGABAR_WAIT";
             let order = match hint.filter(|hint| hint.name() == "barrier") {
                 Some(hint) => hint.order().unwrap_or(Order::from_halves(waits, !waits)),
                 None => Order::from_halves(waits, false),
             };
-            vec![Step::Site(Op::Barrier(Barrier::Cluster { waits, order }))]
+            site(Op::Barrier(Barrier::Cluster { waits, order }))
         }
-        "SYNCS" if instruction.has("PHASECHK") => mbarrier(true, hint, Order::Acquire),
+        "SYNCS" if instruction.has("PHASECHK") => mbarrier_wait(hint),
         "SYNCS" if instruction.modifiers().any(|name| name.starts_with("A0")) => {
-            mbarrier(false, hint, Order::Relaxed)
+            vec![mbarrier(false, hint, Order::Relaxed)]
         }
-        "SYNCS" if instruction.has("ARRIVE") => mbarrier(false, hint, Order::Release),
-        "SYNCS" if instruction.has("EXCH") || instruction.has("CCTL") => {
-            vec![Step::Site(Op::Access(in_shared(Store)))]
-        }
+        "SYNCS" if instruction.has("ARRIVE") => vec![mbarrier(false, hint, Order::Release)],
+        "SYNCS" if instruction.has_any(&["EXCH", "CCTL"]) => vec![in_shared(Store)],
         // It lets another grid start. As a strong access it keeps the fences before it.
-        "PREEXIT" => vec![Step::Site(Op::Access(Access::new(
-            Store,
-            Space::Global,
-            Strength::Volatile,
-        )))],
+        "PREEXIT" => vec![access(Store, Space::Global, Strength::Volatile)],
 
         "MEMBAR" => Vec::new(),
-        "CCTL"
-            if ["IVALL", "PF1", "PF2", "LDCU"]
-                .iter()
-                .any(|name| instruction.has(name)) =>
-        {
-            Vec::new()
-        }
+        "CCTL" if instruction.has_any(&["IVALL", "PF1", "PF2", "LDCU"]) => Vec::new(),
         "UTMACCTL" if instruction.has("PF") => Vec::new(),
-        "FENCE" | "UTMACCTL" => {
-            let scope = if instruction.has("S") {
-                Scope::Block
-            } else {
-                Scope::Gpu
-            };
-            vec![Step::Site(Op::proxy_fence(scope))]
-        }
+        "FENCE" | "UTMACCTL" if instruction.has("S") => site(Op::proxy_fence(Scope::Block)),
+        "FENCE" | "UTMACCTL" => site(Op::proxy_fence(Scope::Gpu)),
 
         // All that is left of a `bar.warp.sync` in converged code.
         "NOP" if hint.is_none_or(|hint| hint.has("warp")) => vec![WARP],
         // ptxas reads the active mask, and sums over the warp, to issue one atomic for all lanes.
         "VOTE" | "VOTEU" if instruction.operands.ends_with("PT") => Vec::new(),
-        name if COLLECTIVE_NAMES.contains(name) => match hinted("atom") || hinted("red") {
+        name if COLLECTIVES.contains(name) => match hinted("atom") || hinted("red") {
             true => Vec::new(),
             false => vec![WARP],
         },
-        name if HARMLESS_NAMES.contains(name)
-            || name
-                .strip_prefix('U')
-                .is_some_and(|name| HARMLESS_NAMES.contains(name)) =>
-        {
-            Vec::new()
-        }
+        name if is_harmless(name) => Vec::new(),
 
         "TEX" | "TLD" | "TLD4" | "TMML" | "TXD" => {
             opaque("a texture read, whose address is not known")
@@ -206,7 +179,7 @@ pub fn steps(instruction: &Instruction<'_>, hint: Option<Hint<'_>>) -> Vec<Step>
 
 /// The scope that a `MEMBAR` or a strong access has in the machine code, where cluster is gpu.
 pub fn machine_scope(instruction: &Instruction<'_>) -> Option<Scope> {
-    if instruction.name() != "MEMBAR" && !instruction.has("STRONG") && !instruction.has("MMIO") {
+    if instruction.name() != "MEMBAR" && !instruction.has_any(&["STRONG", "MMIO"]) {
         return None;
     }
     instruction.modifiers().find_map(|modifier| match modifier {
@@ -229,21 +202,19 @@ fn ordinary(
     space: Space,
 ) -> Access {
     let machine = machine_scope(instruction);
-    let (kind, strength) = hint
-        .and_then(|hint| as_written(hint, kind, machine))
-        .unwrap_or(match (kind, machine) {
-            (Atomic, Some(scope)) => (
-                kind,
-                Strength::Scoped(Semantics {
-                    scope,
-                    order: Order::Relaxed,
-                }),
-            ),
-            (Load | Store, None) if space != Space::Shared => (kind, Strength::Plain),
-            // Relaxed, volatile and cache-hinted accesses look alike, and in shared memory plain ones too.
-            _ => (kind, Strength::Volatile),
-        });
-    let is_cluster_wide = hint.is_some_and(|hint| hint.has("shared::cluster"));
+    let order = Order::Relaxed;
+    let unhinted = match (kind, machine) {
+        (Atomic, Some(scope)) => Strength::Scoped(Semantics { scope, order }),
+        (Load | Store, None) if space != Space::Shared => Strength::Plain,
+        // Relaxed, volatile and cache-hinted accesses look alike, and in shared memory plain ones too.
+        _ => Strength::Volatile,
+    };
+    let written = hint.and_then(|hint| as_written(hint, kind, machine));
+    let (kind, strength) = written.unwrap_or((kind, unhinted));
+    let space = match space {
+        Space::Generic if hint.is_some_and(|it| it.has("shared::cluster")) => Space::ClusterShared,
+        _ => space,
+    };
     let result = instruction
         .operands()
         .find(|operand| !operand.starts_with('P'));
@@ -251,15 +222,7 @@ fn ordinary(
         width: Some(width(instruction)),
         value_used: kind.reads()
             && result.is_some_and(|result| result.starts_with('R') && result != "RZ"),
-        ..Access::new(
-            kind,
-            if is_cluster_wide && space == Space::Generic {
-                Space::ClusterShared
-            } else {
-                space
-            },
-            strength,
-        )
+        ..Access::new(kind, space, strength)
     }
 }
 
@@ -276,13 +239,11 @@ fn as_written(
         ("atom" | "red", _) if machine.is_none() => return Some((kind, Strength::Plain)),
         _ => return None,
     };
-    if hint.has("volatile") || hint.has("mmio") {
+    if hint.has_any(&["volatile", "mmio"]) {
         return Some((kind, Strength::Volatile));
     }
     if hint.order().is_none() && matches!(kind, Load | Store) {
-        let has_cache_hint = ["ca", "cg", "cv", "wb", "wt"]
-            .iter()
-            .any(|name| hint.has(name));
+        let has_cache_hint = hint.has_any(&["ca", "cg", "cv", "wb", "wt"]);
         return (machine.is_none() || has_cache_hint).then_some((kind, Strength::Plain));
     }
     let semantics = hint.semantics_or(Scope::Gpu, Order::Relaxed);
@@ -302,15 +263,13 @@ pub fn width(instruction: &Instruction<'_>) -> u32 {
 
 /// The read, the write and, for a copy into shared memory, the arrival that announces it.
 fn bulk_copy(kind: AccessKind, to: Space, from: Space) -> Vec<Step> {
-    let ends = if to == Space::Global {
-        Completion::Scoreboard
-    } else {
-        Completion::Mbarrier
+    let ends = match to {
+        Space::Global => Completion::Scoreboard,
+        _ => Completion::Mbarrier,
     };
-    let strength = if kind == Reduction {
-        Strength::Volatile
-    } else {
-        Strength::Plain
+    let strength = match kind {
+        Reduction => Strength::Volatile,
+        _ => Strength::Plain,
     };
     let mut steps = vec![
         Step::Asynchronous(Access::new(Load, from, Strength::Plain), ends),
@@ -329,43 +288,28 @@ fn completion(scope: Scope) -> Step {
     Step::Site(Op::mbarrier(false, semantics))
 }
 
-fn mbarrier(waits: bool, hint: Option<Hint<'_>>, order: Order) -> Vec<Step> {
+fn mbarrier(waits: bool, hint: Option<Hint<'_>>, order: Order) -> Step {
+    let scope = Scope::Block;
     let semantics = match hint.filter(|hint| hint.name() == "mbarrier") {
-        Some(hint) => hint.semantics_or(Scope::Block, order),
-        None => Semantics {
-            scope: Scope::Block,
-            order,
-        },
+        Some(hint) => hint.semantics_or(scope, order),
+        None => Semantics { scope, order },
     };
-    let barrier = Step::Site(Op::mbarrier(waits, semantics));
-    waits
-        .then_some(Step::Await(Completion::Mbarrier))
-        .into_iter()
-        .chain([barrier])
-        .collect()
+    Step::Site(Op::mbarrier(waits, semantics))
 }
 
-fn arrival_in_shared() -> Vec<Step> {
-    vec![Step::Site(Op::Access(Access::new(
-        Reduction,
-        Space::Shared,
-        Strength::Volatile,
-    )))]
+fn mbarrier_wait(hint: Option<Hint<'_>>) -> Vec<Step> {
+    let wait = mbarrier(true, hint, Order::Acquire);
+    vec![Step::Await(Completion::Mbarrier), wait]
 }
 
-fn block_barrier(instruction: &Instruction<'_>) -> Option<Step> {
-    let waits = match instruction.modifiers().next()? {
-        "SYNC" | "RED" | "SYNCALL" => true,
-        "ARV" => false,
-        _ => return None,
-    };
+fn block_barrier(instruction: &Instruction<'_>, waits: bool) -> Op {
     let numbers = instruction
         .operands()
         .filter(|operand| !operand.contains('P'));
-    Some(Step::Site(Op::Barrier(Barrier::Block {
+    Op::Barrier(Barrier::Block {
         id: instruction.operand(0).and_then(integer),
         whole_block: numbers.count() <= 1,
         waits,
         joins: Joins::AnyInstruction,
-    })))
+    })
 }

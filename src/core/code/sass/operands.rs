@@ -143,7 +143,7 @@ fn data_span(instruction: &Instruction<'_>) -> Option<u16> {
 /// The registers of a conversion's result and of its input.
 fn conversion_spans(instruction: &Instruction<'_>) -> Option<[u16; 2]> {
     let float = instruction.has("F64");
-    let integer = instruction.has("S64") || instruction.has("U64");
+    let integer = instruction.has_any(&["S64", "U64"]);
     let is_wide = match instruction.name().trim_start_matches('U') {
         "F2F" => {
             let widens = instruction
@@ -161,11 +161,10 @@ fn conversion_spans(instruction: &Instruction<'_>) -> Option<[u16; 2]> {
 
 /// Whether every operand is a pair. A funnel shift names both halves.
 fn works_on_pairs(instruction: &Instruction<'_>) -> bool {
-    let is_wide = ["64", "S64", "U64"].iter().any(|it| instruction.has(it));
     match instruction.name() {
         "DADD" | "DFMA" | "DMNMX" | "DMUL" | "DSETP" | "FADD2" | "FFMA2" | "FMUL2" => true,
         "SHF" | "USHF" => false,
-        _ => is_wide,
+        _ => instruction.has_any(&["64", "S64", "U64"]),
     }
 }
 
@@ -186,9 +185,7 @@ fn input_span(instruction: &Instruction<'_>, input: usize) -> u16 {
     let known = data_span(instruction).or(converted);
     known.unwrap_or_else(|| match instruction.name() {
         _ if is_matrix_product(instruction) => accumulator_span(instruction).max(4),
-        "IMAD" | "UIMAD" if instruction.has("WIDE") || instruction.has("HI") => {
-            1 + u16::from(input == 2)
-        }
+        "IMAD" | "UIMAD" if instruction.has_any(&["WIDE", "HI"]) => 1 + u16::from(input == 2),
         _ => 1 + u16::from(works_on_pairs(instruction)),
     })
 }

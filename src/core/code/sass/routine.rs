@@ -16,6 +16,8 @@ pub struct Surroundings<'a> {
     pub arch: u32,
     pub lines: SourceLines<'a>,
     pub addresses: HashMap<u64, &'a str>,
+    /// Where calls through pointers went, if that was recorded.
+    pub callees: Option<&'a [Callee]>,
 }
 
 pub struct Routine<'a> {
@@ -37,9 +39,9 @@ impl<'a> Routine<'a> {
         label: &'a str,
         section: &'a Section<'a>,
         around: &'a Surroundings<'a>,
-        callees: &[Callee],
     ) -> Routine<'a> {
         let instructions = section.instructions.as_slice();
+        let callees = around.callees.unwrap_or_default();
         let here = callees.iter().filter(|it| it.section == function.section);
         let pointed_at = Vec::from_iter(here.map(|it| it.offset as usize / INSTRUCTION_BYTES));
         let flow = Flow::new(section, &around.addresses, &pointed_at);
@@ -50,7 +52,8 @@ impl<'a> Routine<'a> {
         let mut steps: Vec<_> = pairs
             .map(|(instruction, hint)| opcodes::steps(instruction, *hint))
             .collect();
-        divergence::simplify_barriers(instructions, &flow, &mut steps);
+        divergence::match_slow_copies(instructions, &flow, &mut steps);
+        divergence::drop_reconvergence(instructions, &flow, &mut steps);
         sequences::recombine(instructions, &hints, &flow, around.arch, &mut steps);
         Routine {
             name: function.name.into(),

@@ -6,7 +6,7 @@
 use super::{Error, INSTRUCTION_BYTES, parse};
 use crate::code::image::{Cubin, Function};
 use crate::code::traits::{Traits, launches_child};
-use crate::model::SiteKind;
+use crate::model::{Scope, SiteKind};
 use std::collections::BTreeSet;
 
 /// The bits of an instruction that matter here. The low nine give the operation, and the next three
@@ -28,8 +28,6 @@ enum Kind {
     EndsRelease,
     /// `UCGABAR_WAIT`, to which a `CCTL` just after it belongs.
     ClusterWait,
-    /// `ERRBAR`, `CGAERRBAR`.
-    Filler,
     IndirectCall,
     /// Any other access, or a jump.
     Separator,
@@ -44,8 +42,7 @@ pub(super) fn is_strong(bits: u128, arch: u32) -> bool {
     }
 }
 
-fn kind(instruction: &[u8; INSTRUCTION_BYTES], arch: u32) -> Kind {
-    let bits = u128::from_le_bytes(*instruction);
+fn kind(bits: u128, arch: u32) -> Kind {
     let is_never_run = bits >> 12 & 0xf == 0xf;
     match (bits & 0x1ff, bits & 0xfff) {
         _ if is_never_run => Kind::Other,
@@ -57,19 +54,12 @@ fn kind(instruction: &[u8; INSTRUCTION_BYTES], arch: u32) -> Kind {
         (0x18f, _) if bits >> 87 & 0xf == 4 => Kind::Invalidate,
         (_, 0x3c6 | 0x9c7) => Kind::EndsRelease,
         (_, 0xdc7) => Kind::ClusterWait,
-        (0x1ab, _) => Kind::Filler,
+        // `ERRBAR` and `CGAERRBAR` separate nothing.
+        (0x1ab, _) => Kind::Other,
         (_, 0x343) => Kind::IndirectCall,
         (0x143..=0x150 | 0x180..=0x1ff, _) => Kind::Separator,
         _ => Kind::Other,
     }
-}
-
-fn kinds(code: &[u8], arch: u32) -> impl Iterator<Item = Kind> + '_ {
-    let (instructions, _) = code.as_chunks();
-    let kinds = instructions
-        .iter()
-        .map(move |instruction| kind(instruction, arch));
-    kinds.filter(|kind| !matches!(kind, Kind::Other | Kind::Filler))
 }
 
 struct Scanner<'a> {
@@ -92,15 +82,9 @@ impl<'a> Scanner<'a> {
     /// The kernel and all that it may call.
     fn reachable(&self, kernel: Function<'a>) -> Vec<Function<'a>> {
         let mut functions = self.cubin.with_callees([kernel]);
-        let calls_by_pointer = |function: &Function<'_>| {
-            kinds(function.code, self.arch).any(|kind| kind == Kind::IndirectCall)
-        };
-        if functions.iter().any(calls_by_pointer) {
-            functions.extend(
-                self.cubin
-                    .functions()
-                    .filter(|function| !function.is_kernel),
-            );
+        let mut kinds = functions.iter().flat_map(|it| it.kinds(self.arch));
+        if kinds.any(|kind| kind == Kind::IndirectCall) {
+            functions.extend(self.cubin.functions().filter(|it| !it.is_kernel));
         }
         functions
     }
@@ -113,8 +97,8 @@ impl<'a> Scanner<'a> {
 
     fn synchronizes(&self, function: &Function<'_>) -> bool {
         let mut previous = Kind::Separator;
-        kinds(function.code, self.arch).any(|kind| {
-            match (std::mem::replace(&mut previous, kind), kind) {
+        function.kinds(self.arch).any(
+            |kind| match (std::mem::replace(&mut previous, kind), kind) {
                 (Kind::Membar | Kind::BlockMembar, Kind::EndsRelease)
                 | (Kind::BlockMembar, Kind::Membar)
                 | (Kind::ClusterWait, Kind::Invalidate) => false,
@@ -123,26 +107,32 @@ impl<'a> Scanner<'a> {
                 }
                 (_, Kind::Strong | Kind::WeakAtomic) => self.has_ptx,
                 _ => false,
-            }
-        })
+            },
+        )
     }
 }
 
-impl Function<'_> {
-    /// `BRX`, `JMX`, or their forms for a uniform register.
-    pub(super) fn has_jump_table(&self) -> bool {
-        let is_table_jump = |it: &[u8; INSTRUCTION_BYTES]| {
-            matches!(
-                u128::from_le_bytes(*it) & 0x1ff,
-                0x149 | 0x14c | 0x158 | 0x159
-            )
-        };
-        self.code.as_chunks().0.iter().any(is_table_jump)
+impl<'a> Function<'a> {
+    /// The bits of each instruction.
+    pub(super) fn encodings(&self) -> impl Iterator<Item = u128> + use<'a> {
+        let (instructions, _) = self.code.as_chunks::<INSTRUCTION_BYTES>();
+        instructions.iter().copied().map(u128::from_le_bytes)
     }
 
-    /// The kinds of operation that its own code may hold.
-    pub(crate) fn operations(&self, arch: u32) -> BTreeSet<SiteKind> {
-        let each = kinds(self.code, arch).flat_map(|kind| match kind {
+    fn kinds(&self, arch: u32) -> impl Iterator<Item = Kind> + use<'a> {
+        let kinds = self.encodings().map(move |bits| kind(bits, arch));
+        kinds.filter(|kind| *kind != Kind::Other)
+    }
+
+    /// `BRX`, `JMX`, or their forms for a uniform register.
+    pub(super) fn has_jump_table(&self) -> bool {
+        self.encodings()
+            .any(|bits| matches!(bits & 0x1ff, 0x149 | 0x14c | 0x158 | 0x159))
+    }
+
+    /// The kinds of operation that its own code may hold. Their scopes are not known.
+    pub(crate) fn operations(&self, arch: u32) -> BTreeSet<(SiteKind, Option<Scope>)> {
+        let each = self.kinds(arch).flat_map(|kind| match kind {
             Kind::Atomic | Kind::WeakAtomic => &[SiteKind::Atomic][..],
             Kind::Strong => &[SiteKind::Load, SiteKind::Store],
             Kind::Membar => &[SiteKind::Fence, SiteKind::MbarrierArrive],
@@ -150,7 +140,7 @@ impl Function<'_> {
             Kind::EndsRelease => &[SiteKind::ProxyFence, SiteKind::ClusterArrive],
             _ => &[],
         });
-        each.copied().collect()
+        each.map(|&kind| (kind, None)).collect()
     }
 }
 
@@ -164,17 +154,14 @@ pub fn traits(cubin: &[u8], kernel: &str) -> Result<Traits, Error> {
     const PREEXIT: u128 = 0x82d;
     const ACQBULK: u128 = 0x82e;
     let scanner = Scanner::new(cubin)?;
-    let (mut traits, arch) = (
-        Traits {
-            may_overtake: true,
-            ..Traits::default()
-        },
-        scanner.arch,
-    );
+    let mut traits = Traits {
+        may_overtake: true,
+        ..Traits::default()
+    };
     for function in scanner.reachable(scanner.cubin.kernel(kernel)?) {
         traits.may_launch |= launches_child(function.name);
-        for instruction in function.code.as_chunks().0 {
-            let (kind, bits) = (kind(instruction, arch), u128::from_le_bytes(*instruction));
+        for bits in function.encodings() {
+            let kind = kind(bits, scanner.arch);
             let is_strong_load = kind == Kind::Strong && matches!(bits & 0x1ff, 0x180 | 0x181);
             let is_atomic = matches!(kind, Kind::Atomic | Kind::WeakAtomic);
             traits.may_poll |= is_strong_load || is_atomic;
@@ -193,17 +180,11 @@ pub fn traits(cubin: &[u8], kernel: &str) -> Result<Traits, Error> {
 pub fn reads_constants(cubin: &[u8], kernel: &str) -> Result<bool, Error> {
     const USERS_BANK: u128 = 3;
     let scanner = Scanner::new(cubin)?;
-    let reads = |instruction: &[u8; INSTRUCTION_BYTES]| {
-        let bits = u128::from_le_bytes(*instruction);
-        // In these two forms an operand is a constant.
-        matches!(bits >> 9 & 7, 3 | 5) && bits >> 54 & 0x1f == USERS_BANK
-    };
+    // In these two forms an operand is a constant.
+    let reads = |bits: u128| matches!(bits >> 9 & 7, 3 | 5) && bits >> 54 & 0x1f == USERS_BANK;
     let functions = scanner.reachable(scanner.cubin.kernel(kernel)?);
     let has_bank = scanner.cubin.section(".nv.constant3").is_some();
-    Ok(has_bank
-        && functions
-            .iter()
-            .any(|it| it.code.as_chunks().0.iter().any(reads)))
+    Ok(has_bank && functions.iter().flat_map(Function::encodings).any(reads))
 }
 
 /// The names of the kernels for which [`may_synchronize`] holds.

@@ -42,7 +42,6 @@ pub fn recombine(
             .collect(),
         steps,
         taken: FixedBitSet::with_capacity(instructions.len()),
-        halves: Vec::new(),
     };
     for (at, hint) in hints.iter().enumerate() {
         if !is_fence_part(&instructions[at]) {
@@ -57,15 +56,16 @@ pub fn recombine(
             code.taken.insert(at);
         }
     }
+    let (mut releases, mut acquires) = (Vec::new(), Vec::new());
     for (at, instruction) in instructions.iter().enumerate() {
         match instruction.name() {
             _ if code.taken[at] || !is_fence_part(instruction) => {}
-            "MEMBAR" => code.read_membar(at),
-            _ => code.read_invalidation(at),
+            "MEMBAR" => releases.extend(code.read_membar(at)),
+            _ => acquires.extend(code.read_invalidation(at)),
         }
     }
-    code.settle_halves(Order::Release);
-    code.settle_halves(Order::Acquire);
+    code.settle_halves(releases, Order::Release);
+    code.settle_halves(acquires, Order::Acquire);
 }
 
 fn is_fence_part(instruction: &Instruction<'_>) -> bool {
@@ -79,7 +79,7 @@ fn is_invalidation(instruction: &Instruction<'_>) -> bool {
 /// A release or an acquire that is not part of a full fence.
 struct Half {
     at: usize,
-    semantics: Semantics,
+    scope: Scope,
     /// The strong access beside it.
     access: Option<usize>,
 }
@@ -93,22 +93,19 @@ struct Code<'a, 'b> {
     marks: Vec<usize>,
     /// The fence parts that have been accounted for.
     taken: FixedBitSet,
-    halves: Vec<Half>,
 }
 
 impl Code<'_, '_> {
-    /// The marks that always run after this one, in order.
-    fn followers(&self, at: usize) -> impl Iterator<Item = usize> + '_ {
-        let later = self.marks[self.marks.partition_point(|mark| *mark <= at)..]
-            .iter()
-            .copied();
-        later.take_while(move |next| self.run_together(at, *next))
+    /// The marks before this one, and those after it.
+    fn marks_around(&self, at: usize) -> (&[usize], &[usize]) {
+        let index = self.marks.partition_point(|mark| *mark < at);
+        (&self.marks[..index], &self.marks[index + 1..])
     }
 
-    fn previous(&self, at: usize) -> Option<usize> {
-        self.marks[..self.marks.partition_point(|mark| *mark < at)]
-            .last()
-            .copied()
+    /// The marks that always run after this one, in order.
+    fn followers(&self, at: usize) -> impl Iterator<Item = usize> + '_ {
+        let later = self.marks_around(at).1.iter().copied();
+        later.take_while(move |next| self.run_together(at, *next))
     }
 
     fn run_together(&self, first: usize, second: usize) -> bool {
@@ -126,12 +123,11 @@ impl Code<'_, '_> {
     /// An access that may be to a flag in global memory, in the direction that `order` is about.
     fn is_flag_access(&self, at: usize, order: Order) -> bool {
         self.access(at).is_some_and(|access| {
-            let direction = if order == Order::Release {
-                access.kind.writes()
-            } else {
-                access.kind.reads()
+            let direction = match order {
+                Order::Release => access.kind.writes(),
+                _ => access.kind.reads(),
             };
-            direction && access.strength != Strength::Plain && access.space != Space::Shared
+            direction && access.is_strong() && access.space != Space::Shared
         })
     }
 
@@ -160,18 +156,14 @@ impl Code<'_, '_> {
     /// The access itself has its own line, and so its order.
     fn belongs_to_ordered_access(&self, at: usize) -> bool {
         let part = &self.instructions[at];
-        let (earlier, later) = self
-            .marks
-            .split_at(self.marks.partition_point(|mark| *mark < at));
-        let decides = |other: &&usize| {
-            is_fence_part(&self.instructions[**other])
-                || self
-                    .access(**other)
-                    .is_some_and(|access| access.strength != Strength::Plain)
+        let (earlier, later) = self.marks_around(at);
+        let decides = |&&other: &&usize| {
+            is_fence_part(&self.instructions[other])
+                || self.access(other).is_some_and(Access::is_strong)
         };
         let neighbour = match is_invalidation(part) {
             true => earlier.iter().rev().take(MAX_GAP).find(decides),
-            false => later.iter().skip(1).take(MAX_GAP).find(decides),
+            false => later.iter().take(MAX_GAP).find(decides),
         };
         let Some(Strength::Scoped(Semantics { scope, order })) =
             neighbour.and_then(|other| Some(self.access(*other)?.strength))
@@ -191,10 +183,9 @@ impl Code<'_, '_> {
                 self.read_proxy_fence(at, hint.has("alias"));
             }
         } else if hint.is_fence() {
-            let unwritten = if hint.name() == "membar" {
-                Order::Sc
-            } else {
-                Order::AcqRel
+            let unwritten = match hint.name() {
+                "membar" => Order::Sc,
+                _ => Order::AcqRel,
             };
             let semantics = hint.semantics_or(Scope::Gpu, unwritten);
             let is_first_part = match machine_scope(&instruction) {
@@ -222,11 +213,13 @@ impl Code<'_, '_> {
         }
     }
 
-    fn read_membar(&mut self, at: usize) {
+    /// Returns the release, if it is no more than that.
+    fn read_membar(&mut self, at: usize) -> Option<Half> {
         let instruction = self.instructions[at];
         let Some(scope) = machine_scope(&instruction) else {
             let what = format!("`{}`, a fence that is not understood", instruction.opcode);
-            return self.steps[at].push(Step::Site(Op::Opaque(what)));
+            self.steps[at].push(Step::Site(Op::Opaque(what)));
+            return None;
         };
         let is_sc = instruction.has("SC");
         let order = if is_sc { Order::Sc } else { Order::AcqRel };
@@ -242,23 +235,21 @@ impl Code<'_, '_> {
             _ => !after.take(MAX_GAP).any(|later| later.name() == "ERRBAR"),
         };
         if is_proxy {
-            return self.read_proxy_fence(at, is_sc);
+            self.read_proxy_fence(at, is_sc);
+            return None;
         }
         if !is_sc && self.joins_arrival(at, scope) {
-            return;
+            return None;
         }
         if scope == Scope::Block {
             // A release access is the same code as this fence and a relaxed access.
-            let writes = |next| {
-                self.access(next).is_some_and(|access| {
-                    access.kind.writes() && access.strength != Strength::Plain
-                })
-            };
-            let step = match !is_sc && next.is_some_and(writes) {
+            let access = next.and_then(|next| self.access(next));
+            let step = match !is_sc && access.is_some_and(|it| it.kind.writes() && it.is_strong()) {
                 true => Step::Doubtful(semantics),
                 false => Step::Site(Op::Fence(semantics)),
             };
-            return self.steps[at].push(step);
+            self.steps[at].push(step);
+            return None;
         }
         // Nothing keeps a load from shared memory out of the middle of a fence.
         let may_slip_in = |next: &usize| {
@@ -270,21 +261,14 @@ impl Code<'_, '_> {
         let end = end.filter(|end| is_invalidation(&self.instructions[*end]));
         self.taken.extend(end);
         if is_sc || end.is_some() {
-            return self.steps[at].push(Step::Site(Op::Fence(semantics)));
+            self.steps[at].push(Step::Site(Op::Fence(semantics)));
+            return None;
         }
         let access = next.filter(|next| {
             self.is_flag_access(*next, Order::Release)
                 && machine_scope(&self.instructions[*next]) == Some(scope)
         });
-        let semantics = Semantics {
-            scope,
-            order: Order::Release,
-        };
-        self.halves.push(Half {
-            at,
-            semantics,
-            access,
-        });
+        Some(Half { at, scope, access })
     }
 
     /// Whether this `MEMBAR` is the release of an arrival at a cluster barrier or an mbarrier.
@@ -293,104 +277,72 @@ impl Code<'_, '_> {
             return false;
         };
         let is_old_mbarrier = self.instructions[next].name() == "ATOMS";
-        match (self.barrier(next), scope) {
-            (Some(Barrier::Mbarrier { waits: false, .. }), Scope::Block) => is_old_mbarrier,
-            (
-                Some(Barrier::Mbarrier {
-                    waits: false,
-                    semantics,
-                    ..
-                }),
-                Scope::Gpu,
-            ) => {
-                semantics.scope = Scope::Cluster;
-                true
+        match self.barrier(next) {
+            Some(Barrier::Mbarrier { waits: false, .. }) if scope == Scope::Block => {
+                return is_old_mbarrier;
             }
-            (
-                Some(Barrier::Cluster {
-                    waits: false,
-                    order,
-                }),
-                Scope::Gpu,
-            ) => {
-                *order = Order::Release;
-                true
-            }
-            _ => false,
+            _ if scope != Scope::Gpu => return false,
+            Some(Barrier::Mbarrier {
+                waits, semantics, ..
+            }) if !*waits => semantics.scope = Scope::Cluster,
+            Some(Barrier::Cluster { waits, order }) if !*waits => *order = Order::Release,
+            _ => return false,
         }
+        true
     }
 
-    fn read_invalidation(&mut self, at: usize) {
-        let previous = self.previous(at);
+    /// Returns the acquire, unless it belongs to a wait or to a proxy fence.
+    fn read_invalidation(&mut self, at: usize) -> Option<Half> {
+        let previous = self.marks_around(at).0.last().copied();
         if let Some(previous) = previous {
             match self.barrier(previous) {
-                Some(Barrier::Cluster { waits: true, .. }) => return,
+                Some(Barrier::Cluster { waits: true, .. }) => return None,
                 Some(Barrier::Mbarrier {
                     waits: true,
                     semantics,
                     ..
-                }) => return semantics.scope = Scope::Cluster,
+                }) => {
+                    semantics.scope = Scope::Cluster;
+                    return None;
+                }
                 _ => {}
             }
-            let ends_bulk_copy = self.steps[previous] == [Step::Await(Completion::Scoreboard)];
-            if ends_bulk_copy
-                || matches!(
-                    self.steps[previous].first(),
-                    Some(Step::Site(Op::ProxyFence(_)))
-                )
-            {
-                return;
+            let steps = &self.steps[previous][..];
+            let ends_bulk_copy = steps == [Step::Await(Completion::Scoreboard)];
+            if ends_bulk_copy || matches!(steps, [Step::Site(Op::ProxyFence(_)), ..]) {
+                return None;
             }
         }
         let read = previous.filter(|read| self.is_flag_access(*read, Order::Acquire));
         let read_scope = read.and_then(|read| machine_scope(&self.instructions[read]));
         let scope = read_scope.unwrap_or(Scope::Gpu).max(Scope::Gpu);
         let access = read.filter(|read| read_scope == Some(scope) && self.run_together(*read, at));
-        let semantics = Semantics {
-            scope,
-            order: Order::Acquire,
-        };
-        self.halves.push(Half {
-            at,
-            semantics,
-            access,
-        });
+        Some(Half { at, scope, access })
     }
 
-    fn settle_halves(&mut self, order: Order) {
-        let halves: Vec<_> = self
-            .halves
-            .extract_if(.., |half| half.semantics.order == order)
-            .collect();
+    fn settle_halves(&mut self, halves: Vec<Half>, order: Order) {
         if halves.is_empty() {
             return;
         }
         let mut paired = FixedBitSet::with_capacity(self.steps.len());
         paired.extend(halves.iter().filter_map(|half| half.access));
-        let flags = || {
-            self.marks
-                .iter()
-                .copied()
-                .filter(|mark| self.is_flag_access(*mark, order))
-        };
+        let mut flags = self.marks.clone();
+        flags.retain(|mark| self.is_flag_access(*mark, order));
         let serving = |flags: Vec<usize>| match order {
             Order::Release => self.flow.leading_to(flags),
             _ => self.flow.following(flags),
         };
-        let serves_any = serving(flags().collect());
-        let serves_another = serving(flags().filter(|flag| !paired[*flag]).collect());
+        let serves_any = serving(flags.clone());
+        flags.retain(|flag| !paired[*flag]);
+        let serves_another = serving(flags);
         let acquires_maps = self
             .instructions
             .iter()
             .any(|other| other.opcode == "UTMACCTL.IV");
 
-        for Half {
-            at,
-            semantics,
-            access,
-        } in halves
-        {
-            let may_be_fence = has_one_way_fences(self.arch, None);
+        let may_be_fence = has_one_way_fences(self.arch, None);
+        for Half { at, scope, access } in halves {
+            let semantics = Semantics { scope, order };
             match access {
                 Some(access) if !(may_be_fence && serves_another[at]) => {
                     self.strengthen(access, semantics)
@@ -414,10 +366,7 @@ impl Code<'_, '_> {
                 _ => Order::Relaxed,
             };
             let order = had.join(half.order);
-            access.strength = Strength::Scoped(Semantics {
-                scope: half.scope,
-                order,
-            });
+            access.strength = Strength::Scoped(Semantics { order, ..half });
         }
     }
 }

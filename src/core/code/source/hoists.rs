@@ -58,12 +58,9 @@ impl Hoists {
         goes_back: bool,
     ) {
         let atomics = std::mem::take(&mut self.in_block);
-        let is_first = positions
-            .own_coordinates(position)
-            .is_some_and(|at| self.branches.insert(at));
-        self.fresh_branch = positions
-            .own_coordinates(position)
-            .filter(|_| is_first && !goes_back);
+        let at = positions.own_coordinates(position);
+        let is_first = at.is_some_and(|at| self.branches.insert(at));
+        self.fresh_branch = at.filter(|_| is_first && !goes_back);
         if goes_back || !is_first {
             return;
         }

@@ -6,7 +6,7 @@
 //! either, since each round of a loop may skip other statements. This module then names all of
 //! them. It may name too many lines, or none, and does not leave out the right one.
 
-use super::{is_library, user_frame};
+use super::library::{first_own, is_library, user_frame};
 use crate::model::Location;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -63,7 +63,7 @@ impl CallChain {
             return self;
         }
         if self.possible_callers.is_empty() {
-            let is_placed = has_user_frame(&self.frames);
+            let is_placed = first_own(&self.frames).is_some();
             if outer.is_lost && !is_placed {
                 return CallChain::LOST;
             }
@@ -101,10 +101,6 @@ impl CallChain {
         }
         self
     }
-}
-
-fn has_user_frame(frames: &[Location]) -> bool {
-    frames.iter().any(|frame| !is_library(&frame.file))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -62,13 +62,9 @@ pub fn is_library(path: &str) -> bool {
     let Some((name, folders)) = parts.split_last() else {
         return false;
     };
-    (path.starts_with('/')
-        && SYSTEM_PREFIXES
-            .iter()
-            .any(|prefix| folders.starts_with(prefix)))
-        || folders
-            .iter()
-            .any(|folder| PACKAGE_FOLDERS.contains(folder))
+    let is_system = SYSTEM_PREFIXES.iter().any(|it| folders.starts_with(it));
+    (path.starts_with('/') && is_system)
+        || folders.iter().any(|it| PACKAGE_FOLDERS.contains(it))
         || parts.windows(2).any(|pair| is_known_tree(pair[0], pair[1]))
         || is_in_toolkit(folders)
         || is_toolkit_header(name)
@@ -99,10 +95,12 @@ pub fn is_barrier_header(path: &str) -> bool {
 
 /// The innermost frame that is not in a library, else the outermost.
 pub fn user_frame(frames: &[Location]) -> Option<&Location> {
-    frames
-        .iter()
-        .find(|frame| !is_library(&frame.file))
-        .or(frames.last())
+    first_own(frames).or(frames.last())
+}
+
+/// The innermost frame that is not in a library.
+pub fn first_own(frames: &[Location]) -> Option<&Location> {
+    frames.iter().find(|frame| !is_library(&frame.file))
 }
 
 /// The user's line, with no column, and the calls that lead to it. Unrolled copies have the same.
@@ -117,9 +115,6 @@ pub fn call_path(frames: &[Location]) -> Vec<Location> {
 
 /// The user's line that an edit of this site would change, or each that it could be.
 pub fn user_lines(origin: &Origin) -> Vec<&Location> {
-    fn first_own(frames: &[Location]) -> Option<&Location> {
-        frames.iter().find(|frame| !is_library(&frame.file))
-    }
     let callers = origin.possible_callers.iter();
     match first_own(&origin.frames) {
         Some(line) => vec![line],
@@ -157,12 +152,8 @@ fn is_known_tree(folder: &str, entry: &str) -> bool {
 
 /// `targets/x86_64-linux/include`, `cuda-12.4/include`, `local/cuda/include` and `nvidia/cu13/include`.
 fn is_in_toolkit(folders: &[&str]) -> bool {
-    let is_version = |text: &str| {
-        !text.is_empty()
-            && text
-                .bytes()
-                .all(|byte| byte.is_ascii_digit() || byte == b'.')
-    };
+    let is_version =
+        |text: &str| !text.is_empty() && text.chars().all(|c| matches!(c, '0'..='9' | '.'));
     folders.windows(3).any(|window| match *window {
         ["targets", target, "include"] => target.ends_with("-linux"),
         ["local" | "opt", "cuda", "include"] => true,

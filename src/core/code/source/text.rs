@@ -85,20 +85,15 @@ pub fn sha256_hex(bytes: &[u8]) -> String {
 
 fn capture(path: &str, named: &BTreeSet<u32>) -> SourceFile {
     let library = is_library(path);
-    let Some(bytes) = read(path) else {
-        return SourceFile {
-            library,
-            ..SourceFile::default()
-        };
-    };
+    let bytes = read(path);
     let lines = (1..)
-        .zip(decode(&bytes).lines())
+        .zip(decode(bytes.as_deref().unwrap_or_default()).lines())
         .filter(|(number, _)| !library || named.contains(number))
         .map(|(number, line)| (number, line.to_owned()))
         .collect();
     SourceFile {
         library,
-        sha256: Some(sha256_hex(&bytes)),
+        sha256: bytes.as_deref().map(sha256_hex),
         lines,
         ..SourceFile::default()
     }

@@ -5,7 +5,8 @@
 //! Events of different threads come in any order, but those of one thread in program order.
 
 use super::fold::{Fold, Touch};
-use crate::model::{AccessKind, ClassId, Op, SiteGraph, SiteId};
+use crate::model::{AccessKind, ClassId, Op, Site, SiteGraph, SiteId};
+use crate::reachability::{reachable, reversed};
 use crate::shadow::layout::{SA_EVENT_LANE_FENCE, SaEvent};
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
@@ -50,19 +51,10 @@ impl Roles {
 
 /// Most stores are a kernel's results, after its last fence. They need not wait for one.
 fn leads_to_fence(graph: &SiteGraph) -> FixedBitSet {
-    let mut before = vec![Vec::new(); graph.sites.len()];
-    for (id, site) in graph.iter() {
-        site.next.iter().for_each(|to| before[to.index()].push(id));
-    }
+    let next = |site: &Site| site.next.iter().map(|to| to.index()).collect();
+    let before = reversed(&graph.sites.iter().map(next).collect());
     let fences = graph.iter().filter(|(_, site)| site.op.is_gpu_fence());
-    let mut pending = Vec::from_iter(fences.map(|(id, _)| id));
-    let mut found = FixedBitSet::with_capacity(graph.sites.len());
-    while let Some(site) = pending.pop() {
-        if !found.put(site.index()) {
-            pending.extend(&before[site.index()]);
-        }
-    }
-    found
+    reachable(&before, fences.map(|(id, _)| id.index()), |_, _| true)
 }
 
 /// By fence and page: a bit for each word that keeps the fence if it is shared.
