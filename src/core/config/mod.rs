@@ -110,26 +110,10 @@ pub struct Originals {
 
 impl Default for Recorder {
     fn default() -> Recorder {
-        Recorder {
-            kernels: Vec::new(),
-            launches: None,
-            profile_from_start: true,
-            only_with_source: false,
-            instructions: None,
-            timeout: None,
-            verbose: false,
-            recorder: RecorderKind::Auto,
-            sass_launches: DEFAULT_SASS_LAUNCHES,
-            level: Level::Full,
-            budget_bytes: None,
-            record: None,
-            spool: None,
-            trace: None,
-            verify_plan: None,
-            trials: None,
-            cross_check: false,
-            originals: Originals::default(),
-        }
+        let unset = Variables(&|_| None);
+        unset
+            .recorder()
+            .expect("no variable is set, so none is malformed")
     }
 }
 
@@ -326,10 +310,8 @@ impl Variables<'_> {
         let buffer_bytes =
             (self.parse(variable::BUFFER)?).map_or(DEFAULT_BUFFER_BYTES, |Bytes(bytes)| bytes);
         if !BUFFER_BYTES.contains(&buffer_bytes) {
-            return Err(self.malformed(
-                variable::BUFFER,
-                BadValue::Expected("a size from 4K to 16G"),
-            ));
+            let problem = BadValue::Expected("a size from 4K to 16G");
+            return Err(self.malformed(variable::BUFFER, problem));
         }
         Ok(self.path(variable::TRACE).map(|folder| TraceOptions {
             folder,

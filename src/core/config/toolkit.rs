@@ -73,25 +73,15 @@ impl Machine<'_> {
     };
 
     fn sanitizer_library(&self) -> Option<PathBuf> {
-        let folders = match self.path(variable::SANITIZER) {
+        match self.path(variable::SANITIZER) {
             Some(file) if file.is_file() => return Some(file),
-            Some(folder) => vec![folder],
-            None => {
-                let prefixes = self.prefixes();
-                let inside = |prefix: &PathBuf| {
-                    Vec::from_iter(IN_PREFIX.iter().map(|folder| prefix.join(folder)))
-                };
-                [
-                    self.path(variable::TOOLKIT)
-                        .iter()
-                        .flat_map(inside)
-                        .collect(),
-                    self.list("LD_LIBRARY_PATH"),
-                    prefixes.iter().flat_map(inside).collect(),
-                ]
-                .concat()
-            }
-        };
+            Some(folder) => return first_file([folder], LIBRARY),
+            None => {}
+        }
+        let inside = |prefix: PathBuf| IN_PREFIX.iter().map(move |folder| prefix.join(folder));
+        let chosen = self.path(variable::TOOLKIT).into_iter().flat_map(inside);
+        let installed = self.prefixes().into_iter().flat_map(inside);
+        let folders = chosen.chain(self.list("LD_LIBRARY_PATH")).chain(installed);
         first_file(folders, LIBRARY)
     }
 

@@ -36,11 +36,8 @@ impl GapReason {
     }
 
     pub fn unfinished() -> GapReason {
-        GapReason::new(
-            GapEffect::Untypical,
-            GapCause::Lost,
-            "the launch was not seen to end",
-        )
+        let reason = "the launch was not seen to end";
+        GapReason::new(GapEffect::Untypical, GapCause::Lost, reason)
     }
 }
 
@@ -91,12 +88,6 @@ impl RecordingBuilder {
         self.revision + self.partners.revision
     }
 
-    fn find(&self, name: &str, build: &str) -> Option<KernelId> {
-        self.by_build
-            .get(&(name.to_owned(), build.to_owned()))
-            .copied()
-    }
-
     /// The same build, loaded again or in another context, keeps its entry.
     pub fn register(
         &mut self,
@@ -104,14 +95,14 @@ impl RecordingBuilder {
         sources: BTreeMap<String, SourceFile>,
         is_incidental: bool,
     ) -> KernelId {
-        if let Some(id) = self.find(&kernel.name, &kernel.build) {
+        let build = (kernel.name.clone(), kernel.build.clone());
+        if let Some(&id) = self.by_build.get(&build) {
             self.entries[id.0].is_incidental &= is_incidental;
             return id;
         }
         self.add_sources(sources);
         let id = KernelId(self.entries.len());
-        self.by_build
-            .insert((kernel.name.clone(), kernel.build.clone()), id);
+        self.by_build.insert(build, id);
         self.entries.push(Entry {
             files: files_of(&kernel),
             numbered_facts: Vec::new(),
@@ -226,16 +217,11 @@ impl RecordingBuilder {
             gap.blocks_per_cluster = gap.blocks_per_cluster.max(blocks_per_cluster);
             return;
         }
-        let GapReason {
-            effect,
-            cause,
-            reason,
-        } = why.clone();
         gaps.push(Gap {
             run: RunId(0),
-            effect,
-            cause,
-            reason,
+            effect: why.effect,
+            cause: why.cause,
+            reason: why.reason.clone(),
             launches,
             blocks_per_cluster,
         });
@@ -269,12 +255,10 @@ impl RecordingBuilder {
                 || kernel.gaps.iter().any(is_at_worst)
                 || kernel.calls_through_pointers();
             let cluster = kernel.gaps.iter().map(|gap| gap.blocks_per_cluster).max();
-            for gap in kernel
-                .gaps
-                .iter_mut()
-                .filter(|gap| gap.cause == GapCause::Overlap)
-            {
-                gap.effect = gap.effect.max(GapEffect::WorstCase(least));
+            for gap in &mut kernel.gaps {
+                if gap.cause == GapCause::Overlap {
+                    gap.effect = gap.effect.max(GapEffect::WorstCase(least));
+                }
             }
             if let Some(scope) = self.partners.overlap(id).filter(|_| lacks_facts) {
                 let reason = match scope {
@@ -320,14 +304,12 @@ impl RecordingBuilder {
     }
 
     pub fn into_recording(mut self, mut run: Run) -> Recording {
-        self.entries.retain(|entry| {
-            let is_blank = entry.kernel.facts.is_empty() && entry.kernel.gaps.is_empty();
-            !(entry.superseded && entry.launches == 0 && is_blank)
-        });
+        let is_blank = |it: &Entry| it.kernel.facts.is_empty() && it.kernel.gaps.is_empty();
+        (self.entries).retain(|it| !(it.superseded && it.launches == 0 && is_blank(it)));
         // A kernel with neither facts nor gaps would read as one that was only inspected.
         for index in 0..self.entries.len() {
             let entry = &mut self.entries[index];
-            if entry.kernel.facts.is_empty() && entry.kernel.gaps.is_empty() {
+            if is_blank(entry) {
                 let launches = entry.launches;
                 entry.is_incidental |= launches == 0;
                 let why = match launches {

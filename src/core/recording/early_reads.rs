@@ -2,7 +2,7 @@
 
 use crate::code::source;
 use crate::model::{Access, EarlyRead, Kernel, KernelAccess, Op, Place, Site, SiteGraph, Strength};
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 
 #[derive(Clone, Default)]
 pub struct EarlyReads {
@@ -52,19 +52,12 @@ fn excerpt(kernel: &Kernel, access: &KernelAccess) -> Option<(Kernel, Place)> {
 impl EarlyReads {
     /// With the kernels that write and read. Returns their excerpts, if these lines are new.
     pub fn add(&mut self, found: EarlyRead, [writer, reader]: [&Kernel; 2]) -> Option<&[Kernel]> {
-        let (write, read) = (
-            excerpt(writer, &found.write)?,
-            excerpt(reader, &found.read)?,
-        );
-        let lines = [write.1, read.1];
-        (!self.found.contains_key(&lines)).then_some(())?;
-        Some(
-            &self
-                .found
-                .entry(lines)
-                .or_insert((found, [write.0, read.0]))
-                .1,
-        )
+        let (write, written_at) = excerpt(writer, &found.write)?;
+        let (read, read_at) = excerpt(reader, &found.read)?;
+        match self.found.entry([written_at, read_at]) {
+            Entry::Vacant(new) => Some(&new.insert((found, [write, read])).1),
+            Entry::Occupied(_) => None,
+        }
     }
 
     /// Adds an excerpt of each kernel that is not among the `kernels`.
@@ -78,10 +71,7 @@ impl EarlyReads {
                 let is_same =
                     |it: &&mut Kernel| (&it.name, &it.build) == (&access.kernel, &access.build);
                 match kernels[whole..].iter_mut().find(is_same) {
-                    Some(known) => known
-                        .graph
-                        .sites
-                        .extend_from_slice(&excerpt.graph.sites[1..]),
+                    Some(known) => known.graph.sites.push(excerpt.graph.sites[1].clone()),
                     None => kernels.push(excerpt),
                 }
             }

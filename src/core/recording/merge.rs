@@ -7,7 +7,6 @@
 
 use crate::model::{GapCause, Kernel, Recording, RunId, SourceFile};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fmt;
 
 #[derive(Debug, Default)]
 pub struct Merged {
@@ -27,29 +26,12 @@ impl Merged {
 }
 
 /// Evidence that two recordings are of different versions of a program.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Conflict {
+    #[error("{file} changed between {} and {}", parts[0], parts[1])]
     Source { file: String, parts: [String; 2] },
+    #[error("{} and {} hold different builds of kernel {kernel}", parts[0], parts[1])]
     Build { kernel: String, parts: [String; 2] },
-}
-
-impl fmt::Display for Conflict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Conflict::Source {
-                file,
-                parts: [a, b],
-            } => {
-                write!(f, "{file} changed between {a} and {b}")
-            }
-            Conflict::Build {
-                kernel,
-                parts: [a, b],
-            } => {
-                write!(f, "{a} and {b} hold different builds of kernel {kernel}")
-            }
-        }
-    }
 }
 
 /// Each part comes with a name for messages. Runs keep their order.

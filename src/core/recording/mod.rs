@@ -96,11 +96,13 @@ pub fn decode(mut input: impl Read) -> Result<Recording, ContentError> {
     Ok(recording)
 }
 
+fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    let path = path.to_owned();
+    |cause| Error::Read { path, cause }
+}
+
 pub fn read(path: &Path) -> Result<Recording, Error> {
-    let file = std::fs::File::open(path).map_err(|cause| Error::Read {
-        path: path.into(),
-        cause,
-    })?;
+    let file = std::fs::File::open(path).map_err(unreadable(path))?;
     decode(file).map_err(|cause| Error::Content {
         path: path.into(),
         cause,
@@ -117,15 +119,9 @@ pub fn write(recording: &Recording, path: &Path) -> Result<(), Error> {
 
 /// The recordings directly in a folder, by name.
 pub fn list(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let entries = || -> io::Result<Vec<PathBuf>> {
-        std::fs::read_dir(folder)?
-            .map(|entry| Ok(entry?.path()))
-            .collect()
-    };
-    let mut paths = entries().map_err(|cause| Error::Read {
-        path: folder.into(),
-        cause,
-    })?;
+    let entries = std::fs::read_dir(folder);
+    let paths = entries.and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = paths.map_err(unreadable(folder))?;
     paths.retain(|path| path.extension().is_some_and(|found| found == EXTENSION));
     paths.sort();
     Ok(paths)

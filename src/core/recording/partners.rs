@@ -52,6 +52,14 @@ impl Party {
         matches!(self, Party::Kernel(_) | Party::Untouched(_))
     }
 
+    /// What it takes to talk to it. Gpu scope does not reach a copy engine.
+    fn scope(&self) -> Scope {
+        match self.is_kernel() {
+            true => Scope::Gpu,
+            false => Scope::Sys,
+        }
+    }
+
     fn name(&self, kernels: &[&Kernel]) -> String {
         match self {
             Party::Kernel(id) => kernel_name(&kernels[id.0].name),
@@ -99,14 +107,9 @@ impl Partners {
     pub fn note_pair(&mut self, [first, second]: [Side; 2], is_certain: bool) {
         for (own, other) in [(first, second), (second, first)] {
             let mut links = own.words.links_to(other.words);
-            if other.words.is_partial {
+            if other.words.is_partial && is_certain {
                 let spins = own.words.spins.iter().filter(|_| other.is_awaited);
-                let likely = own
-                    .words
-                    .one_sided
-                    .iter()
-                    .chain(spins)
-                    .filter(|_| is_certain);
+                let likely = own.words.one_sided.iter().chain(spins);
                 links.extend(likely.map(|&class| (Link::Flags, Some(class))));
             }
             let is_in_doubt =
@@ -150,27 +153,19 @@ impl Partners {
             Party::Kernel(id) => (self.waits.contains_key(id), is_unseen(kernels[id.0])),
             _ => (false, matches!(party, Party::Untouched(_) | Party::Hidden)),
         };
-        let others = [
+        let links = [
             waits.then_some(Link::Flags),
             is_unseen.then_some(Link::Unrecorded),
+            self.linked.get(party).copied(),
         ];
-        others
-            .into_iter()
-            .flatten()
-            .chain(self.linked.get(party).copied())
-            .min()
+        links.into_iter().flatten().min()
     }
 
     /// Those of each kernel. The kernels are in the order of their numbers.
     pub fn by_kernel(&self, kernels: &[&Kernel]) -> Vec<Vec<Partner>> {
         let parties = BTreeSet::from_iter(self.beside.keys().map(|(_, party)| party));
-        let describe = |party| {
-            (
-                party,
-                (Party::name(party, kernels), self.link_of(party, kernels)),
-            )
-        };
-        let parties = BTreeMap::from_iter(parties.into_iter().map(describe));
+        let describe = |party: &Party| (party.name(kernels), self.link_of(party, kernels));
+        let parties = BTreeMap::from_iter(parties.into_iter().map(|it| (it, describe(it))));
         let flag_classes = vec![OnceCell::new(); kernels.len()];
         let flag_classes = |id: KernelId| {
             flag_classes[id.0].get_or_init(|| StrongCode::of(&kernels[id.0].graph).flag_classes())
@@ -191,16 +186,8 @@ impl Partners {
                 all[id.0].push(partner);
             }
         };
-        // Gpu scope does not reach a copy engine.
-        let scope = |party: &Party| {
-            if party.is_kernel() {
-                Scope::Gpu
-            } else {
-                Scope::Sys
-            }
-        };
         for ((id, party, link), classes) in &self.links {
-            add(*id, &parties[party].0, *link, scope(party), classes);
+            add(*id, &parties[party].0, *link, party.scope(), classes);
         }
         let nothing = BTreeSet::new();
         for ((id, party), &is_certain) in &self.beside {
@@ -215,7 +202,7 @@ impl Partners {
             };
             let is_direct = |link| self.links.contains_key(&(*id, party.clone(), link));
             if !is_direct(Link::Flags) && !is_direct(link) {
-                add(*id, name, link, scope(party), &nothing);
+                add(*id, name, link, party.scope(), &nothing);
             }
         }
         for (&id, &scope) in &self.overlapped {

@@ -132,23 +132,17 @@ impl Allocations {
             return;
         }
         self.remove(region.span());
-        if let Some(earlier) = self
-            .holding(region.base.wrapping_sub(1))
-            .filter(|it| region.continues(it))
-            .cloned()
+        if let Some(earlier) = self.holding(region.base.wrapping_sub(1))
+            && region.continues(earlier)
+            && let Some(earlier) = self.take(earlier.base)
         {
-            self.take(earlier.base);
-            region = Region {
-                bytes: earlier.bytes + region.bytes,
-                ..earlier
-            };
+            let bytes = earlier.bytes + region.bytes;
+            region = Region { bytes, ..earlier };
         }
-        if let Some(later) = self
-            .holding(region.span().end)
-            .filter(|it| it.continues(&region))
-            .cloned()
+        if let Some(later) = self.holding(region.span().end)
+            && later.continues(&region)
+            && let Some(later) = self.take(later.base)
         {
-            self.take(later.base);
             region.bytes += later.bytes;
         }
         self.put(region);
@@ -234,11 +228,8 @@ impl Allocations {
         self.largest.get_or_insert_with(|| {
             let mut regions = Vec::from_iter(self.by_base.values());
             regions.sort_by_key(|region| Reverse(region.bytes));
-            regions
-                .into_iter()
-                .take(SA_MAX_REGIONS as usize)
-                .cloned()
-                .collect()
+            regions.truncate(SA_MAX_REGIONS as usize);
+            regions.into_iter().cloned().collect()
         })
     }
 }

@@ -109,21 +109,12 @@ impl DirectRanges {
     }
 
     pub fn banks(&self) -> u32 {
-        self.all
-            .iter()
-            .map(|direct_range| direct_range.bank + 1)
-            .max()
-            .unwrap_or(0)
+        self.all.iter().map(|it| it.bank + 1).max().unwrap_or(0)
     }
 
     pub fn holding(&self, address: u64, bank: u32) -> Option<&SaDirectRange> {
-        let holds = |direct_range: &&SaDirectRange| {
-            address.wrapping_sub(direct_range.base) < direct_range.bytes
-        };
-        self.all
-            .iter()
-            .filter(holds)
-            .find(|direct_range| direct_range.bank == bank)
+        let mut ranges = self.all.iter();
+        ranges.find(|it| it.bank == bank && address.wrapping_sub(it.base) < it.bytes)
     }
 
     pub fn has_words(&self, address: u64, bank: u32) -> bool {

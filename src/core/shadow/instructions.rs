@@ -48,10 +48,8 @@ impl InstructionTable {
             let class = site.op.access().and_then(|it| it.class);
             let counted = counted.binary_search(&id).is_ok().then_some(id);
             if class.is_some() || counted.is_some() {
-                let (entries, offset) = (
-                    functions.entry(site.origin.function.clone()).or_default(),
-                    site.origin.offset,
-                );
+                let entries = functions.entry(site.origin.function.clone()).or_default();
+                let offset = site.origin.offset;
                 let entry = entries.entry(offset).or_insert(Entry {
                     offset,
                     class,
@@ -108,20 +106,17 @@ impl InstructionTable {
             for entry in entries.iter().filter(|it| u64::from(it.offset) < bytes) {
                 let slot = ((start - first + u64::from(entry.offset))
                     / u64::from(SA_INSTRUCTION_BYTES)) as usize;
-                let counter = |site| {
+                let counter = entry.counted.map(|site| {
                     *counter_of.entry(site).or_insert_with(|| {
                         counters.push(site);
                         counters.len() - 1
                     })
-                };
+                });
                 instructions.resize(instructions.len().max(slot + 1), ABSENT);
                 // A kernel with more classes or counters than fit is never recorded.
                 instructions[slot] = SaInstruction {
                     class_id: entry.class.map_or(ABSENT.class_id, |it| it.0 as u16),
-                    counter: entry
-                        .counted
-                        .map(counter)
-                        .map_or(ABSENT.counter, |it| it as u16),
+                    counter: counter.map_or(ABSENT.counter, |it| it as u16),
                 };
             }
         }

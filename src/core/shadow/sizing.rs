@@ -68,12 +68,6 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    pub const NONE: Geometry = Geometry {
-        line_chunks: 0,
-        word_chunks: 0,
-        log_chunks: 0,
-        direct_chunks: 0,
-    };
     pub const SMALLEST: Geometry = Geometry {
         line_chunks: FEWEST_CHUNKS,
         word_chunks: FEWEST_CHUNKS,
@@ -107,14 +101,14 @@ impl Geometry {
         let lines = used(demand.bytes, LINE_CHUNK_COVERS);
         let in_direct_ranges = (demand.bytes_in_direct_ranges / LINE_CHUNK_COVERS).min(lines);
         let lines = (lines - in_direct_ranges) * 9 / 4 + in_direct_ranges * 5 / 4;
+        let copies = demand.copying_blocks.saturating_mul(COPIES_PER_BLOCK);
+        let log_bytes = copies.saturating_mul(size_of::<SaCopy>() as u64);
         Geometry {
             line_chunks: grown(lines, demand.line_overflows),
             word_chunks: grown(words, demand.word_overflows),
-            log_chunks: (demand
-                .copying_blocks
-                .saturating_mul(COPIES_PER_BLOCK * size_of::<SaCopy>() as u64))
-            .div_ceil(SA_CHUNK_BYTES.into())
-            .min(MOST_LOG_CHUNKS),
+            log_chunks: log_bytes
+                .div_ceil(SA_CHUNK_BYTES.into())
+                .min(MOST_LOG_CHUNKS),
             direct_chunks: 0,
         }
     }

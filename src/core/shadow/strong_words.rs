@@ -75,13 +75,23 @@ pub struct StrongWords {
     pub is_partial: bool,
 }
 
+fn with_class(op: &Op) -> Option<(&Access, usize)> {
+    let access = op.access()?;
+    Some((access, access.class?.0 as usize))
+}
+
+impl ClassUse {
+    fn may_be_flag(&self) -> bool {
+        self.used.strongly || self.spins_plainly
+    }
+}
+
 impl StrongCode {
     pub fn of(graph: &SiteGraph) -> StrongCode {
         let ops = || graph.sites.iter().map(|site| &site.op);
         let is_fence = |op: &Op| matches!(op, Op::Fence(_));
         let mut classes = vec![ClassUse::default(); graph.class_count as usize];
-        let global = |op: &'_ Op| op.access().and_then(|it| Some(it.class?.0 as usize));
-        for (op, class) in ops().filter_map(|op| Some((op.access()?, global(op)?))) {
+        for (op, class) in ops().filter_map(with_class) {
             let (own, from) = (&mut classes[class], &op.address_from);
             own.used = own.used.and(WordUse::by(op));
             own.is_signal |= op.strength == Strength::Volatile && op.width.is_none();
@@ -90,14 +100,12 @@ impl StrongCode {
         for sites in graph.loops() {
             let ops = || sites.iter().map(|&site| &graph.site(site).op);
             let is_fenced = ops().any(is_fence);
-            for (access, class) in ops().filter_map(|op| Some((op.access()?, global(op)?))) {
-                let Access { steers, .. } = access;
-                match access.is_strong() {
-                    true => classes[class].spins |= access.kind.reads() && !steers.is_empty(),
-                    false => {
-                        classes[class].spins_plainly |=
-                            is_fenced && steers.iter().any(|it| sites.contains(it))
-                    }
+            for (access, class) in ops().filter_map(with_class) {
+                let (own, steers) = (&mut classes[class], &access.steers);
+                if access.is_strong() {
+                    own.spins |= access.kind.reads() && !steers.is_empty();
+                } else {
+                    own.spins_plainly |= is_fenced && steers.iter().any(|it| sites.contains(it));
                 }
             }
         }
@@ -123,11 +131,7 @@ impl StrongCode {
 
     /// False if no launch of it can use a flag.
     pub fn may_use_flags(&self) -> bool {
-        !self.is_understood
-            || self
-                .classes
-                .iter()
-                .any(|it| it.used.strongly || it.spins_plainly)
+        !self.is_understood || self.classes.iter().any(ClassUse::may_be_flag)
     }
 
     fn classes_where(&self, test: impl Fn(&ClassUse) -> bool) -> impl Iterator<Item = ClassId> {
@@ -158,14 +162,9 @@ impl StrongCode {
         // For each class that ran: how its words are used, how other classes use them, and their number.
         let mut ran = BTreeMap::<ClassId, (WordUse, bool, u64)>::new();
         for (group, end) in groups {
-            let uses = || {
-                group
-                    .classes
-                    .iter()
-                    .map(|&class| (class, self.class(class)))
-            };
+            let uses = || group.classes.iter().map(|&it| (it, self.class(it)));
             let used = uses().fold(WordUse::default(), |all, (_, it)| all.and(it.used));
-            for (class, own) in uses().filter(|(_, it)| it.used.strongly || it.spins_plainly) {
+            for (class, own) in uses().filter(|(_, it)| it.may_be_flag()) {
                 let (all, is_written_by_other, count) = ran.entry(class).or_default();
                 (*all, *count) = (all.and(used), count.saturating_add(group.words));
                 *is_written_by_other |=
@@ -203,8 +202,7 @@ impl StrongCode {
             words.spins.extend(own.spins.then_some(class));
             (words.waits_for_others).extend((is_wait && !is_written_by_other).then_some(class));
         }
-        words.compact();
-        words
+        words.compacted(MOST_SPANS)
     }
 }
 
@@ -254,16 +252,10 @@ impl StrongWords {
             allocations: 0..=0,
             moves: false,
         };
-        let mut words = StrongWords {
-            spans: ranges
-                .into_iter()
-                .filter(|it| !it.0.is_empty())
-                .map(span)
-                .collect(),
-            ..StrongWords::default()
-        };
-        words.compact();
-        words
+        let mut words = StrongWords::default();
+        let ranges = ranges.into_iter().filter(|(bytes, _)| !bytes.is_empty());
+        words.spans.extend(ranges.map(span));
+        words.compacted(MOST_SPANS)
     }
 
     /// Of work that may have accessed any word strongly.
@@ -286,33 +278,24 @@ impl StrongWords {
     /// Of several launches of one kernel, or several copies.
     pub fn union<'a>(parts: impl IntoIterator<Item = &'a StrongWords>) -> StrongWords {
         let mut all = StrongWords::default();
-        parts.into_iter().for_each(|part| all.add(part));
-        all.compact();
-        all
-    }
-
-    fn add(&mut self, other: &StrongWords) {
-        self.spans.extend_from_slice(&other.spans);
-        self.idle.extend(&other.idle);
-        self.one_sided.extend(&other.one_sided);
-        self.spins.extend(&other.spins);
-        self.waits_for_others.extend(&other.waits_for_others);
-        self.reaches_outside |= other.reaches_outside;
-        self.is_partial |= other.is_partial;
+        for part in parts {
+            all.spans.extend_from_slice(&part.spans);
+            all.idle.extend(&part.idle);
+            all.one_sided.extend(&part.one_sided);
+            all.spins.extend(&part.spins);
+            all.waits_for_others.extend(&part.waits_for_others);
+            all.reaches_outside |= part.reaches_outside;
+            all.is_partial |= part.is_partial;
+        }
+        all.compacted(MOST_SPANS)
     }
 
     /// With one span for each use of each class. Recorders differ in where they leave gaps.
     pub fn outline(&self) -> StrongWords {
-        let mut outline = self.clone();
-        outline.compact_to(1);
-        outline
+        self.clone().compacted(1)
     }
 
-    fn compact(&mut self) {
-        self.compact_to(MOST_SPANS);
-    }
-
-    fn compact_to(&mut self, most_spans: usize) {
+    fn compacted(mut self, most_spans: usize) -> StrongWords {
         if self.idle.len() > MOST_IDLE {
             let anywhere = |it: &Idle| Idle {
                 allocation: None,
@@ -342,6 +325,7 @@ impl StrongWords {
                 }
             }
         }
+        self
     }
 
     /// This launch's classes that are linked to the other work, each with how.

@@ -68,17 +68,13 @@ impl Plan {
     /// Every rewritable kernel of the recording, with these changes made in all their copies.
     pub fn new(recording: &Recording, changes: &[Change]) -> Plan {
         let mut edits = vec![Vec::new(); recording.kernels.len()];
-        for change in changes {
-            for copy in &change.verdict.copies {
-                let landings = change
-                    .advice
-                    .landings
-                    .iter()
-                    .filter(|it| it.0 == copy.kernel);
+        for Change { verdict, advice } in changes {
+            for copy in &verdict.copies {
+                let landings = advice.landings.iter().filter(|it| it.0 == copy.kernel);
                 edits[copy.kernel].push(Edit {
-                    rework: change.advice.rework,
+                    rework: advice.rework,
                     landings: landings.map(|it| it.1).collect(),
-                    ..Edit::new(copy.site, change.advice.edit().semantics())
+                    ..Edit::new(copy.site, advice.edit().semantics())
                 });
             }
         }

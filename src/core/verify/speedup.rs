@@ -4,7 +4,7 @@
 //! logarithms. Pairing by round cancels slow drift, such as a GPU warming up. It errs towards
 //! "no measurable change": an outlier widens the interval.
 
-use crate::model::SMALLEST_CHANGE;
+use crate::model::Ratio;
 use serde::Serialize;
 
 pub const MIN_ROUNDS: usize = 3;
@@ -60,16 +60,16 @@ impl Speedup {
         let gain = mean(&|before, after| before - after);
         let scatter = mean(&|before, after| (before - after - gain).powi(2));
         let margin = student_t(rounds.len() - 1) * (scatter / (count - 1.0)).sqrt();
-        let (low, high) = ((gain - margin).exp(), (gain + margin).exp());
+        let [speedup, low, high] = [gain, gain - margin, gain + margin].map(f64::exp);
         Some(Speedup {
-            verdict: match () {
-                () if low > SMALLEST_CHANGE => Verdict::Faster,
-                () if high < 1.0 / SMALLEST_CHANGE => Verdict::Slower,
-                () => Verdict::NoChange,
+            verdict: match (Ratio { speedup, low, high }) {
+                ratio if ratio.is_faster() => Verdict::Faster,
+                ratio if ratio.is_slower() => Verdict::Slower,
+                _ => Verdict::NoChange,
             },
             before_ms: mean(&|before, _| before).exp(),
             after_ms: mean(&|_, after| after).exp(),
-            speedup: gain.exp(),
+            speedup,
             low,
             high,
         })
