@@ -159,21 +159,6 @@ impl Code {
         let agrees = |unit: &PtxasOptions| unit.affecting_results() == last.affecting_results();
         units.iter().all(agrees).then_some(last)
     }
-
-    pub fn has_kernel(&self, name: &str) -> bool {
-        if !self.cubins.is_empty() {
-            return self.kernels.contains_key(name);
-        }
-        self.ptx().iter().any(|text| {
-            text.match_indices(name).any(|(start, _)| {
-                let goes_on = |c: char| c.is_alphanumeric() || "_$".contains(c);
-                let before = &text[..start];
-                before.ends_with(char::is_whitespace)
-                    && before.trim_end().ends_with(".entry")
-                    && !text[start + name.len()..].starts_with(goes_on)
-            })
-        })
-    }
 }
 
 fn no_code(entries: &[Entry<'_>], device: u32) -> Error {

@@ -3,7 +3,20 @@
 use crate::code::ptx::{order_named, scope_named};
 use crate::model::{Order, Scope, Semantics};
 
-const SYNCHRONIZING: &str = "atom bar barrier cp fence ld ldu mbarrier membar red st tensormap";
+const SYNCHRONIZING: &[&str] = &[
+    "atom",
+    "bar",
+    "barrier",
+    "cp",
+    "fence",
+    "ld",
+    "ldu",
+    "mbarrier",
+    "membar",
+    "red",
+    "st",
+    "tensormap",
+];
 
 /// The opcode of a PTX statement that touches memory or synchronizes.
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +37,7 @@ impl<'a> Hint<'a> {
         let code = line.split_once("//").map_or(line, |(code, _)| code);
         let is_opcode = |word: &&str| {
             word.split_once('.')
-                .is_some_and(|(name, _)| SYNCHRONIZING.split(' ').any(|it| it == name))
+                .is_some_and(|(name, _)| SYNCHRONIZING.contains(&name))
         };
         let opcodes = code.split(';').filter_map(move |statement| {
             statement

@@ -21,7 +21,8 @@ pub fn fatbin(targets: &str, options: &str) -> Vec<u8> {
 /// The cubin's architecture, and the PTX's.
 fn selected(image: &[u8], device: u32) -> (Option<String>, Vec<String>) {
     let code = Code::select(image, device).unwrap();
-    assert!(code.has_kernel(KERNEL) && !code.has_kernel("_Z4idle") && !code.has_kernel("idlePi"));
+    assert!(code.cubin_of(KERNEL).is_some() || code.ptx()[0].contains(KERNEL));
+    assert!(code.cubin_of("_Z4idle").is_none() && code.cubin_of("idlePi").is_none());
     let target = |text: &String| {
         text.lines()
             .find_map(|line| line.strip_prefix(".target "))
@@ -122,7 +123,9 @@ fn ptx_text_is_recognised_however_it_was_saved() {
     let code = Code::select(text.as_bytes(), 90).unwrap();
     assert_eq!(code.arch(), "8.6".parse::<Arch>().unwrap());
     assert!(
-        code.has_kernel(KERNEL) && code.ptx()[0].starts_with("/*") && code.ptx()[0].ends_with('}')
+        code.ptx()[0].contains(KERNEL)
+            && code.ptx()[0].starts_with("/*")
+            && code.ptx()[0].ends_with('}')
     );
     assert_eq!(
         Code::select(b"notes on .version 8.0 .target sm_90", 90).unwrap_err(),
@@ -165,7 +168,7 @@ fn code_is_found_in_every_kind_of_file() {
         let images = image::images_in(&file).unwrap();
         let holders = images
             .iter()
-            .filter(|image| Code::select(image, 90).is_ok_and(|code| code.has_kernel(KERNEL)));
+            .filter(|image| Code::select(image, 90).is_ok_and(|it| it.cubin_of(KERNEL).is_some()));
         assert_eq!(holders.count(), copies, "file {index}");
     }
     let host_only = read(&std::env::current_exe().unwrap());

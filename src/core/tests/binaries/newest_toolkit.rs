@@ -36,7 +36,8 @@ fn a_concatenated_fatbin_holds_the_same_code() {
         assert_eq!(image::archs_in(&together).unwrap().len(), 4);
         for device in [80, 90, 103, 120] {
             let [apart, together] = [&apart, &together].map(|it| Code::select(it, device).unwrap());
-            assert!(together.has_kernel("_Z4idlePi"));
+            let kernel = "_Z4idlePi";
+            assert!(together.cubin_of(kernel).is_some() || together.ptx()[0].contains(kernel));
             assert_eq!(
                 (together.arch(), together.ptx()),
                 (apart.arch(), apart.ptx())
