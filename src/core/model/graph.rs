@@ -2,7 +2,7 @@
 //!
 //! The graph may hold paths that no thread can take. It never lacks one that a thread can take.
 
-use super::{Op, Proxy, SiteId, ThreadSelection};
+use super::{Access, Op, Proxy, SiteId, ThreadSelection};
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -47,14 +47,36 @@ impl SiteGraph {
         &self.sites[id.index()]
     }
 
+    pub fn op(&self, id: SiteId) -> &Op {
+        &self.site(id).op
+    }
+
+    pub fn access(&self, id: SiteId) -> Option<&Access> {
+        self.op(id).access()
+    }
+
+    /// The branches whose direction depends on what the site reads.
+    pub fn steers(&self, id: SiteId) -> &[SiteId] {
+        self.access(id).map_or(&[], |it| &it.steers)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (SiteId, &Site)> {
         (0..).map(SiteId).zip(&self.sites)
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = SiteId> + Clone + use<> {
+        (0..self.sites.len() as u32).map(SiteId)
+    }
+
+    /// The sites that have such an operation.
+    pub fn those(&self, is_wanted: impl Fn(&Op) -> bool) -> impl Iterator<Item = SiteId> {
+        self.ids().filter(move |&id| is_wanted(self.op(id)))
     }
 
     /// Whether the site can get advice, and so counts its executions. Barriers and proxy fences need
     /// their shared addresses for that.
     pub fn is_scoped(&self, id: SiteId) -> bool {
-        match &self.site(id).op {
+        match self.op(id) {
             Op::ProxyFence(fence) => self.shared_variables.is_some() && fence.space.is_some(),
             op @ Op::Barrier(_) => self.shared_variables.is_some() && op.as_written().is_some(),
             op => op.semantics().is_some(),

@@ -4,6 +4,7 @@
 
 use super::{Access, AccessKind, AtomicOp, SiteId};
 use serde::{Deserialize, Serialize};
+use std::sync::LazyLock;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -135,8 +136,14 @@ impl Until {
 }
 
 impl Access {
+    /// Empty if the code shows nothing.
+    pub fn idiom(&self) -> &Idiom {
+        static NOTHING: LazyLock<Idiom> = LazyLock::new(Idiom::default);
+        self.idiom.as_deref().unwrap_or(&NOTHING)
+    }
+
     pub fn wait(&self) -> Option<&Wait> {
-        self.idiom.as_ref()?.wait.as_ref()
+        self.idiom().wait.as_ref()
     }
 
     /// A load, or an atomic that leaves the word as it is, such as `atomicAdd(flag, 0)`.

@@ -70,9 +70,7 @@ impl Order {
 
     /// Whether this order gives all that `other` gives.
     pub fn includes(self, other: Order) -> bool {
-        (self.acquires() || !other.acquires())
-            && (self.releases() || !other.releases())
-            && (self == Order::Sc || other != Order::Sc)
+        self.join(other) == self
     }
 }
 

@@ -60,9 +60,58 @@ impl Op {
         })
     }
 
+    pub fn is_fence(&self) -> bool {
+        matches!(self, Op::Fence(_))
+    }
+
+    pub fn is_sc_fence(&self) -> bool {
+        matches!(self, Op::Fence(own) if own.order == Order::Sc)
+    }
+
     /// A fence of gpu scope or wider.
     pub fn is_gpu_fence(&self) -> bool {
         matches!(self, Op::Fence(own) if own.scope >= Scope::Gpu)
+    }
+
+    pub fn is_proxy_fence(&self, kind: ProxyKind) -> bool {
+        matches!(self, Op::ProxyFence(own) if own.kind == Some(kind))
+    }
+
+    pub fn is_mbarrier(&self) -> bool {
+        matches!(self, Op::Barrier(Barrier::Mbarrier { .. }))
+    }
+
+    pub fn is_cluster_arrival(&self) -> bool {
+        matches!(self, Op::Barrier(Barrier::Cluster { waits: false, .. }))
+    }
+
+    pub fn is_cluster_wait(&self) -> bool {
+        matches!(self, Op::Barrier(Barrier::Cluster { waits: true, .. }))
+    }
+
+    /// An arrival at an mbarrier or at the cluster barrier writes it.
+    pub fn writes(&self) -> bool {
+        match self {
+            Op::Barrier(Barrier::Mbarrier { waits, .. } | Barrier::Cluster { waits, .. }) => !waits,
+            _ => self.access().is_some_and(|it| it.kind.writes()),
+        }
+    }
+
+    /// A wait there reads it.
+    pub fn reads(&self) -> bool {
+        match self {
+            Op::Barrier(Barrier::Mbarrier { waits, .. } | Barrier::Cluster { waits, .. }) => *waits,
+            _ => self.access().is_some_and(|it| it.kind.reads()),
+        }
+    }
+
+    pub fn is_strong(&self) -> bool {
+        self.access().is_some_and(Access::is_strong)
+    }
+
+    /// Whether it is an access that is atomic with respect to parties at this level.
+    pub fn is_strong_at(&self, level: Scope) -> bool {
+        self.is_strong() && self.semantics().is_none_or(|it| it.scope >= level)
     }
 
     pub fn access(&self) -> Option<&Access> {
@@ -84,32 +133,34 @@ impl Op {
         }
     }
 
+    /// The same, with the barriers that have their own.
+    pub fn ordering(&self) -> Option<Semantics> {
+        match *self {
+            Op::Barrier(Barrier::Mbarrier { semantics, .. }) => Some(semantics),
+            Op::Barrier(Barrier::Cluster { order, .. }) => Some(Semantics {
+                scope: Scope::Cluster,
+                order,
+            }),
+            _ => self.semantics(),
+        }
+    }
+
     /// What a verdict would call it, and its scope and order.
     pub fn as_written(&self) -> Option<(SiteKind, Semantics)> {
-        let (kind, scope, order) = match *self {
-            Op::Access(ref access) => return Some((access.kind.into(), self.semantics()?)),
-            Op::Fence(own) => return Some((SiteKind::Fence, own)),
-            Op::ProxyFence(own) => (SiteKind::ProxyFence, own.scope, Order::AcqRel),
-            Op::Barrier(Barrier::Cluster {
-                waits: false,
-                order,
-            }) => (SiteKind::ClusterArrive, Scope::Cluster, order),
-            Op::Barrier(Barrier::Mbarrier {
-                waits,
-                semantics,
-                is_implicit: false,
-                ..
-            }) => {
-                let kind = if waits {
-                    SiteKind::MbarrierWait
-                } else {
-                    SiteKind::MbarrierArrive
-                };
-                (kind, semantics.scope, semantics.order)
+        let kind = match *self {
+            Op::Access(ref access) => access.kind.into(),
+            Op::Fence(_) => SiteKind::Fence,
+            Op::ProxyFence(ProxyFence { scope, .. }) => {
+                let order = Order::AcqRel;
+                return Some((SiteKind::ProxyFence, Semantics { scope, order }));
             }
+            Op::Barrier(Barrier::Cluster { waits: false, .. }) => SiteKind::ClusterArrive,
+            Op::Barrier(Barrier::Mbarrier { is_implicit, .. }) if is_implicit => return None,
+            Op::Barrier(Barrier::Mbarrier { waits: true, .. }) => SiteKind::MbarrierWait,
+            Op::Barrier(Barrier::Mbarrier { waits: false, .. }) => SiteKind::MbarrierArrive,
             _ => return None,
         };
-        Some((kind, Semantics { scope, order }))
+        Some((kind, self.ordering()?))
     }
 
     /// Where an access or an mbarrier's operation goes, if that is in shared memory.
