@@ -1,10 +1,6 @@
-//! The sentences and witnesses for mbarriers, the cluster barrier and proxy fences.
+//! The sentences for mbarriers, the cluster barrier and proxy fences.
 
-use crate::analysis::graph::scenario::{Half, can_serve};
-use crate::analysis::rules::need::RequiredOrdering;
-use crate::model::{
-    Duty, Edit, Op, ProxySpace, Rework, Role, Scope, SiteGraph, SiteId, SiteKind, Verdict,
-};
+use crate::model::{Edit, ProxySpace, Rework, Scope, SiteKind, Verdict};
 
 pub fn why(verdict: &Verdict, edit: Edit) -> &'static str {
     match (edit, verdict.kind) {
@@ -47,68 +43,5 @@ pub fn check(kind: SiteKind) -> &'static str {
         _ => {
             "With no input do the accesses before and after the barrier touch the same global words, beyond those that they did in the recording."
         }
-    }
-}
-
-/// Each step with its party, in happens-before order.
-pub fn steps(code: &SiteGraph, required: &RequiredOrdering) -> Vec<(u8, Role, SiteId)> {
-    let RequiredOrdering {
-        duty,
-        site,
-        before,
-        after,
-        ..
-    } = required;
-    let writes = |site| can_serve(Half::Release, code.site(site));
-    let flag = |party, site| {
-        (
-            party,
-            if writes(site) {
-                Role::Signal
-            } else {
-                Role::Wait
-            },
-            site,
-        )
-    };
-    let data = |party, site| match code.site(site).op {
-        Op::Exit => (party, Role::Exit, site),
-        Op::Fence(_) => (party, Role::Fence, site),
-        Op::Barrier(_) | Op::WaitForGrid => flag(party, site),
-        _ => (
-            party,
-            if writes(site) {
-                Role::PayloadWrite
-            } else {
-                Role::PayloadRead
-            },
-            site,
-        ),
-    };
-    let partner = before
-        .between
-        .iter()
-        .chain(&after.between)
-        .map(|it| flag(1, it.site));
-    let (own, ends) = ([flag(0, *site)], [before.end, after.end]);
-    match duty {
-        Duty::Release => [data(0, ends[0])]
-            .into_iter()
-            .chain(own)
-            .chain(partner)
-            .chain([data(1, ends[1])])
-            .collect(),
-        Duty::Acquire => [data(1, ends[0])]
-            .into_iter()
-            .chain(partner)
-            .chain(own)
-            .chain([data(0, ends[1])])
-            .collect(),
-        Duty::Proxy => vec![
-            data(0, ends[0]),
-            (0, Role::Fence, *site),
-            (0, Role::AsyncAccess, ends[1]),
-        ],
-        _ => vec![own[0], flag(1, ends[1])],
     }
 }

@@ -4,7 +4,7 @@ use super::wording;
 use crate::analysis::graph::operations::{Edited, place_of};
 use crate::analysis::solve::evidence::Assumed;
 use crate::analysis::solve::moves::Move;
-use crate::analysis::solve::solver::Solver;
+use crate::analysis::solve::solver::{Solution, Solver};
 use crate::model::{Advice, Assumption, Confidence, Edit, Rework, Scope, SiteRef, Status, Verdict};
 use std::collections::BTreeSet;
 
@@ -68,23 +68,12 @@ impl Finder<'_, '_> {
         earlier: &[Move],
         assumed: Assumed,
     ) -> Option<(Move, Vec<Assumption>)> {
-        let Finder {
-            solver,
-            index,
-            verdict,
-            ..
-        } = *self;
-        let set = if assumed == Assumed::ALL {
-            Confidence::Review
-        } else {
-            Confidence::Safe
+        let (solver, index, verdict) = (self.solver, self.index, self.verdict);
+        let set = match assumed {
+            Assumed::ALL => Confidence::Review,
+            _ => Confidence::Safe,
         };
-        let kept = || {
-            verdict
-                .advice_in(set)
-                .map(|it| it.assumptions.clone())
-                .unwrap_or_default()
-        };
+        let kept = || (verdict.advice_in(set)).map_or(Vec::new(), |it| it.assumptions.clone());
         if let Some(moved) = solver.out_of_loop(index, edited) {
             let mut checks = kept();
             checks.extend(moved.needs_check.then(|| self.failed_tries(&moved)));
@@ -92,24 +81,23 @@ impl Finder<'_, '_> {
         }
         let attempt = |assumed: Assumed| {
             let mut checks = kept();
-            let moved =
-                solver.to_signal(index, edited, earlier, assumed, &mut |inner, solution| {
-                    let mut more = wording::invariants(inner, solution);
-                    if set == Confidence::Review
-                        && (assumed != Assumed::default() || checks.is_empty())
-                    {
-                        more.extend(wording::assumptions(
-                            solver,
-                            index,
-                            assumed,
-                            solution,
-                            verdict,
-                            self.reviewed,
-                        ));
-                    }
-                    more.retain(|new| checks.iter().all(|it| it.text != new.text));
-                    checks.extend(more);
-                })?;
+            let mut judged = |inner: &Solver, solution: &Solution| {
+                let mut more = wording::invariants(inner, solution);
+                if set == Confidence::Review && (assumed != Assumed::default() || checks.is_empty())
+                {
+                    more.extend(wording::assumptions(
+                        solver,
+                        index,
+                        assumed,
+                        solution,
+                        verdict,
+                        self.reviewed,
+                    ));
+                }
+                more.retain(|new| checks.iter().all(|it| it.text != new.text));
+                checks.extend(more);
+            };
+            let moved = solver.to_signal(index, edited, earlier, assumed, &mut judged)?;
             Some((moved, checks))
         };
         let (mut assumed, mut found) = (assumed, attempt(assumed)?);

@@ -10,14 +10,19 @@ use std::collections::{BTreeMap, BTreeSet};
 /// An assumption names at most this many lines.
 pub const MOST_PLACES: usize = 8;
 
+pub fn check(text: &str, places: impl IntoIterator<Item = Place>) -> Assumption {
+    Assumption {
+        text: text.into(),
+        places: places.into_iter().take(MOST_PLACES).collect(),
+    }
+}
+
 /// One for each kind of premise that the solution rests on, the most specific first.
 pub fn checks(recording: &Recording, solution: &Solution) -> Vec<Assumption> {
     let mut by_kind: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (kernel, premise) in all(solution) {
-        by_kind
-            .entry(premise.kind)
-            .or_default()
-            .push((kernel, premise));
+        let premises = by_kind.entry(premise.kind).or_default();
+        premises.push((kernel, premise));
     }
     let checks = by_kind.into_iter().map(|(kind, premises)| {
         let name = such_as(premises.iter().filter_map(|it| it.1.allocation.as_ref()));
@@ -27,10 +32,7 @@ pub fn checks(recording: &Recording, solution: &Solution) -> Vec<Assumption> {
             guards.extend(lines(recording, kernel, &premise.guard));
         }
         let places = own.iter().chain(guards.difference(&own));
-        Assumption {
-            text: sentence(kind, &name),
-            places: places.take(MOST_PLACES).cloned().collect(),
-        }
+        check(&sentence(kind, &name), places.cloned())
     });
     checks.collect()
 }

@@ -3,12 +3,12 @@
 //! With no run any atomic may raise a flag for another kernel, so the rules leave its order alone. But
 //! Triton gives each atomic `acq_rel` unasked, and a kernel whose atomics are all sums has no flag of its own.
 
+use super::premises::check;
 use crate::analysis::graph::flow::Flow;
 use crate::analysis::graph::sharing::plain_spins;
 use crate::analysis::solve::solver::Solver;
 use crate::model::{
-    Advice, Assumption, Confidence, Edit, Op, Order, Scope, Semantics, SiteGraph, SiteKind,
-    Strength, WordUse,
+    Advice, Confidence, Edit, Op, Order, Scope, Semantics, SiteGraph, SiteKind, Strength, WordUse,
 };
 
 const WHY: &str =
@@ -20,7 +20,7 @@ const CHECK: &str = "No other kernel, nor the CPU, reads these words while this 
 pub fn advice(solver: &Solver, index: usize, now: Edit) -> Option<Advice> {
     let operation = &solver.operations.list[index];
     let now = now.semantics().filter(|it| it.order != Order::Relaxed)?;
-    let mut kernels = solver.kernels(index).map(|(_, evidence, _)| evidence);
+    let mut kernels = solver.evidence(index);
     let applies = operation.kind == SiteKind::Atomic
         && operation.place.file()?.ends_with(".py")
         && kernels.all(|it| it.is_inspected() && has_only_sums(&it.kernel.graph));
@@ -31,20 +31,14 @@ pub fn advice(solver: &Solver, index: usize, now: Edit) -> Option<Advice> {
         order: Order::Relaxed,
         ..now
     };
-    let [before, after] = [operation.semantics, to].map(|it| solver.cycles(index, Edit::Set(it)));
     let hidden = solver.hidden_copies(index).into_iter();
     let hidden =
         hidden.map(|holder| format!("The same goes for any use of this line by {holder}."));
     let checks = [CHECK.into()].into_iter().chain(hidden);
-    let assumption = |text| Assumption {
-        text,
-        places: Vec::new(),
-    };
     Some(Advice {
         why: WHY.into(),
-        assumptions: checks.map(assumption).collect(),
-        gain_cycles: before.saturating_sub(after),
-        ..Advice::new(Confidence::Review, operation.semantics, Edit::Set(to))
+        assumptions: checks.map(|text: String| check(&text, [])).collect(),
+        ..solver.advice(index, Confidence::Review, Edit::Set(to))
     })
 }
 

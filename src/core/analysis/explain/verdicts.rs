@@ -34,18 +34,13 @@ pub fn all(solver: &Solver, with_paper: bool) -> Vec<Verdict> {
     let safe = edited.clone();
     let mut reviewed = Vec::new();
     for &index in &worklist {
-        if verdicts[index].status != Status::Unknown && solver.blocker(index).is_none() {
-            give_review_advice(
-                solver,
-                index,
-                &mut edited,
-                &mut reviewed,
-                &mut verdicts[index],
-            );
+        let verdict = &mut verdicts[index];
+        if verdict.status != Status::Unknown && solver.blocker(index).is_none() {
+            give_review_advice(solver, index, &mut edited, &mut reviewed, verdict);
         }
-        let mut kernels = solver.kernels(index).map(|(_, evidence, _)| evidence);
-        if verdicts[index].status == Status::Needed && kernels.all(|it| it.is_only_assumed()) {
-            verdicts[index].status = Status::Unknown;
+        if verdict.status == Status::Needed && solver.evidence(index).all(|it| it.is_only_assumed())
+        {
+            verdict.status = Status::Unknown;
         }
     }
     let unedited = operations.unedited();
@@ -55,17 +50,9 @@ pub fn all(solver: &Solver, with_paper: bool) -> Vec<Verdict> {
             add_papers_view(solver, index, &unedited, with_paper, verdict);
         }
     }
-    moves::advise(
-        solver,
-        &worklist,
-        [&safe, &edited],
-        &reviewed,
-        &mut verdicts,
-    );
-    let wanted = verdicts
-        .into_iter()
-        .enumerate()
-        .filter(|it| is_wanted(solver, it.0));
+    let programs = [&safe[..], &edited];
+    moves::advise(solver, &worklist, programs, &reviewed, &mut verdicts);
+    let wanted = (verdicts.into_iter().enumerate()).filter(|it| is_wanted(solver, it.0));
     wanted.map(|(_, verdict)| verdict).collect()
 }
 
@@ -123,10 +110,7 @@ fn give_safe_advice<'s, 'a>(
         Some(Blocker::Unreached) => Status::Unreached,
         _ => Status::Needed,
     };
-    if matches!(
-        blocker,
-        Some(Blocker::Unknown | Blocker::Unreached | Blocker::ProxyFence)
-    ) {
+    if let Some(Blocker::Unknown | Blocker::Unreached | Blocker::ProxyFence) = blocker {
         return None;
     }
     let Some(solution) = solver.solve(index, edited, Assumed::default()) else {
@@ -134,18 +118,12 @@ fn give_safe_advice<'s, 'a>(
         verdict.caveats.push(wording::too_large());
         return None;
     };
-    let kernels = || solver.kernels(index).map(|(_, evidence, _)| evidence);
+    let kernels = || solver.evidence(index);
     let is_weaker = solution.edit != edited[index];
     if is_weaker && blocker.is_none() && !solver.forbids_safe_advice(index) {
-        let mut advice = advise(solver, index, Confidence::Safe, solution.edit);
-        advice.why = wording::why(verdict, &solution);
+        let mut advice = solver.advice(index, Confidence::Safe, solution.edit);
         advice.any_input = solver.suits_any_input(index, edited, solution.edit);
-        advice
-            .assumptions
-            .extend(wording::invariants(solver, &solution));
-        advice.assumptions.extend(wording::rdma(verdict, &advice));
-        verdict.advice.push(advice);
-        verdict.status = Status::Advice;
+        add_explained(solver, &solution, advice, verdict);
         edited[index] = solution.edit;
     } else if (is_weaker && matches!(blocker, Some(Blocker::MaybeUnreached | Blocker::BeforeTrap)))
         || kernels().all(|evidence| evidence.is_unrecorded())
@@ -191,20 +169,23 @@ fn give_review_advice(
             (assumed, solution) = (fewer, same);
         }
     }
-    let mut advice = advise(solver, index, Confidence::Review, solution.edit);
-    advice.why = wording::why(verdict, &solution);
+    let mut advice = solver.advice(index, Confidence::Review, solution.edit);
     advice.assumptions = wording::assumptions(solver, index, assumed, &solution, verdict, reviewed);
     reviewed.push(index);
     // The first witness that names a line says what the line does, so one that still holds goes first.
     (verdict.witnesses)
         .sort_by_key(|it| !solution.needs.iter().any(|(.., need)| need.has(it.duty)));
-    advice
-        .assumptions
-        .extend(wording::invariants(solver, &solution));
+    add_explained(solver, &solution, advice, verdict);
+    edited[index] = solution.edit;
+}
+
+/// Gives the verdict this advice, with its reason and what any advice may take for granted.
+fn add_explained(solver: &Solver, solution: &Solution, mut advice: Advice, verdict: &mut Verdict) {
+    advice.why = wording::why(verdict, solution);
+    (advice.assumptions).extend(wording::invariants(solver, solution));
     advice.assumptions.extend(wording::rdma(verdict, &advice));
     verdict.advice.push(advice);
     verdict.status = Status::Advice;
-    edited[index] = solution.edit;
 }
 
 /// Names the variant of each piece of advice, and adds what the published rules would say.
@@ -240,17 +221,8 @@ fn add_papers_view(
         verdict.advice.push(Advice {
             variant: Some(variant),
             why: wording::papers_why(variant),
-            ..advise(solver, index, Confidence::Paper, edit)
+            ..solver.advice(index, Confidence::Paper, edit)
         });
-    }
-}
-
-fn advise(solver: &Solver, index: usize, confidence: Confidence, edit: Edit) -> Advice {
-    let written = solver.operations.list[index].semantics;
-    let [before, after] = [Edit::Set(written), edit].map(|it| solver.cycles(index, it));
-    Advice {
-        gain_cycles: before.saturating_sub(after),
-        ..Advice::new(confidence, written, edit)
     }
 }
 
@@ -258,21 +230,14 @@ fn advise(solver: &Solver, index: usize, confidence: Confidence, edit: Edit) -> 
 fn witnesses(solver: &Solver, solution: &Solution) -> Vec<Witness> {
     let mut scope_by_run = BTreeMap::new();
     let mut required = Vec::new();
-    for (kernel, launch, need) in solution
-        .needs
-        .iter()
-        .filter(|_| solution.edit != Edit::Remove)
-    {
+    let needs = solution.needs.iter();
+    for (kernel, launch, need) in needs.filter(|_| solution.edit != Edit::Remove) {
         let run = launch.facts.map(|facts| facts.run);
         if let Some(run) = run {
             let scope = scope_by_run.entry(run).or_insert(need.scope);
             *scope = need.scope.max(*scope);
         }
-        required.extend(
-            need.required
-                .iter()
-                .map(|required| (*kernel, launch, run, required)),
-        );
+        required.extend(need.required.iter().map(|it| (*kernel, launch, run, it)));
     }
     required
         .retain(|(.., required)| required.duty != Duty::Atomicity || required.level > Scope::Block);

@@ -3,15 +3,15 @@
 //! The operation's own side is a path in the graph. The other party's side is the nearest one that
 //! fits, which need not be the one that ran.
 
-use super::hopper;
 use crate::analysis::graph::operations::{inner_place_of, place_of};
-use crate::analysis::graph::scenario::{Half, Scenario, can_serve};
-use crate::analysis::graph::search::{Trail, Visit};
-use crate::analysis::graph::sharing::{Home, Words};
+use crate::analysis::graph::scenario::{Half, Scenario};
+use crate::analysis::graph::search::{Along, Paths, Trail};
+use crate::analysis::graph::sharing::Words;
 use crate::analysis::rules::need::RequiredOrdering;
 use crate::analysis::rules::races::word;
 use crate::model::{Barrier, Duty, Op, Recording, Role, Scope, SiteId, SiteRef, Step, Witness};
 use petgraph::Direction;
+use std::cell::Cell;
 
 /// A path can pass any number of barriers. The first few make the point.
 const MOST_SYNC_EDGES: usize = 2;
@@ -19,14 +19,15 @@ const MOST_SYNC_EDGES: usize = 2;
 const MOST_ENDS: usize = 16;
 
 struct Builder<'t> {
-    recording: &'t Recording,
-    kernel: usize,
     scenario: &'t Scenario<'t>,
     required: &'t RequiredOrdering,
 }
 
 /// One party's part.
 type Part = Vec<(Role, SiteId)>;
+
+/// Each step with its party, in happens-before order.
+type Steps = Vec<(u8, Role, SiteId)>;
 
 /// A witness of no particular run.
 pub fn of(
@@ -35,57 +36,53 @@ pub fn of(
     scenario: &Scenario,
     required: &RequiredOrdering,
 ) -> Witness {
-    if scenario
-        .code
-        .site(required.site)
-        .op
-        .as_written()
-        .is_some_and(|it| it.0.is_hoppers())
-    {
-        let step = |(party, role, site)| {
-            let site = SiteRef { kernel, site };
-            Step {
-                role,
-                party,
-                site,
-                place: inner_place_of(recording, site),
-            }
-        };
-        return Witness {
-            duty: required.duty,
-            level: required.level,
-            run: None,
-            only_in_some_runs: false,
-            steps: hopper::steps(scenario.code, required)
-                .into_iter()
-                .map(step)
-                .collect(),
-            payload: None,
-            flag: None,
-            partner: None,
-        };
-    }
-    let required = &with_shared_data(scenario, required.clone());
-    let builder = Builder {
-        recording,
-        kernel,
-        scenario,
-        required,
+    let mut witness = Witness {
+        duty: required.duty,
+        level: required.level,
+        run: None,
+        only_in_some_runs: false,
+        steps: Vec::new(),
+        payload: None,
+        flag: None,
+        partner: None,
     };
-    builder.witness()
+    let written = scenario.code.op(required.site).as_written();
+    let is_hoppers = written.is_some_and(|it| it.0.is_hoppers());
+    let steps = if is_hoppers {
+        Builder { scenario, required }.hopper_steps()
+    } else {
+        let required = &with_shared_data(scenario, required.clone());
+        Builder { scenario, required }.steps(&mut witness)
+    };
+    let place = if is_hoppers { inner_place_of } else { place_of };
+    for (party, role, site) in steps {
+        let site = SiteRef { kernel, site };
+        let place = place(recording, site);
+        witness.steps.push(Step {
+            role,
+            party,
+            site,
+            place,
+        });
+    }
+    witness
 }
 
-/// A better example is not worth a search of a large kernel, whose steps the verdicts need.
+/// The path from each start to a wanted site among its `most` nearest. A better example is not worth a
+/// search of a large kernel, whose steps the verdicts need.
 fn among_nearest(
-    sites: usize,
+    paths: Paths,
+    most: usize,
+    starts: &[SiteId],
     is_wanted: impl Fn(SiteId) -> bool,
-) -> impl FnMut(SiteId, ()) -> Visit<()> {
-    let mut visited = 0..sites;
-    move |site, ()| {
-        visited
-            .next()
-            .map_or(Visit::Stop, |_| Visit::found_if(is_wanted(site)))
-    }
+) -> Vec<(SiteId, Trail)> {
+    let visited = Cell::new(0);
+    let mut paths = paths.short_of(|_| visited.replace(visited.get() + 1) >= most);
+    let from = |&start: &SiteId| {
+        visited.set(0);
+        Some((start, paths.find([start], &is_wanted)?))
+    };
+    starts.iter().filter_map(from).collect()
 }
 
 /// With general flags any access requires the ordering, but shared data makes the clearer example.
@@ -95,13 +92,9 @@ fn with_shared_data(scenario: &Scenario, mut required: RequiredOrdering) -> Requ
         Duty::Acquire => (Direction::Outgoing, &mut required.after),
         Duty::TotalOrder | Duty::Atomicity | Duty::Proxy => return required,
     };
-    let visit = among_nearest(500, |site| scenario.touches_data(site, required.level));
-    if let Some(trail) = scenario.search(side).from(
-        required.site,
-        (),
-        scenario.with_sync_edges(required.level),
-        visit,
-    ) {
+    let paths = scenario.paths(side, Along::SyncEdges(required.level));
+    let is_data = |site| scenario.touches_data(site, required.level);
+    if let Some((_, trail)) = among_nearest(paths, 500, &[required.site], is_data).pop() {
         *data = trail;
     }
     required
@@ -115,7 +108,34 @@ fn flag_role(half: Half) -> Role {
 }
 
 impl Builder<'_> {
-    fn witness(&self) -> Witness {
+    /// For an mbarrier, the cluster barrier or a proxy fence.
+    fn hopper_steps(&self) -> Steps {
+        let RequiredOrdering { before, after, .. } = self.required;
+        let flag = |party, site| (party, self.as_flag(site), site);
+        let data = |party, site| match self.scenario.code.op(site) {
+            Op::Exit => (party, Role::Exit, site),
+            Op::Fence(_) => (party, Role::Fence, site),
+            Op::Barrier(_) | Op::WaitForGrid => flag(party, site),
+            _ => (party, self.as_data(site, Half::Release), site),
+        };
+        let passed = before.between.iter().chain(&after.between);
+        let partner = Vec::from_iter(passed.map(|it| flag(1, it.site)));
+        let (first, site, last) = (before.end, self.required.site, after.end);
+        let own = flag(0, site);
+        match self.required.duty {
+            Duty::Release => [vec![data(0, first), own], partner, vec![data(1, last)]].concat(),
+            Duty::Acquire => [vec![data(1, first)], partner, vec![own, data(0, last)]].concat(),
+            Duty::Proxy => vec![
+                data(0, first),
+                (0, Role::Fence, site),
+                (0, Role::AsyncAccess, last),
+            ],
+            _ => vec![own, flag(1, last)],
+        }
+    }
+
+    /// Also gives the witness its words and its partner.
+    fn steps(&self, witness: &mut Witness) -> Steps {
         let RequiredOrdering { duty, level, .. } = *self.required;
         let (first, last) = (self.required.before.end, self.required.after.end);
         let (data, flag) = match duty {
@@ -126,19 +146,7 @@ impl Builder<'_> {
         let relayed = self.relayed(data);
         let data = relayed.as_ref().map_or(data, |&(_, data)| data);
         let data_words = self.widest(data, duty == Duty::TotalOrder);
-        let step = |party| {
-            move |(role, site)| {
-                let kernel = self.kernel;
-                let site = SiteRef { kernel, site };
-                let place = place_of(self.recording, site);
-                Step {
-                    role,
-                    party,
-                    site,
-                    place,
-                }
-            }
-        };
+        let step = |party| move |(role, site)| (party, role, site);
         let own = self.own_part(relayed.is_some()).into_iter().map(step(0));
         let third = relayed.into_iter().flat_map(|(part, _)| part).map(step(2));
         let partner = (self.scenario.memory.partner_at(self.scenario.code, flag))
@@ -147,36 +155,23 @@ impl Builder<'_> {
         let other = (flag_words.filter(|_| partner.is_none_or(|it| it.link.is_in_doubt())))
             .map(|flag| self.other_part(flag, data_words));
         let other = other.into_iter().flatten().map(step(1));
-        let recorded = |words: Option<&Words>| match words?.home {
-            Home::Recorded(group) => Some(word(group)),
-            _ => None,
-        };
-        Witness {
-            duty,
-            level,
-            run: None,
-            only_in_some_runs: false,
-            steps: match duty {
-                Duty::Acquire => other.chain(own).chain(third).collect(),
-                _ => third.chain(own).chain(other).collect(),
-            },
-            payload: recorded(data_words).filter(|_| duty != Duty::Atomicity),
-            flag: recorded(flag_words),
-            partner: partner.map(|it| it.name.clone()),
+        let recorded = |words: Option<&Words>| words?.group().map(word);
+        witness.payload = recorded(data_words).filter(|_| duty != Duty::Atomicity);
+        witness.flag = recorded(flag_words);
+        witness.partner = partner.map(|it| it.name.clone());
+        match duty {
+            Duty::Acquire => other.chain(own).chain(third).collect(),
+            _ => third.chain(own).chain(other).collect(),
         }
     }
 
     /// The site's most widely shared words, of the wanted kind if it has such.
     fn widest(&self, site: SiteId, wants_flag: bool) -> Option<&Words<'_>> {
-        let is_wide = |words: &Words| words.level >= self.required.level;
-        let was_seen = |it: &Words| matches!(it.home, Home::Recorded(group) if group.level >= self.required.level);
+        let level = self.required.level;
         let rank = |it: &&Words| {
-            (
-                is_wide(it),
-                was_seen(it),
-                it.is_flag == wants_flag,
-                it.level,
-            )
+            let (is_wide, is_wanted) = (it.level >= level, it.is_flag == wants_flag);
+            let was_seen = it.group().is_some_and(|group| group.level >= level);
+            (is_wide, was_seen, is_wanted, it.level)
         };
         self.scenario.words_of(site).max_by_key(rank)
     }
@@ -185,15 +180,15 @@ impl Builder<'_> {
     /// party beyond the other flag, and its access to the data.
     fn relayed(&self, near: SiteId) -> Option<(Part, SiteId)> {
         let (scenario, level) = (self.scenario, self.required.level);
-        let (half, other_half) = match self.required.duty {
-            Duty::Release => (Half::Release, Half::Acquire),
-            Duty::Acquire => (Half::Acquire, Half::Release),
+        let half = match self.required.duty {
+            Duty::Release => Half::Release,
+            Duty::Acquire => Half::Acquire,
             Duty::TotalOrder | Duty::Atomicity | Duty::Proxy => return None,
         };
         let is_data = |site| scenario.touches_data(site, level);
         if is_data(near)
             || near == self.required.site
-            || !scenario.is_flag_for(other_half, near, level)
+            || !scenario.is_flag_for(half.other(), near, level)
         {
             return None;
         }
@@ -203,14 +198,9 @@ impl Builder<'_> {
     }
 
     fn own_part(&self, is_relay: bool) -> Part {
-        let RequiredOrdering {
-            duty,
-            site,
-            before,
-            after,
-            ..
-        } = self.required;
-        let (first, last) = match duty {
+        let RequiredOrdering { before, after, .. } = self.required;
+        let site = &self.required.site;
+        let (first, last) = match self.required.duty {
             Duty::Release | Duty::Acquire if is_relay => (Role::Wait, Role::Signal),
             Duty::Release => (self.as_data(before.end, Half::Release), Role::Signal),
             Duty::Acquire => (Role::Wait, self.as_data(after.end, Half::Acquire)),
@@ -252,7 +242,7 @@ impl Builder<'_> {
     /// The flag's writes, for a release, or its reads.
     fn ends(&self, flag: &Words, half: Half) -> Vec<SiteId> {
         let users = self.scenario.memory.sites(flag);
-        let ends = users.filter(|&site| can_serve(half, self.scenario.code.site(site)));
+        let ends = users.filter(|&site| half.can_use(self.scenario.code.op(site)));
         ends.take(MOST_ENDS).collect()
     }
 
@@ -280,20 +270,9 @@ impl Builder<'_> {
     ) -> Option<(SiteId, Trail)> {
         let scenario = self.scenario;
         [true, false].into_iter().find_map(|is_picky| {
-            let fits =
-                |site| (!is_picky || can_serve(half, scenario.code.site(site))) && is_data(site);
-            let mut search = scenario.search(half.to_flag().opposite());
-            let trails = ends.iter().filter_map(|&end| {
-                Some((
-                    end,
-                    search.from(
-                        end,
-                        (),
-                        scenario.with_sync_edges(self.required.level),
-                        among_nearest(2000, fits),
-                    )?,
-                ))
-            });
+            let fits = |site| (!is_picky || half.can_use(scenario.code.op(site))) && is_data(site);
+            let paths = scenario.paths(half.to_data(), Along::SyncEdges(self.required.level));
+            let trails = among_nearest(paths, 2000, ends, fits).into_iter();
             trails.min_by_key(|(_, trail)| trail.between.len())
         })
     }
@@ -309,19 +288,19 @@ impl Builder<'_> {
     }
 
     fn is_fence(&self, site: SiteId) -> bool {
-        matches!(self.scenario.code.site(site).op, Op::Fence(_))
+        self.scenario.code.op(site).is_fence()
     }
 
     /// An atomic is both. Before a release it counts as a write, and after an acquire as a read.
     fn as_data(&self, site: SiteId, half: Half) -> Role {
-        match can_serve(half, self.scenario.code.site(site)) == (half == Half::Release) {
+        match half.can_use(self.scenario.code.op(site)) == (half == Half::Release) {
             true => Role::PayloadWrite,
             false => Role::PayloadRead,
         }
     }
 
     fn as_flag(&self, site: SiteId) -> Role {
-        match can_serve(Half::Release, self.scenario.code.site(site)) {
+        match self.scenario.code.op(site).writes() {
             true => Role::Signal,
             false => Role::Wait,
         }

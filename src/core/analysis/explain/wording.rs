@@ -1,9 +1,9 @@
 //! The sentences of a verdict: why advice holds, what it assumes, and what stood in its way.
 
 use super::hopper;
-use super::premises::{self, MOST_PLACES, such_as};
+use super::premises::{self, MOST_PLACES, check, such_as};
 use crate::analysis::graph::operations::{Operation, place_of};
-use crate::analysis::graph::search::MOST_STEPS;
+use crate::analysis::graph::scenario::MOST_STEPS;
 use crate::analysis::rules::premise::PremiseKind;
 use crate::analysis::solve::evidence::{Assumed, partners, worst_scope};
 use crate::analysis::solve::solver::{Blocker, Solution, Solver};
@@ -52,15 +52,13 @@ pub fn why(verdict: &Verdict, solution: &Solution) -> String {
             had.acquires() && !has.acquires(),
             had.releases() && !has.releases(),
         );
-        clauses.push(
-            match lost {
-                Order::Release => "no write to a flag relies on it to release data",
-                Order::Acquire => "no read of a flag relies on it to acquire data",
-                Order::Relaxed => "nothing relies on the single order of `sc` fences",
-                Order::AcqRel | Order::Sc => "no flag relies on it to release or acquire data",
-            }
-            .into(),
-        );
+        let clause = match lost {
+            Order::Release => "no write to a flag relies on it to release data",
+            Order::Acquire => "no read of a flag relies on it to acquire data",
+            Order::Relaxed => "nothing relies on the single order of `sc` fences",
+            Order::AcqRel | Order::Sc => "no flag relies on it to release or acquire data",
+        };
+        clauses.push(clause.into());
     }
     let sentence = clauses.join(", and ");
     let (first, rest) = sentence.split_at(sentence.len().min(1));
@@ -81,24 +79,22 @@ pub fn papers_why(variant: u8) -> String {
 /// What the advice takes for granted of the program's counters and statuses.
 pub fn invariants(solver: &Solver, solution: &Solution) -> Vec<Assumption> {
     let mut places = BTreeMap::<Invariant, BTreeSet<Place>>::new();
-    for (kernel, _, need) in &solution.needs {
+    for &(kernel, _, ref need) in &solution.needs {
         for &(invariant, site) in &need.relies_on {
-            let at = SiteRef {
-                kernel: *kernel,
-                site,
-            };
+            let at = SiteRef { kernel, site };
             (places.entry(invariant).or_default()).insert(place_of(solver.recording, at));
         }
     }
-    let assumptions = places.into_iter().map(|(invariant, places)| Assumption {
-        text: match invariant {
-            Invariant::NoWaitIsOvertaken => "A counter neither wraps round nor passes a value that a thread still waits for. If it could, the program could already hang.",
-            Invariant::StatusStartsAtZero => "Each status is zero when the kernel starts, as it was in every recorded launch.",
+    let text = |invariant| match invariant {
+        Invariant::NoWaitIsOvertaken => {
+            "A counter neither wraps round nor passes a value that a thread still waits for. If it could, the program could already hang."
         }
-        .into(),
-        places: places.into_iter().take(MOST_PLACES).collect(),
-    });
-    assumptions.collect()
+        Invariant::StatusStartsAtZero => {
+            "Each status is zero when the kernel starts, as it was in every recorded launch."
+        }
+    };
+    let checks = places.into_iter().map(|(it, at)| check(text(it), at));
+    checks.collect()
 }
 
 pub fn rdma(verdict: &Verdict, advice: &Advice) -> Option<Assumption> {
@@ -123,11 +119,8 @@ pub fn assumptions(
 ) -> Vec<Assumption> {
     let mut assumptions = premises::checks(solver.recording, solution);
     let no_flags = premises::lines_of_no_flag(solver.recording, solution);
-    let mut add = |text: &str, places: BTreeSet<Place>| {
-        let (text, places) = (text.into(), places.into_iter().take(MOST_PLACES).collect());
-        assumptions.push(Assumption { text, places });
-    };
-    let kernels = || solver.kernels(index).map(|(_, evidence, _)| evidence);
+    let mut add = |text: &str, places: BTreeSet<Place>| assumptions.push(check(text, places));
+    let kernels = || solver.evidence(index);
     let lines_of = |roles: &[Role]| {
         let steps = verdict.witnesses.iter().flat_map(|witness| &witness.steps);
         let steps = steps.filter(|step| roles.contains(&step.role));
@@ -163,12 +156,8 @@ pub fn assumptions(
     if assumed.typical {
         let mut atypical = BTreeMap::new();
         for evidence in kernels() {
-            atypical.extend(
-                evidence
-                    .atypical
-                    .iter()
-                    .map(|reason| (reason, &evidence.kernel.name)),
-            );
+            let name = &evidence.kernel.name;
+            atypical.extend(evidence.atypical.iter().map(|reason| (reason, name)));
         }
         let is_of_pointers = |reason: &String| {
             let mut gaps = kernels().flat_map(|it| &it.kernel.gaps);
@@ -231,17 +220,12 @@ pub fn assumptions(
     }
     if assumptions.is_empty() {
         let list = &solver.operations.list;
-        let is_beside = |other: &&Operation| {
-            other
-                .copies
-                .keys()
-                .any(|it| list[index].copies.contains_key(it))
-        };
+        let kernels = &list[index].copies;
+        let is_beside = |it: &&Operation| it.copies.keys().any(|it| kernels.contains_key(it));
         let others = earlier.iter().map(|&it| &list[it]).filter(is_beside);
-        assumptions.push(Assumption {
-            text: "The checks of this kernel's other advice to review hold, as this advice builds on it.".into(),
-            places: others.map(|it| it.place.clone()).take(MOST_PLACES).collect(),
-        });
+        let text =
+            "The checks of this kernel's other advice to review hold, as this advice builds on it.";
+        assumptions.push(check(text, others.map(|it| it.place.clone())));
     }
     assumptions
 }
@@ -292,18 +276,15 @@ pub fn too_large() -> String {
 /// Why there is no verdict, or what missing evidence may have cost.
 pub fn caveats(solver: &Solver, index: usize, blocker: Option<Blocker>) -> Vec<String> {
     let mut caveats = BTreeSet::new();
-    for (_, evidence, _) in solver.kernels(index) {
+    for evidence in solver.evidence(index) {
         if blocker == Some(Blocker::Unknown) {
             caveats.extend(evidence.unknown.iter().cloned());
             continue;
         }
         let kernel = evidence.kernel;
         let overlaps = kernel.gaps.iter().filter(|gap| worst_scope(gap).is_some());
-        caveats.extend(
-            overlaps
-                .clone()
-                .map(|gap| format!("all memory counts as shared, because {}", gap.reason)),
-        );
+        let reasons = overlaps.clone().map(|gap| &gap.reason);
+        caveats.extend(reasons.map(|it| format!("all memory counts as shared, because {it}")));
         // An atypical recording costs nothing where the worst case is assumed anyway.
         let is_at_worst = evidence.outside.is_some() || overlaps.clone().next().is_some();
         if !is_at_worst || evidence.forbids_safe_advice {

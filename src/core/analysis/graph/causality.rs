@@ -2,15 +2,14 @@
 //!
 //! Unlike a scenario's own graph it tells mbarriers apart, and the cluster barrier's phases.
 
-use super::flow::arrives_and_waits;
-use super::scenario::{Half, Scenario, can_serve};
+use super::flow::{join, partition, program_order};
+use super::scenario::Scenario;
 use super::sharing::Home;
 use crate::analysis::Condition;
-use crate::model::{Barrier, Op, Order, Scope, SiteGraph, SiteId};
+use crate::model::{Barrier, Op, Scope, SiteGraph, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction::{self, Incoming, Outgoing};
 use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::unionfind::UnionFind;
 use petgraph::visit::EdgeRef;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -50,47 +49,18 @@ pub struct Causality {
     is_pending: FixedBitSet,
 }
 
-pub fn is_cluster_wait(code: &SiteGraph, site: SiteId) -> bool {
-    matches!(
-        code.site(site).op,
-        Op::Barrier(Barrier::Cluster { waits: true, .. })
-    )
-}
-
-pub fn is_cluster_arrival(code: &SiteGraph, site: SiteId) -> bool {
-    matches!(
-        code.site(site).op,
-        Op::Barrier(Barrier::Cluster { waits: false, .. })
-    )
-}
-
-pub fn is_mbarrier(code: &SiteGraph, site: SiteId) -> bool {
-    matches!(code.site(site).op, Op::Barrier(Barrier::Mbarrier { .. }))
-}
-
-pub fn sites(code: &SiteGraph) -> impl Iterator<Item = SiteId> + Clone + use<> {
-    (0..code.sites.len() as u32).map(SiteId)
-}
-
 impl Causality {
     pub fn new(scenario: &Scenario) -> Causality {
         let code = scenario.code;
-        let mut graph = DiGraph::new();
-        code.sites.iter().for_each(|_| _ = graph.add_node(()));
-        for (from, site) in code.iter() {
-            for to in &site.next {
-                graph.add_edge(from.0.into(), to.0.into(), Link::ProgramOrder);
-            }
-        }
         let mut all = Causality {
-            graph,
+            graph: program_order(code, Link::ProgramOrder),
             mbarriers: mbarriers(code),
             phases: phases(code),
             is_pending: scenario.no_sites(),
         };
-        let arrivals = sites(code).filter(|&it| is_cluster_arrival(code, it));
-        all.is_pending =
-            all.in_thread(scenario, arrivals, Outgoing, |it| is_cluster_wait(code, it));
+        let is_wait = |it| code.op(it).is_cluster_wait();
+        let arrivals = code.those(Op::is_cluster_arrival);
+        all.is_pending = all.in_thread(scenario, arrivals, Outgoing, is_wait);
         all.add_barriers(scenario);
         all.add_flags(scenario);
         scenario.spend(all.graph.edge_count());
@@ -100,10 +70,11 @@ impl Causality {
     /// The operations on the same mbarrier, or on the cluster barrier in the same phase.
     pub fn peers(&self, code: &SiteGraph, site: SiteId) -> Vec<SiteId> {
         let own = self.phases_met(code, site);
+        let shares_a_phase = |&it: &SiteId| self.phases_met(code, it) & own != 0;
         let mut mbarriers = self.mbarriers.iter();
         match mbarriers.find(|it| it.binary_search(&site).is_ok()) {
             Some(peers) => peers.clone(),
-            None => Vec::from_iter(sites(code).filter(|&it| self.phases_met(code, it) & own != 0)),
+            None => code.ids().filter(shares_a_phase).collect(),
         }
     }
 
@@ -117,14 +88,13 @@ impl Causality {
     pub fn walk(
         &self,
         scenario: &Scenario,
-        starts: impl IntoIterator<Item = SiteId>,
+        starts: &[SiteId],
         direction: Direction,
         cross: impl Fn(Link, [SiteId; 2], u8) -> Option<u8>,
         mut visit: impl FnMut(SiteId, u8) -> Option<u8>,
     ) {
         let mut seen = vec![0u32; self.graph.node_count()];
-        let mut queue =
-            VecDeque::from_iter(starts.into_iter().map(|it| (NodeIndex::from(it.0), 0)));
+        let mut queue = VecDeque::from_iter(starts.iter().map(|it| (NodeIndex::from(it.0), 0)));
         let mut steps = seen.len() / 16;
         while let Some((node, state)) = queue.pop_front().filter(|_| scenario.spend(steps)) {
             steps = 1;
@@ -157,10 +127,11 @@ impl Causality {
     ) -> FixedBitSet {
         let mut found = scenario.no_sites();
         let cross = |link, _, state| (link == Link::ProgramOrder).then_some(state);
-        self.walk(scenario, starts, direction, cross, |site, state| {
-            (!stops(site))
-                .then(|| found.insert(site.index()))
-                .map(|()| state)
+        let starts = Vec::from_iter(starts);
+        self.walk(scenario, &starts, direction, cross, |site, state| {
+            (!stops(site)).then_some(())?;
+            found.insert(site.index());
+            Some(state)
         });
         found
     }
@@ -171,7 +142,7 @@ impl Causality {
         scenario: &Scenario,
         barriers: impl Fn(SiteId) -> bool,
     ) -> FixedBitSet {
-        let exits = sites(scenario.code).filter(|&it| scenario.code.site(it).op == Op::Exit);
+        let exits = scenario.code.those(|op| *op == Op::Exit);
         self.in_thread(scenario, exits, Incoming, barriers)
     }
 
@@ -184,109 +155,59 @@ impl Causality {
         }
     }
 
-    fn join(&mut self, link: Link, sites: impl IntoIterator<Item = (SiteId, (bool, bool))>) {
-        let junction = self.graph.add_node(());
-        for (site, (signals, waits)) in sites {
-            if signals {
-                self.graph.add_edge(site.0.into(), junction, link);
-            }
-            if waits {
-                self.graph.add_edge(junction, site.0.into(), link);
-            }
-        }
-    }
-
     fn add_barriers(&mut self, scenario: &Scenario) {
         let code = scenario.code;
-        let with_part = |site: SiteId| (site, arrives_and_waits(code.site(site)));
-        for meeting in scenario
-            .flow()
-            .meetings()
-            .iter()
-            .filter(|it| !is_mbarrier(code, it[0]))
-        {
-            self.join(
-                Link::Sync(Scope::Block),
-                meeting.iter().copied().map(with_part),
-            );
+        let meetings = scenario.flow().meetings().iter();
+        for meeting in meetings.filter(|it| !code.op(it[0]).is_mbarrier()) {
+            join(&mut self.graph, code, Link::Sync(Scope::Block), meeting);
         }
-        for peers in self.mbarriers.clone() {
-            let level = remote_one(code, &peers).map_or(Scope::Block, |_| Scope::Cluster);
-            self.join(Link::Sync(level), peers.into_iter().map(with_part));
+        for peers in &self.mbarriers {
+            let level = remote_one(code, peers).map_or(Scope::Block, |_| Scope::Cluster);
+            join(&mut self.graph, code, Link::Sync(level), peers);
         }
         for phase in 0..u16::BITS {
-            let met = sites(code).filter(|&it| self.phases_met(code, it) >> phase & 1 == 1);
-            let part = |it| {
-                (
-                    it,
-                    (is_cluster_arrival(code, it), is_cluster_wait(code, it)),
-                )
-            };
-            self.join(Link::ClusterBarrier, Vec::from_iter(met.map(part)));
+            let takes_part = |&it: &SiteId| self.phases_met(code, it) >> phase & 1 == 1;
+            let met = Vec::from_iter(code.ids().filter(takes_part));
+            join(&mut self.graph, code, Link::ClusterBarrier, &met);
         }
     }
 
     fn add_flags(&mut self, scenario: &Scenario) {
         let (code, memory) = (scenario.code, &scenario.memory);
-        let with_part = |site: SiteId| {
-            let [writes, reads] = Half::BOTH.map(|half| can_serve(half, code.site(site)));
-            (site, (writes, reads))
-        };
         // Other data may bring two strong accesses to one word, so each may be heard by any other.
         let mut by_level = BTreeMap::<_, BTreeSet<_>>::new();
         for words in memory.words.iter().filter(|it| it.home != Home::Barrier) {
-            let users = memory
-                .sites(words)
-                .filter(|&it| words.is_flag || scenario.is_strong(it));
+            let is_user = |&it: &SiteId| words.is_flag || scenario.is_strong(it);
             let is_global = words.home != Home::SharedMemory;
-            by_level
-                .entry((words.level, is_global))
-                .or_default()
-                .extend(users);
+            let users = by_level.entry((words.level, is_global)).or_default();
+            users.extend(memory.sites(words).filter(is_user));
         }
         for ((level, _), users) in by_level {
-            self.join(Link::Sync(level), users.into_iter().map(with_part));
+            let users = Vec::from_iter(users);
+            join(&mut self.graph, code, Link::Sync(level), &users);
         }
-        let is_sc =
-            |&it: &SiteId| matches!(code.site(it).op, Op::Fence(own) if own.order == Order::Sc);
-        let fences = sites(code)
-            .filter(is_sc)
-            .filter(|_| scenario.counts(Condition::ScFencesLink, true));
-        self.join(Link::FenceSc, fences.map(|it| (it, (true, true))));
+        let links = |op: &Op| scenario.counts(Condition::ScFencesLink, op.is_sc_fence());
+        let fences = Vec::from_iter(code.those(links));
+        join(&mut self.graph, code, Link::FenceSc, &fences);
     }
 }
 
 /// One of these operations that may be on another block's mbarrier.
 pub fn remote_one(code: &SiteGraph, peers: &[SiteId]) -> Option<SiteId> {
-    let is_remote = |site: &SiteId| {
-        code.site(*site)
-            .op
-            .shared_address()
-            .is_some_and(|it| !it.is_own)
-    };
+    let is_remote = |&site: &SiteId| code.op(site).shared_address().is_some_and(|it| !it.is_own);
     peers.iter().copied().find(is_remote)
 }
 
 fn mbarriers(code: &SiteGraph) -> Vec<Vec<SiteId>> {
     let mut by_address = BTreeMap::<_, Vec<_>>::new();
-    for site in sites(code).filter(|&it| is_mbarrier(code, it)) {
-        by_address
-            .entry(code.site(site).op.shared_address().unwrap_or_default())
-            .or_default()
-            .push(site);
+    for site in code.those(Op::is_mbarrier) {
+        let address = code.op(site).shared_address().unwrap_or_default();
+        by_address.entry(address).or_default().push(site);
     }
-    let all = Vec::from_iter(by_address);
-    let mut sets = UnionFind::new(all.len());
-    for (index, (own, _)) in all.iter().enumerate() {
-        for other in (0..index).filter(|&it| own.may_overlap(all[it].0)) {
-            sets.union(index, other);
-        }
-    }
-    let mut joined = BTreeMap::<_, BTreeSet<_>>::new();
-    for (set, (_, sites)) in sets.into_labeling().into_iter().zip(all) {
-        joined.entry(set).or_default().extend(sites);
-    }
-    joined.into_values().map(Vec::from_iter).collect()
+    let addresses = Vec::from_iter(by_address.keys().copied());
+    let sets = partition(&addresses, |a, b| a.may_overlap(b)).into_iter();
+    let sites = sets.map(|set| BTreeSet::from_iter(set.iter().flat_map(|it| &by_address[it])));
+    sites.map(|it| it.into_iter().copied().collect()).collect()
 }
 
 fn next_phases(phases: u16) -> u16 {
@@ -299,10 +220,9 @@ fn phases(code: &SiteGraph) -> Vec<u16> {
     while let Some((site, more)) = pending.pop() {
         if more & !phases[site.index()] != 0 {
             phases[site.index()] |= more;
-            let after = if is_cluster_arrival(code, site) {
-                next_phases(more)
-            } else {
-                more
+            let after = match code.op(site).is_cluster_arrival() {
+                true => next_phases(more),
+                false => more,
             };
             pending.extend(code.site(site).next.iter().map(|&next| (next, after)));
         }

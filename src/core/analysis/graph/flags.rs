@@ -2,7 +2,7 @@
 //! words, in this run or in another. An array of locks is one flag.
 
 use super::scenario::Scenario;
-use super::sharing::{Home, Words, access, is_outside, is_strong};
+use super::sharing::{Home, Words, is_outside};
 use crate::model::{Access, AccessKind, Address, AtomicOp, Op, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::unionfind::UnionFind;
@@ -21,13 +21,18 @@ pub struct Flag<'s> {
 }
 
 impl Flag<'_> {
+    /// The strong accesses and the plain ones.
+    pub fn all_sites(&self) -> impl Iterator<Item = SiteId> {
+        self.sites.iter().chain(&self.plain).copied()
+    }
+
     /// Whether all its words are recorded ones in this device's own memory.
     pub fn is_recorded(&self) -> bool {
-        !self.is_outside()
-            && self
-                .words
-                .iter()
-                .all(|it| matches!(it.home, Home::Recorded(_)))
+        !self.is_outside() && self.words.iter().all(|it| it.is_recorded())
+    }
+
+    pub fn is_plain_barrier(&self, scenario: &Scenario) -> bool {
+        self.words.iter().all(|it| scenario.is_plain_barrier(it))
     }
 
     pub fn is_outside(&self) -> bool {
@@ -48,9 +53,8 @@ impl<'s> Flags<'s> {
     /// `None` if there are too many strong accesses.
     pub fn of(scenario: &'s Scenario<'s>) -> Option<Flags<'s>> {
         let (code, memory) = (scenario.code, &scenario.memory);
-        let is_member = |&site: &SiteId| {
-            is_strong(code.site(site)) || matches!(code.site(site).op, Op::Barrier(_))
-        };
+        let is_member =
+            |&site: &SiteId| code.op(site).is_strong() || matches!(code.op(site), Op::Barrier(_));
         let mut sets = UnionFind::new(code.sites.len());
         let mut allocations = BTreeMap::<SiteId, BTreeSet<Option<Address>>>::new();
         let mut in_shared_memory = Vec::new();
@@ -58,14 +62,10 @@ impl<'s> Flags<'s> {
             let sites = Vec::from_iter(memory.sites(words).filter(is_member));
             for &site in &sites {
                 let own = allocations.entry(site).or_default();
-                match words.home {
-                    Home::SharedMemory => in_shared_memory.push(site),
-                    Home::Recorded(group) => {
-                        _ = own.insert(group.allocation.as_ref().map(|it| it.base))
-                    }
-                    _ => _ = own.insert(None),
-                }
-                if words.home != Home::SharedMemory {
+                if words.home == Home::SharedMemory {
+                    in_shared_memory.push(site);
+                } else {
+                    own.insert(words.allocation().map(|it| it.base));
                     sets.union(site.index(), sites[0].index());
                 }
             }
@@ -74,13 +74,12 @@ impl<'s> Flags<'s> {
         let steady = steady(scenario);
         let accesses = allocations
             .iter()
-            .filter_map(|(&site, at)| Some((site, access(code.site(site))?, at)));
+            .filter_map(|(&site, at)| Some((site, code.access(site)?, at)));
         let accesses = Vec::from_iter(accesses);
+        let may_be_shared = |site| in_shared_memory.binary_search(&site).is_ok();
         for (index, &(site, own, at)) in accesses.iter().enumerate() {
             for &(other, theirs, there) in &accesses[..index] {
-                let is_shared = [site, other]
-                    .iter()
-                    .all(|it| in_shared_memory.binary_search(it).is_ok());
+                let is_shared = may_be_shared(site) && may_be_shared(other);
                 let is_global = !at.is_empty() && !there.is_empty();
                 let may_move = !steady[site.index()] || !steady[other.index()];
                 if (is_shared && may_meet_in_shared_memory(own, theirs))
@@ -121,8 +120,8 @@ impl<'s> Flags<'s> {
 }
 
 fn fields_meet(a: &Access, b: &Access) -> Option<Option<bool>> {
-    let field = |access: &Access| access.idiom.as_ref()?.field;
-    Some(field(a)?.meets(field(b)?, a.width?.max(b.width?)))
+    let (own, other) = (a.idiom().field?, b.idiom().field?);
+    Some(own.meets(other, a.width?.max(b.width?)))
 }
 
 /// Two origins are two variables.
@@ -150,21 +149,17 @@ fn may_meet(
 fn steady(scenario: &Scenario) -> FixedBitSet {
     let (code, memory) = (scenario.code, &scenario.memory);
     let is_draw = |site: SiteId| {
-        access(code.site(site)).is_some_and(|it| {
+        code.access(site).is_some_and(|it| {
             (it.kind, it.operation) == (AccessKind::Atomic, Some(AtomicOp::Add))
                 && it.operands.value > Some(0)
         })
     };
-    let recorded = || (memory.words.iter()).filter(|it| matches!(it.home, Home::Recorded(_)));
+    let recorded = || memory.words.iter().filter(|it| it.is_recorded());
     let mut tickets = scenario.sites_of(recorded());
     // Two counters could give one number twice, if they started otherwise.
     let is_one_counter = |words: &Words| {
         let is_alone = |site| scenario.words_of(site).count() == 1;
-        let bytes = |site| {
-            access(code.site(site))
-                .and_then(|it| it.width)
-                .map(u64::from)
-        };
+        let bytes = |site| code.access(site)?.width.map(u64::from);
         let is_whole =
             |site| matches!(words.home, Home::Recorded(it) if Some(it.words * 4) == bytes(site));
         memory
@@ -172,23 +167,18 @@ fn steady(scenario: &Scenario) -> FixedBitSet {
             .all(|it| is_draw(it) && is_whole(it) && is_alone(it))
     };
     tickets.difference_with(&scenario.sites_of(recorded().filter(|it| !is_one_counter(it))));
-    let deciding = code.iter().filter_map(|(id, site)| {
-        let read = access(site).filter(|it| it.class.is_some() || it.is_strong())?;
+    let deciding = code.ids().filter_map(|id| {
+        let is_followed = |it: &&Access| it.class.is_some() || it.is_strong();
+        let read = code.access(id).filter(is_followed)?;
         let only_waits = read.wait().is_some_and(|it| !it.is_value_used);
         (!tickets[id.index()] && !only_waits).then_some(&read.steers)
     });
     let mut steady = scenario.sites_of(recorded());
     steady.difference_with(&scenario.flow().dependents(deciding.flatten().copied()));
-    steady.difference_with(
-        &scenario.sites_of(
-            memory
-                .words
-                .iter()
-                .filter(|it| it.home == Home::NeverTouched),
-        ),
-    );
+    let never_touched = (memory.words.iter()).filter(|it| it.home == Home::NeverTouched);
+    steady.difference_with(&scenario.sites_of(never_touched));
     for (id, site) in code.iter() {
-        if let Some(from) = access(site).map(|it| &it.address_from)
+        if let Some(from) = site.op.access().map(|it| &it.address_from)
             && (from.data
                 || from.unseen_condition
                 || !from.flags.iter().all(|it| tickets[it.index()]))

@@ -41,6 +41,8 @@ pub struct Flow<'a> {
     pub code: &'a SiteGraph,
     /// Program order alone.
     order: HappensBefore,
+    /// By site: those that lead to it.
+    before: Vec<Vec<SiteId>>,
     trapping: FixedBitSet,
     /// Barriers that threads may be at together.
     meetings: Vec<Vec<SiteId>>,
@@ -65,20 +67,17 @@ enum Resource {
 
 impl<'a> Flow<'a> {
     pub fn new(code: &'a SiteGraph) -> Self {
-        let trapping = trapping(code);
-        let mut order = HappensBefore::new();
-        for _ in &code.sites {
-            order.add_node(());
-        }
+        let mut before = vec![Vec::new(); code.sites.len()];
         for (from, site) in code.iter() {
-            for &to in &site.next {
-                order.add_edge(node(from), node(to), Edge::ProgramOrder);
+            for to in &site.next {
+                before[to.index()].push(from);
             }
         }
         let mut flow = Flow {
             code,
-            order,
-            trapping,
+            order: program_order(code, Edge::ProgramOrder),
+            trapping: trapping(code, &before),
+            before,
             meetings: Vec::new(),
             whole_block: FixedBitSet::with_capacity(code.sites.len()),
             decided: OnceCell::new(),
@@ -95,11 +94,8 @@ impl<'a> Flow<'a> {
         self.trapping[site.index()]
     }
 
-    pub fn before(&self, site: SiteId) -> impl Iterator<Item = SiteId> {
-        let sites = self
-            .order
-            .neighbors_directed(node(site), petgraph::Incoming);
-        sites.map(|it| SiteId(it.index() as u32))
+    pub fn before(&self, site: SiteId) -> &[SiteId] {
+        &self.before[site.index()]
     }
 
     /// Whether the thread's work ends here, by an exit or a trap.
@@ -140,8 +136,8 @@ impl<'a> Flow<'a> {
     /// taken to be aligned, as cooperative groups' are in practice. Safe advice must not rest on this.
     pub fn likely_meetings(&self) -> &[Vec<SiteId>] {
         let is_group_sync = |&site: &SiteId| {
-            let site = self.code.site(site);
-            is_whole_block(site) || matches!(site.op, Op::Barrier(Barrier::Warp(_)))
+            let op = self.code.op(site);
+            is_whole_block(op) || matches!(op, Op::Barrier(Barrier::Warp(_)))
         };
         let split = |sites: &Vec<SiteId>| match sites.iter().all(is_group_sync) {
             true => self.aligned_meetings(sites),
@@ -174,16 +170,7 @@ impl<'a> Flow<'a> {
             return graph;
         }
         for meeting in &self.meetings {
-            let junction = graph.add_node(());
-            for &site in meeting {
-                let (arrives, waits) = arrives_and_waits(self.code.site(site));
-                if arrives {
-                    graph.add_edge(node(site), junction, Edge::Barrier);
-                }
-                if waits {
-                    graph.add_edge(junction, node(site), Edge::Barrier);
-                }
-            }
+            join(&mut graph, self.code, Edge::Barrier, meeting);
         }
         graph
     }
@@ -209,12 +196,12 @@ impl<'a> Flow<'a> {
     fn find_meetings(&mut self) {
         let mut users: BTreeMap<Resource, Vec<SiteId>> = BTreeMap::new();
         for (id, site) in self.code.iter() {
-            if let Some(resource) = resource(site) {
+            if let Some(resource) = resource(&site.op) {
                 users.entry(resource).or_default().push(id);
             }
         }
         for (resource, sites) in &users {
-            let is_whole = |&site: &SiteId| is_whole_block(self.code.site(site));
+            let is_whole = |&site: &SiteId| is_whole_block(self.code.op(site));
             if matches!(resource, Resource::Block(_)) && sites.iter().all(is_whole) {
                 self.whole_block
                     .extend(sites.iter().map(|site| site.index()));
@@ -228,7 +215,7 @@ impl<'a> Flow<'a> {
 
         for (resource, sites) in users {
             let is_in_step = resource == Resource::Collective
-                || sites.iter().all(|&site| is_aligned(self.code.site(site)));
+                || sites.iter().all(|&site| is_aligned(self.code.op(site)));
             if is_in_step {
                 self.meetings.extend(self.aligned_meetings(&sites));
             } else {
@@ -238,17 +225,65 @@ impl<'a> Flow<'a> {
     }
 }
 
-/// What a thread does at a barrier.
-pub fn arrives_and_waits(site: &Site) -> (bool, bool) {
-    match site.op {
-        Op::Barrier(Barrier::Block { waits, .. }) => (true, waits),
-        Op::Barrier(Barrier::Mbarrier { waits, .. }) => (!waits, waits),
-        _ => (true, true),
+/// A node for each site, and this edge to each of its successors.
+pub fn program_order<E: Copy>(code: &SiteGraph, edge: E) -> DiGraph<(), E> {
+    let mut graph = DiGraph::new();
+    for _ in &code.sites {
+        graph.add_node(());
+    }
+    for (from, site) in code.iter() {
+        for &to in &site.next {
+            graph.add_edge(node(from), node(to), edge);
+        }
+    }
+    graph
+}
+
+/// Adds a junction, which leads from each of these sites that signals to each that waits.
+pub fn join<E: Copy>(graph: &mut DiGraph<(), E>, code: &SiteGraph, edge: E, sites: &[SiteId]) {
+    let junction = graph.add_node(());
+    for &site in sites {
+        let [signals, waits] = signals_and_waits(code.op(site));
+        if signals {
+            graph.add_edge(node(site), junction, edge);
+        }
+        if waits {
+            graph.add_edge(junction, node(site), edge);
+        }
     }
 }
 
-fn resource(site: &Site) -> Option<Resource> {
-    match site.op {
+/// What a thread does at a barrier, a flag or an `sc` fence.
+pub fn signals_and_waits(op: &Op) -> [bool; 2] {
+    match *op {
+        Op::Barrier(Barrier::Block { waits, .. }) => [true, waits],
+        Op::Barrier(Barrier::Warp(_)) | Op::Fence(_) => [true, true],
+        _ => [op.writes(), op.reads()],
+    }
+}
+
+/// The smallest sets that keep each joined pair together.
+pub fn partition<T: Copy>(items: &[T], are_joined: impl Fn(T, T) -> bool) -> Vec<Vec<T>> {
+    let mut sets = UnionFind::new(items.len());
+    for (index, &item) in items.iter().enumerate() {
+        for other in (0..index).filter(|&other| are_joined(item, items[other])) {
+            sets.union(index, other);
+        }
+    }
+    members(sets, items)
+}
+
+/// The items of each set.
+pub fn members<T: Copy>(sets: UnionFind<usize>, items: &[T]) -> Vec<Vec<T>> {
+    let mut members: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (set, &item) in sets.into_labeling().into_iter().zip(items) {
+        members.entry(set).or_default().push(item);
+    }
+    members.into_values().collect()
+}
+
+fn resource(op: &Op) -> Option<Resource> {
+    match *op {
         Op::Barrier(Barrier::Block { id, .. }) => Some(Resource::Block(id)),
         Op::Barrier(Barrier::Warp(Joins::InStep)) => Some(Resource::Collective),
         Op::Barrier(Barrier::Warp(_)) => Some(Resource::Warp),
@@ -257,20 +292,14 @@ fn resource(site: &Site) -> Option<Resource> {
     }
 }
 
-fn is_whole_block(site: &Site) -> bool {
-    matches!(site.op, Op::Barrier(Barrier::Block { whole_block, waits, .. }) if whole_block && waits)
+fn is_whole_block(op: &Op) -> bool {
+    matches!(*op, Op::Barrier(Barrier::Block { whole_block, waits, .. }) if whole_block && waits)
 }
 
 /// `__syncthreads()`: PTX demands that all threads of the block execute the same instruction.
-fn is_aligned(site: &Site) -> bool {
-    is_whole_block(site)
-        && matches!(
-            site.op,
-            Op::Barrier(Barrier::Block {
-                joins: Joins::InStep,
-                ..
-            })
-        )
+fn is_aligned(op: &Op) -> bool {
+    is_whole_block(op)
+        && matches!(*op, Op::Barrier(Barrier::Block { joins, .. }) if joins == Joins::InStep)
 }
 
 fn decided(code: &SiteGraph) -> Vec<Vec<usize>> {
@@ -284,20 +313,14 @@ fn decided(code: &SiteGraph) -> Vec<Vec<usize>> {
     decided
 }
 
-fn trapping(code: &SiteGraph) -> FixedBitSet {
+fn trapping(code: &SiteGraph, before: &[Vec<SiteId>]) -> FixedBitSet {
     let mut ways_on: Vec<_> = code.sites.iter().map(|site| site.next.len()).collect();
-    let mut before = vec![Vec::new(); code.sites.len()];
-    for (from, site) in code.iter() {
-        for to in &site.next {
-            before[to.index()].push(from.index());
-        }
-    }
     let is_trap = |&at: &usize| ways_on[at] == 0 && code.sites[at].op != Op::Exit;
     let mut pending: Vec<_> = (0..code.sites.len()).filter(is_trap).collect();
     let mut trapping = FixedBitSet::with_capacity(code.sites.len());
     while let Some(at) = pending.pop() {
         trapping.insert(at);
-        for &earlier in &before[at] {
+        for earlier in before[at].iter().map(|it| it.index()) {
             ways_on[earlier] -= 1;
             if ways_on[earlier] == 0 {
                 pending.push(earlier);
@@ -318,7 +341,7 @@ impl Sequence {
     fn new(flow: &Flow) -> Self {
         let mut graph = flow.order.clone();
         let end = graph.add_node(());
-        for (exit, _) in flow.code.iter().filter(|(_, site)| site.op == Op::Exit) {
+        for exit in flow.code.those(|op| *op == Op::Exit) {
             graph.add_edge(node(exit), end, Edge::ProgramOrder);
         }
         let trees = [
@@ -337,17 +360,7 @@ impl Sequence {
                 a.start < b.end && b.start < a.end
             })
         };
-        let mut sets = UnionFind::new(sites.len());
-        for (index, &site) in sites.iter().enumerate() {
-            for other in (0..index).filter(|&other| !are_in_sequence(site, sites[other])) {
-                sets.union(index, other);
-            }
-        }
-        let mut meetings: BTreeMap<usize, Vec<SiteId>> = BTreeMap::new();
-        for (set, &site) in sets.into_labeling().into_iter().zip(sites) {
-            meetings.entry(set).or_default().push(site);
-        }
-        meetings.into_values().collect()
+        partition(sites, |a, b| !are_in_sequence(a, b))
     }
 }
 

@@ -46,26 +46,6 @@ pub struct GlobalWords {
     wanders: bool,
 }
 
-impl GlobalWords {
-    /// The level of the words that both may touch. `as_recorded` trusts that they go where they went.
-    pub fn meets(&self, other: &GlobalWords, as_recorded: bool) -> Option<Scope> {
-        let could_meet = || {
-            !self.allocations.is_disjoint(&other.allocations)
-                || ((self.is_quiet || other.is_quiet) && (self.wanders || other.wanders))
-        };
-        let meets = self.is_anywhere
-            || other.is_anywhere
-            || !self.groups.is_disjoint(&other.groups)
-            || (!as_recorded && could_meet());
-        // Words that nothing writes have block level, but would not if the two met.
-        let level = match self.is_quiet || other.is_quiet {
-            true => self.level.max(other.level),
-            false => self.level.min(other.level),
-        };
-        meets.then_some(level)
-    }
-}
-
 pub struct Footprints {
     distinct: Vec<Footprint>,
     by_site: Vec<usize>,
@@ -73,16 +53,11 @@ pub struct Footprints {
 
 impl Footprints {
     pub fn new(scenario: &Scenario) -> Footprints {
-        let mut all = Vec::from_iter(
-            scenario
-                .code
-                .iter()
-                .map(|(id, _)| without_words(scenario, id)),
-        );
+        let mut all = Vec::from_iter(scenario.code.ids().map(|id| without_words(scenario, id)));
         let memory = &scenario.memory;
         for (index, words) in memory.words.iter().enumerate() {
             for site in memory.sites(words).filter(|_| words.home != Home::Barrier) {
-                let (own, op) = (&mut all[site.index()], &scenario.code.site(site).op);
+                let (own, op) = (&mut all[site.index()], scenario.code.op(site));
                 if words.home == Home::SharedMemory {
                     own.shared = op.shared_address();
                     continue;
@@ -109,15 +84,14 @@ impl Footprints {
             }
             scenario.spend(memory.sites(words).count());
         }
-        let mut numbers = BTreeMap::new();
+        let (mut distinct, mut numbers) = (Vec::new(), BTreeMap::new());
         let number = |own| {
-            let fresh = numbers.len();
-            *numbers.entry(own).or_insert(fresh)
+            *numbers.entry(own).or_insert_with_key(|own: &Footprint| {
+                distinct.push(own.clone());
+                distinct.len() - 1
+            })
         };
         let by_site = all.into_iter().map(number).collect();
-        let mut distinct = Vec::from_iter(numbers);
-        distinct.sort_by_key(|it| it.1);
-        let distinct = distinct.into_iter().map(|it| it.0).collect();
         Footprints { distinct, by_site }
     }
 
@@ -137,7 +111,7 @@ fn without_words(scenario: &Scenario, site: SiteId) -> Footprint {
         role,
         ..Footprint::default()
     };
-    match &scenario.code.site(site).op {
+    match scenario.code.op(site) {
         Op::Access(access) => Footprint {
             writes: access.kind.writes(),
             proxy: access.proxy,
@@ -146,10 +120,9 @@ fn without_words(scenario: &Scenario, site: SiteId) -> Footprint {
             // A strong store of no bytes lets another grid start.
             is_outward: (has_outsiders && scenario.touches_flag(site, Scope::Gpu))
                 || (access.is_strong() && access.width.is_none() && !access.asynchronous),
-            ..of(if access.shape == Shape::NewMbarrier {
-                Role::NewMbarrier
-            } else {
-                Role::Access
+            ..of(match access.shape {
+                Shape::NewMbarrier => Role::NewMbarrier,
+                _ => Role::Access,
             })
         },
         &Op::Barrier(Barrier::Mbarrier {
@@ -189,17 +162,29 @@ impl Footprint {
     /// Whether the two may be in one block only, or in several, if they may be on the same shared words.
     pub fn meets_in_shared(&self, other: &Footprint) -> Option<Scope> {
         let (own, theirs) = self.shared.zip(other.shared)?;
-        let level = if own.is_own && theirs.is_own {
-            Scope::Block
-        } else {
-            Scope::Cluster
+        let level = match own.is_own && theirs.is_own {
+            true => Scope::Block,
+            false => Scope::Cluster,
         };
         own.may_overlap(theirs).then_some(level)
     }
 
+    /// The level of the words that both may touch. `as_recorded` trusts that they go where they went.
     pub fn meets_in_global(&self, other: &Footprint, as_recorded: bool) -> Option<Scope> {
-        self.global
-            .as_ref()?
-            .meets(other.global.as_ref()?, as_recorded)
+        let (own, other) = (self.global.as_ref()?, other.global.as_ref()?);
+        let is_quiet = own.is_quiet || other.is_quiet;
+        let could_meet = || {
+            !own.allocations.is_disjoint(&other.allocations)
+                || (is_quiet && (own.wanders || other.wanders))
+        };
+        let meets = own.is_anywhere
+            || other.is_anywhere
+            || !own.groups.is_disjoint(&other.groups)
+            || (!as_recorded && could_meet());
+        // Words that nothing writes have block level, but would not if the two met.
+        meets.then_some(match is_quiet {
+            true => own.level.max(other.level),
+            false => own.level.min(other.level),
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! The global accesses of one kernel that did not run: in any launch, and in each.
 
-use super::sharing::{access, class_of, classes_seen, is_strong};
+use super::sharing::{class_of, classes_seen};
 use crate::model::{Facts, Kernel, SiteId};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,15 +15,14 @@ impl Idle {
     pub fn new(kernel: &Kernel) -> Idle {
         let code = &kernel.graph;
         let mut paths: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (id, site) in code
-            .iter()
-            .filter(|(_, it)| it.origin.possible_callers.is_empty())
-        {
-            if let Some(access) = access(site).filter(|access| access.class.is_some()) {
+        for (id, site) in code.iter() {
+            if let Some(access) = site.op.access().filter(|access| access.class.is_some())
+                && site.origin.possible_callers.is_empty()
+            {
                 let origin = &site.origin;
                 let path = crate::code::source::call_path(&origin.frames);
                 let place = path.is_empty().then_some((&origin.function, origin.offset));
-                let key = (path, place, access.kind, is_strong(site));
+                let key = (path, place, access.kind, site.op.is_strong());
                 paths.entry(key).or_default().push(id);
             }
         }
@@ -35,7 +34,7 @@ impl Idle {
         paths.retain(|(path, ..), _| !cut_short.contains(path));
         let idle_in = |facts: &Facts| {
             let seen = classes_seen(code, facts);
-            let has_run = |site: &SiteId| match code.site(*site).op.semantics() {
+            let has_run = |site: &SiteId| match code.op(*site).semantics() {
                 Some(_) => facts.executions.contains_key(site),
                 None => class_of(code, *site).is_some_and(|class| seen.contains(&class)),
             };

@@ -40,22 +40,15 @@ pub fn after_loop(flow: &Flow, fences: &[SiteId]) -> Option<LoopExits> {
         site != SiteId::ENTRY
             && (code.site(site).op == Op::Flow || is_vote(site) || fences.contains(&site))
     };
-    let poll = |site: SiteId| {
-        code.site(site)
-            .op
-            .access()
-            .filter(|it| it.is_strong() && it.kind.reads())
-    };
+    let poll = |site| (code.access(site)).filter(|it| it.is_strong() && it.kind.reads());
     // Most fences are ruled out here, with no look at the whole kernel.
     let mut before = fences.iter().flat_map(|&it| flow.before(it));
-    before
-        .all(|it| is_idle(it) || poll(it).is_some())
-        .then_some(())?;
-    let from = |site: SiteId| follow(code, &[site], &|at, _| is_idle(at));
+    (before.all(|&it| is_idle(it) || poll(it).is_some())).then_some(())?;
+    let from = |starts: &[SiteId]| follow(code, starts, &|at, _| is_idle(at));
     let mut reads = Vec::new();
     for (id, site) in code.iter().filter(|it| !is_idle(it.0)) {
         let next = site.next.iter().filter(|&&it| is_idle(it));
-        let after = follow(code, &Vec::from_iter(next.copied()), &|at, _| is_idle(at))?;
+        let after = from(&Vec::from_iter(next.copied()))?;
         if let Some(&fence) = fences.iter().find(|it| after.contains(it)) {
             reads.push((poll(id).map(|_| id)?, fence));
         }
@@ -67,7 +60,7 @@ pub fn after_loop(flow: &Flow, fences: &[SiteId]) -> Option<LoopExits> {
         let is_try = |site: SiteId| reads.iter().any(|it| it.0 == site) && path(site) == path(read);
         let is_beyond = |site: SiteId| !is_idle(site) && !is_try(site) && !flow.traps(site);
         let ends = |way| {
-            let found = from(way)?;
+            let found = from(&[way])?;
             Some([
                 found.iter().any(|&it| is_try(it)),
                 found.iter().any(|&it| is_beyond(it)),
@@ -75,7 +68,7 @@ pub fn after_loop(flow: &Flow, fences: &[SiteId]) -> Option<LoopExits> {
         };
         let first = &code.site(read).next;
         let mut exits = BTreeSet::new();
-        for branch in follow(code, first, &|at, _| is_idle(at))? {
+        for branch in from(first)? {
             let (true, &[a, b]) = (is_idle(branch), &code.site(branch).next[..]) else {
                 continue;
             };
@@ -90,11 +83,7 @@ pub fn after_loop(flow: &Flow, fences: &[SiteId]) -> Option<LoopExits> {
             is_idle(at) && !exits.contains(&(at, to))
         })?;
         let exits = Vec::from_iter(exits.into_iter().filter(|it| body.contains(&it.0)));
-        let behind = follow(
-            code,
-            &Vec::from_iter(exits.iter().map(|it| it.1)),
-            &|at, _| is_idle(at),
-        )?;
+        let behind = from(&Vec::from_iter(exits.iter().map(|it| it.1)))?;
         let is_inside = |it: &SiteId| !behind.contains(it) && body.contains(it);
         (!body.iter().any(|&it| is_beyond(it)) && is_inside(&fence)).then_some(())?;
         (!exits.is_empty() && !fences.iter().any(|it| behind.contains(it))).then_some(())?;
@@ -126,10 +115,11 @@ pub fn after_loop(flow: &Flow, fences: &[SiteId]) -> Option<LoopExits> {
 /// For one copy of a fence: the way of the next branch that few threads take and that writes a flag.
 /// With it, the share of the fence's warps that take that way, as a fraction.
 pub fn at_signal(
-    code: &SiteGraph,
+    flow: &Flow,
     threads: &Threads,
     fence: SiteId,
 ) -> Option<(Vec<Landing>, [u64; 2])> {
+    let code = flow.code;
     let only_next = |site: SiteId| match code.site(site).next[..] {
         [next] => Some(next),
         _ => None,
@@ -144,13 +134,9 @@ pub fn at_signal(
         .iter()
         .find(|it| it.site == branch)?;
     // The source may put another way into the branch elsewhere.
-    let ways_in = |site: SiteId| {
-        code.sites
-            .iter()
-            .filter(|it| it.next.contains(&site))
-            .count()
-    };
-    (ways_in(branch) == 1 && ways_in(only_next(fence)?) == 1).then_some(())?;
+    let has_one_way_in =
+        |site| matches!(flow.before(site), [first, rest @ ..] if rest.iter().all(|it| it == first));
+    (has_one_way_in(branch) && has_one_way_in(only_next(fence)?)).then_some(())?;
     let count = |kinds: u64| threads.count(kinds & threads.blocks[0]);
     let warps = count(threads.running(fence)).div_ceil(WARP);
     code.site(branch).next.iter().find_map(|&way| {
@@ -158,7 +144,7 @@ pub fn at_signal(
         let few = Some(count(taking)).filter(|it| (1..warps).contains(it))?;
         let is_theirs = |site: SiteId| threads.running(site) & !taking == 0;
         let is_signal = |site: &SiteId| {
-            let access = code.site(*site).op.access();
+            let access = code.access(*site);
             access.is_some_and(|it| it.is_strong() && it.kind.writes() && !it.only_reads())
         };
         let theirs = follow(code, &[way], &|at, to| {

@@ -38,14 +38,10 @@ impl Operations {
         for (kernel, code) in recording.kernels.iter().enumerate() {
             for (site, own) in code.graph.iter() {
                 if let Some((kind, semantics)) = kind_and_semantics(&code.graph, site) {
-                    let key = (
-                        place_of(recording, SiteRef { kernel, site }),
-                        kind,
-                        semantics,
-                    );
+                    let at = SiteRef { kernel, site };
+                    let key = (place_of(recording, at), kind, semantics);
                     let lines = source::user_lines(&own.origin).into_iter().map(line);
                     let lines = Vec::from_iter(lines.filter(|line| *line != key.0));
-                    let at = SiteRef { kernel, site };
                     match lines.is_empty() {
                         true => found.entry(key).or_default().0.push(at),
                         false => in_doubt.push((key, lines, at)),
@@ -87,11 +83,9 @@ impl Operations {
         };
         for (index, ((place, kind, semantics), (sites, possible))) in found.into_iter().enumerate()
         {
-            let is_same_line = all.list.last().is_some_and(|last| last.place == place);
-            (all.lines).push(if is_same_line {
-                all.lines[index - 1]
-            } else {
-                index
+            all.lines.push(match all.list.last() {
+                Some(last) if last.place == place => all.lines[index - 1],
+                _ => index,
             });
             let mut copies: BTreeMap<_, Vec<_>> = BTreeMap::new();
             for at in sites.iter().chain(&possible) {
@@ -126,7 +120,7 @@ impl Operations {
 
 /// A barrier's operation gets a verdict only where it can be judged. A proxy fence is always listed.
 fn kind_and_semantics(code: &SiteGraph, site: SiteId) -> Option<(SiteKind, Semantics)> {
-    let op = &code.site(site).op;
+    let op = code.op(site);
     op.as_written()
         .filter(|_| code.is_scoped(site) || matches!(op, Op::ProxyFence(_)))
 }

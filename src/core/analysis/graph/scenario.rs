@@ -2,14 +2,35 @@
 //! It holds the happens-before graph, and says which sites touch flags and which touch data.
 
 use super::flow::{Edge, Flow, HappensBefore, node};
-use super::search::{Budget, Search, State};
-use super::sharing::{Home, Memory, Words, is_strong};
+use super::sharing::{Home, Memory, Words};
 use crate::analysis::Condition;
-use crate::model::{Barrier, Op, Order, ProxyKind, Scope, Semantics, Site, SiteGraph, SiteId};
+use crate::model::{Barrier, Op, Order, ProxyKind, Scope, Site, SiteGraph, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction;
+use std::borrow::Borrow;
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
+
+/// How many steps the searches in one kernel may take.
+pub const MOST_STEPS: u64 = 200_000_000;
+
+/// Once it is spent, searches find nothing, so whoever searched must ask before trusting the answer.
+pub struct Budget(Cell<u64>);
+
+impl Budget {
+    pub fn new(steps: u64) -> Self {
+        Budget(Cell::new(steps))
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.0.get() == 0
+    }
+
+    pub fn spend(&self, steps: usize) {
+        self.0.set(self.0.get().saturating_sub(steps as u64));
+    }
+}
 
 /// What the scenarios of one kernel have in common.
 pub struct KernelGraph<'a> {
@@ -35,6 +56,14 @@ impl Half {
         }
     }
 
+    /// Whether the operation writes, for a release, or reads, for an acquire.
+    pub fn can_use(self, op: &Op) -> bool {
+        match self {
+            Half::Release => op.writes(),
+            Half::Acquire => op.reads(),
+        }
+    }
+
     pub fn other(self) -> Half {
         match self {
             Half::Release => Half::Acquire,
@@ -42,13 +71,16 @@ impl Half {
         }
     }
 
-    /// The flag write follows a release, and the flag read precedes an acquire. The data is on the
-    /// other side.
+    /// The flag write follows a release, and the flag read precedes an acquire.
     pub fn to_flag(self) -> Direction {
         match self {
             Half::Release => Direction::Outgoing,
             Half::Acquire => Direction::Incoming,
         }
+    }
+
+    pub fn to_data(self) -> Direction {
+        self.to_flag().opposite()
     }
 }
 
@@ -63,7 +95,7 @@ pub struct Scenario<'a> {
     kernel_graph: Rc<KernelGraph<'a>>,
     pub code: &'a SiteGraph,
     pub memory: Memory<'a>,
-    graph: HappensBefore,
+    pub(super) graph: HappensBefore,
     parts: Vec<Part>,
     /// Each site with each of its classes, sorted.
     memberships: Vec<(SiteId, usize)>,
@@ -87,15 +119,14 @@ impl<'a> Scenario<'a> {
         let boundary_flag = memory.outsiders.filter(|_| code.sites.iter().any(is_wide));
         let parts = parts(code, &memory);
         let widest_served = Half::BOTH.map(|half| {
-            let serving = code.iter().filter(|it| can_serve(half, it.1));
-            serving.filter_map(|it| parts[it.0.index()].flag).max()
+            let serving = code.those(|op| half.can_use(op));
+            serving.filter_map(|it| parts[it.index()].flag).max()
         });
         let mut words_by_class = vec![Vec::new(); memory.classes.len()];
         for (number, words) in memory.words.iter().enumerate() {
-            words
-                .classes
-                .iter()
-                .for_each(|&it| words_by_class[it].push(number));
+            for &class in &words.classes {
+                words_by_class[class].push(number);
+            }
         }
         let mut scenario = Scenario {
             kernel_graph: Rc::clone(kernel_graph),
@@ -119,26 +150,39 @@ impl<'a> Scenario<'a> {
         &self.kernel_graph.flow
     }
 
+    /// True, but in the test that leaves this condition out.
+    pub fn heeds(&self, name: Condition) -> bool {
+        self.kernel_graph.without != Some(name)
+    }
+
     /// A condition for weakening an operation. A test that leaves it out makes it true.
     pub fn requires(&self, name: Condition, holds: bool) -> bool {
-        holds || self.kernel_graph.without == Some(name)
+        holds || !self.heeds(name)
     }
 
     /// A reason to keep an operation. A test that leaves it out makes it false.
     pub fn counts(&self, name: Condition, applies: bool) -> bool {
-        applies && self.kernel_graph.without != Some(name)
+        applies && self.heeds(name)
     }
 
     /// Whether the site, as written, releases or acquires at this scope or a wider one.
     pub fn orders(&self, site: SiteId, half: Half, level: Scope) -> bool {
-        written(self.code.site(site)).is_some_and(|it| half.is_in(it.order) && it.scope >= level)
+        let written = self.code.op(site).ordering();
+        written.is_some_and(|it| half.is_in(it.order) && it.scope >= level)
     }
 
-    pub fn search<S: State>(&self, direction: Direction) -> Search<'_, S> {
-        Search::new(&self.graph, self.code, &self.kernel_graph.budget, direction)
+    /// Whether the site, as written, is `sc` at this scope or a wider one.
+    pub fn is_sc(&self, site: SiteId, level: Scope) -> bool {
+        let written = self.code.op(site).ordering();
+        written.is_some_and(|it| it.order == Order::Sc && it.scope >= level)
     }
 
-    /// Charges the kernel for work that is no [`Search`]. False once it is too large.
+    /// Whether an order of the site's bears on the flags of this level: it is a fence, or touches one.
+    pub fn can_order(&self, site: SiteId, level: Scope) -> bool {
+        self.code.op(site).is_fence() || self.touches_flag(site, level)
+    }
+
+    /// Charges the kernel for this much work. False once it is too large.
     pub fn spend(&self, steps: usize) -> bool {
         self.kernel_graph.budget.spend(steps);
         !self.kernel_graph.budget.is_spent()
@@ -164,14 +208,6 @@ impl<'a> Scenario<'a> {
         }
     }
 
-    /// For [`Search::from`]: follow program order and synchronizing edges.
-    pub fn with_sync_edges<S>(&self, level: Scope) -> impl Fn(Edge, S) -> Option<S> {
-        move |edge, state| {
-            let is_inert = matches!(edge, Edge::ProgramOrder | Edge::Member);
-            (is_inert || self.is_sync_edge(edge, level)).then_some(state)
-        }
-    }
-
     /// The widest level at which the site's words are shared. `None` if it touches none.
     pub fn level_of(&self, site: SiteId) -> Option<Scope> {
         let part = self.parts[site.index()];
@@ -190,18 +226,16 @@ impl<'a> Scenario<'a> {
     /// Whether it is no access, but must be ordered as data is. A proxy fence must come after a generic access
     /// and before an async one; above block scope the search for data goes on to those.
     pub fn stands_for_data(&self, site: SiteId, level: Scope) -> bool {
-        let site = self.code.site(site);
-        let frees_memory = site.op == Op::Exit && Some(level) <= self.exit_conflicts_at;
+        let op = self.code.op(site);
+        let frees_memory = *op == Op::Exit && Some(level) <= self.exit_conflicts_at;
+        let changes_proxy = level == Scope::Block && op.is_proxy_fence(ProxyKind::Async);
         self.counts(Condition::ExitIsData, frees_memory)
-            || self.counts(
-                Condition::ProxyFenceIsData,
-                level == Scope::Block && is_async_proxy_fence(site),
-            )
+            || self.counts(Condition::ProxyFenceIsData, changes_proxy)
     }
 
     /// Whether the site writes a flag, for a release, or reads one, for an acquire.
     pub fn is_flag_for(&self, half: Half, site: SiteId, level: Scope) -> bool {
-        self.touches_flag(site, level) && can_serve(half, self.code.site(site))
+        self.touches_flag(site, level) && half.can_use(self.code.op(site))
     }
 
     /// Whether [`Scenario::is_flag_for`] holds for any site.
@@ -211,20 +245,17 @@ impl<'a> Scenario<'a> {
 
     pub fn is_strong(&self, site: SiteId) -> bool {
         self.touches_flag(site, Scope::Block)
-            || (is_strong(self.code.site(site)) && self.level_of(site).is_some())
+            || (self.code.op(site).is_strong() && self.level_of(site).is_some())
     }
 
     /// Within one block, an mbarrier that needs no fence is a barrier like any other.
     pub fn is_plain_barrier(&self, words: &Words) -> bool {
         let needs_no_fence = |site| {
-            let site = self.code.site(site);
-            let is_for_a_copy = matches!(
-                site.op,
-                Op::Barrier(Barrier::Mbarrier { for_copy: true, .. })
-            );
-            let is_clusters = matches!(site.op, Op::Barrier(Barrier::Cluster { .. }));
+            let op = self.code.op(site);
+            let is_for_a_copy = matches!(op, Op::Barrier(Barrier::Mbarrier { for_copy: true, .. }));
+            let is_clusters = matches!(op, Op::Barrier(Barrier::Cluster { .. }));
             !self.counts(Condition::ClusterBarrierIsFlag, is_clusters)
-                && (is_for_a_copy || written(site).is_some_and(|own| own.order != Order::Relaxed))
+                && (is_for_a_copy || op.ordering().is_some_and(|own| own.order != Order::Relaxed))
         };
         words.home == Home::Barrier
             && words.level == Scope::Block
@@ -254,10 +285,13 @@ impl<'a> Scenario<'a> {
     pub fn sites_of<'s>(&'s self, words: impl IntoIterator<Item = &'s Words<'a>>) -> FixedBitSet {
         let mut classes = FixedBitSet::with_capacity(self.memory.classes.len());
         classes.extend(words.into_iter().flat_map(|it| it.classes.iter().copied()));
-        let members = classes.ones().flat_map(|class| &self.memory.classes[class]);
-        let mut sites = self.no_sites();
-        sites.extend(members.map(|site| site.index()));
-        sites
+        self.set_of(classes.ones().flat_map(|class| &self.memory.classes[class]))
+    }
+
+    pub fn set_of(&self, sites: impl IntoIterator<Item: Borrow<SiteId>>) -> FixedBitSet {
+        let mut set = self.no_sites();
+        set.extend(sites.into_iter().map(|site| site.borrow().index()));
+        set
     }
 
     pub fn no_sites(&self) -> FixedBitSet {
@@ -274,10 +308,10 @@ impl<'a> Scenario<'a> {
                 let [flag_writes, flag_reads] = *junctions[class].get_or_insert_with(|| {
                     let [flag_writes, flag_reads] = [(); 2].map(|()| graph.add_node(()));
                     for &site in &self.memory.classes[class] {
-                        if can_serve(Half::Release, self.code.site(site)) {
+                        if self.code.op(site).writes() {
                             graph.add_edge(node(site), flag_writes, Edge::Member);
                         }
-                        if can_serve(Half::Acquire, self.code.site(site)) {
+                        if self.code.op(site).reads() {
                             graph.add_edge(flag_reads, node(site), Edge::Member);
                         }
                     }
@@ -290,47 +324,15 @@ impl<'a> Scenario<'a> {
     }
 }
 
-/// The scope and order of a site in the source, barriers that have their own included.
-pub fn written(site: &Site) -> Option<Semantics> {
-    match site.op {
-        Op::Barrier(Barrier::Mbarrier { semantics, .. }) => Some(semantics),
-        Op::Barrier(Barrier::Cluster { order, .. }) => Some(Semantics {
-            scope: Scope::Cluster,
-            order,
-        }),
-        _ => site.op.semantics(),
-    }
-}
-
-pub fn is_async_proxy_fence(site: &Site) -> bool {
-    matches!(site.op, Op::ProxyFence(own) if own.kind == Some(ProxyKind::Async))
-}
-
-/// Whether the site writes, for a release, or reads, for an acquire.
-pub fn can_serve(half: Half, site: &Site) -> bool {
-    match (&site.op, half) {
-        (Op::Access(access), Half::Release) => access.kind.writes(),
-        (Op::Access(access), Half::Acquire) => access.kind.reads(),
-        (Op::Barrier(Barrier::Mbarrier { waits, .. } | Barrier::Cluster { waits, .. }), _) => {
-            *waits == (half == Half::Acquire)
-        }
-        _ => false,
-    }
-}
-
 /// The scope of the accesses to a block's shared memory that are not its own threads', and so must end before it exits.
 fn exit_conflicts_at(code: &SiteGraph, memory: &Memory) -> Option<Scope> {
-    let shared = memory
-        .words
-        .iter()
-        .filter(|it| it.home == Home::SharedMemory);
-    let by_others = shared.filter(|words| {
-        let mut accesses = memory
-            .sites(words)
-            .filter_map(|it| code.site(it).op.access());
+    let is_by_others = |words: &&Words| {
+        let mut accesses = memory.sites(words).filter_map(|it| code.access(it));
         accesses.any(|it| it.asynchronous || (words.level > Scope::Block && !it.shared.is_own))
-    });
-    by_others.map(|it| it.level).max()
+    };
+    let words = memory.words.iter();
+    let shared = words.filter(|it| it.home == Home::SharedMemory);
+    shared.filter(is_by_others).map(|it| it.level).max()
 }
 
 fn memberships(memory: &Memory) -> Vec<(SiteId, usize)> {

@@ -1,36 +1,19 @@
 //! Breadth-first search of the happens-before graph, with a small state carried along each path.
 
-use super::flow::{Edge, HappensBefore, node};
-use super::sharing::is_strong;
-use crate::model::{Op, SiteGraph, SiteId};
+use super::flow::{Edge, node};
+use super::scenario::Scenario;
+use crate::model::{Op, Scope, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction;
 use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
-use std::cell::Cell;
+use std::borrow::Borrow;
 
-/// How many steps the searches in one kernel may take.
-pub const MOST_STEPS: u64 = 200_000_000;
+/// Before a site, and after it.
+pub const SIDES: [Direction; 2] = [Direction::Incoming, Direction::Outgoing];
 
 /// A trail keeps this many sites, those nearest its start.
 const LONGEST_TRAIL: usize = 32;
-
-/// Once it is spent, searches find nothing, so whoever searched must ask before trusting the answer.
-pub struct Budget(Cell<u64>);
-
-impl Budget {
-    pub fn new(steps: u64) -> Self {
-        Budget(Cell::new(steps))
-    }
-
-    pub fn is_spent(&self) -> bool {
-        self.0.get() == 0
-    }
-
-    pub fn spend(&self, steps: usize) {
-        self.0.set(self.0.get().saturating_sub(steps as u64));
-    }
-}
 
 pub trait State: Copy {
     const COUNT: usize;
@@ -48,16 +31,6 @@ pub enum Visit<S> {
     Found,
     Stop,
     Pass(S),
-}
-
-impl Visit<()> {
-    pub fn found_if(is_found: bool) -> Self {
-        if is_found {
-            Visit::Found
-        } else {
-            Visit::Pass(())
-        }
-    }
 }
 
 /// The path to what a search found.
@@ -82,11 +55,103 @@ impl Trail {
     }
 }
 
+/// The edges that a path may take.
+#[derive(Clone, Copy)]
+pub enum Along {
+    /// Within one thread.
+    ProgramOrder,
+    /// That, and from one thread to another at a barrier.
+    Barriers,
+    /// That, and by way of the flags within a block.
+    BlockFlags,
+    /// Program order, and the synchronizing edges of this scope.
+    SyncEdges(Scope),
+    AnyEdge,
+}
+
+/// A search that needs no state. It sees a start only if a path leads back to it.
+pub struct Paths<'a> {
+    search: Search<'a, ()>,
+    along: Along,
+    is_last: Box<dyn Fn(SiteId) -> bool + 'a>,
+    is_avoided: Box<dyn Fn(SiteId) -> bool + 'a>,
+}
+
+impl Scenario<'_> {
+    pub fn paths(&self, direction: Direction, along: Along) -> Paths<'_> {
+        Paths {
+            search: self.search(direction),
+            along,
+            is_last: Box::new(|_| false),
+            is_avoided: Box::new(|_| false),
+        }
+    }
+
+    pub fn search<S: State>(&self, direction: Direction) -> Search<'_, S> {
+        Search {
+            scenario: self,
+            direction,
+            seen: FixedBitSet::new(),
+            queue: Vec::new(),
+        }
+    }
+}
+
+impl<'a> Paths<'a> {
+    /// A path ends with such a site.
+    pub fn until(mut self, is_last: impl Fn(SiteId) -> bool + 'a) -> Self {
+        self.is_last = Box::new(is_last);
+        self
+    }
+
+    /// A path ends before such a site.
+    pub fn short_of(mut self, is_avoided: impl Fn(SiteId) -> bool + 'a) -> Self {
+        self.is_avoided = Box::new(is_avoided);
+        self
+    }
+
+    /// The shortest path to a wanted site, from the first start that has one.
+    pub fn find(
+        &mut self,
+        starts: impl IntoIterator<Item: Borrow<SiteId>>,
+        mut is_wanted: impl FnMut(SiteId) -> bool,
+    ) -> Option<Trail> {
+        let (scenario, along) = (self.search.scenario, self.along);
+        let takes = |edge| match along {
+            Along::ProgramOrder => edge == Edge::ProgramOrder,
+            Along::Barriers => matches!(edge, Edge::ProgramOrder | Edge::Barrier),
+            Along::BlockFlags => !matches!(edge, Edge::Communication(own) if own > Scope::Block),
+            Along::SyncEdges(level) => {
+                matches!(edge, Edge::ProgramOrder | Edge::Member)
+                    || scenario.is_sync_edge(edge, level)
+            }
+            Along::AnyEdge => true,
+        };
+        let cross = |edge, ()| takes(edge).then_some(());
+        let mut visit = |site, ()| match site {
+            _ if (self.is_avoided)(site) => Visit::Stop,
+            _ if is_wanted(site) => Visit::Found,
+            _ if (self.is_last)(site) => Visit::Stop,
+            _ => Visit::Pass(()),
+        };
+        let mut starts = starts.into_iter();
+        starts.find_map(|start| self.search.from(*start.borrow(), (), cross, &mut visit))
+    }
+
+    /// The sites on all paths from the starts, the nearest first.
+    pub fn sites(&mut self, starts: impl IntoIterator<Item: Borrow<SiteId>>) -> Vec<SiteId> {
+        let mut sites = Vec::new();
+        self.find(starts, |site| {
+            sites.push(site);
+            false
+        });
+        sites
+    }
+}
+
 /// Calls of [`Search::from`] skip what earlier ones searched in vain, so all must seek the same thing.
 pub struct Search<'a, S> {
-    graph: &'a HappensBefore,
-    code: &'a SiteGraph,
-    budget: &'a Budget,
+    scenario: &'a Scenario<'a>,
     direction: Direction,
     seen: FixedBitSet,
     queue: Vec<Entry<S>>,
@@ -100,23 +165,7 @@ struct Entry<S> {
     by_program_order: bool,
 }
 
-impl<'a, S: State> Search<'a, S> {
-    pub fn new(
-        graph: &'a HappensBefore,
-        code: &'a SiteGraph,
-        budget: &'a Budget,
-        direction: Direction,
-    ) -> Self {
-        Search {
-            graph,
-            code,
-            budget,
-            direction,
-            seen: FixedBitSet::new(),
-            queue: Vec::new(),
-        }
-    }
-
+impl<S: State> Search<'_, S> {
     /// `cross` gives the state after an edge, or `None` to leave it. `visit` does not see the start,
     /// unless a path leads back to it.
     pub fn from(
@@ -126,10 +175,8 @@ impl<'a, S: State> Search<'a, S> {
         cross: impl Fn(Edge, S) -> Option<S>,
         mut visit: impl FnMut(SiteId, S) -> Visit<S>,
     ) -> Option<Trail> {
-        if self.budget.is_spent() {
-            return None;
-        }
-        self.seen.grow(self.graph.node_count() * S::COUNT);
+        self.scenario.spend(0).then_some(())?;
+        self.seen.grow(self.scenario.graph.node_count() * S::COUNT);
         self.queue.clear();
         self.queue.push(Entry {
             node: node(start),
@@ -150,7 +197,7 @@ impl<'a, S: State> Search<'a, S> {
             }
             next += 1;
         }
-        self.budget.spend(self.queue.len());
+        self.scenario.spend(self.queue.len());
         let end = self.site(self.queue.get(next)?.node)?;
         for entry in &self.queue[1..] {
             self.seen.remove(Self::slot(entry.node, entry.state));
@@ -160,7 +207,7 @@ impl<'a, S: State> Search<'a, S> {
     }
 
     fn expand(&mut self, parent: usize, state: S, cross: impl Fn(Edge, S) -> Option<S>) {
-        for edge in (self.graph).edges_directed(self.queue[parent].node, self.direction) {
+        for edge in (self.scenario.graph).edges_directed(self.queue[parent].node, self.direction) {
             let node = match self.direction {
                 Direction::Outgoing => edge.target(),
                 Direction::Incoming => edge.source(),
@@ -183,7 +230,7 @@ impl<'a, S: State> Search<'a, S> {
     }
 
     fn site(&self, node: NodeIndex) -> Option<SiteId> {
-        (node.index() < self.code.sites.len()).then_some(SiteId(node.index() as u32))
+        (node.index() < self.scenario.code.sites.len()).then_some(SiteId(node.index() as u32))
     }
 
     fn path_to(&self, end: usize) -> Vec<Passed> {
@@ -193,8 +240,8 @@ impl<'a, S: State> Search<'a, S> {
             let changes_thread = !entry.by_program_order;
             entry = self.queue[entry.parent as usize];
             let site = self.site(entry.node).filter(|&site| {
-                let site = self.code.site(site);
-                is_strong(site) || matches!(site.op, Op::Fence(_) | Op::Barrier(_))
+                let op = self.scenario.code.op(site);
+                op.is_strong() || matches!(op, Op::Fence(_) | Op::Barrier(_))
             });
             path.extend(site.map(|site| Passed {
                 site,
@@ -203,9 +250,4 @@ impl<'a, S: State> Search<'a, S> {
         }
         path.iter().rev().take(LONGEST_TRAIL).copied().collect()
     }
-}
-
-/// For [`Search::from`]: stay in one thread.
-pub fn in_program_order<S>(edge: Edge, state: S) -> Option<S> {
-    (edge == Edge::ProgramOrder).then_some(state)
 }

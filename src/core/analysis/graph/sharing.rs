@@ -5,7 +5,7 @@
 
 use super::flow::Flow;
 use crate::model::{
-    Access, Barrier, Facts, Group, MemoryKind, Op, Partner, Scope, Site, SiteGraph, SiteId, Space,
+    Allocation, Barrier, Facts, Group, MemoryKind, Op, Partner, Scope, SiteGraph, SiteId, Space,
     Strength, WordUse,
 };
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,6 +19,23 @@ pub struct Words<'a> {
     pub classes: Vec<usize>,
     pub is_flag: bool,
     pub home: Home<'a>,
+}
+
+impl<'a> Words<'a> {
+    pub fn group(&self) -> Option<&'a Group> {
+        match self.home {
+            Home::Recorded(group) => Some(group),
+            _ => None,
+        }
+    }
+
+    pub fn is_recorded(&self) -> bool {
+        self.group().is_some()
+    }
+
+    pub fn allocation(&self) -> Option<&'a Allocation> {
+        self.group()?.allocation.as_ref()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -83,17 +100,6 @@ impl Variation {
     }
 }
 
-/// How to read one launch's facts.
-#[derive(Clone, Copy)]
-pub struct Reading<'r> {
-    /// Sites with one source line and kind. One that did not run gets the words of the others.
-    pub copies: &'r [Vec<SiteId>],
-    /// What to add to what was seen.
-    pub variation: &'r Variation,
-    /// The CPU leaves managed memory alone.
-    pub cpu_away: bool,
-}
-
 /// The worst that unseen launches may do.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct WorstCase {
@@ -106,33 +112,14 @@ pub struct WorstCase {
     pub overlaps: bool,
 }
 
-pub fn access(site: &Site) -> Option<&Access> {
-    match &site.op {
-        Op::Access(access) => Some(access),
-        _ => None,
-    }
-}
-
 pub fn class_of(code: &SiteGraph, site: SiteId) -> Option<usize> {
-    Some(access(code.site(site))?.class?.0 as usize)
-}
-
-pub fn is_strong(site: &Site) -> bool {
-    access(site).is_some_and(|access| access.strength != Strength::Plain)
-}
-
-/// Whether the access is atomic with respect to parties at this level.
-pub fn is_strong_at(site: &Site, level: Scope) -> bool {
-    match access(site).map(|access| access.strength) {
-        Some(Strength::Scoped(own)) => own.scope >= level,
-        _ => is_strong(site),
-    }
+    Some(code.access(site)?.class?.0 as usize)
 }
 
 /// The classes that ran, or may have.
 pub fn classes_seen(code: &SiteGraph, facts: &Facts) -> BTreeSet<usize> {
     let grouped = facts.groups.iter().flat_map(|group| &group.classes);
-    let counted = (facts.executions.keys()).filter_map(|&site| access(code.site(site))?.class);
+    let counted = (facts.executions.keys()).filter_map(|&site| code.access(site)?.class);
     let classes = grouped.chain(&facts.quiet).copied().chain(counted);
     classes.map(|class| class.0 as usize).collect()
 }
@@ -144,8 +131,8 @@ pub fn outside_flag<'a>(code: &SiteGraph, facts: &'a Facts, cpu_away: bool) -> O
         .filter(|group| is_outside(group.memory, cpu_away))
         .peekable();
     outside.peek()?;
-    let strong = code.sites.iter().filter(|site| is_strong(site));
-    let strong: BTreeSet<_> = strong.filter_map(|site| access(site)?.class).collect();
+    let strong = code.those(Op::is_strong);
+    let strong: BTreeSet<_> = strong.filter_map(|site| code.access(site)?.class).collect();
     let is_strong = |group: &&Group| group.classes.iter().any(|class| strong.contains(class));
     let first = outside.peek().copied();
     outside
@@ -155,12 +142,12 @@ pub fn outside_flag<'a>(code: &SiteGraph, facts: &'a Facts, cpu_away: bool) -> O
 
 /// A kernel that runs a system fence and writes nothing is there for the kernels round it.
 fn only_fences(code: &SiteGraph, facts: &Facts) -> bool {
-    let writes = |site| access(site).is_some_and(|it| it.class.is_some() && it.kind.writes());
-    runs_a_system_fence(code, facts) && !code.sites.iter().any(writes)
+    let writes = |site| class_of(code, site).is_some() && code.op(site).writes();
+    runs_a_system_fence(code, facts) && !code.ids().any(writes)
 }
 
 pub fn runs_a_system_fence(code: &SiteGraph, facts: &Facts) -> bool {
-    let mut ran = facts.executions.keys().map(|&site| &code.site(site).op);
+    let mut ran = facts.executions.keys().map(|&site| code.op(site));
     ran.any(|op| matches!(op, Op::Fence(own) if own.scope == Scope::Sys))
 }
 
@@ -176,15 +163,22 @@ pub fn is_outside(memory: MemoryKind, cpu_away: bool) -> bool {
 }
 
 impl<'a> Memory<'a> {
-    pub fn recorded(code: &SiteGraph, facts: &'a Facts, reading: Reading) -> Self {
-        let variation = reading.variation;
-        let is_exposed = outside_flag(code, facts, reading.cpu_away).is_some();
+    /// `copies` are the sites with one source line and kind, and `variation` is added to what was seen.
+    /// With `cpu_away`, the CPU leaves managed memory alone.
+    pub fn recorded(
+        code: &SiteGraph,
+        facts: &'a Facts,
+        copies: &[Vec<SiteId>],
+        variation: &Variation,
+        cpu_away: bool,
+    ) -> Self {
+        let is_exposed = outside_flag(code, facts, cpu_away).is_some();
         let mut memory = Memory::new(code, facts.blocks_per_cluster > 1);
         memory.is_exact = !facts.coarse && !is_exposed && !variation.flags_move;
         memory.is_coarse = facts.coarse;
         memory.outsiders = (is_exposed || only_fences(code, facts)).then_some(Scope::Sys);
         let seen = classes_seen(code, facts);
-        memory.lend_classes(code, &seen, reading.copies);
+        memory.lend_classes(code, &seen, copies);
         let mut borrowed = vec![Vec::new(); facts.groups.len()];
         (variation.borrowed.iter()).for_each(|&(site, group)| borrowed[group].push(site));
         let first_borrowed = memory.classes.len();
@@ -192,11 +186,11 @@ impl<'a> Memory<'a> {
         let uses: Vec<_> = (memory.classes.iter().map(|sites| WordUse::of(code, sites))).collect();
         // An outsider that is only told things cannot use device memory, but by work that overlaps.
         let overlaps = !facts.partners.is_empty();
-        let outside = (facts.groups.iter()).filter(|it| is_outside(it.memory, reading.cpu_away));
+        let outside = (facts.groups.iter()).filter(|it| is_outside(it.memory, cpu_away));
         let mut outside = outside
             .flat_map(|it| &it.classes)
             .flat_map(|it| &memory.classes[it.0 as usize]);
-        let is_read = |&site: &SiteId| access(code.site(site)).is_some_and(|it| it.value_used);
+        let is_read = |&site: &SiteId| code.access(site).is_some_and(|it| it.value_used);
         memory.hears_outsiders = is_exposed
             && (overlaps
                 || code.is_format_1
@@ -215,7 +209,7 @@ impl<'a> Memory<'a> {
             let used =
                 (classes.iter()).fold(WordUse::default(), |all, &class| all.and(uses[class]));
             grouped.extend(classes.iter().copied());
-            let is_outside = is_outside(group.memory, reading.cpu_away);
+            let is_outside = is_outside(group.memory, cpu_away);
             let (level, is_flag) = if memory.hears_outsiders || (is_exposed && is_outside) {
                 (Scope::Sys, used.strongly || is_outside)
             } else if let Some(&level) = variation.widened.get(&index) {
@@ -233,10 +227,7 @@ impl<'a> Memory<'a> {
             });
         }
         for (&group, &level) in &variation.reductions {
-            for site in Vec::from_iter(memory.sites(&memory.words[group])) {
-                let widest = memory.atomic_at.entry(site).or_insert(level);
-                *widest = level.max(*widest);
-            }
+            memory.keep_atomic(group, level);
         }
         for &class in seen.difference(&grouped) {
             memory.words.push(Words {
@@ -270,9 +261,7 @@ impl<'a> Memory<'a> {
         for class in 0..memory.classes.len() {
             let sites = &memory.classes[class];
             if plain_flag_writes {
-                let writes =
-                    |site: &&SiteId| access(code.site(**site)).is_some_and(|it| it.kind.writes());
-                flags.extend(sites.iter().filter(writes));
+                flags.extend(sites.iter().filter(|&&site| code.op(site).writes()));
             }
             memory.words.push(Words {
                 level: worst.level,
@@ -292,11 +281,19 @@ impl<'a> Memory<'a> {
         classes.flat_map(|&class| &self.classes[class]).copied()
     }
 
+    /// The atomics on these words must hold at this level.
+    pub(super) fn keep_atomic(&mut self, words: usize, level: Scope) {
+        for site in Vec::from_iter(self.sites(&self.words[words])) {
+            let widest = self.atomic_at.entry(site).or_insert(level);
+            *widest = level.max(*widest);
+        }
+    }
+
     fn new(code: &SiteGraph, has_clusters: bool) -> Self {
         let mut classes = vec![Vec::new(); code.class_count as usize];
-        for (id, site) in code.iter() {
-            if let Some(class) = access(site).and_then(|access| access.class) {
-                classes[class.0 as usize].push(id);
+        for site in code.ids() {
+            if let Some(class) = class_of(code, site) {
+                classes[class].push(site);
             }
         }
         Memory {
@@ -344,7 +341,7 @@ impl<'a> Memory<'a> {
     fn add_never_touched(&mut self, code: &SiteGraph, sites: &[SiteId]) {
         let mut by_level: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for &site in sites {
-            let level = match access(code.site(site)).map(|access| access.strength) {
+            let level = match code.access(site).map(|access| access.strength) {
                 Some(Strength::Scoped(own)) => own.scope,
                 Some(Strength::Volatile) => Scope::Sys,
                 _ => Scope::Gpu,
@@ -364,10 +361,9 @@ impl<'a> Memory<'a> {
         spans_blocks: bool,
         generic_may_be_shared: impl Fn(SiteId) -> bool,
     ) {
-        let level = if spans_blocks {
-            Scope::Cluster
-        } else {
-            Scope::Block
+        let level = match spans_blocks {
+            true => Scope::Cluster,
+            false => Scope::Block,
         };
         let mut plain_and_strong = [Vec::new(), Vec::new()];
         let (mut mbarriers, mut cluster_barriers) = (Vec::new(), Vec::new());
@@ -380,7 +376,7 @@ impl<'a> Memory<'a> {
                         Space::Generic => generic_may_be_shared(id),
                     };
                     if is_shared {
-                        plain_and_strong[usize::from(is_strong(site))].push(id);
+                        plain_and_strong[usize::from(site.op.is_strong())].push(id);
                     }
                 }
                 Op::Barrier(Barrier::Mbarrier { .. }) => mbarriers.push(id),
@@ -400,10 +396,7 @@ impl<'a> Memory<'a> {
 /// The plain global loads that a loop with a fence may be spinning on.
 pub fn plain_spins(flow: &Flow) -> Vec<SiteId> {
     let mut spins = flow.fenced_spins();
-    spins.retain(|&site| {
-        let site = flow.code.site(site);
-        !is_strong(site) && access(site).is_some_and(|load| load.class.is_some())
-    });
+    spins.retain(|&it| !flow.code.op(it).is_strong() && class_of(flow.code, it).is_some());
     spins
 }
 

@@ -48,11 +48,7 @@ impl Threads {
             && selection.branches.iter().all(|it| is_site(&it.site));
         let mut rows = vec![size];
         rows.extend((selection.uses_rows && size > WARP).then_some(WARP));
-        if is_usable
-            && rows
-                .into_iter()
-                .all(|row| threads.add_shape(code, size, row))
-        {
+        if is_usable && rows.iter().all(|&row| threads.add_shape(code, size, row)) {
             threads.running = threads.spread(code);
             // A shape in which no thread runs a site that did run is not the launch's.
             let ran = || {

@@ -1,7 +1,7 @@
 //! Widens a recorded launch's sharing by what its groups do not show: its partners, and its own copies
 //! that the recorder could not see.
 
-use super::sharing::{Home, Memory, Words, class_of, runs_a_system_fence};
+use super::sharing::{Home, Memory, Words, runs_a_system_fence};
 use crate::analysis::Condition;
 use crate::model::{ClassId, Facts, Link, Partner, Scope, SiteGraph, SiteId, WordUse};
 use std::collections::BTreeSet;
@@ -9,29 +9,18 @@ use std::collections::BTreeSet;
 impl<'a> Memory<'a> {
     /// `without` is a condition that a test leaves out.
     pub fn open_to(&mut self, code: &SiteGraph, partner: &'a Partner, without: Option<Condition>) {
-        let Partner {
-            link,
-            scope,
-            classes,
-            ..
-        } = partner;
+        let Partner { link, scope, .. } = *partner;
         if link.may_hand_over() {
-            self.share_data(code, *scope);
-            self.outsiders = self.outsiders.max(Some(*scope));
+            self.share_data(code, scope);
+            self.outsiders = self.outsiders.max(Some(scope));
             self.boundary = Scope::Gpu;
         }
-        for index in self.global_words(|sites| has_class_in(code, sites, classes)) {
-            if *link == Link::Reductions {
-                let sites = Vec::from_iter(self.sites(&self.words[index]));
-                for site in sites
-                    .into_iter()
-                    .filter(|_| without != Some(Condition::PartnerReduces))
-                {
-                    let widest = self.atomic_at.entry(site).or_insert(*scope);
-                    *widest = *scope.max(widest);
-                }
-            } else if without != Some(Condition::PartnerSharesFlags) {
-                self.words[index].widen(*scope, true);
+        for index in self.global_words(|sites| has_class_in(code, sites, &partner.classes)) {
+            match link {
+                Link::Reductions if without == Some(Condition::PartnerReduces) => {}
+                Link::Reductions => self.keep_atomic(index, scope),
+                _ if without == Some(Condition::PartnerSharesFlags) => {}
+                _ => self.words[index].widen(scope, true),
             }
         }
         self.partners.push(partner);
@@ -79,16 +68,13 @@ impl<'a> Memory<'a> {
 
     /// The partner that may use the words of this site, or else any that may use a flag of another kernel.
     pub fn partner_at(&self, code: &SiteGraph, site: SiteId) -> Option<&'a Partner> {
-        let is_boundary = code.site(site).op.access().is_none();
+        let is_boundary = code.access(site).is_none();
         let fits = |it: &&Partner| match is_boundary {
             true => it.link.may_hand_over(),
             false => has_class_in(code, &[site], &it.classes),
         };
-        self.partners
-            .iter()
-            .copied()
-            .filter(fits)
-            .min_by_key(|it| it.link)
+        let partners = self.partners.iter().copied();
+        partners.filter(fits).min_by_key(|it| it.link)
     }
 }
 
@@ -100,6 +86,6 @@ impl Words<'_> {
 }
 
 fn has_class_in(code: &SiteGraph, sites: &[SiteId], classes: &BTreeSet<ClassId>) -> bool {
-    let mut own = sites.iter().filter_map(|&site| class_of(code, site));
-    own.any(|class| classes.contains(&ClassId(class as u32)))
+    let mut own = sites.iter().filter_map(|&site| code.access(site)?.class);
+    own.any(|class| classes.contains(&class))
 }

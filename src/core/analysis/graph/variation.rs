@@ -5,11 +5,11 @@
 
 use super::idle::Idle;
 use super::scenario::{Half, Scenario};
-use super::search::{Visit, in_program_order};
-use super::sharing::{Variation, access, class_of, is_strong};
-use crate::model::{Access, Address, Facts, Kernel, Op, Scope, Site, SiteId};
+use super::search::Along;
+use super::sharing::{Variation, class_of};
+use crate::model::{Access, Address, Facts, Kernel, Scope, SiteId};
 use fixedbitset::FixedBitSet;
-use petgraph::Direction;
+use petgraph::Direction::{Incoming, Outgoing};
 use std::collections::BTreeSet;
 
 /// Where some accesses go, as far as that is known.
@@ -71,42 +71,28 @@ pub fn of(kernel: &Kernel, index: usize, scenario: &Scenario, idle: &Idle) -> Va
         ..Variation::default()
     };
     for &site in &idle.by_facts[index] {
-        let met = launch.groups_near(site, is_strong(kernel.graph.site(site)));
+        let met = launch.groups_near(site, kernel.graph.op(site).is_strong());
         let shared = met.filter(|&group| launch.facts.groups[group].level > Scope::Block);
         variation.borrowed.extend(shared.map(|group| (site, group)));
     }
     launch.widen(&mut variation);
-    let all_idle = idle.always.iter().chain(&idle.by_facts[index]).copied();
-    let reads = launch.unwritten_reads(all_idle).into_iter();
-    let reads = reads.filter(|site| idle.always.binary_search(site).is_err());
-    variation
-        .never_ran
-        .extend(reads.filter(|site| idle.by_facts[index].binary_search(site).is_err()));
+    let (always, here) = (&idle.always, &idle.by_facts[index]);
+    let mut reads = launch.unwritten_reads(always.iter().chain(here).copied());
+    reads.retain(|site| always.binary_search(site).is_err() && here.binary_search(site).is_err());
+    variation.never_ran.extend(reads);
     variation
 }
 
 fn before_flag_writes(scenario: &Scenario, idle: &Idle) -> FixedBitSet {
-    let is_global = |&site: &SiteId| class_of(scenario.code, site).is_some();
-    let seen = scenario.code.iter().map(|(id, _)| id);
-    let seen = seen.filter(|&site| scenario.is_flag_for(Half::Release, site, Scope::Block));
+    let code = scenario.code;
+    let is_seen = |&site: &SiteId| {
+        scenario.is_flag_for(Half::Release, site, Scope::Block) && class_of(code, site).is_some()
+    };
     let unseen = idle.always.iter().chain(idle.by_facts.iter().flatten());
-    let unseen = unseen
-        .copied()
-        .filter(|&site| is_strong(scenario.code.site(site)));
-    let (mut found, mut search) = (scenario.no_sites(), scenario.search(Direction::Incoming));
-    for flag_write in seen.filter(is_global).chain(unseen) {
-        found.insert(flag_write.index());
-        search.from(
-            flag_write,
-            (),
-            scenario.with_sync_edges(Scope::Gpu),
-            |site, ()| {
-                found.insert(site.index());
-                Visit::Pass(())
-            },
-        );
-    }
-    found
+    let unseen = unseen.copied().filter(|&site| code.op(site).is_strong());
+    let flag_writes = Vec::from_iter(code.ids().filter(is_seen).chain(unseen));
+    let mut paths = scenario.paths(Incoming, Along::SyncEdges(Scope::Gpu));
+    scenario.set_of(paths.sites(&flag_writes).iter().chain(&flag_writes))
 }
 
 impl<'l> Launch<'l> {
@@ -124,9 +110,11 @@ impl<'l> Launch<'l> {
         for (group, words) in facts.groups.iter().zip(&memory.words) {
             let (mut targets, mut is_written) = ([None, None], false);
             for id in memory.sites(words) {
-                let site = code.site(id);
-                let Some(access) = access(site) else { continue };
-                let target = targets[usize::from(is_strong(site))].get_or_insert_with(|| Target {
+                let Some(access) = code.access(id) else {
+                    continue;
+                };
+                let target = &mut targets[usize::from(access.is_strong())];
+                let target = target.get_or_insert_with(|| Target {
                     allocations: group.allocation.iter().map(|it| it.base).collect(),
                     ..Target::default()
                 });
@@ -164,9 +152,9 @@ impl<'l> Launch<'l> {
         let is_global = |read| class_of(code, read).is_some();
         let by_data = self.controlled_by(is_global, |read, branch| !self.is_retry(read, branch));
         let never_ran = BTreeSet::from_iter(variation.never_ran.iter().copied());
-        let moves_with = |read: &SiteId| is_strong(code.site(*read)) || tells_time(*read);
+        let moves_with = |read: &SiteId| code.op(*read).is_strong() || tells_time(*read);
         for (id, site) in code.iter() {
-            let Some(access) = access(site).filter(|access| access.class.is_some()) else {
+            let Some(access) = site.op.access().filter(|access| access.class.is_some()) else {
                 continue;
             };
             let from = &access.address_from;
@@ -175,7 +163,7 @@ impl<'l> Launch<'l> {
             let address_varies = from.data || from.flags.iter().any(moves_with);
             let follows_data = by_data[id.index()] || from.unseen_condition;
             let is_controlled = by_timing[id.index()] || follows_data;
-            if is_strong(site)
+            if site.op.is_strong()
                 && (address_varies || (is_controlled && !self.keeps_to_its_block(id)))
             {
                 // Timing only chooses among the blocks that a flag joins.
@@ -191,7 +179,7 @@ impl<'l> Launch<'l> {
                 let is_data = |group: &usize| self.groups[*group].targets[1].is_none();
                 near.filter(is_data).for_each(|group| widen(group, widest));
                 // An atomic's word can be data too, for a plain access.
-                if !is_strong(site) && !self.keeps_to_its_block(id) {
+                if !site.op.is_strong() && !self.keeps_to_its_block(id) {
                     let own = self.groups_of[id.index()].iter();
                     own.for_each(|&group| widen(group, widest));
                 }
@@ -229,7 +217,7 @@ impl<'l> Launch<'l> {
     fn groups_near(&self, site: SiteId, strong: bool) -> impl Iterator<Item = usize> {
         let code = &self.kernel.graph;
         let mut target = Target::default();
-        access(code.site(site)).inspect(|access| target.add(access));
+        code.access(site).inspect(|access| target.add(access));
         if let Some(class) = class_of(code, site) {
             target.allocations = self.allocations[class].clone();
             // It read only allocations that nothing wrote.
@@ -249,7 +237,7 @@ impl<'l> Launch<'l> {
     /// block, and all blocks were seen there.
     fn keeps_to_its_block(&self, site: SiteId) -> bool {
         let own = &self.groups_of[site.index()];
-        access(self.kernel.graph.site(site)).is_some_and(|access| {
+        self.kernel.graph.access(site).is_some_and(|access| {
             let words: u64 = own.iter().map(|&group| self.groups[group].words).sum();
             let addresses = words / u64::from(access.width.unwrap_or(4).div_ceil(4).max(1));
             access.address_from.follows_block && addresses >= self.facts.blocks
@@ -265,13 +253,10 @@ impl<'l> Launch<'l> {
     /// Whether one way of the branch makes the same strong read again, with no other access before it.
     fn is_retry(&self, read: SiteId, branch: SiteId) -> bool {
         let code = &self.kernel.graph;
-        let visit = |site, ()| match code.site(site).op {
-            Op::Access(_) if class_of(code, site) == class_of(code, read) => Visit::Found,
-            Op::Access(_) => Visit::Stop,
-            _ => Visit::Pass(()),
-        };
-        let mut search = self.scenario.search(Direction::Outgoing);
-        is_strong(code.site(read)) && search.from(branch, (), in_program_order, visit).is_some()
+        let is_access = |site| code.access(site).is_some();
+        let is_same = |site| is_access(site) && class_of(code, site) == class_of(code, read);
+        let paths = self.scenario.paths(Outgoing, Along::ProgramOrder);
+        code.op(read).is_strong() && paths.until(is_access).find([branch], is_same).is_some()
     }
 
     /// The sites that run or not by the chosen branches, of those that the chosen reads control.
@@ -281,8 +266,8 @@ impl<'l> Launch<'l> {
         is_branch: impl Fn(SiteId, SiteId) -> bool,
     ) -> FixedBitSet {
         let mut branches = self.scenario.no_sites();
-        for (read, site) in self.kernel.graph.iter().filter(|(id, _)| is_read(*id)) {
-            for &branch in access(site).iter().flat_map(|access| &access.steers) {
+        for read in self.kernel.graph.ids().filter(|&id| is_read(id)) {
+            for &branch in self.kernel.graph.steers(read) {
                 if !branches[branch.index()] && is_branch(read, branch) {
                     branches.insert(branch.index());
                 }
@@ -295,20 +280,17 @@ impl<'l> Launch<'l> {
     /// The reads that are in no group, as nothing wrote there, though a site that did not run could.
     fn unwritten_reads(&self, idle: impl Iterator<Item = SiteId>) -> Vec<SiteId> {
         let code = &self.kernel.graph;
-        let writes = idle.filter_map(|site| access(code.site(site)).filter(|it| it.kind.writes()));
+        let writes = idle.filter_map(|site| code.access(site).filter(|it| it.kind.writes()));
         let bases = writes
             .map(|it| it.address_from.bases)
             .map(|it| if it == 0 { u64::MAX } else { it });
         let written = bases.fold(0, |all, one| all | one);
-        let may_be_written = |&(id, site): &(SiteId, &Site)| {
-            access(site).is_some_and(|it| {
+        let may_be_written = |&site: &SiteId| {
+            code.access(site).is_some_and(|it| {
                 let bases = it.address_from.bases;
                 it.class.is_some() && written != 0 && (bases == 0 || bases & written != 0)
-            }) && self.groups_of[id.index()].is_empty()
+            }) && self.groups_of[site.index()].is_empty()
         };
-        code.iter()
-            .filter(may_be_written)
-            .map(|(id, _)| id)
-            .collect()
+        code.ids().filter(may_be_written).collect()
     }
 }

@@ -3,9 +3,9 @@
 use super::premise::Premise;
 use crate::analysis::graph::operations::{Edited, Operations};
 use crate::analysis::graph::scenario::{Half, Scenario};
-use crate::analysis::graph::search::{Trail, Visit, in_program_order};
+use crate::analysis::graph::search::{Along, Trail};
 use crate::model::{Duty, Invariant, Op, Order, ProxySpace, Scope, Semantics, SiteId};
-use petgraph::Direction;
+use petgraph::Direction::{Incoming, Outgoing};
 use std::collections::BTreeSet;
 
 /// One operation, in the program as earlier advice left it.
@@ -55,18 +55,17 @@ impl<'t> Query<'t> {
         is_neighbour: &dyn Fn(SiteId) -> bool,
         is_in_the_way: &dyn Fn(SiteId) -> bool,
     ) -> bool {
-        let visit = |site, ()| match self.scenario.code.site(site).op {
-            _ if is_neighbour(site) => Visit::Stop,
-            Op::Flow | Op::Fence(_) => {
-                Visit::found_if(site == SiteId::ENTRY || is_in_the_way(site))
-            }
-            _ => Visit::Found,
+        let is_between = |site| match self.scenario.code.op(site) {
+            Op::Flow | Op::Fence(_) => site == SiteId::ENTRY || is_in_the_way(site),
+            _ => true,
         };
-        let mut sides =
-            [Direction::Outgoing, Direction::Incoming].map(|to| self.scenario.search(to));
-        self.copies.iter().all(|&copy| {
-            (sides.iter_mut()).any(|side| side.from(copy, (), in_program_order, visit).is_none())
-        })
+        let paths = |to| self.scenario.paths(to, Along::ProgramOrder);
+        let mut sides = [Outgoing, Incoming].map(|to| paths(to).short_of(is_neighbour));
+        let has_neighbour = |copy: &SiteId| {
+            let mut sides = sides.iter_mut();
+            sides.any(|side| side.find([copy], is_between).is_none())
+        };
+        self.copies.iter().all(has_neighbour)
     }
 }
 

@@ -6,12 +6,10 @@
 //! fences those are. Without one the control flow is followed, which can only keep more.
 
 use super::need::Query;
-use crate::analysis::graph::search::{Visit, in_program_order};
-use crate::analysis::graph::sharing::{Home, Words, access, is_strong};
-use crate::model::{AccessKind, Facts, Scope, SiteId};
-use petgraph::Direction;
-
-const SIDES: [Direction; 2] = [Direction::Incoming, Direction::Outgoing];
+use crate::analysis::graph::search::{Along, SIDES};
+use crate::analysis::graph::sharing::{Words, class_of};
+use crate::model::{Access, AccessKind, Facts, Scope, SiteId};
+use petgraph::Direction::{self, Incoming, Outgoing};
 
 /// What the published rules make of one fence in one launch.
 #[derive(Clone, Copy)]
@@ -62,46 +60,38 @@ impl Reading {
 
 /// Whether the nearest access on some path is a strong global one, to a word that is shared or is not.
 fn is_next_to_strong(query: &Query, shared: bool) -> bool {
-    let visit = |id| {
-        let site = query.scenario.code.site(id);
-        match access(site) {
-            Some(it) if it.class.is_some() && is_strong(site) && is_shared(query, id) == shared => {
-                Visit::Found
-            }
-            Some(_) => Visit::Stop,
-            None => Visit::Pass(()),
-        }
+    let code = query.scenario.code;
+    let is_access = |site| code.access(site).is_some();
+    let is_wanted = |site| {
+        class_of(code, site).is_some()
+            && code.op(site).is_strong()
+            && is_shared(query, site) == shared
     };
-    SIDES.into_iter().any(|side| finds(query, side, visit))
-}
-
-fn is_kept(query: &Query, side: Direction) -> bool {
-    finds(query, side, |id| {
-        let site = query.scenario.code.site(id);
-        let keeps = access(site).is_some_and(|access| match side {
-            Direction::Incoming => access.kind == AccessKind::Store,
-            Direction::Outgoing => access.kind == AccessKind::Load && !is_strong(site),
-        });
-        match is_other_fence(query, id) {
-            true => Visit::Stop,
-            false => Visit::found_if(keeps && is_shared(query, id)),
-        }
+    SIDES.into_iter().any(|side| {
+        let paths = query.scenario.paths(side, Along::ProgramOrder);
+        (paths.until(is_access).find(query.copies, is_wanted)).is_some()
     })
 }
 
+fn is_kept(query: &Query, side: Direction) -> bool {
+    let keeps = |site| {
+        let is_of_kind = |access: &Access| match side {
+            Incoming => access.kind == AccessKind::Store,
+            Outgoing => access.kind == AccessKind::Load && !access.is_strong(),
+        };
+        query.scenario.code.access(site).is_some_and(is_of_kind) && is_shared(query, site)
+    };
+    let paths = query.scenario.paths(side, Along::ProgramOrder);
+    let mut paths = paths.short_of(|site| is_other_fence(query, site));
+    paths.find(query.copies, keeps).is_some()
+}
+
 fn is_shared(query: &Query, site: SiteId) -> bool {
-    let spans_blocks =
-        |words: &Words| matches!(words.home, Home::Recorded(it) if it.level > Scope::Block);
+    let spans_blocks = |words: &Words| words.group().is_some_and(|it| it.level > Scope::Block);
     query.scenario.level_of(site) > Some(Scope::Block)
         && query.scenario.words_of(site).any(spans_blocks)
 }
 
 fn is_other_fence(query: &Query, site: SiteId) -> bool {
-    query.scenario.code.site(site).op.is_gpu_fence() && !query.is_copy(site)
-}
-
-fn finds(query: &Query, side: Direction, visit: impl Fn(SiteId) -> Visit<()>) -> bool {
-    let mut search = query.scenario.search(side);
-    let visit = |site, ()| visit(site);
-    (query.copies.iter()).any(|&copy| search.from(copy, (), in_program_order, visit).is_some())
+    query.scenario.code.op(site).is_gpu_fence() && !query.is_copy(site)
 }

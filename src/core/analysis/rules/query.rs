@@ -58,10 +58,8 @@ impl<'a> CachedScenario<'a> {
             return (self.roles.get_or_init(|| FenceRoles::new(&self.scenario))).need(rules);
         }
         let need = rules.need();
-        let Some(conflicts) = self
-            .conflicts
-            .get_or_init(|| flags.conflicts(&self.scenario))
-        else {
+        let conflicts = (self.conflicts).get_or_init(|| flags.conflicts(&self.scenario));
+        let Some(conflicts) = conflicts else {
             return need;
         };
         // Each way is sound for the program as it now stands, so the one that needs less counts.

@@ -12,19 +12,25 @@
 //! A path follows program order and synchronizing edges, as causality order is transitive (8.9.5).
 //! F keeps the widest scope, and the halves of its order, that some path requires.
 //!
-//! Where the flags' [protocols](super::protocols) are known, fewer accesses need a release or an acquire,
-//! and the Fence-SC order is required only next to a conflict that no protocol orders.
+//! F is judged a second time with the flags' [protocols](super::protocols), and the result that needs less
+//! counts. A lock, a counter or a status then needs a release and an acquire only where it hands data
+//! over, and the Fence-SC order is required only next to a conflict that no protocol orders.
 //!
-//! `requires` and `counts` give a condition its name, and return its value. See [`Condition`].
+//! The operations of [Hopper](super::hopper) are judged by the conflicting accesses on a path through them.
+//! An mbarrier or the cluster barrier keeps its order unless another barrier orders those (8.9.4), and a
+//! proxy fence keeps the state spaces in which the first is generic and the second async (8.9.5).
+//!
+//! `requires(Name, x)` and `counts(Name, x)` are just `x`, and `heeds(Name)` is true. The name lets a
+//! test leave that [`Condition`] out.
 
 use super::need::{Need, Query, RequiredOrdering};
 use super::protocols::Conflicts;
 use crate::analysis::Condition::{self, *};
 use crate::analysis::graph::flow::Edge;
-use crate::analysis::graph::scenario::{Half, Scenario, written};
-use crate::analysis::graph::search::{Search, State, Trail, Visit, in_program_order};
-use crate::analysis::graph::sharing::{Home, access, class_of, is_strong_at};
-use crate::model::{AccessKind, Barrier, Duty, Op, Order, Scope, Semantics, Shape, Site, SiteId};
+use crate::analysis::graph::scenario::{Half, Scenario};
+use crate::analysis::graph::search::{Along, Paths, SIDES, Search, State, Trail, Visit};
+use crate::analysis::graph::sharing::{Home, class_of};
+use crate::model::{AccessKind, Barrier, Duty, Op, Order, Scope, Semantics, Shape, SiteId};
 use petgraph::Direction::{self, Incoming, Outgoing};
 
 pub type SiteTest<'t> = &'t dyn Fn(SiteId) -> bool;
@@ -63,12 +69,7 @@ impl<'t> Rules<'t> {
 
     /// The least scope and order, given the paths that require a release or an acquire.
     pub fn need_for(&self, path: impl Fn(Half, Scope) -> Option<RequiredOrdering>) -> Need {
-        let Query {
-            scenario,
-            own,
-            is_fence,
-            ..
-        } = self.query;
+        let (scenario, own) = (self.query.scenario, self.query.own);
         let mut need = Need::nothing(self.must_stay_sc());
         for level in scenario.levels(own.scope) {
             for (half, name) in [(Half::Release, NeedsRelease), (Half::Acquire, NeedsAcquire)] {
@@ -82,7 +83,8 @@ impl<'t> Rules<'t> {
         }
         need.add(self.next_to_a_conflict(), own.order);
         need.add(self.atomicity(), own.order);
-        need.is_redundant = is_fence && need.scope == Scope::Block && self.is_redundant(&need);
+        need.is_redundant =
+            self.query.is_fence && need.scope == Scope::Block && self.is_redundant(&need);
         need
     }
 
@@ -102,62 +104,35 @@ impl<'t> Rules<'t> {
     /// Two conflicting accesses put the `sc` fences before the first ahead of those after the second
     /// (8.9.3). The nearest such fence on each side keeps that order for all the others.
     fn next_to_a_conflict(&self) -> Option<RequiredOrdering> {
-        let Query {
-            scenario,
-            copies,
-            own,
-            is_fence,
-            ..
-        } = self.query;
-        let conflicts = self
-            .conflicts
-            .filter(|_| is_fence && own.order == Order::Sc)?;
-        let mut sides = conflicts
-            .unordered
-            .iter()
-            .rev()
-            .flat_map(|it| [(it, Incoming), (it, Outgoing)]);
+        let (scenario, own) = (self.query.scenario, self.query.own);
+        (self.query.is_fence && own.order == Order::Sc).then_some(())?;
+        let widest_first = self.conflicts?.unordered.iter().rev();
+        let mut sides = widest_first.flat_map(|it| SIDES.map(|side| (it, side)));
         sides.find_map(|((&reach, unordered), side)| {
-            let visit =
-                |site: SiteId, ()| match self.counts(ScNextToConflict, unordered[site.index()]) {
-                    false
-                        if self.subsumes_as_sc(site, reach.level())
-                            || reach.ends_at(scenario, site) =>
-                    {
-                        Visit::Stop
-                    }
-                    is_found => Visit::found_if(is_found),
-                };
-            let cross = |edge, ()| reach.crosses(edge).then_some(());
+            let is_conflict = |it: SiteId| self.counts(ScNextToConflict, unordered[it.index()]);
+            let ends_path =
+                |it| self.subsumes_as_sc(it, reach.level()) || reach.ends_at(scenario, it);
             let is_end = |site| {
                 scenario.level_of(site).is_some()
                     || (scenario.memory.outsiders.is_some()
                         && self.is_boundary(side.opposite(), site))
             };
-            let (mut near, mut far) = (scenario.search(side), scenario.search(side.opposite()));
-            copies.iter().find_map(|&copy| {
-                let conflict = near.from(copy, (), cross, visit)?;
-                let other = self.reach(&mut far, copy, Scope::Block, &is_end, &|_| false)?;
-                let trails = if side == Incoming {
-                    [conflict, other]
-                } else {
-                    [other, conflict]
-                };
-                Some(RequiredOrdering::new(
-                    Duty::TotalOrder,
-                    reach.level().min(own.scope),
-                    copy,
-                    trails,
-                ))
+            let mut near = scenario.paths(side, reach.along()).until(ends_path);
+            let mut far = self.paths(side.opposite(), Scope::Block);
+            let level = reach.level().min(own.scope);
+            self.query.copies.iter().find_map(|&copy| {
+                let mut trails = [near.find([copy], is_conflict)?, far.find([copy], is_end)?];
+                if side == Outgoing {
+                    trails.reverse();
+                }
+                Some(RequiredOrdering::new(Duty::TotalOrder, level, copy, trails))
             })
         })
     }
 
     /// With general flags any access is data, as a block can get its own data back through another.
     fn within_kernel(&self, half: Half, level: Scope) -> Option<RequiredOrdering> {
-        let Query {
-            scenario, copies, ..
-        } = self.query;
+        let (scenario, copies) = (self.query.scenario, self.query.copies);
         let is_flag = |site| self.is_flag_for(half, site, level);
         let is_data = |site| match self.counts(AllIsDataWhenGeneral, self.flags.is_general) {
             _ if scenario.stands_for_data(site, level) => true,
@@ -170,21 +145,15 @@ impl<'t> Rules<'t> {
     /// The kernels of a stream synchronize (8.9.4). So for a party outside the launch, a flag also
     /// protects what earlier kernels wrote and what later ones read.
     pub fn for_data_of_other_kernels(&self, half: Half, level: Scope) -> Option<RequiredOrdering> {
-        let Query {
-            scenario, copies, ..
-        } = self.query;
-        if level < Scope::Gpu || Some(level) > scenario.memory.outsiders {
-            return None;
-        }
+        self.has_outsiders(level).then_some(())?;
         let is_flag = |site| self.is_flag_for(half, site, level);
-        let is_data = |site| self.is_boundary(half.to_flag().opposite(), site);
-        self.required_path(copies, half, level, &is_data, &is_flag)
+        let is_data = |site| self.is_boundary(half.to_data(), site);
+        self.required_path(self.query.copies, half, level, &is_data, &is_flag)
     }
 
     fn for_flags_of_other_kernels(&self, half: Half, level: Scope) -> Option<RequiredOrdering> {
         self.across_boundary(half, level, &|site| {
-            self.query.scenario.level_of(site).is_some()
-                || self.is_boundary(half.to_flag().opposite(), site)
+            self.query.scenario.level_of(site).is_some() || self.is_boundary(half.to_data(), site)
         })
     }
 
@@ -196,24 +165,22 @@ impl<'t> Rules<'t> {
         level: Scope,
         is_data: SiteTest,
     ) -> Option<RequiredOrdering> {
-        let Query {
-            scenario,
-            copies,
-            is_fence,
-            ..
-        } = self.query;
-        let has_outsiders = level >= Scope::Gpu && Some(level) <= scenario.memory.outsiders;
-        if !is_fence || !has_outsiders || level < scenario.memory.boundary {
-            return None;
-        }
+        let boundary = self.query.scenario.memory.boundary;
+        (self.query.is_fence && self.has_outsiders(level) && level >= boundary).then_some(())?;
         let is_flag = |site| self.is_boundary(half.to_flag(), site);
         let ends_path = |site| self.subsumes_as_sc(site, level);
-        let mut sides = [half.to_flag(), half.to_flag().opposite()].map(|to| scenario.search(to));
-        copies.iter().find_map(|&copy| {
-            let flag = self.reach(&mut sides[0], copy, level, &is_flag, &ends_path)?;
-            let data = self.reach(&mut sides[1], copy, level, is_data, &ends_path)?;
+        let mut flag_side = self.paths(half.to_flag(), level).until(ends_path);
+        let mut data_side = self.paths(half.to_data(), level).until(ends_path);
+        self.query.copies.iter().find_map(|&copy| {
+            let flag = flag_side.find([copy], is_flag)?;
+            let data = data_side.find([copy], is_data)?;
             Some(RequiredOrdering::of_half(half, level, copy, data, flag))
         })
+    }
+
+    /// Whether the other party at this level may be outside the launch.
+    fn has_outsiders(&self, level: Scope) -> bool {
+        level >= Scope::Gpu && Some(level) <= self.query.scenario.memory.outsiders
     }
 
     fn is_boundary(&self, side: Direction, site: SiteId) -> bool {
@@ -232,29 +199,26 @@ impl<'t> Rules<'t> {
         is_data: SiteTest,
         is_flag: SiteTest,
     ) -> Option<RequiredOrdering> {
-        let Query {
-            scenario, is_fence, ..
-        } = self.query;
+        let scenario = self.query.scenario;
         scenario.has_flag_for(half, level).then_some(())?;
-        let to_data = half.to_flag().opposite();
-        let (mut flag_side, mut data_side) =
-            (scenario.search(half.to_flag()), scenario.search(to_data));
-        let subsumes_here = self.requires(SubsumerSide, to_data == half.to_flag());
+        // An operation on the data's side is in no pattern with the flag.
         let ends_path = |site| {
             self.subsumes_whole_path(site, half, level)
-                || (subsumes_here && self.subsumes(site, half, level))
+                || (!scenario.heeds(SubsumerSide) && self.subsumes(site, half, level))
         };
+        let mut flag_side = scenario.search(half.to_flag());
+        let mut data_side = self.paths(half.to_data(), level).until(ends_path);
         copies.iter().find_map(|&copy| {
             // An access orders only its own flag.
-            let flag = match is_fence {
+            let flag = match self.query.is_fence {
                 true => self.unsubsumed_flag(&mut flag_side, copy, half, level, is_flag),
                 false => is_flag(copy).then(|| Trail::at(copy)),
             }?;
             // With general flags, an atomic's read is data for its write, and a write for a later one.
-            let writes = access(scenario.code.site(copy)).is_some_and(|it| it.kind.writes());
+            let writes = matches!(scenario.code.op(copy), Op::Access(it) if it.kind.writes());
             let data = match self.flags.is_general && writes && is_data(copy) {
                 true => Trail::at(copy),
-                false => self.reach(&mut data_side, copy, level, is_data, &ends_path)?,
+                false => data_side.find([copy], is_data)?,
             };
             Some(RequiredOrdering::of_half(half, level, copy, data, flag))
         })
@@ -274,7 +238,7 @@ impl<'t> Rules<'t> {
         let cross = |edge, state| match edge {
             Edge::ProgramOrder | Edge::Member => Some(state),
             _ if !scenario.is_sync_edge(edge, level) => None,
-            _ if state == Subsumed::InOwnThread || self.counts(SubsumerSameThread, true) => {
+            _ if state == Subsumed::InOwnThread || scenario.heeds(SubsumerSameThread) => {
                 Some(Subsumed::No)
             }
             _ => Some(state),
@@ -284,7 +248,7 @@ impl<'t> Rules<'t> {
             false => Subsumed::No,
         };
         search.from(fence, start, cross, |site, state| {
-            let op = &scenario.code.site(site).op;
+            let op = scenario.code.op(site);
             let subsumes = state != Subsumed::Never && self.subsumes(site, half, level);
             let is_access = matches!(op, Op::Access(_));
             let is_open = matches!(state, Subsumed::No | Subsumed::Never)
@@ -300,7 +264,7 @@ impl<'t> Rules<'t> {
                 Visit::Pass(Subsumed::Never)
             } else if !subsumes || state == Subsumed::ForAnyFlag {
                 Visit::Pass(state)
-            } else if self.requires(SubsumerSameFlag, matches!(op, Op::Fence(_))) {
+            } else if self.requires(SubsumerSameFlag, op.is_fence()) {
                 Visit::Pass(Subsumed::ForAnyFlag)
             } else if state == Subsumed::No && is_access && self.flags.has_one_flag && is_flag(site)
             {
@@ -316,12 +280,10 @@ impl<'t> Rules<'t> {
     /// or the two patterns are not morally strong (8.7).
     pub fn subsumes(&self, site: SiteId, half: Half, level: Scope) -> bool {
         self.after_advice(site).is_some_and(|other| {
+            let keeps_sc = other.order == Order::Sc || !self.must_stay_sc();
             self.requires(SubsumerOrder, half.is_in(other.order))
                 && self.requires(SubsumerScope, other.scope >= level)
-                && self.requires(
-                    OnlyScSubsumesSc,
-                    other.order == Order::Sc || !self.must_stay_sc(),
-                )
+                && self.requires(OnlyScSubsumesSc, keeps_sc)
         })
     }
 
@@ -344,20 +306,14 @@ impl<'t> Rules<'t> {
     /// What earlier advice left of the operation at this site. `None` if editing this line could
     /// weaken it too: it is on the same line, or its line is not known.
     fn after_advice(&self, site: SiteId) -> Option<Semantics> {
-        let code = self.query.scenario.code.site(site);
-        let in_source = written(code)?;
-        let Some(candidate) = self
-            .query
-            .candidate
-            .filter(|_| code.op.semantics().is_some())
-        else {
+        let (scenario, op) = (self.query.scenario, self.query.scenario.code.op(site));
+        let in_source = op.ordering()?;
+        let Some(candidate) = self.query.candidate.filter(|_| op.semantics().is_some()) else {
             return Some(in_source);
         };
         let other = self.query.operation_at(site)?;
-        let is_elsewhere = !candidate
-            .operations
-            .share_a_line(candidate.operation, other);
-        let left = match self.counts(SubsumerAfterAdvice, true) {
+        let is_elsewhere = !(candidate.operations).share_a_line(candidate.operation, other);
+        let left = match scenario.heeds(SubsumerAfterAdvice) {
             true => candidate.edited[other].semantics(),
             false => Some(in_source),
         };
@@ -382,14 +338,8 @@ impl<'t> Rules<'t> {
 
     /// With general flags, threads can tell in which order two strong accesses took effect (8.9.3).
     fn fence_sc_order(&self, level: Scope) -> Option<RequiredOrdering> {
-        let Query {
-            scenario,
-            copies,
-            own,
-            is_fence,
-            ..
-        } = self.query;
-        if !is_fence || !own.order.includes(Order::AcqRel) || !self.flags.is_general {
+        let (scenario, own) = (self.query.scenario, self.query.own);
+        if !self.query.is_fence || !own.order.includes(Order::AcqRel) || !self.flags.is_general {
             return None;
         }
         let exits = self.flags.exits;
@@ -406,38 +356,23 @@ impl<'t> Rules<'t> {
                 || self.barrier_subsumes(site, level, exits.after_a_strong_access)
         };
         ends.iter().find_map(|&[is_first, is_last]| {
-            let mut sides = [Incoming, Outgoing].map(|to| scenario.search(to));
-            copies.iter().find_map(|&site| {
-                let before = self.reach(&mut sides[0], site, level, is_first, &ends_path)?;
-                let after = self.reach(&mut sides[1], site, level, is_last, &ends_path)?;
-                Some(RequiredOrdering::new(
-                    Duty::TotalOrder,
-                    level,
-                    site,
-                    [before, after],
-                ))
+            let [mut before, mut after] = SIDES.map(|to| self.paths(to, level).until(ends_path));
+            self.query.copies.iter().find_map(|&copy| {
+                let trails = [before.find([copy], is_first)?, after.find([copy], is_last)?];
+                Some(RequiredOrdering::new(Duty::TotalOrder, level, copy, trails))
             })
         })
     }
 
     /// An access keeps the scope at which its own words are shared, to stay morally strong (8.7).
     fn atomicity(&self) -> Option<RequiredOrdering> {
-        let Query {
-            scenario,
-            copies,
-            own,
-            ..
-        } = self.query;
-        let level = |copy| {
-            scenario
-                .level_of(copy)
-                .max(scenario.memory.atomic_at.get(&copy).copied())
-        };
+        let (scenario, copies) = (self.query.scenario, self.query.copies);
+        scenario.heeds(Atomicity).then_some(())?;
+        let level = |it| (scenario.level_of(it)).max(scenario.memory.atomic_at.get(&it).copied());
         let levels = copies.iter().filter_map(|&it| Some((level(it)?, it)));
         let (level, site) = levels.max_by_key(|&(level, _)| level)?;
-        let (level, here) = (level.min(own.scope), [site; 2].map(Trail::at));
-        (self.counts(Atomicity, true))
-            .then(|| RequiredOrdering::new(Duty::Atomicity, level, site, here))
+        let (level, here) = (level.min(self.query.own.scope), [site; 2].map(Trail::at));
+        Some(RequiredOrdering::new(Duty::Atomicity, level, site, here))
     }
 
     /// A fence that needs only block scope can go if, on every path and with no access between, it
@@ -452,25 +387,12 @@ impl<'t> Rules<'t> {
         };
         let is_in_the_way =
             |site| need.order == Order::Sc && self.is_wider_fence(site, Scope::Block);
-        self.requires(
-            RemovedHasNeighbour,
-            self.query.adjoins(&does_the_job, &is_in_the_way),
-        )
+        let has_neighbour = self.query.adjoins(&does_the_job, &is_in_the_way);
+        self.requires(RemovedHasNeighbour, has_neighbour)
     }
 
-    fn reach(
-        &self,
-        search: &mut Search<()>,
-        from: SiteId,
-        level: Scope,
-        is_wanted: SiteTest,
-        ends_path: SiteTest,
-    ) -> Option<Trail> {
-        let visit = |site, ()| match is_wanted(site) {
-            false if ends_path(site) => Visit::Stop,
-            is_found => Visit::found_if(is_found),
-        };
-        search.from(from, (), self.query.scenario.with_sync_edges(level), visit)
+    fn paths(&self, side: Direction, level: Scope) -> Paths<'t> {
+        self.query.scenario.paths(side, Along::SyncEdges(level))
     }
 
     fn requires(&self, name: Condition, holds: bool) -> bool {
@@ -520,10 +442,7 @@ impl FlagUse {
         let mut flags = FlagUse {
             is_general: !has_one_flag || exits.reveals_a_read,
             has_one_flag,
-            has_bare_relay: scenario.counts(
-                RelayIsVisible,
-                !scenario.code.is_format_1 && has_bare_relay(scenario),
-            ),
+            has_bare_relay: scenario.counts(RelayIsVisible, has_bare_relay(scenario)),
             acquires_from_copy: scenario.counts(CopyIsNoThread, awaits_a_copy_relaxed(scenario)),
             exits,
         };
@@ -545,8 +464,7 @@ impl FlagUse {
         Scope::ALL.into_iter().any(|scope| {
             let order = Order::Sc;
             let own = Semantics { scope, order };
-            let fences = (scenario.code.iter()).filter(|(_, site)| site.op == Op::Fence(own));
-            let fences = Vec::from_iter(fences.map(|(id, _)| id));
+            let fences = Vec::from_iter(scenario.code.those(|op| *op == Op::Fence(own)));
             let mut rules = Rules::new(Query::of_fences(scenario, &fences, own), self);
             rules.only_other_threads = true;
             !rules.need().required.is_empty()
@@ -565,44 +483,25 @@ fn awaits_a_copy_relaxed(scenario: &Scenario) -> bool {
 /// knows that the first writer has got that far.
 fn has_bare_relay(scenario: &Scenario) -> bool {
     let code = scenario.code;
+    if code.is_format_1 {
+        return false;
+    }
     // Nothing is known of an outsider's code.
     if scenario.memory.hears_outsiders {
         return true;
     }
-    let (mut reads, mut search) = (Vec::new(), scenario.search(Outgoing));
-    for (fence, _) in code
-        .iter()
-        .filter(|(_, it)| matches!(it.op, Op::Fence(own) if own.order == Order::Sc))
-    {
-        search.from(
-            fence,
-            (),
-            |_, ()| Some(()),
-            |site, ()| {
-                let is_used = access(code.site(site)).is_some_and(|it| it.value_used);
-                reads.extend(
-                    (is_used && scenario.is_flag_for(Half::Acquire, site, Scope::Block))
-                        .then_some(site),
-                );
-                Visit::Pass(())
-            },
-        );
-    }
+    let is_flag = |half, site| scenario.is_flag_for(half, site, Scope::Block);
+    let mut reads = (scenario.paths(Outgoing, Along::AnyEdge)).sites(code.those(Op::is_sc_fence));
+    reads.retain(|&it| {
+        code.access(it).is_some_and(|it| it.value_used) && is_flag(Half::Acquire, it)
+    });
     reads.into_iter().any(|read| {
         let level = scenario.level_of(read).unwrap_or(Scope::Block);
         let acquires = |site| scenario.orders(site, Half::Acquire, level);
-        let visit = |site, ()| match code.site(site).op {
-            Op::Fence(_) if acquires(site) => Visit::Stop,
-            _ => Visit::found_if(
-                scenario.is_flag_for(Half::Release, site, Scope::Block)
-                    && class_of(code, site) != class_of(code, read),
-            ),
-        };
-        !acquires(read)
-            && scenario
-                .search(Outgoing)
-                .from(read, (), scenario.with_sync_edges(Scope::Block), visit)
-                .is_some()
+        let relays = |it| is_flag(Half::Release, it) && class_of(code, it) != class_of(code, read);
+        let paths = scenario.paths(Outgoing, Along::SyncEdges(Scope::Block));
+        let mut paths = paths.short_of(|site| code.op(site).is_fence() && acquires(site));
+        !acquires(read) && paths.find([read], relays).is_some()
     })
 }
 
@@ -620,22 +519,18 @@ fn has_one_flag(scenario: &Scenario) -> bool {
     let (Home::Recorded(group), true) = (flag.home, memory.is_exact) else {
         return false;
     };
-    let sites = || memory.sites(flag).map(|site| code.site(site));
-    let accesses = || sites().filter_map(access);
+    let accesses = || memory.sites(flag).filter_map(|site| code.access(site));
+    // Each element of a vector, or of a packed pair such as `.f16x2`, is a location of its own (8.2).
+    let has_elements = accesses().any(|it| it.shape == Shape::Elements);
     let is_whole = accesses().all(|it| it.width.map(u64::from) == Some(group.words * 4));
     let has_store = accesses().any(|access| access.kind == AccessKind::Store);
-    let all_strong = sites().all(|site| is_strong_at(site, flag.level));
+    let all_strong = (memory.sites(flag)).all(|site| code.op(site).is_strong_at(flag.level));
     let mut ordered = code.sites.iter().filter_map(|site| site.op.semantics());
     let has_narrower = ordered.any(|own| own.order != Order::Relaxed && own.scope < flag.level);
     scenario.requires(SingleFlagAlone, flags.next().is_none() && group.words <= 4)
-        && scenario.requires(SingleFlagOneWidth, is_whole && !sites().any(has_elements))
+        && scenario.requires(SingleFlagOneWidth, is_whole && !has_elements)
         && scenario.requires(SingleFlagOnlyAtomics, !has_store && all_strong)
         && scenario.requires(SingleFlagNothingNarrower, !has_narrower)
-}
-
-/// Each element of a vector, or of a packed pair such as `.f16x2`, is a location of its own (8.2).
-fn has_elements(site: &Site) -> bool {
-    access(site).is_some_and(|it| it.shape == Shape::Elements)
 }
 
 /// What a thread can do between its last whole-block barrier and its exit. An exit lets the next such
@@ -652,72 +547,45 @@ struct Exits {
 
 impl Exits {
     fn of(scenario: &Scenario) -> Exits {
+        let code = scenario.code;
         let is_barrier = |site| scenario.flow().is_whole_block_barrier(site);
-        let last_before = |ends: &[SiteId]| passed(scenario, ends, Incoming, is_barrier);
+        let in_thread = |side| scenario.paths(side, Along::ProgramOrder);
+        let last_before = |ends: &[SiteId]| in_thread(Incoming).short_of(is_barrier).sites(ends);
         let is_flag = |half, site| scenario.is_flag_for(half, site, Scope::Block);
         let is_flag_read = |&site: &SiteId| is_flag(Half::Acquire, site);
-        let exits = scenario.code.iter().filter(|(_, site)| site.op == Op::Exit);
-        let mut last = last_before(&Vec::from_iter(exits.map(|(id, _)| id)));
-        last.retain(|&site| {
-            scenario.level_of(site).is_some()
-                || matches!(scenario.code.site(site).op, Op::Barrier(_))
-        });
-        let barriers = scenario.code.iter().map(|(id, _)| id);
-        let barriers: Vec<_> = barriers.filter(|&site| is_barrier(site)).collect();
+        let mut last = last_before(&Vec::from_iter(code.those(|op| *op == Op::Exit)));
+        last.retain(|&it| scenario.level_of(it).is_some() || matches!(code.op(it), Op::Barrier(_)));
+        let barriers = Vec::from_iter(code.ids().filter(|&site| is_barrier(site)));
         let may_skip_a_barrier = |flag_read| {
             let avoids = |barrier| {
-                let earlier = passed(scenario, &[flag_read], Incoming, |site| site == barrier);
-                earlier.contains(&SiteId::ENTRY)
+                let mut paths = in_thread(Incoming).short_of(|site| site == barrier);
+                paths.sites([flag_read]).contains(&SiteId::ENTRY)
             };
-            let later = || passed(scenario, &[flag_read], Outgoing, |_| false);
+            let later = || in_thread(Outgoing).sites([flag_read]);
+            let read = code.access(flag_read);
             !barriers.is_empty()
-                && access(scenario.code.site(flag_read)).is_none_or(|read| !read.steers.is_empty())
+                && read.is_none_or(|read| !read.steers.is_empty())
                 && (later().into_iter().any(is_barrier) || barriers.iter().copied().any(avoids))
         };
         // An exit also lets a named barrier, or a warp's, complete without the thread.
         let is_partial = |site: SiteId| {
-            let op = &scenario.code.site(site).op;
+            let op = code.op(site);
             (matches!(op, Op::Barrier(Barrier::Block { .. })) || *op == Op::WARP_BARRIER)
                 && !is_barrier(site)
         };
         let may_skip_a_partial_one = |flag_read| {
-            !scenario.code.is_format_1
-                && access(scenario.code.site(flag_read)).is_some_and(|read| {
-                    let decided = scenario.flow().dependents(read.steers.iter().copied());
-                    decided.ones().any(|it| is_partial(SiteId(it as u32)))
-                })
+            let branches = code.steers(flag_read).iter().copied();
+            let decided = || scenario.flow().dependents(branches);
+            !code.is_format_1 && decided().ones().any(|it| is_partial(SiteId(it as u32)))
+        };
+        let is_revealed = |it: &SiteId| {
+            is_flag_read(it) && (may_skip_a_barrier(*it) || may_skip_a_partial_one(*it))
         };
         Exits {
             after_a_strong_access: last.iter().any(|&site| scenario.is_strong(site)),
             after_a_flag_write: last.iter().any(|&site| is_flag(Half::Release, site)),
             after_acquiring: last_before(&last).iter().any(is_flag_read),
-            reveals_a_read: scenario.counts(
-                ExitIsVisible,
-                last.iter()
-                    .copied()
-                    .filter(is_flag_read)
-                    .any(|it| may_skip_a_barrier(it) || may_skip_a_partial_one(it)),
-            ),
+            reveals_a_read: scenario.counts(ExitIsVisible, last.iter().any(is_revealed)),
         }
     }
-}
-
-/// The sites that one thread can pass from these, short of any at which it stops.
-fn passed(
-    scenario: &Scenario,
-    starts: &[SiteId],
-    side: Direction,
-    stops: impl Fn(SiteId) -> bool,
-) -> Vec<SiteId> {
-    let (mut search, mut passed) = (scenario.search(side), Vec::new());
-    for &start in starts {
-        search.from(start, (), in_program_order, |site, ()| {
-            if stops(site) {
-                return Visit::Stop;
-            }
-            passed.push(site);
-            Visit::Pass(())
-        });
-    }
-    passed
 }

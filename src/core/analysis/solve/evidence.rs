@@ -7,9 +7,8 @@ use crate::analysis::Options;
 use crate::analysis::graph::flow::Flow;
 use crate::analysis::graph::idle::Idle;
 use crate::analysis::graph::operations::{self, place};
-use crate::analysis::graph::scenario::{KernelGraph, Scenario};
-use crate::analysis::graph::search::{Budget, MOST_STEPS};
-use crate::analysis::graph::sharing::{self, Memory, Reading, Variation, WorstCase, access};
+use crate::analysis::graph::scenario::{Budget, KernelGraph, MOST_STEPS, Scenario};
+use crate::analysis::graph::sharing::{self, Memory, Variation, WorstCase};
 use crate::analysis::graph::variation;
 use crate::analysis::rules::query::CachedScenario;
 use crate::analysis::rules::races::{self, Races, asynchronous};
@@ -76,10 +75,7 @@ impl ConcurrentKernels {
             let code = &kernel.graph;
             let is_outside = |facts| sharing::outside_flag(code, facts, false).is_some();
             concurrent.has_outside_flag |= kernel.facts.iter().any(is_outside);
-            concurrent.has_flag |= kernel
-                .facts
-                .iter()
-                .any(|facts| sharing::has_flag(code, facts));
+            concurrent.has_flag |= kernel.facts.iter().any(|it| sharing::has_flag(code, it));
             concurrent.spins_plainly |= !sharing::plain_spins(&Flow::new(code)).is_empty();
         }
         concurrent
@@ -126,7 +122,7 @@ pub struct Evidence<'a> {
     pub launches_differ: bool,
     /// The kind of memory that holds a flag which the CPU or another device can reach.
     pub outside: Option<MemoryKind>,
-    pub races: Races,
+    pub races: Races<'a>,
 }
 
 impl<'a> Evidence<'a> {
@@ -157,20 +153,15 @@ impl<'a> Evidence<'a> {
             undecided_lines: BTreeSet::new(),
             launches_differ: false,
             outside: None,
-            races: Races::new(&kernel.graph),
+            races: Races::new(recording, index),
         };
         evidence.read_gaps(recording);
         if evidence.unknown.is_empty() {
-            evidence.add_recorded(recording);
+            evidence.add_recorded();
             evidence.add_overlapped();
             if evidence.is_inspected() && asynchronous::applies_to(&kernel.graph) {
-                let (worst, mut races) = (evidence.any_input(), Races::new(&kernel.graph));
-                races.add_faults(
-                    &worst.scenario,
-                    &faults(worst),
-                    false,
-                    (recording, index, RunId(0)),
-                );
+                let (worst, mut races) = (evidence.any_input(), Races::new(recording, index));
+                races.add_faults(&worst.scenario, &faults(worst), false, RunId(0));
                 evidence.races = races;
             }
         }
@@ -180,17 +171,15 @@ impl<'a> Evidence<'a> {
     /// The scenarios that an operation with these copies must suit.
     pub fn scenarios(&self, copies: &[SiteId], assumed: Assumed) -> Vec<LaunchScenario<'_, 'a>> {
         // No recording shows shared memory, so what a barrier does there counts even if it never ran.
-        let op = |&site| &self.kernel.graph.site(site).op;
+        let op = |&site| self.kernel.graph.op(site);
         let always_counts =
             (copies.iter().map(op)).any(|it| matches!(it, Op::Barrier(_) | Op::ProxyFence(_)));
         let recorded = (self.recorded.iter())
             .filter(|it| ran(it.facts, copies) || !assumed.typical || always_counts)
             .map(|it| {
-                let key = (
-                    assumed.cpu_away && it.managed_flag.is_some(),
-                    !assumed.typical,
-                );
-                let variant = it.variants.get(&key).or(it.variants.get(&(key.0, false)));
+                let cpu_away = assumed.cpu_away && it.managed_flag.is_some();
+                let variant = |varies| it.variants.get(&(cpu_away, varies));
+                let variant = variant(!assumed.typical).or(variant(false));
                 LaunchScenario {
                     cached: variant.unwrap_or(&it.as_seen),
                     facts: Some(it.facts),
@@ -281,10 +270,6 @@ impl<'a> Evidence<'a> {
         &self.kernel_graph.flow
     }
 
-    pub fn traps(&self, site: SiteId) -> bool {
-        self.kernel_graph.flow.traps(site)
-    }
-
     pub fn is_too_large(&self) -> bool {
         self.kernel_graph.budget.is_spent()
     }
@@ -322,7 +307,7 @@ impl<'a> Evidence<'a> {
         self.atypical = atypical.into_iter().collect();
     }
 
-    fn add_recorded(&mut self, recording: &'a Recording) {
+    fn add_recorded(&mut self) {
         if self.kernel.facts.is_empty() {
             return;
         }
@@ -337,27 +322,16 @@ impl<'a> Evidence<'a> {
         self.outside = outside.map(|group| group.memory);
         // A line that ran from other calls is better named by the call that did not.
         let call = |&site: &SiteId| {
-            let frames = source::call_path(&code.site(site).origin.frames);
-            let calls = frames
-                .into_iter()
-                .filter(|at| !source::is_library(&at.file));
-            calls.map(|at| operations::line(&at))
+            let mut calls = source::call_path(&code.site(site).origin.frames);
+            calls.retain(|at| !source::is_library(&at.file));
+            calls.into_iter().map(|at| operations::line(&at))
         };
-        self.unreached_lines = (idle
-            .always
-            .iter()
-            .map(line)
-            .chain(idle.always.iter().flat_map(call)))
-        .collect();
+        let calls = idle.always.iter().flat_map(call);
+        self.unreached_lines = idle.always.iter().map(line).chain(calls).collect();
         let nothing = Variation::default();
         for (index, facts) in kernel.facts.iter().enumerate() {
             let read = |cpu_away, variation: &Variation| {
-                let reading = Reading {
-                    copies: &copies,
-                    variation,
-                    cpu_away,
-                };
-                Memory::recorded(code, facts, reading)
+                Memory::recorded(code, facts, &copies, variation, cpu_away)
             };
             let without = self.kernel_graph.without;
             let mut as_seen = self.cached(read(false, &nothing));
@@ -367,9 +341,9 @@ impl<'a> Evidence<'a> {
             self.launches_differ |= !idle.by_facts[index].is_empty() && !variation.is_empty();
             let suspects = races::find(&as_seen.scenario, facts);
             let with_races = |mut memory: Memory<'a>| {
-                suspects
-                    .iter()
-                    .for_each(|it| memory.words[it.words].is_flag = true);
+                for suspect in &suspects {
+                    memory.words[suspect.words].is_flag = true;
+                }
                 self.cached(memory)
             };
             let linked = || {
@@ -400,12 +374,10 @@ impl<'a> Evidence<'a> {
             let faults = faults(&as_seen);
             if !suspects.is_empty() {
                 as_seen = with_races(as_seen.scenario.memory);
-                let reported = is_all_seen.then_some((recording, self.index, facts.run));
+                let reported = is_all_seen.then_some(facts.run);
                 self.races.add(&as_seen.scenario, &suspects, reported);
             }
-            let at = (recording, self.index, facts.run);
-            self.races
-                .add_faults(&as_seen.scenario, &faults, is_all_seen, at);
+            (self.races).add_faults(&as_seen.scenario, &faults, is_all_seen, facts.run);
             self.recorded.push(Recorded {
                 facts,
                 as_seen,
@@ -426,13 +398,12 @@ impl<'a> Evidence<'a> {
     fn copies_of_accesses(&self) -> Vec<Vec<SiteId>> {
         let mut copies: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (id, site) in self.kernel.graph.iter() {
-            if let Some(access) = access(site).filter(|access| access.class.is_some()) {
-                let possible = source::user_lines(&site.origin)
-                    .into_iter()
-                    .map(operations::line);
-                for place in BTreeSet::from_iter(possible.chain([place(self.kernel, &site.origin)]))
-                {
-                    let key = (place, access.kind, sharing::is_strong(site));
+            if let Some(access) = site.op.access().filter(|access| access.class.is_some()) {
+                let possible = source::user_lines(&site.origin).into_iter();
+                let mut places = BTreeSet::from_iter(possible.map(operations::line));
+                places.insert(place(self.kernel, &site.origin));
+                for place in places {
+                    let key = (place, access.kind, site.op.is_strong());
                     copies.entry(key).or_default().push(id);
                 }
             }

@@ -56,10 +56,8 @@ impl Solver<'_> {
     pub fn cycles_after(&self, moved: &Move) -> u64 {
         let index = moved.operation;
         let left = self.cycles(index, moved.left(self.operations.list[index].semantics));
-        left.saturating_add(
-            self.cycles_each(index, Edit::Set(moved.to))
-                .saturating_mul(moved.executions),
-        )
+        let each = self.cycles_each(index, Edit::Set(moved.to));
+        left.saturating_add(each.saturating_mul(moved.executions))
     }
 
     /// What the edits leave of a fence that is costly enough to move, and whose copies are all certain.
@@ -67,9 +65,7 @@ impl Solver<'_> {
         let operation = &self.operations.list[index];
         let is_certain =
             operation.copies.values().map(Vec::len).sum::<usize>() == operation.sites.len();
-        let is_old = self
-            .kernels(index)
-            .any(|(_, it, _)| it.kernel.graph.shared_variables.is_none());
+        let is_old = (self.evidence(index)).any(|it| it.kernel.graph.shared_variables.is_none());
         let left = edited[index].semantics()?;
         (operation.kind == SiteKind::Fence && is_certain && !is_old && left.scope > Scope::Block)
             .then_some(left)
@@ -91,11 +87,8 @@ impl Solver<'_> {
                 .landings
                 .extend(exits.landings.iter().map(|&it| (kernel, it)));
             // How often the loop ended was not counted. The kernel's rarest operation gives an idea.
-            let rarest = evidence
-                .kernel
-                .facts
-                .iter()
-                .filter_map(|it| it.executions.values().min());
+            let launches = evidence.kernel.facts.iter();
+            let rarest = launches.filter_map(|it| it.executions.values().min());
             moved.executions = rarest.fold(moved.executions, |sum, &it| sum.saturating_add(it));
         }
         moved.executions = moved.executions.min(self.executions(index));
@@ -116,21 +109,13 @@ impl Solver<'_> {
             .filter(|it| it.order.releases())?;
         let (mut found, mut executions) = (Vec::new(), 0u64);
         for (kernel, evidence, sites) in self.kernels(index) {
-            let facts = evidence
-                .kernel
-                .facts
-                .iter()
-                .max_by_key(|it| it.threads_per_block)?;
-            let threads = Threads::new(evidence.flow(), facts);
+            let (flow, launches) = (evidence.flow(), &evidence.kernel.facts);
+            let largest = launches.iter().max_by_key(|it| it.threads_per_block)?;
+            let threads = Threads::new(flow, largest);
             for site in sites {
-                let (landings, [few, all]) =
-                    landings::at_signal(&evidence.kernel.graph, &threads, *site)?;
+                let (landings, [few, all]) = landings::at_signal(flow, &threads, *site)?;
                 found.extend(landings.into_iter().map(|it| (kernel, it)));
-                let counts = evidence
-                    .kernel
-                    .facts
-                    .iter()
-                    .filter_map(|it| it.executions.get(site));
+                let counts = launches.iter().filter_map(|it| it.executions.get(site));
                 executions = counts.fold(executions, |sum, count| {
                     sum.saturating_add(count.div_ceil(all).saturating_mul(few))
                 });
@@ -190,15 +175,11 @@ impl Solver<'_> {
         moves: impl Iterator<Item = &'m Move>,
     ) -> Recording {
         let copies = &self.operations.list[index].copies;
-        let kernels = self
-            .recording
-            .kernels
-            .iter()
-            .enumerate()
-            .map(|(number, it)| match copies.contains_key(&number) {
-                true => it.clone(),
-                false => kernel_without_sites(&it.name, it.code, it.arch),
-            });
+        let kernels = self.recording.kernels.iter().enumerate();
+        let kernels = kernels.map(|(number, it)| match copies.contains_key(&number) {
+            true => it.clone(),
+            false => kernel_without_sites(&it.name, it.code, it.arch),
+        });
         let mut program = Recording {
             runs: self.recording.runs.clone(),
             kernels: kernels.collect(),
@@ -206,13 +187,8 @@ impl Solver<'_> {
         };
         let mut edits = edited.to_vec();
         for moved in moves {
-            let here = Vec::from_iter(
-                moved
-                    .landings
-                    .iter()
-                    .copied()
-                    .filter(|it| copies.contains_key(&it.0)),
-            );
+            let mut here = moved.landings.clone();
+            here.retain(|it| copies.contains_key(&it.0));
             add_fences(&mut program, &here, moved.to, moved.operation);
             edits[moved.operation] = moved.left(self.operations.list[moved.operation].semantics);
         }
@@ -222,9 +198,9 @@ impl Solver<'_> {
                 .iter()
                 .filter(|it| copies.contains_key(it.0));
             for (&kernel, sites) in sites.filter(|_| edit != Edit::Set(operation.semantics)) {
-                sites
-                    .iter()
-                    .for_each(|&site| weaken(&mut program.kernels[kernel], site, edit));
+                for &site in sites {
+                    weaken(&mut program.kernels[kernel], site, edit);
+                }
             }
         }
         program
@@ -238,10 +214,9 @@ fn weaken(kernel: &mut Kernel, site: SiteId, edit: Edit) {
         (Op::Access(access), Some(to)) => access.strength = Strength::Scoped(to),
         (op @ Op::Fence(_), None) => {
             *op = Op::Flow;
-            kernel
-                .facts
-                .iter_mut()
-                .for_each(|it| _ = it.executions.remove(&site));
+            for facts in &mut kernel.facts {
+                facts.executions.remove(&site);
+            }
         }
         _ => {}
     }
@@ -255,20 +230,12 @@ fn add_fences(
     number: usize,
 ) -> Vec<SiteId> {
     let mut added = Vec::new();
-    for &(
-        kernel,
-        Landing {
-            from, branch, way, ..
-        },
-    ) in landings
-    {
+    for &(kernel, landing) in landings {
+        let Landing { branch, way, .. } = landing;
         let Kernel { graph, facts, .. } = &mut program.kernels[kernel];
         let new = SiteId(graph.sites.len() as u32);
-        let Some(edge) = graph.sites[branch.index()]
-            .next
-            .iter_mut()
-            .find(|it| **it == way)
-        else {
+        let mut ways = graph.sites[branch.index()].next.iter_mut();
+        let Some(edge) = ways.find(|it| **it == way) else {
             continue;
         };
         *edge = new;
@@ -290,11 +257,10 @@ fn add_fences(
         branches
             .filter(|it| (it.site, it.if_true) == (branch, way))
             .for_each(|it| it.if_true = new);
-        for facts in facts
-            .iter_mut()
-            .filter(|it| it.executions.contains_key(&from))
-        {
-            facts.executions.insert(new, 1);
+        for facts in facts {
+            if facts.executions.contains_key(&landing.from) {
+                facts.executions.insert(new, 1);
+            }
         }
         added.push(new);
     }

@@ -4,11 +4,12 @@
 use super::cost;
 use super::evidence::{Assumed, ConcurrentKernels, Evidence, LaunchScenario, ran};
 use crate::analysis::Options;
-use crate::analysis::graph::operations::{Edited, Operation, Operations};
+use crate::analysis::graph::operations::{Edited, Operations};
 use crate::analysis::rules::need::{Candidate, Need};
 use crate::analysis::rules::paper::Reading;
 use crate::model::{
-    Edit, Op, Order, ProxySpace, Recording, Rework, Scope, Semantics, SiteId, SiteKind,
+    Advice, Confidence, Edit, Op, Order, ProxySpace, Recording, Rework, Scope, Semantics, SiteId,
+    SiteKind,
 };
 use std::cmp::Reverse;
 
@@ -94,6 +95,10 @@ impl<'a> Solver<'a> {
         })
     }
 
+    pub fn evidence(&self, index: usize) -> impl Iterator<Item = &Evidence<'a>> {
+        self.kernels(index).map(|(_, evidence, _)| evidence)
+    }
+
     /// By warps, in all recorded launches.
     pub fn executions(&self, index: usize) -> u64 {
         let counts = self.kernels(index).flat_map(|(_, evidence, sites)| {
@@ -109,9 +114,19 @@ impl<'a> Solver<'a> {
             .saturating_mul(self.executions(index).max(1))
     }
 
+    /// With its gain, and no reason yet.
+    pub fn advice(&self, index: usize, confidence: Confidence, edit: Edit) -> Advice {
+        let written = self.operations.list[index].semantics;
+        let [before, after] = [Edit::Set(written), edit].map(|it| self.cycles(index, it));
+        Advice {
+            gain_cycles: before.saturating_sub(after),
+            ..Advice::new(confidence, written, edit)
+        }
+    }
+
     pub(super) fn cycles_each(&self, index: usize, edit: Edit) -> u64 {
         let kind = self.operations.list[index].kind;
-        let mut kernels = self.kernels(index).map(|(_, evidence, _)| evidence.kernel);
+        let mut kernels = self.evidence(index).map(|it| it.kernel);
         // Without one-way fences, the patch has to write `acq_rel`.
         let is_two_way = kind == SiteKind::Fence && !kernels.all(|it| it.has_one_way_fences());
         let built = match edit.semantics() {
@@ -163,7 +178,7 @@ impl<'a> Solver<'a> {
             Blocker::Unreached
         } else if orders && any(&|it, sites| sites.iter().any(|&site| it.races.is_near(site))) {
             Blocker::NearRace
-        } else if any(&|evidence, sites| sites.iter().any(|&site| evidence.traps(site))) {
+        } else if any(&|it, sites| sites.iter().any(|&site| it.flow().traps(site))) {
             Blocker::BeforeTrap
         } else if !is_unseen && self.executions(index) == 0 {
             Blocker::MaybeUnreached
@@ -189,14 +204,8 @@ impl<'a> Solver<'a> {
     /// Whether this advice follows from the code alone.
     pub fn suits_any_input(&self, index: usize, edited: &Edited, edit: Edit) -> bool {
         let scenarios = self.kernels(index).map(|(kernel, evidence, _)| {
-            let cached = evidence.any_input();
-            (
-                kernel,
-                LaunchScenario {
-                    cached,
-                    facts: None,
-                },
-            )
+            let (cached, facts) = (evidence.any_input(), None);
+            (kernel, LaunchScenario { cached, facts })
         });
         let solution = self.solve_in(scenarios, index, edited, false);
         solution.is_some_and(|solution| edit.includes(solution.edit))
@@ -204,10 +213,8 @@ impl<'a> Solver<'a> {
 
     /// What the published rules see, for a gpu-scope fence that ran.
     pub fn paper_reading(&self, index: usize, unedited: &Edited) -> Option<Reading> {
-        let Operation {
-            kind, semantics, ..
-        } = self.operations.list[index];
-        if kind != SiteKind::Fence || semantics.scope != Scope::Gpu {
+        let operation = &self.operations.list[index];
+        if operation.kind != SiteKind::Fence || operation.semantics.scope != Scope::Gpu {
             return None;
         }
         let candidate = self.candidate(index, unedited)?;
@@ -239,14 +246,12 @@ impl<'a> Solver<'a> {
 
     /// Whether so much was missed that no advice is safe, even for the worst case.
     pub fn forbids_safe_advice(&self, index: usize) -> bool {
-        self.kernels(index)
-            .any(|(_, evidence, _)| evidence.forbids_safe_advice)
+        self.evidence(index).any(|it| it.forbids_safe_advice)
             || !self.hidden_copies(index).is_empty()
     }
 
     pub fn is_too_large(&self, index: usize) -> bool {
-        self.kernels(index)
-            .any(|(_, evidence, _)| evidence.is_too_large())
+        self.evidence(index).any(Evidence::is_too_large)
     }
 
     fn candidate<'s>(&'s self, operation: usize, edited: &'s Edited) -> Option<Candidate<'s>> {
@@ -280,16 +285,10 @@ impl<'a> Solver<'a> {
         index: usize,
         needs: impl Iterator<Item = &'n Need> + Clone,
     ) -> Option<Edit> {
-        let Operation {
-            kind,
-            semantics: written,
-            ..
-        } = self.operations.list[index];
+        let operation = &self.operations.list[index];
+        let (kind, written) = (operation.kind, operation.semantics);
         let scope = needs.clone().map(|need| need.scope).max()?;
-        let order = needs
-            .clone()
-            .map(|need| need.order)
-            .fold(Order::Relaxed, Order::join);
+        let order = needs.clone().map(|need| need.order).reduce(Order::join)?;
         if needs.clone().all(|need| need.is_redundant) {
             return Some(Edit::Remove);
         }

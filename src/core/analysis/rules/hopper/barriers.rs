@@ -6,11 +6,9 @@
 
 use super::sides::{Hopper, Side, other_edit, required};
 use crate::analysis::Condition::*;
-use crate::analysis::graph::causality::{
-    Link, is_cluster_arrival, is_cluster_wait, is_mbarrier, remote_one, sites,
-};
+use crate::analysis::graph::causality::{Link, remote_one};
 use crate::analysis::graph::footprint::{Footprint, Role};
-use crate::analysis::graph::scenario::{Half, Scenario, can_serve, is_async_proxy_fence};
+use crate::analysis::graph::scenario::Scenario;
 use crate::analysis::rules::need::{Need, Query};
 use crate::model::{Duty, Op, Proxy, ProxyKind, Scope, SiteGraph, SiteId};
 use fixedbitset::FixedBitSet;
@@ -19,8 +17,9 @@ use petgraph::Direction::{self, Incoming, Outgoing};
 /// The path has passed a whole-block barrier in the block that it is now in.
 const PAST_BLOCK_BARRIER: u8 = 1;
 const LEFT_BLOCK: u8 = 2;
-/// For safe advice, going ahead, also set by any way to another block but the cluster barrier.
-const LEFT_CLUSTER: u8 = 4;
+/// It has gone to another block by a flag, an mbarrier or an `sc` fence. Going back, and for review, those
+/// within the cluster do not count.
+const LEFT_BY_FLAG: u8 = 4;
 /// Going back, it has passed a wait for the cluster barrier and is on its way to the arrival.
 const PAST_CLUSTER_WAIT: u8 = 8;
 /// It has passed a proxy fence, which must itself be ordered: no barrier beyond that subsumes this one.
@@ -41,21 +40,16 @@ pub fn need(hopper: &Hopper, query: Query, for_review: bool) -> Need {
         if done.contains(&peers) {
             continue;
         }
-        let is_wait = |site: &SiteId| can_serve(Half::Acquire, code.site(*site));
+        let is_wait = |site: &SiteId| code.op(*site).reads();
         let is_own = |site: &SiteId| query.copies.contains(site);
         let (mut waits, mut arrivals): (Vec<_>, Vec<_>) = peers.iter().copied().partition(is_wait);
-        let (duty, own) = match is_wait(&copy) {
-            true => (Duty::Acquire, &mut waits),
-            false => (Duty::Release, &mut arrivals),
+        let (duty, own, others) = match is_wait(&copy) {
+            true => (Duty::Acquire, &mut waits, &arrivals),
+            false => (Duty::Release, &mut arrivals, &waits),
         };
         own.retain(is_own);
-        let partner = if duty == Duty::Acquire {
-            arrivals.first()
-        } else {
-            waits.first()
-        }
-        .copied();
-        let remote = remote_one(code, &peers).filter(|_| scenario.counts(MbarrierScope, true));
+        let partner = others.first().copied();
+        let remote = remote_one(code, &peers).filter(|_| scenario.heeds(MbarrierScope));
         let edges = Edges {
             hopper,
             query,
@@ -65,14 +59,12 @@ pub fn need(hopper: &Hopper, query: Query, for_review: bool) -> Need {
             waits,
         };
         if let Some((level, ends)) = edges.widest_conflict() {
-            let reach = match is_mbarrier(code, copy) {
+            let reach = match code.op(copy).is_mbarrier() {
                 true => remote.map_or(Scope::Block, |_| query.own.scope),
                 false => level,
             };
-            need.add(
-                Some(required(duty, reach, copy, partner, ends)),
-                query.own.order,
-            );
+            let ordering = required(duty, reach, copy, partner, ends);
+            need.add(Some(ordering), query.own.order);
         }
         let shared = remote
             .map(|other| required(Duty::Atomicity, query.own.scope, copy, None, [copy, other]));
@@ -95,11 +87,9 @@ struct Edges<'t> {
 impl<'t> Edges<'t> {
     fn widest_conflict(&self) -> Option<(Scope, [SiteId; 2])> {
         let (scenario, causality) = (self.query.scenario, &self.hopper.causality);
-        let mut meets_pending = self
-            .arrivals
-            .iter()
-            .chain(&self.waits)
-            .any(|&it| causality.is_pending(it) && is_mbarrier(self.code(), it));
+        let is_mbarrier = |&site: &SiteId| self.code().op(site).is_mbarrier();
+        let mut own = self.arrivals.iter().chain(&self.waits);
+        let mut meets_pending = own.any(|it| causality.is_pending(*it) && is_mbarrier(it));
         self.walk(Outgoing, false, false, |site, _| {
             meets_pending |= causality.is_pending(site) && self.code().site(site).op != Op::Flow;
         });
@@ -108,30 +98,28 @@ impl<'t> Edges<'t> {
             has_subsumers && scenario.requires(LaterBarrierReleases, self.releases_again());
         let marks = Marks::new(self);
         // A thread that tests an mbarrier and exits may never have been at the barrier before the arrival.
-        let tests_and_exits =
-            |&it: &SiteId| is_mbarrier(self.code(), it) && marks.may_exit[it.index()];
+        let tests_and_exits = |it: &SiteId| is_mbarrier(it) && marks.may_exit[it.index()];
         let may_skip_barrier = !self.for_review
             && !scenario.requires(WaiterPassedBarrier, !self.waits.iter().any(tests_and_exits));
         let side = |(direction, stops), by_proxy_fences| {
             let mut side = Side::default();
             self.walk(direction, stops, by_proxy_fences, |site, how| {
-                let barrier = if direction == Incoming && may_skip_barrier {
-                    0
-                } else {
-                    PAST_BLOCK_BARRIER
+                let barrier = match direction {
+                    Incoming if may_skip_barrier => 0,
+                    _ => PAST_BLOCK_BARRIER,
                 };
-                let how = how & (barrier | LEFT_BLOCK | LEFT_CLUSTER | PAST_PROXY_FENCE);
+                let how = how & (barrier | LEFT_BLOCK | LEFT_BY_FLAG | PAST_PROXY_FENCE);
                 side.add(self.hopper, site, how | marks.of(site, direction));
             });
             side
         };
         // A thread that waits on an mbarrier need not have been at an earlier cluster barrier.
-        let is_trusted =
-            self.for_review || !self.waits.iter().any(|&it| is_mbarrier(self.code(), it));
+        let is_trusted = self.for_review || !self.waits.iter().any(is_mbarrier);
         let stops_behind = has_subsumers && scenario.requires(WaiterPassedBarrier, is_trusted);
         let ways = [(Incoming, stops_behind), (Outgoing, stops_ahead)];
         let direct = ways.map(|it| side(it, false));
-        let has_proxy_fence = self.code().sites.iter().any(is_async_proxy_fence);
+        let has_proxy_fence =
+            (self.code().sites.iter()).any(|it| it.op.is_proxy_fence(ProxyKind::Async));
         let fenced = scenario
             .counts(SubsumerBeforeProxyFence, has_proxy_fence)
             .then(|| ways.map(|it| side(it, true)));
@@ -161,7 +149,7 @@ impl<'t> Edges<'t> {
             && before & after & AROUND_FIRST_BARRIER != 0;
         let is_assumed = self.for_review
             && self.peers.contains(&first)
-            && is_mbarrier(self.code(), first)
+            && self.code().op(first).is_mbarrier()
             && (self.peers.contains(&second) || y.role == Role::Exit);
         (!is_set_up && !is_assumed).then_some(())?;
         let is_remote = x.shared.is_some_and(|it| !it.is_own);
@@ -170,7 +158,7 @@ impl<'t> Edges<'t> {
         {
             return Some(Scope::Cluster);
         }
-        let is_round_trip = self.for_review && is_mbarrier(self.code(), self.peers[0]);
+        let is_round_trip = self.for_review && self.code().op(self.peers[0]).is_mbarrier();
         let global = x
             .meets_in_global(y, self.for_review)
             .filter(|&it| it > Scope::Block || !is_round_trip);
@@ -179,9 +167,7 @@ impl<'t> Edges<'t> {
             .max(global)
             .filter(|_| x.writes || y.writes)?;
         if level > Scope::Block {
-            return scenario
-                .counts(BarrierBetweenBlocks, true)
-                .then_some(Scope::Cluster);
+            return (scenario.heeds(BarrierBetweenBlocks)).then_some(Scope::Cluster);
         }
         let is_fenced_elsewhere = [PAST_PROXY_FENCE, LEFT_BLOCK]
             .iter()
@@ -190,7 +176,7 @@ impl<'t> Edges<'t> {
             return Some(Scope::Cluster);
         }
         // A thread that hears of the barrier through another block may have passed none in its own.
-        if scenario.counts(ReturnsByFlag, after & LEFT_CLUSTER != 0 && !self.for_review) {
+        if scenario.counts(ReturnsByFlag, after & LEFT_BY_FLAG != 0 && !self.for_review) {
             return Some(Scope::Cluster);
         }
         // The marks are the access's, and the proxy fence may be in another thread.
@@ -208,7 +194,7 @@ impl<'t> Edges<'t> {
             true => Scope::Block,
             false => Scope::Cluster,
         };
-        scenario.counts(BarrierWithinBlock, true).then_some(level)
+        scenario.heeds(BarrierWithinBlock).then_some(level)
     }
 
     /// With `stops`, a path ends at another cluster barrier that orders its two ends.
@@ -232,44 +218,35 @@ impl<'t> Edges<'t> {
                 {
                     how & !PAST_BLOCK_BARRIER | LEFT_BLOCK
                 }
-                _ => how & !PAST_BLOCK_BARRIER | LEFT_BLOCK | LEFT_CLUSTER,
+                _ => how & !PAST_BLOCK_BARRIER | LEFT_BLOCK | LEFT_BY_FLAG,
             })
         };
-        let starts = if direction == Incoming {
-            &self.arrivals
-        } else {
-            &self.waits
+        let visit = |site, mut how: u8| {
+            let op = code.op(site);
+            let subsumes = how & PAST_PROXY_FENCE == 0;
+            let stops = stops
+                && subsumes
+                && scenario.requires(SubsumerSameCluster, how & LEFT_BY_FLAG == 0);
+            if op.is_cluster_wait() && direction == Incoming {
+                how |= PAST_CLUSTER_WAIT;
+            } else if op.is_cluster_wait() {
+                (!stops).then_some(())?;
+            } else if op.is_cluster_arrival() {
+                (!stops || how & PAST_CLUSTER_WAIT == 0 || !self.releases(site)).then_some(())?;
+                how &= !PAST_CLUSTER_WAIT;
+            } else if subsumes && scenario.flow().is_whole_block_barrier(site) {
+                how |= PAST_BLOCK_BARRIER;
+            } else if by_proxy_fences && op.is_proxy_fence(ProxyKind::Async) {
+                how |= PAST_PROXY_FENCE;
+            }
+            found(site, how);
+            Some(how)
         };
-        self.hopper.causality.walk(
-            scenario,
-            starts.iter().copied(),
-            direction,
-            cross,
-            |site, mut how| {
-                let subsumes = how & PAST_PROXY_FENCE == 0;
-                let stops = stops
-                    && subsumes
-                    && scenario.requires(SubsumerSameCluster, how & LEFT_CLUSTER == 0);
-                if is_cluster_wait(code, site) {
-                    (direction == Incoming || !stops).then_some(())?;
-                    how |= if direction == Incoming {
-                        PAST_CLUSTER_WAIT
-                    } else {
-                        0
-                    };
-                } else if is_cluster_arrival(code, site) {
-                    (!stops || how & PAST_CLUSTER_WAIT == 0 || !self.releases(site))
-                        .then_some(())?;
-                    how &= !PAST_CLUSTER_WAIT;
-                } else if subsumes && scenario.flow().is_whole_block_barrier(site) {
-                    how |= PAST_BLOCK_BARRIER;
-                } else if by_proxy_fences && is_async_proxy_fence(code.site(site)) {
-                    how |= PAST_PROXY_FENCE;
-                }
-                found(site, how);
-                Some(how)
-            },
-        );
+        let starts = match direction {
+            Incoming => &self.arrivals,
+            Outgoing => &self.waits,
+        };
+        (self.hopper.causality).walk(scenario, starts, direction, cross, visit);
     }
 
     /// Whether each thread that arrives is sure to release at its next cluster barrier. A copy's arrival is no thread's.
@@ -283,21 +260,13 @@ impl<'t> Edges<'t> {
     fn may_miss(&self, is_wanted: impl Fn(SiteId) -> bool) -> FixedBitSet {
         let (scenario, code) = (self.query.scenario, self.code());
         let fails = |&it: &SiteId| {
-            code.site(it).op == Op::Exit || (is_cluster_arrival(code, it) && !is_wanted(it))
+            code.site(it).op == Op::Exit || (code.op(it).is_cluster_arrival() && !is_wanted(it))
         };
-        let mut found = (self.hopper.causality).in_thread(
-            scenario,
-            sites(code).filter(fails),
-            Incoming,
-            &is_wanted,
-        );
-        let before = |it: SiteId| {
-            code.site(it)
-                .next
-                .iter()
-                .any(|next| found[next.index()] || fails(next))
-        };
-        let arrivals = Vec::from_iter(sites(code).filter(|&it| is_wanted(it) && before(it)));
+        let failures = code.ids().filter(fails);
+        let mut found = (self.hopper.causality).in_thread(scenario, failures, Incoming, &is_wanted);
+        let before =
+            |it| (code.site(it).next.iter()).any(|next| found[next.index()] || fails(next));
+        let arrivals = Vec::from_iter(code.ids().filter(|&it| is_wanted(it) && before(it)));
         found.extend(arrivals.into_iter().map(SiteId::index));
         found
     }
@@ -305,7 +274,7 @@ impl<'t> Edges<'t> {
     /// Whether the site is another line's arrival at the cluster barrier, which advice has left its release.
     fn releases(&self, site: SiteId) -> bool {
         let left = || other_edit(&self.query, site)?.semantics();
-        is_cluster_arrival(self.code(), site) && left().is_some_and(|it| it.order.releases())
+        self.code().op(site).is_cluster_arrival() && left().is_some_and(|it| it.order.releases())
     }
 
     fn code(&self) -> &'t SiteGraph {
@@ -338,41 +307,35 @@ impl Marks {
     fn new(edges: &Edges) -> Marks {
         let (scenario, causality, code) =
             (edges.query.scenario, &edges.hopper.causality, edges.code());
-        let mut pending = scenario.no_sites();
         let is_pending =
             |&it: &SiteId| scenario.counts(PendingIsUnordered, causality.is_pending(it));
-        pending.extend(sites(code).filter(is_pending).map(SiteId::index));
-        let is_fenced =
-            |it| edges.releases(it) || (is_cluster_arrival(code, it) && edges.query.is_copy(it));
+        let is_fenced = |it| {
+            edges.releases(it) || (code.op(it).is_cluster_arrival() && edges.query.is_copy(it))
+        };
         let misses_barrier = edges.may_miss(is_fenced);
         Marks {
             may_exit: causality
                 .exits_before(scenario, |it| scenario.flow().is_whole_block_barrier(it)),
-            pending,
+            pending: scenario.set_of(code.ids().filter(is_pending)),
             misses_barrier,
             published: published(edges.hopper, scenario),
             before_first_wait: causality.in_thread(scenario, [SiteId::ENTRY], Outgoing, |it| {
-                is_cluster_wait(code, it)
+                code.op(it).is_cluster_wait()
             }),
         }
     }
 
     fn of(&self, site: SiteId, side: Direction) -> u8 {
         let (at, is_first) = (site.index(), side == Incoming);
+        let escapes = self.pending[at] || (is_first && self.misses_barrier[at]);
+        let is_around = match side {
+            Incoming => self.published[at],
+            Outgoing => !self.before_first_wait[at],
+        };
         let marks = [
             (MAY_EXIT, is_first && self.may_exit[at]),
-            (
-                ESCAPES_BLOCK_FENCE,
-                self.pending[at] || (is_first && self.misses_barrier[at]),
-            ),
-            (
-                AROUND_FIRST_BARRIER,
-                if is_first {
-                    self.published[at]
-                } else {
-                    !self.before_first_wait[at]
-                },
-            ),
+            (ESCAPES_BLOCK_FENCE, escapes),
+            (AROUND_FIRST_BARRIER, is_around),
         ];
         marks.iter().filter(|it| it.1).map(|it| it.0).sum()
     }
@@ -381,9 +344,9 @@ impl Marks {
 /// The sites that `fence.mbarrier_init` and then the thread's first cluster barrier always follow.
 fn published(hopper: &Hopper, scenario: &Scenario) -> FixedBitSet {
     let (code, causality) = (scenario.code, &hopper.causality);
-    let is_arrival = |site| is_cluster_arrival(code, site);
-    let is_fence = |site| matches!(code.site(site).op, Op::ProxyFence(it) if it.kind == Some(ProxyKind::MbarrierInit));
-    let arrivals = sites(code).filter(|&it| is_arrival(it));
+    let is_arrival = |site| code.op(site).is_cluster_arrival();
+    let is_fence = |site| code.op(site).is_proxy_fence(ProxyKind::MbarrierInit);
+    let arrivals = code.ids().filter(|&it| is_arrival(it));
     let mut others = causality.exits_before(scenario, is_arrival);
     others.union_with(&causality.in_thread(scenario, arrivals.clone(), Incoming, is_fence));
     others.union_with(&causality.in_thread(scenario, arrivals, Outgoing, |_| false));

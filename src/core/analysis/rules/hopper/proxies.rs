@@ -8,9 +8,9 @@ use crate::analysis::Condition::*;
 use crate::analysis::graph::causality::Link;
 use crate::analysis::graph::footprint::{Footprint, Role};
 use crate::analysis::graph::scenario::Scenario;
+use crate::analysis::graph::search::SIDES;
 use crate::analysis::rules::need::{Need, Query};
 use crate::model::{Duty, Edit, Op, Proxy, ProxyKind, ProxySpace, Rework, Scope, SiteId};
-use petgraph::Direction::{Incoming, Outgoing};
 
 const LEFT_THREAD: u8 = 1;
 const LEFT_BLOCK: u8 = 2;
@@ -19,10 +19,7 @@ pub fn need(hopper: &Hopper, query: Query, for_review: bool) -> Need {
     let (scenario, code) = (query.scenario, query.scenario.code);
     let mut need = Need::nothing(false);
     // Such a fence is the wrong one for a tensor map that the kernel edits, but may be what makes it work.
-    let edits_maps = code
-        .sites
-        .iter()
-        .any(|it| matches!(it.op, Op::ProxyFence(own) if own.kind == Some(ProxyKind::TensorMap)));
+    let edits_maps = (code.sites.iter()).any(|it| it.op.is_proxy_fence(ProxyKind::TensorMap));
     for &copy in query.copies {
         let written = written_space(scenario, copy).unwrap_or(ProxySpace::All);
         let [before, after] = sides(hopper, &query, copy, written);
@@ -40,13 +37,8 @@ pub fn need(hopper: &Hopper, query: Query, for_review: bool) -> Need {
                 let is_clearer = need.required.is_empty()
                     || (x.role, y.role, x.writes) == (Role::Access, Role::Access, true);
                 if is_clearer {
-                    need.required = vec![required(
-                        Duty::Proxy,
-                        Scope::Block,
-                        copy,
-                        None,
-                        [first, second],
-                    )];
+                    let ends = [first, second];
+                    need.required = vec![required(Duty::Proxy, Scope::Block, copy, None, ends)];
                 }
                 need.space = Some(need.space.map_or(space, |it| it.join(space)));
             }
@@ -89,17 +81,14 @@ fn sides(hopper: &Hopper, query: &Query, fence: SiteId, space: ProxySpace) -> [S
             _ => how | LEFT_THREAD | LEFT_BLOCK,
         })
     };
-    [Incoming, Outgoing].map(|direction| {
+    SIDES.map(|direction| {
         let mut side = Side::default();
-        hopper
-            .causality
-            .walk(scenario, [fence], direction, cross, |site, how| {
-                side.add(hopper, site, how & LEFT_BLOCK);
-                let op = &scenario.code.site(site).op;
-                let synchronizes = matches!(op, Op::Fence(_)) || scenario.is_strong(site);
-                (how & LEFT_THREAD != 0 || !subsumes(site))
-                    .then_some(how | (u8::from(synchronizes) * LEFT_THREAD))
-            });
+        (hopper.causality).walk(scenario, &[fence], direction, cross, |site, how| {
+            side.add(hopper, site, how & LEFT_BLOCK);
+            let synchronizes = scenario.code.op(site).is_fence() || scenario.is_strong(site);
+            (how & LEFT_THREAD != 0 || !subsumes(site))
+                .then_some(how | (u8::from(synchronizes) * LEFT_THREAD))
+        });
         side
     })
 }
@@ -112,11 +101,9 @@ fn changes_proxy(scenario: &Scenario, first: &Footprint, second: &Footprint, lev
         // Each block has an async proxy of its own (8.9.5). Before a block loads what it stored,
         // programs do not trust the fence that completion carries.
         Proxy::Async => {
-            scenario.counts(
-                ProxyBetweenBlocks,
-                starts_async
-                    && (level > Scope::Block || (first.global.is_some() && !second.writes)),
-            ) || second.proxy == Proxy::Either
+            let loads_it_again = first.global.is_some() && !second.writes;
+            let is_needed = starts_async && (level > Scope::Block || loads_it_again);
+            scenario.counts(ProxyBetweenBlocks, is_needed) || second.proxy == Proxy::Either
         }
         Proxy::Either => true,
     };
@@ -138,12 +125,11 @@ fn in_shared(
         Role::Completion => first.role == Role::NewMbarrier,
         _ => changes_proxy(scenario, first, second, level),
     };
-    is_needed.then_some(
-        match scenario.counts(ProxyOfCluster, level > Scope::Block || is_elsewhere) {
-            true => ProxySpace::SharedCluster,
-            false => ProxySpace::SharedCta,
-        },
-    )
+    let is_remote = scenario.counts(ProxyOfCluster, level > Scope::Block || is_elsewhere);
+    is_needed.then_some(match is_remote {
+        true => ProxySpace::SharedCluster,
+        false => ProxySpace::SharedCta,
+    })
 }
 
 /// One of the two accesses may also be an outsider's.

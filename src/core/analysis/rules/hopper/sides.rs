@@ -21,9 +21,8 @@ pub struct Side(BTreeMap<(usize, u8), SiteId>);
 impl Side {
     pub fn add(&mut self, hopper: &Hopper, site: SiteId, how: u8) {
         if !hopper.footprints.of(site).is_empty() {
-            self.0
-                .entry((hopper.footprints.number(site), how))
-                .or_insert(site);
+            let key = (hopper.footprints.number(site), how);
+            self.0.entry(key).or_insert(site);
         }
     }
 
@@ -52,10 +51,8 @@ impl Hopper {
 /// What earlier advice left of the operation at a site, unless editing this line could change it too.
 pub fn other_edit(query: &Query, site: SiteId) -> Option<Edit> {
     let (candidate, other) = (query.candidate?, query.operation_at(site)?);
-    (!candidate
-        .operations
-        .share_a_line(candidate.operation, other))
-    .then(|| candidate.edited[other])
+    let is_same_line = (candidate.operations).share_a_line(candidate.operation, other);
+    (!is_same_line).then(|| candidate.edited[other])
 }
 
 /// `partner` is the barrier's other half.
@@ -71,8 +68,7 @@ pub fn required(
         site,
         changes_thread: true,
     });
-    trails[usize::from(duty == Duty::Release)]
-        .between
-        .extend(passed);
+    let to_partner = &mut trails[usize::from(duty == Duty::Release)];
+    to_partner.between.extend(passed);
     RequiredOrdering::new(duty, level, site, trails)
 }

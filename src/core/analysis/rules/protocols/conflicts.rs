@@ -1,20 +1,15 @@
 //! What is left to order in a launch once its protocols are known: the accesses
 //! that need a release or an acquire, and those that may conflict with nothing ordering them.
 
-use super::fenced::Fenced;
 use super::recognizer::{Protocol, Recognizer};
 use crate::analysis::Condition::*;
 use crate::analysis::graph::flags::{Flag, Flags};
-use crate::analysis::graph::flow::Edge;
-use crate::analysis::graph::scenario::{Half, Scenario, can_serve, written};
-use crate::analysis::graph::search::{Visit, in_program_order};
-use crate::analysis::graph::sharing::access;
-use crate::model::{Barrier, Invariant, Op, Order, Scope, SiteId};
+use crate::analysis::graph::scenario::{Half, Scenario};
+use crate::analysis::graph::search::{Along, SIDES};
+use crate::model::{Barrier, Invariant, Op, Scope, SiteId};
 use fixedbitset::FixedBitSet;
-use petgraph::Direction::{self, Incoming, Outgoing};
+use petgraph::Direction::{self, Outgoing};
 use std::collections::{BTreeMap, BTreeSet};
-
-const SIDES: [Direction; 2] = [Incoming, Outgoing];
 
 pub struct Conflicts {
     /// For each half: the accesses to flags that do without it.
@@ -49,9 +44,11 @@ impl Reach {
         }
     }
 
-    pub fn crosses(self, edge: Edge) -> bool {
-        matches!(self, Reach::Anywhere(_))
-            || !matches!(edge, Edge::Communication(level) if level > Scope::Block)
+    pub fn along(self) -> Along {
+        match self {
+            Reach::Anywhere(_) => Along::AnyEdge,
+            _ => Along::BlockFlags,
+        }
     }
 
     pub fn ends_at(self, scenario: &Scenario, site: SiteId) -> bool {
@@ -62,8 +59,9 @@ impl Reach {
 impl Conflicts {
     /// `None` unless the launch's own facts show all that touches its flags.
     pub fn of(scenario: &Scenario, exit_reveals_a_read: bool) -> Option<Conflicts> {
+        let code = scenario.code;
         let is_closed = !scenario.memory.hears_outsiders && !scenario.has_flag_in_other_kernel;
-        (is_closed && !scenario.code.is_format_1).then_some(())?;
+        (is_closed && !code.is_format_1).then_some(())?;
         let flags = &Flags::of(scenario)?;
         let protocols = Recognizer {
             scenario,
@@ -78,9 +76,8 @@ impl Conflicts {
         };
         let mut needed = conflicts.exempt.clone();
         for (flag, protocol) in flags.list.iter().zip(protocols) {
-            let is_plain_barrier = Fenced { scenario, flags }.is_plain_barrier(flag);
             let has_partner = Half::BOTH.map(|half| has_partner(scenario, flag, half));
-            for site in flag.sites.iter().chain(&flag.plain).copied() {
+            for site in flag.all_sites() {
                 for half in Half::BOTH {
                     let is_needed =
                         has_partner[half as usize] && needs(scenario, flag, protocol, site, half);
@@ -89,32 +86,22 @@ impl Conflicts {
                 }
             }
             let is_flag = flag.words.iter().any(|it| it.is_flag);
-            let is_unordered = protocol.is_none() && is_flag && !is_plain_barrier;
+            let is_unordered = protocol.is_none() && is_flag && !flag.is_plain_barrier(scenario);
             if let Some(reach) = is_unordered.then(|| reach(scenario, flag)).flatten() {
-                let is_narrow = |site| {
-                    is_sc(scenario, site)
-                        && !scenario.orders(site, Half::Release, reach.widest(scenario))
-                };
-                let has_narrow = SIDES
-                    .iter()
-                    .any(|&side| is_nearest(scenario, flag, reach, side, &is_narrow));
+                let widest = reach.widest(scenario);
+                let is_narrow = |it| code.op(it).is_sc_fence() && !scenario.is_sc(it, widest);
+                let has_narrow = |side| is_nearest(scenario, flag, reach, side, &is_narrow);
                 // Such a fence is ordered against one that is further off, so none stands for the rest.
-                scenario
-                    .requires(NearestScWideEnough, !has_narrow)
-                    .then_some(())?;
-                let sites = conflicts
-                    .unordered
-                    .entry(reach)
-                    .or_insert_with(|| scenario.no_sites());
-                sites.extend(flag.sites.iter().chain(&flag.plain).map(|it| it.index()));
+                if !scenario.requires(NearestScWideEnough, !SIDES.into_iter().any(has_narrow)) {
+                    return None;
+                }
+                let sites =
+                    (conflicts.unordered.entry(reach)).or_insert_with(|| scenario.no_sites());
+                sites.extend(flag.all_sites().map(SiteId::index));
             }
-            let reads = |site: &&SiteId| can_serve(Half::Acquire, scenario.code.site(**site));
-            let read = flag
-                .sites
-                .iter()
-                .filter(reads)
-                .min_by_key(|&&it| can_serve(Half::Release, scenario.code.site(it)));
-            (conflicts.relies_on).extend(invariant(scenario, flag, protocol).zip(read.copied()));
+            let reads = flag.sites.iter().copied().filter(|&it| code.op(it).reads());
+            let read = reads.min_by_key(|&it| code.op(it).writes());
+            (conflicts.relies_on).extend(invariant(scenario, flag, protocol).zip(read));
         }
         // A word with a possible race counts as a flag, though no access to it is strong.
         let is_strong = |site| flags.number_of(site).is_some();
@@ -140,15 +127,12 @@ fn needs(
     site: SiteId,
     half: Half,
 ) -> bool {
-    let (Some(protocol), Some(own)) = (protocol, access(scenario.code.site(site))) else {
+    let (Some(protocol), Some(own)) = (protocol, scenario.code.access(site)) else {
         return true;
     };
     // One update whose result is used tells the order of them all.
     let tells_order = || {
-        let mut others = flag
-            .sites
-            .iter()
-            .filter_map(|&it| access(scenario.code.site(it)));
+        let mut others = flag.sites.iter().filter_map(|&it| scenario.code.access(it));
         others.any(|it| it.value_used && it.wait().is_none())
     };
     match (protocol, half) {
@@ -162,72 +146,44 @@ fn needs(
 /// A release orders nothing unless some reader of the flag acquires, nor an acquire without a release (8.9.4).
 fn has_partner(scenario: &Scenario, flag: &Flag, half: Half) -> bool {
     let other = half.other();
-    let orders = |site| written(scenario.code.site(site)).is_some_and(|it| other.is_in(it.order));
-    // A copy's arrival releases what the copy wrote.
-    let completes = |site| {
-        matches!(
-            scenario.code.site(site).op,
-            Op::Barrier(Barrier::Mbarrier {
-                is_implicit: true,
-                ..
-            })
-        )
-    };
-    let mut search = scenario.search(other.to_flag().opposite());
-    let mut sites = flag.sites.iter().chain(&flag.plain).copied();
+    let orders = |site| scenario.orders(site, other, Scope::Block);
+    let mut paths = scenario.paths(other.to_data(), Along::ProgramOrder);
     let is_partner = |site| {
-        can_serve(other, scenario.code.site(site))
-            && (orders(site)
-                || completes(site)
-                || search
-                    .from(site, (), in_program_order, |it, ()| {
-                        Visit::found_if(orders(it))
-                    })
-                    .is_some())
+        let op = scenario.code.op(site);
+        // A copy's arrival releases what the copy wrote.
+        let completes =
+            matches!(op, Op::Barrier(Barrier::Mbarrier { is_implicit, .. }) if *is_implicit);
+        other.can_use(op) && (orders(site) || completes || paths.find([site], orders).is_some())
     };
-    flag.is_outside() || scenario.counts(PartnerOrders, sites.any(is_partner))
+    flag.is_outside() || scenario.counts(PartnerOrders, flag.all_sites().any(is_partner))
 }
 
 /// `None` if on one side of the flag there is no `sc` fence, so that its conflicts order no two.
 fn reach(scenario: &Scenario, flag: &Flag) -> Option<Reach> {
     let code = scenario.code;
-    let sites = || flag.sites.iter().chain(&flag.plain).copied();
+    let sites = || flag.all_sites();
+    let is_sc = |site| code.op(site).is_sc_fence();
     // A thread that exits lets the next barrier complete without it.
-    let mut search = scenario.search(Outgoing);
-    let before_a_barrier = |site, ()| match scenario.flow().is_whole_block_barrier(site) {
-        true => Visit::Stop,
-        false => Visit::found_if(code.site(site).op == Op::Exit),
-    };
-    let may_exit = sites().any(|it| {
-        search
-            .from(it, (), in_program_order, before_a_barrier)
-            .is_some()
-    });
-    let mut reach = match scenario.requires(ConflictNoExit, !may_exit) {
+    let paths = scenario.paths(Outgoing, Along::ProgramOrder);
+    let mut paths = paths.short_of(|site| scenario.flow().is_whole_block_barrier(site));
+    let exit = paths.find(sites(), |site| *code.op(site) == Op::Exit);
+    let mut reach = match scenario.requires(ConflictNoExit, exit.is_none()) {
         true => Reach::BetweenBarriers,
         false => Reach::Block,
     };
     // A release or acquire that is not `sc` can lead to an `sc` fence in another block.
     let leaves = |half: Half| {
-        let is_wide = |site| !is_sc(scenario, site) && scenario.orders(site, half, Scope::Cluster);
+        let is_wide = |site| !is_sc(site) && scenario.orders(site, half, Scope::Cluster);
         sites().any(is_wide) || is_nearest(scenario, flag, reach, half.to_flag(), &is_wide)
     };
     let is_wide = sites().any(|it| scenario.level_of(it) > Some(Scope::Block));
     if is_wide || scenario.counts(ConflictLeavesBlock, Half::BOTH.into_iter().any(leaves)) {
-        let fences = code.sites.iter().filter(|it| matches!(it.op, Op::Fence(_)));
-        let widest = fences
-            .filter_map(|it| it.op.semantics())
-            .map(|it| it.scope)
-            .max();
-        reach = Reach::Anywhere(widest.min(scenario.widest_flag)?);
+        let fences = code.those(Op::is_fence);
+        let widest = fences.filter_map(|it| Some(code.op(it).semantics()?.scope));
+        reach = Reach::Anywhere(widest.max().min(scenario.widest_flag)?);
     }
-    let has_fence =
-        |&side: &Direction| is_nearest(scenario, flag, reach, side, &|it| is_sc(scenario, it));
-    (flag.is_outside() || SIDES.iter().all(has_fence)).then_some(reach)
-}
-
-fn is_sc(scenario: &Scenario, site: SiteId) -> bool {
-    matches!(scenario.code.site(site).op, Op::Fence(own) if own.order == Order::Sc)
+    let has_fence = |side| is_nearest(scenario, flag, reach, side, &is_sc);
+    (flag.is_outside() || SIDES.into_iter().all(has_fence)).then_some(reach)
 }
 
 /// Whether a path from the flag comes to a wanted site no later than to its first `sc` fence.
@@ -238,34 +194,18 @@ fn is_nearest(
     side: Direction,
     is_wanted: &dyn Fn(SiteId) -> bool,
 ) -> bool {
-    let mut search = scenario.search(side);
-    let cross = |edge, ()| reach.crosses(edge).then_some(());
-    let visit = |site, ()| match is_wanted(site) {
-        false if is_sc(scenario, site) || reach.ends_at(scenario, site) => Visit::Stop,
-        is_found => Visit::found_if(is_found),
-    };
-    (flag.sites.iter().chain(&flag.plain)).any(|&it| search.from(it, (), cross, visit).is_some())
+    let is_last = |site| scenario.code.op(site).is_sc_fence() || reach.ends_at(scenario, site);
+    let mut paths = scenario.paths(side, reach.along()).until(is_last);
+    paths.find(flag.all_sites(), is_wanted).is_some()
 }
 
 fn invariant(scenario: &Scenario, flag: &Flag, protocol: Option<Protocol>) -> Option<Invariant> {
-    let accesses = || {
-        flag.sites
-            .iter()
-            .filter_map(|&it| access(scenario.code.site(it)))
-    };
-    let values = BTreeSet::from_iter(
-        accesses()
-            .filter(|it| !it.only_reads())
-            .map(|it| it.operands.value),
-    );
-    let is_counter = accesses().any(|it| {
-        !it.only_reads()
-            && it
-                .idiom
-                .as_ref()
-                .is_some_and(|own| own.is_successor || !it.only_stores())
-    });
-    let is_unlocked = accesses().all(|it| it.idiom.as_ref().is_none_or(|it| it.holds.is_empty()));
+    let accesses = || flag.sites.iter().filter_map(|&it| scenario.code.access(it));
+    let writes = || accesses().filter(|it| !it.only_reads());
+    let values = BTreeSet::from_iter(writes().map(|it| it.operands.value));
+    let is_counter =
+        writes().any(|it| it.idiom.is_some() && (it.idiom().is_successor || !it.only_stores()));
+    let is_unlocked = accesses().all(|it| it.idiom().holds.is_empty());
     match protocol? {
         Protocol::Growing if is_counter => Some(Invariant::NoWaitIsOvertaken),
         Protocol::Growing if values.len() > 1 => Some(Invariant::StatusStartsAtZero),

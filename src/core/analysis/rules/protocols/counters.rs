@@ -5,7 +5,6 @@ use super::statuses::{is_first_write, written};
 use crate::analysis::Condition::*;
 use crate::analysis::graph::flags::Flag;
 use crate::analysis::graph::scenario::Half;
-use crate::analysis::graph::sharing::access;
 use crate::model::{Access, AccessKind, AtomicOp, SiteId, Until};
 
 impl Recognizer<'_> {
@@ -23,10 +22,8 @@ impl Recognizer<'_> {
             return false;
         };
         let passes = |value| {
-            self.requires(
-                WaitStaysPassed,
-                untils.iter().all(|it| it.passes(value) == Some(true)),
-            )
+            let ends_all = untils.iter().all(|it| it.passes(value) == Some(true));
+            self.requires(WaitStaysPassed, ends_all)
         };
         let all = |test: &dyn Fn(&Access) -> bool| writes.iter().all(|(_, own)| test(own));
         let value = writes.first().and_then(|(_, own)| own.operands.value);
@@ -66,14 +63,13 @@ impl Recognizer<'_> {
 
     /// A plain store is free of races, as when the last block resets its counter.
     pub(super) fn are_updates(&self, flag: &Flag, accesses: &Accesses) -> bool {
-        let only_stores = |&site: &SiteId| {
-            access(self.scenario.code.site(site)).is_some_and(|it| it.kind == AccessKind::Store)
+        let code = self.scenario.code;
+        let only_stores = |&it: &SiteId| {
+            code.access(it)
+                .is_some_and(|it| it.kind == AccessKind::Store)
         };
-        let is_fenced = |site| {
-            Half::BOTH
-                .iter()
-                .all(|&half| self.fenced().in_own_thread(site, half))
-        };
+        let is_fenced =
+            |site| (Half::BOTH.iter()).all(|&half| self.is_fenced_in_own_thread(site, half));
         flag.plain.iter().all(only_stores)
             && accesses.iter().all(|&(site, own)| {
                 self.requires(UpdatesOnlyAtomics, own.kind == AccessKind::Atomic)
@@ -84,7 +80,7 @@ impl Recognizer<'_> {
 
 /// All store one value that is no constant, or wait until it is there.
 fn is_one_epoch(accesses: &Accesses) -> bool {
-    let epoch = |own: &Access| own.idiom.as_ref()?.epoch.filter(|_| own.width >= Some(4));
+    let epoch = |own: &Access| own.idiom().epoch.filter(|_| own.width >= Some(4));
     let first = epoch(accesses[0].1);
     first.is_some()
         && accesses.iter().all(|(_, own)| {
@@ -103,7 +99,6 @@ enum Step {
 
 /// The way in which all these writes move a counter. Updates commute, and successors take turns.
 fn direction(writes: &Accesses) -> Option<Step> {
-    let is_successor = |own: &Access| own.idiom.as_ref().is_some_and(|it| it.is_successor);
     let step = |own: &Access| {
         let sign_bit = 1u64.checked_shl(own.width? * 8 - 1)?;
         match (own.operation?, own.operands.value) {
@@ -117,12 +112,10 @@ fn direction(writes: &Accesses) -> Option<Step> {
             _ => None,
         }
     };
-    if writes.iter().all(|(_, own)| is_successor(own)) {
+    if writes.iter().all(|(_, own)| own.idiom().is_successor) {
         return Some(Step::Up);
     }
     let first = step(writes[0].1)?;
-    writes
-        .iter()
-        .all(|(_, own)| step(own) == Some(first))
-        .then_some(first.1)
+    let is_one_way = writes.iter().all(|(_, own)| step(own) == Some(first));
+    is_one_way.then_some(first.1)
 }

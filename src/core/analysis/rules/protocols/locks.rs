@@ -3,7 +3,6 @@
 use super::recognizer::{Accesses, Protocol, Recognizer};
 use crate::analysis::Condition::*;
 use crate::analysis::graph::scenario::Half;
-use crate::analysis::graph::sharing::access;
 use crate::model::{Access, AccessKind, AtomicOp, Earlier, Relation, SiteId, Until};
 use std::collections::BTreeSet;
 
@@ -23,7 +22,7 @@ impl Recognizer<'_> {
                 return self.requires(LockNoOtherRead, own.wait().is_some_and(|it| it.is_peek));
             }
             let swaps_back = own.operands.expected == Some(taken) && !own.value_used;
-            let is_held = holds(own).iter().any(|it| it.relation == Relation::Same);
+            let is_held = (own.idiom().holds.iter()).any(|it| it.relation == Relation::Same);
             free_values.insert(own.operands.value.unwrap_or(taken));
             frees += 1;
             (own.only_stores() || swaps_back)
@@ -42,39 +41,36 @@ impl Recognizer<'_> {
 
     pub(super) fn is_under_a_lock(&self, accesses: &Accesses, found: &[Option<Protocol>]) -> bool {
         let is_held = |own: &Access, relation| {
-            holds(own).iter().any(|it| {
+            own.idiom().holds.iter().any(|it| {
                 self.requires(DataHasOneLock, it.relation == relation)
                     && self.follows(it, Protocol::Lock, found)
             })
         };
-        let mut relations = holds(accesses[0].1).iter().map(|it| it.relation);
+        let mut relations = accesses[0].1.idiom().holds.iter().map(|it| it.relation);
         relations.any(|it| it != Relation::Same && accesses.iter().all(|(_, own)| is_held(own, it)))
     }
 
     /// Each holder serves the next number itself, so its release reaches all who drew after it.
     pub(super) fn are_tickets(&self, accesses: &Accesses, found: &[Option<Protocol>]) -> bool {
         let code = self.scenario.code;
-        let idiom = |site: SiteId| access(code.site(site))?.idiom.as_deref();
-        let waits = accesses
-            .iter()
-            .map(|&(site, _)| idiom(site)?.ticket_for.as_ref());
+        let waits = accesses.iter().map(|it| it.1.idiom().ticket_for.as_ref());
         let Some(waits) = waits.collect::<Option<Vec<_>>>() else {
             return false;
         };
         let is_ticket_wait = |site: &SiteId| waits.iter().any(|it| it.sites.contains(site));
-        let is_by_a_holder = |site: SiteId| {
-            let mut passed = idiom(site).into_iter().flat_map(|it| &it.after_waits);
-            let is_next = idiom(site).is_some_and(|it| it.is_successor)
-                || access(code.site(site)).is_some_and(|it| {
-                    it.operation == Some(AtomicOp::Add) && it.operands.value == Some(1)
-                });
-            is_next
+        let is_by_a_holder = |own: &Access| {
+            let adds_one = own.operation == Some(AtomicOp::Add) && own.operands.value == Some(1);
+            let mut passed = own.idiom().after_waits.iter();
+            (own.idiom().is_successor || adds_one)
                 && passed
                     .any(|it| it.relation == Relation::Same && it.sites.iter().all(is_ticket_wait))
         };
-        let takes_turns = |&site: &SiteId| match idiom(site).and_then(|it| it.wait.as_ref()) {
+        let takes_turns = |&site: &SiteId| match code.access(site).and_then(Access::wait) {
             Some(wait) => matches!(wait.until, Until::Equals(_)),
-            None => self.requires(TicketsServedByHolders, is_by_a_holder(site)),
+            None => self.requires(
+                TicketsServedByHolders,
+                code.access(site).is_some_and(is_by_a_holder),
+            ),
         };
         waits.iter().all(|wait| {
             let mut served = wait.sites.iter().filter_map(|&it| self.flags.number_of(it));
@@ -83,8 +79,4 @@ impl Recognizer<'_> {
                 && served.all(|it| self.flags.list[it].sites.iter().all(takes_turns))
         })
     }
-}
-
-fn holds(access: &Access) -> &[Earlier] {
-    access.idiom.as_ref().map_or(&[], |it| &it.holds)
 }

@@ -4,40 +4,31 @@ use super::recognizer::{Accesses, Recognizer};
 use crate::analysis::Condition::*;
 use crate::analysis::graph::flags::Flag;
 use crate::analysis::graph::scenario::Half;
-use crate::analysis::graph::sharing::{Home, access, class_of};
+use crate::analysis::graph::sharing::class_of;
 use crate::model::{Access, AccessKind, ClassId, Earlier, Overwrote, Relation, SiteId};
 use std::collections::BTreeSet;
 
 impl<'s> Recognizer<'s> {
-    /// What a status's reader learns may be all that orders a plain access, so none may come between.
-    fn is_fenced_tightly(&self, site: SiteId, half: Half) -> bool {
-        self.requires(ProtocolFenced, self.fenced().at_once(site, half, false))
-    }
-
     /// Each word starts at zero, which ends no spin, and one thread stores constants to it.
-    pub(super) fn has_one_writer(&self, flag: &Flag) -> Option<()> {
-        let accesses = self
-            .accesses(flag)
-            .filter(|_| flag.is_recorded() && flag.plain.is_empty())?;
-        let quiet = &self.scenario.memory.facts?.quiet;
-        let fits = |&(site, own): &(SiteId, &Access)| match own
-            .wait()
-            .filter(|_| own.kind == AccessKind::Load)
-        {
-            Some(wait) => {
+    pub(super) fn has_one_writer(&self, flag: &Flag) -> bool {
+        let Some((accesses, facts)) = self.only_accesses(flag).zip(self.scenario.memory.facts)
+        else {
+            return false;
+        };
+        let fits = |&(site, own): &(SiteId, &Access)| match own.wait() {
+            Some(wait) if own.kind == AccessKind::Load => {
                 wait.until.passes(0) == Some(false)
-                    && !own.class.is_some_and(|it| quiet.contains(&it))
+                    && !own.class.is_some_and(|it| facts.quiet.contains(&it))
                     && self.is_fenced_tightly(site, Half::Acquire)
             }
-            None => !written(own).is_empty() && self.is_fenced_tightly(site, Half::Release),
+            _ => !written(own).is_empty() && self.is_fenced_tightly(site, Half::Release),
         };
         let has_wait = accesses.iter().any(|(_, it)| it.wait().is_some());
         let is_first = |own: &Access| own.kind.writes() && is_first_write(own);
         let starts_at_zero = self.has_one_store_each(flag, &is_first, Overwrote::Zero);
         let is_ours = |earlier: &Earlier| earlier.sites.iter().all(|it| flag.sites.contains(it));
         let mut later = accesses.iter().flat_map(|(_, it)| same_word_stores(it));
-        (has_wait && accesses.iter().all(fits) && later.all(is_ours) && starts_at_zero)
-            .then_some(())
+        has_wait && accesses.iter().all(fits) && later.all(is_ours) && starts_at_zero
     }
 
     /// Whether each word gets just one of the chosen stores, in any run.
@@ -48,35 +39,22 @@ impl<'s> Recognizer<'s> {
         over: Overwrote,
     ) -> bool {
         let (code, memory) = (self.scenario.code, &self.scenario.memory);
-        let chosen = flag
-            .sites
-            .iter()
-            .filter(|&&it| access(code.site(it)).is_some_and(is_chosen));
-        let chosen = Vec::from_iter(chosen.copied());
-        let overwrote = |class: usize| {
-            memory
-                .facts?
-                .single_stores
-                .get(&ClassId(class as u32))
-                .copied()
-        };
+        let mut chosen = flag.sites.clone();
+        chosen.retain(|&it| code.access(it).is_some_and(is_chosen));
+        let overwrote = |class: usize| memory.facts?.single_stores.get(&ClassId(class as u32));
         let classes = BTreeSet::from_iter(chosen.iter().filter_map(|&it| class_of(code, it)));
         let is_single = |&class: &usize| match overwrote(class) {
-            Some(found) => self.requires(StatusStartsAtZero, found <= over),
+            Some(&found) => self.requires(StatusStartsAtZero, found <= over),
             None => self.requires(OneStoreEach, false),
         };
         let has_one = flag.words.iter().all(|words| {
-            let count = words
-                .classes
-                .iter()
-                .filter(|it| classes.contains(it))
-                .count();
-            self.requires(OneStoreEach, count == 1) && matches!(words.home, Home::Recorded(_))
+            let own = words.classes.iter().filter(|it| classes.contains(it));
+            self.requires(OneStoreEach, own.count() == 1) && words.is_recorded()
         });
         // A class that is counted must hold nothing else.
         let is_whole = |&class: &usize| memory.classes[class].iter().all(|it| chosen.contains(it));
         // The first ticket is input, so stores that follow different ones may meet in another run.
-        let tickets = |site: &SiteId| access(code.site(*site)).map(|it| &it.address_from.flags);
+        let tickets = |site: &SiteId| code.access(*site).map(|it| &it.address_from.flags);
         has_one
             && chosen.iter().all(|it| {
                 tickets(it) == tickets(&chosen[0]) && tickets(it).is_some_and(|it| it.len() <= 1)
@@ -101,17 +79,9 @@ impl<'s> Recognizer<'s> {
             let Some(status) = number.filter(|&it| has_one_writer[it]) else {
                 return false;
             };
-            let waits = || {
-                passed
-                    .sites
-                    .iter()
-                    .filter_map(|&it| access(code.site(it))?.wait())
-            };
-            let idioms = self.flags.list[status]
-                .sites
-                .iter()
-                .filter_map(|&it| access(code.site(it))?.idiom.as_ref());
-            idioms.flat_map(|it| &it.writes).all(|write| {
+            let waits = || (passed.sites.iter()).filter_map(|&it| code.access(it)?.wait());
+            let stores = (self.flags.list[status].sites.iter()).filter_map(|&it| code.access(it));
+            stores.flat_map(|it| &it.idiom().writes).all(|write| {
                 let leads_here = waits().any(|wait| {
                     let mut cases = wait.after.iter();
                     wait.until.passes(write.value) != Some(false)
@@ -127,7 +97,7 @@ impl<'s> Recognizer<'s> {
             })
         };
         let fits = |&(site, own): &(SiteId, &Access)| {
-            let mut passed = own.idiom.iter().flat_map(|it| &it.after_waits);
+            let mut passed = own.idiom().after_waits.iter();
             own.only_stores()
                 || (own.kind == AccessKind::Load
                     && passed.any(|it| it.relation != Relation::Same && is_covered(site, it)))
@@ -138,17 +108,11 @@ impl<'s> Recognizer<'s> {
 }
 
 pub(super) fn written(access: &Access) -> Vec<u64> {
-    (access.idiom.iter().flat_map(|it| &it.writes))
-        .map(|it| it.value)
-        .collect()
+    access.idiom().writes.iter().map(|it| it.value).collect()
 }
 
 fn same_word_stores(access: &Access) -> impl Iterator<Item = &Earlier> {
-    let stores = access
-        .idiom
-        .iter()
-        .flat_map(|it| &it.writes)
-        .flat_map(|it| &it.after_stores);
+    let stores = access.idiom().writes.iter().flat_map(|it| &it.after_stores);
     stores.filter(|it| it.relation == Relation::Same)
 }
 

@@ -3,11 +3,10 @@
 //!
 //! Shared memory is not recorded, so two accesses count as on the same words if they index one array.
 
-use crate::analysis::graph::causality::{
-    Link, is_cluster_arrival, is_cluster_wait, is_mbarrier, sites,
-};
-use crate::analysis::graph::footprint::{Footprint, Role};
-use crate::analysis::graph::scenario::{Half, Scenario, can_serve, written};
+use crate::analysis::graph::causality::{Causality, Link};
+use crate::analysis::graph::footprint::{Footprint, Footprints, Role};
+use crate::analysis::graph::scenario::{Half, Scenario};
+use crate::analysis::graph::search::SIDES;
 use crate::analysis::rules::hopper::Hopper;
 use crate::model::{
     Awaited, Barrier, Op, Order, Proxy, ProxyKind, ProxySpace, RaceKind, Scope, SharedAddress,
@@ -41,18 +40,19 @@ pub enum Words {
 /// Whether the kernel has anything that these rules look at.
 pub fn applies_to(code: &SiteGraph) -> bool {
     let is_relevant = |site| is_issue(code, site) || is_relaxed_arrival(code, site);
-    code.shared_variables.is_some() && sites(code).any(is_relevant)
+    code.shared_variables.is_some() && code.ids().any(is_relevant)
 }
 
 pub fn find(scenario: &Scenario, hopper: &Hopper) -> Vec<Fault> {
     let code = scenario.code;
     let finder = Finder {
         scenario,
-        hopper,
+        causality: &hopper.causality,
+        footprints: &hopper.footprints,
         bypasses: bypasses(scenario),
     };
     let mut faults = Vec::new();
-    for site in sites(code) {
+    for site in code.ids() {
         if is_issue(code, site) && finder.has_run(site) {
             faults.extend(finder.without_proxy_fence(site));
             faults.extend(finder.without_wait(site));
@@ -65,18 +65,11 @@ pub fn find(scenario: &Scenario, hopper: &Hopper) -> Vec<Fault> {
 }
 
 fn is_issue(code: &SiteGraph, site: SiteId) -> bool {
-    code.site(site)
-        .op
-        .access()
-        .is_some_and(|it| it.proxy == Proxy::Async && it.awaited.is_none())
+    (code.access(site)).is_some_and(|it| it.proxy == Proxy::Async && it.awaited.is_none())
 }
 
 fn is_relaxed_arrival(code: &SiteGraph, site: SiteId) -> bool {
-    code.site(site).op
-        == Op::Barrier(Barrier::Cluster {
-            waits: false,
-            order: Order::Relaxed,
-        })
+    matches!(*code.op(site), Op::Barrier(Barrier::Cluster { waits, order }) if !waits && order == Order::Relaxed)
 }
 
 /// The ways round a fence that is under a condition. Which threads take them is not known.
@@ -99,18 +92,24 @@ fn bypasses(scenario: &Scenario) -> HashSet<[SiteId; 2]> {
 
 struct Finder<'t> {
     scenario: &'t Scenario<'t>,
-    hopper: &'t Hopper,
+    causality: &'t Causality,
+    footprints: &'t Footprints,
     bypasses: HashSet<[SiteId; 2]>,
 }
+
+/// An access, with the words on which it conflicts and their level.
+type Rival = (SiteId, Words, Scope);
 
 /// For each site that was reached, a bit for each state that it was reached in.
 struct Reached(BTreeMap<SiteId, u8>);
 
 impl Reached {
+    fn sites(&self) -> impl Iterator<Item = SiteId> {
+        self.0.keys().copied()
+    }
+
     fn has(&self, site: SiteId, state: u8) -> bool {
-        self.0
-            .get(&site)
-            .is_some_and(|states| states >> state & 1 == 1)
+        self.0.get(&site).is_some_and(|it| it >> state & 1 == 1)
     }
 
     fn is_ever_ordered(&self, site: SiteId) -> bool {
@@ -120,7 +119,7 @@ impl Reached {
 
 impl Finder<'_> {
     fn footprint(&self, site: SiteId) -> &Footprint {
-        self.hopper.footprints.of(site)
+        self.footprints.of(site)
     }
 
     /// A copy's shared half ran if its global half did.
@@ -149,16 +148,11 @@ impl Finder<'_> {
             Link::FenceSc => None,
             _ => Some(state | LEFT_BLOCK),
         };
-        self.hopper.causality.walk(
-            self.scenario,
-            starts.iter().copied(),
-            direction,
-            cross,
-            |site, state| {
-                *reached.entry(site).or_default() |= 1 << state;
-                step(site, state)
-            },
-        );
+        let visit = |site, state: u8| {
+            *reached.entry(site).or_default() |= 1 << state;
+            step(site, state)
+        };
+        (self.causality).walk(self.scenario, starts, direction, cross, visit);
         Reached(reached)
     }
 
@@ -174,37 +168,28 @@ impl Finder<'_> {
             return Some((Words::Shared, x.meets_in_shared(y)?));
         }
         self.scenario.memory.facts?;
-        let groups = x
-            .global
-            .as_ref()?
-            .groups
-            .intersection(&y.global.as_ref()?.groups);
+        let (x, y) = (x.global.as_ref()?, y.global.as_ref()?);
+        let groups = x.groups.intersection(&y.groups);
         let levels = groups.map(|&it| (Words::Global(it), self.scenario.memory.words[it].level));
         levels.max_by_key(|it| it.1)
     }
 
-    /// The generic accesses among these that conflict with the issue.
-    fn generic_rivals(&self, issue: SiteId, reached: &Reached) -> Vec<(SiteId, Words, Scope)> {
+    /// Those of these sites that conflict with the issue.
+    fn rivals(&self, issue: SiteId, sites: impl Iterator<Item = SiteId>) -> Vec<Rival> {
+        let rival = |it| (self.conflict(it, issue)).map(|(words, level)| (it, words, level));
+        sites.filter_map(rival).collect()
+    }
+
+    fn generic_rivals(&self, issue: SiteId, reached: &Reached) -> Vec<Rival> {
         let is_generic = |it: &Footprint| it.role == Role::Access && !it.is_asynchronous;
-        let others = reached
-            .0
-            .keys()
-            .filter(|&&it| is_generic(self.footprint(it)));
-        let conflicts = others.filter_map(|&it| {
-            self.conflict(it, issue)
-                .map(|(words, level)| (it, words, level))
-        });
-        conflicts.collect()
+        let generic = reached.sites().filter(|&it| is_generic(self.footprint(it)));
+        self.rivals(issue, generic)
     }
 
     /// Barriers seem to meet others that they cannot, and so to lead back in time. Gives the sites that
     /// lie only on this side of one, in its own thread.
     fn only_on(&self, side: Direction, site: SiteId) -> FixedBitSet {
-        let sites = |side| {
-            self.hopper
-                .causality
-                .in_thread(self.scenario, [site], side, |_| false)
-        };
+        let sites = |side| (self.causality).in_thread(self.scenario, [site], side, |_| false);
         let mut found = sites(side);
         found.difference_with(&sites(side.opposite()));
         found
@@ -225,22 +210,20 @@ impl Finder<'_> {
             (link == Link::ProgramOrder && !self.bypasses.contains(&ends)).then_some(state)
         };
         let mut is_found = false;
-        self.hopper
-            .causality
-            .walk(self.scenario, [issue], Incoming, cross, |site, state| {
-                is_found |= site == access;
-                (!is_fence(site)).then_some(state)
-            });
+        let visit = |site, state| {
+            is_found |= site == access;
+            (!is_fence(site)).then_some(state)
+        };
+        (self.causality).walk(self.scenario, &[issue], Incoming, cross, visit);
         is_found
     }
 
     fn without_proxy_fence(&self, issue: SiteId) -> Option<Fault> {
         let code = self.scenario.code;
         let is_global = self.footprint(issue).shared.is_none();
-        let needed = if is_global {
-            ProxySpace::Global
-        } else {
-            ProxySpace::SharedCta
+        let needed = match is_global {
+            true => ProxySpace::Global,
+            false => ProxySpace::SharedCta,
         };
         let is_fence = |site| matches!(code.site(site).op, Op::ProxyFence(it) if it.kind == Some(ProxyKind::Async) && it.space.is_none_or(|it| it.includes(needed)));
         let before = self.reach(&[issue], Incoming, false, |site, state| {
@@ -288,19 +271,16 @@ impl Finder<'_> {
 
     fn without_wait(&self, issue: SiteId) -> Option<Fault> {
         let code = self.scenario.code;
-        let own = code.site(issue).op.access()?;
+        let own = code.access(issue)?;
         let awaited = |site: SiteId| {
-            let echo = code.site(site).op.access();
+            let echo = code.access(site);
             echo.filter(|it| (it.kind, it.class) == (own.kind, own.class))?
                 .awaited
         };
         let fills_shared = own.kind.writes() && own.class.is_none();
-        let is_wait = |site| {
-            awaited(site) == Some(Awaited::Whole)
-                || (fills_shared
-                    && is_mbarrier(code, site)
-                    && can_serve(Half::Acquire, code.site(site)))
-        };
+        let is_mbarrier_wait = |site| code.op(site).is_mbarrier() && code.op(site).reads();
+        let is_wait =
+            |it| awaited(it) == Some(Awaited::Whole) || (fills_shared && is_mbarrier_wait(it));
         let after = self.reach(&[issue], Outgoing, true, |site, state| {
             match state & LEFT_BLOCK {
                 0 => (site != issue).then(|| state | u8::from(is_wait(site))),
@@ -309,39 +289,28 @@ impl Finder<'_> {
         });
         let mut rivals = self.generic_rivals(issue, &after);
         // Another block may use the words through a copy too.
-        let copies = after
-            .0
-            .keys()
-            .filter(|&&it| is_issue(code, it) && !self.footprint(it).writes);
-        rivals.extend(copies.filter_map(|&it| {
-            self.conflict(it, issue)
-                .filter(|it| it.1 > Scope::Block && it.0 != Words::Shared)
-                .map(|(words, level)| (it, words, level))
-        }));
+        let copies = (after.sites()).filter(|&it| is_issue(code, it) && !self.footprint(it).writes);
+        let copies = self.rivals(issue, copies).into_iter();
+        rivals.extend(copies.filter(|it| it.1 != Words::Shared && it.2 > Scope::Block));
         rivals.retain(|it| !after.is_ever_ordered(it.0));
         let earlier = (!rivals.is_empty()).then(|| self.only_on(Incoming, issue))?;
         rivals
             .retain(|it| !earlier[it.0.index()] || (it.1 != Words::Shared && it.2 > Scope::Block));
         let before = (!rivals.is_empty())
             .then(|| self.reach(&[issue], Incoming, true, |_, state| Some(state)))?;
-        let (second, words, level) =
-            rivals
-                .into_iter()
-                .find(|&(site, words, level)| match (words, own.kind.writes()) {
-                    (Words::Global(_), true) if level > Scope::Block => {
-                        after.has(site, LEFT_BLOCK) && !self.scenario.is_strong(site)
-                    }
-                    (Words::Global(_), true) => !before.0.contains_key(&site),
-                    (Words::Global(_), false) => false,
-                    (Words::Shared, true) => !after.0.keys().any(|&it| is_wait(it)),
-                    (Words::Shared, false) => {
-                        self.is_fixed(issue) && before.has(site, 0) && after.has(site, 0)
-                    }
-                })?;
-        let for_source = after
-            .0
-            .keys()
-            .any(|&it| awaited(it) == Some(Awaited::SourceOnly));
+        let is_sure = |&(site, words, level): &Rival| match (words, own.kind.writes()) {
+            (Words::Global(_), true) if level > Scope::Block => {
+                after.has(site, LEFT_BLOCK) && !self.scenario.is_strong(site)
+            }
+            (Words::Global(_), true) => !before.0.contains_key(&site),
+            (Words::Global(_), false) => false,
+            (Words::Shared, true) => !after.sites().any(is_wait),
+            (Words::Shared, false) => {
+                self.is_fixed(issue) && before.has(site, 0) && after.has(site, 0)
+            }
+        };
+        let (second, words, level) = rivals.into_iter().find(is_sure)?;
+        let for_source = (after.sites()).any(|it| awaited(it) == Some(Awaited::SourceOnly));
         let why = match words {
             Words::Global(_) if for_source => {
                 "The bulk store may still be under way: `wait_group.read` says only that it has read its source, and no fence or release covers an unfinished copy. Wait without `.read` before the flag is set or the words are used."
@@ -368,55 +337,40 @@ impl Finder<'_> {
 
     fn without_release(&self, arrival: SiteId) -> Option<Fault> {
         let (scenario, code) = (self.scenario, self.scenario.code);
-        let may_order = |site: SiteId, half| match code.site(site).op {
+        let may_order = |site: SiteId, half: Half| match code.site(site).op {
             Op::ProxyFence(it) => {
-                half == Half::Release
-                    && matches!(
-                        it.kind,
-                        Some(ProxyKind::MbarrierInit | ProxyKind::SharedOnly)
-                    )
+                let releases = matches!(
+                    it.kind,
+                    Some(ProxyKind::MbarrierInit | ProxyKind::SharedOnly)
+                );
+                half == Half::Release && releases
             }
             Op::Fence(it) => half == Half::Release && it.scope >= Scope::Cluster,
             Op::Barrier(Barrier::Cluster { waits, .. }) => !waits,
-            Op::Barrier(Barrier::Mbarrier { .. }) => can_serve(half, code.site(site)),
+            Op::Barrier(Barrier::Mbarrier { .. }) => half.can_use(code.op(site)),
             _ => scenario.is_flag_for(half, site, Scope::Cluster),
         };
         let is_strong_arrival = |&it: &SiteId| {
-            is_cluster_arrival(code, it)
-                && written(code.site(it)).is_some_and(|it| it.order.releases())
+            code.op(it).is_cluster_arrival() && scenario.orders(it, Half::Release, Scope::Block)
         };
-        let mut waits = self.hopper.causality.peers(code, arrival);
+        let mut waits = self.causality.peers(code, arrival);
         // Other threads may release for the block in the same phase.
         (!waits.iter().any(is_strong_arrival)).then_some(())?;
-        waits.retain(|&it| is_cluster_wait(code, it));
+        waits.retain(|&it| code.op(it).is_cluster_wait());
         let side = |starts: &[SiteId], direction, half| {
             let passes = |site, state| (state == 0 && !may_order(site, half)).then_some(state);
             let reached = self.reach(starts, direction, false, passes);
-            Vec::from_iter(
-                reached
-                    .0
-                    .keys()
-                    .copied()
-                    .filter(|&it| reached.has(it, 0) && self.footprint(it).shared.is_some()),
-            )
+            let is_shared = |site| self.footprint(site).shared.is_some();
+            Vec::from_iter((reached.sites()).filter(|&it| reached.has(it, 0) && is_shared(it)))
         };
         let mut writes = side(&[arrival], Incoming, Half::Release);
-        writes.retain(|&it| {
-            code.site(it)
-                .op
-                .access()
-                .is_some_and(|it| it.kind.writes() && !it.asynchronous)
-        });
+        writes
+            .retain(|&it| (code.access(it)).is_some_and(|it| it.kind.writes() && !it.asynchronous));
         let mut after = side(&waits, Outgoing, Half::Acquire);
-        let [earlier, later] = [Incoming, Outgoing].map(|side| self.only_on(side, arrival));
+        let [earlier, later] = SIDES.map(|side| self.only_on(side, arrival));
         writes.retain(|it| !later[it.index()]);
         // Blocks that only write may each have a slot of their own.
-        let only_writes = |site| {
-            code.site(site)
-                .op
-                .access()
-                .is_some_and(|it| !it.kind.reads())
-        };
+        let only_writes = |site| code.access(site).is_some_and(|it| !it.kind.reads());
         after.retain(|&it| !earlier[it.index()] && !only_writes(it));
         scenario.spend(writes.len() * after.len()).then_some(())?;
         let pairs = writes

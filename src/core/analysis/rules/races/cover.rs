@@ -3,9 +3,8 @@
 //!
 //! A barrier or a narrower flag passes the order on to the threads that it may join.
 
-use crate::analysis::graph::flow::arrives_and_waits;
-use crate::analysis::graph::scenario::{Half, Scenario, can_serve};
-use crate::analysis::graph::search::Budget;
+use crate::analysis::graph::flow::signals_and_waits;
+use crate::analysis::graph::scenario::{Budget, Half, Scenario};
 use crate::analysis::graph::sharing::{Home, Words};
 use crate::analysis::graph::threads::{Kinds, Threads};
 use crate::code::source;
@@ -52,8 +51,6 @@ pub struct Walker<'a> {
     pub scenario: &'a Scenario<'a>,
     pub threads: &'a Threads,
     pub level: Scope,
-
-    before: Vec<Vec<SiteId>>,
     junctions: Vec<Junction>,
     /// For each side, by site.
     junctions_at: [Vec<Vec<usize>>; 2],
@@ -64,22 +61,13 @@ pub struct Walker<'a> {
 
 /// The level at which the words were seen to be shared, whoever else may reach them.
 pub fn seen_level(words: &Words) -> Scope {
-    match words.home {
-        Home::Recorded(group) => group.level,
-        _ => words.level,
-    }
+    words.group().map_or(words.level, |it| it.level)
 }
 
 impl<'a> Walker<'a> {
     pub fn new(scenario: &'a Scenario<'a>, threads: &'a Threads, level: Scope) -> Self {
         let (code, flow) = (scenario.code, scenario.flow());
-        let none = || vec![Vec::new(); code.sites.len()];
-        let (mut before, mut selectors) = (none(), none());
-        for (from, site) in code.iter() {
-            site.next
-                .iter()
-                .for_each(|to| before[to.index()].push(from));
-        }
+        let mut selectors = vec![Vec::new(); code.sites.len()];
         let branches = code.selection.branches.iter();
         for branch in branches.filter(|it| it.site.index() < code.sites.len()) {
             (flow.decided_by(branch.site).iter()).for_each(|&it| selectors[it].push(branch.site));
@@ -96,8 +84,6 @@ impl<'a> Walker<'a> {
             scenario,
             threads,
             level,
-
-            before,
             junctions,
             junctions_at,
             selectors,
@@ -143,11 +129,8 @@ impl<'a> Walker<'a> {
         joins_threads: bool,
     ) -> Cover {
         let (scenario, code) = (self.scenario, self.scenario.code);
-        let orders = |site: SiteId| {
-            let is_fence = matches!(code.site(site).op, Op::Fence(_));
-            (is_fence || scenario.touches_flag(site, self.level))
-                && scenario.orders(site, half, fence_scope)
-        };
+        let orders =
+            |it| scenario.can_order(it, self.level) && scenario.orders(it, half, fence_scope);
         let (bypasses, ends) = (self.bypasses(ends), HashSet::<&SiteId>::from_iter(ends));
         let (near, far) = match half {
             Half::Release => (1, 0),
@@ -178,24 +161,18 @@ impl<'a> Walker<'a> {
                 continue;
             };
             let others = match half {
-                Half::Release => &self.before[site.index()],
+                Half::Release => scenario.flow().before(site),
                 Half::Acquire => &code.site(site).next,
             };
             for &other in others {
                 let (from, to) = ([site, other][near], [site, other][far]);
                 if !bypasses.contains(&(from, to)) {
-                    pending.push((
-                        other,
-                        is_fenced,
-                        kinds & self.threads.taking(from, to),
-                        false,
-                    ));
+                    let kinds = kinds & self.threads.taking(from, to);
+                    pending.push((other, is_fenced, kinds, false));
                 }
             }
-            for &index in self.junctions_at[near][site.index()]
-                .iter()
-                .filter(|_| joins_threads)
-            {
+            let junctions = self.junctions_at[near][site.index()].iter();
+            for &index in junctions.filter(|_| joins_threads) {
                 let junction = &self.junctions[index];
                 let known = joined.entry((index, is_fenced)).or_default();
                 if let Some(kinds) = add(known, self.joined_by(junction, kinds)) {
@@ -223,10 +200,8 @@ impl<'a> Walker<'a> {
         let (mut bypasses, mut seen) = (HashSet::new(), HashSet::new());
         let mut pending = sites.to_vec();
         while let Some(site) = pending.pop() {
-            for &branch in self.selectors[site.index()]
-                .iter()
-                .filter(|&&it| seen.insert(it))
-            {
+            let selectors = self.selectors[site.index()].iter();
+            for &branch in selectors.filter(|&&it| seen.insert(it)) {
                 let ways = &code.site(branch).next;
                 for &way in ways {
                     let is_arm =
@@ -243,8 +218,7 @@ impl<'a> Walker<'a> {
 
     /// In program order.
     pub fn leads(&self, from: SiteId, to: SiteId, avoiding: &[SiteId]) -> bool {
-        let (mut pending, mut seen) = (vec![from], self.scenario.no_sites());
-        seen.extend(avoiding.iter().map(|site| site.index()));
+        let (mut pending, mut seen) = (vec![from], self.scenario.set_of(avoiding));
         while let Some(site) = pending.pop().filter(|_| !self.is_spent()) {
             self.spend(1);
             if site == to {
@@ -265,27 +239,18 @@ fn add(known: &mut Kinds, kinds: Kinds) -> Option<Kinds> {
 }
 
 fn junctions(scenario: &Scenario, level: Scope) -> Vec<Junction> {
-    let site = |id: &SiteId| scenario.code.site(*id);
-    let those = |sites: &[SiteId], is_chosen: &dyn Fn(&SiteId) -> bool| {
-        Vec::from_iter(sites.iter().copied().filter(is_chosen))
-    };
-    let barrier = |sites: &Vec<SiteId>| Junction {
-        sides: [
-            those(sites, &|it| arrives_and_waits(site(it)).0),
-            those(sites, &|it| arrives_and_waits(site(it)).1),
-        ],
-        is_for_warp: (sites.iter()).all(|it| matches!(site(it).op, Op::Barrier(Barrier::Warp(_)))),
-    };
-    let flag = |sites: Vec<SiteId>| Junction {
-        sides: Half::BOTH.map(|half| those(&sites, &|it| can_serve(half, site(it)))),
-        is_for_warp: false,
+    let op = |site: &SiteId| scenario.code.op(*site);
+    let junction = |sites: &Vec<SiteId>| Junction {
+        sides: [0, 1].map(|side| {
+            let takes_part = |site: &SiteId| signals_and_waits(op(site))[side];
+            sites.iter().copied().filter(takes_part).collect()
+        }),
+        is_for_warp: (sites.iter()).all(|it| matches!(op(it), Op::Barrier(Barrier::Warp(_)))),
     };
     let narrower = (scenario.memory.words.iter()).filter(|it| it.is_flag && seen_level(it) < level);
-    let flags = narrower
-        .flat_map(|words| by_tile_sync(scenario, words))
-        .map(flag);
-    let barriers = scenario.flow().likely_meetings().iter().map(barrier);
-    barriers.chain(flags).collect()
+    let flags = Vec::from_iter(narrower.flat_map(|words| by_tile_sync(scenario, words)));
+    let barriers = scenario.flow().likely_meetings().iter();
+    barriers.chain(&flags).map(junction).collect()
 }
 
 /// Splits the sites of a flag. The `sync()` of a tile of several warps is made of atomics in shared
@@ -306,9 +271,8 @@ fn by_tile_sync(scenario: &Scenario, words: &Words) -> Vec<Vec<SiteId>> {
         }
     }
     let calls = BTreeMap::from_iter(calls.into_values().map(|sites| (sites[0], sites)));
-    let meetings = scenario
-        .flow()
-        .aligned_meetings(&Vec::from_iter(calls.keys().copied()));
+    let first_sites = Vec::from_iter(calls.keys().copied());
+    let meetings = scenario.flow().aligned_meetings(&first_sites);
     let sites = |meeting: &Vec<SiteId>| meeting.iter().flat_map(|it| &calls[it]).copied().collect();
     meetings.iter().map(sites).chain([others]).collect()
 }

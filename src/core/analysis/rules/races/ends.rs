@@ -2,8 +2,7 @@
 
 use super::cover::{Cover, Walker, seen_level};
 use super::users::arrays;
-use crate::analysis::graph::scenario::{Half, can_serve};
-use crate::analysis::graph::sharing::access;
+use crate::analysis::graph::scenario::Half;
 use crate::code::source;
 use crate::model::{Scope, SiteId};
 use fixedbitset::FixedBitSet;
@@ -29,9 +28,7 @@ pub struct End {
 impl End {
     /// Whether what it reads decides a branch.
     pub fn is_wait(&self, walker: &Walker) -> bool {
-        self.sites
-            .iter()
-            .any(|&site| !steered(walker, site).is_empty())
+        (self.sites.iter()).any(|&site| !walker.scenario.code.steers(site).is_empty())
     }
 
     /// Whether what it reads directly decides if the other one runs.
@@ -47,12 +44,8 @@ impl End {
     }
 }
 
-fn steered<'a>(walker: &Walker<'a>, site: SiteId) -> &'a [SiteId] {
-    access(walker.scenario.code.site(site)).map_or(&[], |it| &it.steers)
-}
-
 fn decides(walker: &Walker, read: SiteId, sites: &[SiteId]) -> bool {
-    let branches = steered(walker, read).iter();
+    let branches = walker.scenario.code.steers(read).iter();
     let mut decided = branches.flat_map(|&it| walker.scenario.flow().decided_by(it));
     decided.any(|&it| {
         walker.spend(1);
@@ -76,18 +69,16 @@ pub fn find(walker: &Walker, outside: &FixedBitSet) -> Option<Vec<End>> {
     let mut ends = Vec::new();
     for half in Half::BOTH {
         let serves = |&site: &SiteId| {
-            let is_ignored = access(code.site(site)).is_some_and(|it| !it.value_used);
-            can_serve(half, code.site(site)) && !(half == Half::Acquire && is_ignored)
+            let is_ignored = code.access(site).is_some_and(|it| !it.value_used);
+            half.can_use(code.op(site)) && !(half == Half::Acquire && is_ignored)
         };
         let all = Vec::from_iter(flags_at.keys().copied().filter(serves));
         let mut copies: BTreeMap<_, Vec<SiteId>> = BTreeMap::new();
         for &site in &all {
             let path = source::call_path(&code.site(site).origin.frames);
             let alone = path.is_empty().then_some(site);
-            copies
-                .entry((path, alone, &flags_at[&site]))
-                .or_default()
-                .push(site);
+            let key = (path, alone, &flags_at[&site]);
+            copies.entry(key).or_default().push(site);
         }
         (ends.len() + copies.len() <= MOST_ENDS).then_some(())?;
         for ((.., flags), sites) in copies {
@@ -124,10 +115,13 @@ fn repeats(walker: &Walker, half: Half, site: SiteId, other: SiteId) -> bool {
 
     let is_near =
         (line(site).is_some() && line(site) == line(other)) || walker.share_a_loop(site, other);
-    let update = |it| access(code.site(it)).map(|own| (own.kind, own.operation, own.operands));
+    let update = |it| {
+        code.access(it)
+            .map(|own| (own.kind, own.operation, own.operands))
+    };
     let is_alike = match half {
         Half::Release => update(site).is_some() && update(site) == update(other),
-        Half::Acquire => !steered(walker, other).is_empty(),
+        Half::Acquire => !code.steers(other).is_empty(),
     };
     site == other || (is_near && is_alike && arrays(code, site) & arrays(code, other) != 0)
 }

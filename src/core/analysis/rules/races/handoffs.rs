@@ -7,7 +7,6 @@ use super::links::Lack;
 use super::suspect::{Fault, Suspect};
 use super::users::{Class, Users};
 use crate::analysis::graph::scenario::Half;
-use crate::analysis::graph::sharing::{access, is_strong, is_strong_at};
 use crate::model::{AccessKind, Op, RaceKind, SiteId};
 use fixedbitset::FixedBitSet;
 
@@ -72,19 +71,16 @@ impl<'a> Handoffs<'a> {
         let writers = users.sites(|class| class.writes);
         let is_reader = |class: &Class| users.accesses_of(class).any(|it| it.value_used);
         // As in `paths`: a weak reader may be in the writer's own block.
-        if users.classes.iter().all(|it| it.writes != it.is_weak) {
+        let unordered = if users.classes.iter().all(|it| it.writes != it.is_weak) {
             let readers = users.sites(|class| class.is_weak);
-            if let Some(suspect) = self.unordered(users, &writers, &readers, &readers) {
-                return Some(suspect);
-            }
+            self.unordered(users, &writers, &readers, &readers)
         } else {
             let all = users.sites(|_| true);
             let mut weak = users.classes.iter().filter(|it| it.writes && it.is_weak);
-            if let Some(suspect) =
-                weak.find_map(|it| self.unordered(users, &it.sites, &all, &it.sites))
-            {
-                return Some(suspect);
-            }
+            weak.find_map(|it| self.unordered(users, &it.sites, &all, &it.sites))
+        };
+        if unordered.is_some() {
+            return unordered;
         }
         // An order the other way, as by a loop's second barrier, does not excuse readers that wait in vain.
         let readers = users.sites(is_reader);
@@ -104,16 +100,10 @@ impl<'a> Handoffs<'a> {
     ) -> Option<Suspect> {
         let (code, level) = (users.code, self.walker.level);
         let repeats = |site: SiteId| weak.len() > 1 || self.walker.share_a_loop(site, site);
-        let is_narrow = weak
-            .iter()
-            .any(|&site| is_strong(code.site(site)) && repeats(site));
+        let is_narrow = (weak.iter()).any(|&site| code.op(site).is_strong() && repeats(site));
+        let is_weak = |&it: &SiteId| code.access(it).is_some() && !code.op(it).is_strong_at(level);
         // A narrow atomic cannot order its own rounds.
-        let serves = |end: &End| {
-            let is_weak = |site: &SiteId| {
-                access(code.site(*site)).is_some() && !is_strong_at(code.site(*site), level)
-            };
-            !is_narrow || !end.sites.iter().any(is_weak)
-        };
+        let serves = |end: &End| !is_narrow || !end.sites.iter().any(is_weak);
         // The last user of a flag may reset it.
         let resets = |end: &End| {
             end.half == Half::Acquire && end.flags.contains(&users.index) && end.cover.reaches(weak)
@@ -156,7 +146,7 @@ impl<'a> Handoffs<'a> {
     pub fn holds_for_all(&self, users: &Users, covers: &[&Cover], site: SiteId) -> bool {
         let (threads, selection) = (self.walker.threads, &users.code.selection);
         let covered = covers.iter().fold(0, |all, it| all | it.threads_at(site));
-        let Some(access) = access(users.code.site(site)).filter(|_| covered != 0) else {
+        let Some(access) = users.code.access(site).filter(|_| covered != 0) else {
             return false;
         };
         let is_per_lane = selection.per_lane.binary_search(&site).is_ok();
@@ -180,15 +170,11 @@ impl<'a> Handoffs<'a> {
     fn join(&self, links: &[FixedBitSet], is_write: Filter, is_read: Filter) -> Joined<'_> {
         self.walker.spend(self.ends.len());
         let chosen = |half, is_chosen: Filter| -> FixedBitSet {
-            let all = self.ends.iter().enumerate();
-            (all.filter(|(_, end)| end.half == half && is_chosen(end))
-                .map(|it| it.0))
-            .collect()
+            let is_chosen = |&it: &usize| self.ends[it].half == half && is_chosen(&self.ends[it]);
+            (0..self.ends.len()).filter(is_chosen).collect()
         };
-        let (writes, reads) = (
-            chosen(Half::Release, is_write),
-            chosen(Half::Acquire, is_read),
-        );
+        let writes = chosen(Half::Release, is_write);
+        let reads = chosen(Half::Acquire, is_read);
         let writes = Vec::from_iter(writes.ones().filter(|&it| !links[it].is_disjoint(&reads)));
         let reads =
             (reads.ones()).filter(|&read| writes.iter().any(|&it| links[it].contains(read)));
@@ -226,10 +212,8 @@ impl<'a> Handoffs<'a> {
             let ordering = self.ordering(first, second, &|_| true);
             if !ordering[0].is_empty() {
                 let side = usize::from(self.covers(users, &ordering[0], first));
-                return Some((
-                    Fault::LeavesOutThreads(Half::BOTH[side]),
-                    sites_of(&ordering[side]),
-                ));
+                let fault = Fault::LeavesOutThreads(Half::BOTH[side]);
+                return Some((fault, sites_of(&ordering[side])));
             }
             let [writes, mut reads] = self.intended(first, second);
             if reads.iter().any(|read| read.is_wait(self.walker)) {
@@ -249,9 +233,7 @@ impl<'a> Handoffs<'a> {
                 ),
             })
         };
-        let found = [[writes, rivals], [rivals, writes]]
-            .into_iter()
-            .find_map(fault_of);
+        let found = fault_of([writes, rivals]).or_else(|| fault_of([rivals, writes]));
         let (fault, related) = found.unwrap_or((Fault::Lacks(Lack::Flag), Vec::new()));
         Suspect {
             words: users.index,
@@ -285,11 +267,8 @@ impl<'a> Handoffs<'a> {
                 Half::Release => sites.iter().any(|&it| walker.leads(it, fence, &[])),
                 Half::Acquire => sites.iter().any(|&it| walker.leads(fence, it, &[])),
             };
-            Some(Vec::from_iter(
-                fences
-                    .filter(|&it| is_narrow(&code.site(it).op))
-                    .filter(between),
-            ))
+            let narrow = fences.filter(|&it| is_narrow(code.op(it)));
+            Some(Vec::from_iter(narrow.filter(between)))
         })?;
         Some(Suspect {
             words: users.index,

@@ -1,10 +1,10 @@
 //! Weak accesses that are neither a race to report nor a hand-off to protect.
 
 use super::users::{Class, Users};
-use crate::analysis::graph::scenario::{Half, Scenario, written};
-use crate::analysis::graph::search::Visit;
-use crate::model::{Access, AccessKind, AtomicOp, Order, SiteId, Strength};
-use petgraph::Direction;
+use crate::analysis::graph::scenario::{Half, Scenario};
+use crate::analysis::graph::search::Along;
+use crate::model::{Access, AccessKind, AtomicOp, SiteId, Strength};
+use petgraph::Direction::Outgoing;
 
 pub fn is_harmless(users: &Users) -> bool {
     are_separate_bytes(users) || are_first_guesses(users)
@@ -14,16 +14,12 @@ pub fn is_harmless(users: &Users) -> bool {
 fn are_separate_bytes(users: &Users) -> bool {
     let is_narrow = |it: &Access| it.width.is_some_and(|bytes| bytes < 4);
     let mut writers = users.classes.iter().filter(|class| class.writes);
-    let mut addresses = users.code.sites.iter().filter_map(|it| it.op.access());
+    let accesses = users.code.sites.iter().filter_map(|it| it.op.access());
+    let mut address_inputs = accesses.flat_map(|it| &it.address_from.flags);
     let readers = users.sites(|class| !class.writes);
     writers.all(|class| users.accesses_of(class).any(is_narrow))
         && !users.steers()
-        && !addresses.any(|it| {
-            it.address_from
-                .flags
-                .iter()
-                .any(|from| readers.contains(from))
-        })
+        && !address_inputs.any(|from| readers.contains(from))
 }
 
 /// Whether each weak access is the plain load that starts a compare-and-swap loop. A stale guess costs
@@ -48,13 +44,10 @@ pub fn is_for_one_winner(scenario: &Scenario, users: &Users) -> bool {
     let (code, level) = (users.code, users.group.level);
     let own = users.sites(|_| true);
     let after = |starts: &[SiteId], is_wanted: &dyn Fn(SiteId) -> bool| {
-        let (mut search, mut found) = (scenario.search(Direction::Outgoing), Vec::new());
-        for &start in starts {
-            search.from(start, (), scenario.with_sync_edges(level), |site, ()| {
-                found.extend(is_wanted(site).then_some(site));
-                Visit::Pass(())
-            });
-        }
+        let mut found = scenario
+            .paths(Outgoing, Along::SyncEdges(level))
+            .sites(starts);
+        found.retain(|&site| is_wanted(site));
         found
     };
     let writes_flag =
@@ -62,14 +55,12 @@ pub fn is_for_one_winner(scenario: &Scenario, users: &Users) -> bool {
     if !after(&own, &writes_flag).is_empty() {
         return false;
     }
-    let claims = Vec::from_iter(code.iter().map(|it| it.0).filter(|&it| writes_flag(it)));
-    let is_sc = |site| {
-        written(code.site(site)).is_some_and(|it| it.order == Order::Sc && it.scope >= level)
-    };
+    let claims = Vec::from_iter(code.ids().filter(|&it| writes_flag(it)));
+    let is_sc = |site| scenario.is_sc(site, level);
     let tests = after(&after(&claims, &is_sc), &|site| {
         scenario.touches_flag(site, level)
     });
-    let tests = tests.iter().filter_map(|&site| code.site(site).op.access());
+    let tests = tests.iter().filter_map(|&site| code.access(site));
     let branches = tests
         .filter(|it| it.kind == AccessKind::Load)
         .flat_map(|it| &it.steers);

@@ -2,9 +2,9 @@
 //! acquire of enough scope. In doubt a path counts, so that no race is reported that is none.
 
 use crate::analysis::graph::flow::Edge;
-use crate::analysis::graph::scenario::{Half, Scenario, written};
+use crate::analysis::graph::scenario::{Half, Scenario};
 use crate::analysis::graph::search::State;
-use crate::model::{Op, Order, Scope, SiteId};
+use crate::model::{Scope, SiteId};
 
 /// What a path may lack and still count. A race is explained by the least that it lacks.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,16 +94,13 @@ impl Link<'_> {
     }
 
     pub fn pass(&self, id: SiteId, mut at: Progress) -> Progress {
-        let site = self.scenario.code.site(id);
-        let can_order =
-            matches!(site.op, Op::Fence(_)) || self.scenario.touches_flag(id, self.level);
-        let level = if self.lack == Lack::Scope {
-            Scope::Block
-        } else {
-            self.level
+        let can_order = self.scenario.can_order(id, self.level);
+        let level = match self.lack {
+            Lack::Scope => Scope::Block,
+            _ => self.level,
         };
         let orders = |half| can_order && self.scenario.orders(id, half, level);
-        let is_sc = orders(Half::Release) && written(site).is_some_and(|it| it.order == Order::Sc);
+        let is_sc = can_order && self.scenario.is_sc(id, level);
         let acquires = orders(Half::Acquire) || matches!(self.lack, Lack::Acquire | Lack::Both);
         let acquired = match at.phase {
             Phase::ScObserved if acquires && !self.scenario.code.is_format_1 => {
@@ -114,10 +111,7 @@ impl Link<'_> {
             _ => None,
         };
         if let Some(phase) = acquired {
-            at = Progress {
-                phase,
-                has_crossed: true,
-            };
+            (at.phase, at.has_crossed) = (phase, true);
         }
         at.phase = match at.phase {
             Phase::Held | Phase::Released | Phase::ScRelayed if is_sc => Phase::ScReleased,

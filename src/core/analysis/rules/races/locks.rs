@@ -7,7 +7,7 @@ use super::handoffs::Handoffs;
 use super::suspect::{Fault, Suspect};
 use super::users::{Class, Users};
 use crate::analysis::graph::scenario::Half;
-use crate::analysis::graph::sharing::{Home, access};
+use crate::analysis::graph::sharing::Home;
 use crate::model::{Access, AccessKind, AtomicOp, RaceKind, SiteId};
 use std::collections::BTreeMap;
 
@@ -60,10 +60,10 @@ impl<'a> Locks<'a> {
             let covers =
                 [0, 1].map(|it| walker.cover(Half::BOTH[it], &operations[it], &both, walker.level));
             walker.spend(scenario.code.sites.len());
-            let tells_order = scenario.code.iter().any(|(id, site)| {
-                access(site).is_some_and(|it| !it.steers.is_empty())
-                    && covers[0].reaches(&[id])
-                    && !both.contains(&id)
+            let tells_order = scenario.code.ids().any(|it| {
+                !scenario.code.steers(it).is_empty()
+                    && covers[0].reaches(&[it])
+                    && !both.contains(&it)
             });
             Lock {
                 own_covers: [0, 1]
@@ -74,11 +74,8 @@ impl<'a> Locks<'a> {
                 tells_order,
             }
         };
-        let all = found
-            .into_iter()
-            .take_while(|_| !walker.is_spent())
-            .map(lock)
-            .collect();
+        let found = found.into_iter().take_while(|_| !walker.is_spent());
+        let all = found.map(lock).collect();
         Locks { handoffs, all }
     }
 
@@ -125,9 +122,7 @@ impl<'a> Locks<'a> {
             |end: &End| !end.flags.contains(&users.index) && !self.all.iter().any(|it| it.has(end));
         let operations = Vec::from_iter(self.all.iter().flat_map(|it| it.operations.concat()));
         let is_awaited = |&site: &SiteId| {
-            let mut branches = access(users.code.site(site))
-                .into_iter()
-                .flat_map(|it| &it.steers);
+            let mut branches = users.code.steers(site).iter();
             branches.any(|&branch| walker.leads(branch, site, &operations))
         };
         (users.classes.iter()).any(|it| it.writes && self.holds(it) && !is_own(it))
@@ -139,15 +134,10 @@ impl<'a> Locks<'a> {
     fn weak_operation(&self, lock: &Lock, users: &Users) -> Option<Suspect> {
         let own = lock.operations.concat();
         let is_own = |class: &Class| class.sites.iter().any(|site| own.contains(site));
-        (users
-            .classes
-            .iter()
-            .all(|class| !class.writes || is_own(class)))
-        .then_some(())?;
-        let orders = |first, second| {
-            self.handoffs
-                .orders(users, first, second, &|it| !lock.has(it))
-        };
+        let mut writers = users.classes.iter().filter(|class| class.writes);
+        writers.all(is_own).then_some(())?;
+        let is_other = |end: &End| !lock.has(end);
+        let orders = |first, second| self.handoffs.orders(users, first, second, &is_other);
         let mut weak = users.classes.iter().filter(|it| it.is_weak && is_own(it));
         let races = weak.any(|it| !orders(&it.sites, &own) && !orders(&own, &it.sites));
         races.then(|| Suspect {
@@ -205,11 +195,7 @@ impl<'a> Locks<'a> {
 /// The sites that free a lock on these words, and those that take it.
 fn recognise(walker: &Walker, users: &Users) -> Option<[Vec<SiteId>; 2]> {
     let sites = users.sites(|class| class.writes);
-    let accesses = || {
-        sites
-            .iter()
-            .filter_map(|&it| Some((it, access(users.code.site(it))?)))
-    };
+    let accesses = || (sites.iter()).filter_map(|&it| Some((it, users.code.access(it)?)));
     let retries = |site, own: &Access| own.steers.iter().any(|&it| walker.share_a_loop(site, it));
     let (_, take) = accesses().find(|&(site, own)| retries(site, own) && can_take(own))?;
     // The compiler may put the first try ahead of the loop.

@@ -15,9 +15,9 @@ mod suspect;
 mod users;
 
 use crate::analysis::graph::operations::{inner_place_of, place_of};
-use crate::analysis::graph::scenario::{Half, Scenario, can_serve};
-use crate::analysis::graph::search::Visit;
-use crate::analysis::graph::sharing::{Home, access, is_outside};
+use crate::analysis::graph::scenario::Scenario;
+use crate::analysis::graph::search::{Along, SIDES};
+use crate::analysis::graph::sharing::{Home, is_outside};
 use crate::analysis::graph::threads::Threads;
 use crate::model::{
     Address, Allocation, Facts, Group, MemoryKind, Place, Race, RacingAccess, Recording, RunId,
@@ -25,7 +25,6 @@ use crate::model::{
 };
 use asynchronous::{Fault, Words};
 use fixedbitset::FixedBitSet;
-use petgraph::Direction;
 use std::collections::{BTreeMap, BTreeSet};
 use suspect::Suspect;
 use users::Users;
@@ -89,17 +88,21 @@ fn look_closer(
 }
 
 /// The races of one kernel.
-pub struct Races {
+pub struct Races<'a> {
+    recording: &'a Recording,
+    kernel: usize,
     pub reported: Vec<Race>,
     /// Sites on a path to or from a racing access, which may be what makes the program work.
     near: FixedBitSet,
 }
 
-impl Races {
-    pub fn new(code: &SiteGraph) -> Self {
+impl<'a> Races<'a> {
+    pub fn new(recording: &'a Recording, kernel: usize) -> Self {
         Races {
+            recording,
+            kernel,
             reported: Vec::new(),
-            near: FixedBitSet::with_capacity(code.sites.len()),
+            near: FixedBitSet::with_capacity(recording.kernels[kernel].graph.sites.len()),
         }
     }
 
@@ -108,15 +111,10 @@ impl Races {
     }
 
     fn add_near(&mut self, scenario: &Scenario, sites: &[SiteId], level: Scope) {
-        let mut sides = [Direction::Incoming, Direction::Outgoing].map(|to| scenario.search(to));
+        let mut sides = SIDES.map(|to| scenario.paths(to, Along::SyncEdges(level)));
         for &site in sites {
-            self.near.insert(site.index());
-            for side in &mut sides {
-                side.from(site, (), scenario.with_sync_edges(level), |other, ()| {
-                    self.near.insert(other.index());
-                    Visit::Pass(())
-                });
-            }
+            let near = sides.iter_mut().flat_map(|side| side.sites([site]));
+            self.near.extend(near.chain([site]).map(SiteId::index));
         }
     }
 
@@ -126,24 +124,21 @@ impl Races {
         scenario: &Scenario,
         faults: &[Fault],
         sees_all: bool,
-        (recording, kernel, run): (&Recording, usize, RunId),
+        run: RunId,
     ) {
-        let (code, place) = (scenario.code, |site| {
-            inner_place_of(recording, SiteRef { kernel, site })
-        });
+        let (code, recording, kernel) = (scenario.code, self.recording, self.kernel);
+        let place = |site| inner_place_of(recording, SiteRef { kernel, site });
         for fault in faults {
             self.add_near(scenario, &fault.sites, fault.level);
             let word = match fault.words {
                 Words::Shared => shared_word(code, fault.sites[0]),
-                Words::Global(index) => match scenario.memory.words[index].home {
-                    Home::Recorded(group) if sees_all => Some(word(group)),
-                    _ => None,
-                },
+                Words::Global(index) if sees_all => scenario.memory.words[index].group().map(word),
+                Words::Global(_) => None,
             };
             let access = |site| RacingAccess {
                 place: place(site),
                 site: SiteRef { kernel, site },
-                writes: can_serve(Half::Release, code.site(site)),
+                writes: code.op(site).writes(),
             };
             self.reported.extend(word.map(|word| Race {
                 kind: fault.kind,
@@ -157,40 +152,56 @@ impl Races {
         }
     }
 
-    /// `report_in` is the recording, kernel and run, unless the facts are too poor for a report.
-    pub fn add(
-        &mut self,
-        scenario: &Scenario,
-        suspects: &[Suspect],
-        report_in: Option<(&Recording, usize, RunId)>,
-    ) {
+    /// `report_in` is the run, unless the facts are too poor for a report.
+    pub fn add(&mut self, scenario: &Scenario, suspects: &[Suspect], report_in: Option<RunId>) {
         for suspect in suspects {
             let Home::Recorded(group) = scenario.memory.words[suspect.words].home else {
                 continue;
             };
             self.add_near(scenario, &suspect.sites, group.level);
             // Threads that use different bytes of a word do not race.
-            let width = |&site: &SiteId| access(scenario.code.site(site))?.width;
-            let is_whole = suspect
-                .sites
-                .iter()
-                .filter_map(width)
-                .all(|bytes| bytes >= 4);
+            let width = |&site: &SiteId| scenario.code.access(site)?.width;
+            let is_whole = suspect.sites.iter().filter_map(width).all(|it| it >= 4);
             let is_read = |&site: &SiteId| !is_surplus(scenario.code.site(site), group);
             let sites = Vec::from_iter(suspect.sites.iter().copied().filter(is_read));
-            let is_reader = |&site: &SiteId| !can_serve(Half::Release, scenario.code.site(site));
+            let is_reader = |&site: &SiteId| !scenario.code.op(site).writes();
             // With no reader left, the word may only look shared.
             let is_real = sites.len() == suspect.sites.len() || sites.iter().any(is_reader);
-            if let Some(report_in) = report_in.filter(|_| is_whole && is_real) {
-                self.reported.push(describe(suspect, group, report_in));
+            if let Some(run) = report_in.filter(|_| is_whole && is_real) {
+                self.reported.push(self.describe(suspect, group, run));
             }
+        }
+    }
+
+    fn describe(&self, suspect: &Suspect, group: &Group, run: RunId) -> Race {
+        let (recording, kernel) = (self.recording, self.kernel);
+        let place = |site| place_of(recording, SiteRef { kernel, site });
+        let mut accesses = BTreeMap::new();
+        for &site in &suspect.sites {
+            let writes = recording.kernels[kernel].graph.op(site).writes();
+            let access = RacingAccess {
+                place: place(site),
+                site: SiteRef { kernel, site },
+                writes,
+            };
+            accesses.entry((place(site), writes)).or_insert(access);
+        }
+        let related: BTreeSet<Place> = suspect.related.iter().copied().map(place).collect();
+        Race {
+            kind: suspect.kind,
+            level: group.level,
+            accesses: accesses.into_values().collect(),
+            why: suspect.why(group.level),
+            related: related.into_iter().collect(),
+            word: word(group),
+            run,
         }
     }
 }
 
 /// Whether a load may touch the group's first word only because the compiler reads more than the source.
 fn is_surplus(site: &Site, group: &Group) -> bool {
-    access(site).is_some_and(|load| {
+    site.op.access().is_some_and(|load| {
         let word = group.address.0 % u64::from(load.width.unwrap_or(4).clamp(4, 32)) / 4;
         load.surplus_words >> word & 1 == 1
     })
@@ -205,12 +216,9 @@ pub fn word(group: &Group) -> Word {
 }
 
 fn shared_word(code: &SiteGraph, site: SiteId) -> Option<Word> {
-    let anchor = code.site(site).op.shared_address()?.anchor?;
-    let name = code
-        .shared_variables
-        .as_ref()?
-        .get(anchor.variable as usize)?
-        .clone();
+    let anchor = code.op(site).shared_address()?.anchor?;
+    let names = code.shared_variables.as_ref()?;
+    let name = names.get(anchor.variable as usize)?.clone();
     Some(Word {
         address: Address(anchor.offset.into()),
         memory: MemoryKind::Shared,
@@ -230,35 +238,4 @@ pub fn merge(races: impl IntoIterator<Item = Race>) -> Vec<Race> {
         by_lines.entry(lines).or_insert(race);
     }
     by_lines.into_values().collect()
-}
-
-fn describe(
-    suspect: &Suspect,
-    group: &Group,
-    (recording, kernel, run): (&Recording, usize, RunId),
-) -> Race {
-    let place = |site| place_of(recording, SiteRef { kernel, site });
-    let mut accesses = BTreeMap::new();
-    for &site in &suspect.sites {
-        let writes = can_serve(Half::Release, recording.kernels[kernel].graph.site(site));
-        accesses.entry((place(site), writes)).or_insert(site);
-    }
-    let accesses = accesses
-        .into_iter()
-        .map(|((place, writes), site)| RacingAccess {
-            place,
-            site: SiteRef { kernel, site },
-            writes,
-        });
-    let related: BTreeSet<Place> = suspect.related.iter().copied().map(place).collect();
-    let level = group.level;
-    Race {
-        kind: suspect.kind,
-        level,
-        accesses: accesses.collect(),
-        why: suspect.why(level),
-        related: related.into_iter().collect(),
-        word: word(group),
-        run,
-    }
 }

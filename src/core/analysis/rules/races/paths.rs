@@ -5,12 +5,12 @@
 
 use super::links::{Lack, Link, Progress};
 use super::suspect::{Fault, Suspect};
-use crate::analysis::graph::scenario::{Half, Scenario, can_serve, written};
-use crate::analysis::graph::search::{Trail, Visit};
-use crate::analysis::graph::sharing::{Words, is_strong_at};
-use crate::model::{RaceKind, Scope, SiteId};
+use crate::analysis::graph::scenario::Scenario;
+use crate::analysis::graph::search::{Along, Trail, Visit};
+use crate::analysis::graph::sharing::Words;
+use crate::model::{Op, RaceKind, Scope, SiteId};
 use fixedbitset::FixedBitSet;
-use petgraph::Direction;
+use petgraph::Direction::{Incoming, Outgoing};
 
 /// Looks for a race on one group's words.
 pub struct Finder<'f> {
@@ -25,9 +25,9 @@ impl Finder<'_> {
     pub fn suspect(&self, index: usize) -> Option<Suspect> {
         let (scenario, classes) = (self.scenario, || self.words.classes.iter().copied());
         let members = |class: usize| &scenario.memory.classes[class][..];
-        let sites = |class| members(class).iter().map(|&site| scenario.code.site(site));
-        let writes = |class| sites(class).any(|site| can_serve(Half::Release, site));
-        let is_weak = |class| sites(class).all(|site| !is_strong_at(site, self.level));
+        let ops = |class| members(class).iter().map(|&site| scenario.code.op(site));
+        let writes = |class| ops(class).any(Op::writes);
+        let is_weak = |class| ops(class).all(|op| !op.is_strong_at(self.level));
         let all_of = |is_chosen: &dyn Fn(usize) -> bool| -> Vec<SiteId> {
             let chosen = classes().filter(|&class| is_chosen(class));
             chosen.flat_map(members).copied().collect()
@@ -39,10 +39,8 @@ impl Finder<'_> {
             (vec![all_of(&is_weak)], all_of(&writes))
         } else {
             let writers = classes().filter(|&class| is_weak(class) && writes(class));
-            (
-                writers.map(|class| members(class).to_vec()).collect(),
-                all_of(&|_| true),
-            )
+            let writers = writers.map(|class| members(class).to_vec());
+            (writers.collect(), all_of(&|_| true))
         };
         if rivals.is_empty() || weak.iter().all(Vec::is_empty) {
             return None;
@@ -70,20 +68,18 @@ impl Finder<'_> {
     /// A plain access to a flag after a strong read of it, as when its last user resets a counter.
     fn follows_a_flag_read(&self, sites: &[SiteId]) -> bool {
         let scenario = self.scenario;
-        let visit = |id, ()| {
-            let site = scenario.code.site(id);
-            let is_flag_read = is_strong_at(site, self.level) && can_serve(Half::Acquire, site);
-            Visit::found_if(is_flag_read && scenario.touches(id, self.words))
+        let is_flag_read = |site| {
+            let op = scenario.code.op(site);
+            op.is_strong_at(self.level) && op.reads() && scenario.touches(site, self.words)
         };
-        let mut search = scenario.search(Direction::Incoming);
-        let mut follows = |site| search.from(site, (), scenario.with_sync_edges(self.level), visit);
-        self.words.is_flag && sites.iter().any(|&site| follows(site).is_some())
+        let mut paths = scenario.paths(Incoming, Along::SyncEdges(self.level));
+        self.words.is_flag && paths.find(sites, is_flag_read).is_some()
     }
 
     fn explain(&self, racing: &[SiteId], rivals: &[SiteId]) -> (Lack, Vec<SiteId>) {
         let (scenario, level) = (self.scenario, self.level);
-        let is_narrow =
-            |site: &SiteId| written(scenario.code.site(*site)).is_some_and(|it| it.scope < level);
+        let written = |site| scenario.code.op(site).ordering();
+        let is_narrow = |&site: &SiteId| written(site).is_some_and(|it| it.scope < level);
         if racing.iter().all(is_narrow) {
             return (Lack::Scope, Vec::new());
         }
@@ -102,8 +98,7 @@ impl Finder<'_> {
     }
 
     fn path(&self, from: &[SiteId], to: &[SiteId], lack: Lack) -> Option<Trail> {
-        let mut wanted = self.scenario.no_sites();
-        wanted.extend(to.iter().map(|site| site.index()));
+        let wanted = self.scenario.set_of(to);
         self.follow(from, lack, |site| wanted[site.index()])
     }
 
@@ -121,11 +116,9 @@ impl Finder<'_> {
             lack,
         };
         let cross = |edge, at| link.cross(edge, at);
-        let mut search = scenario.search(Direction::Outgoing);
-        let starts = from
-            .iter()
-            .map(|&site| (site, link.pass(site, Progress::START)));
-        let mut starts: Vec<_> = starts.collect();
+        let mut search = scenario.search(Outgoing);
+        let begin = |site, at| (site, link.pass(site, at));
+        let mut starts = Vec::from_iter(from.iter().map(|&site| begin(site, Progress::START)));
         let mut outside_answered = false;
         while let Some((start, at)) = starts.pop() {
             let mut leaves = false;
@@ -142,10 +135,7 @@ impl Finder<'_> {
             }
             if leaves && !std::mem::replace(&mut outside_answered, true) {
                 let flag_reads = self.outside.ones().map(|site| SiteId(site as u32));
-                starts.extend(
-                    flag_reads
-                        .map(|flag_read| (flag_read, link.pass(flag_read, Progress::OBSERVED))),
-                );
+                starts.extend(flag_reads.map(|site| begin(site, Progress::OBSERVED)));
             }
         }
         None

@@ -1,8 +1,7 @@
 //! The accesses to one group of words, by class.
 
 use crate::analysis::graph::scenario::Scenario;
-use crate::analysis::graph::sharing::{access, is_strong_at};
-use crate::model::{Access, AccessKind, AtomicOp, Group, SiteGraph, SiteId};
+use crate::model::{Access, AccessKind, AtomicOp, Group, Op, SiteGraph, SiteId};
 
 pub struct Users<'a> {
     pub code: &'a SiteGraph,
@@ -31,10 +30,10 @@ impl<'a> Users<'a> {
         let class = |members: &Vec<SiteId>| {
             let mut sites = members.clone();
             sites.retain(|site| common.is_none_or(|it| arrays_of(site) & it != 0));
-            let own = || sites.iter().map(|&site| code.site(site));
+            let ops = || sites.iter().map(|&site| code.op(site));
             Class {
-                writes: own().filter_map(access).any(|it| it.kind.writes()),
-                is_weak: own().all(|site| !is_strong_at(site, group.level)),
+                writes: ops().filter_map(Op::access).any(|it| it.kind.writes()),
+                is_weak: ops().all(|op| !op.is_strong_at(group.level)),
                 sites,
             }
         };
@@ -52,7 +51,7 @@ impl<'a> Users<'a> {
     }
 
     pub fn accesses_of<'s>(&'s self, class: &'s Class) -> impl Iterator<Item = &'a Access> + 's {
-        (class.sites.iter()).filter_map(|&site| access(self.code.site(site)))
+        (class.sites.iter()).filter_map(|&site| self.code.access(site))
     }
 
     pub fn accesses(&self) -> impl Iterator<Item = &'a Access> {
@@ -78,6 +77,6 @@ impl<'a> Users<'a> {
 
 /// A bit for each array that the site may access.
 pub fn arrays(code: &SiteGraph, site: SiteId) -> u64 {
-    let known = access(code.site(site)).map(|it| it.address_from.bases);
+    let known = code.access(site).map(|it| it.address_from.bases);
     known.filter(|&bases| bases != 0).unwrap_or(u64::MAX)
 }

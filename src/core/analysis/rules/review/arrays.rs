@@ -1,17 +1,17 @@
 //! The words with strong accesses, joined where one site touches several: in the source, an array, a
 //! field of its elements or a variable. Each is taken as a whole for a flag or for data.
 
+use crate::analysis::graph::flow::members;
 use crate::analysis::graph::scenario::Scenario;
-use crate::analysis::graph::search::{Visit, in_program_order};
-use crate::analysis::graph::sharing::{Home, Words, access, is_strong};
+use crate::analysis::graph::search::Along;
+use crate::analysis::graph::sharing::{Home, Words};
 use crate::analysis::rules::premise::{Premise, PremiseKind};
 use crate::code::source;
-use crate::model::{Access, Allocation, Location, Scope, SiteId, Strength};
+use crate::model::{Access, Location, Scope, SiteId, Strength};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction::Outgoing;
 use petgraph::unionfind::UnionFind;
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub struct Array<'s> {
@@ -41,12 +41,8 @@ pub fn all<'s>(scenario: &'s Scenario<'s>) -> Vec<Array<'s>> {
             }
         }
     }
-    let mut sets: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (set, words) in joined.into_labeling().into_iter().zip(flags) {
-        sets.entry(set).or_default().push(words);
-    }
     let mut arrays = Vec::new();
-    for words in sets.into_values() {
+    for words in members(joined, &flags) {
         let mut array = Array {
             scenario,
             sites: scenario.sites_of(words.iter().copied()),
@@ -65,11 +61,8 @@ impl<'s> Array<'s> {
         if !self.is_in_shared_memory() {
             return None;
         }
-        let mut sites = self.scenario.no_sites();
-        let volatile = self
-            .accesses()
-            .filter(|it| it.1.strength == Strength::Volatile);
-        sites.extend(volatile.map(|(site, _)| site.index()));
+        let volatile = (self.accesses()).filter(|it| it.1.strength == Strength::Volatile);
+        let sites = self.scenario.set_of(volatile.map(|(site, _)| site));
         if sites.is_clear() || sites == self.sites {
             return None;
         }
@@ -91,7 +84,7 @@ impl<'s> Array<'s> {
     }
 
     pub fn accesses(&self) -> impl Iterator<Item = (SiteId, &'s Access)> {
-        (self.ids()).filter_map(|site| Some((site, access(self.scenario.code.site(site))?)))
+        (self.ids()).filter_map(|site| Some((site, self.scenario.code.access(site)?)))
     }
 
     /// Those whose value is used.
@@ -105,7 +98,7 @@ impl<'s> Array<'s> {
 
     /// Whether a value read from it decides a branch, or is part of an address.
     pub fn steers(&self) -> bool {
-        let accesses = self.scenario.code.sites.iter().filter_map(access);
+        let accesses = (self.scenario.code.sites.iter()).filter_map(|it| it.op.access());
         let mut inputs = accesses.flat_map(|it| &it.address_from.flags);
         self.reads().any(|(_, read)| !read.steers.is_empty()) || inputs.any(|&it| self.has(it))
     }
@@ -119,15 +112,9 @@ impl<'s> Array<'s> {
     /// The other writes that follow a claim in its thread.
     pub fn unlocks(&self) -> &[SiteId] {
         self.unlocks.get_or_init(|| {
-            let (mut unlocks, mut search) = (Vec::new(), self.scenario.search(Outgoing));
-            for claim in self.claims() {
-                search.from(claim, (), in_program_order, |site, ()| {
-                    let own = access(self.scenario.code.site(site)).filter(|_| self.has(site));
-                    let frees = own.is_some_and(|it| it.kind.writes() && it.steers.is_empty());
-                    unlocks.extend(frees.then_some(site));
-                    Visit::Pass(())
-                });
-            }
+            let mut paths = self.scenario.paths(Outgoing, Along::ProgramOrder);
+            let mut unlocks = paths.sites(self.claims());
+            unlocks.retain(|&site| self.has(site) && may_unlock(self.scenario, site));
             unlocks
         })
     }
@@ -139,13 +126,8 @@ impl<'s> Array<'s> {
     /// Whether all its accesses were seen, and no party outside the launch can make one.
     pub fn is_recorded(&self) -> bool {
         self.level < Scope::Sys
-            && self
-                .words
-                .iter()
-                .all(|it| matches!(it.home, Home::Recorded(_)))
-            && self
-                .ids()
-                .any(|site| is_strong(self.scenario.code.site(site)))
+            && self.words.iter().all(|it| it.is_recorded())
+            && self.accesses().any(|(_, access)| access.is_strong())
     }
 
     pub fn is_in_shared_memory(&self) -> bool {
@@ -157,16 +139,14 @@ impl<'s> Array<'s> {
             kind,
             sites: self.ids().collect(),
             guard: Vec::new(),
-            allocation: self.allocation(),
+            allocation: self.words.iter().find_map(|it| it.allocation()).cloned(),
         }
     }
+}
 
-    fn allocation(&self) -> Option<Allocation> {
-        self.words.iter().find_map(|words| match words.home {
-            Home::Recorded(group) => group.allocation.clone(),
-            _ => None,
-        })
-    }
+/// A write whose result decides no branch.
+pub fn may_unlock(scenario: &Scenario, site: SiteId) -> bool {
+    (scenario.code.access(site)).is_some_and(|it| it.kind.writes() && it.steers.is_empty())
 }
 
 pub fn is_used_read(access: &Access) -> bool {

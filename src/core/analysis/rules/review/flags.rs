@@ -1,14 +1,14 @@
 //! Which strong accesses count as flags, and which as data, under some premises.
 
+use super::arrays::may_unlock;
 use super::polling;
-use crate::analysis::graph::flow::Edge;
-use crate::analysis::graph::scenario::{Half, Scenario, written};
-use crate::analysis::graph::search::Visit;
-use crate::analysis::graph::sharing::{Home, Words, access};
+use crate::analysis::graph::scenario::{Half, Scenario};
+use crate::analysis::graph::search::Along;
+use crate::analysis::graph::sharing::Words;
 use crate::analysis::rules::premise::{Premise, PremiseKind};
 use crate::model::{AccessKind, Scope, SiteId};
 use fixedbitset::FixedBitSet;
-use petgraph::Direction;
+use petgraph::Direction::Outgoing;
 use std::collections::BTreeSet;
 
 pub struct Flags {
@@ -39,11 +39,10 @@ impl Flags {
                 PremiseKind::LockedData | PremiseKind::PublishedData => flags.data.extend(sites),
                 PremiseKind::WholeMessage => flags.messages.extend(sites),
                 PremiseKind::Lock => {
-                    for site in sites {
-                        let own = access(&scenario.code.sites[site]);
-                        let frees = own.is_some_and(|it| it.kind.writes() && it.steers.is_empty());
+                    for &site in &premise.sites {
+                        let frees = may_unlock(scenario, site);
                         let half = if frees { Half::Acquire } else { Half::Release };
-                        flags.one_way[half as usize].insert(site);
+                        flags.one_way[half as usize].insert(site.index());
                     }
                 }
                 PremiseKind::PollingFence => {
@@ -85,35 +84,17 @@ impl Flags {
 
 /// The sites whose flags are all recorded ones that only atomics use, with no release before them.
 fn tickets(scenario: &Scenario) -> FixedBitSet {
-    let (mut released, mut search) = (scenario.no_sites(), scenario.search(Direction::Outgoing));
-    for (id, site) in scenario.code.iter() {
-        if written(site).is_some_and(|own| own.order.releases()) {
-            released.insert(id.index());
-            search.from(id, (), along_barriers, |later, ()| {
-                released.insert(later.index());
-                Visit::Pass(())
-            });
-        }
-    }
-    let is_ticket = |words: &Words| {
-        let is_draw = |site: SiteId| {
-            let kind = access(scenario.code.site(site)).map(|access| access.kind);
-            kind == Some(AccessKind::Atomic) && !released[site.index()]
-        };
-        matches!(words.home, Home::Recorded(_))
-            && words.level < Scope::Sys
-            && scenario.memory.sites(words).all(is_draw)
-    };
-    let others = scenario
-        .memory
-        .words
-        .iter()
-        .filter(|it| it.is_flag && !is_ticket(it));
+    let (code, memory) = (scenario.code, &scenario.memory);
+    let releases = |&site: &SiteId| scenario.orders(site, Half::Release, Scope::Block);
+    let releases = code.ids().filter(releases);
+    let mut paths = scenario.paths(Outgoing, Along::Barriers);
+    let released = scenario.set_of(releases.clone().chain(paths.sites(releases)));
+    let is_atomic = |site| matches!(code.access(site), Some(it) if it.kind == AccessKind::Atomic);
+    let is_draw = |site| is_atomic(site) && !released[site.index()];
+    let is_ticket =
+        |it: &Words| it.is_recorded() && it.level < Scope::Sys && memory.sites(it).all(is_draw);
+    let others = (memory.words.iter()).filter(|it| it.is_flag && !is_ticket(it));
     let mut tickets = scenario.sites_of(others);
     tickets.toggle_range(..);
     tickets
-}
-
-pub fn along_barriers(edge: Edge, (): ()) -> Option<()> {
-    matches!(edge, Edge::ProgramOrder | Edge::Barrier).then_some(())
 }

@@ -4,14 +4,13 @@
 use super::arrays::Array;
 use super::polling;
 use super::roles::nearest_flags;
-use crate::analysis::graph::scenario::{Half, Scenario, written};
-use crate::analysis::graph::search::{Visit, in_program_order};
-use crate::analysis::graph::sharing::access;
+use crate::analysis::graph::scenario::{Half, Scenario};
+use crate::analysis::graph::search::Along;
 use crate::analysis::rules::premise::{Premise, PremiseKind};
 use crate::model::{Barrier, Op, Order, Scope, SiteId, Strength};
 use fixedbitset::FixedBitSet;
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Guards<'s> {
     scenario: &'s Scenario<'s>,
@@ -43,9 +42,7 @@ impl<'s> Guards<'s> {
         };
         let beside = |level| {
             let is_flag = |half, site| scenario.is_flag_for(half, site, level);
-            let fences = scenario.code.iter();
-            let fences = fences.filter(|(_, site)| matches!(site.op, Op::Fence(_)));
-            Vec::from_iter(fences.map(|(fence, _)| {
+            Vec::from_iter(scenario.code.those(Op::is_fence).map(|fence| {
                 let flags = |half| nearest_flags(scenario, fence, half, level, &is_flag);
                 (fence, Half::BOTH.map(flags))
             }))
@@ -61,12 +58,9 @@ impl<'s> Guards<'s> {
     /// The premise that these words are data, if they seem to be.
     pub fn premise(&self, data: &Array) -> Option<Premise> {
         let scenario = self.scenario;
-        let is_ordered =
-            |site| written(scenario.code.site(site)).is_some_and(|it| it.order != Order::Relaxed);
-        let is_volatile = || {
-            data.accesses()
-                .all(|it| it.1.strength == Strength::Volatile)
-        };
+        let written = |site| scenario.code.op(site).ordering();
+        let is_ordered = |site| written(site).is_some_and(|it| it.order != Order::Relaxed);
+        let is_volatile = || (data.accesses()).all(|it| it.1.strength == Strength::Volatile);
         let is_known = data.is_recorded() || (data.is_in_shared_memory() && is_volatile());
         if !is_known || data.ids().any(is_ordered) {
             return None;
@@ -129,46 +123,27 @@ impl<'s> Guards<'s> {
     /// For a release it searches backwards, from the exits and from where a lock is taken.
     fn cover(&self, guard: &Array, half: Half) -> Cover {
         let scenario = self.scenario;
-        let to_data = half.to_flag().opposite();
-        let mut gates = scenario.no_sites();
         let fences = self.fences.get(&guard.level).into_iter().flatten();
         let beside =
             fences.filter(|(_, flags)| flags[half as usize].iter().any(|&it| guard.has(it)));
         let candidates = beside.map(|&(fence, _)| fence).chain(guard.ids());
         let ordering = candidates.filter(|&it| scenario.orders(it, half, guard.level));
-        gates.extend(ordering.map(SiteId::index));
+        let gates = BTreeSet::from_iter(ordering);
+        let mut paths = scenario.paths(half.to_data(), Along::SyncEdges(guard.level));
+        let on_some_path = scenario.set_of(paths.sites(&gates));
 
-        let (mut on_some_path, mut search) = (scenario.no_sites(), scenario.search(to_data));
-        let starts = Vec::from_iter(gates.ones().map(|index| SiteId(index as u32)));
-        for &gate in &starts {
-            search.from(
-                gate,
-                (),
-                scenario.with_sync_edges(guard.level),
-                |site, ()| {
-                    on_some_path.insert(site.index());
-                    Visit::Pass(())
-                },
-            );
-            gates.extend(self.barriers_beyond(gate, guard, half));
-        }
-
-        let (mut on_every_path, mut search) = (on_some_path.clone(), scenario.search(to_data));
-        let exits = scenario.code.iter().filter(|(_, site)| site.op == Op::Exit);
+        let barriers = (gates.iter()).flat_map(|&gate| self.barriers_beyond(gate, guard, half));
+        let gates = scenario.set_of(barriers.chain(gates.iter().copied()));
+        let exits = scenario.code.those(|op| *op == Op::Exit);
         let claims = guard.claims().filter(|_| guard.is_taken_and_freed());
         let outside = match half {
             Half::Acquire => [&[SiteId::ENTRY], guard.unlocks()].concat(),
-            Half::Release => exits.map(|(id, _)| id).chain(claims).collect(),
+            Half::Release => exits.chain(claims).collect(),
         };
-        for start in outside {
-            search.from(start, (), in_program_order, |site, ()| {
-                if gates[site.index()] {
-                    return Visit::Stop;
-                }
-                on_every_path.remove(site.index());
-                Visit::Pass(())
-            });
-        }
+        let paths = scenario.paths(half.to_data(), Along::ProgramOrder);
+        let unguarded = paths.short_of(|site| gates[site.index()]).sites(outside);
+        let mut on_every_path = on_some_path.clone();
+        on_every_path.difference_with(&scenario.set_of(unguarded));
         Cover {
             on_some_path,
             on_every_path,
@@ -177,28 +152,21 @@ impl<'s> Guards<'s> {
 
     /// The barriers through which one thread acquires or releases for its warp or block: the nearest,
     /// and those that adjoin it.
-    fn barriers_beyond(&self, gate: SiteId, guard: &Array, half: Half) -> Vec<usize> {
+    fn barriers_beyond(&self, gate: SiteId, guard: &Array, half: Half) -> Vec<SiteId> {
         let scenario = self.scenario;
         let is_barrier = |site| {
-            let op = &scenario.code.site(site).op;
+            let op = scenario.code.op(site);
             matches!(op, Op::Barrier(Barrier::Block { .. } | Barrier::Warp(_)))
         };
-        let reach = |from, stops: &dyn Fn(SiteId) -> bool| {
-            let (mut barriers, mut search) =
-                (Vec::new(), scenario.search(half.to_flag().opposite()));
-            search.from(from, (), in_program_order, |site, ()| {
-                barriers.extend(is_barrier(site).then_some(site));
-                if stops(site) {
-                    Visit::Stop
-                } else {
-                    Visit::Pass(())
-                }
-            });
+        let reach = |from: SiteId, stops: &dyn Fn(SiteId) -> bool| {
+            let paths = scenario.paths(half.to_data(), Along::ProgramOrder);
+            let mut barriers = paths.until(stops).sites([from]);
+            barriers.retain(|&site| is_barrier(site));
             barriers
         };
         let nearest = reach(gate, &|site| is_barrier(site) || guard.has(site));
-        let is_access = |site| access(scenario.code.site(site)).is_some();
+        let is_access = |site| scenario.code.access(site).is_some();
         let adjoining = nearest.iter().flat_map(|&it| reach(it, &is_access));
-        (adjoining.chain(nearest.iter().copied()).map(SiteId::index)).collect()
+        adjoining.chain(nearest.iter().copied()).collect()
     }
 }

@@ -3,24 +3,20 @@
 //! stays a flag.
 
 use super::arrays::{Array, call, is_used_read};
-use super::flags::along_barriers;
 use super::polling;
-use crate::analysis::graph::flow::Edge;
 use crate::analysis::graph::scenario::Scenario;
-use crate::analysis::graph::search::{Visit, in_program_order};
-use crate::analysis::graph::sharing::{Home, Words, access, class_of, is_strong, is_strong_at};
+use crate::analysis::graph::search::Along;
+use crate::analysis::graph::sharing::{Home, Words, class_of};
 use crate::model::{Access, AtomicOp, Scope, SiteId};
 use fixedbitset::FixedBitSet;
-use petgraph::Direction::{self, Incoming, Outgoing};
+use petgraph::Direction::{Incoming, Outgoing};
 use std::collections::BTreeMap;
 
 pub fn is_whole_message(scenario: &Scenario, array: &Array, arrays: &[Array]) -> bool {
     scenario.memory.outsiders.is_none()
         && array.is_recorded()
         && !scenario.memory.is_coarse
-        && array
-            .ids()
-            .all(|site| is_strong_at(scenario.code.site(site), array.level))
+        && (array.ids()).all(|site| scenario.code.op(site).is_strong_at(array.level))
         && array.reads().next().is_some()
         && !may_guard_its_own_words(scenario, array)
         && !may_hand_over(scenario, array, arrays)
@@ -58,19 +54,13 @@ impl Side {
 
 /// Whether an access before a write of the array conflicts with one after a read of it, in any threads.
 fn may_hand_over(scenario: &Scenario, array: &Array, arrays: &[Array]) -> bool {
+    let writes = Vec::from_iter(array.writes().map(|it| it.0));
+    let reads = Vec::from_iter(array.reads().map(|it| it.0));
+    let reach =
+        |starts: &[SiteId], to, along| scenario.set_of(scenario.paths(to, along).sites(starts));
     let mut sides = [
-        reach(
-            scenario,
-            array.writes().map(|it| it.0),
-            Incoming,
-            along_any_edge,
-        ),
-        reach(
-            scenario,
-            array.reads().map(|it| it.0),
-            Outgoing,
-            along_any_edge,
-        ),
+        reach(&writes, Incoming, Along::AnyEdge),
+        reach(&reads, Outgoing, Along::AnyEdge),
     ];
     let is_lock = array.is_taken_and_freed();
     // Only a thread that waits its turn can care in which order numbers are drawn.
@@ -84,17 +74,11 @@ fn may_hand_over(scenario: &Scenario, array: &Array, arrays: &[Array]) -> bool {
             .for_each(|side| side.difference_with(&other.sites));
     }
     let on = |side: &FixedBitSet, site: SiteId| {
-        access(scenario.code.site(site)).filter(|_| side[site.index()])
+        scenario.code.access(site).filter(|_| side[site.index()])
     };
     // Program order and barriers order these after the write anyway.
-    let own = reach(
-        scenario,
-        array.writes().map(|it| it.0),
-        Outgoing,
-        along_barriers,
-    );
     let mut elsewhere = sides[1].clone();
-    elsewhere.difference_with(&own);
+    elsewhere.difference_with(&reach(&writes, Outgoing, Along::Barriers));
     let by_class = [&sides[0], &sides[1], &elsewhere].map(|side| {
         Vec::from_iter(scenario.memory.classes.iter().map(|sites| {
             let accesses = sites.iter().filter_map(|&site| on(side, site));
@@ -113,10 +97,10 @@ fn may_hand_over(scenario: &Scenario, array: &Array, arrays: &[Array]) -> bool {
         let [before, after, elsewhere] = by_class.each_ref().map(|side| {
             (classes.iter().map(|&&class| side[class])).fold(Side::default(), Side::and)
         });
-        let is_recorded = matches!(words.home, Home::Recorded(_));
+        let is_recorded = words.is_recorded();
         let is_reduction = || {
             let mut sites = scenario.memory.sites(words);
-            is_recorded && !words.is_flag && sites.all(|site| is_strong(scenario.code.site(site)))
+            is_recorded && !words.is_flag && sites.all(|site| scenario.code.op(site).is_strong())
         };
         if words.home == Home::NeverTouched {
             before.touches || after.touches
@@ -134,7 +118,7 @@ fn may_hand_over(scenario: &Scenario, array: &Array, arrays: &[Array]) -> bool {
     };
     // A read that found nothing in this run may find what was written in the next.
     let bases = |side: &FixedBitSet, counts: fn(&Access) -> bool| {
-        let accesses = scenario.code.iter().filter_map(|(site, _)| on(side, site));
+        let accesses = scenario.code.ids().filter_map(|site| on(side, site));
         (accesses.filter(|it| counts(it))).fold(0, |all, it| all | it.address_from.bases)
     };
     scenario.memory.words.iter().any(conflicts)
@@ -165,48 +149,19 @@ fn may_guard_its_own_words(scenario: &Scenario, array: &Array) -> bool {
         return false;
     }
     let reads = BTreeMap::from_iter(array.reads().map(|(site, _)| (site, call(scenario, site))));
-    let mut first_reads = Vec::new();
-    (scenario.search(Outgoing)).from(SiteId::ENTRY, (), in_program_order, |site, ()| {
-        if !reads.contains_key(&site) {
-            return Visit::Pass(());
-        }
-        first_reads.push(site);
-        Visit::Stop
-    });
+    let is_read = |site| reads.contains_key(&site);
+    let paths = scenario.paths(Outgoing, Along::ProgramOrder);
+    let mut first_reads = paths.until(is_read).sites([SiteId::ENTRY]);
+    first_reads.retain(|&site| is_read(site));
     let rereads = |first, later| {
         let is_among = |it: &&Words| scenario.touches(first, it) || !scenario.touches(later, it);
         class(first) != class(later) && array.words.iter().all(is_among)
     };
     first_reads.into_iter().any(|first| {
-        let visit = |later, ()| {
-            let is_elsewhere = reads.get(&later).is_some_and(|it| *it != reads[&first]);
-            Visit::found_if(is_elsewhere && !rereads(first, later))
+        let is_other = |later| {
+            reads.get(&later).is_some_and(|it| *it != reads[&first]) && !rereads(first, later)
         };
-        let edges = scenario.with_sync_edges(Scope::Block);
-        scenario
-            .search(Outgoing)
-            .from(first, (), edges, visit)
-            .is_some()
+        let mut paths = scenario.paths(Outgoing, Along::SyncEdges(Scope::Block));
+        paths.find([first], is_other).is_some()
     })
-}
-
-/// So also by way of other flags.
-fn along_any_edge(_: Edge, (): ()) -> Option<()> {
-    Some(())
-}
-
-fn reach(
-    scenario: &Scenario,
-    starts: impl Iterator<Item = SiteId>,
-    to: Direction,
-    along: fn(Edge, ()) -> Option<()>,
-) -> FixedBitSet {
-    let (mut reached, mut search) = (scenario.no_sites(), scenario.search(to));
-    for start in starts {
-        search.from(start, (), along, |site, ()| {
-            reached.insert(site.index());
-            Visit::Pass(())
-        });
-    }
-    reached
 }

@@ -28,7 +28,7 @@ impl Orderings {
         rules.flags.is_general = false;
         // A fence that is `sc` in the source subsumes from either side, and from another thread.
         let subsumes_anywhere = &|site, half, level| {
-            matches!(scenario.code.site(site).op, Op::Fence(own) if own.order == Order::Sc)
+            scenario.code.op(site).is_sc_fence()
                 && rules.subsumes(site, half, level)
                 && !self.has_another_job(site, half, level)
         };
@@ -58,12 +58,9 @@ impl Orderings {
     /// Whether the fence comes from a `seq_cst` access to a word that carries its whole message. A
     /// relaxed access in its place still keeps the compiler from hoisting it out of a loop.
     fn is_part_of_a_message(&self, query: &Query) -> bool {
-        let scenario = query.scenario;
-        query.is_fence
-            && query.copies.iter().all(|&fence| {
-                access_of_fence(scenario.code, fence)
-                    .is_some_and(|access| self.flags.is_message(access))
-            })
+        let access = |&fence: &SiteId| access_of_fence(query.scenario.code, fence);
+        let is_message = |fence| access(fence).is_some_and(|it| self.flags.is_message(it));
+        query.is_fence && query.copies.iter().all(is_message)
     }
 
     fn within_kernel(&self, rules: &Rules, half: Half, level: Scope) -> Option<RequiredOrdering> {

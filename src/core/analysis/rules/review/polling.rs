@@ -2,9 +2,9 @@
 
 use super::arrays::Array;
 use crate::analysis::graph::scenario::Scenario;
-use crate::analysis::graph::search::{Visit, in_program_order};
-use crate::analysis::graph::sharing::{access, class_of};
-use crate::model::{Op, SiteId};
+use crate::analysis::graph::search::Along;
+use crate::analysis::graph::sharing::class_of;
+use crate::model::SiteId;
 use fixedbitset::FixedBitSet;
 use petgraph::Direction::{Incoming, Outgoing};
 
@@ -28,17 +28,15 @@ pub fn is_awaited(scenario: &Scenario, array: &Array) -> bool {
 /// The fences between this read and a branch that can repeat it, with no other access in the loop.
 pub fn fences_after(scenario: &Scenario, read: SiteId) -> Vec<SiteId> {
     let code = scenario.code;
-    let steers = |site| access(code.site(site)).map_or(&[][..], |it| &it.steers);
     let mut fences = until_the_next_access(scenario, read, read);
-    fences.retain(|&fence| matches!(code.site(fence).op, Op::Fence(_)));
+    fences.retain(|&fence| code.op(fence).is_fence());
     if fences.is_empty() || !scenario.spend(code.sites.len()) {
         return Vec::new();
     }
     let ends = |site| ends_the_loop(scenario, read, site);
-    let tries = code.iter().map(|it| it.0);
-    let tries = tries.filter(|&it| is_copy(scenario, read, it) && !steers(it).is_empty());
+    let tries = (code.ids()).filter(|&it| is_try(scenario, read, it));
     let before_a_try = leading_to(scenario, tries, ends);
-    let tests = steers(read).iter().copied();
+    let tests = code.steers(read).iter().copied();
     let before_a_test = leading_to(scenario, tests.filter(|it| before_a_try[it.index()]), ends);
     fences.retain(|fence| before_a_test[fence.index()]);
     fences
@@ -50,17 +48,8 @@ pub fn leading_to(
     goals: impl IntoIterator<Item = SiteId>,
     ends: impl Fn(SiteId) -> bool,
 ) -> FixedBitSet {
-    let (mut found, mut search) = (scenario.no_sites(), scenario.search(Incoming));
-    for goal in goals {
-        search.from(goal, (), in_program_order, |site, ()| {
-            if ends(site) {
-                return Visit::Stop;
-            }
-            found.insert(site.index());
-            Visit::Pass(())
-        });
-    }
-    found
+    let paths = scenario.paths(Incoming, Along::ProgramOrder);
+    scenario.set_of(paths.short_of(ends).sites(goals))
 }
 
 /// The accesses that can come next after this read.
@@ -76,30 +65,27 @@ pub fn is_copy(scenario: &Scenario, read: SiteId, site: SiteId) -> bool {
     site == read || (class.is_some() && class == class_of(scenario.code, read))
 }
 
+/// Such a copy whose value decides a branch.
+fn is_try(scenario: &Scenario, read: SiteId, site: SiteId) -> bool {
+    is_copy(scenario, read, site) && !scenario.code.steers(site).is_empty()
+}
+
 fn retries(scenario: &Scenario, read: SiteId, from: SiteId) -> bool {
-    let steers = |site| access(scenario.code.site(site)).is_some_and(|it| !it.steers.is_empty());
-    let is_read = |site| is_copy(scenario, read, site) && steers(site);
     if ends_the_loop(scenario, read, from) {
-        return is_read(from);
+        return is_try(scenario, read, from);
     }
-    (until_the_next_access(scenario, read, from).into_iter()).any(is_read)
+    (until_the_next_access(scenario, read, from).iter()).any(|&it| is_try(scenario, read, it))
 }
 
 /// The sites after `from`, up to and with the next accesses.
 fn until_the_next_access(scenario: &Scenario, read: SiteId, from: SiteId) -> Vec<SiteId> {
-    let mut passed = Vec::new();
-    (scenario.search(Outgoing)).from(from, (), in_program_order, |site, ()| {
-        passed.push(site);
-        match ends_the_loop(scenario, read, site) {
-            true => Visit::Stop,
-            false => Visit::Pass(()),
-        }
-    });
-    passed
+    let ends = |site| ends_the_loop(scenario, read, site);
+    let paths = scenario.paths(Outgoing, Along::ProgramOrder);
+    paths.until(ends).sites([from])
 }
 
 /// A loop that polls global memory may tell its block the result through shared memory.
 fn ends_the_loop(scenario: &Scenario, read: SiteId, site: SiteId) -> bool {
     let is_global = |site| class_of(scenario.code, site).is_some();
-    is_global(site) || (!is_global(read) && access(scenario.code.site(site)).is_some())
+    is_global(site) || (!is_global(read) && scenario.code.access(site).is_some())
 }

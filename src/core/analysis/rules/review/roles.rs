@@ -1,11 +1,11 @@
 //! What each fence is evidently for: to acquire for the flag read just before it, or to release for
 //! the flag write just after it. A path with a flag at both ends counts only for that role.
 
-use super::flags::{Flags, along_barriers};
+use super::flags::Flags;
 use super::polling;
-use crate::analysis::graph::scenario::{Half, Scenario, written};
-use crate::analysis::graph::search::Visit;
-use crate::analysis::graph::sharing::{Home, Words, access, class_of};
+use crate::analysis::graph::scenario::{Half, Scenario};
+use crate::analysis::graph::search::Along;
+use crate::analysis::graph::sharing::{Home, Words, class_of};
 use crate::analysis::rules::need::RequiredOrdering;
 use crate::analysis::rules::safe::{Rules, SiteTest};
 use crate::model::{Op, Scope, SiteId};
@@ -41,12 +41,8 @@ impl Role {
 impl Level {
     pub fn new(scenario: &Scenario, flags: &Flags, level: Scope) -> Level {
         let is_flag = |half, site| flags.is_live(scenario, half, site, level);
-        let fences = scenario
-            .code
-            .iter()
-            .filter(|(_, it)| matches!(it.op, Op::Fence(_)));
         let mut roles = BTreeMap::new();
-        for (fence, _) in fences {
+        for fence in scenario.code.those(Op::is_fence) {
             let mut beside =
                 Half::BOTH.map(|half| nearest_flags(scenario, fence, half, level, &is_flag));
             let mut guards = beside[Half::Acquire as usize].clone();
@@ -64,29 +60,20 @@ impl Level {
             };
             roles.insert(fence, role);
         }
-        let mut flag_operations = scenario.no_sites();
-        flag_operations.extend(
-            roles
-                .values()
-                .flat_map(|it| &it.guards)
-                .map(|it| it.index()),
-        );
+        let mut flag_operations = scenario.set_of(roles.values().flat_map(|it| &it.guards));
         let is_acquired = |site: SiteId| {
-            let acquires = written(scenario.code.site(site)).is_some_and(|it| it.order.acquires());
-            flag_operations[site.index()] || acquires
+            flag_operations[site.index()] || scenario.orders(site, Half::Acquire, Scope::Block)
         };
         // Where the words are not known, any flag write may be read, and none is sure to be.
         let words = || (scenario.memory.words.iter()).filter(|it| it.is_flag && it.level >= level);
-        let is_recorded = |words: &&Words| matches!(words.home, Home::Recorded(_));
-        let unknown = scenario.sites_of(words().filter(|words| !is_recorded(words)));
+        let unknown = scenario.sites_of(words().filter(|it| !it.is_recorded()));
         let is_hand_off = |words: &&Words| scenario.memory.sites(words).any(is_acquired);
-        let hand_offs = scenario.sites_of(words().filter(is_recorded).filter(is_hand_off));
+        let hand_offs =
+            scenario.sites_of(words().filter(|it| it.is_recorded()).filter(is_hand_off));
         for role in roles.values_mut() {
             let flag_writes = &mut role.flags[Half::Release as usize];
             if !role.guards.is_empty() {
-                flag_writes.retain(|flag_write| {
-                    hand_offs[flag_write.index()] || unknown[flag_write.index()]
-                });
+                flag_writes.retain(|it| hand_offs[it.index()] || unknown[it.index()]);
                 role.is_relay = !flag_writes.is_empty();
             }
             let flag_writes = flag_writes.iter().map(|flag_write| flag_write.index());
@@ -94,10 +81,7 @@ impl Level {
         }
         Level {
             served: Half::BOTH.map(|half| served(scenario, &roles, half, level)),
-            has_data: scenario
-                .code
-                .iter()
-                .any(|it| flags.is_data(scenario, it.0, level)),
+            has_data: (scenario.code.ids()).any(|it| flags.is_data(scenario, it, level)),
             roles,
             flag_operations,
         }
@@ -154,21 +138,12 @@ pub fn nearest_flags(
     level: Scope,
     is_flag: &dyn Fn(Half, SiteId) -> bool,
 ) -> Vec<SiteId> {
-    let mut flags = Vec::new();
-    let is_global = |site| access(scenario.code.site(site)).is_some_and(|it| it.class.is_some());
-    let visit = |site, ()| {
-        if is_flag(half, site) {
-            flags.push(site);
-        }
-        let is_global_flag = is_global(site) && scenario.touches_flag(site, Scope::Block);
-        match scenario.level_of(site) >= Some(level) || is_global_flag {
-            true => Visit::Stop,
-            false => Visit::Pass(()),
-        }
-    };
-    scenario
-        .search(half.to_flag())
-        .from(fence, (), along_barriers, visit);
+    let is_global_flag =
+        |site| class_of(scenario.code, site).is_some() && scenario.touches_flag(site, Scope::Block);
+    let is_shared = |site| scenario.level_of(site) >= Some(level) || is_global_flag(site);
+    let paths = scenario.paths(half.to_flag(), Along::Barriers);
+    let mut flags = paths.until(is_shared).sites([fence]);
+    flags.retain(|&site| is_flag(half, site));
     flags
 }
 
@@ -183,21 +158,19 @@ impl WaysTo<'_> {
     /// Whether the read controls a branch of which only some ways reach the fence without a retry.
     fn are_decided_by(&mut self, flag_read: SiteId) -> bool {
         let (scenario, fence) = (self.scenario, self.fence);
-        let Some(read) = access(scenario.code.site(flag_read)) else {
+        let Some(read) = scenario.code.access(flag_read) else {
             return true;
         };
         let deciding = || {
             let is_retry = |site| polling::is_copy(scenario, flag_read, site);
             let leading = polling::leading_to(scenario, [fence], is_retry);
-            let decides = |&branch: &usize| {
-                let ways = scenario.code.sites[branch].next.iter();
+            let decides = |&branch: &SiteId| {
+                let ways = scenario.code.site(branch).next.iter();
                 let ways = ways.filter(|&&way| !scenario.flow().traps(way));
                 let mut outcomes = ways.map(|&way| way == fence || leading[way.index()]);
                 (outcomes.next()).is_some_and(|first| outcomes.any(|it| it != first))
             };
-            let mut found = scenario.no_sites();
-            found.extend((0..scenario.code.sites.len()).filter(decides));
-            found
+            scenario.set_of(scenario.code.ids().filter(decides))
         };
         let key = class_of(scenario.code, flag_read).ok_or(flag_read);
         !read.steers.is_empty() && {
@@ -213,18 +186,10 @@ fn served(
     half: Half,
     level: Scope,
 ) -> FixedBitSet {
-    let mut served = scenario.no_sites();
-    let mut search = scenario.search(half.to_flag().opposite());
-    for (&fence, role) in roles {
-        if scenario.orders(fence, half, level) && !role.flags[half as usize].is_empty() {
-            search.from(fence, (), scenario.with_sync_edges(level), |site, ()| {
-                served.insert(site.index());
-                match scenario.code.site(site).op {
-                    Op::Fence(_) => Visit::Stop,
-                    _ => Visit::Pass(()),
-                }
-            });
-        }
-    }
-    served
+    let serves = |fence: &&SiteId| {
+        scenario.orders(**fence, half, level) && !roles[fence].flags[half as usize].is_empty()
+    };
+    let paths = scenario.paths(half.to_data(), Along::SyncEdges(level));
+    let mut paths = paths.until(|site| scenario.code.op(site).is_fence());
+    scenario.set_of(paths.sites(roles.keys().filter(serves)))
 }
