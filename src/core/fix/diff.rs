@@ -49,11 +49,10 @@ impl<'p> Diff<'p> {
         let mut files: BTreeMap<PathBuf, (File, &str, Vec<Line>)> = BTreeMap::new();
         for (name, lines) in by_name {
             match File::open(sources.recording, name, root) {
-                Ok(file) => files
-                    .entry(file.path.clone())
-                    .or_insert((file, name, Vec::new()))
-                    .2
-                    .extend(lines),
+                Ok(file) => {
+                    let known = files.entry(file.path.clone());
+                    known.or_insert((file, name, Vec::new())).2.extend(lines);
+                }
                 Err(shortfall) => diff.leave(&lines, shortfall),
             }
         }
@@ -79,15 +78,12 @@ impl<'p> Diff<'p> {
                 edits = rewrite::in_order(edits);
                 diff.edited += usize::from(!fix.edits.is_empty());
                 diff.requires.extend(fix.requires);
-                diff.left_alone
-                    .extend(
-                        fix.shortfalls
-                            .into_iter()
-                            .map(|why| match fix.edits.is_empty() {
-                                true => (place, why),
-                                false => (place, Shortfall::InPart(why.into())),
-                            }),
-                    );
+                for why in fix.shortfalls {
+                    diff.left_alone.push(match fix.edits.is_empty() {
+                        true => (place, why),
+                        false => (place, Shortfall::InPart(why.into())),
+                    });
+                }
             }
             if !edits.is_empty() {
                 let [hunks, edited] = file.edit(&edits);
@@ -115,16 +111,11 @@ fn clashes(edit: &TextEdit, sorted: &[TextEdit]) -> bool {
 /// Whether some other path of the recording leads to the same file, whose verdicts could differ.
 fn has_other_name(sources: &Sources, verdicts: &[Verdict], name: &str, path: &Path) -> bool {
     let recorded = &sources.recording.sources;
+    let real = |path: &Path| path.canonicalize().ok();
     recorded.iter().any(|(other, file)| {
-        let both = || {
-            Path::new(other)
-                .canonicalize()
-                .ok()
-                .zip(path.canonicalize().ok())
-        };
         other != name
             && file.sha256 == recorded[name].sha256
             && verdicts.iter().any(|it| it.place.file() == Some(other))
-            && both().is_none_or(|(other, own)| other == own)
+            && (real(other.as_ref()).zip(real(path))).is_none_or(|(other, own)| other == own)
     })
 }

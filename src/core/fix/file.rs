@@ -36,9 +36,8 @@ impl File {
         let tails =
             tails.filter(|tail| tail.iter().all(|part| matches!(part, Component::Normal(_))));
         let recorded = root.join(name);
-        let candidates = [recorded.clone()]
-            .into_iter()
-            .chain(tails.map(|tail| root.join(PathBuf::from_iter(tail))));
+        let tails = tails.map(|tail| root.join(PathBuf::from_iter(tail)));
+        let candidates = [recorded.clone()].into_iter().chain(tails);
         for candidate in candidates.filter_map(|path| path.canonicalize().ok()) {
             let Ok(path) = candidate.strip_prefix(&root) else {
                 continue;
@@ -50,24 +49,18 @@ impl File {
                 Ok(_) => reason.get_or_insert(Shortfall::Changed),
                 Err(shortfall) => reason.get_or_insert(shortfall),
             };
-            if recorded
-                .canonicalize()
-                .is_ok_and(|recorded| recorded == candidate)
-            {
+            if recorded.canonicalize().is_ok_and(|it| it == candidate) {
                 break;
             }
         }
-        Err(reason.unwrap_or_else(|| outside(&root, &root.join(name))))
+        Err(reason.unwrap_or_else(|| outside(&root, &recorded)))
     }
 
     fn new(path: &Path, name: &str, bytes: Vec<u8>) -> File {
-        let (mut mark, bytewise) = match String::from_utf8(bytes) {
-            Ok(text) => (text, false),
-            Err(other) => (
-                other.into_bytes().into_iter().map(char::from).collect(),
-                true,
-            ),
-        };
+        let text = String::from_utf8(bytes);
+        let bytewise = text.is_err();
+        let mut mark =
+            text.unwrap_or_else(|it| it.into_bytes().into_iter().map(char::from).collect());
         let text = mark.split_off(mark.len() - mark.trim_start_matches('\u{feff}').len());
         File {
             path: path.to_owned(),

@@ -83,12 +83,11 @@ impl<'a> Sources<'a> {
 
     /// The place's file and line, unless it is plain that they cannot be edited.
     pub fn editable<'p>(&self, place: &'p Place) -> Result<(&'p str, u32), Shortfall> {
-        let (file, line) = place
-            .line()
-            .ok_or_else(|| match self.lacks_lineinfo(place) {
-                true => Shortfall::NoLineInfo,
-                false => Shortfall::InstalledLibrary,
-            })?;
+        let (file, line) = match place.line() {
+            Some(at) => at,
+            None if self.lacks_lineinfo(place) => return Err(Shortfall::NoLineInfo),
+            None => return Err(Shortfall::InstalledLibrary),
+        };
         match (self.recording.sources.get(file), self.stale.get(file)) {
             (Some(recorded), _) if recorded.library => Err(Shortfall::LibraryHeader),
             (_, Some(&line)) => Err(Shortfall::Stale(line)),

@@ -18,6 +18,12 @@ pub struct Context<'f> {
     pub matching_calls: &'f dyn Fn(u32, &Operation) -> usize,
 }
 
+impl Context<'_> {
+    pub fn operations_on(&self, line: u32) -> &[Operation] {
+        self.operations.get(&line).map_or(&[], Vec::as_slice)
+    }
+}
+
 /// A piece of source that compiles to synchronizing operations.
 pub trait Call {
     /// Its bytes. The compiler may attribute it to any of their lines.

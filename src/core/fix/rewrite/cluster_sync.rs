@@ -29,11 +29,9 @@ impl ClusterSync {
         let (first, group) = match (word, code.word_before(name), &arguments[..]) {
             ("__cluster_barrier_arrive", _, []) => (name, None),
             (_, ".", []) => {
-                let is_call = code.word(name - 2) == ")";
-                let last = if is_call {
-                    code.partner(name - 2)?.checked_sub(1)?
-                } else {
-                    name - 2
+                let last = match code.word(name - 2) {
+                    ")" => code.partner(name - 2)?.checked_sub(1)?,
+                    _ => name - 2,
                 };
                 let first = code.path_start(last);
                 (first, Some(first..name - 1))
@@ -41,7 +39,7 @@ impl ClusterSync {
             ("sync", _, [group]) => (code.path_start(name), Some(group.clone())),
             _ => return None,
         };
-        let is_whole = !matches!(code.word_before(first), "." | "->");
+        let is_whole = !code.is_member(first);
         (is_whole && group.as_ref().is_none_or(|it| is_cluster(code, it))).then_some(ClusterSync {
             tokens: first..end,
             waits_with: group.filter(|_| word == "sync"),
@@ -61,11 +59,9 @@ fn is_cluster(code: &Code, group: &Range<usize>) -> bool {
         let name = declared.name;
         let has_type = (name.saturating_sub(3)..name).any(|at| code.word(at) == "cluster_group");
         let mut value = (name + 2..name + 8).take_while(|&at| code.word(at) != ";");
-        has_type
-            || (code.word(name + 1) == "="
-                && value.any(|at| {
-                    is_named(at) && code.path_start(at) == name + 2 && code.word(at + 3) == ";"
-                }))
+        let is_value =
+            |at| is_named(at) && code.path_start(at) == name + 2 && code.word(at + 3) == ";";
+        has_type || (code.word(name + 1) == "=" && value.any(is_value))
     })
 }
 

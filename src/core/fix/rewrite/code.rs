@@ -3,7 +3,7 @@
 //! Nothing is preprocessed. Directives and comments are kept apart from the tokens, so code inside a
 //! `#define` is never taken for a call.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
@@ -13,10 +13,9 @@ pub enum Language {
 
 impl Language {
     pub fn of(path: &str) -> Language {
-        if path.ends_with(".py") {
-            Language::Python
-        } else {
-            Language::Cpp
+        match path.ends_with(".py") {
+            true => Language::Python,
+            false => Language::Cpp,
         }
     }
 }
@@ -130,6 +129,16 @@ impl Code {
         self.word(index.wrapping_sub(1))
     }
 
+    /// Whether it follows a `.` or a `->`.
+    pub fn is_member(&self, index: usize) -> bool {
+        matches!(self.word_before(index), "." | "->")
+    }
+
+    /// The tokens that are this word.
+    pub fn mentions(&self, word: &str) -> impl Iterator<Item = usize> {
+        self.tokens().filter(move |&at| self.word(at) == word)
+    }
+
     pub fn is_name(&self, index: usize) -> bool {
         let word = self.word(index);
         word.starts_with(|c: char| c == '_' || c.is_alphabetic()) && word.chars().all(is_name_char)
@@ -148,9 +157,24 @@ impl Code {
         self.tokens.get(index)?.partner
     }
 
+    /// The `)` of this token, if it is a `(`.
+    pub fn close_of(&self, open: usize) -> Option<usize> {
+        self.partner(open).filter(|_| self.word(open) == "(")
+    }
+
+    /// The innermost open bracket around a token.
+    pub fn parent(&self, index: usize) -> Option<usize> {
+        self.tokens[index].parent
+    }
+
     /// The open brackets around a token, innermost first.
     pub fn parents(&self, index: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(self.tokens[index].parent, |&at| self.tokens[at].parent)
+        std::iter::successors(self.parent(index), |&at| self.parent(at))
+    }
+
+    /// Those around the first of these tokens, if there is any.
+    pub fn parents_of(&self, tokens: Range<usize>) -> impl Iterator<Item = usize> {
+        tokens.take(1).flat_map(|first| self.parents(first))
     }
 
     /// A directive's name, and the rest of it without a comment.
@@ -182,13 +206,21 @@ impl Code {
         start(index).map_or(end..end, |first| first..start(index + 1).unwrap_or(end))
     }
 
+    /// The lines that hold these bytes, which must not be empty.
+    pub fn lines_at(&self, bytes: &Range<usize>) -> RangeInclusive<u32> {
+        self.line_at(bytes.start)..=self.line_at(bytes.end - 1)
+    }
+
+    /// The bytes of those lines.
+    pub fn whole_lines(&self, bytes: &Range<usize>) -> Range<usize> {
+        let (first, last) = self.lines_at(bytes).into_inner();
+        self.line_span(first).start..self.line_span(last).end
+    }
+
     /// That of the first line.
     pub fn line_ending(&self) -> &'static str {
-        if self.text[self.line_span(1)].ends_with("\r\n") {
-            "\r\n"
-        } else {
-            "\n"
-        }
+        let is_crlf = self.text[self.line_span(1)].ends_with("\r\n");
+        if is_crlf { "\r\n" } else { "\n" }
     }
 
     /// The first token that starts at this byte or later.
@@ -204,22 +236,15 @@ impl Code {
 
     /// The tokens of each argument between the bracket `open` and its partner.
     pub fn arguments(&self, open: usize) -> Option<Vec<Range<usize>>> {
-        let close = self.partner(open).filter(|_| self.word(open) == "(")?;
+        let close = self.close_of(open)?;
         if (open + 1..=close).any(|index| self.follows_directive(index)) {
             return None;
         }
-        let mut arguments = Vec::new();
+        let parts = |&at: &usize| self.word(at) == "," && self.parent(at) == Some(open);
+        let ends = (open + 1..close).filter(parts).chain([close]);
         let mut start = open + 1;
-        for index in open + 1..=close {
-            let parts = self.word(index) == "," && self.tokens[index].parent == Some(open);
-            if parts || index == close {
-                if start < index {
-                    arguments.push(start..index);
-                }
-                start = index + 1;
-            }
-        }
-        Some(arguments)
+        let arguments = ends.map(|end| std::mem::replace(&mut start, end + 1)..end);
+        Some(arguments.filter(|it| !it.is_empty()).collect())
     }
 
     /// The first token of the qualified name that ends at `last`: of `::a::b::last`, the `::`.

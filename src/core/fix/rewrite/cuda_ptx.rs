@@ -4,11 +4,13 @@ use super::call::{Call, Context};
 use super::code::Code;
 use super::fix::Fix;
 use super::operation::{Operation, Via};
-use super::statement::{self, Position};
 use super::text_edit::TextEdit;
+use super::{fence, statement};
 use crate::fix::shortfall::Shortfall;
 use crate::model::{Edit, Order, ProxySpace, Rework, Scope, SiteKind};
 use std::ops::Range;
+
+const LIBRARY: &str = "::cuda::ptx::";
 
 pub struct Wrapper {
     tokens: Range<usize>,
@@ -30,7 +32,7 @@ impl Wrapper {
             _ => return None,
         };
         let first = code.path_start(name);
-        (!matches!(code.word_before(first), "." | "->")).then_some(Wrapper {
+        (!code.is_member(first)).then_some(Wrapper {
             arguments: code.arguments(name + 1)?,
             tokens: first..code.partner(name + 1)? + 1,
             name,
@@ -41,24 +43,15 @@ impl Wrapper {
     /// Makes this argument the tag of that name. The call may lack it, if it has none at all.
     fn set(&self, code: &Code, index: usize, tag: &str) -> Result<TextEdit, Shortfall> {
         let family = &tag[..=tag.find('_').unwrap_or_default()];
-        let qualified = format!("::cuda::ptx::{tag}");
         let Some(argument) = self.arguments.get(index) else {
             let path = &code.text[code.span(self.tokens.start).start..code.span(self.name).start];
-            let text = if path.is_empty() {
-                qualified
-            } else {
-                format!("{path}{tag}")
-            };
+            let text = if path.is_empty() { LIBRARY } else { path }.to_owned() + tag;
             return Ok(TextEdit::insert(code.span(self.name + 1).end, text));
         };
         code.plain_name(argument)
             .filter(|it| it.starts_with(family))
             .ok_or(Shortfall::NoCall)?;
-        let text = if argument.len() > 1 {
-            tag.into()
-        } else {
-            qualified
-        };
+        let text = if argument.len() > 1 { "" } else { LIBRARY }.to_owned() + tag;
         Ok(TextEdit::new(code.span(argument.end - 1), text))
     }
 }
@@ -93,29 +86,13 @@ impl Call for Wrapper {
                 return Err(Shortfall::RemoteForm);
             }
             (Edit::Set(to), _) if to.scope == Scope::Block => self.set(code, 1, "scope_cta")?,
-            (edit, _) => {
-                let is_relaxed = edit
-                    .semantics()
-                    .is_some_and(|it| it.order == Order::Relaxed);
-                is_relaxed
-                    .then_some(())
-                    .ok_or(Shortfall::UnexpectedOperations)?;
-                self.set(code, 0, "sem_relaxed")?
-            }
+            _ if own[0].target().order == Order::Relaxed => self.set(code, 0, "sem_relaxed")?,
+            _ => return Err(Shortfall::UnexpectedOperations),
         };
         let mut fix = Fix::of(edit);
         if own[0].edit.rework() == Some(Rework::BlockFenceBefore) {
-            let is_in_block = statement::position(code, &self.tokens) == Position::InBlock;
-            let span = self.span(code);
-            let [before, after] = if is_in_block {
-                ["__threadfence_block(); ", ""]
-            } else {
-                ["(__threadfence_block(), ", ")"]
-            };
-            fix.edits.extend([
-                TextEdit::insert(span.start, before),
-                TextEdit::insert(span.end, after),
-            ]);
+            let edits = fence::put_before(code, &self.tokens, fence::BLOCK_FENCE);
+            fix.edits.extend(edits);
         }
         Ok(fix)
     }

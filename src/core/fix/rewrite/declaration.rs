@@ -10,7 +10,8 @@ const NUMBER_TYPES: &str = "bool char short int long signed unsigned float doubl
 /// Words that stand before an expression, and not before a declared name.
 const STATEMENT_WORDS: &str = "case delete do else for goto if new return sizeof switch while";
 
-fn is_among(list: &str, word: &str) -> bool {
+/// `list` is words with a space between them.
+pub fn is_among(list: &str, word: &str) -> bool {
     list.split(' ').any(|known| known == word)
 }
 
@@ -50,11 +51,15 @@ impl<'c> Declaration<'c> {
         )
     }
 
+    /// The last token before a name and its declarator.
+    pub fn type_before(code: &Code, name: usize) -> Option<usize> {
+        (0..name).rfind(|&at| !Declaration::is_declarator(code.word(at)))
+    }
+
     fn at(code: &'c Code, name: usize) -> Option<Declaration<'c>> {
-        let is_declarator = |at: &usize| Declaration::is_declarator(code.word(*at));
-        let start = (0..name).rev().take_while(is_declarator).last();
-        let declarator = start.unwrap_or(name)..name;
-        let parent = code.parents(name).next();
+        let start_of = |name| Declaration::type_before(code, name).map_or(0, |at| at + 1);
+        let declarator = start_of(name)..name;
+        let parent = code.parent(name);
         let specifiers = match parent.map(|open| (code.word_before(open), code.word(open))) {
             // A structured binding or a lambda's capture, of a type that is not written.
             Some((before, "[")) => {
@@ -71,10 +76,7 @@ impl<'c> Declaration<'c> {
                     code.is_name(at) && matches!(code.word(at + 1), "=" | "," | "(" | "[" | "{")
                 };
                 let sibling = (first + 1..name).filter(is_variable);
-                let mut siblings = sibling.filter_map(|at| {
-                    let start = (0..at).rev().take_while(is_declarator).last();
-                    specifiers_before(code, start.unwrap_or(at))
-                });
+                let mut siblings = sibling.filter_map(|at| specifiers_before(code, start_of(at)));
                 // After a braced value the start is lost, and so the type is not known.
                 match code.word(first) {
                     "," => name..name,
@@ -106,7 +108,7 @@ impl<'c> Declaration<'c> {
 
     /// A parameter, or a variable of a function.
     pub fn is_local(&self) -> bool {
-        let parent = self.code.parents(self.name).next();
+        let parent = self.code.parent(self.name);
         parent.is_some_and(|open| self.code.word(open) != "{")
             || statement::is_in_function(self.code, self.name)
     }
@@ -125,10 +127,8 @@ impl<'c> Declaration<'c> {
     /// A number of a built-in type, or pointers to such.
     pub fn is_of_numbers(&self) -> bool {
         let is_neutral = |word: &&str| {
-            matches!(
-                *word,
-                "const" | "constexpr" | "static" | "volatile" | "std" | "::"
-            ) || (word.starts_with("__") && word.ends_with("__"))
+            is_among("const constexpr static volatile std ::", word)
+                || (word.starts_with("__") && word.ends_with("__"))
         };
         let words = self.specifiers.clone().map(|at| self.code.word(at));
         let mut types = words.filter(|word| !is_neutral(word)).peekable();
@@ -153,7 +153,7 @@ fn specifiers_before(code: &Code, end: usize) -> Option<Range<usize>> {
             "::" => before,
             _ if code.is_name(before) => before,
             ";" | "{" | "}" | "(" | "," => break,
-            ":" if !statement::header(code, before).any(|at| code.word(at) == "?") => break,
+            ":" if !statement::header_has(code, before, "?") => break,
             _ => return None,
         };
     }
@@ -164,7 +164,7 @@ fn specifiers_before(code: &Code, end: usize) -> Option<Range<usize>> {
 fn is_visible(code: &Code, mention: usize, token: usize) -> bool {
     let encloses =
         |open: Option<usize>| open.is_none_or(|it| code.parents(token).any(|at| at == it));
-    let Some(open) = code.parents(mention).next() else {
+    let Some(open) = code.parent(mention) else {
         return true;
     };
     if code.word(open) == "{" {
@@ -172,18 +172,14 @@ fn is_visible(code: &Code, mention: usize, token: usize) -> bool {
     }
     let is_control = matches!(code.word_before(open), "for" | "if" | "while" | "switch");
     let Some(close) = code.partner(open).filter(|&close| close < token) else {
-        let opens_body = |close| matches!(code.word(close + 1), "{" | "const" | "noexcept");
-        return is_control || code.partner(open).is_some_and(opens_body);
+        return is_control || has_body(code, open);
     };
-    let outer = code.parents(open).next();
-    if matches!(
-        (code.word_before(open), code.word(open)),
-        ("auto" | "&", "[")
-    ) {
+    let outer = code.parent(open);
+    if code.word(open) == "[" && matches!(code.word_before(open), "auto" | "&") {
         return encloses(outer);
     }
     // Parameters and the variables of a loop last as long as the statement that they begin.
-    let is_beside = |at: &usize| code.parents(*at).next() == outer;
+    let is_beside = |at: &usize| code.parent(*at) == outer;
     let mut rest = (close..token).filter(is_beside).map(|at| code.word(at));
     encloses(outer)
         && !rest.clone().any(|word| matches!(word, ";" | "}"))
@@ -215,9 +211,14 @@ pub fn declares_function(code: &Code, name: usize) -> bool {
     let before = name.wrapping_sub(1);
     let follows_type = matches!(code.word(before), "*" | "&" | ">")
         || (code.is_name(before) && !is_statement_word(code.word(before)));
-    let has_body = |close: usize| matches!(code.word(close + 1), "{" | "const" | "noexcept");
     code.word(name + 1) == "("
         && follows_type
         && code.is_name(name)
-        && (code.partner(name + 1).is_some_and(has_body) || !statement::is_in_function(code, name))
+        && (has_body(code, name + 1) || !statement::is_in_function(code, name))
+}
+
+/// Whether a function's body follows the parameters that start at `open`.
+fn has_body(code: &Code, open: usize) -> bool {
+    let next = code.partner(open).map(|close| code.word(close + 1));
+    matches!(next, Some("{" | "const" | "noexcept"))
 }

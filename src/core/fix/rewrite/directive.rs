@@ -78,23 +78,17 @@ pub fn least_arch(code: &Code, offset: usize) -> u32 {
     let mut arms: Vec<(u32, u32)> = Vec::new();
     for span in code.directives.iter().take_while(|it| it.start < offset) {
         let (name, rest) = code.directive(span);
-        let condition = match name {
-            "ifdef" => format!("defined {rest}"),
-            "ifndef" => format!("!defined {rest}"),
-            _ => rest.to_owned(),
-        };
         let inherited = match name {
             "if" | "ifdef" | "ifndef" => 0,
-            "else" | "elif" | "elifdef" | "elifndef" => arms.pop().map_or(0, |arm| arm.1),
-            "endif" => {
-                arms.pop();
-                continue;
-            }
+            "else" | "elif" | "elifdef" | "elifndef" | "endif" => arms.pop().map_or(0, |arm| arm.1),
             _ => continue,
         };
         let (holds, fails) = match name {
-            "else" | "elifdef" | "elifndef" => (0, 0),
-            _ => implied_by(&condition),
+            "if" | "elif" => implied_by(rest),
+            "ifdef" => implied_by(&format!("defined {rest}")),
+            "ifndef" => implied_by(&format!("!defined {rest}")),
+            "endif" => continue,
+            _ => (0, 0),
         };
         arms.push((holds.max(inherited), fails.max(inherited)));
     }

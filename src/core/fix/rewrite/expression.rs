@@ -1,7 +1,7 @@
 //! Where a C++ expression starts and ends, and which operator stands beside it.
 
 use super::code::Code;
-use super::declaration::{is_number_type, is_statement_word};
+use super::declaration::{is_among, is_number_type, is_statement_word};
 use super::statement::{self, template_open};
 use std::ops::Range;
 
@@ -18,11 +18,7 @@ pub fn operator(code: &Code, token: usize) -> &str {
     if !is_symbol(token) {
         return code.word(token);
     }
-    let mut start = (0..token)
-        .rev()
-        .take_while(|&at| joins(at))
-        .last()
-        .unwrap_or(token);
+    let mut start = (0..token).rfind(|&at| !joins(at)).map_or(0, |at| at + 1);
     loop {
         let rest = &code.text[code.span(start).start..];
         let fits =
@@ -84,13 +80,11 @@ pub fn template_close(code: &Code, open: usize) -> Option<usize> {
     if code.word(open) != "<" || !code.is_name(open.wrapping_sub(1)) {
         return None;
     }
-    let parent = code.parents(open).next();
+    let parent = code.parent(open);
     let end = parent.and_then(|it| code.partner(it)).unwrap_or(usize::MAX);
     let mut rest = (open..end).take_while(|&at| !matches!(code.word(at), "" | ";" | "{"));
     rest.find(|&at| {
-        code.word(at) == ">"
-            && code.parents(at).next() == parent
-            && template_open(code, at) == Some(open)
+        code.word(at) == ">" && code.parent(at) == parent && template_open(code, at) == Some(open)
     })
 }
 
@@ -155,7 +149,7 @@ pub fn receiver_start(code: &Code, dot: usize) -> Option<usize> {
             };
         } else {
             let first = is_operand(last).then(|| code.path_start(last))?;
-            if !matches!(code.word_before(first), "." | "->") {
+            if !code.is_member(first) {
                 return Some(first);
             }
             last = first.checked_sub(2)?;
@@ -171,10 +165,7 @@ pub fn is_call(code: &Code, open: usize) -> bool {
         && !groups(code, open)
         && !statement::takes_parentheses(name)
         && !is_number_type(name)
-        && !matches!(
-            name,
-            "atomic_ref" | "static_cast" | "reinterpret_cast" | "sizeof"
-        )
+        && !is_among("atomic_ref static_cast reinterpret_cast sizeof", name)
 }
 
 /// Whether evaluating the tokens may change something: they call or assign.

@@ -20,7 +20,17 @@ use crate::model::{Edit, Order, Scope, Semantics, SiteKind};
 use std::ops::Range;
 
 pub const SM_90_AND_CUDA_12_8: &str = "sm_90 and CUDA 12.8";
-pub const CLUSTER_NEEDS: &str = "sm_90";
+
+/// `__threadfence_block()`
+pub const BLOCK_FENCE: Semantics = Semantics {
+    scope: Scope::Block,
+    order: Order::Sc,
+};
+
+/// What code of this scope asks of the GPU.
+pub fn needs(scope: Scope) -> Option<&'static str> {
+    (scope == Scope::Cluster).then_some("sm_90")
+}
 
 pub struct Fence {
     tokens: Range<usize>,
@@ -49,37 +59,32 @@ impl Fence {
                 (Family::Libcu, LIBCU_ORDERS, LIBCU_SCOPES)
             }
             "atomic_thread_fence" => (Family::LibcuStd, LIBCU_ORDERS, LIBCU_SCOPES),
-            word => THREADFENCES
-                .parse(word)
-                .map(|_| (Family::Intrinsic, LIBCU_ORDERS, THREADFENCES))?,
+            word if THREADFENCES.parse(word).is_none() => return None,
+            _ => (Family::Intrinsic, LIBCU_ORDERS, THREADFENCES),
         };
         let first = code.path_start(name);
         let has_namespace = matches!(family, Family::Libcu | Family::LibcuStd);
-        if matches!(code.word_before(first), "." | "->") || (name - first > 1 && !has_namespace) {
+        if code.is_member(first) || (name - first > 1 && !has_namespace) {
             return None;
         }
-        let arguments = code.arguments(name + 1)?;
-        let (order, scope) = match &arguments[..] {
+        let (order, scope) = match &code.arguments(name + 1)?[..] {
             [] => (Order::Sc, THREADFENCES.parse(code.word(name))?),
-            [order] => (orders.parse(code.plain_name(order)?)?, Scope::Sys),
-            [order, scope] => (
-                orders.parse(code.plain_name(order)?)?,
-                scopes.parse(code.plain_name(scope)?)?,
-            ),
+            [order] => (orders.read(code, order)?, Scope::Sys),
+            [order, scope] => (orders.read(code, order)?, scopes.read(code, scope)?),
             _ => return None,
         };
         Some(Fence {
             tokens: first..code.partner(name + 1)? + 1,
             name,
             scope,
-            order: matches!(order, Order::Sc | Order::AcqRel).then_some(order),
+            order: order.includes(Order::AcqRel).then_some(order),
             family,
         })
     }
 
     /// The fence as a call in the family that the user chose, if that has one for it.
     fn as_call(&self, code: &Code, to: Semantics) -> Option<String> {
-        let two_way = matches!(to.order, Order::Sc | Order::AcqRel);
+        let two_way = to.order.includes(Order::AcqRel);
         match self.family {
             Family::Libcu if two_way && to.scope != Scope::Cluster => Some(format!(
                 "{cuda}::atomic_thread_fence({cuda}::{}, {cuda}::{})",
@@ -151,12 +156,11 @@ pub fn available(
     operation: &Operation,
     mut to: Semantics,
 ) -> (Semantics, Fix) {
-    let is_two_way = |order: Order| order.includes(Order::AcqRel);
-    let mut fix = Fix::default();
-    if to.scope == Scope::Cluster {
-        fix.requires = Some(CLUSTER_NEEDS);
-    }
-    if is_two_way(to.order) || to.order == operation.from.order {
+    let mut fix = Fix {
+        requires: needs(to.scope),
+        ..Fix::default()
+    };
+    if to.order.includes(Order::AcqRel) || to.order == operation.from.order {
         return (to, fix);
     }
     let obstacle = if !operation.has_one_way_fences {
@@ -173,12 +177,20 @@ pub fn available(
     (to, fix)
 }
 
+/// The edits that put exactly this fence before a call.
+pub fn put_before(code: &Code, call: &Range<usize>, to: Semantics) -> Vec<TextEdit> {
+    let Range { start, end } = code.span_of(call);
+    if statement::position(code, call) == Position::InBlock {
+        return vec![TextEdit::insert(start, source_text(to, true) + "; ")];
+    }
+    let open = format!("({}, ", source_text(to, false));
+    vec![TextEdit::insert(start, open), TextEdit::insert(end, ")")]
+}
+
 /// Exactly this fence, with no header and no semicolon.
 pub fn source_text(to: Semantics, is_statement: bool) -> String {
-    let ptx = format!(
-        "asm volatile(\"fence{};\" ::: \"memory\")",
-        names::qualifiers(to)
-    );
+    let qualifiers = names::qualifiers(to);
+    let ptx = format!("asm volatile(\"fence{qualifiers};\" ::: \"memory\")");
     match to.order {
         Order::Sc => format!("{}()", THREADFENCES.name(to.scope)),
         _ if is_statement => ptx,

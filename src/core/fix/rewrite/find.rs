@@ -1,13 +1,13 @@
 //! Finds the synchronizing calls on a line.
 
 use super::call::Call;
-use super::code::{Code, Language};
+use super::code::Language;
 use super::operation::Operation;
 use super::operator::Operator;
 use super::source::Source;
 use super::{cluster_sync, cuda_ptx, fence, inline_ptx, intrinsic, libcu, nv_atomic, triton};
 use std::collections::BTreeSet;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 /// A member call's name may stand this many lines below the start of its receiver.
 const MAX_CALL_LINES: u32 = 3;
@@ -19,7 +19,7 @@ pub fn calls_on(code: &Source, line: u32) -> Vec<Box<dyn Call>> {
     let first = code.tokens_on(line).start;
     let end = code.tokens_on(line.saturating_add(MAX_CALL_LINES)).end;
     // `asm volatile (` has its bracket two tokens on.
-    let around = (first..end).take(1).flat_map(|first| code.parents(first));
+    let around = code.parents_of(first..end);
     let before = around.flat_map(|open| open.saturating_sub(2)..open);
     let mut calls = Vec::new();
     for at in before.chain(first..end).collect::<BTreeSet<_>>() {
@@ -37,21 +37,13 @@ pub fn calls_on(code: &Source, line: u32) -> Vec<Box<dyn Call>> {
     }
     let uses = code.atomics().uses_on(line);
     calls.extend(uses.filter_map(|it| Operator::of(code, code.atomics(), it).map(boxed)));
-    calls.retain(|call| lines_of(code, &**call).contains(&line));
+    calls.retain(|call| code.lines_at(&call.span(code)).contains(&line));
     calls
-}
-
-pub fn lines_of(code: &Code, call: &dyn Call) -> RangeInclusive<u32> {
-    let span = call.span(code);
-    code.line_at(span.start)..=code.line_at(span.end - 1)
 }
 
 /// The bytes of the one call on `line` that compiles to one of the operations.
 pub fn locate(code: &Source, line: u32, operations: &[Operation]) -> Option<Range<usize>> {
     let mut calls = calls_on(code, line);
     calls.retain(|call| operations.iter().any(|operation| call.emits(operation)));
-    match &calls[..] {
-        [call] => Some(call.span(code)),
-        _ => None,
-    }
+    (calls.len() == 1).then(|| calls[0].span(code))
 }

@@ -2,7 +2,7 @@
 
 use super::code::Code;
 use super::directive;
-use super::guard::{Guard, Target, fits, lines_of};
+use super::guard::{Guard, Target, fits};
 use super::text_edit::{TextEdit, apply, in_order};
 use crate::fix::shortfall::Shortfall;
 use std::ops::Range;
@@ -70,7 +70,7 @@ impl Fix {
         let Some(guard) = &self.guard else {
             return self.edits.clone();
         };
-        let lines = lines_of(code, &guard.call);
+        let lines = code.whole_lines(&guard.call);
         let is_inside =
             |edit: &TextEdit| lines.contains(&edit.span.start) && edit.span.end <= lines.end;
         let (inside, mut edits): (Vec<_>, Vec<_>) = self.edits.iter().cloned().partition(is_inside);
@@ -84,11 +84,7 @@ impl Fix {
             let text = apply(&code.text, lines.clone(), edits);
             text.trim_end_matches(eol).to_owned()
         });
-        let condition = match guard.target {
-            Target::AnyGpu => "#ifdef __CUDA_ARCH__",
-            Target::Sm90 => "#if __CUDA_ARCH__ >= 900",
-        };
-        let text = [condition, &new, "#else", &old, "#endif", ""];
+        let text = [guard.target.directive(), &new, "#else", &old, "#endif", ""];
         edits.push(TextEdit::new(lines, text.join(eol)));
         in_order(edits)
     }
@@ -121,10 +117,8 @@ impl Hunk {
                 edits: edits.iter().map(moved).collect(),
             }
         };
-        edits
-            .chunk_by(|a, b| last_line(a) == first_line(b))
-            .map(hunk)
-            .collect()
+        let runs = edits.chunk_by(|a, b| last_line(a) == first_line(b));
+        runs.map(hunk).collect()
     }
 
     pub fn after(&self) -> String {

@@ -15,6 +15,15 @@ pub enum Target {
     Sm90 = 900,
 }
 
+impl Target {
+    pub fn directive(self) -> &'static str {
+        match self {
+            Target::AnyGpu => "#ifdef __CUDA_ARCH__",
+            Target::Sm90 => "#if __CUDA_ARCH__ >= 900",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Guard {
     pub call: Range<usize>,
@@ -30,18 +39,10 @@ impl Guard {
     }
 }
 
-/// The whole lines that hold these bytes.
-pub fn lines_of(code: &Code, bytes: &Range<usize>) -> Range<usize> {
-    let start = code.line_span(code.line_at(bytes.start)).start;
-    let end = code.line_span(code.line_at(bytes.end - 1)).end;
-    start..end
-}
-
 /// Whether directives can stand before and after the lines of `call`.
 pub fn fits(code: &Code, call: &Range<usize>) -> bool {
-    let lines = lines_of(code, call);
-    let first = code.tokens_on(code.line_at(lines.start)).start;
-    let last = code.tokens_on(code.line_at(lines.end - 1)).end - 1;
+    let lines = code.whole_lines(call);
+    let (first, last) = (code.token_at(lines.start), code.token_at(lines.end) - 1);
     let tokens = [first.saturating_sub(1), last].map(|token| code.span(token));
     let splits = |at: usize| {
         let mut pieces = code.comments.iter().chain(&tokens);

@@ -20,9 +20,8 @@ pub fn compiled_for(code: &Code, token: usize, defined: &Definitions) -> Compile
     let mut blocks = statement::blocks_around(code, token);
     let decided = blocks.find_map(|open| by_header(code, open));
     // A program that defines these away builds its device functions for the CPU.
-    let is_emulated = ["__device__", "__global__"]
-        .iter()
-        .any(|it| defined.macros.contains(*it));
+    let macros = &defined.macros;
+    let is_emulated = macros.contains("__device__") || macros.contains("__global__");
     let decided = decided.filter(|it| *it == CompiledFor::Both || !is_emulated);
     decided.unwrap_or(CompiledFor::Unknown)
 }

@@ -29,7 +29,7 @@ pub fn instructions(code: &Code, keyword: usize) -> Vec<Instruction> {
         return Vec::new();
     }
     let open = keyword + 1 + usize::from(code.word(keyword + 1).contains("volatile"));
-    let Some(close) = code.partner(open).filter(|_| code.word(open) == "(") else {
+    let Some(close) = code.close_of(open) else {
         return Vec::new();
     };
     let template = (open + 1..close).take_while(|&at| !code.word(at).starts_with(':'));
@@ -79,6 +79,10 @@ fn parse(opcode: &str) -> Option<(SiteKind, Semantics)> {
     let only_those = qualifiers().count() == usize::from(order.is_some()) + 1;
     let special = qualifiers().any(|word| matches!(word, "async" | "mmio"));
     let has = |stem: &str| qualifiers().any(|word| word.starts_with(stem));
+    let by_default = |kind, usual_order, usual_scope| {
+        let order = order.unwrap_or(usual_order);
+        (kind, order, scope.unwrap_or(usual_scope))
+    };
     let (kind, order, scope) = match name {
         "fence" | "membar" if has("proxy") => {
             let scope = match ProxySpace::of_opcode(opcode)? {
@@ -88,28 +92,19 @@ fn parse(opcode: &str) -> Option<(SiteKind, Semantics)> {
             };
             (SiteKind::ProxyFence, Order::AcqRel, scope)
         }
-        "barrier" if rest.starts_with("cluster.arrive") => (
-            SiteKind::ClusterArrive,
-            order.unwrap_or(Order::Release),
-            Scope::Cluster,
-        ),
-        "mbarrier" if has("arrive") => (
-            SiteKind::MbarrierArrive,
-            order.unwrap_or(Order::Release),
-            scope.unwrap_or(Scope::Block),
-        ),
-        "mbarrier" if has("try_wait") || has("test_wait") => (
-            SiteKind::MbarrierWait,
-            order.unwrap_or(Order::Acquire),
-            scope.unwrap_or(Scope::Block),
-        ),
+        "barrier" if rest.starts_with("cluster.arrive") => {
+            let order = order.unwrap_or(Order::Release);
+            (SiteKind::ClusterArrive, order, Scope::Cluster)
+        }
+        "mbarrier" if has("arrive") => {
+            by_default(SiteKind::MbarrierArrive, Order::Release, Scope::Block)
+        }
+        "mbarrier" if has("try_wait") || has("test_wait") => {
+            by_default(SiteKind::MbarrierWait, Order::Acquire, Scope::Block)
+        }
         "membar" if only_those => (SiteKind::Fence, Order::Sc, scope?),
         "fence" if only_those => (SiteKind::Fence, order.unwrap_or(Order::AcqRel), scope?),
-        "atom" | "red" if !special => (
-            SiteKind::Atomic,
-            order.unwrap_or(Order::Relaxed),
-            scope.unwrap_or(Scope::Gpu),
-        ),
+        "atom" | "red" if !special => by_default(SiteKind::Atomic, Order::Relaxed, Scope::Gpu),
         "ld" if !special => (SiteKind::Load, order?, scope?),
         "st" if !special => (SiteKind::Store, order?, scope?),
         _ => return None,
@@ -129,10 +124,8 @@ fn requalified(opcode: &str, to: Semantics) -> String {
     let is_old = |word: &&str| PTX_ORDERS.parse(word).is_some() || scope_of(word).is_some();
     let at = words.iter().position(is_old).unwrap_or(1);
     words.retain(|word| !is_old(word));
-    words.splice(
-        at..at,
-        [PTX_ORDERS.name(to.order), PTX_SCOPES.name(to.scope)],
-    );
+    let new = [PTX_ORDERS.name(to.order), PTX_SCOPES.name(to.scope)];
+    words.splice(at..at, new);
     words.join(".")
 }
 
@@ -157,44 +150,38 @@ impl Call for Instruction {
 
     fn rewrite(&self, code: &Code, own: &[&Operation], _: &Context) -> Result<Fix, Shortfall> {
         let opcode = &code.text[self.opcode.clone()];
-        let edit = |text: String| TextEdit::new(self.opcode.clone(), text);
-        match own[0].edit {
-            Edit::Remove if self.is_alone => statement::remove(code, &self.statement).map(Fix::of),
-            Edit::Remove => {
-                if self.is_guarded(code) || !code.text[self.opcode.end..].starts_with(';') {
-                    return Err(Shortfall::Predicated);
-                }
-                Ok(Fix::of(TextEdit::new(
-                    self.opcode.start..self.opcode.end + 1,
-                    "",
-                )))
+        let (mut fix, mut span) = (Fix::default(), self.opcode.clone());
+        let text = match own[0].edit {
+            Edit::Remove if self.is_alone => {
+                return statement::remove(code, &self.statement).map(Fix::of);
             }
-            Edit::Rework(_, Rework::Space(space)) => Ok(Fix::of(edit(format!(
-                "fence.proxy.async{}",
-                space.qualifier()
-            )))),
+            Edit::Remove if !self.is_guarded(code) && code.text[span.end..].starts_with(';') => {
+                span.end += 1;
+                String::new()
+            }
+            Edit::Rework(_, Rework::Space(space)) => {
+                format!("fence.proxy.async{}", space.qualifier())
+            }
             Edit::Rework(_, Rework::BlockFenceBefore) if !self.is_guarded(code) => {
-                Ok(Fix::of(edit(format!(
-                    "fence.acq_rel.cta; {}",
-                    ptx::relaxed_cluster_arrival(opcode)
-                ))))
+                "fence.acq_rel.cta; ".to_owned() + &ptx::relaxed_cluster_arrival(opcode)
             }
-            Edit::Rework(..) => Err(Shortfall::Predicated),
+            Edit::Remove | Edit::Rework(..) => return Err(Shortfall::Predicated),
             Edit::Set(_) if self.kind == SiteKind::ClusterArrive => {
-                Ok(Fix::of(edit(ptx::relaxed_cluster_arrival(opcode))))
+                ptx::relaxed_cluster_arrival(opcode)
             }
-            Edit::Set(to) if self.kind == SiteKind::Fence => {
-                let (to, mut fix) = fence::available(code, self.span(code), own[0], to);
-                if to != self.semantics {
-                    fix.edits
-                        .push(edit(format!("fence{}", names::qualifiers(to))));
+            Edit::Set(mut to) if self.kind == SiteKind::Fence => {
+                (to, fix) = fence::available(code, self.span(code), own[0], to);
+                if to == self.semantics {
+                    return Ok(fix);
                 }
-                Ok(fix)
+                format!("fence{}", names::qualifiers(to))
             }
-            Edit::Set(to) => Ok(Fix {
-                requires: (to.scope == Scope::Cluster).then_some(fence::CLUSTER_NEEDS),
-                ..Fix::of(edit(requalified(opcode, to)))
-            }),
-        }
+            Edit::Set(to) => {
+                fix.requires = fence::needs(to.scope);
+                requalified(opcode, to)
+            }
+        };
+        fix.edits.push(TextEdit::new(span, text));
+        Ok(fix)
     }
 }

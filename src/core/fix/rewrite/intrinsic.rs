@@ -41,7 +41,7 @@ impl Atomic {
         let word = code.word(name);
         let &(stem, opcode, builtin) = FAMILY.iter().find(|entry| word.starts_with(entry.0))?;
         let first = code.path_start(name);
-        if name - first > 1 || matches!(code.word_before(first), "." | "->") {
+        if name - first > 1 || code.is_member(first) {
             return None;
         }
         code.arguments(name + 1)?;
@@ -56,15 +56,12 @@ impl Atomic {
     }
 
     fn at_cluster_scope(&self, code: &Code, operation: &Operation) -> Option<Vec<TextEdit>> {
-        let wide = [".v2", ".v4", "128"]
-            .iter()
-            .any(|w| operation.instructions.contains(w));
+        let has = |part| operation.instructions.contains(part);
+        let wide = has(".v2") || has(".v4") || has("128");
         let builtin = self.builtin.filter(|_| operation.has_builtins && !wide)?;
         let name = code.span_of(&(code.path_start(self.name)..self.name + 1));
-        let tail = format!(
-            "__NV_ATOMIC_RELAXED, {}",
-            BUILTIN_SCOPES.name(Scope::Cluster)
-        );
+        let scope = BUILTIN_SCOPES.name(Scope::Cluster);
+        let tail = format!("__NV_ATOMIC_RELAXED, {scope}");
         // Two builtins differ from their intrinsics: one gives no old value, and the simple form of the
         // other takes no float. A helper function would become the operation's line for all its
         // callers, so the adapter stays on this line.
@@ -124,10 +121,8 @@ impl Call for Atomic {
             fix.shortfalls.push(Shortfall::NoClusterForm(self.stem));
         }
         let suffix = INTRINSIC_SUFFIXES.name(names::without_cluster(scope));
-        fix.edits.push(TextEdit::new(
-            code.span(self.name),
-            format!("{}{suffix}", self.stem),
-        ));
+        let edit = TextEdit::new(code.span(self.name), self.stem.to_owned() + suffix);
+        fix.edits.push(edit);
         Ok(fix)
     }
 }

@@ -35,13 +35,13 @@ impl Member {
             word if word == "exchange" || word.starts_with("fetch_") => (SiteKind::Atomic, 1),
             _ => return None,
         };
-        if !matches!(code.word_before(name), "." | "->") {
+        if !code.is_member(name) {
             return None;
         }
         let arguments = code.arguments(name + 1)?;
         let close = code.partner(name + 1)?;
         let orders = arguments.get(operands..)?;
-        let parse = |argument| LIBCU_ORDERS.parse(code.plain_name(argument)?);
+        let parse = |argument| LIBCU_ORDERS.read(code, argument);
         let order = match orders.iter().map(parse).collect::<Option<Vec<_>>>()?[..] {
             [] | [Order::Sc, _] | [_, Order::Sc] => Order::Sc,
             [order] => order,
@@ -63,20 +63,15 @@ impl Member {
         let word = LIBCU_ORDERS.name(order);
         let qualified = names::libcu_order(code, order);
         let is_order = |&at: &usize| LIBCU_ORDERS.parse(code.word(at)).is_some();
+        let end = code.span(self.orders.start - 1).end;
         match self.orders.clone().find(is_order) {
             Some(name) if is_from_libcu(code, name) => {
-                return TextEdit::new(code.span_of(&(name..self.orders.end)), word);
+                TextEdit::new(code.span_of(&(name..self.orders.end)), word)
             }
-            Some(_) => return TextEdit::new(code.span_of(&self.orders), qualified),
-            None => {}
+            Some(_) => TextEdit::new(code.span_of(&self.orders), qualified),
+            None if self.kind == SiteKind::Load => TextEdit::insert(end, qualified),
+            None => TextEdit::insert(end, format!(", {qualified}")),
         }
-        let comma = if self.kind == SiteKind::Load {
-            ""
-        } else {
-            ", "
-        };
-        let end = code.span(self.orders.start - 1).end;
-        TextEdit::insert(end, format!("{comma}{qualified}"))
     }
 
     fn receiver(&self) -> Range<usize> {

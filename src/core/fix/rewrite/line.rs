@@ -3,7 +3,7 @@
 use super::atomics::Use;
 use super::call::{Call, Context};
 use super::code::Language;
-use super::find::{calls_on, lines_of};
+use super::find::calls_on;
 use super::fix::Fix;
 use super::guard::Target;
 use super::host::{self, CompiledFor};
@@ -21,7 +21,6 @@ pub fn fix(code: &Source, line: u32, file: &Operations, program: &Program) -> Fi
     if directive::renumbers_lines(code) {
         return Fix::refused(Shortfall::LineDirective);
     }
-    let operations = file.get(&line).map_or(&[][..], Vec::as_slice);
     let matching_calls = |line, operation: &Operation| {
         let calls = calls_on(code, line);
         let own = calls.iter().filter(|call| call.emits(operation));
@@ -33,7 +32,7 @@ pub fn fix(code: &Source, line: u32, file: &Operations, program: &Program) -> Fi
         program,
         matching_calls: &matching_calls,
     };
-    let mut calls = calls_on(code, line);
+    let (operations, mut calls) = (context.operations_on(line), calls_on(code, line));
     let operator = Operator::by_elimination(code, line, context);
     calls.extend(operator.map(|it| Box::new(it) as Box<dyn Call>));
     let mut fix = Fix::default();
@@ -44,9 +43,8 @@ pub fn fix(code: &Source, line: u32, file: &Operations, program: &Program) -> Fi
             continue;
         }
         let alike = |kind| own.iter().filter(|other| other.kind == kind).count();
-        let mut other_lines = file
-            .range(lines_of(code, &**call))
-            .filter(|other| *other.0 != line);
+        let lines = code.lines_at(&call.span(code));
+        let mut other_lines = file.range(lines).filter(|other| *other.0 != line);
         // Of two calls, one may not have been compiled, and so was not analyzed.
         let is_one_of_several = |operation: &&Operation| {
             matching_calls(line, operation) > 1
@@ -65,10 +63,8 @@ pub fn fix(code: &Source, line: u32, file: &Operations, program: &Program) -> Fi
             Fix::refused(Shortfall::DiffersByKernel)
         } else {
             let own = rewrite(code, &**call, &own, context);
-            if !matches!(
-                own,
-                Err(Shortfall::ValueOfOperator | Shortfall::UnexpectedOperations)
-            ) {
+            use Shortfall::{UnexpectedOperations, ValueOfOperator};
+            if !matches!(own, Err(ValueOfOperator | UnexpectedOperations)) {
                 rewritten.extend(call.object(context.atomics));
             }
             own.unwrap_or_else(Fix::refused)
@@ -79,10 +75,8 @@ pub fn fix(code: &Source, line: u32, file: &Operations, program: &Program) -> Fi
         if !calls.iter().any(|call| call.emits(operation))
             || presence::is_in_macro_too(code, line, operation)
         {
-            fix.merge(
-                without_call(code, line, operation, context)
-                    .map_or_else(Fix::default, Fix::refused),
-            );
+            let undone = without_call(code, line, operation, context);
+            fix.merge(undone.map_or_else(Fix::default, Fix::refused));
         }
     }
     fix.edits
@@ -98,7 +92,7 @@ pub fn fix(code: &Source, line: u32, file: &Operations, program: &Program) -> Fi
 /// where its call cannot: that of a semaphore, say, or one whose order is not a literal.
 fn narrow_other_types(code: &Source, line: u32, rewritten: &[usize], file: &Context) -> Fix {
     let mut fix = Fix::default();
-    let operations = file.operations.get(&line).map_or(&[][..], Vec::as_slice);
+    let operations = file.operations_on(line);
     for used in (file.atomics.uses_on(line)).filter(|it| !rewritten.contains(&it.mention)) {
         let mut accesses = operations.iter();
         let Some(own) = accesses.find(|it| file.atomics.may_emit(code, used, it)) else {
@@ -126,8 +120,7 @@ fn without_call(
     let atomics = file.atomics;
     // Beside its own access, a use may compile to a fence or a load.
     let is_behind = |it: &Use| {
-        let mut all = file.operations[&line].iter();
-        all.any(|own| {
+        file.operations_on(line).iter().any(|own| {
             (&own.via, own.from.scope) == (&operation.via, operation.from.scope)
                 && atomics.may_emit(code, it, own)
         })
@@ -165,7 +158,9 @@ fn rewrite(
         return Err(reason);
     }
     if own[0].kind.is_hoppers() {
-        return hopper(code, call, own, file);
+        // Only a GPU that has these operations compiles them, so they need no guard.
+        let requires = hopper_needs(own[0])?;
+        return (call.rewrite(code, own, file)).map(|fix| Fix { requires, ..fix });
     }
     if let Some(how) = own[0].edit.rework().filter(|it| it.moves()) {
         return moves::rewrite(code, call, own[0], defined).or_else(|why| {
@@ -185,28 +180,24 @@ fn rewrite(
     let only_for = |target| Fix::only_for(target, code, call.span(code));
     let mut fix = match host::compiled_for(code, code.token_at(call.span(code).start), defined) {
         CompiledFor::Gpu => Fix::default(),
-        CompiledFor::Both => {
-            return Err(Shortfall::HostCode);
-        }
+        CompiledFor::Both => return Err(Shortfall::HostCode),
         CompiledFor::Unknown => (only_for(Target::AnyGpu).filter(|_| !call.is_portable()))
             .ok_or(Shortfall::MaybeHostCode)?,
     };
     let mut own = Vec::from_iter(own.iter().copied().cloned());
     let mut cluster_guard = None;
     for operation in own.iter_mut().filter(|it| it.from.scope > Scope::Cluster) {
-        let Edit::Set(to) = &mut operation.edit else {
-            continue;
-        };
-        if to.scope != Scope::Cluster {
-            continue;
-        }
-        cluster_guard = only_for(Target::Sm90).filter(|_| operation.has_clusters);
-        if cluster_guard.is_none() {
-            to.scope = Scope::Gpu;
-            fix.merge(Fix::refused(match operation.has_clusters {
-                true => Shortfall::ClusterGuard,
-                false => Shortfall::ClusterTarget,
-            }));
+        if let Edit::Set(to) = &mut operation.edit
+            && to.scope == Scope::Cluster
+        {
+            cluster_guard = only_for(Target::Sm90).filter(|_| operation.has_clusters);
+            if cluster_guard.is_none() {
+                to.scope = Scope::Gpu;
+                fix.merge(Fix::refused(match operation.has_clusters {
+                    true => Shortfall::ClusterGuard,
+                    false => Shortfall::ClusterTarget,
+                }));
+            }
         }
     }
     if own.iter().any(Operation::changes) {
@@ -223,24 +214,13 @@ fn rewrite(
     }
 }
 
-/// Only a GPU that has these operations compiles them, so they need no guard.
-fn hopper(
-    code: &Source,
-    call: &dyn Call,
-    own: &[&Operation],
-    file: &Context,
-) -> Result<Fix, Shortfall> {
-    let is_mbarrier = matches!(
-        own[0].kind,
-        SiteKind::MbarrierArrive | SiteKind::MbarrierWait
-    );
-    let relaxes = is_mbarrier && own[0].target().order == Order::Relaxed && !own[0].keeps_order();
+fn hopper_needs(operation: &Operation) -> Result<Option<&'static str>, Shortfall> {
+    let relaxes = [SiteKind::MbarrierArrive, SiteKind::MbarrierWait].contains(&operation.kind)
+        && operation.target().order == Order::Relaxed
+        && !operation.keeps_order();
     // The same release of PTX brought both.
-    if relaxes && !own[0].has_one_way_fences {
+    if relaxes && !operation.has_one_way_fences {
         return Err(Shortfall::RelaxedMbarrier);
     }
-    Ok(Fix {
-        requires: relaxes.then_some(fence::SM_90_AND_CUDA_12_8),
-        ..call.rewrite(code, own, file)?
-    })
+    Ok(relaxes.then_some(fence::SM_90_AND_CUDA_12_8))
 }

@@ -40,7 +40,7 @@ mod text_edit;
 mod triton;
 
 pub use code::Language;
-pub use declaration::Definitions;
+pub use declaration::{Definitions, is_among};
 pub use find::locate;
 pub use fix::{Fix, Hunk};
 pub use line::fix;

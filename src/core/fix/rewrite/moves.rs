@@ -11,7 +11,7 @@ use super::statement::{self, Position};
 use super::text_edit::TextEdit;
 use super::{directive, fence};
 use crate::fix::shortfall::Shortfall::{self, Unmovable};
-use crate::model::{Order, Rework, Scope, Semantics};
+use crate::model::{Order, Rework};
 use std::ops::Range;
 
 /// Where the fence goes.
@@ -38,43 +38,28 @@ pub fn rewrite(
     if is_shared || statement::position(code, &tokens) == Position::Expression {
         return Err(Unmovable("it is no statement of its own"));
     }
-    let (spot, left) = match operation.edit.rework() {
-        Some(Rework::ToSignal {
-            leaves_block_fence, ..
-        }) => {
-            let spot = at_signal(code, &tokens, route)
-                .ok_or(Unmovable("no plain `if` after it holds the flag's write"))?;
-            (spot, leaves_block_fence)
-        }
-        _ => (
-            after_loop(code, &tokens, route).ok_or(Unmovable(
-                "its loop does other work too, is in a macro, or is left by a `return`",
-            ))?,
-            false,
-        ),
+    let leaves_block_fence = matches!(
+        operation.edit.rework(),
+        Some(Rework::ToSignal { leaves_block_fence, .. }) if leaves_block_fence
+    );
+    let spot = match operation.edit.rework() {
+        Some(Rework::ToSignal { .. }) => at_signal(code, &tokens, route)
+            .ok_or(Unmovable("no plain `if` after it holds the flag's write"))?,
+        _ => after_loop(code, &tokens, route).ok_or(Unmovable(
+            "its loop does other work too, is in a macro, or is left by a `return`",
+        ))?,
     };
     let ends = match &spot {
         Spot::After(token) => [*token; 2],
         Spot::Beside(around, _) => [around.start, around.end - 1],
     };
     let arms = directive::open_arms(code, span.start);
-    if !ends
-        .iter()
-        .all(|&it| arms.starts_with(&directive::open_arms(code, code.span(it).start)))
-    {
+    let is_always_there = |at| arms.starts_with(&directive::open_arms(code, code.span(at).start));
+    if !ends.into_iter().all(is_always_there) {
         return Err(Unmovable("an `#if` could leave out its new place"));
     }
-    let mut fix = Fix::of(match left {
-        true => TextEdit::new(
-            span.clone(),
-            fence::source_text(
-                Semantics {
-                    scope: Scope::Block,
-                    order: Order::Sc,
-                },
-                true,
-            ),
-        ),
+    let mut fix = Fix::of(match leaves_block_fence {
+        true => TextEdit::new(span, fence::source_text(fence::BLOCK_FENCE, true)),
         false => statement::remove(code, &tokens)?,
     });
     let lines = new_fence(code, operation, code.span(ends[0]).start, &mut fix);
@@ -93,19 +78,14 @@ fn new_fence(code: &Code, operation: &Operation, at: usize, fix: &mut Fix) -> Ve
         return vec![old];
     }
     fix.requires = match to.order.includes(Order::AcqRel) {
-        true => (to.scope == Scope::Cluster).then_some(fence::CLUSTER_NEEDS),
+        true => fence::needs(to.scope),
         false => Some(fence::SM_90_AND_CUDA_12_8),
     };
-    match fix.requires.is_none() || directive::least_arch(code, at) >= Target::Sm90 as u32 {
-        true => vec![new],
-        false => vec![
-            "#if __CUDA_ARCH__ >= 900".into(),
-            new,
-            "#else".into(),
-            old,
-            "#endif".into(),
-        ],
+    if fix.requires.is_none() || directive::least_arch(code, at) >= Target::Sm90 as u32 {
+        return vec![new];
     }
+    let lines = [Target::Sm90.directive(), &new, "#else", &old, "#endif"];
+    lines.map(String::from).to_vec()
 }
 
 fn insert(code: &Code, spot: &Spot, lines: &[String]) -> Vec<TextEdit> {
@@ -120,50 +100,34 @@ fn insert(code: &Code, spot: &Spot, lines: &[String]) -> Vec<TextEdit> {
         String::from_iter(lines.iter().map(line))
     };
     let after = |token: usize, close: &str| {
-        let indent = indent_of(if code.word(token) == "{" {
-            token + 1
-        } else {
-            token
-        });
+        let indent = indent_of(token + usize::from(code.word(token) == "{"));
         let (end, line) = (code.span(token).end, code.line_span(code.line_of(token)));
         let rest = code.text[end..line.end].trim();
-        match lines {
-            _ if close.is_empty()
-                && (rest.is_empty() || (rest.starts_with("//") && !rest.ends_with('\\'))) =>
-            {
-                TextEdit::insert(line.end, block(indent))
-            }
-            [one] => TextEdit::insert(end, format!(" {one}{close}")),
-            _ => TextEdit::insert(
-                end,
-                format!("{eol}{}{indent}{}", block(indent), close.trim()),
-            ),
+        let ends_line = rest.is_empty() || (rest.starts_with("//") && !rest.ends_with('\\'));
+        if ends_line && close.is_empty() {
+            return TextEdit::insert(line.end, block(indent));
+        }
+        let text = match lines {
+            [one] => format!(" {one}{close}"),
+            _ => format!("{eol}{}{indent}{}", block(indent), close.trim()),
+        };
+        TextEdit::insert(end, text)
+    };
+    let (around, is_before) = match spot {
+        Spot::After(token) => return vec![after(*token, "")],
+        Spot::Beside(around, is_before) => (around, *is_before),
+    };
+    let (span, indent) = (code.span_of(around), indent_of(around.start));
+    let (open, close) = match (is_before, lines) {
+        (false, _) => ("{ ".into(), after(around.end - 1, " }")),
+        (true, [one]) => (format!("{{ {one} "), TextEdit::insert(span.end, " }")),
+        (true, _) => {
+            let inner = format!("{indent}  ");
+            let open = format!("{{{eol}{}{inner}", block(&inner));
+            (open, TextEdit::insert(span.end, format!("{eol}{indent}}}")))
         }
     };
-    match spot {
-        Spot::After(token) => vec![after(*token, "")],
-        Spot::Beside(around, is_before) => {
-            let (span, indent) = (code.span_of(around), indent_of(around.start));
-            match (is_before, lines) {
-                (true, [one]) => vec![
-                    TextEdit::insert(span.start, format!("{{ {one} ")),
-                    TextEdit::insert(span.end, " }"),
-                ],
-                (true, _) => {
-                    let inner = format!("{indent}  ");
-                    let open = format!("{{{eol}{}{inner}", block(&inner));
-                    vec![
-                        TextEdit::insert(span.start, open),
-                        TextEdit::insert(span.end, format!("{eol}{indent}}}")),
-                    ]
-                }
-                (false, _) => vec![
-                    TextEdit::insert(span.start, "{ "),
-                    after(around.end - 1, " }"),
-                ],
-            }
-        }
-    }
+    vec![TextEdit::insert(span.start, open), close]
 }
 
 /// The last token of a block, or of a statement that holds no other.
@@ -193,25 +157,19 @@ fn after_loop(code: &Code, fence: &Range<usize>, route: &Route) -> Option<Spot> 
         if code.word_before(body) == "do" {
             return Some(body - 1..code.partner(end + 2)? + 2);
         }
-        let keyword = code
-            .partner(body - 1)
-            .filter(|_| code.word_before(body) == ")")?
-            .checked_sub(1)?;
+        (code.word_before(body) == ")").then_some(())?;
+        let keyword = code.partner(body - 1)?.checked_sub(1)?;
         matches!(code.word(keyword), "for" | "while").then_some(keyword..end + 1)
     };
-    let mut bodies = [fence.start]
-        .into_iter()
-        .chain(statement::blocks_around(code, fence.start));
-    let tokens = bodies.find_map(loop_of)?;
+    let mut blocks = statement::blocks_around(code, fence.start);
+    let tokens = loop_of(fence.start).or_else(|| blocks.find_map(loop_of))?;
     let lines = code.line_of(tokens.start)..=code.line_of(tokens.end - 1);
     // The compiled code keeps only one of a warp's barrier and a vote beside it.
     let is_in_the_way = |word: &str| matches!(word, "return" | "goto" | "__syncwarp" | "sync");
-    let is_blocked = tokens
-        .clone()
-        .any(|at| directive::may_expand_to(code, code.word(at), &is_in_the_way));
+    let blocks = |at| directive::may_expand_to(code, code.word(at), &is_in_the_way);
     let only_polls = route.work.range(lines.clone()).next().is_none();
-    (route.flags.iter().all(|it| lines.contains(&it.0)) && only_polls && !is_blocked)
-        .then_some(())?;
+    let holds_polls = route.flags.iter().all(|it| lines.contains(&it.0));
+    (holds_polls && only_polls && !tokens.clone().any(blocks)).then_some(())?;
     match follows_statement(code, tokens.start) {
         true => Some(Spot::After(tokens.end - 1)),
         false => (!code.follows_directive(tokens.start)).then_some(Spot::Beside(tokens, false)),
@@ -224,25 +182,15 @@ fn at_signal(code: &Code, fence: &Range<usize>, route: &Route) -> Option<Spot> {
     while code.word(keyword) != "if" {
         keyword = statement_end(code, keyword).filter(|_| code.word(keyword) != "{")? + 1;
     }
-    let body = code
-        .partner(keyword + 1)
-        .filter(|_| code.word(keyword + 1) == "(")?
-        + 1;
+    let body = code.close_of(keyword + 1)? + 1;
     let end = statement_end(code, body)?;
     let [if_line, end_line] = [keyword, end].map(|it| code.line_of(it));
     let (&first, &(last, _)) = route.flags.first().zip(route.flags.last())?;
-    route
-        .barriers
-        .iter()
-        .all(|&it| it < if_line)
-        .then_some(())?;
-    let jumps = matches!(
-        code.word(body + usize::from(code.word(body) == "{")),
-        "return" | "continue"
-    );
+    (route.barriers.iter().all(|&it| it < if_line)).then_some(())?;
+    let first_word = code.word(body + usize::from(code.word(body) == "{"));
     let has_else = code.word(end + 1) == "else";
-    if jumps {
-        let block = code.partner(code.parents(keyword).next()?)?;
+    if matches!(first_word, "return" | "continue") {
+        let block = code.partner(code.parent(keyword)?)?;
         return (first.0 > end_line && last <= code.line_of(block) && !has_else)
             .then_some(Spot::After(end));
     }

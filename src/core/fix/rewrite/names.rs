@@ -3,16 +3,19 @@
 use super::code::{Code, Language};
 use super::directive;
 use crate::model::{Order, Rework, Scope, Semantics, SiteKind};
+use std::ops::Range;
 
 /// One language's words for a set of values. The first word for a value is the one that is written.
 pub struct Names<T: 'static>(&'static [(T, &'static str)]);
 
 impl<T: Copy + PartialEq> Names<T> {
     pub fn parse(&self, word: &str) -> Option<T> {
-        self.0
-            .iter()
-            .find(|entry| entry.1 == word)
-            .map(|entry| entry.0)
+        self.0.iter().find(|it| it.1 == word).map(|it| it.0)
+    }
+
+    /// The value of an argument that is nothing but one of the words, which may be qualified.
+    pub fn read(&self, code: &Code, argument: &Range<usize>) -> Option<T> {
+        self.parse(code.plain_name(argument)?)
     }
 
     /// The word for a value that the language has; else that for its strongest.
@@ -24,10 +27,9 @@ impl<T: Copy + PartialEq> Names<T> {
 
 /// For the languages that have no word for a cluster.
 pub fn without_cluster(scope: Scope) -> Scope {
-    if scope == Scope::Cluster {
-        Scope::Gpu
-    } else {
-        scope
+    match scope {
+        Scope::Cluster => Scope::Gpu,
+        _ => scope,
     }
 }
 
@@ -105,10 +107,7 @@ pub fn libcu_namespace(code: &Code) -> &'static str {
         code.word(first) == "::"
             || code.word_before(first) == "namespace" && code.word(first.wrapping_sub(2)) != "using"
     };
-    match code
-        .tokens()
-        .any(|at| code.word(at) == "cuda" && is_ambiguous(at))
-    {
+    match code.mentions("cuda").any(is_ambiguous) {
         true => "::cuda",
         false => "cuda",
     }
@@ -141,33 +140,27 @@ pub fn hint(
     how: Option<Rework>,
     language: Option<Language>,
 ) -> String {
-    let plain = || hint(kind, to, None, language);
+    let plain = plain_hint(kind, to, language);
     match how {
-        Some(Rework::Space(space)) => return format!("`fence.proxy.async{}`", space.qualifier()),
-        Some(Rework::BlockFenceBefore) => {
-            return format!("`fence.acq_rel.cta` and then {}", plain());
-        }
+        None => plain,
+        Some(Rework::Space(space)) => format!("`fence.proxy.async{}`", space.qualifier()),
+        Some(Rework::BlockFenceBefore) => format!("`fence.acq_rel.cta` and then {plain}"),
         Some(Rework::AfterLoop) => {
-            return format!(
-                "{} where the loop's read has succeeded, and remove this fence",
-                plain()
-            );
+            format!("{plain} where the loop's read has succeeded, and remove this fence")
         }
         Some(Rework::ToSignal {
             leaves_block_fence, ..
         }) => {
-            let old = if leaves_block_fence {
-                "give this fence block scope"
-            } else {
-                "remove this fence"
+            let old = match leaves_block_fence {
+                true => "give this fence block scope",
+                false => "remove this fence",
             };
-            return format!(
-                "{} first in the branch that writes the flag, and {old}",
-                plain()
-            );
+            format!("{plain} first in the branch that writes the flag, and {old}")
         }
-        None => {}
     }
+}
+
+fn plain_hint(kind: SiteKind, to: Semantics, language: Option<Language>) -> String {
     let opcode = match kind {
         SiteKind::Fence | SiteKind::ProxyFence => "fence",
         SiteKind::Atomic => "atom",

@@ -32,12 +32,11 @@ impl Builtin {
         };
         let has_failure_order = code.word(name).contains("compare_exchange");
         let arguments = code.arguments(name + 1)?;
-        let last = code.plain_name(arguments.last()?)?;
-        let scope = BUILTIN_SCOPES.parse(last);
+        let scope = BUILTIN_SCOPES.parse(code.plain_name(arguments.last()?)?);
         let tail_length = 1 + usize::from(has_failure_order) + usize::from(scope.is_some());
         let tail = &arguments[arguments.len().checked_sub(tail_length)?..];
         let orders = &tail[..=usize::from(has_failure_order)];
-        let parse = |argument| BUILTIN_ORDERS.parse(code.plain_name(argument)?);
+        let parse = |argument| BUILTIN_ORDERS.read(code, argument);
         let close = code.partner(name + 1)?;
         Some(Builtin {
             tokens: code.path_start(name)..close + 1,
@@ -86,9 +85,7 @@ impl Call for Builtin {
             }));
         }
         tail.push(BUILTIN_SCOPES.name(to.scope));
-        if to.scope == Scope::Cluster {
-            fix.requires = fix.requires.or(Some(fence::CLUSTER_NEEDS));
-        }
+        fix.requires = fix.requires.or(fence::needs(to.scope));
         fix.edits
             .push(TextEdit::new(code.span_of(&self.tail), tail.join(", ")));
         Ok(fix)

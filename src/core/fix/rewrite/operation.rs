@@ -21,12 +21,8 @@ pub fn operations(
     let mut operations = Operations::new();
     for verdict in verdicts {
         if let Some((_, line)) = verdict.place.line().filter(|at| at.0 == file) {
-            let operation = Operation {
-                route: verdict
-                    .advice_in(set)
-                    .and_then(|it| Route::of(recording, it)),
-                ..Operation::new(recording, verdict, verdict.edit_in(set))
-            };
+            let mut operation = Operation::new(recording, verdict, verdict.edit_in(set));
+            operation.route = (verdict.advice_in(set)).and_then(|it| Route::of(recording, it));
             operations.entry(line).or_default().push(operation);
         }
     }
@@ -74,11 +70,9 @@ impl Route {
             let path = source::call_path(&fence.origin.frames);
             let (own, callers) = path.split_first()?;
             let position = |site: SiteId| {
-                let frames = graph.site(site).origin.frames.strip_suffix(callers)?;
-                frames
-                    .last()
-                    .filter(|it| it.file == own.file)
-                    .map(|it| (it.line, it.column))
+                let frames = &graph.site(site).origin.frames;
+                let at = frames.strip_suffix(callers)?.last()?;
+                (at.file == own.file).then_some((at.line, at.column))
             };
             match position(landing.flag) {
                 // A later try of an unrolled loop may have lost its callers.
@@ -98,21 +92,14 @@ impl Route {
             };
             let first = graph.site(landing.way);
             (!is_work(&first) || !first.origin.frames.is_empty()).then_some(())?;
-            let frames = graph
-                .sites
-                .iter()
-                .filter(is_work)
-                .flat_map(|it| source::call_chains(&it.origin))
-                .flatten();
-            route
-                .work
-                .extend(frames.filter(|it| it.file == own.file).map(|it| it.line));
-            for &next in fence
-                .next
-                .iter()
-                .filter(|&&it| matches!(graph.site(it).op, Op::Barrier(_)))
-            {
-                route.barriers.insert(position(next)?.0);
+            let work = graph.sites.iter().filter(is_work);
+            let frames = work.flat_map(|it| source::call_chains(&it.origin).flatten());
+            let lines = frames.filter(|it| it.file == own.file).map(|it| it.line);
+            route.work.extend(lines);
+            for &next in &fence.next {
+                if matches!(graph.site(next).op, Op::Barrier(_)) {
+                    route.barriers.insert(position(next)?.0);
+                }
             }
         }
         (!route.flags.is_empty()).then_some(route)
@@ -167,32 +154,22 @@ impl Operation {
     }
 
     pub fn new(recording: &Recording, verdict: &Verdict, edit: Edit) -> Operation {
-        let copies = || {
-            verdict
-                .copies
-                .iter()
-                .map(|at| (&recording.kernels[at.kernel], at.site))
-        };
-        let all_since = |ptx| copies().all(|(k, _)| k.ptx_version.is_none_or(|has| has >= ptx));
+        let copies = || verdict.copies.iter();
+        let kernels = || copies().map(|at| &recording.kernels[at.kernel]);
         let via = |&at| Via::of(recording, &verdict.place, at);
-        let via = verdict.copies.iter().map(via).max().unwrap_or(Via::Direct);
-        let opcodes = copies().map(|(kernel, site)| &*kernel.graph.site(site).origin.instruction);
-        let has_clusters = copies().all(|(kernel, _)| kernel.arch >= 90);
+        let opcodes = copies().map(|at| &*at.origin(recording).instruction);
         Operation {
-            has_clusters,
             kind: verdict.kind,
             from: verdict.semantics,
             edit,
+            via: copies().map(via).max().unwrap_or(Via::Direct),
             instructions: opcodes.collect::<Vec<_>>().join(" ").to_lowercase(),
-            has_one_way_fences: copies().all(|(kernel, _)| kernel.has_one_way_fences()),
-            has_builtins: all_since(87),
+            has_clusters: kernels().all(|it| it.arch >= 90),
+            has_one_way_fences: kernels().all(|it| it.has_one_way_fences()),
+            has_builtins: kernels().all(|it| it.ptx_version.is_none_or(|version| version >= 87)),
             serves_own_line: verdict.kind == SiteKind::Fence
                 && edit.semantics().is_some_and(|to| !to.order.acquires())
-                && verdict
-                    .copies
-                    .iter()
-                    .all(|at| serves_own_line(recording, verdict, *at)),
-            via,
+                && copies().all(|at| serves_own_line(recording, verdict, *at)),
             route: None,
         }
     }
@@ -216,10 +193,8 @@ fn serves_own_line(recording: &Recording, verdict: &Verdict, at: SiteRef) -> boo
     let (graph, fence) = (&recording.kernels[at.kernel].graph, at.site);
     let frames = &graph.site(fence).origin.frames;
     let copies = verdict.copies.iter().filter(|it| it.kernel == at.kernel);
-    let copies = copies
-        .map(|it| graph.site(it.site))
-        .filter(|site| site.origin.frames == *frames);
-    let own: Vec<_> = copies
+    let own: Vec<_> = (copies.map(|it| graph.site(it.site)))
+        .filter(|site| site.origin.frames == *frames)
         .filter(|site| matches!(site.op, Op::Fence(_)) && site.next.len() == 1)
         .map(|site| site.next[0])
         .collect();

@@ -39,7 +39,7 @@ impl Operator {
 
     /// That behind the line's one `seq_cst` access, where no object on the line has a known type.
     pub fn by_elimination(code: &Code, line: u32, file: &Context) -> Option<Operator> {
-        let all = file.operations.get(&line)?.iter();
+        let all = file.operations_on(line).iter();
         let accesses = all.filter(|it| it.via == Via::Libcu && it.kind != SiteKind::Fence);
         let [access] = Vec::from_iter(accesses)[..] else {
             return None;
@@ -79,7 +79,7 @@ impl Operator {
 
     fn is_value_used(&self, code: &Code) -> bool {
         let tokens = &self.expression.tokens;
-        let parent = code.parents(tokens.start).next();
+        let parent = code.parent(tokens.start);
         // The last statement of `({ ... })` is its value.
         statement::position(code, tokens) == Position::Expression
             || parent.is_some_and(|open| code.word_before(open) == "(")
@@ -105,11 +105,11 @@ impl Operator {
                     || Declaration::of(code, at)
                         .is_some_and(|it| it.name == at && it.has("typedef"))
             };
-            let namesakes = code.tokens().filter(|&at| code.word(at) == code.word(name));
+            let namesakes = code.mentions(code.word(name));
             let is_parameter = |at: usize| matches!(code.word_before(at), "class" | "typename");
             let declared = Vec::from_iter(namesakes.filter(|&at| is_alias(at) || is_parameter(at)));
-            matches!(declared[..], [at] if is_alias(at) && code.parents(at).next().is_none()
-                && !statement::header(code, at).any(|it| code.word(it) == "*")
+            matches!(declared[..], [at] if is_alias(at) && code.parent(at).is_none()
+                && !statement::header_has(code, at, "*")
                 && !(at..expression::operand_end(code, at)).any(|it| code.word(it) == "*"))
         };
         let is_plain = |at: usize| {
@@ -163,11 +163,8 @@ impl Operator {
         }
         // C++17 lets no lambda capture a structured binding, whose type is not written.
         let is_out_of_reach = |at: usize| {
-            let declared = code
-                .is_name(at)
-                .then(|| Declaration::of(code, at))
-                .flatten();
-            let parent = declared.and_then(|it| code.parents(it.name).next());
+            let declared = code.is_name(at).then(|| Declaration::of(code, at));
+            let parent = declared.flatten().and_then(|it| code.parent(it.name));
             code.word(at) == OPERAND || parent.is_some_and(|open| code.word(open) == "[")
         };
         if used.object.clone().any(is_out_of_reach) {
@@ -185,44 +182,34 @@ impl Operator {
         Ok([format!("([&]({value} {OPERAND}) {start}"), end, "))".into()])
     }
 
-    /// Those at the start of the expression, and the others.
-    fn edits(
-        &self,
-        code: &Code,
-        [mut first, mut middle, last]: Pieces,
-    ) -> (TextEdit, Vec<TextEdit>) {
+    /// That at the start of the expression, and the others.
+    fn edits(&self, code: &Code, pieces: Pieces) -> (TextEdit, Vec<TextEdit>) {
+        let [mut first, mut middle, last] = pieces;
         let (whole, object) = (self.span(code), code.span_of(&self.expression.object));
         if code.word(self.expression.object.start) == "*" {
             first.push('(');
             middle.insert(0, ')');
         }
         // The spaces around the operator go with it. Comments and line breaks stay.
-        let sign = match (&self.expression.form, self.operand()) {
+        let mut sign = match (&self.expression.form, self.operand()) {
             (_, Some(operand)) => code.span_of(&(self.expression.object.end..operand.start)),
             (Form::Postfix, _) => code.span(self.expression.object.end).start..whole.end,
             _ => object.end..object.end,
         };
-        let start = code.text[..sign.start].trim_end_matches(' ').len();
-        let start = if start == object.end {
-            start
-        } else {
-            sign.start
-        };
-        let mut rest = vec![TextEdit::new(start..sign.end, middle)];
+        if code.text[..sign.start].trim_end_matches(' ').len() == object.end {
+            sign.start = object.end;
+        }
+        let mut rest = vec![TextEdit::new(sign.clone(), middle)];
         if self.operand().is_some() {
             let after = &code.text[sign.end..];
             rest[0].span.end += after.len() - after.trim_start_matches(' ').len();
             rest.push(TextEdit::insert(whole.end, last));
         }
-        let prefix = if self.expression.form == Form::Prefix {
-            "++".len()
-        } else {
-            0
+        let prefix = match self.expression.form {
+            Form::Prefix => whole.start..whole.start + "++".len(),
+            _ => whole.start..whole.start,
         };
-        (
-            TextEdit::new(whole.start..whole.start + prefix, first),
-            rest,
-        )
+        (TextEdit::new(prefix, first), rest)
     }
 }
 
@@ -266,14 +253,8 @@ impl Call for Operator {
             fix.edits.splice(0..0, rest);
             fix.edits.push(first);
         }
-        let had = own[0].from.scope;
-        fix.merge(scope_in_type::narrow(
-            code,
-            file,
-            self.used.as_ref(),
-            had,
-            to.scope,
-        ));
+        let (used, had) = (self.used.as_ref(), own[0].from.scope);
+        fix.merge(scope_in_type::narrow(code, file, used, had, to.scope));
         Ok(fix)
     }
 }

@@ -4,7 +4,7 @@
 
 use super::code::{Code, Language, looks_like_macro};
 use super::declaration::{
-    Declaration, Definitions, declares_function, is_number_type, is_statement_word,
+    Declaration, Definitions, declares_function, is_among, is_number_type, is_statement_word,
 };
 use super::find::calls_on;
 use super::names::{INTRINSIC_SUFFIXES, THREADFENCES, is_intrinsic};
@@ -17,7 +17,7 @@ pub fn may_hold(code: &Source, line: u32, operation: &Operation, defined: &Defin
     let calls = calls_on(code, line);
     // The compiler may place a call on any line of its arguments.
     let own = code.tokens_on(line);
-    let around = own.clone().take(1).flat_map(|first| code.parents(first));
+    let around = code.parents_of(own.clone());
     let open = around.take_while(|&open| code.word(open) != "{").last();
     let start = open.and_then(|open| statement::header(code, open).last());
     let mut names = (start.unwrap_or(own.start)..own.end).filter(|&at| code.is_name(at));
@@ -55,10 +55,7 @@ fn is_builtin(word: &str) -> bool {
     is_number_type(word)
         || is_statement_word(word)
         || operands::is_index(word)
-        || matches!(
-            word,
-            "void" | "const" | "auto" | "constexpr" | "volatile" | "printf"
-        )
+        || is_among("void const auto constexpr volatile printf", word)
         || word.starts_with("__sync")
         || (word.starts_with("__") && word.ends_with("__") && !word.contains("asm"))
 }

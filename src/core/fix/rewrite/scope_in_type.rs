@@ -117,12 +117,8 @@ impl<'f> Family<'f> {
             files.any(|file| launches_kernel(file, code.word(allocator)))
         };
         let allocators = atomics.allocators.iter().filter(launches);
-        match atomics
-            .doubts
-            .iter()
-            .chain(allocators)
-            .find(|it| self.has(it.0))
-        {
+        let mut doubts = atomics.doubts.iter().chain(allocators);
+        match doubts.find(|it| self.has(it.0)) {
             Some(&(_, token)) => Err(TypeObstacle::NotFollowed(code.line_of(token))),
             None => Ok(()),
         }
@@ -151,10 +147,13 @@ impl<'f> Family<'f> {
         // A structured binding gives a member another name.
         let binds = |&at: &usize| {
             let mut before = (0..at).rev().map(|it| code.word(it));
-            code.word(at) == "[" && before.find(|word| *word != "&") == Some("auto")
+            before.find(|word| *word != "&") == Some("auto")
         };
         let has_members = self.names().any(|it| it.visibility == Visibility::Member);
-        match has_members.then(|| code.tokens().find(binds)).flatten() {
+        match has_members
+            .then(|| code.mentions("[").find(binds))
+            .flatten()
+        {
             Some(at) => Err(TypeObstacle::NotFollowed(code.line_of(at))),
             None => Ok(()),
         }
@@ -200,11 +199,9 @@ impl<'f> Family<'f> {
             {
                 let uses = atomics.uses_on(line);
                 let uses = uses.filter(|it| atomics.may_emit(code, it, operation));
+                let calls = (self.file.matching_calls)(line, operation);
                 // Of two uses, one may not have been compiled, or may not be a load at all.
-                if uses
-                    .count()
-                    .max((self.file.matching_calls)(line, operation))
-                    > 1
+                if uses.count().max(calls) > 1
                     && (statement::branches(code, line) || used.expression.form == Form::Conversion)
                 {
                     return Err(TypeObstacle::NotJudged(line));
@@ -242,12 +239,12 @@ impl<'f> Family<'f> {
 
 /// Whether the file defines a function of this name that launches a kernel.
 fn launches_kernel(code: &Code, function: &str) -> bool {
-    let is_defined = |&at: &usize| code.word(at) == function && declares_function(code, at);
+    let is_defined = |&at: &usize| declares_function(code, at);
     let body = |name: usize| {
         let open = code.partner(name + 1)? + 1;
         Some(code.span(open.min(code.partner(open)?)).start..code.span(code.partner(open)?).end)
     };
-    let mut bodies = code.tokens().filter(is_defined).filter_map(body);
+    let mut bodies = code.mentions(function).filter(is_defined).filter_map(body);
     bodies.any(|bytes| code.text[bytes].contains("<<<"))
 }
 
@@ -257,8 +254,8 @@ fn may_name(code: &Code, other: &Code, word: &str, is_member: bool) -> bool {
         true => matches!(other.word_before(at), "." | "->" | "::"),
         false => !Declaration::of(other, at).is_some_and(|it| it.is_local()),
     };
-    let is_used = |name: &str| code.tokens().any(|at| code.word(at) == name);
-    other.tokens().any(|at| other.word(at) == word && means(at))
+    let is_used = |name| code.mentions(name).next().is_some();
+    other.mentions(word).any(means)
         || directive::macros(other)
             .any(|(name, body)| directive::words(body).any(|it| it == word) && is_used(name))
 }
@@ -267,33 +264,26 @@ fn may_name(code: &Code, other: &Code, word: &str, is_member: bool) -> bool {
 fn may_be_declared_elsewhere(code: &Code) -> bool {
     let is_own_header =
         |span| matches!(code.directive(span), ("include", path) if path.starts_with('"'));
-    let is_main = |at| code.word(at) == "main" && declares_function(code, at);
-    code.directives.iter().any(is_own_header) && !code.tokens().any(is_main)
+    let is_main = |at| declares_function(code, at);
+    code.directives.iter().any(is_own_header) && !code.mentions("main").any(is_main)
 }
 
 /// Whether it is private to a class that has no friend, and defines its functions in its body.
 fn is_private(code: &Code, name: &Name) -> bool {
-    let Some(open) = code.parents(name.token).next() else {
+    let Some(open) = code.parent(name.token) else {
         return false;
     };
     let body = open + 1..code.partner(open).unwrap_or(open);
-    let own = Vec::from_iter(body.filter(|&at| code.parents(at).next() == Some(open)));
-    let earlier = own
-        .iter()
-        .filter(|&&at| at < name.token)
-        .map(|&at| code.word(at));
-    let label = earlier
-        .rev()
-        .find(|word| matches!(*word, "public" | "protected" | "private"));
+    let own = Vec::from_iter(body.filter(|&at| code.parent(at) == Some(open)));
+    let earlier = own.iter().rev().filter(|&&at| at < name.token);
+    let mut earlier = earlier.map(|&at| code.word(at));
+    let label = earlier.find(|word| matches!(*word, "public" | "protected" | "private"));
     let is_class = statement::header(code, open)
         .any(|at| code.word(at) == "class" && !matches!(code.word_before(at), "<" | ","));
     let leads_outside = |&at: &usize| match code.word(at) {
         "friend" => true,
         "struct" | "class" => code.word(at + 2) == ";",
-        ";" => matches!(
-            code.word_before(at),
-            ")" | "const" | "noexcept" | "override"
-        ),
+        ";" => [")", "const", "noexcept", "override"].contains(&code.word_before(at)),
         _ => false,
     };
     label.map_or(is_class, |it| it == "private") && !own.iter().any(leads_outside)

@@ -8,8 +8,6 @@ use super::code::Code;
 use super::fence;
 use super::fix::Fix;
 use super::operation::Operation;
-use super::statement::{self, Position};
-use super::text_edit::TextEdit;
 use crate::fix::shortfall::Shortfall;
 use crate::model::{Order, Semantics, SiteKind};
 use std::ops::Range;
@@ -41,12 +39,8 @@ pub fn plan(
     written: Order,
     own: &[&Operation],
 ) -> Result<(Semantics, Fix), Shortfall> {
-    let fence = own
-        .iter()
-        .find(|operation| operation.kind == SiteKind::Fence);
-    let access = own
-        .iter()
-        .find(|operation| operation.kind != SiteKind::Fence);
+    let fence = own.iter().find(|it| it.kind == SiteKind::Fence);
+    let access = own.iter().find(|it| it.kind != SiteKind::Fence);
     let access = access.filter(|_| fence.is_some() == (written == Order::Sc));
     let access = access.ok_or(Shortfall::UnexpectedOperations)?;
     let wanted = access.target();
@@ -67,17 +61,7 @@ pub fn plan(
     if !has_pure_operands {
         return Ok((joined(Order::Sc), Fix::refused(Shortfall::ImpureOperands)));
     }
-    let span = code.span_of(call);
-    let (to, mut fix) = fence::available(code, span.clone(), fence, to);
-    if statement::position(code, call) == Position::InBlock {
-        let statement = format!("{}; ", fence::source_text(to, true));
-        fix.edits.push(TextEdit::insert(span.start, statement));
-    } else {
-        let open = format!("({}, ", fence::source_text(to, false));
-        fix.edits.extend([
-            TextEdit::insert(span.start, open),
-            TextEdit::insert(span.end, ")"),
-        ]);
-    }
+    let (to, mut fix) = fence::available(code, code.span_of(call), fence, to);
+    fix.edits.extend(fence::put_before(code, call, to));
     Ok((wanted, fix))
 }

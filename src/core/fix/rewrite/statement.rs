@@ -17,7 +17,7 @@ pub enum Position {
 }
 
 pub fn position(code: &Code, tokens: &Range<usize>) -> Position {
-    let in_braces = code.parents(tokens.start).next();
+    let in_braces = code.parent(tokens.start);
     if code.word(tokens.end) != ";" || in_braces.is_none_or(|open| code.word(open) != "{") {
         return Position::Expression;
     }
@@ -31,7 +31,7 @@ pub fn position(code: &Code, tokens: &Range<usize>) -> Position {
             Some("if" | "for" | "while" | "constexpr") => Position::Body,
             _ => Position::Expression,
         },
-        ":" if !header(code, before).any(|at| code.word(at) == "?") => Position::Body,
+        ":" if !header_has(code, before, "?") => Position::Body,
         _ => Position::Expression,
     }
 }
@@ -47,30 +47,28 @@ pub fn header(code: &Code, index: usize) -> impl Iterator<Item = usize> {
     std::iter::successors(before(&index), before)
 }
 
+pub fn header_has(code: &Code, index: usize, word: &str) -> bool {
+    header(code, index).any(|at| code.word(at) == word)
+}
+
 /// Takes out the statement that `tokens` and the semicolon after them make.
 pub fn remove(code: &Code, tokens: &Range<usize>) -> Result<TextEdit, Shortfall> {
     let span = || code.span_of(&(tokens.start..tokens.end + 1));
-    match position(code, tokens) {
-        Position::Expression => Err(Shortfall::InExpression),
-        Position::Body => Ok(TextEdit::new(span(), "{}")),
-        Position::InBlock => {
-            let span = span();
-            let first = code.line_span(code.line_at(span.start));
-            let last = code.line_span(code.line_at(span.end - 1));
-            let before = &code.text[first.start..span.start];
-            let after = &code.text[span.end..last.end];
-            let is_joined = code.text[..first.start].trim_end().ends_with('\\');
-            let span = match (
-                before.trim().is_empty() && !is_joined,
-                after.trim().is_empty(),
-            ) {
-                (true, true) => first.start..last.end,
-                (false, true) => first.start + before.trim_end().len()..span.end,
-                (_, false) => span.start..last.end - after.trim_start().len(),
-            };
-            Ok(TextEdit::new(span, ""))
-        }
-    }
+    let span = match position(code, tokens) {
+        Position::Expression => return Err(Shortfall::InExpression),
+        Position::Body => return Ok(TextEdit::new(span(), "{}")),
+        Position::InBlock => span(),
+    };
+    let lines = code.whole_lines(&span);
+    let before = code.text[lines.start..span.start].trim_end();
+    let after = code.text[span.end..lines.end].trim_start();
+    let is_joined = code.text[..lines.start].trim_end().ends_with('\\');
+    let span = match (before.is_empty() && !is_joined, after.is_empty()) {
+        (true, true) => lines,
+        (false, true) => lines.start + before.len()..span.end,
+        (_, false) => span.start..lines.end - after.len(),
+    };
+    Ok(TextEdit::new(span, ""))
 }
 
 /// Whether the word is a keyword, so that parentheses after it are not a call's.
@@ -104,9 +102,8 @@ pub fn branches(code: &Code, line: u32) -> bool {
         .filter(|_| code.language == Language::Cpp);
     let lead = first.into_iter().flat_map(|first| header(code, first));
     lead.chain(tokens).any(|at| match code.word(at) {
-        "if" | "else" | "for" | "while" | "case" | "?" | "{" | "}" | "return" | "and" | "or" => {
-            true
-        }
+        "if" | "else" | "for" | "while" | "case" | "return" => true,
+        "?" | "{" | "}" | "and" | "or" => true,
         word @ ("&" | "|") => code.word(at + 1) == word,
         _ => false,
     })

@@ -28,18 +28,14 @@ impl Atomic {
         if !FUNCTIONS.contains(&code.word(name).strip_prefix("atomic_")?) {
             return None;
         }
-        let first = if code.word_before(name) == "." {
-            name.checked_sub(2)?
-        } else {
-            name
+        let first = match code.word_before(name) {
+            "." => name.checked_sub(2)?,
+            _ => name,
         };
         // A method's pointer is not among its arguments.
         let is_method = first != name && !MODULES.contains(&code.word(first));
         let arguments = code.arguments(name + 1)?;
-        if arguments
-            .iter()
-            .any(|argument| code.word(argument.start) == "*")
-        {
+        if arguments.iter().any(|it| code.word(it.start) == "*") {
             return None;
         }
         let keyword = |argument: &Range<usize>| {
@@ -48,14 +44,10 @@ impl Atomic {
             assigns.then(|| code.word(argument.start))
         };
         let value = |key: &str, position: usize| {
-            let named = arguments
-                .iter()
-                .find(|argument| keyword(argument) == Some(key));
+            let named = arguments.iter().find(|it| keyword(it) == Some(key));
             let placed = arguments.get(position - usize::from(is_method));
-            let placed = placed.filter(|argument| keyword(argument).is_none());
-            named
-                .map(|argument| argument.start + 2..argument.end)
-                .or(placed.cloned())
+            let placed = placed.filter(|it| keyword(it).is_none());
+            named.map(|it| it.start + 2..it.end).or(placed.cloned())
         };
         let (sem, scope) = (value("sem", 3), value("scope", 4));
         let literal = |value: &Option<Range<usize>>, default| match value {
@@ -82,13 +74,10 @@ impl Atomic {
 /// Whether a call on the line, or around it, could compile to an atomic with this scope and order.
 pub fn may_have_atomic(code: &Code, line: u32, semantics: Semantics) -> bool {
     let own = code.tokens_on(line);
-    let around = own.clone().take(1).flat_map(|first| code.parents(first));
+    let around = code.parents_of(own.clone());
     let names = around.map(|open| open.wrapping_sub(1)).chain(own);
-    let mut calls = names.filter(|&at| {
-        ["atomic", "asm"]
-            .iter()
-            .any(|it| code.word(at).contains(it))
-    });
+    let may_be_atomic = |word: &str| word.contains("atomic") || word.contains("asm");
+    let mut calls = names.filter(|&at| may_be_atomic(code.word(at)));
     calls.any(|at| Atomic::at(code, at).is_none_or(|call| call.semantics == semantics))
 }
 
@@ -115,16 +104,10 @@ impl Call for Atomic {
         let mut added = String::new();
         let mut set = |key: &str, token: Option<usize>, word: &str| match token {
             Some(token) => {
-                let quote = code
-                    .word(token)
-                    .chars()
-                    .next()
-                    .filter(|&c| c == '\'')
-                    .unwrap_or('"');
-                fix.edits.push(TextEdit::new(
-                    code.span(token),
-                    format!("{quote}{word}{quote}"),
-                ));
+                let is_single = code.word(token).starts_with('\'');
+                let quote = if is_single { '\'' } else { '"' };
+                let text = format!("{quote}{word}{quote}");
+                fix.edits.push(TextEdit::new(code.span(token), text));
             }
             None => added += &format!(", {key}=\"{word}\""),
         };

@@ -2,8 +2,7 @@
 //! receives, or an object that receives something else, is a doubt.
 
 use super::found::Atomics;
-use super::object::Role;
-use super::object::is_null;
+use super::object::{Role, is_null};
 use super::search::Search;
 use super::spelling::Template;
 use crate::fix::rewrite::expression;
@@ -47,12 +46,8 @@ impl Search<'_> {
         });
         let open = Vec::from_iter(open.map(|it| it.spelling).chain(self.aggregated.clone()));
         for spelling in open {
-            let kind = |it: usize| {
-                (
-                    self.found.spellings[it].template,
-                    self.found.spellings[it].scope,
-                )
-            };
+            let spellings = &self.found.spellings;
+            let kind = |it: usize| (spellings[it].template, spellings[it].scope);
             if let Some(&(_, token)) = lost.iter().find(|it| kind(it.0) == kind(spelling)) {
                 self.doubt(spelling, token);
             }

@@ -65,7 +65,7 @@ impl Value {
             ("++" | "--", _) if depth > 0 => (start - 2..end, depth),
             ("(" | "," | "=", "+" | "-") if depth > 0 => {
                 let last = operand_end(code, end);
-                let is_beside = |&at: &usize| code.parents(at).next() == code.parents(end).next();
+                let is_beside = |&at: &usize| code.parent(at) == code.parent(end);
                 let mut words = (end..last).filter(is_beside).map(|at| code.word(at));
                 if words.any(|word| matches!(word, "?" | "=" | "<" | ">" | "&" | "|")) {
                     return None;
@@ -102,10 +102,7 @@ impl Value {
 
     fn member(&self, code: &Code) -> Role {
         let name = self.tokens.end + 1;
-        let close = code
-            .partner(name + 1)
-            .filter(|_| code.word(name + 1) == "(");
-        match (code.word(name), close) {
+        match (code.word(name), code.close_of(name + 1)) {
             ("~", _) | ("notify_one" | "notify_all" | "is_lock_free" | "max", _) => Role::Harmless,
             (_, Some(close)) => Role::Operation(Form::Member(name), self.tokens.start..close + 1),
             _ => Role::Unknown,
@@ -123,15 +120,15 @@ impl Value {
         }
         if self.depth == 0 {
             // A macro may do anything with an argument.
-            let declares = |at| code.word(at) == called && declares_function(code, at);
+            let declares = |at| declares_function(code, at);
             let takes_value = |name: usize| {
                 statement::takes_parentheses(called)
                     || is_number_type(called)
                     || matches!(called, "static_cast" | "min" | "max" | "store" | "exchange")
                     || called.starts_with("fetch_")
-                    || (code.is_name(name) && code.tokens().any(declares))
+                    || (code.is_name(name) && code.mentions(called).any(declares))
             };
-            let parent = code.parents(start).next().map(|open| code.word(open));
+            let parent = code.parent(start).map(|open| code.word(open));
             let is_element =
                 parent == Some("{") && matches!((before, after), ("{" | ",", "}" | ","));
             let is_value =
@@ -156,7 +153,7 @@ impl Value {
 
     /// The last token of the name of what takes the value as a whole argument.
     pub fn callee(&self, code: &Code) -> Option<usize> {
-        let open = code.parents(self.tokens.start).next()?;
+        let open = code.parent(self.tokens.start)?;
         let is_whole = code.word(open) == "("
             && matches!(code.word_before(self.tokens.start), "(" | ",")
             && matches!(code.word(self.tokens.end), ")" | ",");

@@ -132,9 +132,8 @@ impl<'c> Search<'c> {
 
     pub fn declare(&mut self, spelling: usize, name: usize, depth: u32) {
         let (code, visibility) = (self.code, visibility(self.code, name));
-        if statement::header(code, name).any(|at| code.word(at) == "extern")
-            && !statement::header(code, name).any(|at| code.word(at) == "__shared__")
-        {
+        let has = |word| statement::header_has(code, name, word);
+        if has("extern") && !has("__shared__") {
             self.doubt(spelling, name);
         }
         if self.is_first_visit(name, spelling, depth) {
@@ -160,11 +159,8 @@ impl<'c> Search<'c> {
             Visibility::Local(_) => return None,
             visibility => visibility,
         };
-        let qualifiers = (code.partner(open)? + 1..).take_while(|&at| code.is_name(at));
-        if qualifiers
-            .map(|at| code.word(at))
-            .any(|word| matches!(word, "override" | "final"))
-        {
+        let mut qualifiers = (code.partner(open)? + 1..).take_while(|&at| code.is_name(at));
+        if qualifiers.any(|at| matches!(code.word(at), "override" | "final")) {
             return None;
         }
         let mut is_called = false;
@@ -271,7 +267,7 @@ impl<'c> Search<'c> {
         let (code, Range { start, end }) = (self.code, value.tokens.clone());
         if operator_before(code, start) == "=" && code.word(end) == ";" {
             // All the variables of one `auto` must have the same type.
-            if statement::header(code, start).any(|at| code.word(at) == ",") {
+            if statement::header_has(code, start, ",") {
                 return None;
             }
             let name = start.checked_sub(2)?;
@@ -294,7 +290,7 @@ impl<'c> Search<'c> {
         let Visibility::Local(body) = visibility(code, name) else {
             return None;
         };
-        let of_type = (0..name).rfind(|&at| !Declaration::is_declarator(code.word(at)))?;
+        let of_type = Declaration::type_before(code, name)?;
         // The type must declare nothing else, so it is named only here and as the template's parameter.
         let head = statement::header(code, function).last()?;
         let named = Visibility::Local(head..body.end);

@@ -56,9 +56,7 @@ impl Spelling {
             _ => (start..comma, (comma < close).then_some(comma + 1..close)),
         };
         let scope = match &scope_argument {
-            Some(argument) => code
-                .plain_name(argument)
-                .and_then(|it| LIBCU_SCOPES.parse(it)),
+            Some(argument) => LIBCU_SCOPES.read(code, argument),
             None => Some(Scope::Sys),
         };
         let has_literal = scope_argument.is_some() && scope.is_some();
@@ -88,17 +86,13 @@ impl Spelling {
         {
             return None;
         }
-        let after = |token: usize, text| TextEdit::insert(code.span(token).end, text);
-        let (edit, header) = match (self.template, self.tokens.end - self.name) {
-            (Template::Semaphore, 1) => (after(self.name, format!("<{qualified}>")), "semaphore"),
-            (Template::Semaphore, 3) => (after(self.name + 1, qualified), "semaphore"),
-            (Template::Semaphore, _) => (after(self.name + 1, qualified + ", "), "semaphore"),
-            _ => (
-                after(self.tokens.end - 2, format!(", {qualified}")),
-                "atomic",
-            ),
+        let (after, text, header) = match (self.template, self.tokens.end - self.name) {
+            (Template::Semaphore, 1) => (self.name, format!("<{qualified}>"), "semaphore"),
+            (Template::Semaphore, 3) => (self.name + 1, qualified, "semaphore"),
+            (Template::Semaphore, _) => (self.name + 1, qualified + ", ", "semaphore"),
+            _ => (self.tokens.end - 2, format!(", {qualified}"), "atomic"),
         };
-        let mut edits = vec![edit];
+        let mut edits = vec![TextEdit::insert(code.span(after).end, text)];
         if self.is_std {
             edits.push(TextEdit::new(code.span_of(&(self.name - 2..self.name)), ""));
             if directive::include_of(code, &format!("cuda/{header}")).is_none() {

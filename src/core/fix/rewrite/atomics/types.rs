@@ -65,22 +65,16 @@ impl Search<'_> {
                 if let Some(open) = placement {
                     self.slot(spelling, open + 1..before, false);
                 }
-                (
-                    placement.map_or(before, |open| open - 1)..after_brackets(end)?,
-                    1,
-                )
+                let new = placement.map_or(before, |open| open - 1);
+                (new..after_brackets(end)?, 1)
             }
             (_, "(" | "{", _) if self.found.spellings[spelling].template == Template::AtomicRef => {
                 self.slot(spelling, end + 1..code.partner(end)?, false);
                 (start..after_brackets(end)?, 0)
             }
-            ("<", sign @ ("*" | "&"), ">")
-                if matches!(outer, "reinterpret_cast" | "static_cast") =>
-            {
-                (
-                    before - 1..code.partner(end + 2)? + 1,
-                    u32::from(sign == "*"),
-                )
+            ("<", "*" | "&", ">") if matches!(outer, "reinterpret_cast" | "static_cast") => {
+                let depth = u32::from(code.word(end) == "*");
+                (before - 1..code.partner(end + 2)? + 1, depth)
             }
             ("(", "*", ")") if expression::is_cast(code, end + 1) => {
                 let last = operand_end(code, end + 2);
@@ -103,10 +97,9 @@ impl Search<'_> {
     fn declarators(&mut self, spelling: usize, tokens: &Range<usize>) -> Option<()> {
         let code = self.code;
         let is_ref = self.found.spellings[spelling].template == Template::AtomicRef;
-        let list = code.parents(tokens.start).next();
+        let list = code.parent(tokens.start);
         let list = list.filter(|&open| code.word(open) == "(" && code.word_before(open) != "for");
-        let mut specifiers = statement::header(code, tokens.start).map(|at| code.word(at));
-        if specifiers.any(|word| word == "typedef") {
+        if statement::header_has(code, tokens.start, "typedef") {
             return None;
         }
         let mut at = tokens.end;
@@ -137,15 +130,13 @@ impl Search<'_> {
                 _ => (at..at, at),
             };
             self.declare(spelling, name, depth);
+            let visible = visibility(code, name);
             if binds || is_ref {
-                if visibility(code, name) == Visibility::Member {
+                if visible == Visibility::Member {
                     self.aggregated.push(spelling);
                 }
                 self.slot(spelling, initializer, binds || code.word(at) == "=");
-            } else if !matches!(
-                visibility(code, name),
-                Visibility::Unit | Visibility::Linked
-            ) {
+            } else if !matches!(visible, Visibility::Unit | Visibility::Linked) {
                 self.found.constructed.push(spelling);
             }
             match code.word(next) {

@@ -19,18 +19,16 @@ pub enum Visibility {
 pub fn initializes(code: &Code, name: usize) -> bool {
     matches!(code.word_before(name), ":" | ",")
         && matches!(code.word(name + 1), "(" | "{")
-        && code
-            .parents(name)
-            .next()
-            .is_none_or(|open| code.word(open) == "{")
+        && code.parent(name).is_none_or(|open| code.word(open) == "{")
         && !statement::is_in_function(code, name)
 }
 
 /// Of what is declared with this name.
 pub fn visibility(code: &Code, name: usize) -> Visibility {
-    let has = |token, word| statement::header(code, token).any(|at| code.word(at) == word);
+    let has = |token, word| statement::header_has(code, token, word);
+    let is_unnamed = |open| code.word_before(open) == "namespace";
     let end_of = |open| code.partner(open).unwrap_or(code.tokens().end);
-    match code.parents(name).next() {
+    match code.parent(name) {
         Some(open) if code.word(open) != "{" => {
             // To the end of the body, past a constructor's initializers, or of a loop's one statement.
             let mut at = end_of(open) + 1;
@@ -52,13 +50,7 @@ pub fn visibility(code: &Code, name: usize) -> Visibility {
             Visibility::Local(name..end_of(open))
         }
         Some(open) if !has(open, "namespace") && !has(open, "extern") => Visibility::Member,
-        _ if has(name, "static") => Visibility::Unit,
-        _ if code
-            .parents(name)
-            .any(|open| code.word_before(open) == "namespace") =>
-        {
-            Visibility::Unit
-        }
+        _ if has(name, "static") || code.parents(name).any(is_unnamed) => Visibility::Unit,
         _ => Visibility::Linked,
     }
 }
