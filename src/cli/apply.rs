@@ -7,12 +7,12 @@ use crate::options::{self, Options};
 use crate::patch::Include;
 use crate::recordings::Recordings;
 use crate::session::Session;
-use crate::{Exit, trials};
-use anyhow::{bail, ensure};
+use crate::{Exit, report::warn_of_races};
+use anyhow::ensure;
 use scope_advice_core::config::variable;
 use scope_advice_core::model::Confidence;
-use scope_advice_core::report::{self, Finding, Report};
-use scope_advice_core::verify::{Observed, Plan, Trial, Trials};
+use scope_advice_core::report::{self, Report, Suggestion};
+use scope_advice_core::verify::{Observed, Trial, Trials};
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 
@@ -45,9 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let reporting = (args.kernels).narrow(args.options.0.reporting()?, &recording)?;
     let report = Report::new(&recording, &reporting)?;
     let findings = choose(&report, &args)?;
-    let changes = Vec::from_iter(findings.iter().flat_map(|it| it.changes.iter().copied()));
-    let edited =
-        (Plan::new(&recording, &changes).kernels.into_iter()).filter(|it| !it.edits.is_empty());
+    let edited = report.edited_kernels(&findings).into_iter();
     let trials = Trials {
         are_timed: false,
         kernels: Vec::from_iter(edited.map(|it| Trial {
@@ -58,42 +56,36 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         })),
     };
     console::note(announcement(&report, &findings));
-    if !report.findings().races.is_empty() {
-        let races = counted(report.findings().races.len(), "possible race");
-        console::warning(format_args!("the report shows {races}: look there first"));
-    }
+    warn_of_races(&report);
     let mut session = Session::new(&args.words, &args.options.0, None)?;
     session.command.env_remove(variable::TRACE);
-    trials::ask(&mut session, &trials)?;
+    session.give(variable::TRIALS, &trials)?;
     let ending = session.run(None)?;
-    let told = trials::observed(&session).map(|observed| tell(&trials, &observed));
-    let told = told.inspect_err(console::error);
+    let told = session.observed().map(|observed| tell(&trials, &observed));
+    let told = told.map_err(console::error);
     Ok(ending.exit.or(told.map_or(Exit::ERROR, |()| Exit::SUCCESS)))
 }
 
 /// The places that are named, or else what `tune` chose, or else all.
-fn choose<'r>(report: &'r Report, args: &Args) -> anyhow::Result<Vec<Finding<'r>>> {
+fn choose<'r>(report: &'r Report, args: &Args) -> anyhow::Result<Vec<&'r Suggestion>> {
     let mut findings = report.to_try(args.include.into());
     let count = findings.len();
-    findings.retain(|it| Plan::new(report.recording(), &it.changes).has_edits());
-    let name = |it: &Finding| report.name_of(it.place);
-    let is_named = |it: &Finding, place: &str| {
+    findings.retain(|it| !report.edited_kernels(&[it]).is_empty());
+    let name = |it: &Suggestion| report.name_of(&it.place);
+    let is_named = |it: &Suggestion, place: &str| {
         (name(it).strip_suffix(place))
             .is_some_and(|rest| rest.is_empty() || rest.ends_with(['/', ' ']))
     };
+    let known = findings.iter().take(PLACES_SHOWN);
+    let known = match String::from_iter(known.map(|it| format!("\n  {}", name(it)))) {
+        none if none.is_empty() => "There is none.".into(),
+        places => format!("There is some for:{places}"),
+    };
     for place in &args.only {
-        if !findings.iter().any(|it| is_named(it, place)) {
-            let known = findings.iter().take(PLACES_SHOWN);
-            let known = String::from_iter(known.map(|it| format!("\n  {}", name(it))));
-            bail!(
-                "--only {place} names no advice that can be applied (--include review and --all add more). {}{known}",
-                if findings.is_empty() {
-                    "There is none."
-                } else {
-                    "There is some for:"
-                }
-            );
-        }
+        ensure!(
+            findings.iter().any(|it| is_named(it, place)),
+            "--only {place} names no advice that can be applied (--include review and --all add more). {known}"
+        );
     }
     ensure!(
         !findings.is_empty(),
@@ -106,10 +98,9 @@ fn choose<'r>(report: &'r Report, args: &Args) -> anyhow::Result<Vec<Finding<'r>
         findings.retain(|it| args.only.iter().any(|place| is_named(it, place)));
     } else if report.has_measurements() {
         // A place's safe advice may be what was tuned, though it also has some to review.
-        let is_kept = |it: &Finding| it.measured.is_some_and(|it| it.kept.is_some());
-        findings.retain(is_kept);
-        for safe in report.to_try(Confidence::Safe).into_iter().filter(is_kept) {
-            if findings.iter().all(|it| it.place != safe.place) {
+        findings.retain(|it| it.is_kept());
+        for safe in report.to_try(Confidence::Safe) {
+            if safe.is_kept() && findings.iter().all(|it| it.place != safe.place) {
                 findings.push(safe);
             }
         }
@@ -122,7 +113,7 @@ fn choose<'r>(report: &'r Report, args: &Args) -> anyhow::Result<Vec<Finding<'r>
     Ok(findings)
 }
 
-fn announcement(report: &Report, findings: &[Finding]) -> String {
+fn announcement(report: &Report, findings: &[&Suggestion]) -> String {
     let mut lines = vec![format!("applying {}:", counted(findings.len(), "finding"))];
     for finding in findings {
         let (title, assumptions) = report.describe(finding);
@@ -130,17 +121,11 @@ fn announcement(report: &Report, findings: &[Finding]) -> String {
             Confidence::Safe => "safe",
             _ => "review",
         };
-        lines.push(format!(
-            "  {} [{kind}]: {title}",
-            report.name_of(finding.place)
-        ));
+        let place = report.name_of(&finding.place);
+        lines.push(format!("  {place} [{kind}]: {title}"));
         lines.extend(assumptions.iter().map(|it| format!("    assumes: {it}")));
     }
-    let mut advice = findings
-        .iter()
-        .flat_map(|it| &it.changes)
-        .map(|it| it.advice);
-    if advice.all(|it| it.any_input) {
+    if (findings.iter().flat_map(|it| report.changes(it))).all(|it| it.advice.any_input) {
         lines.push("This follows from the code, whatever the input.".into());
     } else {
         lines.push(format!(

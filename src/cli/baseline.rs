@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    outputs::check(args.out.as_deref(), args.recordings.files()?)?;
+    outputs::check(&Reporting::default(), &args.out, args.recordings.files()?)?;
     let recording = args.recordings.load()?;
     let reporting = args.kernels.narrow(Reporting::default(), &recording)?;
     let report = Report::new(&recording, &reporting)?;

@@ -5,7 +5,7 @@ use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 pub use scope_advice_core::report::count as counted;
 use scope_advice_core::report::printable;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -30,7 +30,7 @@ pub fn warning(message: impl Display) {
     note(format_args!("warning: {message}"));
 }
 
-pub fn error(error: &anyhow::Error) {
+pub fn error(error: impl Display) {
     note(format_args!("error: {error:#}"));
 }
 
@@ -38,6 +38,10 @@ pub fn error(error: &anyhow::Error) {
 pub fn quoted(word: impl AsRef<OsStr>) -> String {
     let word = word.as_ref().to_string_lossy();
     printable(&shlex::try_quote(&word).unwrap_or(word.clone()))
+}
+
+pub fn command_line(words: &[OsString]) -> String {
+    Vec::from_iter(words.iter().map(quoted)).join(" ")
 }
 
 /// Drawn on stderr, and only if that is a terminal.

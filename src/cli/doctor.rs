@@ -17,100 +17,69 @@ const NO_SASS: &str = "kernels without PTX, such as those of cuBLAS and PyTorch,
 const NO_SASS_RUNS: &str =
     "kernels without PTX, such as those of cuBLAS and PyTorch, are not recorded";
 
-struct Check {
-    what: String,
-    /// What was found, or why nothing was.
-    found: Result<String>,
-    /// For a missing piece.
-    cost: String,
-    remedy: String,
-}
-
-fn check(what: &str, found: Result<String>, cost: &str, remedy: &str) -> Check {
-    Check {
-        what: what.into(),
-        found,
-        cost: cost.into(),
-        remedy: remedy.into(),
+/// The lines about one piece: what was found, or else why nothing was, what that costs and what to do.
+fn check(what: &str, found: Result<String>, cost: &str, remedy: &str) -> String {
+    let line = |mark, detail: String| {
+        let detail = printable(&detail.replace('\n', " "));
+        format!("{mark}  {what:<16} {detail}\n")
+    };
+    let advice = format!("{0:21}cost: {cost}\n{0:21}fix:  {remedy}\n", "");
+    match found {
+        Ok(detail) => line("ok", detail),
+        Err(why) => line("no", format!("{why:#}")) + &advice,
     }
 }
 
 pub fn run() -> Result<Exit> {
-    let mut checks = vec![preload_library(), settings()];
-    let broken = checks.iter().any(|check| check.found.is_err());
-    checks.extend(driver_and_gpus());
-    checks.extend([disassembler(), assembler(), sanitizer()]);
-
+    let (library, settings) = (preload_library(), settings());
+    let broken = library.is_err() || settings.is_err();
     let mut text = format!("scope-advice {}\n\n", env!("CARGO_PKG_VERSION"));
-    for check in checks {
-        let (mark, detail) = match &check.found {
-            Ok(detail) => ("ok", detail.clone()),
-            Err(why) => ("no", format!("{why:#}")),
-        };
-        let detail = printable(&detail.replace('\n', " "));
-        text += &format!("{mark}  {:<16} {detail}\n", check.what);
-        if check.found.is_err() {
-            text += &format!("{:21}cost: {}\n", "", check.cost);
-            text += &format!("{:21}fix:  {}\n", "", check.remedy);
-        }
-    }
+    let remedy =
+        "set XDG_CACHE_HOME to a folder of your own, or build scope-advice on this machine";
+    text += &check("preload library", library, NO_RUNS, remedy);
+    let remedy = "correct the variable, or unset it";
+    text += &check("settings", settings, NO_RUNS, remedy);
+    text.extend([driver_and_gpus(), disassembler(), assembler(), sanitizer()]);
     console::print(text)?;
     Ok(Exit::failed_if(broken))
 }
 
-fn preload_library() -> Check {
-    let load = || -> Result<String> {
-        let path = library::path()?;
-        // The loader only warns of a library that it cannot preload.
-        let mut command = Command::new(std::env::current_exe()?);
-        command.env_clear().env("LD_PRELOAD", &path);
-        let output = command.arg("--version").output()?;
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        ensure!(
-            output.status.success() && complaint.is_empty(),
-            "a program under it {}: {complaint}",
-            Exit::from(output.status)
-        );
-        Ok(path.display().to_string())
-    };
-    let remedy =
-        "set XDG_CACHE_HOME to a folder of your own, or build scope-advice on this machine";
-    check("preload library", load(), NO_RUNS, remedy)
+fn preload_library() -> Result<String> {
+    let path = library::path()?;
+    // The loader only warns of a library that it cannot preload.
+    let mut command = Command::new(std::env::current_exe()?);
+    command.env_clear().env("LD_PRELOAD", &path);
+    let output = command.arg("--version").output()?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(
+        output.status.success() && complaint.is_empty(),
+        "a program under it {}: {complaint}",
+        Exit::from(output.status)
+    );
+    Ok(path.display().to_string())
 }
 
-fn settings() -> Check {
-    let found = Config::from_env().map(|config| match config == Config::default() {
-        true => "the defaults".to_owned(),
-        false => "changed by environment variables".to_owned(),
-    });
-    let found = found.map_err(Into::into);
-    check(
-        "settings",
-        found,
-        NO_RUNS,
-        "correct the variable, or unset it",
-    )
+fn settings() -> Result<String> {
+    Ok(match Config::from_env()? == Config::default() {
+        true => "the defaults".into(),
+        false => "changed by environment variables".into(),
+    })
 }
 
-fn driver_and_gpus() -> Vec<Check> {
+fn driver_and_gpus() -> String {
     let remedy = "install NVIDIA's driver; in a container, pass the GPUs in";
     let driver = match Driver::open() {
         Ok(driver) => driver,
-        Err(why) => return vec![check("driver", Err(why.into()), NO_RUNS, remedy)],
+        Err(why) => return check("driver", Err(why.into()), NO_RUNS, remedy),
     };
     let (major, minor) = (driver.cuda_version / 1000, driver.cuda_version % 1000 / 10);
     let version = format!("for CUDA up to {major}.{minor}");
-    let mut checks = vec![check("driver", Ok(version), NO_RUNS, remedy)];
+    let mut text = check("driver", Ok(version), NO_RUNS, remedy);
     if driver.devices.is_empty() {
         let remedy = "check nvidia-smi and CUDA_VISIBLE_DEVICES";
-        checks.push(check(
-            "GPU",
-            Err(anyhow!("none is visible")),
-            NO_RUNS,
-            remedy,
-        ));
+        text += &check("GPU", Err(anyhow!("none is visible")), NO_RUNS, remedy);
     }
-    checks.extend(driver.devices.iter().map(|device| {
+    for device in &driver.devices {
         let (name, arch, count) = (&device.name, device.arch, device.multiprocessors);
         let found = match arch >= OLDEST_ARCH {
             true => Ok(format!("{name}, sm_{arch}, {count} multiprocessors")),
@@ -118,17 +87,15 @@ fn driver_and_gpus() -> Vec<Check> {
         };
         let remedy = format!("use a GPU from sm_{OLDEST_ARCH} on");
         let what = format!("GPU {}", device.ordinal);
-        check(&what, found, "its kernels are not recorded", &remedy)
-    }));
-    checks
+        text += &check(&what, found, "its kernels are not recorded", &remedy);
+    }
+    text
 }
 
 /// Runs one of the toolkit's programs, which all name their release.
 fn with_version(program: &Path) -> Result<String> {
-    let (name, output) = (
-        program.display(),
-        Command::new(program).arg("--version").output(),
-    );
+    let name = program.display();
+    let output = Command::new(program).arg("--version").output();
     let output = output.with_context(|| format!("{name} does not run"))?;
     let said = String::from_utf8_lossy(&output.stdout);
     match said
@@ -140,7 +107,7 @@ fn with_version(program: &Path) -> Result<String> {
     }
 }
 
-fn disassembler() -> Check {
+fn disassembler() -> String {
     let found = match Disassembler::find() {
         Ok(found) => with_version(found.path()),
         Err(sass::Error::NoDisassembler) => Err(anyhow!("not found")),
@@ -152,7 +119,7 @@ fn disassembler() -> Check {
 }
 
 /// It compiles the Sanitizer API's patches, which the driver cannot.
-fn assembler() -> Check {
+fn assembler() -> String {
     let found = config::toolkit_program("ptxas").context("not found");
     let found = found.and_then(|program| with_version(&program));
     let remedy = "put the CUDA toolkit's bin folder on PATH, or pip install nvidia-cuda-nvcc";
@@ -183,24 +150,15 @@ fn try_sanitizer(path: &Path) -> Result<String> {
     Ok(name.to_string())
 }
 
-fn sanitizer() -> Check {
-    let found = config::sanitizer_library().map(|path| try_sanitizer(&path));
-    let why = match std::env::var_os(variable::SANITIZER).filter(|path| !path.is_empty()) {
-        Some(path) => format!(
-            "{} names {}, where it is not",
-            variable::SANITIZER,
-            path.display()
-        ),
-        None => "libsanitizer-public.so was not found".to_owned(),
+fn sanitizer() -> String {
+    let name = variable::SANITIZER;
+    let given = std::env::var_os(name).filter(|path| !path.is_empty());
+    let found = match (config::sanitizer_library(), given) {
+        (Some(path), _) => try_sanitizer(&path),
+        (None, Some(path)) => Err(anyhow!("{name} names {}, where it is not", path.display())),
+        (None, None) => Err(anyhow!("libsanitizer-public.so was not found")),
     };
-    let remedy = format!(
-        "install the CUDA toolkit, pip install nvidia-cuda-sanitizer-api, or set {}",
-        variable::SANITIZER
-    );
-    check(
-        "Sanitizer API",
-        found.unwrap_or_else(|| Err(anyhow!(why))),
-        NO_SASS_RUNS,
-        &remedy,
-    )
+    let remedy =
+        format!("install the CUDA toolkit, pip install nvidia-cuda-sanitizer-api, or set {name}");
+    check("Sanitizer API", found, NO_SASS_RUNS, &remedy)
 }

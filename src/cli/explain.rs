@@ -39,11 +39,8 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     let is_recording = |path: &Path| {
         (is_alone && path.exists()) || path.is_dir() || path.extension() == Some(EXTENSION.as_ref())
     };
-    let place = args
-        .paths
-        .pop_if(|last| !is_recording(last))
-        .unwrap_or_default();
-    let place = place.to_string_lossy();
+    let place = args.paths.pop_if(|last| !is_recording(last));
+    let place = place.unwrap_or_default().display().to_string();
     ensure!(
         !args.paths.is_empty(),
         "there is no recording {place}: make one with `scope-advice run --record app.sarec -- ./app`, \
@@ -56,10 +53,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     };
     let recording = recordings.load()?;
     let report = Report::new(&recording, &reporting)?;
-    console::print(report::explain(
-        &report,
-        &place,
-        args.format == Format::Dot,
-    )?)?;
+    let as_dot = args.format == Format::Dot;
+    console::print(report::explain(&report, &place, as_dot)?)?;
     Ok(Exit::SUCCESS)
 }

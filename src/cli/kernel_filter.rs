@@ -41,15 +41,9 @@ impl KernelFilter {
         kernels: impl IntoIterator<Item = &'k String>,
         if_none: &str,
     ) -> anyhow::Error {
-        let mut text = format!(
-            "no kernel's name contains `{}`",
-            self.parts().join("` or `")
-        );
-        let names = BTreeSet::from_iter(
-            kernels
-                .into_iter()
-                .map(|name| printable(&kernel_name(name))),
-        );
+        let parts = self.parts().join("` or `");
+        let mut text = format!("no kernel's name contains `{parts}`");
+        let names = BTreeSet::from_iter(kernels.into_iter().map(|it| printable(&kernel_name(it))));
         if names.is_empty() {
             return anyhow!("{text}: {if_none}");
         }

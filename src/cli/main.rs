@@ -27,7 +27,6 @@ mod run;
 mod session;
 mod signals;
 mod trace;
-mod trials;
 mod tune;
 mod verify;
 mod wheels;

@@ -3,7 +3,7 @@
 
 use crate::session::Part;
 use crate::{Exit, console, driver, recordings};
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use scope_advice_core::config::{Config, Reporting};
 use scope_advice_core::model::Recording;
 use scope_advice_core::recording;
@@ -11,11 +11,6 @@ use scope_advice_core::report::Report;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-
-pub fn report_files(reporting: &Reporting) -> impl Iterator<Item = &Path> {
-    let files = [&reporting.json, &reporting.sarif, &reporting.html];
-    files.into_iter().filter_map(Option::as_deref)
-}
 
 /// Writes to the file, or without one to stdout.
 pub fn write_or_print(path: Option<&Path>, content: impl AsRef<[u8]>) -> anyhow::Result<()> {
@@ -26,14 +21,18 @@ pub fn write_or_print(path: Option<&Path>, content: impl AsRef<[u8]>) -> anyhow:
     }
 }
 
-/// Each output must be writable, and be neither another output nor one of `inputs`.
+/// Each output must be writable, and be neither another output nor an input. The report's files and its
+/// baseline count among those.
 pub fn check<'a>(
-    outputs: impl IntoIterator<Item = &'a Path>,
+    reporting: &'a Reporting,
+    outputs: impl IntoIterator<Item = &'a PathBuf>,
     inputs: impl IntoIterator<Item = PathBuf>,
 ) -> anyhow::Result<()> {
-    let inputs: Vec<_> = inputs.into_iter().map(|path| identity(&path)).collect();
+    let inputs = inputs.into_iter().chain(reporting.baseline.clone());
+    let inputs = Vec::from_iter(inputs.map(|path| identity(&path)));
+    let reports = [&reporting.json, &reporting.sarif, &reporting.html];
     let mut earlier = Vec::new();
-    for path in outputs {
+    for path in reports.into_iter().flatten().chain(outputs) {
         let shown = path.display();
         recording::check_writable(path).with_context(|| format!("cannot write {shown}"))?;
         if path.is_file() || !path.exists() {
@@ -70,21 +69,16 @@ pub fn record_folder(config: &Config) -> Option<&Path> {
 pub fn prepare_run(config: &Config, inputs: Vec<PathBuf>) -> anyhow::Result<()> {
     let trace = config.recording.trace.as_ref().map(|trace| &*trace.folder);
     let folder = record_folder(config);
-    trace
-        .into_iter()
-        .chain(folder)
-        .try_for_each(prepare_folder)?;
-    let record = config
-        .recording
-        .record
-        .as_deref()
-        .filter(|_| folder.is_none());
-    check(
-        report_files(&config.reporting).chain(record),
-        inputs.into_iter().chain(config.reporting.baseline.clone()),
-    )?;
-    // Reads the baseline.
-    Report::new(&Recording::default(), &config.reporting)?;
+    for folder in trace.into_iter().chain(folder) {
+        prepare_folder(folder)?;
+    }
+    let record = (config.recording.record.iter()).filter(|_| folder.is_none());
+    check(&config.reporting, record, inputs)?;
+    check_baseline(&config.reporting)
+}
+
+pub fn check_baseline(reporting: &Reporting) -> anyhow::Result<()> {
+    Report::new(&Recording::default(), reporting)?;
     Ok(())
 }
 
@@ -105,9 +99,7 @@ pub fn finish_run(
     warn_of_no_gpu(&merged);
     match (kept, delivered) {
         (Ok(()), Ok(Exit::SUCCESS)) if is_some_lost && config.reporting.fail_on.is_some() => {
-            console::error(&anyhow!(
-                "--fail-on cannot pass, as a process's recording was lost"
-            ));
+            console::error("--fail-on cannot pass, as a process's recording was lost");
             Exit::ERROR
         }
         (Ok(()), Ok(exit)) => exit,
@@ -160,6 +152,6 @@ fn rescue(merged: &Recording) {
     };
     match keep() {
         Ok(path) => console::note(format_args!("the recording is in {}", path.display())),
-        Err(error) => console::error(&error.context("the recording is lost")),
+        Err(error) => console::error(error.context("the recording is lost")),
     }
 }

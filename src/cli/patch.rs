@@ -72,9 +72,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         console::note(format_args!("left alone: {left}"));
     }
     if patch.in_libraries > 0 {
-        console::note(format_args!(
-            "left alone: {} in libraries (--all lists them)",
-            console::counted(patch.in_libraries, "place")
+        let places = console::counted(patch.in_libraries, "place");
+        console::note(format!(
+            "left alone: {places} in libraries (--all lists them)"
         ));
     }
     for needs in &patch.requires {

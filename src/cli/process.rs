@@ -23,10 +23,7 @@ impl fmt::Display for CannotStart {
         let bare = !self.program.as_encoded_bytes().contains(&b'/');
         let path = std::path::Path::new(&self.program);
         if path.is_file() && path.extension().is_some_and(|it| it == "cu") {
-            write!(
-                f,
-                "; this is source, so build it first, with `nvcc -lineinfo`"
-            )?;
+            f.write_str("; this is source, so build it first, with `nvcc -lineinfo`")?;
         } else if bare && path.is_file() {
             write!(f, "; write ./{} for the file here", self.program.display())?;
         }
@@ -54,13 +51,19 @@ pub struct Ending {
     pub timed_out: Option<Duration>,
 }
 
-impl Ending {
-    /// What went wrong, as a predicate.
-    pub fn failure(&self) -> Option<String> {
+/// What happened to the program, as a predicate.
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.timed_out {
-            Some(limit) => Some(format!("timed out after {} s", limit.as_secs_f64())),
-            None => (self.exit != Exit::SUCCESS).then(|| self.exit.to_string()),
+            Some(limit) => write!(f, "timed out after {} s", limit.as_secs_f64()),
+            None => self.exit.fmt(f),
         }
+    }
+}
+
+impl Ending {
+    pub fn has_failed(&self) -> bool {
+        self.timed_out.is_some() || self.exit != Exit::SUCCESS
     }
 }
 

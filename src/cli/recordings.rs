@@ -5,7 +5,7 @@ use crate::session::Part;
 use anyhow::{bail, ensure};
 use scope_advice_core::code::source;
 use scope_advice_core::model::Recording;
-use scope_advice_core::recording::{self, ContentError, Error};
+use scope_advice_core::recording::{self, ContentError, EXTENSION, Error};
 use std::collections::HashSet;
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
@@ -23,18 +23,18 @@ pub struct Recordings {
 }
 
 impl Recordings {
+    /// Those of `--recording`.
+    pub fn of(paths: &[PathBuf]) -> Recordings {
+        let (paths, mix_builds) = (paths.to_vec(), false);
+        Recordings { paths, mix_builds }
+    }
     /// Each file once, however often it is named.
     pub fn files(&self) -> anyhow::Result<Vec<PathBuf>> {
         let mut files = Vec::new();
         for path in &self.paths {
             if path.is_dir() {
-                let found = recording::list(path)?;
-                ensure!(
-                    !found.is_empty(),
-                    "{} holds no .{} file",
-                    path.display(),
-                    recording::EXTENSION
-                );
+                let (found, folder) = (recording::list(path)?, path.display());
+                ensure!(!found.is_empty(), "{folder} holds no .{EXTENSION} file");
                 files.extend(found);
             } else {
                 files.push(path.clone());
@@ -64,18 +64,16 @@ impl Recordings {
             Some((name, part))
         });
         let merged = recording::merge(parts);
-        match failure {
-            Some(
-                error @ Error::Content {
-                    cause: ContentError::NotARecording,
-                    ..
-                },
-            ) => bail!(
-                "{error}\nMake one with `scope-advice run --record app.sarec -- ./app`. For compiled \
-                 code, use `scope-advice inspect FILE --record app.sarec`."
-            ),
-            Some(error) => bail!(error),
-            None => {}
+        if let Some(error) = failure {
+            if let Error::Content { cause, .. } = &error
+                && matches!(cause, ContentError::NotARecording)
+            {
+                bail!(
+                    "{error}\nMake one with `scope-advice run --record app.sarec -- ./app`. For compiled \
+                     code, use `scope-advice inspect FILE --record app.sarec`."
+                );
+            }
+            bail!(error);
         }
         if let (Some(inspection), Some(run)) = (inspection, run) {
             bail!("{inspection} is from `inspect`, and {run} from a run: give them one at a time");

@@ -25,12 +25,17 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let reporting = args.options.0.reporting()?;
-    outputs::check(
-        outputs::report_files(&reporting),
-        (args.recordings.files()?.into_iter()).chain(reporting.baseline.clone()),
-    )?;
+    outputs::check(&reporting, None, args.recordings.files()?)?;
     let recording = args.recordings.load()?;
     print(&recording, &args.kernels.narrow(reporting, &recording)?)
+}
+
+/// Before advice is tried out.
+pub fn warn_of_races(report: &Report) {
+    if let count @ 1.. = report.findings().races.len() {
+        let races = console::counted(count, "possible race");
+        console::warning(format_args!("the report shows {races}: look there first"));
+    }
 }
 
 pub fn print(recording: &Recording, reporting: &Reporting) -> anyhow::Result<Exit> {

@@ -9,7 +9,8 @@ use anyhow::Context;
 use scope_advice_core::config::variable;
 use scope_advice_core::model::{Outcome, Recording, Run};
 use scope_advice_core::recording;
-use serde::de::DeserializeOwned;
+use scope_advice_core::verify::{OBSERVED_EXTENSION, Observed};
+use serde::{Serialize, de::DeserializeOwned};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -50,11 +51,9 @@ impl Part {
             outcome,
             ..Run::default()
         };
+        let file = recording::process_file(Path::new(""), recording::EXTENSION);
         Part {
-            name: file_name(&recording::process_file(
-                Path::new(""),
-                recording::EXTENSION,
-            )),
+            name: file_name(&file),
             recording: Recording {
                 runs: vec![run],
                 ..Recording::default()
@@ -109,6 +108,19 @@ impl Session {
         process::run(&mut self.command, limit)
     }
 
+    /// Tells its processes which kernels to change or time, in the file that the variable then names.
+    pub fn give(&mut self, variable: &str, plan: &impl Serialize) -> anyhow::Result<()> {
+        let file = self.spool.path().join("plan.json");
+        std::fs::write(&file, serde_json::to_vec(plan)?).context("cannot write the plan")?;
+        self.command.env(variable, file);
+        Ok(())
+    }
+
+    /// What came of the trials: one for each process that used CUDA.
+    pub fn observed(&self) -> anyhow::Result<Vec<Observed>> {
+        (self.results(OBSERVED_EXTENSION)).context("cannot read what the program's processes left")
+    }
+
     /// The JSON files of one kind that its processes left. One that was killed may have left an empty one.
     pub fn results<T: DeserializeOwned>(&self, extension: &str) -> anyhow::Result<Vec<T>> {
         let mut results = Vec::new();
@@ -141,16 +153,14 @@ impl Session {
         };
         let read = |path: PathBuf| {
             let name = file_name(&path);
-            match recording::read(&path) {
-                Ok(recording) => Part {
-                    name,
-                    recording,
-                    is_lost: false,
-                },
-                Err(error) => Part {
-                    name,
-                    ..lost(error)
-                },
+            let (recording, is_lost) = match recording::read(&path) {
+                Ok(recording) => (recording, false),
+                Err(error) => (lost(error).recording, true),
+            };
+            Part {
+                name,
+                recording,
+                is_lost,
             }
         };
         let mut parts: Vec<Part> = match recording::list(self.spool.path()) {
@@ -161,8 +171,8 @@ impl Session {
         if parts.is_empty() {
             parts.push(self.empty_part(ending.pid, Outcome::Complete));
         }
-        if let Some(failure) = ending.failure() {
-            mark(&mut parts, ending, &failure);
+        if ending.has_failed() {
+            mark(&mut parts, ending);
         }
         parts
     }
@@ -174,17 +184,17 @@ fn file_name(path: &Path) -> String {
 
 /// Tells a failure on the program's own run. A launcher or a script has none, so there the runs
 /// that were cut short tell it, or else the last.
-fn mark(parts: &mut [Part], ending: &Ending, failure: &str) {
+fn mark(parts: &mut [Part], ending: &Ending) {
     let runs = parts.iter_mut().flat_map(|part| &mut part.recording.runs);
     let closest = runs.max_by_key(|run| (run.pid == ending.pid, run.outcome != Outcome::Complete));
     let Some(run) = closest else { return };
     match (&run.outcome, ending.exit) {
         (Outcome::Complete, Exit::Signal(_)) => {
-            run.outcome = Outcome::Incomplete(format!("the program {failure}"))
+            run.outcome = Outcome::Incomplete(format!("the program {ending}"))
         }
         (Outcome::Incomplete(why), _) => {
-            run.outcome = Outcome::Incomplete(format!("{why}; the program {failure}"));
+            run.outcome = Outcome::Incomplete(format!("{why}; the program {ending}"));
         }
-        _ => run.notes.push(format!("The program {failure}.")),
+        _ => run.notes.push(format!("The program {ending}.")),
     }
 }

@@ -4,7 +4,9 @@ use crate::options::{self, Options};
 use crate::session::Program;
 use crate::{Exit, console, run};
 use scope_advice_core::config::variable;
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::fs::DirEntry;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 const DEFAULT_FOLDER: &str = "scope-advice-trace";
@@ -27,8 +29,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 
     let before = contents(folder);
     let exit = run::record_and_report(&args.program.words, &settings)?;
-    let mut written = contents(folder);
-    written.retain(|file| !before.contains(file));
+    let written = &contents(folder) - &before;
     if written.is_empty() {
         console::warning("no trace was written, as no kernel was recorded");
     }
@@ -38,16 +39,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     Ok(exit)
 }
 
-fn contents(folder: &Path) -> Vec<(std::path::PathBuf, Option<SystemTime>)> {
+fn contents(folder: &Path) -> BTreeSet<(PathBuf, Option<SystemTime>)> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut files: Vec<_> = entries
-        .map(|entry| {
-            (
-                entry.path(),
-                entry.metadata().and_then(|file| file.modified()).ok(),
-            )
-        })
-        .collect();
-    files.sort();
-    files
+    let modified = |entry: &DirEntry| entry.metadata().ok()?.modified().ok();
+    entries.map(|it| (it.path(), modified(&it))).collect()
 }

@@ -36,14 +36,8 @@ fn count_on_gpu(ordinal: i32, samples: &[i32]) -> Result<i32, DriverError> {
         let launch = |name: &CStr, threads, mut arguments: [*mut c_void; 4]| {
             let kernel = result::module::get_function(module, name.into())?;
             let (grid, block) = ((BLOCKS as u32, 1, 1), (threads, 1, 1));
-            result::launch_kernel(
-                kernel,
-                grid,
-                block,
-                0,
-                result::stream::null(),
-                &mut arguments,
-            )
+            let stream = result::stream::null();
+            result::launch_kernel(kernel, grid, block, 0, stream, &mut arguments)
         };
 
         let (input, count) = (upload(samples)?, samples.len() as i32);

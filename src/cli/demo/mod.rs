@@ -5,7 +5,7 @@ pub mod example;
 use crate::options::{self, Options, Settings};
 use crate::session::Session;
 use crate::{Exit, console, driver, outputs, recordings, report};
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use scope_advice_core::model::Recording;
 use scope_advice_core::recording;
 use std::process::Stdio;
@@ -29,8 +29,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let reporting = args.options.0.reporting()?;
-    let files = outputs::report_files(&reporting).chain(args.record.as_deref());
-    outputs::check(files, reporting.baseline.clone())?;
+    outputs::check(&reporting, &args.record, None)?;
     let recording = match driver::usable_device() {
         Ok(device) => {
             console::note(format_args!("running the example on the {}", device.name));
@@ -66,9 +65,7 @@ fn record(settings: &Settings) -> anyhow::Result<Recording> {
     let mut session = Session::new(&words, settings, None)?;
     session.command.current_dir(&folder).stdout(Stdio::null());
     let ending = session.run(None)?;
-    if let Some(failure) = ending.failure() {
-        bail!("the example {failure}");
-    }
+    ensure!(!ending.has_failed(), "the example {ending}");
     // Where the command happens to be installed is no part of the example.
     let mut recording = recordings::merge_parts(session.collect(&ending));
     for run in &mut recording.runs {

@@ -59,10 +59,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let refusal = || format!("cannot inspect {}", args.path.display());
     let files = files::find(&args.path).with_context(refusal)?;
     let inputs = files.iter().map(|file| file.path.clone());
-    outputs::check(
-        outputs::report_files(&reporting).chain(args.record.as_deref()),
-        inputs.chain(reporting.baseline.clone()),
-    )?;
+    outputs::check(&reporting, &args.record, inputs)?;
     let recording = read(&args, &files).with_context(refusal)?;
     if let Some(path) = &args.record {
         recording::write(&recording, path)?;
@@ -125,10 +122,8 @@ fn read(args: &Args, files: &[File]) -> anyhow::Result<Recording> {
         summary += &format!(" in {}", counted(files.len(), "file"));
     }
     if images_without_code > 0 {
-        summary += &format!(
-            ", and passed over {} for other GPUs",
-            counted(images_without_code, "module")
-        );
+        let modules = counted(images_without_code, "module");
+        summary += &format!(", and passed over {modules} for other GPUs");
     }
     console::note(summary);
 
@@ -180,10 +175,8 @@ fn choose_device(
         return Ok(preferred.unwrap_or(oldest).number);
     };
     let has_code = |image: &Image| {
-        !matches!(
-            Code::select(image.bytes, wanted.number),
-            Err(image::Error::NoCode { .. })
-        )
+        let code = Code::select(image.bytes, wanted.number);
+        !matches!(code, Err(image::Error::NoCode { .. }))
     };
     let names: Vec<_> = archs.iter().map(Arch::to_string).collect();
     ensure!(
@@ -203,18 +196,14 @@ fn in_parallel<T: Send + Sync>(images: &[Image], work: impl Fn(&Image) -> T + Sy
     std::thread::scope(|scope| {
         for _ in 0..workers.min(MAX_WORKERS).min(images.len()) {
             scope.spawn(|| {
-                let claim = || {
-                    Some(next.fetch_add(1, Ordering::Relaxed)).filter(|index| *index < images.len())
-                };
-                while let Some(index) = claim() {
+                while let index = next.fetch_add(1, Ordering::Relaxed)
+                    && index < images.len()
+                {
                     results[index].get_or_init(|| work(&images[index]));
                     bar.inc(1);
                 }
             });
         }
     });
-    results
-        .into_iter()
-        .filter_map(OnceLock::into_inner)
-        .collect()
+    Vec::from_iter(results.into_iter().filter_map(OnceLock::into_inner))
 }

@@ -19,9 +19,7 @@ pub fn leave_out(kernels: Vec<Kernel>) -> Vec<Kernel> {
         let files = copies::lines(&kernel.graph).into_iter().map(|line| line.0);
         rebuilt.extend(files.filter(|file| !is_older(kernel, file)));
     }
-    let all = outdated_lines(&recording)
-        .into_iter()
-        .zip(recording.kernels);
+    let all = std::iter::zip(outdated_lines(&recording), recording.kernels);
     let current = all.filter(|(lines, kernel)| {
         !(lines.iter()).any(|at| is_older(kernel, &at.file) && rebuilt.contains(&at.file))
     });

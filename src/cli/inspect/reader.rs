@@ -111,16 +111,13 @@ impl<'a> Reader<'a> {
 
     fn disassemble(&self, code: &Code, cubin: &[u8], mut names: Vec<&str>) -> Vec<Kernel> {
         let mut read = || {
-            let synchronizing: HashSet<_> =
-                sass::synchronizing_kernels(cubin)?.into_iter().collect();
+            let synchronizing: HashSet<_> = HashSet::from_iter(sass::synchronizing_kernels(cubin)?);
             names.retain(|name| synchronizing.contains(name));
             if names.is_empty() {
                 return Ok(Vec::new());
             }
-            self.disassembler
-                .get_or_init(Disassembler::find)
-                .clone()?
-                .read_kernels(cubin, &names)
+            let disassembler = self.disassembler.get_or_init(Disassembler::find);
+            disassembler.clone()?.read_kernels(cubin, &names)
         };
         let results = read().unwrap_or_else(|error| vec![Err(error); names.len()]);
         let check = |(name, read): (&&str, _)| {

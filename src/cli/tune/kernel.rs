@@ -92,7 +92,8 @@ impl TunedKernel {
         let mut versions = vec![(!self.is_closed).then(Vec::new)];
         versions.extend(sets.iter().map(|set| Some(edits(set))));
         let has_few = self.recorded_launches < ROUNDS_TO_ALTERNATE * versions.len() as u64;
-        self.push(sets, versions, has_few || self.has_replayed);
+        let replays = self.may_replay && (has_few || self.has_replayed);
+        self.push(sets, versions, replays);
     }
 
     fn push(&mut self, sets: Vec<Set>, versions: Vec<Option<Vec<Edit>>>, replays: bool) {
@@ -100,11 +101,7 @@ impl TunedKernel {
         self.experiments.push(Experiment {
             sets,
             versions,
-            replay_rounds: if replays && self.may_replay {
-                rounds
-            } else {
-                0
-            },
+            replay_rounds: if replays { rounds } else { 0 },
             times: BTreeMap::new(),
             register_limits: BTreeMap::new(),
         });
@@ -115,9 +112,8 @@ impl TunedKernel {
     /// starts again with replays if it had none.
     pub fn go_on(&mut self) {
         self.is_running = true;
-        if let Some(last) =
-            (self.experiments.last()).filter(|it| it.replay_rounds == 0 && self.may_replay)
-        {
+        let last = self.experiments.last();
+        if let Some(last) = last.filter(|it| it.replay_rounds == 0 && self.may_replay) {
             self.push(last.sets.clone(), last.versions.clone(), true);
         }
     }
@@ -134,15 +130,13 @@ impl TunedKernel {
     pub fn trial(&self) -> Trial {
         let running = self.experiments.last().filter(|_| self.is_running);
         let counts = |times: &Vec<Vec<f32>>| times.iter().map(Vec::len).collect();
+        let times = running.iter().flat_map(|it| &it.times);
         Trial {
             name: self.name.clone(),
             build: self.build.clone(),
             versions: running.map_or(vec![None], |it| it.versions.clone()),
             replay_rounds: running.map_or(0, |it| it.replay_rounds),
-            taken: Vec::from_iter(
-                (running.iter().flat_map(|it| &it.times))
-                    .map(|(shape, times)| (*shape, counts(times))),
-            ),
+            taken: times.map(|(shape, all)| (*shape, counts(all))).collect(),
         }
     }
 
@@ -156,8 +150,7 @@ impl TunedKernel {
         for series in all.filter(|it| it.trial == Some(self.index)) {
             let known = experiment.times.entry(series.shape).or_default();
             known.resize(experiment.versions.len(), Vec::new());
-            let fewest = |times: &[Vec<f32>]| times.iter().map(Vec::len).min().unwrap_or(0);
-            let least = fewest(known);
+            let least = known.iter().map(Vec::len).min().unwrap_or(0);
             for (known, times) in known.iter_mut().zip(&series.versions_ms) {
                 self.has_advanced |= known.len() == least && !times.is_empty();
                 known.extend(times);
@@ -179,10 +172,8 @@ impl TunedKernel {
                 let times = experiment.times.get(&shape)?;
                 Estimate::of_shape(shape_ms, &times[0], &times[version])
             };
-            extended(
-                profile.shapes(self.index).filter_map(of_shape).sum(),
-                total_ms,
-            )
+            let measured = profile.shapes(self.index).filter_map(of_shape).sum();
+            extended(measured, total_ms)
         })
     }
 

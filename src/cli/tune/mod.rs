@@ -10,14 +10,13 @@ use crate::options::{self, Options};
 use crate::patch::{self, Include};
 use crate::recordings::Recordings;
 use crate::session::Program;
-use crate::verify::runner::{Runner, TIME_LIMIT, repeatable_stdin};
-use crate::{Exit, outputs, process};
-use anyhow::{bail, ensure};
+use crate::verify::runner::{self, Runner};
+use crate::{Exit, outputs, process, report::warn_of_races};
+use anyhow::ensure;
 use scope_advice_core::config::{Reporting, Seconds};
 use scope_advice_core::model::{Confidence, Measurements, Recording};
 use scope_advice_core::recording;
 use scope_advice_core::report::{self, Report, printable};
-use scope_advice_core::verify::Plan;
 use search::Search;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -91,25 +90,18 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let runner = Runner {
         words: &args.program.words,
         settings: &args.options.0,
-        stdin: repeatable_stdin(args.stdin.as_deref())?,
+        stdin: runner::repeatable_stdin(args.stdin.as_deref())?,
         check: args.check.as_deref(),
     };
-    let given = Recordings {
-        paths: args.recording.clone(),
-        mix_builds: false,
-    };
+    let given = Recordings::of(&args.recording);
     let mut inputs = given.files()?;
     // A recording may get its own measurements.
     if args.recording == [args.record.clone()] {
         inputs.clear();
     }
-    inputs.extend(runner.stdin.iter().chain(&reporting.baseline).cloned());
-    inputs.extend(which::which(&runner.words[0]));
-    outputs::check(
-        outputs::report_files(&reporting).chain([&*args.record, &args.diff]),
-        inputs,
-    )?;
-    Report::new(&Recording::default(), &reporting)?;
+    inputs.extend(runner.inputs());
+    outputs::check(&reporting, [&args.record, &args.diff], inputs)?;
+    outputs::check_baseline(&reporting)?;
 
     let start = Instant::now();
     let (mut recording, usual) = record(&args, &runner, &given)?;
@@ -118,19 +110,16 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     // That of an earlier run must not pass for this one's.
     outputs::write_or_print(Some(&args.diff), "")?;
     let report = Report::new(&recording, &reporting)?;
-    if !report.findings().races.is_empty() {
-        let races = counted(report.findings().races.len(), "possible race");
-        console::warning(format_args!("the report shows {races}: look there first"));
-    }
+    warn_of_races(&report);
     let mut findings = report.to_try(args.include.into());
     let count = findings.len();
-    findings.retain(|it| Plan::new(&recording, &it.changes).has_edits());
+    findings.retain(|it| !report.edited_kernels(&[it]).is_empty());
     let left_out = left_out(&report, args.include, count - findings.len());
     let mut search = Search::new(&report, findings);
     let (runs, failure) = measure(&args, &runner, &usual, &mut search, (&recording, start))?;
     if let Some(failure) = failure {
         recording::write(&recording, &args.record)?;
-        console::error(&anyhow::anyhow!(
+        console::error(format_args!(
             "while the advice was measured, {failure}\nThe diff is empty. `scope-advice verify --each` \
              tries one finding at a time."
         ));
@@ -159,12 +148,9 @@ fn record(args: &Args, runner: &Runner, given: &Recordings) -> anyhow::Result<(R
     let (limit, mut exit) = (args.run_timeout.and_then(Seconds::limit), Exit::SUCCESS);
     let (recording, took) = if args.recording.is_empty() {
         let (_waiting, start) = (console::waiting("recording the program"), Instant::now());
-        let (recording, ending, tail) = runner.record_until_its_end(limit)?;
-        if let Some(failure) = ending
-            .failure()
-            .filter(|_| process::interruption().is_none())
-        {
-            let told = format!("while it was recorded, the program {failure}{tail}");
+        let (recording, ending, tail) = runner.record(limit)?;
+        if ending.has_failed() && process::interruption().is_none() {
+            let told = format!("while it was recorded, the program {ending}{tail}");
             ensure!(matches!(ending.exit, Exit::Code(_)), told);
             console::warning(told);
         }
@@ -172,23 +158,14 @@ fn record(args: &Args, runner: &Runner, given: &Recordings) -> anyhow::Result<(R
         (recording, start.elapsed())
     } else {
         let recording = given.load()?;
-        let longest = (recording.runs.iter())
-            .map(|it| it.costs.end_to_end_ms as u64)
-            .max();
+        let runs = recording.runs.iter();
+        let longest = runs.map(|it| it.costs.end_to_end_ms as u64).max();
         (recording, Duration::from_millis(longest.unwrap_or(0)))
     };
     if process::interruption().is_none() {
-        outputs::warn_of_no_gpu(&recording);
-        if recording.kernels.is_empty() && recording.runs.iter().all(|run| run.launches == 0) {
-            bail!(
-                "no kernel was seen, so there is nothing to measure; `scope-advice run` shows the program's output"
-            );
-        }
+        runner::check_saw_kernels(&recording)?;
     }
-    let limit = limit.unwrap_or(
-        took.saturating_mul(TIME_LIMIT.0)
-            .saturating_add(TIME_LIMIT.1),
-    );
+    let limit = limit.unwrap_or(runner::time_limit(took));
     Ok((recording, Usual { exit, limit }))
 }
 
@@ -210,11 +187,8 @@ fn measure(
         drop(waiting);
         let is_whole = process::interruption().is_none();
         if is_whole && run.ending.exit != usual.exit {
-            let ending = (run.ending.failure()).unwrap_or_else(|| run.ending.exit.to_string());
-            return Ok((
-                runs,
-                Some(format!("the program {ending}{}", run.stderr_tail)),
-            ));
+            let failure = format!("the program {}{}", run.ending, run.stderr_tail);
+            return Ok((runs, Some(failure)));
         }
         if is_whole && run.failed_check.is_some() {
             return Ok((runs, run.failed_check));
@@ -255,10 +229,8 @@ fn method(search: &Search, runs: u16) -> String {
         None if search.running_kernels() > 0 => " More --runs would tell more.",
         None => "",
     };
-    format!(
-        "Measured in {}, by {how}.{unfinished}\n",
-        counted(runs, "run")
-    )
+    let runs = counted(runs, "run");
+    format!("Measured in {runs}, by {how}.{unfinished}\n")
 }
 
 fn left_out(report: &Report, include: Include, without_ptx: usize) -> String {
@@ -281,31 +253,22 @@ fn write_diff(report: &Report, args: &Args, root: &Path) -> anyhow::Result<Strin
         let (edited, file) = (counted(patch.edited, "line"), console::quoted(&args.diff));
         lines.push(format!("The diff edits {edited}: git apply {file}"));
     }
-    lines.extend(
-        patch
-            .requires
-            .iter()
-            .map(|needs| format!("Some edits need {needs}.")),
-    );
-    lines.extend(
-        patch
-            .left_alone
-            .iter()
-            .map(|left| format!("Not in the diff: {left}")),
-    );
+    for needs in &patch.requires {
+        lines.push(format!("Some edits need {needs}."));
+    }
+    for left in &patch.left_alone {
+        lines.push(format!("Not in the diff: {left}"));
+    }
     if patch.in_libraries > 0 {
-        lines.push(format!(
-            "Not in the diff: {} in libraries",
-            counted(patch.in_libraries, "place")
-        ));
+        let places = counted(patch.in_libraries, "place");
+        lines.push(format!("Not in the diff: {places} in libraries"));
     }
     if patch.left_alone.len() + patch.in_libraries > 0 {
-        let review = if args.include == Include::Review {
-            " --include review"
-        } else {
-            ""
+        let review = match args.include {
+            Include::Review => " --include review",
+            Include::Safe => "",
         };
-        let words = Vec::from_iter(args.program.words.iter().map(console::quoted)).join(" ");
+        let words = console::command_line(&args.program.words);
         let file = console::quoted(&args.record);
         lines.push(format!(
             "The gain below needs those too: scope-advice apply {file}{review} -- {words}"

@@ -6,8 +6,8 @@
 use super::kernel::{Set, TunedKernel, extended};
 use super::profile::Profile;
 use scope_advice_core::model::{Measured, Measurements, Ratio, SMALLEST_CHANGE};
-use scope_advice_core::report::{Finding, Report};
-use scope_advice_core::verify::{Edit, Estimate, Observed, Plan, Trials};
+use scope_advice_core::report::{Report, Suggestion};
+use scope_advice_core::verify::{Estimate, Observed, Trials};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -18,56 +18,41 @@ const SMALLEST_SHARE: f64 = 0.005;
 /// The high end of an interval over its low end, beyond which more rounds are wanted.
 const VAGUE: f64 = 1.06;
 
-/// Findings that are linked by the kernels that they are in.
-struct Group {
-    findings: Set,
-    /// Its candidates have been given to its kernels.
-    is_in_final: bool,
-}
-
 pub struct Search<'r> {
     report: &'r Report<'r>,
-    pub findings: Vec<Finding<'r>>,
+    findings: Vec<&'r Suggestion>,
     pub kernels: Vec<TunedKernel>,
-    groups: Vec<Group>,
+    /// Findings that are linked by the kernels that they are in.
+    groups: Vec<Set>,
+    /// The groups whose candidates have not yet been given to their kernels.
+    before_final: Vec<Set>,
     profile: Profile,
 }
 
 impl<'r> Search<'r> {
-    pub fn new(report: &'r Report<'r>, findings: Vec<Finding<'r>>) -> Search<'r> {
-        let recording = report.recording();
-        let (mut by_build, mut groups) = (BTreeMap::<_, Set>::new(), Vec::<Group>::new());
+    pub fn new(report: &'r Report<'r>, findings: Vec<&'r Suggestion>) -> Search<'r> {
+        let mut by_build: BTreeMap<_, Set> = BTreeMap::new();
         for (index, finding) in findings.iter().enumerate() {
-            let planned = Plan::new(recording, &finding.changes).kernels.into_iter();
-            for kernel in planned.filter(|it| !it.edits.is_empty()) {
-                by_build
-                    .entry((kernel.name, kernel.build))
-                    .or_default()
-                    .insert(index);
+            for kernel in report.edited_kernels(&[finding]) {
+                let own = by_build.entry((kernel.name, kernel.build)).or_default();
+                own.insert(index);
             }
         }
-        let mut kernels = Vec::new();
+        let (mut kernels, mut groups) = (Vec::new(), Vec::<Set>::new());
         for ((name, build), own) in by_build {
-            let linked = groups.extract_if(.., |it| !it.findings.is_disjoint(&own));
-            let group = Group {
-                findings: linked.fold(own.clone(), |all, it| &all | &it.findings),
-                is_in_final: false,
-            };
+            let linked = groups.extract_if(.., |it| !it.is_disjoint(&own));
+            let group = linked.fold(own.clone(), |all, it| &all | &it);
             groups.push(group);
-            let recorded =
-                (recording.kernels.iter()).filter(|it| it.name == name && it.build == build);
-            let is_closed = own.iter().all(|&it| !findings[it].has_edit);
-            kernels.push(TunedKernel::new(
-                kernels.len(),
-                &Vec::from_iter(recorded),
-                own,
-                is_closed,
-            ));
+            let all = report.recording().kernels.iter();
+            let recorded = Vec::from_iter(all.filter(|it| it.name == name && it.build == build));
+            let is_closed = own.iter().all(|&it| !findings[it].has_edit());
+            kernels.push(TunedKernel::new(kernels.len(), &recorded, own, is_closed));
         }
         let mut search = Search {
             report,
             findings,
             kernels,
+            before_final: groups.clone(),
             groups,
             profile: Profile::default(),
         };
@@ -84,16 +69,11 @@ impl<'r> Search<'r> {
     fn begin(&mut self, kernel: usize, sets: Vec<Set>) {
         let kernel = &mut self.kernels[kernel];
         let (name, build) = (kernel.name.clone(), kernel.build.clone());
-        kernel.begin(sets, |set| -> Vec<Edit> {
-            let changes = set
-                .iter()
-                .flat_map(|&it| &self.findings[it].changes)
-                .copied();
-            let mut planned = Plan::new(self.report.recording(), &Vec::from_iter(changes))
-                .kernels
-                .into_iter();
-            (planned.find(|it| it.name == name && it.build == build))
-                .map_or(Vec::new(), |it| it.edits)
+        kernel.begin(sets, |set| {
+            let advice = Vec::from_iter(set.iter().map(|&it| self.findings[it]));
+            let mut edited = self.report.edited_kernels(&advice).into_iter();
+            let own = edited.find(|it| it.name == name && it.build == build);
+            own.map_or(Vec::new(), |it| it.edits)
         });
     }
 
@@ -117,11 +97,8 @@ impl<'r> Search<'r> {
     pub fn plan_next_run(&mut self, may_refine: bool) {
         let least_ms = SMALLEST_SHARE * self.profile.total_ms();
         let profile = &self.profile;
-        let matters = Vec::from_iter(
-            self.kernels
-                .iter()
-                .map(|it| it.total_ms(profile) >= least_ms),
-        );
+        let matters = |kernel: &TunedKernel| kernel.total_ms(profile) >= least_ms;
+        let matters = Vec::from_iter(self.kernels.iter().map(matters));
         for (kernel, &matters) in self.kernels.iter_mut().zip(&matters) {
             let is_open = |set| match kernel.estimate(set, profile).and_then(Estimate::ratio) {
                 Some(it) => may_refine && it.high / it.low > VAGUE && it.high > SMALLEST_CHANGE,
@@ -131,18 +108,14 @@ impl<'r> Search<'r> {
                 kernel.go_on();
             }
         }
-        for index in 0..self.groups.len() {
-            let Group {
-                findings,
-                is_in_final,
-            } = &self.groups[index];
-            let is_own = |&it: &usize| !self.kernels[it].findings.is_disjoint(findings);
+        for group in std::mem::take(&mut self.before_final) {
+            let is_own = |&it: &usize| !self.kernels[it].findings.is_disjoint(&group);
             let own = Vec::from_iter((0..self.kernels.len()).filter(is_own));
-            if *is_in_final || own.iter().any(|&it| self.kernels[it].is_running) {
+            if own.iter().any(|&it| self.kernels[it].is_running) {
+                self.before_final.push(group);
                 continue;
             }
-            let candidates = self.candidates(findings);
-            self.groups[index].is_in_final = true;
+            let candidates = self.candidates(&group);
             for index in own.into_iter().filter(|&it| matters[it]) {
                 let kernel = &self.kernels[index];
                 let is_new = |part: Set| !part.is_empty() && !kernel.sets().contains(&part);
@@ -161,17 +134,14 @@ impl<'r> Search<'r> {
     }
 
     fn total_ms(&self, set: &Set) -> f64 {
-        self.kernels_of(set)
-            .map(|it| it.total_ms(&self.profile))
-            .sum()
+        let kernels = self.kernels_of(set);
+        kernels.map(|it| it.total_ms(&self.profile)).sum()
     }
 
     /// Of those of the set's kernels that were measured with it.
     fn measured_part(&self, set: &Set) -> Estimate {
-        (self
-            .kernels_of(set)
-            .filter_map(|it| it.estimate(&it.part_of(set), &self.profile)))
-        .sum()
+        let estimate = |it: &TunedKernel| it.estimate(&it.part_of(set), &self.profile);
+        self.kernels_of(set).filter_map(estimate).sum()
     }
 
     /// Of the set's kernels.
@@ -202,13 +172,8 @@ impl<'r> Search<'r> {
         let harmless = those(|it| !it.is_some_and(Ratio::is_slower));
         let should_gain = |it: &usize| faster.contains(it) || self.findings[*it].gain_cycles > 0;
         let promising = Set::from_iter(harmless.iter().copied().filter(should_gain));
-        let all = [
-            faster,
-            Set::from_iter(best),
-            promising,
-            harmless,
-            group.clone(),
-        ];
+        let best = Set::from_iter(best);
+        let all = [faster, best, promising, harmless, group.clone()];
         all.into_iter().filter(|it| !it.is_empty()).collect()
     }
 
@@ -251,27 +216,18 @@ impl<'r> Search<'r> {
 
     /// All that is known so far.
     pub fn measurements(&self) -> Measurements {
-        let chosen = Vec::from_iter(
-            self.groups
-                .iter()
-                .filter_map(|it| self.choose(&it.findings)),
-        );
+        let chosen = Vec::from_iter(self.groups.iter().filter_map(|it| self.choose(it)));
         let gpu_ms = self.profile.total_ms();
-        let measured = |(index, finding): (usize, &Finding)| {
-            let (own, kept) = (
-                Set::from([index]),
-                chosen.iter().find(|it| it.contains(&index)),
-            );
+        let measured = |(index, finding): (usize, &&Suggestion)| {
+            let own = Set::from([index]);
+            let kept = chosen.iter().find(|it| it.contains(&index));
+            let share = (self.total_ms(&own) / gpu_ms).min(1.0);
             let alone = self.ratio(&own);
             Measured {
                 place: finding.place.clone(),
                 confidence: finding.confidence,
-                edits: self.report.hash_of(&finding.changes),
-                share: if gpu_ms > 0.0 {
-                    (self.total_ms(&own) / gpu_ms).min(1.0)
-                } else {
-                    0.0
-                },
+                edits: self.report.hash_of(finding),
+                share: if gpu_ms > 0.0 { share } else { 0.0 },
                 alone,
                 kept: kept.and_then(|it| self.ratio(it)),
                 remark: self.remark(index, kept, alone.is_some()),

@@ -18,18 +18,19 @@ pub fn rows(report: &Report, set: Confidence) -> String {
     let mut rows = vec![header.map(String::from).to_vec()];
     let mut hidden = 0;
     for finding in report.to_try(set) {
-        let Some(measured) = finding.measured else {
+        let Some(measured) = &finding.measured else {
             continue;
         };
         if measured.kept.is_none() && rows.len() > ROWS_SHOWN {
             hidden += 1;
             continue;
         }
-        let copies = finding.changes.iter().flat_map(|it| &it.verdict.copies);
+        let changes = report.changes(finding);
+        let copies = changes.iter().flat_map(|it| &it.verdict.copies);
         let kernels =
             BTreeSet::from_iter(copies.map(|it| &report.recording().kernels[it.kernel].name));
-        let (mut place, mut result) =
-            (report.name_of(finding.place), measured.verdict().to_owned());
+        let mut place = report.name_of(&finding.place);
+        let mut result = measured.verdict().to_owned();
         if finding.confidence == Confidence::Review {
             place += " [review]";
         }
@@ -66,11 +67,9 @@ pub fn whole_program(measurements: &Measurements) -> String {
         let untimed = counted(measurements.untimed_launches, "launch");
         time += &format!(" (without {untimed} that could not be timed)");
     }
+    let kept = counted(kept.count(), "finding");
     match measurements.program {
-        Some(gain) => format!(
-            "Whole program: {gain} on its {time}, with {}.\n",
-            counted(kept.count(), "finding")
-        ),
+        Some(gain) => format!("Whole program: {gain} on its {time}, with {kept}.\n"),
         None => format!("Whole program: no gain was measured on its {time}.\n"),
     }
 }

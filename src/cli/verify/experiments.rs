@@ -2,7 +2,8 @@
 
 use super::runner::TimedRun;
 use crate::console::counted;
-use scope_advice_core::model::{Confidence, Rework, SiteRef};
+use crate::patch::Include;
+use scope_advice_core::model::{Rework, SiteRef};
 use scope_advice_core::report::Report;
 use scope_advice_core::verify::{Change, Plan, is_rewritable};
 
@@ -13,36 +14,34 @@ pub struct Experiment {
     pub runs: Vec<TimedRun>,
 }
 
+#[derive(clap::Args)]
 pub struct Selection {
-    pub set: Confidence,
-    pub each: bool,
-    pub all: bool,
+    /// The least certain advice to apply
+    #[arg(long, value_name = "WORD", default_value = "safe")]
+    include: Include,
+    /// Also try each finding alone
+    #[arg(long)]
+    each: bool,
+    /// Also apply findings in library headers, and try alone those with no expected gain
+    #[arg(long)]
+    all: bool,
 }
 
 /// The first experiment has all the advice, maybe none. Also returns what is left out, as clauses.
 pub fn choose(report: &Report, selection: &Selection) -> (Vec<Experiment>, Vec<String>) {
     let (recording, verdicts) = (report.recording(), report.findings().verdicts.iter());
     let describe = |change: &Change| describe(report, change);
-    let mut changes: Vec<_> =
-        (verdicts.filter_map(|each| Change::of(each, selection.set))).collect();
+    let set = selection.include.into();
+    let mut changes = Vec::from_iter(verdicts.filter_map(|each| Change::of(each, set)));
     let mut left_out = Vec::new();
-    let mut leave = |changes: &mut Vec<Change>, why: &str, out: &dyn Fn(&Change) -> bool| {
-        let count = changes.extract_if(.., |change| out(change)).count();
-        if count > 0 {
-            left_out.push(format!("{} {why}", counted(count, "finding")));
-        }
+    let mut leave = |count: usize, why: &str| {
+        left_out.extend((count > 0).then(|| format!("{} {why}", counted(count, "finding"))));
     };
     let rewritable = |copy: &SiteRef| is_rewritable(&recording.kernels[copy.kernel]);
-    leave(
-        &mut changes,
-        "in kernels that have no PTX or did not run",
-        &|change| !change.verdict.copies.iter().any(rewritable),
-    );
-    leave(
-        &mut changes,
-        "in library headers (--all takes them)",
-        &|change| change.verdict.in_library && !selection.all,
-    );
+    let fixed = changes.extract_if(.., |it| !it.verdict.copies.iter().any(rewritable));
+    leave(fixed.count(), "in kernels that have no PTX or did not run");
+    let in_headers = changes.extract_if(.., |it| it.verdict.in_library && !selection.all);
+    leave(in_headers.count(), "in library headers (--all takes them)");
 
     let experiment = |title, changes: &[Change]| Experiment {
         title,
@@ -50,42 +49,29 @@ pub fn choose(report: &Report, selection: &Selection) -> (Vec<Experiment>, Vec<S
         plan: Plan::new(recording, changes),
         runs: Vec::new(),
     };
-    let kind = if selection.set == Confidence::Review {
-        "safe and review"
-    } else {
-        "safe"
+    let kind = match selection.include {
+        Include::Safe => "safe",
+        Include::Review => "safe and review",
     };
-    let mut experiments = vec![match changes.len() {
-        0 => experiment(
-            format!("There is no {kind} advice to apply, so both versions are the same code."),
-            &[],
-        ),
-        count => experiment(
-            format!("All {kind} advice, {}:", counted(count, "change")),
-            &changes,
-        ),
-    }];
+    let title = match changes.len() {
+        0 => format!("There is no {kind} advice to apply, so both versions are the same code."),
+        count => format!("All {kind} advice, {}:", counted(count, "change")),
+    };
+    let mut experiments = vec![experiment(title, &changes)];
     if selection.each && changes.len() > 1 {
+        let idle = changes.extract_if(.., |it| it.advice.gain_cycles == 0 && !selection.all);
         leave(
-            &mut changes,
+            idle.count(),
             "alone, with no gain expected (--all takes them)",
-            &|change| change.advice.gain_cycles == 0 && !selection.all,
         );
-        experiments.extend(
-            changes
-                .iter()
-                .map(|change| experiment(describe(change), &[*change])),
-        );
+        experiments.extend(changes.iter().map(|it| experiment(describe(it), &[*it])));
     }
     (experiments, left_out)
 }
 
 fn describe(report: &Report, Change { verdict, advice }: &Change) -> String {
-    let (place, kind, from) = (
-        report.name_of(&verdict.place),
-        verdict.kind,
-        verdict.semantics,
-    );
+    let place = report.name_of(&verdict.place);
+    let (kind, from) = (verdict.kind, verdict.semantics);
     let to = advice.edit().semantics().map_or("removed".into(), |to| {
         format!("to {} {}", to.order, to.scope)
     });

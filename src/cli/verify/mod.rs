@@ -10,16 +10,14 @@ pub mod runner;
 mod table;
 
 use crate::options::{self, Options};
-use crate::patch::Include;
 use crate::recordings::Recordings;
 use crate::session::Program;
-use crate::{Exit, console, outputs, process};
+use crate::{Exit, console, outputs, process, report::warn_of_races};
 use anyhow::{bail, ensure};
 use experiments::{Experiment, Selection};
 use results::Measured;
-use runner::{Runner, TIME_LIMIT, TimedRun, repeatable_stdin};
+use runner::{Runner, TimedRun};
 use scope_advice_core::config::Seconds;
-use scope_advice_core::model::Recording;
 use scope_advice_core::recording;
 use scope_advice_core::report::{Report, printable};
 use scope_advice_core::verify::{MIN_ROUNDS, Plan};
@@ -37,15 +35,8 @@ pub struct Args {
     /// Keep the new recording in this file, for `patch`
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
-    /// The least certain advice to apply
-    #[arg(long, value_name = "WORD", default_value = "safe")]
-    include: Include,
-    /// Also try each finding alone
-    #[arg(long)]
-    each: bool,
-    /// Also apply findings in library headers, and try alone those with no expected gain
-    #[arg(long)]
-    all: bool,
+    #[command(flatten)]
+    selection: Selection,
     /// Timed runs of each version
     #[arg(long, value_name = "N", default_value_t = 7)]
     #[arg(value_parser = clap::value_parser!(u16).range(MIN_ROUNDS as i64..=1000))]
@@ -75,29 +66,25 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 
 fn verify(args: &Args) -> anyhow::Result<Exit> {
     let reporting = args.options.0.config()?.reporting;
-    let recordings = Recordings {
-        paths: args.recording.clone(),
-        mix_builds: false,
-    };
+    let recordings = Recordings::of(&args.recording);
     let runner = Runner {
         words: &args.program.words,
         settings: &args.options.0,
-        stdin: repeatable_stdin(args.stdin.as_deref())?,
+        stdin: runner::repeatable_stdin(args.stdin.as_deref())?,
         check: args.check.as_deref(),
     };
-    let mut inputs = recordings.files()?;
-    inputs.extend(runner.stdin.iter().chain(&reporting.baseline).cloned());
-    inputs.extend(which::which(&runner.words[0]));
-    outputs::check(
-        args.json.iter().chain(&args.record).map(|path| &**path),
-        inputs,
-    )?;
-    Report::new(&Recording::default(), &reporting)?;
+    let inputs = recordings.files()?.into_iter().chain(runner.inputs());
+    outputs::check(&reporting, args.json.iter().chain(&args.record), inputs)?;
+    outputs::check_baseline(&reporting)?;
 
     let limit = args.run_timeout.and_then(Seconds::limit);
     let recording = if args.recording.is_empty() {
         console::note("recording the program");
-        runner.record(limit)?
+        let (recording, ending, tail) = runner.record(limit)?;
+        if let Exit::Signal(_) = ending.exit {
+            bail!("while it was recorded, the program {ending}{tail}");
+        }
+        recording
     } else {
         recordings.load()?
     };
@@ -105,33 +92,15 @@ fn verify(args: &Args) -> anyhow::Result<Exit> {
     if let Some(path) = &args.record {
         recording::write(&recording, path)?;
     }
-    outputs::warn_of_no_gpu(&recording);
-    ensure!(
-        !recording.kernels.is_empty() || recording.runs.iter().any(|run| run.launches > 0),
-        "no kernel was seen, so there is nothing to measure; `scope-advice run` shows the program's output"
-    );
+    runner::check_saw_kernels(&recording)?;
     let report = Report::new(&recording, &reporting)?;
-    if !report.findings().races.is_empty() {
-        let races = console::counted(report.findings().races.len(), "possible race");
-        console::warning(format_args!("the report shows {races}: look there first"));
-    }
-    let selection = Selection {
-        set: args.include.into(),
-        each: args.each,
-        all: args.all,
-    };
-    let (mut experiments, left_out) = experiments::choose(&report, &selection);
+    warn_of_races(&report);
+    let (mut experiments, left_out) = experiments::choose(&report, &args.selection);
 
-    let unchanged = Plan::new(&recording, &[]);
+    let (unchanged, rounds) = (Plan::new(&recording, &[]), args.runs.into());
     let before = match unchanged.kernels.is_empty() {
         true => Vec::new(),
-        false => take_turns(
-            &runner,
-            &unchanged,
-            &mut experiments,
-            args.runs.into(),
-            limit,
-        )?,
+        false => take_turns(&runner, &unchanged, &mut experiments, rounds, limit)?,
     };
     let results = results::summarize(&before, experiments, args.check.is_some(), left_out);
     console::print(table::render(&results))?;
@@ -166,23 +135,19 @@ fn take_turns(
         Ok(run)
     };
     let mut before = vec![time("warming up", unchanged, limit)?];
-    let first = &before[0];
-    if let Some(failure) = first.ending.failure() {
-        let told = format!(
-            "even without the advice, the program {failure}{}",
-            first.stderr_tail
-        );
-        ensure!(matches!(first.ending.exit, Exit::Code(_)), told);
+    let (ending, tail) = (before[0].ending, &before[0].stderr_tail);
+    if ending.has_failed() {
+        let told = format!("even without the advice, the program {ending}{tail}");
+        ensure!(matches!(ending.exit, Exit::Code(_)), told);
         progress.suspend(|| console::warning(told));
     }
-    let limit = limit.or(Some(first.wall * TIME_LIMIT.0 + TIME_LIMIT.1));
+    let limit = limit.or(Some(runner::time_limit(before[0].wall)));
 
-    let mut order: Vec<_> = std::iter::once(None)
-        .chain((0..experiments.len()).map(Some))
-        .collect();
+    let mut order = vec![None];
+    order.extend(experiments.iter_mut().map(Some));
     for _ in 0..rounds {
-        for turn in &order {
-            let Some(index) = turn else {
+        for turn in &mut order {
+            let Some(version) = turn else {
                 let run = time("without the advice", unchanged, limit)?;
                 if let Some(problem) = results::misbehaves(&run, &before[0]) {
                     bail!("even without the advice, {problem}");
@@ -190,14 +155,13 @@ fn take_turns(
                 before.push(run);
                 continue;
             };
-            let Experiment {
-                title, plan, runs, ..
-            } = &mut experiments[*index];
             // A version that has crashed or hung once has shown all that it can.
             let failed = |run| results::misbehaves(run, &before[0]).is_some();
-            match runs.last().is_some_and(failed) {
-                true => progress.inc(1),
-                false => runs.push(time(title, plan, limit)?),
+            if version.runs.last().is_some_and(failed) {
+                progress.inc(1);
+            } else {
+                let run = time(&version.title, &version.plan, limit)?;
+                version.runs.push(run);
             }
         }
         // Going second may be faster, so the versions swap places.

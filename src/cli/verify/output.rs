@@ -71,12 +71,8 @@ impl<'a> Expected<'a> {
         let differs = |(index, expected): (usize, &Option<&[u8]>)| {
             let (expected, found) = ((*expected)?, output.0.get(index).map(Vec::as_slice));
             (found != Some(expected)).then(|| {
-                let found = found.map_or("missing".into(), shown);
-                format!(
-                    "line {} of stdout is {found}, not {}",
-                    index + 1,
-                    shown(expected)
-                )
+                let (found, expected) = (found.map_or("missing".into(), shown), shown(expected));
+                format!("line {} of stdout is {found}, not {expected}", index + 1)
             })
         };
         let (found, expected) = (output.0.len(), self.lines.len());

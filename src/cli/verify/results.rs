@@ -109,11 +109,8 @@ pub fn misbehaves(run: &TimedRun, usual: &TimedRun) -> Option<String> {
     if run.ending.exit == usual.ending.exit {
         return run.failed_check.clone();
     }
-    let ending = (run.ending.failure()).unwrap_or_else(|| run.ending.exit.to_string());
-    let (usual, tail) = (usual.ending.exit, &run.stderr_tail);
-    Some(format!(
-        "the program {ending}, and at first it {usual}{tail}"
-    ))
+    let (ending, usual) = (run.ending, usual.ending.exit);
+    Some(format!("the program {ending}, and at first it {usual}") + &run.stderr_tail)
 }
 
 /// The edited kernels, or with no edits all.

@@ -5,20 +5,31 @@ use crate::capture::Capture;
 use crate::options::Settings;
 use crate::process::{self, Ending};
 use crate::session::Session;
-use crate::{Exit, console, recordings, trials};
-use anyhow::{Context, bail, ensure};
+use crate::{console, outputs, recordings};
+use anyhow::{Context, ensure};
 use scope_advice_core::config::variable;
 use scope_advice_core::model::Recording;
 use scope_advice_core::verify::{KernelTime, Observed, Plan, TIMINGS_EXTENSION, Timings, Trials};
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-/// With the advice a run may take this many times as long as without, and this much more to compile.
-pub const TIME_LIMIT: (u32, Duration) = (10, Duration::from_secs(60));
+/// With the advice a run may take ten times as long as without, and a minute more to compile.
+pub fn time_limit(usual: Duration) -> Duration {
+    (usual.saturating_mul(10)).saturating_add(Duration::from_secs(60))
+}
+
+pub fn check_saw_kernels(recording: &Recording) -> anyhow::Result<()> {
+    outputs::warn_of_no_gpu(recording);
+    ensure!(
+        !recording.kernels.is_empty() || recording.runs.iter().any(|run| run.launches > 0),
+        "no kernel was seen, so there is nothing to measure; `scope-advice run` shows the program's output"
+    );
+    Ok(())
+}
 
 pub struct Runner<'a> {
     pub words: &'a [OsString],
@@ -46,6 +57,11 @@ pub struct TriedRun {
 }
 
 impl Runner<'_> {
+    /// The files that every run reads.
+    pub fn inputs(&self) -> impl Iterator<Item = PathBuf> {
+        (self.stdin.clone().into_iter()).chain(which::which(&self.words[0]))
+    }
+
     fn session(&self, stdout: &Capture, stderr: &Capture) -> anyhow::Result<Session> {
         let mut session = Session::new(self.words, self.settings, None)?;
         let stdin = match &self.stdin {
@@ -60,55 +76,45 @@ impl Runner<'_> {
     }
 
     /// However it ends. Also returns the last lines of its output.
-    pub fn record_until_its_end(
-        &self,
-        limit: Option<Duration>,
-    ) -> anyhow::Result<(Recording, Ending, String)> {
+    pub fn record(&self, limit: Option<Duration>) -> anyhow::Result<(Recording, Ending, String)> {
         let output = Capture::new()?;
         let mut session = self.session(&output, &output)?;
         let ending = session.run(limit)?;
-        Ok((
-            recordings::merge_parts(session.collect(&ending)),
-            ending,
-            output.tail(),
-        ))
-    }
-
-    pub fn record(&self, limit: Option<Duration>) -> anyhow::Result<Recording> {
-        let (recording, ending, tail) = self.record_until_its_end(limit)?;
-        if let (Some(failure), Exit::Signal(_)) = (ending.failure(), ending.exit) {
-            bail!("while it was recorded, the program {failure}{tail}");
-        }
-        Ok(recording)
+        let recording = recordings::merge_parts(session.collect(&ending));
+        Ok((recording, ending, output.tail()))
     }
 
     pub fn try_out(&self, trials: &Trials, limit: Duration) -> anyhow::Result<TriedRun> {
         let (stdout, stderr) = (Capture::new()?, Capture::new()?);
         let mut session = self.session(&stdout, &stderr)?;
-        trials::ask(&mut session, trials)?;
+        session.give(variable::TRIALS, trials)?;
         // It would make the GPU wait for the host in every time.
         session.command.env_remove("CUDA_LAUNCH_BLOCKING");
         Ok(TriedRun {
             ending: session.run(Some(limit))?,
-            observed: trials::observed(&session)?,
+            observed: session.observed()?,
             stderr_tail: stderr.tail(),
             failed_check: self.checked(&stdout)?,
         })
     }
 
+    /// The check is the user's own shell command. It reads the program's stdout on its stdin.
     fn checked(&self, stdout: &Capture) -> anyhow::Result<Option<String>> {
-        match self.check {
-            Some(check) if process::interruption().is_none() => run_check(check, stdout),
-            _ => Ok(None),
-        }
+        let Some(check) = self.check.filter(|_| process::interruption().is_none()) else {
+            return Ok(None);
+        };
+        let output = Capture::new()?;
+        let mut shell = Command::new("sh");
+        shell.args(["-c", check]).stdin(File::open(stdout.path())?);
+        shell.stdout(output.sink()?).stderr(output.sink()?);
+        let ending = process::run(&mut shell, None)?;
+        Ok((ending.has_failed()).then(|| format!("the check {ending}{}", output.tail())))
     }
 
     pub fn time(&self, plan: &Plan, limit: Option<Duration>) -> anyhow::Result<TimedRun> {
         let (stdout, stderr) = (Capture::new()?, Capture::new()?);
         let mut session = self.session(&stdout, &stderr)?;
-        let plan_file = session.spool.path().join("plan.json");
-        fs::write(&plan_file, serde_json::to_vec(plan)?).context("cannot write the plan")?;
-        session.command.env(variable::VERIFY_PLAN, plan_file);
+        session.give(variable::VERIFY_PLAN, plan)?;
         let start = Instant::now();
         let ending = session.run(limit)?;
         let wall = start.elapsed();
@@ -128,12 +134,9 @@ impl Runner<'_> {
 /// A file that each run can open anew.
 pub fn repeatable_stdin(given: Option<&Path>) -> anyhow::Result<Option<PathBuf>> {
     if let Some(path) = given {
-        let found = (path.metadata()).with_context(|| format!("--stdin {}", path.display()))?;
-        ensure!(
-            found.is_file(),
-            "--stdin {} is not a regular file",
-            path.display()
-        );
+        let option = format!("--stdin {}", path.display());
+        let found = path.metadata().context(option.clone())?;
+        ensure!(found.is_file(), "{option} is not a regular file");
         return Ok(Some(path.into()));
     }
     let own = PathBuf::from("/proc/self/fd/0");
@@ -144,14 +147,4 @@ pub fn repeatable_stdin(given: Option<&Path>) -> anyhow::Result<Option<PathBuf>>
         );
     }
     Ok(kind.is_ok_and(|kind| kind.is_file()).then_some(own))
-}
-
-/// The check is the user's own shell command. It reads the program's stdout on its stdin.
-fn run_check(check: &str, stdout: &Capture) -> anyhow::Result<Option<String>> {
-    let output = Capture::new()?;
-    let mut shell = Command::new("sh");
-    shell.args(["-c", check]).stdin(File::open(stdout.path())?);
-    shell.stdout(output.sink()?).stderr(output.sink()?);
-    let failure = process::run(&mut shell, None)?.failure();
-    Ok(failure.map(|failure| format!("the check {failure}{}", output.tail())))
 }

@@ -11,15 +11,8 @@ pub fn render(results: &Results) -> String {
     let mut lines = Vec::new();
     for outcome in &results.experiments {
         lines.push(outcome.title.clone());
-        let changes = outcome
-            .changes
-            .iter()
-            .filter(|each| **each != outcome.title);
-        lines.extend(
-            changes
-                .take(CHANGES_SHOWN)
-                .map(|change| format!("  {change}")),
-        );
+        let changes = outcome.changes.iter().filter(|it| **it != outcome.title);
+        lines.extend(changes.take(CHANGES_SHOWN).map(|it| format!("  {it}")));
         if let Some(more @ 1..) = outcome.changes.len().checked_sub(CHANGES_SHOWN) {
             lines.push(format!("  and {more} more"));
         }
@@ -47,15 +40,11 @@ pub fn render(results: &Results) -> String {
 
 fn behaviour(outcome: &Outcome, compared: &Compared) -> String {
     if let Some(mismatch) = &outcome.mismatch {
-        let help = "\nIf the program prints its own timings, use --check.";
-        return format!(
-            "DIFFERENT: {mismatch}{}",
-            if outcome.only_stdout_differs {
-                help
-            } else {
-                ""
-            }
-        );
+        return format!("DIFFERENT: {mismatch}")
+            + match outcome.only_stdout_differs {
+                true => "\nIf the program prints its own timings, use --check.",
+                false => "",
+            };
     }
     let &Compared::Stdout {
         lines,

@@ -19,11 +19,8 @@ pub struct Input {
 pub fn read(conf: &Conf) -> anyhow::Result<Vec<Input>> {
     let text = conf::read_text(&conf.input_file).context("`input_file`")?;
     let file = conf.input_file.display();
-    let lines = (1..).zip(
-        text.lines()
-            .flat_map(|line| line.split('\r'))
-            .map(str::trim_ascii),
-    );
+    let lines = text.lines().flat_map(|line| line.split('\r'));
+    let lines = (1..).zip(lines.map(str::trim_ascii));
     let lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
     let mut inputs = Vec::new();
     for (number, line) in lines.take(conf.tests.unwrap_or(usize::MAX)) {

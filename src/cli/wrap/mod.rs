@@ -79,11 +79,8 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
             failed += 1;
             let (label, tail) = (&input.label, output.tail());
             progress.suspend(|| console::warning(format_args!("{label}: {why:#}{tail}")));
-            vec![Part::empty(
-                &command,
-                0,
-                Outcome::Failed(format!("{why:#}")),
-            )]
+            let outcome = Outcome::Failed(format!("{why:#}"));
+            vec![Part::empty(&command, 0, outcome)]
         });
         parts.extend(recorded.into_iter().map(|mut part| {
             part.name = format!("input-{number:04}-{}", part.name);
@@ -124,11 +121,8 @@ fn check_programs(conf: &Conf) -> anyhow::Result<()> {
         );
         return Ok(());
     }
-    let found = which::which_in(
-        program,
-        std::env::var_os("PATH"),
-        std::path::absolute(folder)?,
-    );
+    let path = std::env::var_os("PATH");
+    let found = which::which_in(program, path, std::path::absolute(folder)?);
     ensure!(
         found.is_ok(),
         "`cmd` is {program:?}, which is missing or not executable"
@@ -161,19 +155,14 @@ fn record(
             command.stdout(std::io::stderr());
         }
         let ending = process::run(command, conf.timeout)?;
-        if let Some(failure) = ending.failure() {
-            anyhow::bail!("{what} {failure}");
-        }
+        ensure!(!ending.has_failed(), "{what} {ending}");
         ensure!(process::interruption().is_none(), "{what} was interrupted");
         Ok(ending)
     };
     if conf.prolog {
         let mut prolog = Command::new("bash");
-        run(
-            "prolog.sh",
-            prolog.arg(PROLOG).args(&input.words),
-            Stdio::null(),
-        )?;
+        prolog.arg(PROLOG).args(&input.words);
+        run("prolog.sh", &mut prolog, Stdio::null())?;
     }
     let stdin = match conf.redirect {
         true => File::open(conf.folder.join(&input.words[0]))
@@ -188,7 +177,6 @@ fn record(
 }
 
 fn describe(conf: &Conf, inputs: &[Input], kernels: &[String]) -> String {
-    let quoted = |words: &[OsString]| Vec::from_iter(words.iter().map(console::quoted)).join(" ");
     let mut text = String::new();
     if !kernels.is_empty() {
         text += &format!("kernels: {}\n", printable(&kernels.join(", ")));
@@ -199,11 +187,11 @@ fn describe(conf: &Conf, inputs: &[Input], kernels: &[String]) -> String {
     for (number, input) in (1..).zip(inputs) {
         text += &format!("input {number}: ");
         if conf.prolog {
-            text += &format!("bash {PROLOG} {} && ", quoted(&input.words));
+            text += &format!("bash {PROLOG} {} && ", console::command_line(&input.words));
         }
-        text += &quoted(&command(conf, input));
+        text += &console::command_line(&command(conf, input));
         if conf.redirect {
-            text += &format!(" < {}", quoted(&input.words));
+            text += &format!(" < {}", console::command_line(&input.words));
         }
         text.push('\n');
     }

@@ -52,11 +52,7 @@ fn squeezed(line: &str) -> String {
 fn by_text(lines: &BTreeMap<u32, String>) -> ByText {
     let all = lines.iter().map(|(&line, text)| (line, squeezed(text)));
     let filled: Vec<_> = all.filter(|(_, text)| !text.is_empty()).collect();
-    let text_at = |index| {
-        filled
-            .get(index)
-            .map_or(String::new(), |(_, text): &(_, String)| text.clone())
-    };
+    let text_at = |index: usize| filled.get(index).map_or(String::new(), |it| it.1.clone());
     let mut found = ByText::new();
     for (index, (line, text)) in filled.iter().enumerate() {
         found.entry(text.clone()).or_default().push(Occurrence {

@@ -2,6 +2,7 @@
 
 use super::data::Report;
 use super::kernel_names::distinct_names;
+use super::table::cell;
 use super::words;
 use crate::model::{Confidence, Status};
 use serde::Serialize;
@@ -132,10 +133,6 @@ pub fn kernel_rows(report: &Report) -> Vec<Vec<String>> {
     let has_gain = has_run && total.safe_gain_cycles > 0;
     header.extend(has_gain.then(|| "safe gain, cycles".to_owned()));
     let row = |(name, counts): (String, Counts)| {
-        let cell = |count, format: fn(u64) -> String| match count {
-            0 => "-".into(),
-            _ => format(count),
-        };
         let numbers = shown(counts).map(|column| cell(column.1, words::number));
         let gain = has_gain.then(|| cell(counts.safe_gain_cycles, words::roughly));
         [name].into_iter().chain(numbers).chain(gain).collect()

@@ -1,7 +1,7 @@
 //! How much of the program was recorded and judged, in all and by library.
 
-use super::data::{Folded, Report};
-use super::words;
+use super::data::Report;
+use super::{table, words};
 use crate::model::{GapCause, Kernel, Status};
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -29,9 +29,8 @@ pub fn of(report: &Report, holds: impl Fn(usize) -> bool) -> Coverage {
     let operations = operations.filter(|it| it.copies.iter().any(|at| holds(at.kernel)));
     let operations = Vec::from_iter(operations);
     let places = BTreeSet::from_iter(operations.iter().map(|it| &it.place));
-    let advice = (report.suggestions.iter())
-        .filter(|it| places.contains(&it.place))
-        .filter(|it| !matches!(it.folded, Some(Folded::Suppressed(_))));
+    let advice = report.suggestions.iter();
+    let advice = advice.filter(|it| places.contains(&it.place) && !it.is_suppressed());
     let races = report.unsuppressed.races.iter();
     let races = races.filter(|race| race.accesses.iter().any(|it| holds(it.site.kernel)));
     let unknown = operations.iter().filter(|it| it.status == Status::Unknown);
@@ -69,10 +68,7 @@ pub fn library_rows(report: &Report) -> Vec<Vec<String>> {
     if libraries.is_empty() || report.is_inspection() {
         return Vec::new();
     }
-    let cell = |count| match count {
-        0 => "-".into(),
-        _ => words::number(count as u64),
-    };
+    let cell = |count| table::cell(count as u64, words::number);
     let row = |(name, it): (&str, Coverage)| {
         let unknown = match (it.unknown, words::count(it.unread_kernels, "kernel")) {
             (count, _) if it.unread_kernels == 0 => cell(count),
@@ -86,8 +82,7 @@ pub fn library_rows(report: &Report) -> Vec<Vec<String>> {
     let header = [
         "library", "kernels", "recorded", "judged", "findings", "unknown",
     ];
-    let rows = libraries.into_iter().map(row);
-    std::iter::once(header.map(String::from).to_vec())
-        .chain(rows)
-        .collect()
+    let mut rows = vec![header.map(String::from).to_vec()];
+    rows.extend(libraries.into_iter().map(row));
+    rows
 }

@@ -7,6 +7,7 @@ use crate::fix::Sources;
 use crate::fix::rewrite::{Fix, Hunk, Via};
 use crate::model::{Advice, Confidence, Findings, Kernel, Outcome, Place, Race, Recording, Run};
 use crate::model::{Measured, Measurements, SiteKind, SiteRef, Status, Verdict};
+use crate::verify::Change;
 
 pub struct Report<'a> {
     pub(super) recording: &'a Recording,
@@ -47,6 +48,15 @@ impl Suggestion {
         self.gain_cycles == 0
             && !self.is_kept()
             && self.changes.iter().any(|change| !change.1.any_input)
+    }
+
+    pub fn is_suppressed(&self) -> bool {
+        matches!(self.folded, Some(Folded::Suppressed(_)))
+    }
+
+    /// Whether the source has an edit for it.
+    pub fn has_edit(&self) -> bool {
+        !self.fix.edits.is_empty()
     }
 
     /// Whether `tune` chose it.
@@ -90,6 +100,10 @@ impl Report<'_> {
         (self.analyzed.verdicts.iter()).filter(|it| self.is_analyzed(it))
     }
 
+    pub(super) fn unknown(&self) -> impl Iterator<Item = &Verdict> {
+        self.operations().filter(|it| it.status == Status::Unknown)
+    }
+
     /// Whether the user asked for the details of this kernel, should it be a library's.
     fn is_asked_for(&self, kernel: usize) -> bool {
         self.options.all || (self.named[kernel] && !self.options.kernels.is_empty())
@@ -111,7 +125,7 @@ impl Report<'_> {
     }
 
     pub(super) fn sums_up_suggestion(&self, suggestion: &Suggestion) -> bool {
-        (self.changes(suggestion).iter()).all(|change| self.sums_up_verdict(change.0))
+        (self.changes(suggestion).iter()).all(|it| self.sums_up_verdict(it.verdict))
     }
 
     /// Whether `--all` or `--kernel` asks for the verdict, though it is a library's.
@@ -128,14 +142,12 @@ impl Report<'_> {
     }
 
     /// A suggestion's verdicts, each with its advice.
-    pub(super) fn changes<'s>(
-        &'s self,
-        suggestion: &'s Suggestion,
-    ) -> Vec<(&'s Verdict, &'s Advice)> {
-        let changes = suggestion.changes.iter();
-        changes
-            .map(|(index, advice)| (&self.analyzed.verdicts[*index], advice))
-            .collect()
+    pub fn changes<'s>(&'s self, suggestion: &'s Suggestion) -> Vec<Change<'s>> {
+        let change = |(index, advice): &'s (usize, Advice)| {
+            let verdict = &self.analyzed.verdicts[*index];
+            Change { verdict, advice }
+        };
+        suggestion.changes.iter().map(change).collect()
     }
 
     /// A suggestion's edits as a tool should apply them, which is with their `#if` guards.

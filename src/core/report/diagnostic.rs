@@ -2,14 +2,15 @@
 
 use super::call_sites::CallSites;
 use super::data::{Report, Suggestion};
-use super::kernel_names::kernel_name;
+use super::kernel_names::quoted_name;
 use super::seq_cst::{self, SeqCst};
 use super::{alike, suppress, witness, words};
 use crate::fix::rewrite::{self, Hunk, Language, Operation};
 use crate::model::{
-    Advice, Assumption, Confidence, Edit, Op, Place, ProxyFence, Race, RaceKind, Rework, Semantics,
+    Assumption, Confidence, Edit, Op, Place, ProxyFence, Race, RaceKind, Rework, Semantics,
     SiteKind, SiteRef, Verdict,
 };
+use crate::verify::Change;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
@@ -107,20 +108,19 @@ impl Diagnostic {
         }
     }
 
+    pub fn mark(&mut self, place: &Place, label: impl Into<String>) {
+        self.marks.push(Mark::line(place, label));
+    }
+
     pub fn with(mut self, label: &'static str, text: impl Into<String>) -> Diagnostic {
         self.note(label, text);
         self
     }
 
     pub fn note_call_sites(&mut self, report: &Report, found: CallSites) {
-        for (label, places, mark) in [
-            (
-                "written at",
-                found.written_at,
-                "the operation is written here",
-            ),
-            ("called from", found.called_from, "called from here"),
-        ] {
+        let written = ("written at", "the operation is written here");
+        let called = ("called from", "called from here");
+        for ((label, mark), places) in [(written, found.written_at), (called, found.called_from)] {
             self.note(label, report.list_of(&places, report.limit(CALL_SITES)));
             (self.call_sites).extend(places.iter().map(|place| Mark::line(place, mark)));
         }
@@ -131,15 +131,12 @@ impl Diagnostic {
         let indices: BTreeSet<_> = sites.map(|site| site.kernel).collect();
         let kernels = indices.into_iter().map(|index| {
             let kernel = &report.recording.kernels[index];
-            let name = format!("`{}`", kernel_name(&kernel.name));
-            match &kernel.launched_from {
-                Some(host) => format!(
-                    "{name} (launched at {}:{})",
-                    report.sources.path(&host.file),
-                    host.line
-                ),
-                None => name,
+            let mut name = quoted_name(&kernel.name);
+            if let Some(host) = &kernel.launched_from {
+                let file = report.sources.path(&host.file);
+                name += &format!(" (launched at {file}:{})", host.line);
             }
+            name
         });
         self.note("kernel", words::list(kernels.collect::<BTreeSet<_>>(), 3));
         if (self.marks.iter()).any(|mark| report.sources.lacks_lineinfo(&mark.place)) {
@@ -150,32 +147,20 @@ impl Diagnostic {
 
 pub fn of_race(report: &Report, race: &Race) -> Diagnostic {
     let on = words::variable(&race.word).map_or(String::new(), |name| format!(" on {name}"));
-    let title = match race.kind {
+    let (kind, parties) = (race.kind, words::parties(race.level));
+    let title = match kind {
         RaceKind::MissingProxyFence | RaceKind::MissingWait => {
-            format!("possible race{on}: a {}", race.kind)
+            format!("possible race{on}: a {kind}")
         }
-        _ => format!(
-            "possible {}{on} between {}",
-            race.kind,
-            words::parties(race.level)
-        ),
+        _ => format!("possible {kind}{on} between {parties}"),
     };
     let mut diagnostic = Diagnostic::new(Kind::Race, title);
-    let accesses: BTreeSet<_> = race
-        .accesses
-        .iter()
-        .map(|a| (!a.writes, &a.place))
-        .collect();
-    for (reads, place) in accesses {
-        diagnostic.marks.push(Mark::line(
-            place,
-            if reads { "read here" } else { "written here" },
-        ));
+    let accesses = race.accesses.iter().map(|it| (!it.writes, &it.place));
+    for (reads, place) in BTreeSet::from_iter(accesses) {
+        diagnostic.mark(place, if reads { "read here" } else { "written here" });
     }
     for place in &race.related {
-        diagnostic
-            .marks
-            .push(Mark::line(place, "this is not enough to order them"));
+        diagnostic.mark(place, "this is not enough to order them");
     }
     diagnostic.note("why", words::clause(&race.why));
     diagnostic.note("address", words::word(&race.word));
@@ -200,9 +185,9 @@ pub fn of_suggestion(report: &Report, suggestion: &Suggestion) -> Diagnostic {
     let call = SeqCst::at(report, &suggestion.place);
     let title = headline(report, suggestion.confidence, &changes, call.as_ref());
     let mut diagnostic = Diagnostic::new(Kind::Advice(suggestion.confidence), title);
-    let verdicts = Vec::from_iter(changes.iter().map(|change| change.0));
+    let verdicts = Vec::from_iter(changes.iter().map(|change| change.verdict));
     diagnostic.marks.push(mark_of(report, &verdicts));
-    for (verdict, advice) in &changes {
+    for Change { verdict, advice } in &changes {
         let mut why = words::clause(&advice.why);
         if call.is_some() && verdict.kind == SiteKind::Fence {
             why = format!("for its order with earlier accesses, {why}");
@@ -218,7 +203,7 @@ pub fn of_suggestion(report: &Report, suggestion: &Suggestion) -> Diagnostic {
         diagnostic.note("why", why);
     }
     add_checks(report, &changes, &mut diagnostic);
-    for (verdict, advice) in &changes {
+    for Change { verdict, advice } in &changes {
         let mut witnesses = witness::worth_showing(verdict).into_iter();
         let against = witnesses.find(|witness| advice.edit().scope() < Some(witness.level));
         if let Some(against) = against.filter(|_| advice.confidence == Confidence::Paper) {
@@ -231,8 +216,8 @@ pub fn of_suggestion(report: &Report, suggestion: &Suggestion) -> Diagnostic {
             diagnostic.note("note", caveat);
         }
     }
-    let (verdict, _) = changes[0];
-    let any_input = changes.iter().all(|change| change.1.any_input);
+    let verdict = changes[0].verdict;
+    let any_input = changes.iter().all(|change| change.advice.any_input);
     diagnostic.note("evidence", evidence(verdict, any_input));
     let estimate = || gain(suggestion.gain_cycles, verdict.evidence.executions);
     diagnostic.note("gain", measured_gain(suggestion).unwrap_or_else(estimate));
@@ -248,8 +233,8 @@ pub fn of_suggestion(report: &Report, suggestion: &Suggestion) -> Diagnostic {
 }
 
 /// One note for each assumption, and the lines that it names with what they do.
-fn add_checks(report: &Report, changes: &[(&Verdict, &Advice)], diagnostic: &mut Diagnostic) {
-    let all = || changes.iter().flat_map(|change| &change.1.assumptions);
+fn add_checks(report: &Report, changes: &[Change], diagnostic: &mut Diagnostic) {
+    let all = || changes.iter().flat_map(|change| &change.advice.assumptions);
     // The two parts of a `seq_cst` access assume the same, though one may add a sentence.
     let is_part_of = |short: &Assumption, long: &Assumption| long.text.starts_with(&short.text);
     for assumption in all() {
@@ -264,19 +249,17 @@ fn add_checks(report: &Report, changes: &[(&Verdict, &Advice)], diagnostic: &mut
         }
         diagnostic.note("check", text);
     }
-    let (own, _) = changes[0];
+    let own = changes[0].verdict;
     let places = BTreeSet::from_iter(all().flat_map(|it| &it.places)).into_iter();
     let places =
         places.filter(|&place| *place != own.place && report.sources.text_at(place).is_some());
     for place in places.take(CHECKED_LINES) {
-        let mut witnesses = changes.iter().flat_map(|change| &change.0.witnesses);
+        let mut witnesses = changes.iter().flat_map(|change| &change.verdict.witnesses);
         let action = witnesses.find_map(|witness| {
             let step = witness.steps.iter().find(|step| step.place == *place)?;
             Some(witness::action(report, witness, step))
         });
-        let label = action.map_or("to check".into(), |action| {
-            format!("to check: this {action}")
-        });
+        let label = action.map_or("to check".into(), |it| format!("to check: this {it}"));
         diagnostic.context.push(Mark::line(place, label));
     }
 }
@@ -287,9 +270,7 @@ pub fn mark_of(report: &Report, verdicts: &[&Verdict]) -> Mark {
     let labels = Vec::from_iter(verdicts.iter().map(|verdict| describe(report, verdict)));
     let span = || {
         let (code, line) = report.sources.code_at(place)?;
-        let operations = verdicts
-            .iter()
-            .map(|verdict| Operation::as_written(report.recording, verdict));
+        let operations = (verdicts.iter()).map(|it| Operation::as_written(report.recording, it));
         let call = rewrite::locate(code, line, &Vec::from_iter(operations))?;
         let line = code.line_span(line);
         Some(call.start.checked_sub(line.start)?..call.end.min(line.end - 1) - line.start)
@@ -308,12 +289,9 @@ pub fn mark_of(report: &Report, verdicts: &[&Verdict]) -> Mark {
 /// `sc fence at gpu scope`
 pub fn describe(report: &Report, verdict: &Verdict) -> String {
     let (now, kind) = (verdict.semantics, verdict.kind);
-    match verdict.kind {
-        SiteKind::ProxyFence => match verdict
-            .copies
-            .first()
-            .map(|at| &report.recording.kernels[at.kernel].graph.site(at.site).op)
-        {
+    let op = |at: &SiteRef| &report.recording.kernels[at.kernel].graph.site(at.site).op;
+    match kind {
+        SiteKind::ProxyFence => match verdict.copies.first().map(op) {
             Some(&Op::ProxyFence(ProxyFence {
                 space: Some(space), ..
             })) => format!("{kind} for {}", words::proxy_space(space)),
@@ -328,7 +306,7 @@ pub fn describe(report: &Report, verdict: &Verdict) -> String {
 }
 
 /// `block scope and acquire order`; `None` for a removal.
-pub fn change(verdict: &Verdict, advice: &Advice) -> Option<String> {
+pub fn change(Change { verdict, advice }: &Change) -> Option<String> {
     let (Semantics { scope, order }, now) = (advice.edit().semantics()?, verdict.semantics);
     let weaker = match (scope != now.scope, order != now.order) {
         (true, true) => format!("{scope} scope and {order} order"),
@@ -348,26 +326,27 @@ pub fn change(verdict: &Verdict, advice: &Advice) -> Option<String> {
     })
 }
 
+/// `a block-scope acquire load`
+fn what_is_left(it: &Change) -> String {
+    let kind = it.verdict.kind;
+    match it.advice.edit() {
+        Edit::Rework(..) => format!("{} for its {kind}", change(it).unwrap_or_default()),
+        Edit::Set(to) => format!("a {}-scope {} {kind}", to.scope, to.order),
+        Edit::Remove => format!("no {kind}"),
+    }
+}
+
 fn headline(
     report: &Report,
     confidence: Confidence,
-    changes: &[(&Verdict, &Advice)],
+    changes: &[Change],
     call: Option<&SeqCst>,
 ) -> String {
     let (kind, to) = match (call, changes) {
         (Some(call), _) => (call.access.kind.to_string(), call.needs(confidence)),
-        (_, [(verdict, advice)]) => (seq_cst::part(report, verdict), change(verdict, advice)),
+        (_, [it]) => (seq_cst::part(report, it.verdict), change(it)),
         _ => {
-            let left = changes.iter().map(|(verdict, advice)| match advice.edit() {
-                Edit::Rework(..) => format!(
-                    "{} for its {}",
-                    change(verdict, advice).unwrap_or_default(),
-                    verdict.kind
-                ),
-                Edit::Set(to) => format!("a {}-scope {} {}", to.scope, to.order, verdict.kind),
-                Edit::Remove => format!("no {}", verdict.kind),
-            });
-            let mut left: Vec<_> = left.collect();
+            let mut left = Vec::from_iter(changes.iter().map(what_is_left));
             left.sort_by_key(|phrase| phrase.starts_with("no"));
             ("line".into(), Some(words::list(left, usize::MAX)))
         }
@@ -389,18 +368,13 @@ pub fn evidence(verdict: &Verdict, any_input: bool) -> String {
         parts.push("follows from the code, for any input".into());
     }
     if seen.launches > 0 {
-        parts.push(format!(
-            "{} in {} on {}",
-            words::count(seen.executions, "warp execution"),
-            words::count(seen.launches, "launch"),
-            words::count(seen.inputs, "input"),
-        ));
+        let executions = words::count(seen.executions, "warp execution");
+        let launches = words::count(seen.launches, "launch");
+        let inputs = words::count(seen.inputs, "input");
+        parts.push(format!("{executions} in {launches} on {inputs}"));
     }
     if seen.unrecorded_launches > 0 {
-        parts.push(format!(
-            "{} not recorded",
-            words::count(seen.unrecorded_launches, "launch")
-        ));
+        parts.push(words::count(seen.unrecorded_launches, "launch") + " not recorded");
     }
     parts.join("; ")
 }
@@ -439,7 +413,7 @@ fn add_fix(report: &Report, suggestion: &Suggestion, diagnostic: &mut Diagnostic
     let mut label = "patched in part";
     if fix.edits.is_empty() {
         label = "not patched";
-        for (verdict, advice) in report.changes(suggestion) {
+        for Change { verdict, advice } in report.changes(suggestion) {
             let hint = |to| rewrite::hint(verdict.kind, to, advice.rework, file.map(Language::of));
             let help = match (advice.edit(), seq_cst::is_implied(report, verdict)) {
                 (Edit::Set(to), false) | (Edit::Rework(to, _), _) => format!("write {}", hint(to)),

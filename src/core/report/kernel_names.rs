@@ -8,6 +8,11 @@ pub fn kernel_name(mangled: &str) -> String {
     kernel_name_within(mangled, 72)
 }
 
+/// In backticks.
+pub fn quoted_name(mangled: &str) -> String {
+    format!("`{}`", kernel_name(mangled))
+}
+
 /// Demangled, with only as many namespaces and template arguments as fit.
 pub fn kernel_name_within(mangled: &str, most: usize) -> String {
     let mut name = source::demangle_short(mangled);
@@ -61,15 +66,10 @@ pub fn distinct_names(kernels: &[(&str, &str)]) -> Vec<String> {
 /// `name` from the word in which it parts from the most similar of the others.
 fn difference<'o>(name: &str, others: impl Iterator<Item = &'o str>) -> Option<String> {
     let shared = |other: &str| {
-        let pairs = name.chars().zip(other.chars());
-        pairs
-            .take_while(|(a, b)| a == b)
-            .map(|pair| pair.0.len_utf8())
-            .sum()
+        let same = name.chars().zip(other.chars()).take_while(|(a, b)| a == b);
+        same.map(|pair| pair.0.len_utf8()).sum()
     };
     let at: usize = others.filter(|other| *other != name).map(shared).max()?;
-    let word = name[..at]
-        .trim_end_matches(|c: char| c.is_alphanumeric())
-        .len();
+    let word = name[..at].trim_end_matches(char::is_alphanumeric).len();
     Some(format!("…{}", shorten(&name[word..], 24)))
 }

@@ -3,7 +3,7 @@
 use super::data::Report;
 use super::diagnostic::{Diagnostic, Kind};
 use super::{alike, coverage, remedy, words};
-use crate::model::{GapEffect, Status};
+use crate::model::GapEffect;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -42,16 +42,13 @@ struct Group<'r> {
 pub fn not_seen(report: &Report) -> Option<Diagnostic> {
     let mut groups = groups(report);
     let summed = coverage::of(report, |kernel| report.sums_up(kernel));
-    let missed = [
+    let missed = words::counts(&[
         (summed.unknown, "operation"),
         (summed.unread_kernels, "whole kernel"),
-    ];
-    let missed = words::counts(&missed);
+    ]);
     let mut notice = if !missed.is_empty() {
-        Diagnostic::new(
-            Kind::Unknown,
-            format!("in libraries, no verdict on {missed}"),
-        )
+        let title = format!("in libraries, no verdict on {missed}");
+        Diagnostic::new(Kind::Unknown, title)
     } else if !groups.is_empty() {
         let kernels = BTreeSet::from_iter(groups.iter().flat_map(|it| &it.kernels));
         let kernels = words::count(kernels.len(), "library kernel");
@@ -67,12 +64,9 @@ pub fn not_seen(report: &Report) -> Option<Diagnostic> {
             [only] => only.into(),
             ref several => format!("{} libraries", several.len()),
         };
-        let why = format!(
-            "{}: {} in {libraries}",
-            alike::merge(report, group.reasons.iter().copied()).concat(),
-            words::count(group.kernels.len(), "kernel"),
-        );
-        notice.note("why", why);
+        let reason = alike::merge(report, group.reasons.iter().copied()).concat();
+        let kernels = words::count(group.kernels.len(), "kernel");
+        notice.note("why", format!("{reason}: {kernels} in {libraries}"));
     }
     if !rest.is_empty() {
         notice.note("why", words::count(rest.len(), "more reason"));
@@ -94,19 +88,12 @@ fn groups<'r>(report: &'r Report) -> Vec<Group<'r>> {
     };
     for (index, kernel) in report.kernels().filter(|it| report.sums_up(it.0)) {
         for gap in &kernel.gaps {
+            let remedy = remedy::of(report, index, gap);
             let is_serious = gap.effect != GapEffect::Untypical;
-            add(
-                index,
-                &gap.reason,
-                is_serious,
-                remedy::of(report, index, gap),
-            );
+            add(index, &gap.reason, is_serious, remedy);
         }
     }
-    let unknown = report
-        .operations()
-        .filter(|it| it.status == Status::Unknown);
-    for verdict in unknown.filter(|it| report.sums_up_verdict(it)) {
+    for verdict in report.unknown().filter(|it| report.sums_up_verdict(it)) {
         let kernels = BTreeSet::from_iter(verdict.copies.iter().map(|at| at.kernel));
         let gaps = || (kernels.iter()).flat_map(|&it| &report.recording.kernels[it].gaps);
         let is_new = |caveat: &&String| !gaps().any(|gap| caveat.ends_with(&gap.reason));

@@ -1,33 +1,20 @@
 //! The advice that can be tried on a running program, and what `tune` measured of it.
 
-use super::data::{Folded, Report, Suggestion};
+use super::data::{Report, Suggestion};
 use super::{diagnostic, suggestion, words};
 use crate::code::source;
-use crate::model::{Confidence, Measured, Measurements, Place};
-use crate::verify::{Change, Plan};
+use crate::model::{Confidence, Measurements};
+use crate::verify::{Plan, PlannedKernel};
 use std::collections::BTreeMap;
-
-/// One place's advice.
-pub struct Finding<'r> {
-    pub place: &'r Place,
-    pub confidence: Confidence,
-    pub changes: Vec<Change<'r>>,
-    pub gain_cycles: u64,
-    pub measured: Option<&'r Measured>,
-    /// Whether the source has an edit for it.
-    pub has_edit: bool,
-    suggestion: &'r Suggestion,
-}
 
 impl Report<'_> {
     /// For each place its least certain advice within `set`, in the report's order. Advice that should gain
     /// nothing is left out unless `patch` would write it, or it was measured faster.
-    pub fn to_try(&self, set: Confidence) -> Vec<Finding<'_>> {
+    pub fn to_try(&self, set: Confidence) -> Vec<&Suggestion> {
         let is_wanted = |it: &&Suggestion| {
-            let is_idle =
-                it.is_risk_without_gain() || (it.gain_cycles == 0 && it.fix.edits.is_empty());
+            let is_idle = it.is_risk_without_gain() || (it.gain_cycles == 0 && !it.has_edit());
             it.confidence <= set
-                && !matches!(it.folded, Some(Folded::Suppressed(_)))
+                && !it.is_suppressed()
                 && (self.options.all || it.is_kept() || !is_idle)
         };
         let wanted = self.suggestions.iter().filter(is_wanted);
@@ -36,40 +23,33 @@ impl Report<'_> {
             let known = chosen.entry(&it.place).or_insert(it.confidence);
             *known = it.confidence.max(*known);
         }
-        (wanted.filter(|it| chosen[&it.place] == it.confidence))
-            .map(|suggestion| Finding {
-                place: &suggestion.place,
-                confidence: suggestion.confidence,
-                changes: self.as_changes(suggestion),
-                gain_cycles: suggestion.gain_cycles,
-                measured: suggestion.measured.as_ref(),
-                has_edit: !suggestion.fix.edits.is_empty(),
-                suggestion,
-            })
-            .collect()
+        Vec::from_iter(wanted.filter(|it| chosen[&it.place] == it.confidence))
     }
 
     /// Its headline, and each thing that it assumes.
-    pub fn describe(&self, finding: &Finding) -> (String, Vec<String>) {
-        let advice = finding.changes.iter().map(|it| it.advice);
+    pub fn describe(&self, suggestion: &Suggestion) -> (String, Vec<String>) {
         let mut assumed = Vec::new();
-        for assumption in advice.flat_map(|it| &it.assumptions) {
+        for assumption in suggestion.changes.iter().flat_map(|it| &it.1.assumptions) {
             let text = words::clause(&assumption.text);
             if !assumed.contains(&text) {
                 assumed.push(text);
             }
         }
-        (
-            diagnostic::of_suggestion(self, finding.suggestion).title,
-            assumed,
-        )
+        (diagnostic::of_suggestion(self, suggestion).title, assumed)
     }
 
-    /// As [`Measured::edits`].
-    pub fn hash_of(&self, changes: &[Change]) -> String {
-        let mut kernels = Plan::new(self.recording, changes).kernels;
+    /// The kernels whose PTX this advice changes, with its edits.
+    pub fn edited_kernels(&self, advice: &[&Suggestion]) -> Vec<PlannedKernel> {
+        let changes = Vec::from_iter(advice.iter().flat_map(|it| self.changes(it)));
+        let mut kernels = Plan::new(self.recording, &changes).kernels;
         kernels.retain(|it| !it.edits.is_empty());
-        source::sha256_hex(words::pretty_json(&kernels).as_bytes())[..16].into()
+        kernels
+    }
+
+    /// As [`crate::model::Measured::edits`].
+    pub fn hash_of(&self, suggestion: &Suggestion) -> String {
+        let kernels = words::pretty_json(&self.edited_kernels(&[suggestion]));
+        source::sha256_hex(kernels.as_bytes())[..16].into()
     }
 
     /// With these in place of the recording's own.
@@ -83,11 +63,6 @@ impl Report<'_> {
     pub fn has_measurements(&self) -> bool {
         self.measurements.is_some()
     }
-
-    fn as_changes<'s>(&'s self, suggestion: &'s Suggestion) -> Vec<Change<'s>> {
-        let changes = self.changes(suggestion).into_iter();
-        Vec::from_iter(changes.map(|(verdict, advice)| Change { verdict, advice }))
-    }
 }
 
 /// Gives each suggestion its measurement, and ranks them: those that are kept, by the time that they save;
@@ -99,7 +74,7 @@ pub fn attach(report: &mut Report) {
     for measured in &measurements.findings {
         let is_meant = |it: &Suggestion| {
             (&it.place, it.confidence) == (&measured.place, measured.confidence)
-                && report.hash_of(&report.as_changes(it)) == measured.edits
+                && report.hash_of(it) == measured.edits
         };
         let Some(index) = report.suggestions.iter().position(is_meant) else {
             if measured.kept.is_some() {
@@ -109,7 +84,7 @@ pub fn attach(report: &mut Report) {
         };
         let suggestion = &mut report.suggestions[index];
         suggestion.measured = Some(measured.clone());
-        if suggestion.is_kept() && !matches!(suggestion.folded, Some(Folded::Suppressed(_))) {
+        if suggestion.is_kept() && !suggestion.is_suppressed() {
             suggestion.folded = None;
         }
     }
@@ -130,8 +105,8 @@ pub fn attach(report: &mut Report) {
 pub fn whole_program(report: &Report) -> Option<String> {
     let gain = report.measurements.as_ref()?.program?;
     let kept = report.suggestions.iter().filter(|it| it.is_kept());
+    let kept = words::count(kept.count(), "finding");
     Some(format!(
-        "measured: {gain} on the program's GPU time, with {}",
-        words::count(kept.count(), "finding")
+        "measured: {gain} on the program's GPU time, with {kept}"
     ))
 }

@@ -34,11 +34,10 @@ mod tests;
 mod witness;
 mod words;
 
-pub use data::Report;
+pub use data::{Report, Suggestion};
 pub use error::{BaselineError, Error, PlaceError};
 pub use formats::explain::explain;
 pub use kernel_names::{distinct_names, kernel_name};
-pub use measured::Finding;
 pub use table::table;
 pub use terminal::{deliver, terminal_width, wants_color};
 pub use words::{count, percent, printable};
@@ -97,7 +96,6 @@ impl<'a> Report<'a> {
             sources,
             analyzed,
             suppressed,
-
             suggestions: Vec::new(),
             measurements: (recording.runs.iter().rev()).find_map(|run| run.measurements.clone()),
             width: None,
@@ -145,16 +143,14 @@ impl<'a> Report<'a> {
     /// and that more than advice to review. What is suppressed or folded away does not count, nor
     /// does advice that changes no machine code. A run in which nothing was checked always fails.
     pub fn fails(&self, threshold: FailOn) -> bool {
-        let counts = |confidence| match threshold {
+        let counts = |it: &Suggestion| match threshold {
             FailOn::Race => false,
-            FailOn::Safe => confidence == Confidence::Safe,
-            FailOn::Review => confidence <= Confidence::Review,
+            FailOn::Safe => it.confidence == Confidence::Safe,
+            FailOn::Review => it.confidence <= Confidence::Review,
         };
         self.checked_nothing()
             || !self.unsuppressed.races.is_empty()
-            || self
-                .shown()
-                .any(|it| counts(it.confidence) && machine_code::is_changed(self, &it.changes))
+            || (self.shown()).any(|it| counts(it) && machine_code::is_changed(self, &it.changes))
     }
 
     /// Writes the JSON, SARIF and HTML files that the options name. One that cannot be written does

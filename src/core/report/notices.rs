@@ -2,11 +2,11 @@
 //! library kernels with one reason take one line.
 
 use super::data::Report;
-use super::diagnostic::{self, Diagnostic, Kind, Mark};
-use super::kernel_names::kernel_name;
+use super::diagnostic::{self, Diagnostic, Kind};
+use super::kernel_names::quoted_name;
 use super::{alike, libraries, remedy, seq_cst, words};
 use crate::code::source;
-use crate::model::{GapEffect, Outcome, Place, RunId, Status, Verdict};
+use crate::model::{GapEffect, Outcome, Place, RunId, Verdict};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -35,9 +35,7 @@ pub fn stale_sources(report: &Report) -> Vec<Diagnostic> {
     let mut only_newer: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for file in BTreeSet::from_iter(files.filter(|file| !source::is_library(file))) {
         let path = sources.path(file);
-        let binary = sources
-            .older_binary(file)
-            .map(|binary| sources.path(binary));
+        let binary = sources.older_binary(file).map(|it| sources.path(it));
         if let Some(line) = sources.stale.get(file) {
             let title = match binary {
                 Some(binary) => format!("{path} is newer than {binary}, and has changed"),
@@ -54,10 +52,8 @@ pub fn stale_sources(report: &Report) -> Vec<Diagnostic> {
     }
     for (binary, paths) in only_newer {
         let verb = if paths.len() > 1 { "are" } else { "is" };
-        let title = format!(
-            "{} {verb} newer than {binary}",
-            words::list(paths, report.limit(NAMED))
-        );
+        let paths = words::list(paths, report.limit(NAMED));
+        let title = format!("{paths} {verb} newer than {binary}");
         let effect =
             "each operation's line still holds its call; if you changed the code, build again";
         notices.push(Diagnostic::new(Kind::Warning, title).with("note", effect));
@@ -69,26 +65,18 @@ fn nothing_seen(report: &Report) -> Option<Diagnostic> {
     if !report.checked_nothing() {
         return None;
     }
-    if report.is_inspection() {
-        let title = "no kernel could be analyzed, so nothing was checked";
-        return Some(Diagnostic::new(Kind::Warning, title));
-    }
-    let launches = report.launches();
-    let (title, help) = if launches == 0 {
-        (
-            "no kernel launch was seen, so nothing was checked".into(),
+    let (problem, help) = match report.launches() {
+        _ if report.is_inspection() => ("no kernel could be analyzed".into(), ""),
+        0 => (
+            "no kernel launch was seen".into(),
             "see that the program gets as far as its first launch, and try `scope-advice doctor`",
-        )
-    } else {
-        (
-            format!(
-                "no kernel could be analyzed in {}, so nothing was checked",
-                words::count(launches, "launch")
-            ),
+        ),
+        count => (
+            "no kernel could be analyzed in ".to_owned() + &words::count(count, "launch"),
             "see that the filters on kernels and launches match something",
-        )
+        ),
     };
-    let mut notice = Diagnostic::new(Kind::Warning, title);
+    let mut notice = Diagnostic::new(Kind::Warning, problem + ", so nothing was checked");
     if report.recording.kernels.is_empty() {
         notice.note("help", help);
     }
@@ -101,10 +89,8 @@ fn instruction_range(report: &Report) -> Option<Diagnostic> {
     let ranges = ranges.collect::<Option<BTreeSet<_>>>()?;
     (!ranges.is_empty()).then(|| {
         let ranges = words::list(ranges, NAMED);
-        Diagnostic::new(
-            Kind::Note,
-            format!("only the instructions {ranges} were analyzed"),
-        )
+        let title = format!("only the instructions {ranges} were analyzed");
+        Diagnostic::new(Kind::Note, title)
     })
 }
 
@@ -145,7 +131,7 @@ fn runs(report: &Report) -> Vec<Diagnostic> {
 
 /// Those that are not summed up with their library.
 fn unknown<'r>(report: &'r Report) -> impl Iterator<Item = &'r Verdict> {
-    (report.operations()).filter(|it| it.status == Status::Unknown && !report.sums_up_verdict(it))
+    report.unknown().filter(|it| !report.sums_up_verdict(it))
 }
 
 fn note_caveats(report: &Report, notice: &mut Diagnostic, verdicts: &[&Verdict]) {
@@ -159,11 +145,8 @@ fn note_caveats(report: &Report, notice: &mut Diagnostic, verdicts: &[&Verdict])
 fn unknown_verdicts(report: &Report) -> Vec<Diagnostic> {
     let mut by_reason: BTreeMap<BTreeSet<_>, Vec<&Verdict>> = BTreeMap::new();
     for verdict in unknown(report) {
-        let reasons = verdict.caveats.iter().map(|it| alike::key(report, it));
-        by_reason
-            .entry(reasons.collect())
-            .or_default()
-            .push(verdict);
+        let reasons = BTreeSet::from_iter(verdict.caveats.iter().map(|it| alike::key(report, it)));
+        by_reason.entry(reasons).or_default().push(verdict);
     }
     let mut groups: Vec<_> = by_reason.into_values().collect();
     let has_source = |v: &&Verdict| !v.in_library && matches!(v.place, Place::Line { .. });
@@ -177,18 +160,11 @@ fn unknown_verdicts(report: &Report) -> Vec<Diagnostic> {
         let worth_naming = verdicts.iter().filter(|v| report.is_worth_naming(v));
         let worth_naming: Vec<_> = worth_naming.copied().collect();
         let (named, others) = worth_naming.split_at(worth_naming.len().min(report.limit(NAMED)));
-        notice.marks.extend(
-            named
-                .iter()
-                .map(|verdict| diagnostic::mark_of(report, &[verdict])),
-        );
+        notice.marks = Vec::from_iter(named.iter().map(|it| diagnostic::mark_of(report, &[it])));
         note_caveats(report, &mut notice, &verdicts);
         let places = others.iter().map(|verdict| &verdict.place);
         notice.note("also at", report.list_of(places, GROUPS));
-        notice.note_kernels(
-            report,
-            verdicts.iter().flat_map(|v| v.copies.iter().copied()),
-        );
+        notice.note_kernels(report, verdicts.iter().flat_map(|it| &it.copies).copied());
         for verdict in verdicts {
             for kernel in BTreeSet::from_iter(verdict.copies.iter().map(|at| at.kernel)) {
                 let gaps = report.recording.kernels[kernel].gaps.iter();
@@ -209,7 +185,6 @@ fn unknown_verdicts(report: &Report) -> Vec<Diagnostic> {
 }
 
 /// One kernel's gap.
-#[derive(Clone, Copy)]
 struct Missed<'r> {
     kernel: &'r str,
     reason: &'r str,
@@ -218,8 +193,7 @@ struct Missed<'r> {
 }
 
 fn gaps(report: &Report) -> Vec<Diagnostic> {
-    type ByReason<'r> = BTreeMap<Vec<&'r str>, Vec<Missed<'r>>>;
-    let mut by_effect: BTreeMap<Reverse<GapEffect>, ByReason> = BTreeMap::new();
+    let mut by_effect: BTreeMap<GapEffect, Vec<Missed>> = BTreeMap::new();
     // A reason that an unknown verdict gives is not given again for its kernel.
     let mut said = BTreeSet::new();
     for verdict in unknown(report) {
@@ -228,86 +202,68 @@ fn gaps(report: &Report) -> Vec<Diagnostic> {
         }
     }
     for (index, kernel) in report.kernels().filter(|it| !report.sums_up(it.0)) {
+        let unread = kernel.graph.sites.is_empty();
         let mut add = |effect, reason, launches, remedy| {
-            let reasons = by_effect.entry(Reverse(effect)).or_default();
-            let members = reasons.entry(alike::key(report, reason)).or_default();
-            members.push(Missed {
+            let effect = if unread { GapEffect::Unknown } else { effect };
+            by_effect.entry(effect).or_default().push(Missed {
                 kernel: &kernel.name,
                 reason,
                 launches,
                 remedy,
             });
         };
-        let unread = kernel.graph.sites.is_empty();
         for gap in (kernel.gaps.iter()).filter(|gap| !said.contains(&(index, &gap.reason))) {
-            let effect = if unread {
-                GapEffect::Unknown
-            } else {
-                gap.effect
-            };
             let remedy = remedy::of(report, index, gap);
-            add(effect, gap.reason.as_str(), gap.launches, remedy);
+            add(gap.effect, gap.reason.as_str(), gap.launches, remedy);
         }
         if unread && kernel.gaps.is_empty() {
             add(GapEffect::Unknown, "its code could not be read", 0, None);
         }
     }
-    let notice = |(Reverse(effect), by_reason): (Reverse<GapEffect>, ByReason)| {
-        let names = |members: &[Missed]| -> BTreeSet<String> {
-            members.iter().map(|it| it.kernel.into()).collect()
-        };
-        let all: Vec<_> = by_reason.values().flatten().copied().collect();
-        let kernels = words::count(names(&all).len(), "kernel");
-        let title = match effect {
-            GapEffect::Unknown => format!("{kernels} could not be analyzed"),
-            GapEffect::WorstCase(scope) => {
-                let parties = words::parties(scope);
-                format!(
-                    "{kernels} had to be analyzed as if all memory were shared between {parties}"
-                )
-            }
-            GapEffect::Untypical => {
-                format!(
-                    "the recorded launches of {kernels} may not be typical, which limits safe advice"
-                )
-            }
-        };
-        let kind = if effect == GapEffect::Unknown {
-            Kind::Unknown
-        } else {
-            Kind::Note
-        };
-        let mut notice = Diagnostic::new(kind, title);
-        let mut groups: Vec<_> = by_reason.into_values().collect();
-        groups.sort_by_key(|members| Reverse(members.len()));
-        let rest = groups.split_off(groups.len().min(report.limit(GROUPS)));
-        for members in &groups {
-            let quoted = names(members)
-                .into_iter()
-                .map(|name| format!("`{}`", kernel_name(&name)));
-            let mut text = format!(
-                "{}: {}",
-                alike::merge(report, members.iter().map(|it| it.reason)).concat(),
-                words::list(quoted, report.limit(NAMED))
-            );
-            let launches = words::sum(members.iter().map(|it| it.launches));
-            if launches > 0 && !matches!(effect, GapEffect::WorstCase(_)) {
-                text += &format!(" ({})", words::count(launches, "launch"));
-            }
-            notice.note("why", text);
+    let worst_first = by_effect.into_iter().rev();
+    Vec::from_iter(worst_first.map(|(effect, all)| of_gaps(report, effect, &all)))
+}
+
+fn of_gaps(report: &Report, effect: GapEffect, all: &[Missed]) -> Diagnostic {
+    let kernels = BTreeSet::from_iter(all.iter().map(|it| it.kernel));
+    let kernels = words::count(kernels.len(), "kernel");
+    let mut notice = match effect {
+        GapEffect::Unknown => Diagnostic::new(Kind::Unknown, kernels + " could not be analyzed"),
+        GapEffect::WorstCase(scope) => {
+            let shared = format!("all memory were shared between {}", words::parties(scope));
+            Diagnostic::new(Kind::Note, kernels + " had to be analyzed as if " + &shared)
         }
-        for remedy in groups.iter().flatten().filter_map(|it| it.remedy) {
-            notice.note("help", remedy);
+        GapEffect::Untypical => {
+            let doubt = format!("the recorded launches of {kernels} may not be typical");
+            Diagnostic::new(Kind::Note, doubt + ", which limits safe advice")
         }
-        if !rest.is_empty() {
-            notice.note(
-                "help",
-                format!("`--all` lists {}", words::count(rest.len(), "more reason")),
-            );
-        }
-        notice
     };
-    by_effect.into_iter().map(notice).collect()
+    let mut by_reason: BTreeMap<_, Vec<&Missed>> = BTreeMap::new();
+    for missed in all {
+        let key = alike::key(report, missed.reason);
+        by_reason.entry(key).or_default().push(missed);
+    }
+    let mut groups = Vec::from_iter(by_reason.into_values());
+    groups.sort_by_key(|members| Reverse(members.len()));
+    let rest = groups.split_off(groups.len().min(report.limit(GROUPS)));
+    for members in &groups {
+        let names = BTreeSet::from_iter(members.iter().map(|it| it.kernel));
+        let mut text = alike::merge(report, members.iter().map(|it| it.reason)).concat() + ": ";
+        text += &words::list(names.into_iter().map(quoted_name), report.limit(NAMED));
+        let launches = words::sum(members.iter().map(|it| it.launches));
+        if launches > 0 && !matches!(effect, GapEffect::WorstCase(_)) {
+            text += &format!(" ({})", words::count(launches, "launch"));
+        }
+        notice.note("why", text);
+    }
+    for remedy in groups.iter().flatten().filter_map(|it| it.remedy) {
+        notice.note("help", remedy);
+    }
+    if !rest.is_empty() {
+        let more = words::count(rest.len(), "more reason");
+        notice.note("help", format!("`--all` lists {more}"));
+    }
+    notice
 }
 
 /// For each input that alone made operations needed: which they are.
@@ -328,14 +284,12 @@ pub fn ruled_out(report: &Report) -> Vec<Diagnostic> {
     }
     let notice = |(run, places): (RunId, BTreeMap<&Place, String>)| {
         let name = words::run(report.recording, run);
-        let title = format!(
-            "{name} rules out a narrower scope on {}",
-            words::count(places.len(), "line")
-        );
+        let lines = words::count(places.len(), "line");
+        let title = format!("{name} rules out a narrower scope on {lines}");
         let mut notice = Diagnostic::new(Kind::Note, title);
         let mut places = places.into_iter();
         for (place, label) in places.by_ref().take(report.limit(GROUPS)) {
-            notice.marks.push(Mark::line(place, label));
+            notice.mark(place, label);
         }
         let others = places.map(|(place, _)| place);
         notice.note("also at", report.list_of(others, usize::MAX));

@@ -2,7 +2,7 @@
 
 use super::data::Report;
 use super::diagnostic::{Diagnostic, Kind};
-use super::kernel_names::kernel_name;
+use super::kernel_names::quoted_name;
 use super::words;
 use crate::model::{Facts, GapCause, Kernel};
 use std::collections::BTreeSet;
@@ -18,8 +18,7 @@ pub fn notice(report: &Report) -> Option<Diagnostic> {
         let kernels = report.kernels().map(|it| it.1).filter(|kernel| {
             (kernel.facts.iter()).any(|it| runs_a_fence(kernel, it) && is_inexact(kernel, it))
         });
-        let names = kernels.map(|kernel| format!("`{}`", kernel_name(&kernel.name)));
-        let names = BTreeSet::from_iter(names);
+        let names = BTreeSet::from_iter(kernels.map(|kernel| quoted_name(&kernel.name)));
         (!names.is_empty()).then(|| words::list(names, report.limit(NAMED)))
     };
     let by_flow = names(|_, facts| facts.kept_by_threads.is_none()).map(|names| {

@@ -1,10 +1,10 @@
 //! Which advice goes into a patch, and what to tell the user beside the diff.
 
-use super::data::{Folded, Report, Suggestion};
+use super::data::{Report, Suggestion};
 use super::notices;
 use super::words::{self, printable};
 use crate::fix::{Diff, Shortfall};
-use crate::model::{Confidence, Place, Status};
+use crate::model::{Confidence, Place};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -51,12 +51,8 @@ pub fn make(report: &Report, include_review: bool, root: &Path) -> Patch {
 /// Of the advice that `tune` chose.
 pub fn make_measured(report: &Report, root: &Path) -> Patch {
     let is_review = |it: &Suggestion| it.is_kept() && it.confidence == Confidence::Review;
-    make_of(
-        report,
-        report.suggestions.iter().any(is_review),
-        root,
-        Suggestion::is_kept,
-    )
+    let include_review = report.suggestions.iter().any(is_review);
+    make_of(report, include_review, root, Suggestion::is_kept)
 }
 
 fn make_of(
@@ -65,14 +61,12 @@ fn make_of(
     root: &Path,
     is_wanted: fn(&Suggestion) -> bool,
 ) -> Patch {
-    let set = if include_review {
-        Confidence::Review
-    } else {
-        Confidence::Safe
+    let set = match include_review {
+        true => Confidence::Review,
+        false => Confidence::Safe,
     };
-    let (mut chosen, mut without_gain, mut suppressed) =
-        (BTreeMap::new(), BTreeSet::new(), BTreeSet::new());
-    let mut in_libraries = BTreeSet::new();
+    let mut chosen = BTreeMap::new();
+    let [mut without_gain, mut suppressed, mut in_libraries] = [const { BTreeSet::new() }; 3];
     let mut warnings = warnings(report);
     for suggestion in (report.suggestions.iter()).filter(|it| it.confidence <= set && is_wanted(it))
     {
@@ -81,7 +75,7 @@ fn make_of(
             in_libraries.insert(place);
         } else if suggestion.is_risk_without_gain() && !report.options.all {
             without_gain.insert(place);
-        } else if matches!(suggestion.folded, Some(Folded::Suppressed(_))) {
+        } else if suggestion.is_suppressed() {
             suppressed.insert(place);
         } else if confidence == set || !chosen.contains_key(place) {
             chosen.insert(place, confidence);
@@ -95,19 +89,10 @@ fn make_of(
         }
     }
     without_gain.retain(|place| !chosen.contains_key(place) && !suppressed.contains(place));
-    let diff = Diff::new(
-        &report.sources,
-        &report.unsuppressed.verdicts,
-        &chosen,
-        set,
-        root,
-    );
+    let verdicts = &report.unsuppressed.verdicts;
+    let diff = Diff::new(&report.sources, verdicts, &chosen, set, root);
     let mut left_alone = diff.left_alone;
-    left_alone.extend(
-        suppressed
-            .into_iter()
-            .map(|place| (place, Shortfall::Suppressed)),
-    );
+    left_alone.extend(suppressed.into_iter().map(|it| (it, Shortfall::Suppressed)));
     left_alone.sort_by_key(|left| left.0);
     let left_alone = left_alone.into_iter().map(|(place, why)| LeftAlone {
         place: place.clone(),
@@ -131,16 +116,12 @@ fn warnings(report: &Report) -> Vec<String> {
     let mut warnings =
         Vec::from_iter(stale.map(|it| format!("{}: {}", it.title, it.notes[0].text)));
     let unread = report.kernels().filter(|it| it.1.graph.sites.is_empty());
-    let unknown = report
-        .operations()
-        .filter(|it| it.status == Status::Unknown);
-    let missed = words::counts(&[(unknown.count(), "operation"), (unread.count(), "kernel")]);
+    let unknown = report.unknown().count();
+    let missed = words::counts(&[(unknown, "operation"), (unread.count(), "kernel")]);
     if report.checked_nothing() {
         warnings.push("nothing was checked: `scope-advice report` says why".into());
     } else if !missed.is_empty() {
-        warnings.push(format!(
-            "{missed} could not be analyzed: `scope-advice report` says why"
-        ));
+        warnings.push(missed + " could not be analyzed: `scope-advice report` says why");
     }
     warnings.iter().map(|text| printable(text)).collect()
 }

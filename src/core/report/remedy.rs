@@ -38,9 +38,7 @@ pub fn of(report: &Report, kernel: usize, gap: &Gap) -> Option<&'static str> {
             "so that no launch is lost, check that no kernel faults, and call \
              `cudaDeviceSynchronize()` before the program ends"
         }
-        GapCause::Code if kernel.calls_through_pointers() => {
-            return None;
-        }
+        GapCause::Code if kernel.calls_through_pointers() => return None,
         GapCause::Code if is_sass && can_rebuild => {
             "PTX shows more than machine code: build with it, as `nvcc -arch=sm_90` does, and \
              leave `--recorder` at `auto`"

@@ -1,11 +1,11 @@
 //! The end of a report: what is folded away, what was seen, and tables by kernel and by library.
 
 use super::data::{Folded, Report};
-use super::measured;
 use super::table::table;
 use super::words::{self, printable};
-use super::{counts, coverage, diagnostic};
+use super::{counts, coverage, diagnostic, measured};
 use crate::model::{Status, Verdict};
+use crate::verify::Change;
 use std::collections::BTreeSet;
 
 /// In fewer columns, the counts would leave a library's name no room.
@@ -42,29 +42,21 @@ fn in_two_columns(rows: &[Vec<String>]) -> Vec<Vec<String>> {
         vec![row[0].clone(), Vec::from_iter(counts).join(", ")]
     };
     let header = rows.first().map(|it| vec![it[0].clone(), "counts".into()]);
-    header
-        .into_iter()
-        .chain(rows.iter().skip(1).map(row))
-        .collect()
+    Vec::from_iter(header.into_iter().chain(rows.iter().skip(1).map(row)))
 }
 
 /// Whether the operation stays for want of evidence, and no recorded launch is known to need it.
 fn is_only_assumed(verdict: &Verdict) -> bool {
-    verdict.evidence.launches == 0
-        || verdict
-            .witnesses
-            .first()
-            .is_some_and(|widest| widest.run.is_none())
+    let widest = verdict.witnesses.first();
+    verdict.evidence.launches == 0 || widest.is_some_and(|it| it.run.is_none())
 }
 
 /// A verdict in a few words.
 pub fn verdict_text(report: &Report, verdict: &Verdict) -> String {
     let advice = verdict.advice.iter().map(|advice| {
-        let to = diagnostic::change(verdict, advice).unwrap_or("remove".into());
-        format!(
-            "{}: {to}",
-            diagnostic::Kind::Advice(advice.confidence).name()
-        )
+        let to = diagnostic::change(&Change { verdict, advice }).unwrap_or("remove".into());
+        let confidence = diagnostic::Kind::Advice(advice.confidence).name();
+        format!("{confidence}: {to}")
     });
     let status = match verdict.status {
         _ if !report.is_analyzed(verdict) => Some("not analyzed"),
@@ -75,34 +67,22 @@ pub fn verdict_text(report: &Report, verdict: &Verdict) -> String {
         Status::Unreached => Some("never ran"),
         Status::Unknown => Some("unknown"),
     };
-    status
-        .map(String::from)
-        .into_iter()
-        .chain(advice)
-        .collect::<Vec<_>>()
-        .join("; ")
+    Vec::from_iter(status.map(String::from).into_iter().chain(advice)).join("; ")
 }
 
 /// A header, and every operation that is not summed up, in source order.
-pub fn site_rows(report: &Report) -> Vec<Vec<String>> {
-    let mut verdicts: Vec<_> = report.analyzed.verdicts.iter().collect();
-    verdicts.retain(|verdict| !report.sums_up_verdict(verdict));
-    verdicts.sort_by_key(|verdict| &verdict.place);
-    let rows = verdicts.into_iter().map(|verdict| {
+fn site_rows(report: &Report) -> Vec<Vec<String>> {
+    let mut rows = vec![["place", "operation", "verdict"].map(String::from).to_vec()];
+    let verdicts = (report.by_place.iter()).map(|&it| &report.analyzed.verdicts[it]);
+    for verdict in verdicts.filter(|it| !report.sums_up_verdict(it)) {
         let mut text = verdict_text(report, verdict);
         if report.suppressed.advice.contains_key(&verdict.place) {
             text += " (suppressed)";
         }
-        let place = report.name_of(&verdict.place);
-        vec![
-            words::cut_middle(&place, 96),
-            diagnostic::describe(report, verdict),
-            text,
-        ]
-    });
-    std::iter::once(["place", "operation", "verdict"].map(String::from).to_vec())
-        .chain(rows)
-        .collect()
+        let place = words::cut_middle(&report.name_of(&verdict.place), 96);
+        rows.push(vec![place, diagnostic::describe(report, verdict), text]);
+    }
+    rows
 }
 
 /// The sentences above the table.
@@ -164,11 +144,8 @@ fn what_was_seen(report: &Report) -> String {
     if recording.runs.len() > 1 {
         seen += &format!(" in {}", words::count(report.good_runs().count(), "run"));
     }
-    let devices: BTreeSet<_> = report
-        .good_runs()
-        .flat_map(|run| &run.devices)
-        .map(|d| d.name.clone())
-        .collect();
+    let devices = report.good_runs().flat_map(|run| &run.devices);
+    let devices = BTreeSet::from_iter(devices.map(|it| it.name.clone()));
     if !devices.is_empty() {
         seen += &format!(" on {}", words::list(devices, 2));
     }
@@ -184,32 +161,21 @@ fn what_was_seen(report: &Report) -> String {
 }
 
 fn folded(report: &Report) -> Option<String> {
-    let count = |wanted: fn(Folded) -> bool| {
-        report
-            .suggestions
-            .iter()
-            .filter(|s| s.folded.is_some_and(wanted))
-            .count()
-    };
+    let all = report.suggestions.iter();
+    let count = |why| all.clone().filter(|it| it.folded == Some(why)).count();
+    let (no_gain, in_library) = (count(Folded::NoGain), count(Folded::Library));
+    let advice = all.filter(|it| it.is_suppressed()).count();
     let races = report.suppressed.races.iter().flatten().count();
     let groups = [
-        (
-            count(|why| why == Folded::NoGain),
-            "with nothing to gain on this GPU",
-        ),
-        (count(|why| why == Folded::Library), "in library code"),
-        (
-            count(|why| matches!(why, Folded::Suppressed(_))) + races,
-            "suppressed",
-        ),
+        (no_gain, "with nothing to gain on this GPU"),
+        (in_library, "in library code"),
+        (advice + races, "suppressed"),
     ];
     let parts = groups.iter().filter(|group| group.0 > 0);
     let parts = parts.map(|(count, why)| format!("{} {why}", words::count(*count, "finding")));
-    let list = parts.collect::<Vec<_>>().join(", ");
-    let help = if groups[0].0 + groups[1].0 > 0 {
-        " (`--all` shows more)"
-    } else {
-        ""
-    };
-    (!list.is_empty()).then(|| format!("folded away: {list}{help}"))
+    let mut list = parts.collect::<Vec<_>>().join(", ");
+    if no_gain + in_library > 0 {
+        list += " (`--all` shows more)";
+    }
+    (!list.is_empty()).then(|| format!("folded away: {list}"))
 }

@@ -31,10 +31,9 @@ pub struct Suppressed {
 impl Suppressed {
     pub fn find(findings: &Findings, sources: &Sources, baseline: &Baseline) -> Suppressed {
         let known = baseline.find(&Anchors::new(sources));
-        let by = |commented: bool, known: bool| {
-            commented
-                .then_some(By::Comment)
-                .or(known.then_some(By::Baseline))
+        let by = |commented: bool, known: bool| match commented {
+            true => Some(By::Comment),
+            false => known.then_some(By::Baseline),
         };
         let advised = findings.verdicts.iter().filter(|v| !v.advice.is_empty());
         let advice = advised.filter_map(|verdict| {
@@ -43,9 +42,7 @@ impl Suppressed {
             Some((place.clone(), by(commented, known.advice.contains(place))?))
         });
         let races = findings.races.iter().map(|race| {
-            let commented = race
-                .places()
-                .any(|place| has_comment(sources, place, RACE_WORD));
+            let commented = race.places().any(|it| has_comment(sources, it, RACE_WORD));
             by(commented, known.has_race(race))
         });
         Suppressed {
@@ -88,14 +85,9 @@ pub fn correction(sources: &Sources, place: &Place, word: &str) -> Option<String
 
 fn has_comment(sources: &Sources, place: &Place, word: &str) -> bool {
     let comments = comments(sources, place).into_iter();
-    comments
-        .flat_map(|comment| comment.split(MARKER).skip(1))
-        .any(|rest| {
-            let mut words = rest
-                .trim_start()
-                .split(|c: char| !c.is_alphabetic() && c != '-');
-            words.next() == Some(word)
-        })
+    let mut directions = comments.flat_map(|comment| comment.split(MARKER).skip(1));
+    let ends_word = |c: char| !c.is_alphabetic() && c != '-';
+    directions.any(|rest| rest.trim_start().split(ends_word).next() == Some(word))
 }
 
 /// Those on the line, and on the lines of comment just above it.
@@ -105,12 +97,8 @@ fn comments<'s>(sources: &'s Sources, place: &Place) -> Vec<&'s str> {
     };
     let comments_on = |line| {
         let bytes = code.line_span(line);
-        let first = code
-            .comments
-            .partition_point(|span| span.end <= bytes.start);
-        code.comments[first..]
-            .iter()
-            .take_while(move |span| span.start < bytes.end)
+        let first = code.comments.partition_point(|it| it.end <= bytes.start);
+        (code.comments[first..].iter()).take_while(move |it| it.start < bytes.end)
     };
     let only_comment =
         |&line: &u32| code.tokens_on(line).is_empty() && comments_on(line).count() > 0;

@@ -2,7 +2,6 @@
 
 use super::words::printable;
 use std::ops::Range;
-
 use tabled::builder::Builder;
 use tabled::settings::formatting::{AlignmentStrategy, TrimStrategy};
 use tabled::settings::object::Columns;
@@ -18,18 +17,23 @@ pub fn table(rows: &[Vec<String>], numbers: Range<usize>, width: Option<usize>) 
     let cell = |text: &String| printable(text).replace('\t', " ");
     let mut table = Builder::from_iter(rows.iter().map(|row| row.iter().map(cell))).build();
     table.with(Style::sharp());
-    table
-        .with(TrimStrategy::Horizontal)
-        .with(AlignmentStrategy::PerLine);
+    table.with(TrimStrategy::Horizontal);
+    table.with(AlignmentStrategy::PerLine);
     table.modify(Columns::new(numbers), Alignment::right());
     if let Some(width) = width {
-        table.with(
-            Width::wrap(width)
-                .keep_words(true)
-                .priority(Priority::max(false)),
-        );
+        let wrap = Width::wrap(width).keep_words(true);
+        table.with(wrap.priority(Priority::max(false)));
     }
     format!("{table}\n")
+}
+
+/// A count, or a dash for none.
+pub fn cell(count: u64, format: fn(u64) -> String) -> String {
+    if count == 0 {
+        "-".into()
+    } else {
+        format(count)
+    }
 }
 
 #[test]

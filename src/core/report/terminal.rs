@@ -32,11 +32,7 @@ pub fn deliver(recording: &Recording, options: &Reporting) -> Result<bool, Error
         let _ = io::stderr().write_all(rendered.as_bytes());
     }
     let _ = io::stderr().write_all(report.left_unsaid(options.format, color).as_bytes());
-    written.map(|()| {
-        options
-            .fail_on
-            .is_some_and(|threshold| report.fails(threshold))
-    })
+    written.map(|()| options.fail_on.is_some_and(|it| report.fails(it)))
 }
 
 /// Whether a report on this stream should have colour.

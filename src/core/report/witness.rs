@@ -5,6 +5,7 @@ use super::{seq_cst, words};
 use crate::model::{
     Confidence, Duty, Op, Order, Role, Scope, Semantics, SiteKind, Step, Verdict, Witness,
 };
+use std::collections::BTreeMap;
 
 /// Leaves out a witness of atomicity that another implies. Those that review advice assumes away come last.
 pub fn worth_showing(verdict: &Verdict) -> Vec<&Witness> {
@@ -37,11 +38,8 @@ pub fn is_assumed_away(verdict: &Verdict, witness: &Witness) -> bool {
 }
 
 pub fn title(report: &Report, verdict: &Verdict, witness: &Witness) -> String {
-    let (kind, scope, purpose) = (
-        seq_cst::noun(report, verdict),
-        witness.level,
-        purpose(witness),
-    );
+    let kind = seq_cst::noun(report, verdict);
+    let (scope, purpose) = (witness.level, purpose(witness));
     if is_assumed_away(verdict, witness) {
         format!("the advice to review assumes that nothing relies on this: the {kind} {purpose}")
     } else if witness.duty == Duty::Proxy || verdict.kind == SiteKind::ClusterArrive {
@@ -53,21 +51,12 @@ pub fn title(report: &Report, verdict: &Verdict, witness: &Witness) -> String {
 
 /// The steps, each with its party's number in the order of first appearance.
 pub fn steps(witness: &Witness) -> Vec<(usize, &Step)> {
-    let mut parties = Vec::new();
-    let mut number = |party| {
-        parties
-            .iter()
-            .position(|&known| known == party)
-            .unwrap_or_else(|| {
-                parties.push(party);
-                parties.len() - 1
-            })
-    };
-    witness
-        .steps
-        .iter()
-        .map(|step| (number(step.party), step))
-        .collect()
+    let mut numbers = BTreeMap::new();
+    let numbered = witness.steps.iter().map(|step| {
+        let next = numbers.len();
+        (*numbers.entry(step.party).or_insert(next), step)
+    });
+    numbered.collect()
 }
 
 /// `block A`
@@ -110,11 +99,7 @@ fn is_at_barrier(report: &Report, step: &Step) -> bool {
 
 /// `block A writes the flag`
 pub fn sentence(report: &Report, witness: &Witness, number: usize, step: &Step) -> String {
-    format!(
-        "{} {}",
-        party(witness, number),
-        action(report, witness, step)
-    )
+    party(witness, number) + " " + action(report, witness, step)
 }
 
 /// Whether the step is the verdict's own operation.

@@ -17,18 +17,14 @@ pub fn render(report: &Report) -> String {
     };
     let verdicts = report.analyzed.verdicts.iter();
     let fences = verdicts.filter(|verdict| verdict.kind == SiteKind::Fence);
-    let facts = report
-        .recording
-        .kernels
-        .iter()
-        .flat_map(|kernel| &kernel.facts);
+    let facts = report.recording.kernels.iter().flat_map(|it| &it.facts);
     let (application, tool) = (peak(|c| c.application_bytes), peak(|c| c.tool_bytes));
     let (counters, trace) = (peak(|c| c.counter_bytes), peak(|c| c.trace_bytes));
-    let overhead = if application > 0.0 {
-        tool / application
-    } else {
-        0.0
+    let overhead = match application > 0.0 {
+        true => tool / application,
+        false => 0.0,
     };
+    let shadow = (tool - counters - trace).max(0.0);
     let time = |name, field| format!("{name} time: {:.6} ms", total(field));
     let recorded = words::sum(facts.map(|facts| facts.launches));
     let copies: usize = fences.clone().map(|fence| fence.copies.len()).sum();
@@ -50,10 +46,7 @@ pub fn render(report: &Report) -> String {
         time("E2E", |c| c.end_to_end_ms),
         heading("MEMORY"),
         format!("App: {application:.2} MB"),
-        format!(
-            "Metadata (Stream + Agg): {:.2} MB",
-            (tool - counters - trace).max(0.0)
-        ),
+        format!("Metadata (Stream + Agg): {shadow:.2} MB"),
         format!("Metadata (Fen): {counters:.2} MB"),
         format!("Metadata (Sampling): {trace:.2} MB"),
         format!("Overhead: {overhead:.1} x"),
@@ -90,13 +83,9 @@ fn suggestions(report: &Report) -> impl Iterator<Item = String> {
         for &at in verdict.copies.iter().filter(|at| report.reports(at.kernel)) {
             let graph = &report.recording.kernels[at.kernel].graph;
             let earlier = graph.sites[..at.site.index()].iter();
-            let epoch = earlier
-                .filter(|site| matches!(site.op, Op::Fence(_)))
-                .count();
-            let (offset, info) = (
-                at.origin(report.recording).offset,
-                report.name_of(&verdict.place),
-            );
+            let epoch = earlier.filter(|it| matches!(it.op, Op::Fence(_))).count();
+            let offset = at.origin(report.recording).offset;
+            let info = report.name_of(&verdict.place);
             let line = format!(
                 "Fence@: {offset:x} | Epoch: {epoch} | Info: {info} | Type: Variant {variant}"
             );

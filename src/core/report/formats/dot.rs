@@ -8,15 +8,10 @@ use crate::report::{diagnostic, summary, witness};
 pub fn render(report: &Report, verdicts: &[&Verdict]) -> String {
     let mut lines = vec!["  fontname=monospace; node [shape=box, fontname=monospace];".to_owned()];
     let node = |place: &Place, heading: String| {
-        let source = report
-            .sources
-            .text_at(place)
-            .map(|text| words::shorten(text.trim(), 80));
-        label(
-            [heading, report.short_name_of(place)]
-                .into_iter()
-                .chain(source),
-        )
+        let source = report.sources.text_at(place);
+        let source = source.map(|text| words::shorten(text.trim(), 80));
+        let lines = [heading, report.short_name_of(place)];
+        label(lines.into_iter().chain(source))
     };
     for (v, verdict) in verdicts.iter().enumerate() {
         let operation = diagnostic::describe(report, verdict);
@@ -59,12 +54,10 @@ pub fn render(report: &Report, verdicts: &[&Verdict]) -> String {
 }
 
 /// A quoted DOT string of left-aligned lines, in which nothing is an escape or an entity.
-fn label<S: AsRef<str>>(lines: impl IntoIterator<Item = S>) -> String {
-    let line = |line: S| {
-        let text = printable(line.as_ref())
-            .replace('\\', "\\\\")
-            .replace('"', "\\\"");
+fn label(lines: impl Iterator<Item = String>) -> String {
+    let line = |line: String| {
+        let text = printable(&line).replace('\\', "\\\\").replace('"', "\\\"");
         text.replace('&', "&amp;") + "\\l"
     };
-    format!("\"{}\"", lines.into_iter().map(line).collect::<String>())
+    format!("\"{}\"", String::from_iter(lines.map(line)))
 }

@@ -5,11 +5,9 @@ use crate::code::source;
 use crate::model::{Place, Status, Verdict, Witness};
 use crate::report::call_sites::CallSites;
 use crate::report::data::Report;
-use crate::report::diagnostic::{self, Diagnostic, Kind, Mark};
+use crate::report::diagnostic::{self, Diagnostic, Kind};
 use crate::report::error::{Error, PlaceError};
-use crate::report::words;
-use crate::report::{seq_cst, witness};
-
+use crate::report::{seq_cst, witness, words};
 use std::path::Path;
 
 /// `place` is `FILE:LINE`, with as much of the path as tells the file apart, or `KERNEL+OFFSET`.
@@ -23,24 +21,17 @@ pub fn explain(report: &Report, place: &str, as_dot: bool) -> Result<String, Err
     if as_dot {
         return Ok(dot::render(report, &verdicts));
     }
-    let races = report.analyzed.races.iter().filter(|race| {
-        race.places()
-            .chain(&race.related)
-            .any(|at| found.contains(&at))
-    });
-    let mut all: Vec<_> = races
-        .map(|race| diagnostic::of_race(report, race))
-        .collect();
-    let suggestions = report
-        .suggestions
-        .iter()
-        .filter(|s| found.contains(&&s.place));
-    all.extend(suggestions.map(|suggestion| diagnostic::of_suggestion(report, suggestion)));
+    let mut all = Vec::new();
+    for race in &report.analyzed.races {
+        if (race.places().chain(&race.related)).any(|at| found.contains(&at)) {
+            all.push(diagnostic::of_race(report, race));
+        }
+    }
+    let suggestions = (report.suggestions.iter()).filter(|it| found.contains(&&it.place));
+    all.extend(suggestions.map(|it| diagnostic::of_suggestion(report, it)));
     for verdict in verdicts {
         let witnesses = witness::worth_showing(verdict).into_iter();
-        let mut own: Vec<_> = witnesses
-            .map(|one| of_witness(report, verdict, one))
-            .collect();
+        let mut own = Vec::from_iter(witnesses.map(|it| of_witness(report, verdict, it)));
         // Advice has given the context already.
         if verdict.advice.is_empty() {
             if own.is_empty() {
@@ -58,9 +49,8 @@ fn find<'r>(report: &'r Report, wanted: &str) -> Result<Vec<&'r Place>, PlaceErr
     let known = Vec::from_iter(report.analyzed.places());
     // The report's places have a column too.
     let as_line = numbered(wanted).map(|place| numbered(place.0).unwrap_or(place));
-    let as_code = wanted
-        .rsplit_once("+0x")
-        .and_then(|(name, at)| Some((name, u32::from_str_radix(at, 16).ok()?)));
+    let offset = |(name, at)| Some((name, u32::from_str_radix(at, 16).ok()?));
+    let as_code = wanted.rsplit_once("+0x").and_then(offset);
     let names = |places: &[&Place]| words::list(places.iter().map(|p| report.name_of(p)), 3);
     let Some((name, number)) = as_line.or(as_code) else {
         let places = (!known.is_empty()).then(|| names(&known));
@@ -113,23 +103,14 @@ fn numbered(place: &str) -> Option<(&str, u32)> {
 
 fn of_witness(report: &Report, verdict: &Verdict, witness: &Witness) -> Diagnostic {
     let mut diagnostic = Diagnostic::new(Kind::Note, witness::title(report, verdict, witness));
-    for (index, (party, step)) in witness::steps(witness).into_iter().enumerate() {
-        let label = format!(
-            "{}. {}",
-            index + 1,
-            witness::sentence(report, witness, party, step)
-        );
-        diagnostic.marks.push(Mark::line(&step.place, label));
+    for (number, (party, step)) in (1..).zip(witness::steps(witness)) {
+        let sentence = witness::sentence(report, witness, party, step);
+        diagnostic.mark(&step.place, format!("{number}. {sentence}"));
     }
-    match diagnostic
-        .marks
-        .iter()
-        .position(|mark| mark.place == verdict.place)
-    {
-        Some(own) => diagnostic.marks[..=own].rotate_right(1),
-        None => diagnostic
-            .marks
-            .insert(0, diagnostic::mark_of(report, &[verdict])),
+    let marks = &mut diagnostic.marks;
+    match marks.iter().position(|mark| mark.place == verdict.place) {
+        Some(own) => marks[..=own].rotate_right(1),
+        None => marks.insert(0, diagnostic::mark_of(report, &[verdict])),
     }
     for (label, fact) in witness::facts(report, witness) {
         diagnostic.note(label, fact);
@@ -139,22 +120,19 @@ fn of_witness(report: &Report, verdict: &Verdict, witness: &Witness) -> Diagnost
 
 fn without_witness(report: &Report, verdict: &Verdict) -> Diagnostic {
     let kind = seq_cst::noun(report, verdict);
-    let (heading, title) = match verdict.status {
-        Status::Unknown => (Kind::Unknown, format!("no verdict on this {kind}")),
-        Status::Unreached if verdict.evidence.unrecorded_launches > 0 => (
-            Kind::Note,
-            format!("this {kind} ran in no recorded launch, so it gets no advice"),
-        ),
-        Status::Unreached => (
-            Kind::Note,
-            format!("this {kind} never ran, so it gets no advice"),
-        ),
-        _ => (Kind::Note, format!("there is no advice for this {kind}")),
+    let title = match verdict.status {
+        Status::Unknown => format!("no verdict on this {kind}"),
+        Status::Unreached if verdict.evidence.unrecorded_launches > 0 => {
+            format!("this {kind} ran in no recorded launch, so it gets no advice")
+        }
+        Status::Unreached => format!("this {kind} never ran, so it gets no advice"),
+        _ => format!("there is no advice for this {kind}"),
     };
-    let mut diagnostic = Diagnostic::new(heading, title);
-    diagnostic
-        .marks
-        .push(diagnostic::mark_of(report, &[verdict]));
+    let mut diagnostic = Diagnostic::new(Kind::Note, title);
+    if verdict.status == Status::Unknown {
+        diagnostic.kind = Kind::Unknown;
+    }
+    diagnostic.marks = vec![diagnostic::mark_of(report, &[verdict])];
     diagnostic
 }
 

@@ -12,10 +12,8 @@ use std::collections::{BTreeMap, BTreeSet};
 const FORMAT: u32 = 1;
 
 pub fn render(report: &Report) -> String {
-    let mut suggestions = BTreeMap::new();
-    for suggestion in &report.suggestions {
-        suggestions.insert((&suggestion.place, suggestion.confidence), suggestion);
-    }
+    let suggestions = report.suggestions.iter();
+    let suggestions = BTreeMap::from_iter(suggestions.map(|it| ((&it.place, it.confidence), it)));
     let mut verdicts = Vec::from_iter(&report.analyzed.verdicts);
     if report.has_measurements() {
         let ranked = report.suggestions.iter().enumerate().rev();
@@ -84,14 +82,14 @@ fn places<'p>(all: impl IntoIterator<Item = &'p Place>) -> Value {
     all.into_iter().map(place).collect()
 }
 
-/// A place, with the lines on the way to its operation.
-fn traced_place(report: &Report, at: &Place, sites: &[SiteRef]) -> Value {
+/// A place, with the lines on the way to its operation, and with these fields.
+fn traced_place(report: &Report, at: &Place, sites: &[SiteRef], fields: Value) -> Value {
     let found = CallSites::of(report, at, sites);
     let lines = json!({
         "written_at": places(&found.written_at),
         "called_from": places(&found.called_from),
     });
-    with(place(at), lines)
+    with(with(place(at), lines), fields)
 }
 
 fn site(report: &Report, verdict: &Verdict, advice: Value) -> Value {
@@ -111,10 +109,7 @@ fn site(report: &Report, verdict: &Verdict, advice: Value) -> Value {
         "evidence": verdict.evidence,
         "witnesses": witnesses.collect::<Value>(),
     });
-    with(
-        traced_place(report, &verdict.place, &verdict.copies),
-        fields,
-    )
+    traced_place(report, &verdict.place, &verdict.copies, fields)
 }
 
 fn advice(report: &Report, advice: &Advice, suggestion: &Suggestion) -> Value {
@@ -180,15 +175,9 @@ fn word(word: &Word) -> Value {
 }
 
 fn witness(report: &Report, witness: &Witness) -> Value {
-    let step = |it: &Step| {
-        with(
-            place(&it.place),
-            json!({ "role": it.role, "party": it.party }),
-        )
-    };
-    let run = witness
-        .run
-        .and_then(|run| report.recording.runs.get(run.0 as usize));
+    let role = |it: &Step| json!({ "role": it.role, "party": it.party });
+    let step = |it: &Step| with(place(&it.place), role(it));
+    let run = (witness.run).and_then(|run| report.recording.runs.get(run.0 as usize));
     json!({
         "duty": witness.duty,
         "level": witness.level,
@@ -205,10 +194,8 @@ fn witness(report: &Report, witness: &Witness) -> Value {
 fn race(report: &Report, race: &Race) -> Value {
     let accesses = race.accesses.iter().map(|access| {
         let instruction = &access.site.origin(report.recording).instruction;
-        with(
-            traced_place(report, &access.place, &[access.site]),
-            json!({ "writes": access.writes, "instruction": instruction }),
-        )
+        let fields = json!({ "writes": access.writes, "instruction": instruction });
+        traced_place(report, &access.place, &[access.site], fields)
     });
     json!({
         "kind": race.kind,
@@ -242,8 +229,6 @@ fn run(run: &Run) -> Value {
         Outcome::Incomplete(why) => ("incomplete", Some(why)),
         Outcome::Failed(why) => ("failed", Some(why)),
     };
-    with(
-        json!(run),
-        json!({ "outcome": outcome, "problem": problem }),
-    )
+    let fields = json!({ "outcome": outcome, "problem": problem });
+    with(json!(run), fields)
 }

@@ -114,11 +114,8 @@ fn notification(report: &Report, found: &Diagnostic) -> Value {
     };
     let mut entry = json!({ "level": level, "message": message(found) });
     if !found.marks.is_empty() {
-        entry["locations"] = found
-            .marks
-            .iter()
-            .map(|it| location(report, &it.place))
-            .collect();
+        let locations = found.marks.iter().map(|it| location(report, &it.place));
+        entry["locations"] = locations.collect();
     }
     entry
 }
@@ -148,10 +145,8 @@ fn result(
     found: &Diagnostic,
     suppressed: Option<By>,
 ) -> Option<Value> {
-    let index = RULES
-        .iter()
-        .position(|rule| rule.0 == found.kind)
-        .unwrap_or(RULES.len() - 1);
+    let index = RULES.iter().position(|rule| rule.0 == found.kind);
+    let index = index.unwrap_or(RULES.len() - 1);
     let marks = found.marks.iter().chain(&found.call_sites);
     let mut locations = marks.enumerate().filter_map(|(id, mark)| {
         let mut location = in_a_file(report, &mark.place)?;
@@ -189,10 +184,8 @@ fn replacements(hunk: &Hunk) -> impl Iterator<Item = Value> {
     let position = |offset: usize| {
         let before = &hunk.before[..offset];
         let on_line = before.rsplit('\n').next().unwrap_or_default();
-        (
-            hunk.first_line as usize + before.matches('\n').count(),
-            on_line.chars().count() + 1,
-        )
+        let line = hunk.first_line as usize + before.matches('\n').count();
+        (line, on_line.chars().count() + 1)
     };
     hunk.edits.iter().map(move |edit| {
         let (start, end) = (position(edit.span.start), position(edit.span.end));
@@ -237,19 +230,14 @@ fn encode(path: &str) -> String {
 }
 
 fn message(found: &Diagnostic) -> Value {
-    let notes = found.notes.iter().map(ToString::to_string);
-    let written = found
-        .hunks
-        .iter()
-        .map(|hunk| hunk.after().trim().to_owned());
-    let written = written
-        .filter(|line| !line.is_empty())
-        .map(|line| format!("write: {line}"));
-    let lines = [found.title.clone()]
-        .into_iter()
-        .chain(notes)
-        .chain(written);
-    json!({ "text": Vec::from_iter(lines.map(|line| escape(&line))).join("\n") })
+    let mut lines = vec![escape(&found.title)];
+    lines.extend(found.notes.iter().map(|note| escape(&note.to_string())));
+    for written in found.hunks.iter().map(Hunk::after) {
+        if !written.trim().is_empty() {
+            lines.push(escape(&format!("write: {}", written.trim())));
+        }
+    }
+    json!({ "text": lines.join("\n") })
 }
 
 fn text(plain: &str) -> Value {

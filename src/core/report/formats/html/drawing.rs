@@ -15,6 +15,9 @@ const TOP: usize = 30;
 /// What fits in a box, in characters of its font.
 const COLUMNS: usize = 52;
 
+/// The top left of a box.
+type Corner = (usize, usize);
+
 pub fn render(outline: &Outline, verdict: &Verdict, witness: &Witness) -> Markup {
     let report = outline.report;
     let steps = witness::steps(witness);
@@ -25,19 +28,11 @@ pub fn render(outline: &Outline, verdict: &Verdict, witness: &Witness) -> Markup
     for (index, pair) in steps.windows(2).enumerate() {
         let is_new_lane = steps[..=index].iter().all(|earlier| earlier.0 != pair[1].0);
         let stays_in_row = is_new_lane && pair[1].0 == pair[0].0 + 1;
-        tops.push(
-            tops[index]
-                + if stays_in_row {
-                    0
-                } else {
-                    BOX_HEIGHT + ROW_GAP
-                },
-        );
+        let next_row = tops[index] + BOX_HEIGHT + ROW_GAP;
+        tops.push(if stays_in_row { tops[index] } else { next_row });
     }
-    let (width, height) = (
-        left(lanes) - LANE_GAP + 2,
-        tops[tops.len() - 1] + BOX_HEIGHT + 4,
-    );
+    let width = left(lanes) - LANE_GAP + 2;
+    let height = tops[tops.len() - 1] + BOX_HEIGHT + 4;
     html! {
         svg role="group" width=(width) height=(height) viewBox={ "0 0 " (width) " " (height) } {
             title { (printable(&witness::in_one_line(report, witness))) }
@@ -45,7 +40,7 @@ pub fn render(outline: &Outline, verdict: &Verdict, witness: &Witness) -> Markup
             @for (index, &(lane, step)) in steps.iter().enumerate() {
                 @let is_own = witness::is_own(verdict, step);
                 a href=[outline.id(&step.place).map(|id| format!("#{id}"))] {
-                    (step_box(report, witness, step, is_own, left(lane), tops[index]))
+                    (step_box(report, witness, step, is_own, (left(lane), tops[index])))
                 }
                 @if let Some(previous) = index.checked_sub(1) {
                     (arrow((left(steps[previous].0), tops[previous]), (left(lane), tops[index])))
@@ -60,8 +55,7 @@ fn step_box(
     witness: &Witness,
     step: &Step,
     is_own: bool,
-    x: usize,
-    y: usize,
+    (x, y): Corner,
 ) -> Markup {
     let origin = step.site.origin(report.recording);
     let code = report
@@ -78,22 +72,16 @@ fn step_box(
     }
 }
 
-/// From one box to the next, each given by its top left corner.
-fn arrow(from: (usize, usize), to: (usize, usize)) -> Markup {
-    let crosses = from.0 != to.0;
-    let (path, head) = if from.1 == to.1 {
-        let (start, y) = (from.0 + BOX_WIDTH, from.1 + BOX_HEIGHT / 2);
-        (
-            format!("M{start} {y}H{}", to.0),
-            format!("M{} {y}l-9 -5v10z", to.0),
-        )
+/// From one box to the next.
+fn arrow(from: Corner, (x, y): Corner) -> Markup {
+    let crosses = from.0 != x;
+    let (path, head) = if from.1 == y {
+        let (start, y) = (from.0 + BOX_WIDTH, y + BOX_HEIGHT / 2);
+        (format!("M{start} {y}H{x}"), format!("M{x} {y}l-9 -5v10z"))
     } else {
-        let (start, end) = (from.0 + BOX_WIDTH / 2, to.0 + BOX_WIDTH / 2);
-        let bottom = from.1 + BOX_HEIGHT;
-        (
-            format!("M{start} {bottom}v8H{end}V{}", to.1),
-            format!("M{end} {}l-5 -9h10z", to.1),
-        )
+        let (start, end) = (from.0 + BOX_WIDTH / 2, x + BOX_WIDTH / 2);
+        let path = format!("M{start} {}v8H{end}V{y}", from.1 + BOX_HEIGHT);
+        (path, format!("M{end} {y}l-5 -9h10z"))
     };
     html! {
         path.edge.crosses[crosses] d=(path) {}

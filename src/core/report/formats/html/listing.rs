@@ -81,14 +81,8 @@ impl Rows<'_> {
 
     /// Of a library's file, only some lines were recorded.
     fn coloured(&self, file: &str) -> BTreeMap<u32, Markup> {
-        let lines = Vec::from_iter(
-            self.outline
-                .report
-                .sources
-                .lines(file)
-                .into_iter()
-                .flatten(),
-        );
+        let lines = self.outline.report.sources.lines(file);
+        let lines = Vec::from_iter(lines.into_iter().flatten());
         let mut coloured = BTreeMap::new();
         for run in lines.chunk_by(|a, b| a.0 + 1 == *b.0) {
             let text = Vec::from_iter(run.iter().map(|line| line.1.as_str()));

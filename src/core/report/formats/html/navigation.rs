@@ -46,17 +46,10 @@ fn finding(outline: &Outline, index: usize, finding: &Finding) -> Markup {
 fn listing(outline: &Outline, index: usize, listing: &Listing) -> Markup {
     let title = printable(&listing.title);
     // The end of a path tells files apart.
-    let folders = title.rmatch_indices('/').filter(|_| listing.file.is_some());
-    let short = folders
-        .map(|it| &title[it.0 + 1..])
-        .nth(1)
-        .unwrap_or(&title);
-    let count = |kind: &str| {
-        let all = listing
-            .findings()
-            .map(|it| &outline.findings[it].diagnostic);
-        all.filter(|it| it.kind.name() == kind).count()
-    };
+    let mut folders = title.rmatch_indices('/').filter(|_| listing.file.is_some());
+    let short = folders.nth(1).map_or(&*title, |it| &title[it.0 + 1..]);
+    let kind_of = |index: usize| outline.findings[index].diagnostic.kind.name();
+    let count = |kind| listing.findings().filter(|&it| kind_of(it) == kind).count();
     html! {
         a href={ "#f" (index) } title=(title) {
             span.place { (words::cut_middle(short, 68)) }

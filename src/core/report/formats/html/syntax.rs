@@ -1,6 +1,6 @@
 //! Syntax colour, from the tokens that the source rewriter reads.
 
-use crate::fix::rewrite::{Language, Source};
+use crate::fix::rewrite::{Language, Source, is_among};
 use crate::report::words::printable;
 use maud::{Markup, html};
 use std::ops::Range;
@@ -60,7 +60,6 @@ fn spans(code: &Source) -> Vec<(Range<usize>, &'static str)> {
 
 fn class(code: &Source, token: usize) -> Option<&'static str> {
     let word = code.word(token);
-    let is_among = |words: &str| words.split(' ').any(|it| it == word);
     let keywords = match code.language {
         Language::Cpp => CPP_KEYWORDS,
         Language::Python => PYTHON_KEYWORDS,
@@ -71,9 +70,9 @@ fn class(code: &Source, token: usize) -> Option<&'static str> {
         "string"
     } else if !code.is_name(token) {
         return None;
-    } else if is_among(keywords) {
+    } else if is_among(keywords, word) {
         "keyword"
-    } else if is_among(BUILTINS) {
+    } else if is_among(BUILTINS, word) {
         "builtin"
     } else if SYNCHRONIZING.iter().any(|it| word.starts_with(it)) {
         "sync"
