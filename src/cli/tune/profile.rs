@@ -35,6 +35,11 @@ impl Launches {
     }
 }
 
+/// The standard sum of no numbers is -0, which is printed with its sign.
+fn total(times: impl Iterator<Item = f64>) -> f64 {
+    times.fold(0.0, |sum, time| sum + time)
+}
+
 /// By trial, name and shape.
 #[derive(Default)]
 pub struct Profile(BTreeMap<(Option<usize>, String, LaunchShape), Launches>);
@@ -68,7 +73,7 @@ impl Profile {
     }
 
     pub fn kernel_ms(&self, trial: usize) -> f64 {
-        self.shapes(trial).map(|it| it.1).sum()
+        total(self.shapes(trial).map(|it| it.1))
     }
 
     /// A graph's time includes that of its nodes.
@@ -77,7 +82,7 @@ impl Profile {
     }
 
     pub fn total_ms(&self) -> f64 {
-        self.outermost().filter_map(Launches::total_ms).sum()
+        total(self.outermost().filter_map(Launches::total_ms))
     }
 
     pub fn untimed_launches(&self) -> u64 {
