@@ -257,3 +257,9 @@ fn a_kernel_that_was_not_timed_takes_no_negative_time() {
     again("machine-code plain").prints("│  0.0% │");
     again("").prints("on its 0.00 ms");
 }
+
+#[test]
+fn a_filter_that_matches_nothing_lists_the_kernels() {
+    (tune(&lab(), "--kernel other", "machine-code fenced", &[]).exits(0))
+        .says("Give it a part of one of these: `fenced`");
+}

@@ -10,6 +10,7 @@ use anyhow::{Context, ensure};
 use scope_advice_core::config::variable;
 use scope_advice_core::model::Recording;
 use scope_advice_core::verify::{KernelTime, Observed, Plan, TIMINGS_EXTENSION, Timings, Trials};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::fs::FileTypeExt;
@@ -28,6 +29,11 @@ pub fn check_saw_kernels(recording: &Recording) -> anyhow::Result<()> {
         !recording.kernels.is_empty() || recording.runs.iter().any(|run| run.launches > 0),
         "no kernel was seen, so there is nothing to measure; `scope-advice run` shows the program's output"
     );
+    // These say why nothing was recorded: for one, that `--kernel` matches none of the kernels.
+    if recording.kernels.iter().all(|it| it.facts.is_empty()) {
+        let notes = BTreeSet::from_iter(recording.runs.iter().flat_map(|run| &run.notes));
+        notes.into_iter().for_each(console::warning);
+    }
     Ok(())
 }
 
