@@ -7,7 +7,7 @@ use crate::options::{self, Options};
 use crate::patch::Include;
 use crate::recordings::Recordings;
 use crate::session::Session;
-use crate::{Exit, report::warn_of_races};
+use crate::{Exit, driver, report::warn_of_races};
 use anyhow::ensure;
 use scope_advice_core::config::variable;
 use scope_advice_core::model::Confidence;
@@ -160,6 +160,7 @@ fn tell(trials: &Trials, observed: &[Observed]) {
         ));
     }
     if !has_changed {
-        console::warning("no launch ran with the advice");
+        let help = driver::help_without_launches();
+        console::warning(format_args!("no launch ran with the advice: {help}"));
     }
 }

@@ -93,6 +93,14 @@ fn describe(ordinal: i32) -> Result<Device, DriverError> {
     })
 }
 
+/// What to do about a run in which none of a recording's kernels was launched.
+pub fn help_without_launches() -> String {
+    match usable_device() {
+        Ok(_) => "check that the program is the build that was recorded, with an input that launches those kernels".into(),
+        Err(why) => format!("run this on a machine with an NVIDIA GPU and its driver, as {why}"),
+    }
+}
+
 /// The first GPU that can be recorded.
 pub fn usable_device() -> Result<Device, NoGpu> {
     let devices = Driver::open()?.devices;

@@ -244,7 +244,7 @@ fn advice_without_source_is_applied_to_the_recorded_build_alone() {
     (apply("", "machine-code fenced lap").exits(0))
         .prints("2 ms")
         .says("fenced: a build ran unchanged")
-        .says("no launch ran with the advice");
+        .says("no launch ran with the advice: run this on a machine with an NVIDIA GPU");
     (apply("--only lock.cu:3", "").exits(2)).says("There is some for:\n  program: fenced+0x");
     (apply("", "invalid").exits(0).prints("status 1")).says("and 1 without: the driver refused");
 }
@@ -255,7 +255,9 @@ fn a_kernel_that_was_not_timed_takes_no_negative_time() {
     tune(&lab, "", "machine-code fenced", &[]).exits(0);
     let again = |steps| tune(&lab, "--recording scope-advice.sarec", steps, &[]).exits(0);
     again("machine-code plain").prints("│  0.0% │");
-    again("").prints("on its 0.00 ms");
+    again("")
+        .prints("on its 0.00 ms")
+        .says("no launch was timed: run this on a machine with an NVIDIA GPU");
 }
 
 #[test]

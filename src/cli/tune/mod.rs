@@ -11,7 +11,7 @@ use crate::patch::{self, Include};
 use crate::recordings::Recordings;
 use crate::session::Program;
 use crate::verify::runner::{self, Runner};
-use crate::{Exit, outputs, process, report::warn_of_races};
+use crate::{Exit, driver, outputs, process, report::warn_of_races};
 use anyhow::ensure;
 use scope_advice_core::config::{Reporting, Seconds};
 use scope_advice_core::model::{Confidence, Measurements, Recording};
@@ -126,6 +126,11 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         return Ok(Exit::FAILED);
     }
     let measurements = (runs > 0).then(|| search.measurements());
+    if measurements.as_ref().is_some_and(|it| it.gpu_ms == 0.0) && process::interruption().is_none()
+    {
+        let help = driver::help_without_launches();
+        console::warning(format_args!("no launch was timed: {help}"));
+    }
     let how = method(&search, runs);
     let report = match measurements.clone() {
         Some(measurements) => report.with_measurements(measurements),
