@@ -113,19 +113,14 @@ impl Uses {
     };
 
     fn of(journal: &Journal, inputs: Inputs, grid: &Grid) -> Uses {
-        let KernelCode {
-            untraced_accesses: untraced,
-            untraced_writes,
-            untraced_strong,
-            ..
-        } = *inputs.code;
+        let roots = &inputs.code.roots;
         let mut uses = Uses {
-            untraced,
-            untraced_writes,
-            untraced_strong,
+            untraced: roots.untraced_accesses,
+            untraced_writes: roots.untraced_writes,
+            untraced_strong: roots.untraced_strong,
             ..Uses::UNKNOWN
         };
-        for root in &inputs.code.roots {
+        for root in &roots.all {
             let address = inputs.address_of(root);
             let known =
                 address.and_then(|address| journal.allocations.lock().holding(address).cloned());
@@ -140,8 +135,8 @@ impl Uses {
             uses.places.push(place);
         }
         // With only null pointers, it will not run.
-        let is_null = |&root: &usize| inputs.address_of(&inputs.code.roots[root]) == Some(0);
-        let unplaced = Vec::from_iter(inputs.code.doubts.iter().filter(|it| {
+        let is_null = |&root: &usize| inputs.address_of(&inputs.code.roots.all[root]) == Some(0);
+        let unplaced = Vec::from_iter(inputs.code.roots.doubts.iter().filter(|it| {
             it.roots.iter().all(|&root| uses.places[root].is_none())
                 && (it.is_untraced || !it.roots.iter().all(is_null))
         }));
@@ -224,7 +219,7 @@ impl Footprint {
                 && place < SA_MAX_REGIONS as usize
                 && used.region.base.is_multiple_of(1 << SA_LINE_SHIFT)
         };
-        let sets = inputs.map_or(&[][..], |it| &it.code.read_only_sets);
+        let sets = inputs.map_or(&[][..], |it| &it.code.roots.read_only_sets);
         let read_only = Vec::from_iter(
             sets.iter()
                 .map(|set| uses.places_of(set).find(is_read_only)),

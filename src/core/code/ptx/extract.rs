@@ -10,7 +10,6 @@ use super::replacement::{Replacement, Targets};
 use super::syntax::{Function, Instruction, Module, StateSpace, Statement, SymbolKind};
 use super::variables::{self, Variables};
 use super::{Error, limits};
-use crate::shadow::FixedDimensions;
 
 /// What a kind of extracted module changes. Routines are written in order, the kernel first.
 pub trait Editor {
@@ -59,65 +58,47 @@ pub fn extract<E: Editor>(
     let routines = &code.program.routines;
     let mut bodies = Vec::new();
     let mut bytes = 0;
-    for (index, routine) in routines.iter().enumerate() {
-        let statements = write_body(module, code, &variables, index, routine, editor)?;
+    for index in 0..routines.len() {
+        let statements = write_body(module, code, &variables, index, editor)?;
         bytes += statements.len();
         limits::REPLACEMENT_BYTES.check(bytes)?;
-        bodies.push(format!(
-            "{{\n{}{}{statements}}}\n",
-            variables.registers(),
-            editor.prologue(index)
-        ));
+        let (registers, prologue) = (variables.registers(), editor.prologue(index));
+        bodies.push(format!("{{\n{registers}{prologue}{statements}}}\n"));
     }
 
-    let kernel = &module.functions[routines[0].function];
+    let kernel = code.function(module);
     let mut header = Header {
         version: module.version,
-        target: module
-            .target
-            .iter()
-            .filter(|option| *option != "debug")
-            .cloned()
-            .collect(),
+        target: module.target.clone(),
         declarations: variables.declarations,
         kernel_parameters: module.slice(&kernel.parameters).into(),
         kernel_directives: module.slice(&kernel.directives).into(),
     };
+    header.target.retain(|option| option != "debug");
     editor.header(&mut header);
     // A newer toolkit marks all its PTX as new, though little of it is.
     header.version = header.version.min(newest_version);
-    let (major, minor, target) = (
-        header.version / 10,
-        header.version % 10,
-        header.target.join(", "),
-    );
+    let (major, minor) = (header.version / 10, header.version % 10);
+    let target = header.target.join(", ");
     let mut ptx = format!(".version {major}.{minor}\n.target {target}\n.address_size 64\n");
     for pragma in &module.pragmas {
         ptx += &format!(".pragma {};\n", module.slice(pragma));
     }
     ptx += &header.declarations;
     for function in code.program.externals() {
-        ptx += &format!(
-            ".extern {};\n",
-            signature(module, &module.functions[function], "", false)
-        );
+        let declared = signature(module, &module.functions[function], "", false);
+        ptx += &format!(".extern {declared};\n");
     }
-    let callees = || {
+    let callees = Vec::from_iter(
         routines[1..]
             .iter()
-            .map(|routine| &module.functions[routine.function])
-    };
-    for callee in callees() {
-        ptx += &format!(
-            "{};\n",
-            signature(module, callee, E::CALLEE_PARAMETERS, false)
-        );
+            .map(|it| &module.functions[it.function]),
+    );
+    for callee in &callees {
+        ptx += &(signature(module, callee, E::CALLEE_PARAMETERS, false) + ";\n");
     }
-    for (callee, body) in callees().zip(&bodies[1..]) {
-        ptx += &format!(
-            "{}\n{body}",
-            signature(module, callee, E::CALLEE_PARAMETERS, true)
-        );
+    for (callee, body) in callees.iter().zip(&bodies[1..]) {
+        ptx += &(signature(module, callee, E::CALLEE_PARAMETERS, true) + "\n" + body);
     }
     ptx += &format!(
         ".visible .entry {}({})\n{}\n{}",
@@ -135,19 +116,9 @@ pub fn extract<E: Editor>(
     })
 }
 
-impl KernelCode {
-    pub fn fixed_dimensions(&self, module: &Module) -> FixedDimensions {
-        let kernel = &module.functions[self.program.routines[0].function];
-        FixedDimensions::in_directives(module.slice(&kernel.directives))
-    }
-}
-
 fn check(module: &Module, code: &KernelCode) -> Result<(), Error> {
-    let mut callees = code
-        .program
-        .frames
-        .iter()
-        .flat_map(|frame| frame.callees.values());
+    let frames = code.program.frames.iter();
+    let mut callees = frames.flat_map(|frame| frame.callees.values());
     let reason = if module.kernel(&code.name) != Some(code.program.routines[0].function) {
         return Err(Error::NoSuchKernel(code.name.clone()));
     } else if module.address_bits != 64 {
@@ -167,10 +138,8 @@ fn check(module: &Module, code: &KernelCode) -> Result<(), Error> {
 }
 
 fn signature(module: &Module, function: &Function, added: &str, is_definition: bool) -> String {
-    let results = function
-        .results
-        .as_ref()
-        .map(|results| format!("({}) ", module.slice(results)));
+    let results = function.results.as_ref();
+    let results = results.map_or(String::new(), |it| format!("({}) ", module.slice(it)));
     let parameters = joined(added, module.slice(&function.parameters));
     let directives = module.slice(&function.directives);
     // A declaration ends at the semicolon that a pragma would bring.
@@ -178,11 +147,8 @@ fn signature(module: &Module, function: &Function, added: &str, is_definition: b
         Some((before, _)) if !is_definition => before,
         _ => directives,
     };
-    format!(
-        ".func {}{}({parameters}) {directives}",
-        results.unwrap_or_default(),
-        function.name
-    )
+    let name = &function.name;
+    format!(".func {results}{name}({parameters}) {directives}")
 }
 
 /// Two lists, either of which may be empty, as one.
@@ -196,11 +162,12 @@ fn write_body<E: Editor>(
     code: &KernelCode,
     variables: &Variables,
     index: usize,
-    routine: &Routine,
     editor: &mut E,
 ) -> Result<String, Error> {
     let mut out = String::new();
+    let routine = &code.program.routines[index];
     let body = &routine.body;
+    let refuse = |reason: &str| Err(Error::Unsupported(reason.into()));
     for (number, statement) in body.statements.iter().enumerate() {
         match statement {
             Statement::Label(_) if !body.is_target[number] => {}
@@ -211,16 +178,12 @@ fn write_body<E: Editor>(
             Statement::Declarations(all)
                 if all.iter().any(|own| own.space == StateSpace::Global) =>
             {
-                return Err(Error::Unsupported(
-                    "it declares a global variable inside a function".into(),
-                ));
+                return refuse("it declares a global variable inside a function");
             }
             Statement::Directive(text)
                 if text.starts_with(".call") && !body.is_target[number.saturating_sub(1)] => {}
             Statement::Directive(text) if text.starts_with(".calltargets") => {
-                return Err(Error::Unsupported(
-                    "it makes an indirect call through a list of targets".into(),
-                ));
+                return refuse("it makes an indirect call through a list of targets");
             }
             Statement::Directive(text) if text.starts_with(".callprototype") => {
                 out += &with_parameters(text, E::CALLEE_PARAMETERS);
@@ -281,16 +244,13 @@ fn name_functions(
         let Some(SymbolKind::Function(function)) = routine.body.kind_of(operand) else {
             continue;
         };
-        let name = &module.functions[function].name;
+        let named = &module.functions[function];
         let is_callee = routine.effects[statement] == Effect::Call { callee: index };
-        if !is_callee
-            && (module.functions[function].is_kernel || !code.program.has_function(function))
-        {
-            return Err(Error::Unsupported(format!(
-                "it takes the address of {name}"
-            )));
+        if !is_callee && (named.is_kernel || !code.program.has_function(function)) {
+            let reason = format!("it takes the address of {}", named.name);
+            return Err(Error::Unsupported(reason));
         }
-        operand.text = name.to_string();
+        operand.text = named.name.to_string();
     }
     Ok(())
 }

@@ -1,13 +1,14 @@
 //! All that is read from one kernel and its callees.
 
 use super::dataflow::{Base, Point, Program, Traces};
-use super::roots::{Doubt, Reach, Root, RootSet, Roots};
-use super::syntax::{Module, read_parameters};
+use super::roots::Roots;
+use super::syntax::{Function, Module, read_parameters};
 use super::{Error, graph, isa};
 use crate::code::traits::launches_child;
-use crate::model::{CodeKind, Kernel, SiteGraph, SiteId};
+use crate::model::{CodeKind, Kernel, Op, SiteGraph, SiteId};
+use crate::shadow::FixedDimensions;
 use sha2::{Digest, Sha256};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Parameter {
@@ -20,9 +21,7 @@ pub struct Parameter {
 impl Parameter {
     /// The place of a parameter that follows `earlier`.
     pub(super) fn after(earlier: &[Parameter], size: u64, align: u32) -> Result<Parameter, Error> {
-        let end = earlier
-            .last()
-            .map_or(0, |last| u64::from(last.offset + last.size));
+        let end = u64::from(earlier.last().map_or(0, |it| it.offset + it.size));
         let offset = end.next_multiple_of(align.into());
         super::limits::PARAMETER_BYTES.check(offset.saturating_add(size) as usize)?;
         Ok(Parameter {
@@ -38,24 +37,14 @@ pub struct KernelCode {
     pub name: String,
     pub graph: SiteGraph,
     pub parameters: Vec<Parameter>,
-    pub roots: Vec<Root>,
-    pub doubts: BTreeSet<Doubt>,
-    /// Those from which loads may skip their hooks.
-    pub read_only_sets: Vec<RootSet>,
-    /// Some access that may be global has an address that leads back to no root.
-    pub untraced_accesses: bool,
-    pub untraced_writes: bool,
-    pub untraced_strong: bool,
+    pub roots: Roots,
     pub uses_setmaxnreg: bool,
     pub launches_children: bool,
     /// It was built with `-G`, so the original ran without optimisation.
     pub is_debug_build: bool,
     pub(super) program: Program,
-    pub(super) sites_at: HashMap<Point, Vec<SiteId>>,
+    pub(super) sites_at: graph::SitesAt,
     pub(super) branches: graph::Branches,
-    /// For each of the kernel's own loads that may skip its hook, its place in `read_only_sets`.
-    pub(super) read_only: HashMap<usize, usize>,
-    pub(super) reaches: HashMap<Point, Reach>,
     /// A function's address may outlive the launch.
     pub(super) stores_function_address: bool,
     /// A function that is called and only declared, if the driver does not supply it.
@@ -92,14 +81,7 @@ impl Module {
         Ok(KernelCode {
             name: name.into(),
             parameters,
-            roots: roots.roots,
-            doubts: roots.doubts,
-            read_only_sets: roots.read_only_sets,
-            untraced_accesses: roots.untraced_accesses,
-            untraced_writes: roots.untraced_writes,
-            untraced_strong: roots.untraced_strong,
-            read_only: roots.read_only,
-            reaches: roots.reaches,
+            roots,
             uses_setmaxnreg,
             launches_children: externals().any(launches_child),
             missing_function: externals()
@@ -135,6 +117,20 @@ impl KernelCode {
         }
     }
 
+    pub(super) fn function<'a>(&self, module: &'a Module) -> &'a Function {
+        &module.functions[self.program.routines[0].function]
+    }
+
+    /// The sites of an instruction where it is executed.
+    pub(super) fn sites(&self, point: Point) -> impl Iterator<Item = (SiteId, &Op)> {
+        let sites = self.sites_at.get(&point).into_iter().flatten();
+        sites.map(|&id| (id, &self.graph.site(id).op))
+    }
+
+    pub fn fixed_dimensions(&self, module: &Module) -> FixedDimensions {
+        FixedDimensions::in_directives(module.slice(&self.function(module).directives))
+    }
+
     /// False if it calls a function that the text only declares and the driver does not supply.
     pub fn is_self_contained(&self) -> bool {
         self.missing_function.is_none()
@@ -166,10 +162,8 @@ fn build_hash(module: &Module, program: &Program, graph: &SiteGraph) -> String {
     hash.update(module.target.join(","));
     for routine in &program.routines {
         let function = &module.functions[routine.function];
-        for range in [&function.parameters, &function.directives]
-            .into_iter()
-            .chain(&function.body)
-        {
+        let header = [&function.parameters, &function.directives];
+        for range in header.into_iter().chain(&function.body) {
             hash.update(module.slice(range));
         }
     }
@@ -177,8 +171,6 @@ fn build_hash(module: &Module, program: &Program, graph: &SiteGraph) -> String {
     for file in frames.map(|frame| &*frame.file).collect::<BTreeSet<_>>() {
         hash.update(file);
     }
-    hash.finalize()[..8]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    let digest = hash.finalize();
+    digest[..8].iter().map(|it| format!("{it:02x}")).collect()
 }

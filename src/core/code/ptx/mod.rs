@@ -18,6 +18,7 @@
 
 mod dataflow;
 pub mod dependents;
+mod digraph;
 mod error;
 mod extract;
 mod graph;

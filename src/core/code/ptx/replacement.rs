@@ -69,10 +69,7 @@ pub struct Target {
 impl Target {
     /// `allocations` has, for each root, the start of the allocation that it points to.
     pub fn allocation(&self, allocations: &[Option<u64>]) -> Option<u64> {
-        let found = self
-            .roots
-            .iter()
-            .filter_map(|&root| *allocations.get(root)?);
+        let found = self.roots.iter().filter_map(|&it| *allocations.get(it)?);
         BTreeSet::from_iter(found).into_iter().nth(self.nth)
     }
 }

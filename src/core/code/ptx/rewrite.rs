@@ -3,17 +3,18 @@
 //! An operation never ends up weaker than its edit says. Where the target lacks the form that is
 //! asked for, it gets the next stronger one.
 
+use super::Error;
 use super::dataflow::Point;
 use super::extract::{self, Editor, Header};
+use super::isa::is_scope_or_order;
 use super::kernel::KernelCode;
 use super::replacement::Replacement;
 use super::syntax::{Instruction, Module};
-use super::{Error, isa};
 use crate::model::{
-    self, Landing, ONE_WAY_FENCES_VERSION, Order, Rework, Scope, Semantics, SiteId, SiteKind,
+    Edit, Landing, ONE_WAY_FENCES_VERSION, Order, Rework, Scope, Semantics, SiteId, SiteKind,
     has_one_way_fences,
 };
-use crate::verify::Edit;
+use crate::verify;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 /// With no edits, this is the baseline: the same code, compiled the same way. `newest_version` is the
@@ -21,7 +22,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 pub fn build(
     module: &Module,
     code: &KernelCode,
-    edits: &[Edit],
+    edits: &[verify::Edit],
     own_variables: &[String],
     newest_version: u32,
 ) -> Result<Replacement, Error> {
@@ -46,43 +47,32 @@ fn statement_at(code: &KernelCode, point: Point) -> Statement {
 }
 
 /// What is left in each old place, and the new fences. A fence that cannot move stays, as weak as it can be there.
-fn carry_out_moves(code: &KernelCode, edits: &[Edit]) -> (Vec<(SiteId, model::Edit)>, Added) {
+fn carry_out_moves(code: &KernelCode, edits: &[verify::Edit]) -> (Vec<(SiteId, Edit)>, Added) {
     let mut added = Added::new();
     let left = edits.iter().map(|edit| {
         let (Some(to), Some(how)) = (edit.to, edit.rework) else {
-            return (
-                edit.site,
-                edit.to.map_or(model::Edit::Remove, model::Edit::Set),
-            );
+            return (edit.site, edit.to.map_or(Edit::Remove, Edit::Set));
         };
-        let way = |it: &Landing| {
-            code.branches
-                .get(&it.branch)
-                .map(|&(point, if_true)| (point, it.way == if_true))
+        let way = |landing: &Landing| {
+            let &(point, if_true) = code.branches.get(&landing.branch)?;
+            Some((statement_at(code, point), landing.way == if_true))
         };
-        let ways =
-            Option::<Vec<_>>::from_iter(edit.landings.iter().map(way)).filter(|it| !it.is_empty());
-        for &(point, guard) in ways.iter().flatten() {
-            added
-                .entry(statement_at(code, point))
-                .or_default()
-                .insert((guard, to));
+        let ways = Option::<Vec<_>>::from_iter(edit.landings.iter().map(way)).unwrap_or_default();
+        for &(branch, guard) in &ways {
+            added.entry(branch).or_default().insert((guard, to));
         }
-        let left = match (how, ways) {
-            (Rework::ToSignal { in_place, .. }, None) => model::Edit::Set(in_place),
-            (Rework::AfterLoop, None) => model::Edit::Set(to),
-            (
-                Rework::ToSignal {
-                    leaves_block_fence: true,
-                    ..
-                },
-                _,
-            ) => model::Edit::Set(Semantics {
+        let left = match how {
+            Rework::ToSignal { in_place, .. } if ways.is_empty() => Edit::Set(in_place),
+            Rework::AfterLoop if ways.is_empty() => Edit::Set(to),
+            Rework::ToSignal {
+                leaves_block_fence: true,
+                ..
+            } => Edit::Set(Semantics {
                 scope: Scope::Block,
                 order: Order::Sc,
             }),
-            (Rework::ToSignal { .. } | Rework::AfterLoop, _) => model::Edit::Remove,
-            _ => model::Edit::Rework(to, how),
+            Rework::ToSignal { .. } | Rework::AfterLoop => Edit::Remove,
+            _ => Edit::Rework(to, how),
         };
         (edit.site, left)
     });
@@ -92,28 +82,22 @@ fn carry_out_moves(code: &KernelCode, edits: &[Edit]) -> (Vec<(SiteId, model::Ed
 /// What each edited statement must still give: all that any of its sites needs.
 fn by_statement(
     code: &KernelCode,
-    edits: &[(SiteId, model::Edit)],
-) -> Result<HashMap<Statement, model::Edit>, Error> {
+    edits: &[(SiteId, Edit)],
+) -> Result<HashMap<Statement, Edit>, Error> {
     let written = |site: SiteId| {
-        code.graph
-            .sites
-            .get(site.index())?
-            .op
-            .as_written()
-            .filter(|_| code.graph.is_scoped(site))
+        let op = &code.graph.sites.get(site.index())?.op;
+        op.as_written().filter(|_| code.graph.is_scoped(site))
     };
     let mut by_site = HashMap::<_, Vec<_>>::new();
     for &(site, edit) in edits {
         let problem = match written(site) {
             None => Some("is for no fence, atomic or ordered access"),
             Some((SiteKind::Fence | SiteKind::ProxyFence, _)) => None,
-            Some(_) => (edit == model::Edit::Remove).then_some("removes an access"),
+            Some(_) => (edit == Edit::Remove).then_some("removes an access"),
         };
         if let Some(problem) = problem {
-            return Err(Error::Unsupported(format!(
-                "the edit of site {} {problem}",
-                site.0
-            )));
+            let reason = format!("the edit of site {} {problem}", site.0);
+            return Err(Error::Unsupported(reason));
         }
         by_site.entry(site).or_default().push(edit);
     }
@@ -121,7 +105,7 @@ fn by_statement(
     for (&point, sites) in &code.sites_at {
         let key = statement_at(code, point);
         for &site in sites {
-            let kept = written(site).map(|it| model::Edit::Set(it.1));
+            let kept = written(site).map(|it| Edit::Set(it.1));
             match by_site.get(&site) {
                 Some(own) => {
                     edited.insert(key);
@@ -132,23 +116,18 @@ fn by_statement(
         }
     }
     let joined = edited.into_iter().filter_map(|key| {
-        Some((
-            key,
-            needs[&key]
-                .iter()
-                .copied()
-                .try_fold(model::Edit::Remove, stronger)?,
-        ))
+        let mut all = needs[&key].iter().copied();
+        Some((key, all.try_fold(Edit::Remove, stronger)?))
     });
     Ok(joined.collect())
 }
 
 /// `None` if only the instruction as it is gives both.
-fn stronger(first: model::Edit, second: model::Edit) -> Option<model::Edit> {
+fn stronger(first: Edit, second: Edit) -> Option<Edit> {
     match (first, second) {
         _ if first.includes(second) => Some(first),
         _ if second.includes(first) => Some(second),
-        (model::Edit::Set(a), model::Edit::Set(b)) => Some(model::Edit::Set(Semantics {
+        (Edit::Set(a), Edit::Set(b)) => Some(Edit::Set(Semantics {
             scope: a.scope.max(b.scope),
             order: a.order.join(b.order),
         })),
@@ -157,16 +136,14 @@ fn stronger(first: model::Edit, second: model::Edit) -> Option<model::Edit> {
 }
 
 pub fn relaxed_cluster_arrival(opcode: &str) -> String {
-    let aligned = if opcode.contains(".aligned") {
-        ".aligned"
-    } else {
-        ""
-    };
-    format!("barrier.cluster.arrive.relaxed{aligned}")
+    match opcode.contains(".aligned") {
+        true => "barrier.cluster.arrive.relaxed.aligned".into(),
+        false => "barrier.cluster.arrive.relaxed".into(),
+    }
 }
 
 struct Rewriter {
-    wanted: HashMap<Statement, model::Edit>,
+    wanted: HashMap<Statement, Edit>,
     added: Added,
     arch: u32,
     version: u32,
@@ -193,16 +170,12 @@ impl Rewriter {
                 if to.order == Order::Relaxed {
                     self.version = self.version.max(ONE_WAY_FENCES_VERSION);
                 }
-                let is_old =
-                    |it: &&str| isa::scope_named(it).is_some() || isa::order_named(it).is_some();
-                let (mut parts, new) = (
-                    Vec::from_iter(old.split('.')),
-                    format!("{}.{scope}", to.order),
-                );
-                let Some(at) = parts.iter().position(is_old) else {
+                let mut parts = Vec::from_iter(old.split('.'));
+                let Some(at) = parts.iter().position(|it| is_scope_or_order(it)) else {
                     return old.into();
                 };
-                parts.retain(|it| !is_old(it));
+                let new = format!("{}.{scope}", to.order);
+                parts.retain(|it| !is_scope_or_order(it));
                 parts.insert(at, &new);
                 return parts.join(".");
             }
@@ -225,12 +198,8 @@ impl Rewriter {
             60.. => format!(".{scope}"),
             _ => String::new(),
         };
-        let kept = qualifiers
-            .split('.')
-            .filter(|own| isa::scope_named(own).is_none() && isa::order_named(own).is_none());
-        kept.fold(format!("{name}{semantics}"), |opcode, own| {
-            opcode + "." + own
-        })
+        let kept = qualifiers.split('.').filter(|it| !is_scope_or_order(it));
+        kept.fold(format!("{name}{semantics}"), |all, it| all + "." + it)
     }
 }
 
@@ -244,13 +213,8 @@ impl Editor for Rewriter {
     ) {
         let added = self.added.get(&(routine, statement)).cloned();
         for (if_true, to) in added.into_iter().flatten() {
-            let guard = instruction.guard.as_ref().map_or(String::new(), |guard| {
-                format!(
-                    "@{}{} ",
-                    if guard.negated == if_true { "!" } else { "" },
-                    guard.predicate.text
-                )
-            });
+            let guard = instruction.guard.as_ref();
+            let guard = guard.map_or(String::new(), |it| it.prefix(if_true));
             *out += &format!("{guard}{};\n", self.opcode("fence", to));
         }
         let edit = self.wanted.get(&(routine, statement)).copied();

@@ -4,9 +4,10 @@
 //! whose hooks may be skipped inside a range that the sweep then shows to be unwritten.
 
 use super::dataflow::{Base, Exact, Point, Traces, Value};
-use super::isa::{Extent, Step, Touch};
+use super::graph::SitesAt;
+use super::isa::{Extent, Touch};
 use super::syntax::StateSpace;
-use crate::model::{Barrier, Op, SiteGraph, SiteId, Space, Strength};
+use crate::model::{Barrier, Op, SiteGraph, Space, Strength};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 /// Each has a range in an instrumented kernel's parameter.
@@ -60,7 +61,8 @@ pub struct Reach {
 
 #[derive(Debug, Default)]
 pub struct Roots {
-    pub roots: Vec<Root>,
+    pub all: Vec<Root>,
+    /// Some access that may be global has an address that leads back to no root.
     pub untraced_accesses: bool,
     pub untraced_writes: bool,
     pub untraced_strong: bool,
@@ -69,28 +71,20 @@ pub struct Roots {
     /// Those that nothing writes, and that the kernel's own statements load plainly from.
     pub read_only_sets: Vec<RootSet>,
     /// By such a statement, its place in `read_only_sets`.
-    pub read_only: HashMap<usize, usize>,
-    pub reaches: HashMap<Point, Reach>,
+    pub(super) read_only: HashMap<usize, usize>,
+    pub(super) reaches: HashMap<Point, Reach>,
 }
 
 impl Roots {
-    pub fn find(
-        traces: &Traces,
-        graph: &SiteGraph,
-        sites_at: &HashMap<Point, Vec<SiteId>>,
-    ) -> Roots {
+    pub(super) fn find(traces: &Traces, graph: &SiteGraph, sites_at: &SitesAt) -> Roots {
         let in_split_warps = in_split_warps(graph, sites_at);
         let mut found = Roots::default();
         let mut roots = BTreeMap::new();
         let mut accesses = Vec::new();
         let in_built_maps = addresses_put_in_maps(traces);
         for (point, _) in traces.program.live() {
-            for step in traces.program.steps(point) {
-                let Step::Touch(touch) = step else { continue };
-                let space = traces.space(point, touch);
-                if !matches!(space, Some(Space::Global | Space::Generic))
-                    || touch.extent == Extent::Unaddressed
-                {
+            for touch in traces.program.effect(point).touches() {
+                if !traces.may_be_global(point, touch) || touch.extent == Extent::Unaddressed {
                     continue;
                 }
                 let address = traces.operand(point, touch.address);
@@ -103,7 +97,7 @@ impl Roots {
                     || !address.skew.keeps_lines_whole()
                     || in_split_warps.contains(&point);
                 let may_skip = point.frame == 0
-                    && space == Some(Space::Global)
+                    && traces.space(point, touch) == Some(Space::Global)
                     && touch.extent.width().is_some()
                     && !(written || strong);
                 let reach = Reach {
@@ -134,16 +128,18 @@ impl Roots {
                 }
             }
         }
-        found.roots = roots.into_values().collect();
+        found.all = roots.into_values().collect();
         for (point, sources, reach, written, may_skip) in accesses {
-            let index_of = |source: &RootSource| {
-                let roots = &found.roots;
-                roots.binary_search_by(|root| root.source.cmp(source)).ok()
+            let index_of = |source| {
+                found
+                    .all
+                    .binary_search_by_key(&source, |it| &it.source)
+                    .ok()
             };
             let set = RootSet::from_iter(sources.iter().flatten().filter_map(index_of));
             match may_skip.then(|| found.read_only_set(&set)).flatten() {
                 Some(place) => _ = found.read_only.insert(point.statement, place),
-                None => (set.iter()).for_each(|&root| found.roots[root].always_skippable = false),
+                None => (set.iter()).for_each(|&root| found.all[root].always_skippable = false),
             }
             let reach = found.reaches.entry(point).or_insert(reach);
             reach.roots.extend(&set);
@@ -160,7 +156,7 @@ impl Roots {
 
     fn read_only_set(&mut self, set: &RootSet) -> Option<usize> {
         let sets = &mut self.read_only_sets;
-        let is_read_only = !set.is_empty() && set.iter().all(|&root| !self.roots[root].written);
+        let is_read_only = !set.is_empty() && set.iter().all(|&root| !self.all[root].written);
         if is_read_only && !sets.contains(set) && sets.len() < MOST_READ_ONLY_SETS {
             sets.push(set.clone());
         }
@@ -186,21 +182,15 @@ fn candidates(
     address: &Value,
     in_built_maps: &Value,
 ) -> (Vec<Option<RootSource>>, bool) {
-    let parameters = &traces.program.routine(0).body.parameters;
+    let parameters = &traces.program.body(0).parameters;
     let parameter = |index: u32, offset: u32| {
         let fits = u64::from(offset) + 8 <= parameters[index as usize].1.bytes;
         fits.then_some(RootSource::Parameter { index, offset })
     };
     let bases = match (touch.extent, &address.bases()[..], address.offset) {
-        (Extent::Tensor { .. }, &[Base::Parameter { index }], Exact::Is(offset)) => {
-            return (
-                vec![
-                    u32::try_from(offset)
-                        .ok()
-                        .and_then(|offset| parameter(index, offset)),
-                ],
-                true,
-            );
+        (Extent::Tensor { .. }, &[Base::Parameter(index)], Exact::Is(offset)) => {
+            let offset = u32::try_from(offset).ok();
+            return (vec![offset.and_then(|it| parameter(index, it))], true);
         }
         (Extent::Tensor { .. }, ..) => in_built_maps.bases(),
         _ => address.bases(),
@@ -211,31 +201,31 @@ fn candidates(
     let source = |base: &Base| match *base {
         Base::Argument { index, offset } => Some(parameter(index, offset)),
         Base::ModuleVariable(index) => {
-            let variable = &traces.module.variables[index].declaration;
+            let variable = &traces.module.variables[index];
             (variable.space == StateSpace::Global)
                 .then(|| Some(RootSource::Variable(variable.name.clone())))
         }
         Base::Untraced | Base::Function(_) => Some(None),
-        Base::Parameter { .. } | Base::Variable(..) | Base::Driver => None,
+        Base::Parameter(_) | Base::Variable(..) | Base::Driver => None,
     };
     (bases.iter().filter_map(source).collect(), false)
 }
 
 /// The instructions that follow a branch on a value from global memory, with no block barrier or warp
 /// instruction since. Lanes that have parted at a spin or a search seldom run together again before one.
-fn in_split_warps(graph: &SiteGraph, sites_at: &HashMap<Point, Vec<SiteId>>) -> HashSet<Point> {
-    let steers =
+fn in_split_warps(graph: &SiteGraph, sites_at: &SitesAt) -> HashSet<Point> {
+    let decides =
         |op: &Op| matches!(op, Op::Access(read) if read.class.is_some() && !read.steers.is_empty());
-    let starts = graph.sites.iter().filter(|site| steers(&site.op));
+    let starts = graph.sites.iter().filter(|site| decides(&site.op));
     let mut pending = Vec::from_iter(starts.flat_map(|site| &site.next));
     let mut is_split = vec![false; graph.sites.len()];
     while let Some(&id) = pending.pop() {
         let site = graph.site(id);
-        if !matches!(
+        let joins = matches!(
             site.op,
             Op::Barrier(Barrier::Block { .. } | Barrier::Warp(_))
-        ) && !std::mem::replace(&mut is_split[id.index()], true)
-        {
+        );
+        if !joins && !std::mem::replace(&mut is_split[id.index()], true) {
             pending.extend(&site.next);
         }
     }

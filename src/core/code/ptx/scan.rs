@@ -96,16 +96,14 @@ impl Module {
         let statements = (self.functions.iter()).flat_map(|it| self.body_of(it).split(';'));
         let is_call = |word: &str| word.split('.').next() == Some("call");
         let statements = statements.filter(|it| !text::words(it).any(is_call));
-        let initializers = self.variables.iter();
-        let initializers = initializers.filter_map(|it| it.declaration.initializer.as_ref());
-        let texts = statements.chain(initializers.map(|range| self.slice(range)));
+        let texts = statements.chain(self.initializers());
         let named = (texts.flat_map(text::words)).filter(|word| !word.starts_with('%'));
         let functions = named.filter_map(|word| Some(&self.functions[self.function(word)?]));
         (functions.filter(|it| !it.is_kernel).map(|it| &*it.name)).collect()
     }
 
     pub fn defines(&self, name: &str) -> bool {
-        (self.function(name)).is_some_and(|index| self.functions[index].body.is_some())
+        self.defined_function(name).is_some()
     }
 
     /// The functions that it expects from another unit.
@@ -117,7 +115,7 @@ impl Module {
 
     /// The sites of a device function and its callees. `None` if the module does not define it.
     pub fn read_callee(&self, name: &str) -> Option<Result<SiteGraph, Error>> {
-        let index = self.function(name).filter(|_| self.defines(name))?;
+        let index = self.defined_function(name)?;
         let read = |program| Ok(graph::build(&Traces::new(self, &program)?)?.0);
         Some(Program::expand(self, index).and_then(read))
     }

@@ -4,10 +4,8 @@
 //! constant bank.
 
 use super::kernel::KernelCode;
-use super::roots::RootSource;
-use super::syntax::{
-    Address, Body, Declaration, Instruction, Module, StateSpace, SymbolKind, text,
-};
+use super::roots::{Root, RootSource};
+use super::syntax::{Body, Declaration, Instruction, Module, StateSpace, SymbolKind, text};
 use super::{Error, limits};
 use std::collections::BTreeSet;
 
@@ -46,11 +44,7 @@ pub struct Variables {
 
 impl Variables {
     pub fn new(module: &Module, code: &KernelCode, own: &[String]) -> Result<Variables, Error> {
-        let symbols = code
-            .program
-            .routines
-            .iter()
-            .flat_map(|routine| &routine.body.symbols);
+        let symbols = code.program.routines.iter().flat_map(|it| &it.body.symbols);
         let named = symbols.filter_map(|symbol| match symbol.kind {
             SymbolKind::ModuleVariable(index) => Some(index),
             _ => None,
@@ -64,26 +58,17 @@ impl Variables {
         };
         let mut searches = 0..MOST_SEARCHES;
         for index in named.collect::<BTreeSet<_>>() {
-            let (declared, is_extern) = (
-                &module.variables[index].declaration,
-                module.variables[index].is_extern,
-            );
-            let name = &declared.name;
+            let declared = &module.variables[index];
+            let (name, is_extern) = (&declared.name, declared.is_extern);
             if declared.is_handle {
-                return Err(Error::Unsupported(format!(
-                    "it uses the texture or surface reference {name}"
-                )));
+                let reason = format!("it uses the texture or surface reference {name}");
+                return Err(Error::Unsupported(reason));
             }
-            let initializer = declared
-                .initializer
-                .as_ref()
-                .map(|range| module.slice(range));
+            let initializer = declared.initializer.as_ref().map(|it| module.slice(it));
             let stands_alone =
                 !is_extern && initializer.is_none_or(|data| text::words(data).next().is_none());
-            let is_literal = initializer.is_some()
-                && COMPILER_PREFIXES
-                    .iter()
-                    .any(|prefix| name.starts_with(prefix));
+            let is_literal =
+                initializer.is_some() && COMPILER_PREFIXES.iter().any(|it| name.starts_with(it));
             if !matches!(declared.space, StateSpace::Global | StateSpace::Const)
                 || (stands_alone && (is_literal || own.contains(name)))
             {
@@ -118,37 +103,28 @@ impl Variables {
         instruction: &Instruction,
         out: &mut String,
     ) -> Result<Instruction, Error> {
-        let refuse = |what: &str| {
-            Err(Error::Unsupported(format!(
-                "`{}` {what}",
-                instruction.opcode
-            )))
-        };
+        let opcode = &instruction.opcode;
+        let refuse = |what: &str| Err(Error::Unsupported(format!("`{opcode}` {what}")));
         let mut bound = instruction.clone();
         let is_narrow = |index: usize| {
-            let kind = instruction
-                .operands
-                .get(index)
-                .and_then(|operand| body.kind_of(operand));
+            let operand = instruction.operands.get(index);
+            let kind = operand.and_then(|it| body.kind_of(it));
             matches!(kind, Some(SymbolKind::Register { bits: ..64 }))
         };
         if instruction.name() == "isspacep" {
             // Both would now give the answer for global memory.
-            if self.takes_constant_address
-                && (instruction.has("const") || instruction.has("global"))
-            {
+            if self.takes_constant_address && instruction.has_any(&["const", "global"]) {
                 return refuse("may be asked of an address in constant memory");
             }
         } else if instruction.has("const") {
             if is_narrow(0) && instruction.name() == "cvta" || is_narrow(1) {
                 return refuse("has a 32-bit address in constant memory");
             }
-            let global = if instruction.name() == "ld" {
-                ".global.nc"
-            } else {
-                ".global"
+            let global = match instruction.name() {
+                "ld" => ".global.nc",
+                _ => ".global",
             };
-            bound.opcode = instruction.opcode.replacen(".const", global, 1).into();
+            bound.opcode = opcode.replacen(".const", global, 1).into();
         }
         let mut temporaries = 0..TEMPORARIES;
         for operand in &mut bound.operands {
@@ -159,19 +135,17 @@ impl Variables {
             let Some(slot) = operand.symbols.iter().find_map(slot_of) else {
                 continue;
             };
-            let address = Address::parse(&operand.text)
-                .filter(|address| address.base == self.table[slot].name);
+            let address = operand
+                .address()
+                .filter(|it| it.base == self.table[slot].name);
             let (Some(address), Some(number)) = (address, temporaries.next()) else {
                 return refuse("names a module variable in a way that is not understood");
             };
             if instruction.name() == "mov" && is_narrow(0) {
                 return refuse("takes a 32-bit address of a module variable");
             }
-            let register = format!("%sa_variable{number}");
-            *out += &format!(
-                "ld.const.u64 {register}, [{VARIABLE_TABLE}+{}];\n",
-                8 * slot
-            );
+            let (register, place) = (format!("%sa_variable{number}"), 8 * slot);
+            *out += &format!("ld.const.u64 {register}, [{VARIABLE_TABLE}+{place}];\n");
             if address.offset != 0 {
                 *out += &format!("add.s64 {register}, {register}, {};\n", address.offset);
             }
@@ -217,17 +191,11 @@ pub fn declare(module: &Module, all: &[Declaration]) -> String {
 /// Whether a global variable is named only by this kernel, and is never written.
 fn is_private_table(module: &Module, code: &KernelCode, declared: &Declaration) -> bool {
     let source = RootSource::Variable(declared.name.clone());
-    let is_written = code.untraced_writes
-        || code
-            .roots
-            .iter()
-            .any(|root| root.written && root.source == source);
+    let writes = |root: &Root| root.written && root.source == source;
+    let is_written = code.roots.untraced_writes || code.roots.all.iter().any(writes);
     let is_ours = |at: usize| {
-        let mut bodies = code
-            .program
-            .routines
-            .iter()
-            .flat_map(|own| &module.functions[own.function].body);
+        let routines = code.program.routines.iter();
+        let mut bodies = routines.flat_map(|it| &module.functions[it.function].body);
         declared.declarator.contains(&at) || bodies.any(|body| body.contains(&at))
     };
     !is_written && memchr::memmem::find_iter(module.text.as_bytes(), &declared.name).all(is_ours)

@@ -194,7 +194,7 @@ fn roots_say_how_each_allocation_is_used() {
         atom.global.add.u32 x, [far+8], 1;";
     let code = kernel(body).code;
     let parameter = |index| RootSource::Parameter { index, offset: 0 };
-    let found = code.roots.iter().map(|own| {
+    let found = code.roots.all.iter().map(|own| {
         (
             own.source.clone(),
             own.written,
@@ -208,7 +208,7 @@ fn roots_say_how_each_allocation_is_used() {
         (RootSource::Variable("far".into()), true, true, false),
     ];
     assert_eq!(Vec::from_iter(found), expected);
-    assert!(!code.untraced_accesses);
+    assert!(!code.roots.untraced_accesses);
 }
 
 #[test]
@@ -245,10 +245,11 @@ fn a_store_writes_each_root_that_its_address_may_come_from_but_no_offset() {
             .map(|&index| (RootSource::Parameter { index, offset: 0 }, true));
         let found = code
             .roots
+            .all
             .iter()
             .map(|root| (root.source.clone(), root.written));
         assert_eq!(Vec::from_iter(found), Vec::from_iter(roots), "{address}");
-        assert_eq!(code.untraced_writes, untraced, "{address}");
+        assert_eq!(code.roots.untraced_writes, untraced, "{address}");
     }
 }
 
@@ -287,7 +288,11 @@ fn a_root_is_scattered_unless_its_warps_cover_whole_lines() {
     ] {
         let body =
             format!("mov.u32 x, %tid.x; {index} mad.wide.u32 c, w, 4, a; st.global.u32 [c], x;");
-        assert_eq!(kernel(&body).code.roots[0].scattered, scattered, "{index}");
+        assert_eq!(
+            kernel(&body).code.roots.all[0].scattered,
+            scattered,
+            "{index}"
+        );
     }
 }
 
@@ -297,7 +302,10 @@ fn a_grid_barrier_leaves_read_only_memory_read_only() {
         ".reg .b64 e; mov.u32 x, %envreg2; mov.u32 y, %envreg1; cvt.u64.u32 e, x; cvt.u64.u32 d, y;
         bfi.b64 c, d, e, 32, 32; atom.add.release.gpu.u32 z, [c+4], 1;";
     let code = kernel(body).code;
-    assert_eq!((code.untraced_writes, code.untraced_strong), (false, true));
+    assert_eq!(
+        (code.roots.untraced_writes, code.roots.untraced_strong),
+        (false, true)
+    );
 }
 
 #[test]
@@ -321,7 +329,12 @@ fn only_a_plain_load_of_unwritten_roots_may_be_skipped() {
             "{body}"
         );
         assert_eq!(
-            kernel.code.roots.iter().any(|root| root.always_skippable),
+            kernel
+                .code
+                .roots
+                .all
+                .iter()
+                .any(|root| root.always_skippable),
             may_skip,
             "{body}"
         );

@@ -172,7 +172,10 @@ fn tritons_tensor_maps_and_specialised_warps_have_replacements() {
     in_parallel([triton("built_maps"), specialised], |text| {
         check_replacements(&text, &[&SHADOW, &TRACE]);
         let code = read(&text).code;
-        assert!(!code.untraced_accesses, "each map leads to a parameter");
+        assert!(
+            !code.roots.untraced_accesses,
+            "each map leads to a parameter"
+        );
     });
 }
 

@@ -3,7 +3,7 @@
 //! Such code passes the memory order and the operation as arguments. Only a register with one
 //! unconditional definition can be constant, so what this module finds holds on every path.
 
-use crate::code::ptx::syntax::{Address, Body, Instruction, Operand, StateSpace, SymbolKind};
+use crate::code::ptx::syntax::{Body, Instruction, Operand, StateSpace, SymbolKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Constant {
@@ -35,15 +35,9 @@ impl Constant {
 /// For each symbol: whether it is written exactly once, and in no other way.
 pub fn defined_once(body: &Body) -> Vec<bool> {
     let mut writes = vec![0usize; body.symbols.len()];
-    body.parameters
-        .iter()
-        .for_each(|(symbol, _)| writes[*symbol] += 1);
+    body.parameters.iter().for_each(|it| writes[it.0] += 1);
     for (_, instruction) in body.instructions() {
-        for &symbol in instruction
-            .destination()
-            .iter()
-            .flat_map(|operand| &operand.symbols)
-        {
+        for &symbol in instruction.targets() {
             writes[symbol] += 1 + usize::from(instruction.guard.is_some());
         }
         // A parameter whose address is taken may be written through it.
@@ -77,9 +71,7 @@ impl<'a> Constants<'a> {
             constants.values[*symbol] = argument.filter(|_| once[*symbol]);
         }
         for (_, instruction) in body.instructions() {
-            if let Some([symbol]) = instruction
-                .destination()
-                .map(|operand| &operand.symbols[..])
+            if let [symbol] = instruction.targets()
                 && once[*symbol]
             {
                 constants.values[*symbol] = constants.evaluate(instruction);
@@ -102,12 +94,10 @@ impl<'a> Constants<'a> {
     }
 
     fn typed(&self, operand: &Operand, bits: u32) -> Option<Constant> {
-        let literal = operand
-            .integer()
-            .map(|value| Constant::integer(value, bits));
-        literal
-            .or_else(|| self.of(operand))
-            .filter(|constant| constant.bits() == bits)
+        match operand.integer() {
+            Some(value) => Some(Constant::integer(value, bits)),
+            None => self.of(operand).filter(|it| it.bits() == bits),
+        }
     }
 
     fn number(&self, operand: &Operand, bits: u32) -> Option<u64> {
@@ -122,8 +112,7 @@ impl<'a> Constants<'a> {
         if bits > 64 || name.contains(['f', 'x']) {
             return None;
         }
-        let is_at_start =
-            |slot: &Operand| Address::parse(&slot.text).is_some_and(|at| at.offset == 0);
+        let is_at_start = |slot: &Operand| slot.address().is_some_and(|at| at.offset == 0);
         let fills = |target: &Operand| {
             target.as_symbol().is_some()
                 && self.body.kind_of(target) == Some(SymbolKind::Register { bits })

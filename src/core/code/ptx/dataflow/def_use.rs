@@ -1,38 +1,39 @@
 //! Which values feed which, through registers, arguments and results, in any order of statements.
 
-use super::program::{self, Callee, Point, Program};
+use super::program::{self, Point, Program};
 use crate::code::ptx::isa::Effect;
-use crate::code::ptx::syntax::{Operand, SymbolId};
+use crate::code::ptx::syntax::{Instruction, Operand, SymbolId};
 
 /// One symbol in one frame.
 pub type Node = usize;
 /// Most such lists are too short to be worth an allocation each.
 pub type Few = smallvec::SmallVec<[usize; 2]>;
 
-pub struct Definition {
+pub struct Definition<'a> {
     pub point: Point,
+    pub instruction: &'a Instruction,
     /// It passes an argument or a result of the call at `point`.
     pub is_binding: bool,
     pub targets: Few,
     pub sources: Few,
 }
 
-pub struct DefUse {
+pub struct DefUse<'a> {
     /// For each frame.
     first_node: Vec<Node>,
-    pub definitions: Vec<Definition>,
+    pub definitions: Vec<Definition<'a>>,
     /// For each node, the definitions that write it.
     pub writers: Vec<Few>,
     pub readers: Vec<Few>,
 }
 
-impl DefUse {
-    pub fn new(program: &Program) -> DefUse {
+impl<'a> DefUse<'a> {
+    pub fn new(program: &'a Program) -> DefUse<'a> {
         let mut first_node = Vec::new();
         let mut count = 0;
         for frame in 0..program.frames.len() {
             first_node.push(count);
-            count += program.routine(frame).body.symbols.len();
+            count += program.body(frame).symbols.len();
         }
         let mut graph = DefUse {
             first_node,
@@ -40,50 +41,44 @@ impl DefUse {
             writers: vec![Few::new(); count],
             readers: vec![Few::new(); count],
         };
-        for (point, instruction) in program.live() {
-            let own = |symbols: &[SymbolId]| graph.nodes(point.frame, symbols);
-            let mut bindings = Vec::new();
-            if let Some(&Callee::Frame(callee)) =
-                program.frames[point.frame].callees.get(&point.statement)
-            {
-                let body = &program.routine(callee).body;
-                for ((parameter, _), argument) in
-                    body.parameters.iter().zip(program::arguments(instruction))
-                {
-                    bindings.push((graph.nodes(callee, &[*parameter]), own(&argument.symbols)));
-                }
-                let slots = instruction
-                    .destination()
-                    .map(Operand::elements)
-                    .unwrap_or_default();
-                for (result, slot) in body.results.iter().zip(slots) {
-                    bindings.push((own(&slot.symbols), graph.nodes(callee, &[*result])));
-                }
-            } else if let Some(destination) = instruction.destination() {
-                let sources = Vec::from_iter(instruction.sources());
-                graph.add(point, false, own(&destination.symbols), own(&sources));
-            }
-            for (targets, sources) in bindings {
-                graph.add(point, true, targets, sources);
-            }
+        graph.definitions = graph.find_definitions(program);
+        for (index, definition) in graph.definitions.iter().enumerate() {
+            (definition.targets.iter()).for_each(|&node| graph.writers[node].push(index));
+            (definition.sources.iter()).for_each(|&node| graph.readers[node].push(index));
         }
         graph
     }
 
-    fn add(&mut self, point: Point, is_binding: bool, targets: Few, sources: Few) {
-        let index = self.definitions.len();
-        targets
-            .iter()
-            .for_each(|&node| self.writers[node].push(index));
-        sources
-            .iter()
-            .for_each(|&node| self.readers[node].push(index));
-        self.definitions.push(Definition {
-            point,
-            is_binding,
-            targets,
-            sources,
-        });
+    fn find_definitions(&self, program: &'a Program) -> Vec<Definition<'a>> {
+        let mut found = Vec::new();
+        for (point, instruction) in program.live() {
+            let own = |symbols: &[SymbolId]| self.nodes(point.frame, symbols);
+            let mut add = |is_binding, targets, sources| {
+                found.push(Definition {
+                    point,
+                    instruction,
+                    is_binding,
+                    targets,
+                    sources,
+                })
+            };
+            if let Some(callee) = program.called_frame(point) {
+                let body = program.body(callee);
+                let inner = |symbol| self.nodes(callee, &[symbol]);
+                let arguments = program::arguments(instruction);
+                for ((parameter, _), argument) in body.parameters.iter().zip(arguments) {
+                    add(true, inner(*parameter), own(&argument.symbols));
+                }
+                let slots = instruction.destination().map(Operand::elements);
+                for (result, slot) in body.results.iter().zip(slots.unwrap_or_default()) {
+                    add(true, own(&slot.symbols), inner(*result));
+                }
+            } else if let Some(destination) = instruction.destination() {
+                let sources = Vec::from_iter(instruction.sources());
+                add(false, own(&destination.symbols), own(&sources));
+            }
+        }
+        found
     }
 
     pub fn node(&self, frame: usize, symbol: SymbolId) -> Node {
@@ -91,10 +86,7 @@ impl DefUse {
     }
 
     pub fn nodes(&self, frame: usize, symbols: &[SymbolId]) -> Few {
-        symbols
-            .iter()
-            .map(|&symbol| self.node(frame, symbol))
-            .collect()
+        symbols.iter().map(|&it| self.node(frame, it)).collect()
     }
 
     /// For each node: whether its value can reach an instruction that does more than compute.
@@ -105,11 +97,8 @@ impl DefUse {
             match program.effect(point) {
                 // The bindings carry the arguments.
                 Effect::Call { .. } => {
-                    let guard = instruction
-                        .guard
-                        .iter()
-                        .flat_map(|guard| &guard.predicate.symbols);
-                    pending.extend(guard.copied().map(node));
+                    let guard = instruction.predicate().into_iter();
+                    pending.extend(guard.flat_map(|it| self.nodes(point.frame, &it.symbols)));
                 }
                 // The carry flag is a result that no operand names.
                 Effect::Steps(steps)

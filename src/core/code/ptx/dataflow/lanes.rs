@@ -7,6 +7,11 @@ fn span(stride: i64) -> Option<i64> {
     stride.checked_mul(31).filter(|span| *span >= 0)
 }
 
+/// A value is the same in all lanes if all that it comes from is.
+pub fn uniform(first: Exact, second: Exact) -> Exact {
+    first.with(second, |a, b| (a == 0 && b == 0).then_some(0))
+}
+
 pub fn masked(stride: i64, mask: i64) -> Option<i64> {
     match span(stride)? & mask {
         0 => Some(0),

@@ -18,7 +18,8 @@ pub struct Routine {
     /// For each statement.
     pub effects: Vec<Effect>,
     pub frames: Vec<usize>,
-    defined_once: Vec<bool>,
+    /// See [`constants::defined_once`].
+    pub defined_once: Vec<bool>,
     /// Those of the body, and the targets of each branch.
     terms: usize,
 }
@@ -94,20 +95,14 @@ impl Program {
         program.add_frame(module, kernel, None, Vec::new())?;
         let mut frame = 0;
         while frame < program.frames.len() {
-            for call in program.walk(frame) {
-                let point = Point {
-                    frame,
-                    statement: call.statement,
-                };
-                let arguments = if pass_constants {
-                    call.arguments
-                } else {
-                    Vec::new()
-                };
-                let callee = program.enter(module, point, call.function, arguments)?;
-                program.frames[frame]
-                    .callees
-                    .insert(point.statement, callee);
+            for mut call in program.walk(frame) {
+                if !pass_constants {
+                    call.arguments.clear();
+                }
+                let statement = call.statement;
+                let point = Point { frame, statement };
+                let callee = program.enter(module, point, call.function, call.arguments)?;
+                program.frames[frame].callees.insert(statement, callee);
             }
             frame += 1;
         }
@@ -118,12 +113,24 @@ impl Program {
         &self.routines[self.frames[frame].routine]
     }
 
+    pub fn body(&self, frame: usize) -> &Body {
+        &self.routine(frame).body
+    }
+
+    /// The frame that a call enters, if it is expanded.
+    pub fn called_frame(&self, call: Point) -> Option<usize> {
+        match self.frames[call.frame].callees.get(&call.statement)? {
+            Callee::Frame(frame) => Some(*frame),
+            _ => None,
+        }
+    }
+
     pub fn has_function(&self, function: usize) -> bool {
         self.routine_of.contains_key(&function)
     }
 
     pub fn instruction(&self, point: Point) -> Option<&Instruction> {
-        self.routine(point.frame).body.instruction(point.statement)
+        self.body(point.frame).instruction(point.statement)
     }
 
     /// A call that is not expanded has the effect of its callee.
@@ -134,26 +141,15 @@ impl Program {
         }
     }
 
-    pub fn steps(&self, point: Point) -> &[Step] {
-        match self.effect(point) {
-            Effect::Steps(steps) => steps,
-            _ => &[],
-        }
-    }
-
     /// The instructions that may run.
     pub fn live(&self) -> impl Iterator<Item = (Point, &Instruction)> {
-        self.frames.iter().enumerate().flat_map(|(index, frame)| {
-            let instructions = self.routines[frame.routine].body.instructions();
-            instructions.filter_map(move |(statement, instruction)| {
-                let point = Point {
-                    frame: index,
-                    statement,
-                };
-                frame.reach[statement]
-                    .runs()
-                    .then_some((point, instruction))
-            })
+        (0..self.frames.len()).flat_map(move |frame| {
+            let reach = &self.frames[frame].reach;
+            let live = self
+                .body(frame)
+                .instructions()
+                .filter(|it| reach[it.0].runs());
+            live.map(move |(statement, it)| (Point { frame, statement }, it))
         })
     }
 
@@ -184,9 +180,8 @@ impl Program {
             return Ok(Callee::Unknown(Effect::Steps(vec![step])));
         };
         if module.functions[function].body.is_none() {
-            let effect = isa::external_call(&module.functions[function].name, || {
-                module.may_print_strings()
-            });
+            let name = &module.functions[function].name;
+            let effect = isa::external_call(name, || module.may_print_strings());
             return Ok(Callee::External { function, effect });
         }
         limits::CALL_DEPTH.check(self.call_path(call).count())?;
@@ -247,7 +242,7 @@ impl Program {
             };
             frame.reach[statement] = reach;
             let effect = &routine.effects[statement];
-            if reach != Reach::Always || matches!(effect, Effect::Steps(_) | Effect::Call { .. }) {
+            if reach != Reach::Always || effect.goes_on() {
                 pending.push(statement + 1);
             }
             match (effect, instruction) {
@@ -279,11 +274,8 @@ struct Call {
 
 /// The arguments of a `call`.
 pub fn arguments(call: &Instruction) -> Vec<Operand> {
-    let list = call
-        .operands
-        .iter()
-        .skip(1)
-        .find(|operand| operand.text.starts_with('('));
+    let mut operands = call.operands.iter().skip(1);
+    let list = operands.find(|it| it.text.starts_with('('));
     list.map(Operand::elements).unwrap_or_default()
 }
 

@@ -1,11 +1,11 @@
 //! Traces addresses: the [`Value`] of every register, as a fixed point over the def-use graph.
 
-use super::def_use::{DefUse, Definition};
+use super::def_use::{DefUse, Definition, Few, Node};
 use super::lanes;
 use super::program::{Point, Program};
 use super::value::{Base, Exact, Skew, Value, Windows};
 use crate::code::ptx::isa::Touch;
-use crate::code::ptx::syntax::{Address, Instruction, Module, Operand, StateSpace, SymbolKind};
+use crate::code::ptx::syntax::{Instruction, Module, Operand, StateSpace, Symbol, SymbolKind};
 use crate::code::ptx::{Error, limits};
 use crate::model::Space;
 use std::collections::VecDeque;
@@ -13,7 +13,7 @@ use std::collections::VecDeque;
 pub struct Traces<'a> {
     pub module: &'a Module,
     pub program: &'a Program,
-    pub def_use: DefUse,
+    pub def_use: DefUse<'a>,
     values: Vec<Value>,
 }
 
@@ -67,15 +67,37 @@ impl<'a> Traces<'a> {
         })
     }
 
+    pub fn may_be_global(&self, point: Point, touch: &Touch) -> bool {
+        let space = self.space(point, touch);
+        matches!(space, Some(Space::Global | Space::Generic))
+    }
+
+    /// Each symbol of each frame.
+    pub fn symbols(&self) -> impl Iterator<Item = (Node, &'a Symbol)> {
+        let program = self.program;
+        (0..program.frames.len())
+            .flat_map(|frame| &program.body(frame).symbols)
+            .enumerate()
+    }
+
+    fn operand_at(&self, point: Point, index: usize) -> Option<&'a Operand> {
+        self.program.instruction(point)?.operands.get(index)
+    }
+
+    /// The registers and other names in an operand.
+    pub fn names(&self, point: Point, index: usize) -> Few {
+        let operand = self.operand_at(point, index);
+        operand.map_or(Few::new(), |it| {
+            self.def_use.nodes(point.frame, &it.symbols)
+        })
+    }
+
     /// The value of an operand. For an address in brackets, the address.
     pub fn operand(&self, point: Point, index: usize) -> Value {
-        let operand = self
-            .program
-            .instruction(point)
-            .and_then(|own| own.operands.get(index));
-        operand.map_or(Value::untraced(Exact::Varies), |operand| {
-            self.read(point.frame, operand)
-        })
+        let value = self
+            .operand_at(point, index)
+            .and_then(|it| self.read(point.frame, it));
+        value.unwrap_or_else(|| Value::untraced(Exact::Varies))
     }
 
     /// The one instruction that writes a register, with its frame, if it is plain integer arithmetic.
@@ -84,38 +106,31 @@ impl<'a> Traces<'a> {
             return None;
         };
         let definition = &self.def_use.definitions[writer];
-        let instruction = self.program.instruction(definition.point)?;
+        let instruction = definition.instruction;
         let is_plain = instruction.guard.is_none() && !instruction.has("sat");
         let is_integer = !instruction.last_type()?.0.contains(['f', 'x']);
         (is_plain && is_integer && definition.targets.len() == 1)
             .then_some((definition.point.frame, instruction))
     }
 
-    fn read(&self, frame: usize, operand: &Operand) -> Value {
+    fn read(&self, frame: usize, operand: &Operand) -> Option<Value> {
         let literal = |value: Option<i64>| {
             Value::number(value.map_or(Exact::Varies, Exact::Is), Exact::Is(0))
         };
         let Some(&first) = operand.symbols.first() else {
-            return literal(operand.integer());
+            return Some(literal(operand.integer()));
         };
         if operand.text.starts_with('{') {
-            let values = operand
-                .symbols
-                .iter()
-                .map(|&symbol| self.symbol(frame, symbol));
-            return values.fold(Value::default(), |all, one| all.join(&one));
+            let values = operand.symbols.iter().map(|&it| self.symbol(frame, it));
+            return Some(values.fold(Value::default(), |all, one| all.join(&one)));
         }
-        match Address::parse(&operand.text) {
-            Some(address) => self
-                .symbol(frame, first)
-                .plus(&literal(Some(address.offset))),
-            None => Value::untraced(Exact::Varies),
-        }
+        let offset = literal(Some(operand.address()?.offset));
+        Some(self.symbol(frame, first).plus(&offset))
     }
 
     /// What a name means as an operand: a register's content, or a variable's address.
     fn symbol(&self, frame: usize, id: usize) -> Value {
-        let body = &self.program.routine(frame).body;
+        let body = self.program.body(frame);
         let symbol = &body.symbols[id];
         // Only `cvta` makes a generic address of a shared or local variable.
         let variable = |space: StateSpace, base| match space {
@@ -125,26 +140,14 @@ impl<'a> Traces<'a> {
         match symbol.kind {
             SymbolKind::Register { .. } => self.values[self.def_use.node(frame, id)].clone(),
             SymbolKind::Variable(space) => {
-                let parameters = if frame == 0 {
-                    &body.parameters[..]
-                } else {
-                    &[]
+                let base = match body.parameters.binary_search_by_key(&id, |it| it.0) {
+                    Ok(index) if frame == 0 => Base::Parameter(index as u32),
+                    _ => Base::Variable(self.program.frames[frame].routine, id),
                 };
-                match parameters.binary_search_by_key(&id, |(own, _)| *own) {
-                    Ok(index) => variable(
-                        space,
-                        Base::Parameter {
-                            index: index as u32,
-                        },
-                    ),
-                    Err(_) => variable(
-                        space,
-                        Base::Variable(self.program.frames[frame].routine, id),
-                    ),
-                }
+                variable(space, base)
             }
             SymbolKind::ModuleVariable(index) => variable(
-                self.module.variables[index].declaration.space,
+                self.module.variables[index].space,
                 Base::ModuleVariable(index),
             ),
             SymbolKind::Function(index) => Value::address(Windows::ANY, Base::Function(index)),
@@ -160,32 +163,32 @@ impl<'a> Traces<'a> {
 
     /// What a definition gives its target number `element`.
     fn evaluate(&self, definition: &Definition, element: usize) -> Value {
-        let instruction = self.program.instruction(definition.point);
-        match (instruction, &definition.sources[..]) {
-            (Some(instruction), _) if !definition.is_binding => {
-                let mut value = self.compute(definition, instruction, element);
-                if self.loses_alignment(definition, instruction) {
+        match &definition.sources[..] {
+            _ if !definition.is_binding => {
+                let mut value = self.compute(definition, element);
+                if self.loses_alignment(definition) {
                     value.skew = Skew::ANY;
                 }
                 value
             }
-            (_, [source]) => self.values[*source].clone(),
+            [source] => self.values[*source].clone(),
             _ => Value::number(Exact::Varies, Exact::Is(0)),
         }
     }
 
     /// Whether the result is data from memory, or is made from such data in a way that is not followed.
-    fn loses_alignment(&self, definition: &Definition, instruction: &Instruction) -> bool {
-        match instruction.name() {
+    fn loses_alignment(&self, definition: &Definition) -> bool {
+        match definition.instruction.name() {
             "mov" | "st" | "cvt" | "cvta" | "add" | "sub" | "or" | "mul" | "mad" | "shl" => false,
             "selp" | "min" | "max" | "bfi" => false,
-            "ld" => !instruction.moves_parameter("ld"),
+            "ld" => !definition.instruction.moves_parameter("ld"),
             "ldu" | "atom" | "vote" | "match" => true,
             _ => (definition.sources.iter()).any(|&source| self.values[source].skew.is_from_data()),
         }
     }
 
-    fn compute(&self, definition: &Definition, instruction: &Instruction, element: usize) -> Value {
+    fn compute(&self, definition: &Definition, element: usize) -> Value {
+        let instruction = definition.instruction;
         let input = |index| self.operand(definition.point, index);
         let literal = |index: usize| instruction.operands.get(index).and_then(Operand::integer);
         let bits = instruction.last_type().map_or(64, |(_, bits)| bits);
@@ -193,14 +196,14 @@ impl<'a> Traces<'a> {
             instruction
                 .operands
                 .iter()
-                .any(|operand| operand.text.starts_with('{'))
+                .any(|it| it.text.starts_with('{'))
         };
-        // A value is the same in all lanes if all that it comes from is.
+        let shifted = |by: usize, stride| {
+            input(1).times(&Value::number(lanes::power_of_two(literal(by)), stride))
+        };
         let uniform = || {
             let strides = (1..instruction.operands.len().min(5)).map(|index| input(index).stride);
-            strides.fold(Exact::Is(0), |all, one| {
-                all.with(one, |a, b| (a == 0 && b == 0).then_some(0))
-            })
+            strides.fold(Exact::Is(0), lanes::uniform)
         };
         let index = |by: Exact, stride: fn(i64, i64) -> Option<i64>| {
             Value::number(Exact::Varies, input(1).stride.with(by, stride))
@@ -211,14 +214,13 @@ impl<'a> Traces<'a> {
             }
             "mov" if !has_vector() => input(1),
             "st" => input(1),
-            "cvt" if !instruction.opcode.contains(".f") => Value {
-                windows: if bits < 64 {
-                    Windows::NUMBER
-                } else {
-                    input(1).windows
-                },
-                ..input(1)
-            },
+            "cvt" if !instruction.opcode.contains(".f") => {
+                let mut value = input(1);
+                if bits < 64 {
+                    value.windows = Windows::NUMBER;
+                }
+                value
+            }
             "cvta" => input(1).as_address(match instruction.spaces().next() {
                 Some(StateSpace::Global) => Windows::GLOBAL,
                 Some(space) if !instruction.has("to") => Windows::of(space),
@@ -230,10 +232,7 @@ impl<'a> Traces<'a> {
             "sub" => input(1).plus(&input(2).negated()),
             "mul" => input(1).times(&input(2)),
             "mad" => input(1).times(&input(2)).plus(&input(3)),
-            "shl" => input(1).times(&Value::number(
-                lanes::power_of_two(literal(2)),
-                input(2).stride,
-            )),
+            "shl" => shifted(2, input(2).stride),
             "and" if literal(2).is_some() => masked(input(1), literal(2).unwrap_or(0), bits),
             "selp" | "min" | "max" => input(1).join(&input(2)),
             "ld" if instruction.moves_parameter("ld") => {
@@ -243,10 +242,7 @@ impl<'a> Traces<'a> {
             "div" if literal(2).is_some() => index(input(2).offset, lanes::divided),
             "rem" if literal(2).is_some() => index(input(2).offset, lanes::remainder),
             "bfi" => {
-                let field = input(1).times(&Value::number(
-                    lanes::power_of_two(literal(3)),
-                    Exact::Is(0),
-                ));
+                let field = shifted(3, Exact::Is(0));
                 let stride = field.stride.with(input(2).stride, i64::checked_add);
                 let value = match bits {
                     64 => Value::untraced(stride).with_bases_of(&input(2)),
@@ -255,12 +251,9 @@ impl<'a> Traces<'a> {
                 let skew = field.skew.max(input(2).skew);
                 Value { skew, ..value }
             }
-            "shfl" if instruction.has("idx") => Value::number(
-                Exact::Varies,
-                input(2)
-                    .stride
-                    .with(Exact::Is(0), |from, _| (from == 0).then_some(0)),
-            ),
+            "shfl" if instruction.has("idx") => {
+                Value::number(Exact::Varies, lanes::uniform(Exact::Is(0), input(2).stride))
+            }
             "shr" | "div" | "rem" | "neg" | "abs" => Value::number(Exact::Varies, uniform()),
             "atom" | "call" if bits < 64 => Value::number(Exact::Varies, Exact::Varies),
             _ if bits < 64 => Value::number(Exact::Varies, uniform()),
@@ -276,7 +269,7 @@ impl<'a> Traces<'a> {
             (_, Exact::Undefined) => return Value::default(),
             // An argument of a call, or its result.
             ([Base::Variable(..)], _) => {
-                let body = &self.program.routine(point.frame).body;
+                let body = self.program.body(point.frame);
                 let slot = &load.operands[1];
                 return match body.kind_of(slot) {
                     Some(SymbolKind::Variable(_)) => {
@@ -286,7 +279,7 @@ impl<'a> Traces<'a> {
                 };
             }
             _ if !is_wide => return Value::number(Exact::Varies, address.stride),
-            (&[Base::Parameter { index }], Exact::Is(offset)) => {
+            (&[Base::Parameter(index)], Exact::Is(offset)) => {
                 let offset = u32::try_from(offset.saturating_add(8 * element as i64));
                 offset.map_or(Base::Untraced, |offset| Base::Argument { index, offset })
             }

@@ -65,10 +65,8 @@ pub enum Base {
         index: u32,
         offset: u32,
     },
-    /// The address of a kernel parameter itself.
-    Parameter {
-        index: u32,
-    },
+    /// The address of the kernel parameter with this index.
+    Parameter(u32),
     ModuleVariable(usize),
     /// A function's own variable, by routine and symbol.
     Variable(usize, usize),

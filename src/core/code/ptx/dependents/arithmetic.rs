@@ -70,8 +70,8 @@ enum Kind {
     /// With the number of low bits that are dropped.
     Multiply(u32),
     MultiplyAdd(u32),
-    /// The orderings for which it holds.
-    Compare(fn(Ordering) -> bool),
+    /// See [`Instruction::comparison`].
+    Compare((Ordering, bool)),
     /// `shfl.sync.idx`, which is known where a lane asks itself. Its inputs are the value and both lanes.
     Broadcast,
     ShiftLeft,
@@ -114,17 +114,7 @@ impl Operation {
             "add" => Kind::Add,
             "mul" => Kind::Multiply(dropped),
             "mad" => Kind::MultiplyAdd(dropped),
-            "setp" if instruction.operands.len() == 3 => {
-                Kind::Compare(match instruction.qualifiers().next()? {
-                    "eq" => Ordering::is_eq,
-                    "ne" => Ordering::is_ne,
-                    "lt" | "lo" => Ordering::is_lt,
-                    "le" | "ls" => Ordering::is_le,
-                    "gt" | "hi" => Ordering::is_gt,
-                    "ge" | "hs" => Ordering::is_ge,
-                    _ => return None,
-                })
-            }
+            "setp" if instruction.operands.len() == 3 => Kind::Compare(instruction.comparison()?),
             "shfl" if instruction.has("idx") => Kind::Broadcast,
             "shl" => Kind::ShiftLeft,
             "shr" => Kind::ShiftRight,
@@ -169,7 +159,7 @@ impl Operation {
         Some(match self.kind {
             Kind::Convert(to) => to.extend(a as u64),
             Kind::Multiply(dropped) => a.wrapping_mul(second()?) >> dropped,
-            Kind::Compare(holds) => holds(a.cmp(&second()?)).into(),
+            Kind::Compare((order, holds)) => ((a.cmp(&second()?) == order) == holds).into(),
             Kind::Broadcast => (b? as u32 == c? as u32).then_some(a)?,
             Kind::ShiftLeft => a << bits.min(b? as u32),
             Kind::ShiftRight => a >> bits.min(b? as u32),

@@ -2,6 +2,7 @@
 
 use super::script::Script;
 use crate::code::ptx::KernelCode;
+use crate::code::ptx::dataflow::Point;
 use crate::model::{Access, Barrier, Op, Order, Scope, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction::{self, Incoming, Outgoing};
@@ -42,22 +43,14 @@ struct Kernel<'a> {
 
 impl Kernel<'_> {
     fn with_sites(&self, test: impl Fn(SiteId, &Op) -> bool) -> Vec<usize> {
-        let is_found = |index: &usize| {
-            let sites = self.code.sites_at.get(&self.script.nodes[*index].point);
-            (sites.into_iter().flatten()).any(|&site| test(site, &self.code.graph.site(site).op))
-        };
-        (0..self.script.nodes.len()).filter(is_found).collect()
+        self.nodes(|point| self.code.sites(point).any(|(site, op)| test(site, op)))
     }
 
-    fn with_opcode(&self, opcode: &str) -> Vec<usize> {
-        let is_found = |index: &usize| {
-            let instruction = self
-                .code
-                .program
-                .instruction(self.script.nodes[*index].point);
-            instruction.is_some_and(|it| &*it.opcode == opcode)
-        };
-        (0..self.script.nodes.len()).filter(is_found).collect()
+    fn nodes(&self, test: impl Fn(Point) -> bool) -> Vec<usize> {
+        let nodes = &self.script.nodes;
+        (0..nodes.len())
+            .filter(|&it| test(nodes[it].point))
+            .collect()
     }
 }
 
@@ -76,11 +69,15 @@ impl Flow {
         let edges = (0..end).flat_map(|from| script.successors(from).map(move |to| (from, to)));
         graph.extend_with_edges(edges.map(|(from, to)| (from as u32, to as u32)));
         let fences = kernel.with_sites(|_, op| matches!(op, Op::Fence(_)));
+        let triggers = kernel.nodes(|point| {
+            let instruction = code.program.instruction(point);
+            instruction.is_some_and(|it| &*it.opcode == "griddepcontrol.launch_dependents")
+        });
         let mut flow = Flow {
             joins: dominators::simple_fast(Reversed(&graph), NodeIndex::new(end)),
             graph,
             waits: vec![Waited::Nothing; end],
-            triggers: kernel.with_opcode("griddepcontrol.launch_dependents"),
+            triggers,
             released: FixedBitSet::new(),
             has_fence: !fences.is_empty(),
             spins_plainly: false,
@@ -97,11 +94,8 @@ impl Flow {
 
     /// Where the paths from a node meet again, leaving out those that trap.
     pub fn join(&self, node: usize) -> Option<usize> {
-        Some(
-            self.joins
-                .immediate_dominator(NodeIndex::new(node))?
-                .index(),
-        )
+        let join = self.joins.immediate_dominator(NodeIndex::new(node));
+        join.map(NodeIndex::index)
     }
 
     /// With the nodes that it starts from.
@@ -120,21 +114,16 @@ impl Flow {
 
     fn find_waits(&mut self, kernel: &Kernel) {
         let graph = &kernel.code.graph;
-        let mut plain_spins = BTreeSet::new();
+        let mut plain_spins = BTreeSet::<SiteId>::new();
         for sites in graph.loops().filter(|_| self.has_fence) {
             let spins = |it: &Access| {
                 it.class.is_some()
                     && !it.is_strong()
                     && it.steers.iter().any(|it| sites.contains(it))
             };
-            if sites
-                .iter()
-                .any(|&it| matches!(graph.site(it).op, Op::Fence(_)))
-            {
-                let found = sites
-                    .iter()
-                    .filter(|&&it| graph.site(it).op.access().is_some_and(spins));
-                plain_spins.extend(found.copied());
+            let op = |&site: &SiteId| &graph.site(site).op;
+            if sites.iter().any(|it| matches!(op(it), Op::Fence(_))) {
+                plain_spins.extend(sites.iter().filter(|it| op(it).access().is_some_and(spins)));
             }
         }
         self.spins_plainly = !plain_spins.is_empty();
@@ -157,30 +146,14 @@ impl Flow {
         let of_kind = |test: &dyn Fn(&Barrier) -> bool| {
             kernel.with_sites(|_, op| matches!(op, Op::Barrier(it) if test(it)))
         };
-        let in_turn = [
-            of_kind(&|it| {
-                matches!(
-                    it,
-                    Barrier::Block {
-                        whole_block: true,
-                        ..
-                    }
-                )
-            }),
-            of_kind(&|it| matches!(it, Barrier::Cluster { .. })),
-        ];
-        let in_any_order = [
-            of_kind(&|it| {
-                matches!(
-                    it,
-                    Barrier::Block {
-                        whole_block: false,
-                        ..
-                    }
-                )
-            }),
-            of_kind(&|it| matches!(it, Barrier::Mbarrier { .. })),
-        ];
+        let of_block = |is_whole| {
+            of_kind(
+                &|it| matches!(*it, Barrier::Block { whole_block, .. } if whole_block == is_whole),
+            )
+        };
+        let clusters = of_kind(&|it| matches!(it, Barrier::Cluster { .. }));
+        let mbarriers = of_kind(&|it| matches!(it, Barrier::Mbarrier { .. }));
+        let (in_turn, in_any_order) = ([of_block(true), clusters], [of_block(false), mbarriers]);
         let waiting = of_kind(&|it| match *it {
             Barrier::Block { waits, .. }
             | Barrier::Mbarrier { waits, .. }

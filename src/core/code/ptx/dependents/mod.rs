@@ -15,7 +15,7 @@ use crate::model::{Address, Allocation, EarlyRead, KernelAccess, MemoryKind, Sco
 use flow::{Flow, Waited};
 use grid::Grid;
 use sample::{Bytes, Sample, Sampler, Sought};
-use script::{Script, VARIABLE_SHIFT, VARIABLES};
+use script::{Script, VARIABLE_SHIFT, VARIABLES, variable_address};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -39,7 +39,7 @@ impl Followed {
         (!code.program.is_recursive && !counts_clusters && module.address_bits == 64)
             .then_some(())?;
         let script = Script::new(&module, &code);
-        let directives = &module.functions[code.program.routines[0].function].directives;
+        let directives = &code.function(&module).directives;
         Some(Followed {
             asks_for_clusters: module.slice(directives).contains(".reqnctapercluster"),
             flow: Flow::new(&code, &script),
@@ -98,10 +98,7 @@ impl Launch<'_> {
                 let bytes = self.arguments.bytes.get(start as usize..)?.first_chunk()?;
                 Some(u64::from_le_bytes(*bytes))
             }
-            RootSource::Variable(name) => {
-                let index = self.kernel.module.variable(name)?;
-                Some(VARIABLES + ((index as u64) << VARIABLE_SHIFT))
-            }
+            RootSource::Variable(name) => self.kernel.module.variable(name).map(variable_address),
         }
     }
 
@@ -173,17 +170,15 @@ impl Check<'_> {
     /// The allocation, or the dependent kernel's module variable, that holds an address.
     fn holding(&self, address: u64) -> Option<(Allocation, MemoryKind)> {
         let holds = |it: &Allocation| address.wrapping_sub(it.base.0) < it.bytes;
-        let Some(index) = address
-            .checked_sub(VARIABLES)
-            .map(|it| it >> VARIABLE_SHIFT)
-        else {
+        if address < VARIABLES {
             return self.memory.iter().find(|it| holds(&it.0)).cloned();
-        };
-        let variable = self.dependent.kernel.module.variables.get(index as usize)?;
+        }
+        let index = ((address - VARIABLES) >> VARIABLE_SHIFT) as usize;
+        let variable = self.dependent.kernel.module.variables.get(index)?;
         let allocation = Allocation {
-            base: Address(VARIABLES + (index << VARIABLE_SHIFT)),
-            bytes: variable.declaration.bytes,
-            name: variable.declaration.name.clone(),
+            base: Address(variable_address(index)),
+            bytes: variable.bytes,
+            name: variable.name.clone(),
         };
         holds(&allocation).then_some((allocation, MemoryKind::Device))
     }
@@ -193,16 +188,16 @@ impl Check<'_> {
         let (own, theirs) = (self.dependent.kernel, earlier.kernel);
         let base = |launch: Launch, root| Some(self.holding(launch.address_of(root)?)?.0.base);
         let is_signal = |it: &&Root| it.written && (it.strong || theirs.flow.has_fence);
-        let signals = theirs.code.roots.iter().filter(is_signal);
+        let signals = theirs.code.roots.all.iter().filter(is_signal);
         let signals = Vec::from_iter(signals.map(|it| base(earlier, it)));
-        let may_signal_anywhere = theirs.code.untraced_strong
-            || (theirs.code.untraced_writes && theirs.flow.has_fence)
+        let may_signal_anywhere = theirs.code.roots.untraced_strong
+            || (theirs.code.roots.untraced_writes && theirs.flow.has_fence)
             || !theirs.code.graph.is_understood()
             || signals.contains(&None);
         let is_open = |flag| signals.contains(&base(self.dependent, flag));
-        let mut flags = own.code.roots.iter().filter(|it| it.strong);
+        let mut flags = own.code.roots.all.iter().filter(|it| it.strong);
         may_signal_anywhere
-            || own.code.untraced_strong
+            || own.code.roots.untraced_strong
             || own.flow.spins_plainly
             || flags.any(|it| !it.written || is_open(it))
     }
@@ -232,10 +227,8 @@ impl Check<'_> {
                 own.indexed.take_if(|it| *it >= VARIABLES);
             }
         }
-        let (reads, writes) = (
-            self.sure(&self.reads, &writes),
-            self.sure(&writes, &self.reads),
-        );
+        let reads = self.sure(&self.reads, &writes);
+        let writes = self.sure(&writes, &self.reads);
         let mut found = Vec::new();
         for (read, read_bytes) in reads {
             for (write, written) in &writes {

@@ -3,18 +3,20 @@
 use super::arithmetic::{Integer, Operation, Value};
 use super::grid;
 use crate::code::ptx::KernelCode;
-use crate::code::ptx::dataflow::{Callee, Point, arguments};
-use crate::code::ptx::isa::{Effect, Extent, Step, Touch};
-use crate::code::ptx::syntax::{
-    Address, Instruction, Module, Operand, StateSpace, SymbolKind, text,
-};
-use crate::model::SiteId;
+use crate::code::ptx::dataflow::{Point, arguments};
+use crate::code::ptx::isa::{Effect, Extent};
+use crate::code::ptx::syntax::{Instruction, Module, Operand, StateSpace, SymbolKind, text};
+use crate::model::{Op, SiteId};
 use std::collections::HashMap;
 
 /// Parameters and module variables get made-up addresses, above all real ones.
 pub const PARAMETERS: u64 = 1 << 60;
 pub const VARIABLES: u64 = 1 << 61;
 pub const VARIABLE_SHIFT: u32 = 40;
+
+pub fn variable_address(index: usize) -> u64 {
+    VARIABLES + ((index as u64) << VARIABLE_SHIFT)
+}
 
 /// The place of a register or a constant among a thread's values.
 pub type Slot = usize;
@@ -100,7 +102,7 @@ impl Script {
         (0..program.frames.len()).for_each(|frame| decoder.add_frame(module, frame));
         let mut nodes = Vec::with_capacity(decoder.count);
         for frame in 0..program.frames.len() {
-            let body = &program.routine(frame).body;
+            let body = program.body(frame);
             for (statement, instruction) in body.instructions() {
                 nodes.push(decoder.node(Point { frame, statement }, instruction));
             }
@@ -145,12 +147,11 @@ impl Decoder<'_> {
     }
 
     fn add_frame(&mut self, module: &Module, frame: usize) {
-        let body = &self.code.program.routine(frame).body;
-        let is_global =
-            |index: usize| module.variables[index].declaration.space == StateSpace::Global;
+        let body = self.code.program.body(frame);
+        let is_global = |index: usize| module.variables[index].space == StateSpace::Global;
         let mut slots = Vec::from_iter(body.symbols.iter().map(|symbol| match symbol.kind {
             SymbolKind::ModuleVariable(index) if is_global(index) => {
-                self.add_slot(Value::Known(VARIABLES + ((index as u64) << VARIABLE_SHIFT)))
+                self.add_slot(Value::Known(variable_address(index)))
             }
             SymbolKind::Other if symbol.name == "WARP_SZ" => self.add_slot(Value::Known(32)),
             _ => match grid::register(&symbol.name) {
@@ -175,10 +176,9 @@ impl Decoder<'_> {
 
     /// A variable that holds a call's argument or result counts as a register, and has no address.
     fn is_for_call(&self, frame: usize, operand: &Operand) -> bool {
-        let body = &self.code.program.routine(frame).body;
-        let is_kernels = |symbol| frame == 0 && body.parameters.iter().any(|it| it.0 == symbol);
+        let body = self.code.program.body(frame);
         body.kind_of(operand) == Some(SymbolKind::Variable(StateSpace::Parameter))
-            && !is_kernels(operand.symbols[0])
+            && !(frame == 0 && body.parameter(operand.symbols[0]).is_some())
     }
 
     fn input(&mut self, frame: usize, operand: Option<&Operand>) -> Slot {
@@ -193,7 +193,7 @@ impl Decoder<'_> {
 
     fn location(&self, frame: usize, operand: Option<&Operand>) -> Option<Location> {
         let operand = operand.filter(|it| !self.is_for_call(frame, it))?;
-        let address = Address::parse(&operand.text)?;
+        let address = operand.address()?;
         text::integer(address.base).is_none().then_some(())?;
         Some(Location {
             base: self.slots[frame][*operand.symbols.first()?],
@@ -212,7 +212,7 @@ impl Decoder<'_> {
         let Some(call) = program.frames[frame].caller else {
             return (Action::Jump(self.count, Vec::new()), Vec::new());
         };
-        let own = program.routine(frame).body.results.iter();
+        let own = program.body(frame).results.iter();
         let own = own.map(|&it| self.slots[frame][it]).collect();
         let results = program.instruction(call).and_then(Instruction::destination);
         let back = self.places[call.frame][call.statement + 1];
@@ -222,13 +222,12 @@ impl Decoder<'_> {
     fn node(&mut self, point: Point, instruction: &Instruction) -> Node {
         let (program, frame) = (&self.code.program, point.frame);
         let label = |&statement: &usize| self.places[frame][statement];
-        let callee = program.frames[frame].callees.get(&point.statement);
-        let (action, results) = match (program.effect(point), callee) {
-            (_, Some(&Callee::Frame(callee))) => {
+        let (action, results) = match (program.effect(point), program.called_frame(point)) {
+            (_, Some(callee)) => {
                 let given = arguments(instruction).into_iter();
                 let given =
                     given.map(|it| it.as_symbol().map_or(UNKNOWN, |it| self.slots[frame][it]));
-                let parameters = program.routine(callee).body.parameters.iter();
+                let parameters = program.body(callee).parameters.iter();
                 (
                     Action::Jump(self.places[callee][0], given.collect()),
                     parameters.map(|it| self.slots[callee][it.0]).collect(),
@@ -263,13 +262,13 @@ impl Decoder<'_> {
         match instruction.name() {
             "elect" => return Some(Action::Elect),
             "st" if instruction.moves_parameter("st") => {
-                let is_first = Address::parse(&operand(0)?.text)?.offset == 0
-                    && self.is_for_call(frame, operand(0)?);
+                let is_first =
+                    operand(0)?.address()?.offset == 0 && self.is_for_call(frame, operand(0)?);
                 let value = self.input(frame, operand(1).filter(|_| is_first));
                 return Some(Action::Compute(Operation::MOVE, [value; 3]));
             }
             "ld" if self.is_for_call(frame, operand(1)?) => {
-                let is_first = Address::parse(&operand(1)?.text)?.offset == 0;
+                let is_first = operand(1)?.address()?.offset == 0;
                 let of = Integer::named(instruction.last_type()?.0).filter(|_| is_first)?;
                 let value = self.slots_of(frame, operand(1))[0];
                 return Some(Action::Compute(Operation::load(of), [value; 3]));
@@ -291,23 +290,9 @@ impl Decoder<'_> {
 
     fn target(&mut self, point: Point, instruction: &Instruction) -> Option<Target> {
         let (code, frame) = (self.code, point.frame);
-        let is_global = |site: &&SiteId| {
-            (code.graph.site(**site).op.access()).is_some_and(|it| it.class.is_some())
-        };
-        let site = *code.sites_at.get(&point)?.iter().find(is_global)?;
-        let touch = code
-            .program
-            .steps(point)
-            .iter()
-            .find_map(|step| match step {
-                Step::Touch(
-                    touch @ Touch {
-                        space: None | Some(StateSpace::Global),
-                        ..
-                    },
-                ) => Some(touch),
-                _ => None,
-            })?;
+        let is_global = |op: &Op| op.access().is_some_and(|it| it.class.is_some());
+        let (site, _) = code.sites(point).find(|it| is_global(it.1))?;
+        let touch = code.program.effect(point).global_touch()?;
         let operand = |index: usize| instruction.operands.get(index);
         let address = operand(touch.address)?;
         let mut zeros = Vec::new();
@@ -324,7 +309,7 @@ impl Decoder<'_> {
             Extent::Line => self.constant(Extent::LINE_BYTES.into()),
             Extent::Tensor { whole: false } => {
                 let coordinates = Operand {
-                    text: Address::parse(&address.text)?.coordinates?.into(),
+                    text: address.address()?.coordinates?.into(),
                     symbols: address.symbols.get(1..)?.into(),
                 };
                 zeros.extend((coordinates.elements().iter()).map(|it| self.input(frame, Some(it))));

@@ -1,13 +1,13 @@
 //! Finds what the address of each global access is computed from. It may name too much, never too little.
 
-use super::dependences::{Dependences, Marks, Vertex, touches};
+use super::dependences::{Dependences, Marks, Vertex};
 use super::node::Node;
+use crate::code::ptx::Error;
 use crate::code::ptx::dataflow::{Base, Definition, Point, Traces};
 use crate::code::ptx::idioms::Loads;
 use crate::code::ptx::isa::Touch;
-use crate::code::ptx::syntax::{StateSpace, SymbolKind};
-use crate::code::ptx::{Error, limits};
-use crate::model::{AddressInputs, Op, SiteId, Space, Strength};
+use crate::code::ptx::syntax::{Instruction, StateSpace, Symbol, SymbolKind};
+use crate::model::{AddressInputs, Op, Site, SiteId, Strength};
 use std::collections::{BTreeMap, HashMap};
 
 /// It differs between blocks, as `%ctaid` does.
@@ -26,7 +26,8 @@ pub fn fill(
     traces: &Traces,
     dependences: &Dependences,
     loads: &Loads,
-    nodes: &mut [Node],
+    nodes: &[Node],
+    sites: &mut [Site],
 ) -> Result<(), Error> {
     let indices = dependences.to_users(index_seeds(traces, dependences));
     let marks = dependences.to_users(data_seeds(traces, dependences, &indices));
@@ -34,12 +35,13 @@ pub fn fill(
     // The reads that can be inputs, by class. Those of shared memory have none, and are one.
     let mut reads: BTreeMap<_, (SiteId, Vec<Vertex>)> = BTreeMap::new();
     let mut addresses = Vec::new();
-    for (index, node) in nodes.iter_mut().enumerate() {
-        let Op::Access(access) = &mut node.op else {
+    for (index, (node, site)) in nodes.iter().zip(&mut *sites).enumerate() {
+        let Op::Access(access) = &mut site.op else {
             continue;
         };
-        let global = || touches(traces, node.point).filter(|it| is_global(traces, node.point, it));
-        let address = Vec::from_iter(global().flat_map(|it| registers(traces, node.point, it)));
+        let touches = || traces.program.effect(node.point).touches();
+        let global = || touches().filter(|it| traces.may_be_global(node.point, it));
+        let address = Vec::from_iter(global().flat_map(|it| traces.names(node.point, it.address)));
         let found = indices.on(address.clone()) | marks.on(address.clone());
         let is_one_address = access.class.is_some() && found & (BLOCK | THREAD) == 0;
         if access.kind.reads() && (access.strength != Strength::Plain || is_one_address) {
@@ -58,62 +60,31 @@ pub fn fill(
                 // A bulk copy's address may be that of its tensor map.
                 bases: access.width.map_or(0, |_| mask(bases, &mut base_bits)),
             };
-            let exact = loads
-                .of_address
-                .get(&node.point)
-                .map(|it| dependences.results(it));
-            addresses.push((index, exact.unwrap_or(address)));
+            let exact = loads.of_address.get(&node.point);
+            addresses.push((index, exact.map_or(address, |it| dependences.results(it))));
         }
     }
 
     let mut reads = Vec::from_iter(reads.into_values());
     reads.sort_unstable();
-    let mut steps = 0;
-    for batch in reads.chunks(u64::BITS as usize) {
-        let seeds = batch.iter().enumerate();
-        let seeds = seeds.flat_map(|(bit, (_, all))| all.iter().map(move |&it| (it, 1 << bit)));
-        let users = dependences.to_users(seeds);
-        for (index, address) in &addresses {
-            if let Op::Access(access) = &mut nodes[*index].op
-                && let bits @ 1.. = users.on(address.iter().copied())
-            {
-                let own = (0..batch.len()).filter(|bit| bits >> bit & 1 == 1);
-                (access.address_from.flags).extend(own.map(|bit| batch[bit].0));
-                steps += bits.count_ones() as usize;
-            }
+    dependences.relate(&reads, Dependences::to_users, &addresses, |index, read| {
+        if let Op::Access(access) = &mut sites[index].op {
+            access.address_from.flags.push(read);
         }
-        steps += dependences.size();
-        limits::DEPENDENCES.check(steps)?;
-    }
-    Ok(())
-}
-
-fn is_global(traces: &Traces, point: Point, touch: &Touch) -> bool {
-    let space = traces.space(point, touch);
-    matches!(space, Some(Space::Global | Space::Generic))
+    })
 }
 
 /// `-G` code reads constant memory through generic addresses.
 fn is_constant(traces: &Traces, point: Point, touch: &Touch) -> bool {
-    let is_variable = |base: &Base| matches!(*base, Base::ModuleVariable(index) if traces.module.variables[index].declaration.space == StateSpace::Const);
-    touch.space.map_or_else(
-        || {
-            traces
-                .operand(point, touch.address)
-                .bases()
-                .iter()
-                .any(is_variable)
-        },
-        |space| space == StateSpace::Const,
-    )
-}
-
-/// Those of the address, a tensor's coordinates included.
-fn registers(traces: &Traces, point: Point, touch: &Touch) -> Vec<Vertex> {
-    let operand = (traces.program.instruction(point)).and_then(|it| it.operands.get(touch.address));
-    operand.map_or(Vec::new(), |it| {
-        traces.def_use.nodes(point.frame, &it.symbols).into_vec()
-    })
+    let is_variable = |base: &Base| match *base {
+        Base::ModuleVariable(index) => traces.module.variables[index].space == StateSpace::Const,
+        _ => false,
+    };
+    let bases = || traces.operand(point, touch.address).bases();
+    match touch.space {
+        Some(space) => space == StateSpace::Const,
+        None => bases().iter().any(is_variable),
+    }
 }
 
 fn mask(bases: impl Iterator<Item = Base>, bits: &mut HashMap<Base, u32>) -> u64 {
@@ -130,8 +101,8 @@ fn mask(bases: impl Iterator<Item = Base>, bits: &mut HashMap<Base, u32>) -> u64
 
 /// The instruction's plain read of global or constant memory.
 fn input<'a>(traces: &'a Traces, point: Point) -> Option<&'a Touch> {
-    touches(traces, point).find(|touch| {
-        (is_global(traces, point, touch) || is_constant(traces, point, touch))
+    traces.program.effect(point).touches().find(|touch| {
+        (traces.may_be_global(point, touch) || is_constant(traces, point, touch))
             && touch.kind.reads()
             && touch.strength == Strength::Plain
     })
@@ -141,19 +112,17 @@ fn input<'a>(traces: &'a Traces, point: Point) -> Option<&'a Touch> {
 fn index_seeds(traces: &Traces, dependences: &Dependences) -> Vec<(Vertex, u64)> {
     let (def_use, program) = (&traces.def_use, traces.program);
     let mut seeds = Vec::new();
-    for frame in 0..program.frames.len() {
-        for (id, symbol) in program.routine(frame).body.symbols.iter().enumerate() {
-            let node = def_use.node(frame, id);
-            let marks = match symbol.kind {
-                SymbolKind::Other => special_register(&symbol.name),
-                _ if def_use.writers[node].len() > 1 => IRREGULAR,
-                _ => 0,
-            };
-            seeds.extend((marks != 0).then_some((node, marks)));
-        }
+    for (node, symbol) in traces.symbols() {
+        let marks = match symbol.kind {
+            SymbolKind::Other => special_register(symbol),
+            _ if def_use.writers[node].len() > 1 => IRREGULAR,
+            _ => 0,
+        };
+        seeds.extend((marks != 0).then_some((node, marks)));
     }
     for (point, instruction) in program.live() {
-        let reads_constant = touches(traces, point).any(|it| is_constant(traces, point, it));
+        let reads_constant =
+            (program.effect(point).touches()).any(|it| is_constant(traces, point, it));
         let marks = [
             (instruction.name() == "atom", THREAD),
             (reads_constant, UNSEEN),
@@ -165,13 +134,12 @@ fn index_seeds(traces: &Traces, dependences: &Dependences) -> Vec<(Vertex, u64)>
     seeds
 }
 
-fn special_register(name: &str) -> u64 {
-    let is = |stems: &[&str]| stems.iter().any(|stem| name.starts_with(stem));
-    if is(&["%ctaid"]) {
+fn special_register(symbol: &Symbol) -> u64 {
+    if symbol.is_special(&["%ctaid"]) {
         BLOCK
-    } else if is(&["%tid", "%lane", "%clusterid", "%cluster_cta"]) {
+    } else if symbol.is_special(&["%tid", "%lane", "%clusterid", "%cluster_cta"]) {
         THREAD
-    } else if is(&["%smid", "%warpid", "%clock", "%globaltimer", "%pm"]) {
+    } else if symbol.is_special(&["%smid", "%warpid", "%clock", "%globaltimer", "%pm"]) {
         // The schedule decides these.
         THREAD | DATA | UNSEEN
     } else {
@@ -184,7 +152,7 @@ fn data_seeds(traces: &Traces, dependences: &Dependences, indices: &Marks) -> Ve
     let mut seeds = Vec::new();
     for (point, instruction) in traces.program.live() {
         if let Some(touch) = input(traces, point) {
-            let varies = indices.on(registers(traces, point, touch)) & (BLOCK | THREAD) != 0;
+            let varies = indices.on(traces.names(point, touch.address)) & (BLOCK | THREAD) != 0;
             if varies || instruction.last_type().is_none_or(|(_, bits)| bits != 64) {
                 seeds.extend(dependences.receivers(point).map(|it| (it, DATA)));
             }
@@ -193,7 +161,7 @@ fn data_seeds(traces: &Traces, dependences: &Dependences, indices: &Marks) -> Ve
     for definition in &traces.def_use.definitions {
         let sources = indices.on(definition.sources.iter().copied());
         let mut marks = 0;
-        if sources & BLOCK != 0 && !is_linear(traces, definition) {
+        if sources & BLOCK != 0 && !is_linear(definition.instruction) {
             marks |= IRREGULAR;
         }
         if sources & POINTER != 0 && !only_offsets(traces, definition, indices) {
@@ -206,25 +174,19 @@ fn data_seeds(traces: &Traces, dependences: &Dependences, indices: &Marks) -> Ve
 
 /// Whether it uses a loaded value only as a pointer is used.
 fn only_offsets(traces: &Traces, definition: &Definition, indices: &Marks) -> bool {
-    let instruction = traces.program.instruction(definition.point);
-    instruction.is_some_and(|it| match it.name() {
+    let is_loaded = |factor| indices.on(traces.names(definition.point, factor)) & POINTER != 0;
+    match definition.instruction.name() {
         "mov" | "add" | "cvta" | "call" | "ld" | "ldu" | "st" | "atom" => true,
-        "mad" => (it.operands.iter().take(3).skip(1)).all(|factor| {
-            let values = traces
-                .def_use
-                .nodes(definition.point.frame, &factor.symbols);
-            indices.on(values) & POINTER == 0
-        }),
+        "mad" => !is_loaded(1) && !is_loaded(2),
         _ => false,
-    })
+    }
 }
 
-fn is_linear(traces: &Traces, definition: &Definition) -> bool {
-    let instruction = traces.program.instruction(definition.point);
-    instruction.is_some_and(|it| match it.name() {
+fn is_linear(instruction: &Instruction) -> bool {
+    match instruction.name() {
         "mov" | "add" | "sub" | "shl" | "cvt" | "cvta" | "call" => true,
-        "mul" | "mad" => !it.has("hi"),
-        "or" => it.operands.iter().any(|own| own.integer().is_some()),
-        name => it.moves_parameter(name),
-    })
+        "mul" | "mad" => !instruction.has("hi"),
+        "or" => instruction.operands.iter().any(|it| it.integer().is_some()),
+        name => instruction.moves_parameter(name),
+    }
 }

@@ -15,11 +15,10 @@ pub struct Blocks {
 impl Blocks {
     pub fn new(routine: &Routine) -> Blocks {
         let (effects, is_target) = (&routine.effects, &routine.body.is_target);
-        let goes_on = |at: usize| matches!(effects[at], Effect::Steps(_) | Effect::Call { .. });
         let (mut block_of, mut last_statement) = (Vec::new(), Vec::new());
         for at in 0..effects.len() {
             block_of.push(last_statement.len());
-            if !goes_on(at) || is_target.get(at + 1) != Some(&false) {
+            if !effects[at].goes_on() || is_target.get(at + 1) != Some(&false) {
                 last_statement.push(at);
             }
         }
@@ -31,7 +30,7 @@ impl Blocks {
                 Effect::Return | Effect::Exit => vec![end],
                 _ => Vec::new(),
             };
-            ways.extend((goes_on(at) || is_guarded).then_some(block + 1));
+            ways.extend((effects[at].goes_on() || is_guarded).then_some(block + 1));
             ways
         });
         let next = Vec::from_iter(ways.chain([Vec::new()]));

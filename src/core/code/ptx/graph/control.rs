@@ -1,8 +1,9 @@
 //! Program order: a draft with a node for every label and call, and then without the idle ones.
 
 use super::node::{Node, Role};
-use crate::code::ptx::dataflow::{Callee, Point, Reach, Traces};
-use crate::code::ptx::isa::{Effect, Extent, Step};
+use crate::code::ptx::dataflow::{Point, Reach, Traces};
+use crate::code::ptx::digraph;
+use crate::code::ptx::isa::{Effect, Extent, Step, Touch};
 use crate::model::{Access, Op};
 use std::collections::HashMap;
 
@@ -87,7 +88,7 @@ impl Draft<'_> {
         self.mark(Place::Start(frame), at(0));
         let reach = &program.frames[frame].reach;
         for (statement, &reach) in reach.iter().enumerate().filter(|(_, reach)| reach.runs()) {
-            if program.routine(frame).body.is_target[statement] {
+            if program.body(frame).is_target[statement] {
                 self.mark(Place::Label(at(statement)), at(statement));
             } else if !matches!(program.effect(at(statement)), Effect::Steps(steps) if steps.is_empty())
             {
@@ -113,12 +114,9 @@ impl Draft<'_> {
                 self.open.clear();
             }
             Effect::Trap => self.jump(point, []),
-            Effect::Call { .. } => match self.traces.program.frames[frame]
-                .callees
-                .get(&point.statement)
-            {
-                Some(&Callee::Frame(callee)) if callee > frame => self.add_frame(callee),
-                Some(&Callee::Frame(outer)) => {
+            Effect::Call { .. } => match self.traces.program.called_frame(point) {
+                Some(callee) if callee > frame => self.add_frame(callee),
+                Some(outer) => {
                     self.jump(point, [Place::Start(outer)]);
                     let resume = self.flow(point);
                     self.returns.push((Place::End(outer), resume));
@@ -129,37 +127,34 @@ impl Draft<'_> {
     }
 
     fn add_step(&mut self, point: Point, step: &Step) {
-        let (op, role) = match step {
-            Step::Other(op) => (op.clone(), Role::Ordinary),
-            Step::Await(completion) => (Op::Flow, Role::Await(*completion)),
-            Step::Touch(touch) => {
-                let Some(space) = self.traces.space(point, touch) else {
-                    return;
-                };
-                let instruction = self.traces.program.instruction(point);
-                let is_used = |&symbol| self.used[self.traces.def_use.node(point.frame, symbol)];
-                let value_used = match instruction.and_then(|own| own.destination()) {
-                    Some(result) if touch.extent != Extent::Unaddressed => {
-                        result.symbols.iter().any(is_used)
-                    }
-                    _ => true,
-                };
-                let access = Access {
-                    width: touch.extent.width(),
-                    value_used: touch.kind.reads() && value_used,
-                    asynchronous: touch.completion.is_some(),
-                    ..Access::new(touch.kind, space, touch.strength)
-                };
-                (
-                    Op::Access(access),
-                    touch.completion.map_or(Role::Ordinary, Role::Issue),
-                )
-            }
-        };
-        let node = self.append(op, point, role);
-        if let Step::Touch(touch) = step {
-            self.nodes[node].touch = Some(*touch);
+        match step {
+            Step::Other(op) => _ = self.append(op.clone(), point, Role::Ordinary),
+            Step::Await(completion) => _ = self.append(Op::Flow, point, Role::Await(*completion)),
+            Step::Touch(touch) => self.add_access(point, touch),
         }
+    }
+
+    fn add_access(&mut self, point: Point, touch: &Touch) {
+        let Some(space) = self.traces.space(point, touch) else {
+            return;
+        };
+        let instruction = self.traces.program.instruction(point);
+        let is_used = |&symbol| self.used[self.traces.def_use.node(point.frame, symbol)];
+        let value_used = match instruction.and_then(|own| own.destination()) {
+            Some(result) if touch.extent != Extent::Unaddressed => {
+                result.symbols.iter().any(is_used)
+            }
+            _ => true,
+        };
+        let access = Access {
+            width: touch.extent.width(),
+            value_used: touch.kind.reads() && value_used,
+            asynchronous: touch.completion.is_some(),
+            ..Access::new(touch.kind, space, touch.strength)
+        };
+        let role = touch.completion.map_or(Role::Ordinary, Role::Issue);
+        let node = self.append(Op::Access(access), point, role);
+        self.nodes[node].touch = Some(*touch);
     }
 }
 
@@ -169,16 +164,16 @@ const MOST_PASSES: usize = 16;
 /// Drops each flow node that has one way on, each warp collective that directly precedes another,
 /// and all that the entry does not reach. No edge is added.
 pub fn without_trivial_flow(mut nodes: Vec<Node>) -> Vec<Node> {
-    let mut stand_in: Vec<usize> = (0..nodes.len()).collect();
+    let mut replaced_by: Vec<usize> = (0..nodes.len()).collect();
     for pass in 0..=MOST_PASSES {
         let mut changed = false;
         for index in (0..nodes.len()).rev() {
-            if stand_in[index] != index {
+            if replaced_by[index] != index {
                 continue;
             }
             let mut next = std::mem::take(&mut nodes[index].next);
             next.iter_mut()
-                .for_each(|next| *next = resolve(&mut stand_in, *next));
+                .for_each(|next| *next = resolve(&mut replaced_by, *next));
             next.sort_unstable();
             next.dedup();
             let is_idle = nodes[index].op == Op::Flow && nodes[index].role == Role::Ordinary;
@@ -190,7 +185,7 @@ pub fn without_trivial_flow(mut nodes: Vec<Node>) -> Vec<Node> {
                 && (is_idle
                     || (nodes[index].op == Op::WARP_BARRIER && nodes[only].op == Op::WARP_BARRIER))
             {
-                stand_in[index] = only;
+                replaced_by[index] = only;
                 changed = true;
             }
             nodes[index].next = next;
@@ -202,31 +197,23 @@ pub fn without_trivial_flow(mut nodes: Vec<Node>) -> Vec<Node> {
     reachable(nodes)
 }
 
-fn resolve(stand_in: &mut [usize], mut node: usize) -> usize {
-    while stand_in[node] != node {
-        stand_in[node] = stand_in[stand_in[node]];
-        node = stand_in[node];
+fn resolve(replaced_by: &mut [usize], mut node: usize) -> usize {
+    while replaced_by[node] != node {
+        replaced_by[node] = replaced_by[replaced_by[node]];
+        node = replaced_by[node];
     }
     node
 }
 
-fn reachable(mut nodes: Vec<Node>) -> Vec<Node> {
-    let mut is_reached = vec![false; nodes.len()];
-    let mut pending = vec![0];
-    while let Some(index) = pending.pop() {
-        if !std::mem::replace(&mut is_reached[index], true) {
-            pending.extend(&nodes[index].next);
-        }
+fn reachable(nodes: Vec<Node>) -> Vec<Node> {
+    let reached = digraph::reachable(&[0], |it| &nodes[it].next);
+    let (mut kept, mut renumbered) = (Vec::new(), Vec::new());
+    for (index, node) in nodes.into_iter().enumerate() {
+        renumbered.push(kept.len());
+        kept.extend(reached.contains(&index).then_some(node));
     }
-    let mut renumbered = Vec::with_capacity(nodes.len());
-    is_reached.iter().fold(0, |count, &kept| {
-        renumbered.push(count);
-        count + usize::from(kept)
-    });
-    let mut is_reached = is_reached.into_iter();
-    nodes.retain(|_| is_reached.next() == Some(true));
-    for next in nodes.iter_mut().flat_map(|node| &mut node.next) {
+    for next in kept.iter_mut().flat_map(|node| &mut node.next) {
         *next = renumbered[*next];
     }
-    nodes
+    kept
 }

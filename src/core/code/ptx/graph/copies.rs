@@ -3,9 +3,9 @@
 use super::node::{Node, Role, predecessors};
 use crate::code::ptx::dataflow::Program;
 use crate::code::ptx::isa::Completion;
-use crate::code::ptx::{Error, limits};
+use crate::code::ptx::{Error, digraph, limits};
 use crate::model::{Awaited, Op};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 /// One site stands for all copies that the rules could not tell apart.
 pub fn echo_at_waits(program: &Program, nodes: &mut Vec<Node>) -> Result<(), Error> {
@@ -35,8 +35,9 @@ pub fn echo_at_waits(program: &Program, nodes: &mut Vec<Node>) -> Result<(), Err
         };
         nodes[wait].role = Role::Ordinary;
         // Any thread may wait on an mbarrier. A group is the waiting thread's own.
-        let earlier = (awaited != Completion::Mbarrier).then(|| ancestors(&before, wait));
-        steps += issues + earlier.as_ref().map_or(0, HashSet::len);
+        let ancestors = || digraph::reachable(&before[wait], |it| &before[it]);
+        let earlier = (awaited != Completion::Mbarrier).then(ancestors);
+        steps += issues + earlier.as_ref().map_or(0, |it| it.len());
         limits::DEPENDENCES.check(steps)?;
         let mut last = wait;
         for (&(completion, ..), copies) in &alike {
@@ -73,13 +74,4 @@ pub fn echo_at_waits(program: &Program, nodes: &mut Vec<Node>) -> Result<(), Err
         }
     }
     Ok(())
-}
-
-fn ancestors(before: &[Vec<usize>], node: usize) -> HashSet<usize> {
-    let mut seen = HashSet::new();
-    let mut pending = vec![node];
-    while let Some(node) = pending.pop() {
-        pending.extend(before[node].iter().filter(|&&earlier| seen.insert(earlier)));
-    }
-    seen
 }

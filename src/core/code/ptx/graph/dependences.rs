@@ -4,10 +4,12 @@
 
 use super::blocks::Blocks;
 use crate::code::ptx::dataflow::{Base, Point, Traces, def_use};
-use crate::code::ptx::isa::{Step, Touch};
+use crate::code::ptx::isa::Touch;
 use crate::code::ptx::syntax::StateSpace;
+use crate::code::ptx::{Error, limits};
+use crate::model::SiteId;
 use petgraph::algo::kosaraju_scc;
-use petgraph::graph::{DiGraph, NodeIndex};
+use petgraph::graph::DiGraph;
 use std::collections::HashMap;
 
 /// A value, whose number is its [`def_use::Node`], or else a definition, a basic block or a variable.
@@ -71,7 +73,7 @@ impl Dependences {
             if (definition.targets.iter()).any(|&target| def_use.writers[target].len() > 1) {
                 edges.push((vertex, block(definition.point)));
             }
-            if !program.steps(definition.point).is_empty() {
+            if !program.effect(definition.point).steps().is_empty() {
                 receivers.entry(definition.point).or_default().push(vertex);
                 let read = variables(traces, definition.point, true);
                 edges.extend(read.into_iter().map(|own| (vertex, vertex_of(own))));
@@ -79,7 +81,8 @@ impl Dependences {
         }
         let mut blocks = HashMap::new();
         for (point, instruction) in program.live() {
-            blocks.extend(touches(traces, point).map(|_| (point, block(point))));
+            let touches = program.effect(point).touches();
+            blocks.extend(touches.map(|_| (point, block(point))));
             for variable in variables(traces, point, false) {
                 let variable = vertex_of(variable);
                 let sources = def_use.nodes(point.frame, &Vec::from_iter(instruction.sources()));
@@ -90,41 +93,13 @@ impl Dependences {
                 }
             }
         }
-        Dependences::condense(count + numbers.len(), edges, receivers, blocks)
-    }
-
-    fn condense(
-        count: usize,
-        mut edges: Vec<(Vertex, Vertex)>,
-        receivers: HashMap<Point, Vec<Vertex>>,
-        blocks: HashMap<Point, Vertex>,
-    ) -> Dependences {
-        let mut graph = DiGraph::<(), ()>::with_capacity(count, edges.len());
-        (0..count).for_each(|_| _ = graph.add_node(()));
-        let index = |&(user, source)| (NodeIndex::new(user), NodeIndex::new(source));
-        graph.extend_with_edges(edges.iter().map(index));
-        let mut component = vec![0; count];
-        for (number, members) in kosaraju_scc(&graph).iter().rev().enumerate() {
-            members
-                .iter()
-                .for_each(|own| component[own.index()] = number);
-        }
-        for (user, source) in &mut edges {
-            (*user, *source) = (component[*user], component[*source]);
-        }
-        edges.sort_unstable();
-        edges.dedup();
+        let component = condense(count + numbers.len(), &mut edges);
         Dependences {
             component,
             edges,
             receivers,
             blocks,
         }
-    }
-
-    /// The steps that one spreading of marks takes.
-    pub fn size(&self) -> usize {
-        self.edges.len() + self.component.len()
     }
 
     pub fn receivers(&self, access: Point) -> impl Iterator<Item = Vertex> {
@@ -142,19 +117,19 @@ impl Dependences {
     }
 
     /// Marks all that the seeds are made from.
-    pub fn to_sources(&self, seeds: impl IntoIterator<Item = (Vertex, u64)>) -> Marks<'_> {
+    pub fn to_sources(&self, seeds: Vec<(Vertex, u64)>) -> Marks<'_> {
         self.spread(seeds, self.edges.iter().copied())
     }
 
     /// Marks all that is made from the seeds.
-    pub fn to_users(&self, seeds: impl IntoIterator<Item = (Vertex, u64)>) -> Marks<'_> {
+    pub fn to_users(&self, seeds: Vec<(Vertex, u64)>) -> Marks<'_> {
         let edges = self.edges.iter().rev();
         self.spread(seeds, edges.map(|&(user, source)| (source, user)))
     }
 
     fn spread(
         &self,
-        seeds: impl IntoIterator<Item = (Vertex, u64)>,
+        seeds: Vec<(Vertex, u64)>,
         edges: impl Iterator<Item = (usize, usize)>,
     ) -> Marks<'_> {
         let component = &self.component;
@@ -163,6 +138,50 @@ impl Dependences {
         edges.for_each(|(from, to)| bits[to] |= bits[from]);
         Marks { component, bits }
     }
+
+    /// Calls `found` for each target with each start that `spread` leads to it from, in the order of `starts`.
+    pub fn relate(
+        &self,
+        starts: &[(SiteId, Vec<Vertex>)],
+        spread: fn(&Self, Vec<(Vertex, u64)>) -> Marks<'_>,
+        targets: &[(usize, Vec<Vertex>)],
+        mut found: impl FnMut(usize, SiteId),
+    ) -> Result<(), Error> {
+        let batches = starts.chunks(u64::BITS as usize);
+        let mut steps = batches.len() * (self.edges.len() + self.component.len());
+        limits::DEPENDENCES.check(steps)?;
+        for batch in batches {
+            let seeds = batch.iter().enumerate();
+            let seeds = seeds.flat_map(|(bit, (_, all))| all.iter().map(move |&it| (it, 1 << bit)));
+            let marks = spread(self, seeds.collect());
+            for (target, vertices) in targets {
+                if let bits @ 1.. = marks.on(vertices.iter().copied()) {
+                    let own = (0..batch.len()).filter(|bit| bits >> bit & 1 == 1);
+                    own.for_each(|bit| found(*target, batch[bit].0));
+                    steps += bits.count_ones() as usize;
+                }
+            }
+            limits::DEPENDENCES.check(steps)?;
+        }
+        Ok(())
+    }
+}
+
+/// Gives each vertex its component, and leaves the edges between components.
+fn condense(count: usize, edges: &mut Vec<(Vertex, Vertex)>) -> Vec<usize> {
+    let mut graph = DiGraph::<(), ()>::with_capacity(count, edges.len());
+    (0..count).for_each(|_| _ = graph.add_node(()));
+    graph.extend_with_edges(edges.iter().map(|&(from, to)| (from as u32, to as u32)));
+    let mut component = vec![0; count];
+    for (number, members) in kosaraju_scc(&graph).iter().rev().enumerate() {
+        members.iter().for_each(|it| component[it.index()] = number);
+    }
+    for (user, source) in edges.iter_mut() {
+        (*user, *source) = (component[*user], component[*source]);
+    }
+    edges.sort_unstable();
+    edges.dedup();
+    component
 }
 
 /// The values that decide which way a branch goes, or whether an instruction runs.
@@ -170,21 +189,11 @@ pub fn conditions(traces: &Traces, point: Point) -> Vec<def_use::Node> {
     let Some(instruction) = traces.program.instruction(point) else {
         return Vec::new();
     };
-    let guard = instruction.guard.iter().map(|guard| &guard.predicate);
-    let index = instruction
-        .operands
-        .first()
-        .filter(|_| instruction.name() == "brx");
-    (guard.chain(index))
+    let is_indexed = instruction.name() == "brx";
+    let index = instruction.operands.first().filter(|_| is_indexed);
+    (instruction.predicate().into_iter().chain(index))
         .flat_map(|operand| traces.def_use.nodes(point.frame, &operand.symbols))
         .collect()
-}
-
-pub fn touches<'a>(traces: &'a Traces, point: Point) -> impl Iterator<Item = &'a Touch> {
-    (traces.program.steps(point).iter()).filter_map(|step| match step {
-        Step::Touch(touch) => Some(touch),
-        _ => None,
-    })
 }
 
 /// What values can be stored in.
@@ -201,9 +210,7 @@ enum Variable {
 fn variables(traces: &Traces, point: Point, reads: bool) -> Vec<Variable> {
     let is_own = |base: &Base| match base {
         Base::Variable(..) => true,
-        Base::ModuleVariable(index) => {
-            traces.module.variables[*index].declaration.space == StateSpace::Shared
-        }
+        Base::ModuleVariable(index) => traces.module.variables[*index].space == StateSpace::Shared,
         _ => false,
     };
     let is_chosen = |touch: &&Touch| match reads {
@@ -211,7 +218,7 @@ fn variables(traces: &Traces, point: Point, reads: bool) -> Vec<Variable> {
         false => touch.kind.writes(),
     };
     let mut found = Vec::new();
-    for touch in touches(traces, point).filter(is_chosen) {
+    for touch in traces.program.effect(point).touches().filter(is_chosen) {
         let bases = traces.operand(point, touch.address).bases();
         let own = Vec::from_iter(bases.iter().copied().filter(is_own).map(Variable::Traced));
         let is_untraced = match touch.space {

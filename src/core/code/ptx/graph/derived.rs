@@ -55,16 +55,15 @@ fn changes_block(own: &Instruction) -> bool {
 
 fn spread(traces: &Traces, is_source: impl Fn(Point, &Instruction) -> bool) -> Vec<bool> {
     let def_use = &traces.def_use;
-    let point = |index: usize| def_use.definitions[index].point;
-    let instruction = |index: usize| traces.program.instruction(point(index));
-    let starts = |&index: &usize| instruction(index).is_some_and(|it| is_source(point(index), it));
+    let instruction = |index: usize| def_use.definitions[index].instruction;
+    let starts = |&index: &usize| is_source(def_use.definitions[index].point, instruction(index));
     let mut pending = Vec::from_iter((0..def_use.definitions.len()).filter(starts));
     let mut is_derived = vec![false; def_use.writers.len()];
     while let Some(index) = pending.pop() {
         for &target in &def_use.definitions[index].targets {
             if !std::mem::replace(&mut is_derived[target], true) {
                 let readers = def_use.readers[target].iter();
-                pending.extend(readers.filter(|&&it| !instruction(it).is_some_and(reads_memory)));
+                pending.extend(readers.filter(|&&it| !reads_memory(instruction(it))));
             }
         }
     }

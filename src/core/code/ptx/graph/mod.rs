@@ -53,11 +53,9 @@ pub fn build(traces: &Traces) -> Result<(SiteGraph, SitesAt, Branches), Error> {
     sites.iter_mut().for_each(Site::read_qualifiers);
     operands::fill(traces, &nodes, &mut sites);
     let loads = idioms::fill(traces, &sites_at, &mut sites).unwrap_or_default();
-    (nodes.iter_mut().zip(&sites)).for_each(|(node, site)| node.op = site.op.clone());
     let dependences = dependences::Dependences::new(traces, &blocks);
-    branches::fill(traces, &dependences, &loads, &mut nodes)?;
-    addresses::fill(traces, &dependences, &loads, &mut nodes)?;
-    (sites.iter_mut().zip(&nodes)).for_each(|(site, node)| site.op = node.op.clone());
+    branches::fill(traces, &dependences, &loads, &nodes, &mut sites)?;
+    addresses::fill(traces, &dependences, &loads, &nodes, &mut sites)?;
     seq_cst::place_accesses(&mut sites);
     let mut graph = SiteGraph::new(sites, class_count);
     let ways = ways::find(traces, &nodes);
@@ -77,7 +75,7 @@ fn check_frames(program: &Program, nodes: &[Node]) -> Result<(), Error> {
     let steps = nodes.iter().flat_map(|node| program.call_path(node.point));
     let depth = |step: Point| {
         let position = program.instruction(step).and_then(|own| own.position);
-        program.routine(step.frame).body.positions.size(position)
+        program.body(step.frame).positions.size(position)
     };
     limits::FRAMES.check(steps.map(depth).sum())
 }
@@ -86,12 +84,10 @@ fn site(traces: &Traces, node: &Node) -> Site {
     let (module, program, point) = (traces.module, traces.program, node.point);
     let chains = program.call_path(point).map(|step| {
         let position = program.instruction(step).and_then(|own| own.position);
-        program.routine(step.frame).body.positions.chain(position)
+        program.body(step.frame).positions.chain(position)
     });
     let chain = CallChain::join(chains);
-    let opcode = program
-        .instruction(point)
-        .map(|own| Arc::clone(&own.opcode));
+    let opcode = program.instruction(point).map(|it| Arc::clone(&it.opcode));
     let origin = Origin {
         frames: chain.frames,
         possible_callers: chain.possible_callers,

@@ -14,6 +14,12 @@ pub struct Node {
     pub touch: Option<Touch>,
 }
 
+impl Node {
+    pub fn is_branch(&self) -> bool {
+        self.op == Op::Flow && self.next.len() > 1
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
     Ordinary,

@@ -41,7 +41,7 @@ fn exact(traces: &Traces, frame: usize, operand: &Operand, depth: u32) -> Option
     let Some(symbol) = operand.as_symbol() else {
         return operand.integer();
     };
-    let kind = traces.program.routine(frame).body.symbols[symbol].kind;
+    let kind = traces.program.body(frame).symbols[symbol].kind;
     matches!(kind, SymbolKind::Register { .. }).then_some(())?;
     let (frame, instruction) = traces.only_integer_write(traces.def_use.node(frame, symbol))?;
     let input = |operand| exact(traces, frame, operand, depth.checked_sub(1)?);

@@ -52,23 +52,17 @@ fn readers(traces: &Traces, write: Point, writers: &[usize]) -> FixedBitSet {
     let routine = traces.program.routine(write.frame);
     let none = || FixedBitSet::with_capacity(routine.effects.len());
     let (mut readers, mut writes) = (none(), none());
-    writes.extend(
-        writers
-            .iter()
-            .map(|&it| traces.def_use.definitions[it].point.statement),
-    );
+    let definitions = &traces.def_use.definitions;
+    writes.extend(writers.iter().map(|&it| definitions[it].point.statement));
     let mut pending = vec![write.statement + 1];
     while let Some(at) = pending.pop() {
         if at >= routine.effects.len() || readers.put(at) {
             continue;
         }
-        let goes_on = match &routine.effects[at] {
-            Effect::Branch(targets) => {
-                pending.extend(targets);
-                false
-            }
-            effect => matches!(effect, Effect::Steps(_) | Effect::Call { .. }) && !writes[at],
-        };
+        if let Effect::Branch(targets) = &routine.effects[at] {
+            pending.extend(targets);
+        }
+        let goes_on = routine.effects[at].goes_on() && !writes[at];
         let is_guarded = (routine.body.instruction(at)).is_some_and(|it| it.guard.is_some());
         pending.extend((goes_on || is_guarded).then_some(at + 1));
     }

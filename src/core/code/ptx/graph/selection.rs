@@ -2,13 +2,14 @@
 //!
 //! A condition that is not understood is left open. That can only hide a race.
 
-use super::dependences::{Dependences, Marks, Vertex, conditions, touches};
+use super::dependences::{Dependences, Marks, Vertex, conditions};
 use super::node::Node;
 use super::reaching::Reaching;
 use super::ways::Branches;
 use crate::code::ptx::dataflow::{Exact, Point, Traces};
-use crate::code::ptx::syntax::{Instruction, Operand, SymbolKind};
-use crate::model::{Op, Operator, SiteId, Term, ThreadBranch, ThreadSelection};
+use crate::code::ptx::syntax::{Instruction, Operand};
+use crate::model::{Operator, SiteId, Term, ThreadBranch, ThreadSelection};
+use std::cmp::Ordering;
 use std::collections::HashMap;
 
 /// How many instructions back a condition is followed.
@@ -36,8 +37,7 @@ pub fn find(
         results: HashMap::new(),
     };
     for (site, node) in (0..).map(SiteId).zip(nodes) {
-        let is_branch = node.op == Op::Flow && node.next.len() > 1;
-        if is_branch && reader.marks.on(conditions(traces, node.point)) & THREAD != 0 {
+        if node.is_branch() && reader.marks.on(conditions(traces, node.point)) & THREAD != 0 {
             reader.add_branch(site, node.point, ways.get(&site).map(|it| it.1));
         } else if node.op.access().is_some_and(|it| it.class.is_some()) {
             reader.add_access(site, node.point);
@@ -52,29 +52,19 @@ pub fn find(
 }
 
 fn seeds(traces: &Traces, dependences: &Dependences) -> Vec<(Vertex, u64)> {
-    let (def_use, program) = (&traces.def_use, traces.program);
     let mut seeds = Vec::new();
-    for frame in 0..program.frames.len() {
-        let symbols = program.routine(frame).body.symbols.iter().enumerate();
-        for (id, symbol) in symbols.filter(|(_, it)| it.kind == SymbolKind::Other) {
-            let is = |stems: &[&str]| stems.iter().any(|stem| symbol.name.starts_with(stem));
-            if is(&["%tid", "%lane", "%warpid"]) {
-                seeds.push((def_use.node(frame, id), THREAD));
-            } else if is(&["%ctaid", "%clusterid", "%cluster_cta"]) {
-                seeds.push((def_use.node(frame, id), BLOCK));
-            }
+    for (node, symbol) in traces.symbols() {
+        if symbol.is_special(&["%tid", "%lane", "%warpid"]) {
+            seeds.push((node, THREAD));
+        } else if symbol.is_special(&["%ctaid", "%clusterid", "%cluster_cta"]) {
+            seeds.push((node, BLOCK));
         }
     }
-    for definition in &def_use.definitions {
-        match program.instruction(definition.point).map(Instruction::name) {
-            Some("elect") => seeds.extend(definition.targets.iter().map(|&it| (it, THREAD))),
-            Some("atom") => {
-                seeds.extend(
-                    dependences
-                        .receivers(definition.point)
-                        .map(|it| (it, BLOCK)),
-                );
-            }
+    for definition in &traces.def_use.definitions {
+        let receivers = dependences.receivers(definition.point);
+        match definition.instruction.name() {
+            "elect" => seeds.extend(definition.targets.iter().map(|&it| (it, THREAD))),
+            "atom" => seeds.extend(receivers.map(|it| (it, BLOCK))),
             _ => {}
         }
     }
@@ -114,31 +104,29 @@ impl Reader<'_> {
         if guard.negated {
             condition = self.not(condition);
         }
-        self.found
-            .unclear
-            .extend(condition.is_unclear.then_some(site));
-        self.found
-            .branches
-            .extend(condition.selects.then_some(ThreadBranch {
+        if condition.is_unclear {
+            self.found.unclear.push(site);
+        }
+        if condition.selects {
+            self.found.branches.push(ThreadBranch {
                 site,
                 condition: condition.term,
                 if_true,
-            }));
+            });
+        }
     }
 
     fn add_access(&mut self, site: SiteId, point: Point) {
         let traces = self.traces;
-        let address = touches(traces, point).next().map(|touch| touch.address);
-        let Some((address, instruction)) = address.zip(traces.program.instruction(point)) else {
+        let Some(touch) = traces.program.effect(point).touches().next() else {
             return;
         };
-        let symbols = (instruction.operands.get(address)).map_or(&[][..], |it| &it.symbols);
-        let marks = self.marks.on(traces.def_use.nodes(point.frame, symbols));
-        if marks & THREAD != 0 && traces.operand(point, address).stride != Exact::Is(0) {
+        let marks = self.marks.on(traces.names(point, touch.address));
+        if marks & THREAD != 0 && traces.operand(point, touch.address).stride != Exact::Is(0) {
             self.found.per_lane.push(site);
-            self.found
-                .per_block
-                .extend((marks & BLOCK != 0).then_some(site));
+            if marks & BLOCK != 0 {
+                self.found.per_block.push(site);
+            }
         }
     }
 
@@ -193,31 +181,25 @@ impl Reader<'_> {
             let values = self.traces.def_use.nodes(at.frame, &operand.symbols);
             return self.open(self.marks.on(values) & THREAD != 0);
         };
-        if let Some(term) =
-            special(&self.traces.program.routine(at.frame).body.symbols[symbol].name)
-        {
+        if let Some(term) = special(&self.traces.program.body(at.frame).symbols[symbol].name) {
             return self.leaf(term);
         }
         let value = self.traces.def_use.node(at.frame, symbol);
         let writer = self.reaching.only_writer(self.traces, value, at);
-        let read = writer
-            .zip(depth.checked_sub(1))
-            .and_then(|(writer, depth)| {
-                let known = self.results.get(&writer).copied();
-                let read = known.unwrap_or_else(|| self.result(writer, depth));
-                self.results.insert(writer, read);
-                read
-            });
+        let read = writer.filter(|_| depth > 0).and_then(|writer| {
+            let known = self.results.get(&writer).copied();
+            let read = known.unwrap_or_else(|| self.result(writer, depth - 1));
+            self.results.insert(writer, read);
+            read
+        });
         read.unwrap_or_else(|| self.open(self.marks.on([value]) & THREAD != 0))
     }
 
     fn result(&mut self, writer: usize, depth: u32) -> Option<Read> {
-        let traces = self.traces;
-        let definition = &traces.def_use.definitions[writer];
-        let instruction = traces.program.instruction(definition.point)?;
+        let definition = &self.traces.def_use.definitions[writer];
+        let (at, instruction) = (definition.point, definition.instruction);
         let is_plain = instruction.guard.is_none() && definition.targets.len() == 1;
         (is_plain && !definition.is_binding && !instruction.has("sat")).then_some(())?;
-        let at = definition.point;
         let (name, bits) = instruction.last_type()?;
         let is_float = |part: &str| part.starts_with('f') || part.starts_with("bf");
         if is_bound(instruction) {
@@ -287,17 +269,13 @@ impl Reader<'_> {
     }
 
     fn compare(&mut self, instruction: &Instruction, left: Read, right: Read) -> Option<Read> {
-        let (operator, left, right, is_negated) = match instruction.qualifiers().next()? {
-            "eq" => (Operator::Equal, left, right, false),
-            "ne" => (Operator::Equal, left, right, true),
-            "lt" | "lo" => (Operator::Less, left, right, false),
-            "ge" | "hs" => (Operator::Less, left, right, true),
-            "gt" | "hi" => (Operator::Less, right, left, false),
-            "le" | "ls" => (Operator::Less, right, left, true),
-            _ => return None,
+        let (order, holds) = instruction.comparison()?;
+        let test = match order {
+            Ordering::Equal => self.apply(Operator::Equal, left, right),
+            Ordering::Less => self.apply(Operator::Less, left, right),
+            Ordering::Greater => self.apply(Operator::Less, right, left),
         };
-        let holds = self.apply(operator, left, right);
-        Some(if is_negated { self.not(holds) } else { holds })
+        Some(if holds { test } else { self.not(test) })
     }
 }
 
@@ -306,9 +284,7 @@ fn is_bound(instruction: &Instruction) -> bool {
     let mut numbers = instruction.operands.iter().filter_map(Operand::integer);
     instruction.name() == "setp"
         && instruction.operands.len() == 3
-        && !["eq", "ne", "equ", "neu"]
-            .iter()
-            .any(|it| instruction.has(it))
+        && !instruction.has_any(&["eq", "ne", "equ", "neu"])
         && numbers.all(|number| number > LARGEST_BLOCK)
 }
 

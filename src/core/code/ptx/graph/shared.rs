@@ -5,7 +5,7 @@ use super::derived::{self, WINDOW, reads_memory};
 use super::node::Node;
 use crate::code::ptx::dataflow::{Base, Point, Traces};
 use crate::code::ptx::isa::Extent;
-use crate::code::ptx::syntax::{Address, Operand, StateSpace, SymbolKind};
+use crate::code::ptx::syntax::{Instruction, Operand, StateSpace, SymbolKind};
 use crate::model::{Anchor, Barrier, Op, SharedAddress, Space};
 use std::collections::HashMap;
 
@@ -37,14 +37,16 @@ pub fn fill(traces: &Traces, nodes: &mut [Node]) -> Vec<String> {
                     other => other.width(),
                 };
                 let is_own = access.space == Space::Shared;
-                access.shared = reader.address(node.point, touch.address, is_own, bytes);
+                access.shared =
+                    reader.address(node.point, instruction, touch.address, is_own, bytes);
             }
             (Op::Barrier(Barrier::Mbarrier { shared, .. }), _) => {
                 // A copy names its mbarrier after its other addresses.
                 let mut operands = instruction.operands.iter();
                 if let Some(index) = operands.rposition(|it| it.text.starts_with('[')) {
                     let is_own = instruction.spaces().next() == Some(StateSpace::Shared);
-                    *shared = reader.address(node.point, index, is_own, Some(MBARRIER_BYTES));
+                    let bytes = Some(MBARRIER_BYTES);
+                    *shared = reader.address(node.point, instruction, index, is_own, bytes);
                 }
             }
             _ => {}
@@ -113,15 +115,13 @@ impl Reader<'_> {
     fn address(
         &mut self,
         point: Point,
+        instruction: &Instruction,
         index: usize,
         is_own: bool,
         bytes: Option<u32>,
     ) -> SharedAddress {
         let traces = self.traces;
-        let instruction = traces.program.instruction(point);
-        let Some((instruction, operand)) =
-            instruction.and_then(|it| Some((it, it.operands.get(index)?)))
-        else {
+        let Some(operand) = instruction.operands.get(index) else {
             return SharedAddress::default();
         };
         let value = traces.operand(point, index);
@@ -133,23 +133,20 @@ impl Reader<'_> {
         let variable = (variables.as_ref())
             .and_then(|all| all.iter().all(|it| *it == all[0]).then_some(all[0]));
         let spreads = |it: &str| it.starts_with("multicast") || it == "cta_group::2";
-        let is_mapped = |&it| self.is_mapped[traces.def_use.node(point.frame, it)];
+        let names = traces.names(point, index);
         let is_remote =
-            operand.symbols.iter().any(is_mapped) || instruction.qualifiers().any(spreads);
+            names.iter().any(|&it| self.is_mapped[it]) || instruction.qualifiers().any(spreads);
         let bounds = self.bounds(point.frame, operand, MOST_DEPTH);
         let bounds = bounds.filter(|it| it.is_address && variable.is_some());
         // An argument may say where in the variable an array starts.
-        let is_carved = |&it| self.is_from_argument[traces.def_use.node(point.frame, it)];
-        let is_carved = bounds.is_none() && operand.symbols.iter().any(is_carved);
-        let origin = self
-            .origin(point.frame, operand, MOST_DEPTH)
-            .filter(|_| !is_carved);
+        let is_carved = bounds.is_none() && names.iter().any(|&it| self.is_from_argument[it]);
+        let origin = self.origin(point.frame, operand, MOST_DEPTH);
         SharedAddress {
             is_own: (is_own || variables.is_some()) && !is_remote,
             variable,
             offsets: bounds.map(|it| [it.least, it.most].map(|offset| offset.max(0) as u32)),
             bytes,
-            anchor: origin.and_then(|it| {
+            anchor: origin.filter(|_| !is_carved).and_then(|it| {
                 Some(Anchor {
                     variable: self.number(it.base)?,
                     offset: u32::try_from(it.offset).ok()?,
@@ -177,11 +174,7 @@ impl Reader<'_> {
         let (space, is_dynamic, name) = match base {
             Base::ModuleVariable(index) => {
                 let variable = &self.traces.module.variables[index];
-                (
-                    variable.declaration.space,
-                    variable.is_extern,
-                    &variable.declaration.name,
-                )
+                (variable.space, variable.is_extern, &variable.name)
             }
             Base::Variable(routine, symbol) => {
                 let symbol = &self.traces.program.routines[routine].body.symbols[symbol];
@@ -197,7 +190,7 @@ impl Reader<'_> {
 
     fn named_variable(&self, frame: usize, symbol: usize) -> Option<Base> {
         let program = self.traces.program;
-        let base = match program.routine(frame).body.symbols[symbol].kind {
+        let base = match program.body(frame).symbols[symbol].kind {
             SymbolKind::Variable(_) => Base::Variable(program.frames[frame].routine, symbol),
             SymbolKind::ModuleVariable(index) => Base::ModuleVariable(index),
             _ => return None,
@@ -210,8 +203,8 @@ impl Reader<'_> {
         let &[symbol] = &operand.symbols[..] else {
             return number(operand.integer()?);
         };
-        let displacement = number(Address::parse(&operand.text)?.offset)?;
-        let own = &self.traces.program.routine(frame).body.symbols[symbol];
+        let displacement = number(operand.address()?.offset)?;
+        let own = &self.traces.program.body(frame).symbols[symbol];
         let bounds = match (own.kind, own.name.as_str()) {
             (SymbolKind::Register { .. }, _) => {
                 let register = self.traces.def_use.node(frame, symbol);
@@ -237,11 +230,10 @@ impl Reader<'_> {
         let (type_name, bits) = instruction.last_type()?;
         let up_to = |most| Bounds::new(0, most, false).filter(|_| most >= 0);
         let power = || Some(1i64 << operand(2)?.integer().filter(|it| (0..24).contains(it))?);
-        (bits >= 32
-            && !instruction.has("hi")
-            && !instruction.opcode.contains("8.")
-            && !instruction.opcode.contains("16."))
-        .then_some(())?;
+        let is_narrow = ["8.", "16."]
+            .iter()
+            .any(|it| instruction.opcode.contains(it));
+        (bits >= 32 && !is_narrow && !instruction.has("hi")).then_some(())?;
         match instruction.name() {
             "mov" | "cvta" | "mapa" => input(1),
             "cvt" => input(1).filter(|it| it.least >= 0),
@@ -274,7 +266,7 @@ impl Reader<'_> {
             None => self.origin_in(register, depth.checked_sub(1)?)?,
         };
         if origin.is_address {
-            let displacement = Address::parse(&operand.text).map_or(0, |it| it.offset);
+            let displacement = operand.address().map_or(0, |it| it.offset);
             origin.offset = origin.offset.saturating_add(displacement);
         }
         Some(origin)
@@ -288,21 +280,16 @@ impl Reader<'_> {
         self.origins.insert(register, None);
         let def_use = &self.traces.def_use;
         let found = def_use.writers[register].iter().find_map(|&writer| {
-            let point = def_use.definitions[writer].point;
-            let instruction = self
-                .traces
-                .program
-                .instruction(point)
-                .filter(|it| !reads_memory(it))?;
-            let sources = instruction.operands.get(1..)?;
+            let definition = &def_use.definitions[writer];
+            let (frame, instruction) = (definition.point.frame, definition.instruction);
+            (!reads_memory(instruction)).then_some(())?;
+            let sources = instruction.operands.get(1..)?.iter();
             let mut origin = sources
-                .iter()
-                .find_map(|it| self.origin(point.frame, it, depth))?;
+                .clone()
+                .find_map(|it| self.origin(frame, it, depth))?;
             match instruction.name() {
                 "add" | "or" if origin.is_address => {
-                    let terms = sources
-                        .iter()
-                        .filter_map(|it| self.bounds(point.frame, it, depth));
+                    let terms = sources.filter_map(|it| self.bounds(frame, it, depth));
                     let least =
                         terms.filter(|it| !it.is_address && (it.least == it.most || it.least > 0));
                     origin.offset = origin.offset.saturating_add(least.map(|it| it.least).sum());

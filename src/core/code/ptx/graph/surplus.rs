@@ -82,13 +82,13 @@ impl Uses<'_> {
             let predicate = instruction.operands.last().map(|it| &it.symbols[..]);
             return !(def_use.nodes(reader.frame, predicate.unwrap_or_default())).contains(&value);
         }
-        let only_computes = program.steps(reader).is_empty() && instruction.name() != "call";
-        let result = instruction.destination().filter(|_| only_computes);
-        let results = def_use.nodes(reader.frame, result.map_or(&[], |it| &it.symbols));
+        let only_computes =
+            program.effect(reader).steps().is_empty() && instruction.name() != "call";
+        let results = def_use.nodes(reader.frame, instruction.targets());
         let is_dropped = |&result: &def_use::Node| {
             let readers = &self.readers[result];
             !readers.is_empty() && (readers.iter()).all(|&it| self.may_drop(it, result, depth - 1))
         };
-        depth > 0 && !results.is_empty() && results.iter().all(is_dropped)
+        only_computes && depth > 0 && !results.is_empty() && results.iter().all(is_dropped)
     }
 }

@@ -33,9 +33,8 @@ impl Relations {
         }
         let stride = |address| {
             let mut terms = values.terms(address).0.into_iter();
-            terms
-                .find(|it| !values.is_uniform(it.0))
-                .map_or(1, |it| it.1)
+            let varying = terms.find(|it| !values.is_uniform(it.0));
+            varying.map_or(1, |it| it.1)
         };
         let (times, over) = (stride(flag), stride(data));
         let fits = |it: i64| (1..=MOST_STRIDE).contains(&it);

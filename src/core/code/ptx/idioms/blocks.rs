@@ -1,12 +1,13 @@
 //! The basic blocks of a kernel with its calls expanded. A predicated instruction has one of its own.
 
 use crate::code::ptx::dataflow::def_use::Node;
-use crate::code::ptx::dataflow::{Callee, Point, Reach, Traces};
+use crate::code::ptx::dataflow::{Point, Reach, Traces, arguments};
 use crate::code::ptx::isa::Effect;
+use crate::code::ptx::syntax::{Guard, Instruction};
 use std::collections::HashMap;
 
-pub enum Step {
-    Run(Point),
+pub enum Step<'a> {
+    Run(Point, &'a Instruction),
     /// Passes an argument or a result.
     Copy {
         to: Node,
@@ -15,10 +16,10 @@ pub enum Step {
 }
 
 #[derive(Default)]
-pub struct Block {
-    pub steps: Vec<Step>,
+pub struct Block<'a> {
+    pub steps: Vec<Step<'a>>,
     /// The instruction whose guard, if true, leads to the first of `next`.
-    pub guarded: Option<Point>,
+    pub guarded: Option<(Point, &'a Guard)>,
     pub next: Vec<usize>,
     pub exits: bool,
 }
@@ -31,13 +32,13 @@ enum Place {
 
 struct Builder<'a> {
     traces: &'a Traces<'a>,
-    blocks: Vec<Block>,
+    blocks: Vec<Block<'a>>,
     places: HashMap<Place, usize>,
     current: usize,
 }
 
 /// The first is the entry. The program must not be recursive.
-pub fn of(traces: &Traces) -> Vec<Block> {
+pub fn of<'a>(traces: &'a Traces) -> Vec<Block<'a>> {
     let mut builder = Builder {
         traces,
         blocks: vec![Block::default()],
@@ -49,7 +50,11 @@ pub fn of(traces: &Traces) -> Vec<Block> {
     builder.blocks
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
+    fn add(&mut self, step: Step<'a>) {
+        self.blocks[self.current].steps.push(step);
+    }
+
     fn fresh(&mut self) -> usize {
         self.blocks.push(Block::default());
         self.blocks.len() - 1
@@ -77,34 +82,34 @@ impl Builder<'_> {
         let program = self.traces.program;
         for (statement, &reach) in program.frames[frame].reach.iter().enumerate() {
             let point = Point { frame, statement };
-            if program.routine(frame).body.is_target[statement] {
+            if program.body(frame).is_target[statement] {
                 let label = self.at(Place::Label(point));
                 self.go_on_in(label);
-            } else if reach == Reach::Guarded {
-                let (before, taken, join) = (self.current, self.fresh(), self.fresh());
-                self.blocks[before].guarded = Some(point);
-                self.blocks[before].next = vec![taken, join];
-                self.current = taken;
-                self.add_instruction(point);
-                self.go_on_in(join);
-            } else if reach.runs() && program.instruction(point).is_some() {
-                self.add_instruction(point);
+            } else if let Some(instruction) = program.instruction(point).filter(|_| reach.runs()) {
+                match &instruction.guard {
+                    Some(guard) if reach == Reach::Guarded => {
+                        let (before, taken, join) = (self.current, self.fresh(), self.fresh());
+                        self.blocks[before].guarded = Some((point, guard));
+                        self.blocks[before].next = vec![taken, join];
+                        self.current = taken;
+                        self.add_instruction(point, instruction);
+                        self.go_on_in(join);
+                    }
+                    _ => self.add_instruction(point, instruction),
+                }
             }
         }
         let end = self.at(Place::End(frame));
         self.go_on_in(end);
     }
 
-    fn add_instruction(&mut self, point: Point) {
+    fn add_instruction(&mut self, point: Point, instruction: &'a Instruction) {
         let (program, frame) = (self.traces.program, point.frame);
-        match (
-            program.effect(point),
-            program.frames[frame].callees.get(&point.statement),
-        ) {
-            (_, Some(&Callee::Frame(callee))) => self.add_call(point, callee),
+        match (program.effect(point), program.called_frame(point)) {
+            (_, Some(callee)) => self.add_call(instruction, frame, callee),
             (Effect::Branch(targets), _) => {
                 // A jump by an index is not followed, and so counts as an effect.
-                let by_index = (targets.len() > 1).then_some(Step::Run(point));
+                let by_index = (targets.len() > 1).then_some(Step::Run(point, instruction));
                 self.blocks[self.current].steps.extend(by_index);
                 let label = |&statement| Place::Label(Point { frame, statement });
                 self.leave_for(targets.iter().map(label));
@@ -112,32 +117,23 @@ impl Builder<'_> {
             (Effect::Return, _) => self.leave_for([Place::End(frame)]),
             (Effect::Exit, _) => self.leave_for([Place::End(0)]),
             (Effect::Trap, _) => self.leave_for([]),
-            _ => self.blocks[self.current].steps.push(Step::Run(point)),
+            _ => self.add(Step::Run(point, instruction)),
         }
     }
 
-    fn add_call(&mut self, point: Point, callee: usize) {
-        let (traces, caller) = (self.traces, point.frame);
-        let Some(call) = traces.program.instruction(point) else {
-            return;
-        };
-        let body = &traces.program.routine(callee).body;
+    fn add_call(&mut self, call: &Instruction, caller: usize, callee: usize) {
+        let traces = self.traces;
+        let body = traces.program.body(callee);
         let node = |frame, symbol| traces.def_use.node(frame, symbol);
-        let arguments = crate::code::ptx::dataflow::arguments(call);
-        for ((parameter, _), argument) in body.parameters.iter().zip(arguments) {
+        for ((parameter, _), argument) in body.parameters.iter().zip(arguments(call)) {
             let (to, from) = (node(callee, *parameter), argument.as_symbol());
             let from = from.map(|symbol| node(caller, symbol));
-            self.blocks[self.current]
-                .steps
-                .push(Step::Copy { to, from });
+            self.add(Step::Copy { to, from });
         }
         self.add_frame(callee);
-        let slots = call.destination().map(|it| it.symbols.clone());
-        for (&result, slot) in body.results.iter().zip(slots.unwrap_or_default()) {
+        for (&result, &slot) in body.results.iter().zip(call.targets()) {
             let (to, from) = (node(caller, slot), Some(node(callee, result)));
-            self.blocks[self.current]
-                .steps
-                .push(Step::Copy { to, from });
+            self.add(Step::Copy { to, from });
         }
     }
 }

@@ -1,7 +1,8 @@
 //! The value of an instruction that only computes.
 
-use super::values::{Id, Operation, Value, Values};
+use super::values::{Conversion, Id, Operation, Value, Values};
 use crate::code::ptx::syntax::{Instruction, type_bits};
+use std::cmp::Ordering;
 
 /// Their result depends on their operands alone.
 const PURE: [&str; 22] = [
@@ -14,12 +15,8 @@ pub fn is_pure(instruction: &Instruction) -> bool {
 }
 
 pub fn evaluate(values: &mut Values, instruction: &Instruction, inputs: &[Id]) -> Id {
-    integer(values, instruction, inputs).unwrap_or_else(|| {
-        values.apply(
-            Operation::Other(instruction.opcode.clone()),
-            inputs.to_vec(),
-        )
-    })
+    let other = Operation::Other(instruction.opcode.clone());
+    integer(values, instruction, inputs).unwrap_or_else(|| values.apply(other, inputs.to_vec()))
 }
 
 fn is_integer(kind: &str) -> bool {
@@ -38,8 +35,8 @@ fn integer(values: &mut Values, instruction: &Instruction, inputs: &[Id]) -> Opt
                 .qualifiers()
                 .next()
                 .filter(|it| is_integer(it))?;
-            let (from, to) = (bits, type_bits(target).filter(|&it| it >= 16)?);
-            convert(values, source, is_signed, from, to)
+            let to = type_bits(target).filter(|&it| it >= 16)?;
+            convert(values, source, is_signed, bits, to)
         }
         ("add", &[a, b]) if bits == 64 => values.sum(&[(a, 1), (b, 1)], 0),
         ("sub", &[a, b]) if bits == 64 => values.sum(&[(a, 1), (b, -1)], 0),
@@ -55,8 +52,7 @@ fn integer(values: &mut Values, instruction: &Instruction, inputs: &[Id]) -> Opt
                 .as_constant(factor)
                 .filter(|&it| is_signed || it >= 0)?;
             if instruction.has("wide") && bits == 32 {
-                let (from, to) = (32, 64);
-                a = convert(values, a, is_signed, from, to);
+                a = convert(values, a, is_signed, 32, 64);
                 a = as_index(values, a);
             } else if !instruction.has("lo") || bits != 64 {
                 return None;
@@ -77,16 +73,12 @@ fn integer(values: &mut Values, instruction: &Instruction, inputs: &[Id]) -> Opt
         ("selp", [_, _, _]) => values.apply(Operation::Select, inputs.to_vec()),
         ("setp", &[a, b]) => {
             let less = Operation::Less { is_signed, bits };
-            let (operation, inputs, holds) = match instruction.qualifiers().next()? {
-                "eq" => (Operation::Equal, [a, b], true),
-                "ne" => (Operation::Equal, [a, b], false),
-                "lt" | "lo" => (less, [a, b], true),
-                "ge" | "hs" => (less, [a, b], false),
-                "gt" | "hi" => (less, [b, a], true),
-                "le" | "ls" => (less, [b, a], false),
-                _ => return None,
+            let (order, holds) = instruction.comparison()?;
+            let test = match order {
+                Ordering::Equal => values.apply(Operation::Equal, vec![a, b]),
+                Ordering::Less => values.apply(less, vec![a, b]),
+                Ordering::Greater => values.apply(less, vec![b, a]),
             };
-            let test = values.apply(operation, inputs.to_vec());
             if holds { test } else { values.not(test) }
         }
         _ => return None,
@@ -95,26 +87,16 @@ fn integer(values: &mut Values, instruction: &Instruction, inputs: &[Id]) -> Opt
 
 /// The compiler writes `4 * (i & 63)` in several ways. Masks are moved inwards, so that all are one.
 fn masked(values: &mut Values, id: Id, mask: i64) -> Id {
+    if let Some((narrow, is_signed)) = widened(values, id) {
+        let inner = masked(values, narrow, mask);
+        return convert(values, inner, is_signed, 32, 64);
+    }
     match values.get(id).clone() {
-        Value::Apply(
-            Operation::Convert {
-                is_signed,
-                from: 32,
-                to: 64,
-            },
-            inputs,
-        ) => {
-            let inner = masked(values, inputs[0], mask);
-            convert(values, inner, is_signed, 32, 64)
-        }
         Value::Apply(Operation::ShiftLeft, inputs)
             if matches!(values.as_constant(inputs[1]), Some(0..31)) =>
         {
-            let inner = masked(
-                values,
-                inputs[0],
-                mask >> values.as_constant(inputs[1]).unwrap_or(0),
-            );
+            let by = values.as_constant(inputs[1]).unwrap_or(0);
+            let inner = masked(values, inputs[0], mask >> by);
             values.apply(Operation::ShiftLeft, vec![inner, inputs[1]])
         }
         Value::Sum(terms, 0)
@@ -133,9 +115,9 @@ fn masked(values: &mut Values, id: Id, mask: i64) -> Id {
 
 fn convert(values: &mut Values, id: Id, mut is_signed: bool, from: u32, to: u32) -> Id {
     let mask_of = |id: Id| match values.get(id) {
-        Value::Apply(Operation::And, inputs) => values
-            .as_constant(inputs[1])
-            .filter(|&it| it >= 0 && from == 32),
+        Value::Apply(Operation::And, inputs) if from == 32 => {
+            values.as_constant(inputs[1]).filter(|&it| it >= 0)
+        }
         _ => None,
     };
     is_signed &= mask_of(id).is_none();
@@ -147,29 +129,31 @@ fn convert(values: &mut Values, id: Id, mut is_signed: bool, from: u32, to: u32)
         let inner = convert(values, inputs[0], false, from, to);
         return values.sum(&[(inner, 1 << by)], 0);
     }
-    values.apply(
-        Operation::Convert {
-            is_signed,
-            from,
-            to,
-        },
-        vec![id],
-    )
+    let conversion = Conversion {
+        is_signed,
+        from,
+        to,
+    };
+    values.apply(Operation::Convert(conversion), vec![id])
+}
+
+/// The 32-bit value that this one is widened from, and whether that is signed.
+fn widened(values: &Values, id: Id) -> Option<(Id, bool)> {
+    match values.get(id) {
+        Value::Apply(Operation::Convert(it), inputs) if (it.from, it.to) == (32, 64) => {
+            Some((inputs[0], it.is_signed))
+        }
+        _ => None,
+    }
 }
 
 /// One form for a widened index: signed, and with its constant taken out. The compiler varies both from
 /// use to use. Where they made a difference, one of the uses would be out of bounds.
 fn as_index(values: &mut Values, id: Id) -> Id {
-    let Value::Apply(
-        Operation::Convert {
-            from: 32, to: 64, ..
-        },
-        narrow,
-    ) = values.get(id)
-    else {
+    let Some((mut index, _)) = widened(values, id) else {
         return id;
     };
-    let (mut index, mut offset) = (narrow[0], 0);
+    let mut offset = 0;
     while let Value::Apply(Operation::Add { .. }, inputs) = values.get(index)
         && let Some(constant) = values.as_constant(inputs[1])
     {

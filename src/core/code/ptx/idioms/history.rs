@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashSet};
 const MOST_VISITS: usize = 200;
 const MOST_NOTES: usize = 8;
 
-pub enum Verdict {
+pub enum Outcome {
     Found,
     Fails,
     Pass,
@@ -63,44 +63,32 @@ impl Sought {
             let earlier = values.substitute(predicate, &inputs);
             let holds = values.as_constant(truth) != Some(0);
             // A test of a loop's counter would have a new form in each round.
-            if earlier == predicate
-                || values
-                    .leaves(earlier)
-                    .iter()
-                    .all(|it| !inputs.contains_key(it))
-            {
+            let is_fixed = |leaf| !inputs.contains_key(leaf);
+            if earlier == predicate || values.leaves(earlier).iter().all(is_fixed) {
                 values.assume(&mut known, earlier, holds).then_some(())?;
             }
         }
         if let Some(condition) = ssa.blocks[from].condition {
             let holds = ssa.blocks[from].next[0] == to;
             let condition = values.substitute(condition, &known);
-            values
-                .assume(&mut known.clone(), condition, holds)
-                .then_some(())?;
+            let is_possible = values.assume(&mut known.clone(), condition, holds);
+            is_possible.then_some(())?;
         }
+        let mut earlier = |&id: &Id| values.substitute(id, &inputs);
         Some(Sought {
-            values: self
-                .values
-                .iter()
-                .map(|&it| values.substitute(it, &inputs))
-                .collect(),
-            notes: self
-                .notes
-                .iter()
-                .map(|&it| values.substitute(it, &inputs))
-                .collect(),
+            values: self.values.iter().map(&mut earlier).collect(),
+            notes: self.notes.iter().map(&mut earlier).collect(),
             known,
         })
     }
 }
 
-/// The accesses that `judge` found, if every path has one.
+/// The accesses that `check` found, if every path has one.
 pub fn on_every_path(
     ssa: &mut Ssa,
     access: usize,
     sought: Sought,
-    mut judge: impl FnMut(&mut Ssa, usize, &mut Sought) -> Verdict,
+    mut check: impl FnMut(&mut Ssa, usize, &mut Sought) -> Outcome,
 ) -> Option<BTreeSet<usize>> {
     let start = ssa.accesses[access];
     let mut open = vec![(start.block, start.position, sought)];
@@ -112,22 +100,19 @@ pub fn on_every_path(
             match ssa.blocks[block].items[position] {
                 Item::Defines(leaf) => sought.forget(ssa, leaf).then_some(())?,
                 Item::Effect(_) => {}
-                Item::Access(earlier) => match judge(ssa, earlier, &mut sought) {
-                    Verdict::Found => {
+                Item::Access(earlier) => match check(ssa, earlier, &mut sought) {
+                    Outcome::Found => {
                         found.insert(earlier);
                         continue 'paths;
                     }
-                    Verdict::Fails => return None,
-                    Verdict::Pass => {}
-                    Verdict::Note(address) => _ = sought.notes.insert(address),
+                    Outcome::Fails => return None,
+                    Outcome::Pass => {}
+                    Outcome::Note(address) => _ = sought.notes.insert(address),
                 },
             }
         }
-        let is_small = sought
-            .values
-            .iter()
-            .chain(&sought.notes)
-            .all(|&it| !ssa.values.is_too_large(it));
+        let mut followed = sought.values.iter().chain(&sought.notes);
+        let is_small = followed.all(|&it| !ssa.values.is_too_large(it));
         (block != 0 && is_small && sought.notes.len() <= MOST_NOTES).then_some(())?;
         for from in ssa.blocks[block].before.clone() {
             if let Some(earlier) = sought.across(ssa, from, block)

@@ -1,9 +1,9 @@
 //! What a thread is sure to have done before an access: taken a lock, passed a wait, or stored data.
 
 use super::addresses::Relations;
-use super::history::{Sought, Verdict, on_every_path};
+use super::history::{Outcome, Sought, on_every_path};
 use super::ssa::{Item, Ssa};
-use super::values::{Id, Operation, Value, zero_extend};
+use super::values::{Id, Operation, Value, Values, zero_extend};
 use super::waits::Spin;
 use super::walk::{End, Path, to_next_effect};
 use crate::model::{Access, AtomicOp, Earlier, Relation, Until, Written};
@@ -34,14 +34,15 @@ impl Links<'_> {
         &mut self,
         access: usize,
         is_chosen: impl Fn(&Access) -> bool,
-        relate: impl Fn(&mut Relations, &mut Ssa, Id, Id) -> Option<Relation>,
+        relate: impl Fn(&mut Relations, &mut Values, Id, Id) -> Option<Relation>,
     ) -> Vec<Relation> {
         let (address, mut found) = (self.ssa.accesses[access].address, Vec::new());
         for other in (0..access).rev().chain(access + 1..self.ops.len()) {
             let theirs = self.ssa.accesses[other].address;
             if found.len() < MOST_CANDIDATES
                 && is_chosen(self.ops[other])
-                && let Some(relation) = relate(&mut self.relations, self.ssa, address, theirs)
+                && let Some(relation) =
+                    relate(&mut self.relations, &mut self.ssa.values, address, theirs)
                 && !found.contains(&relation)
             {
                 found.push(relation);
@@ -54,28 +55,25 @@ impl Links<'_> {
 
     pub fn held_locks(&mut self, access: usize) -> Vec<Earlier> {
         let ops = self.ops;
-        let relate = |relations: &mut Relations, ssa: &mut Ssa, data, lock| {
-            relations.of_lock(&mut ssa.values, data, lock)
-        };
         let takes = |op: &Access| op.lock_values().is_some();
         if ops[access].wait().is_some() || !ops.iter().copied().any(takes) {
             return Vec::new();
         }
-        let candidates = self.candidates(access, takes, relate).into_iter();
-        let held = candidates.filter_map(|relation| {
+        let candidates = self.candidates(access, takes, Relations::of_lock);
+        let held = candidates.into_iter().filter_map(|relation| {
             let sought = Sought::at(self.ssa, access);
             let found = on_every_path(self.ssa, access, sought, |ssa, other, sought| {
                 let address = ssa.accesses[other].address;
-                let is_ours =
-                    relate(&mut self.relations, ssa, sought.values[0], address) == Some(relation);
+                let data = sought.values[0];
+                let own = self.relations.of_lock(&mut ssa.values, data, address);
                 let may_free = ops[other].kind.writes() && ops[other].operands.value.is_some();
                 // A noted write frees the lock at its address, so that take is used up.
-                match (takes(ops[other]), is_ours) {
-                    (true, _) if sought.notes.remove(&address) && is_ours => Verdict::Fails,
-                    (true, true) => Verdict::Found,
-                    (false, true) if may_free => Verdict::Fails,
-                    (false, false) if may_free && !ops[other].value_used => Verdict::Note(address),
-                    _ => Verdict::Pass,
+                match (takes(ops[other]), own == Some(relation)) {
+                    (true, is_ours) if sought.notes.remove(&address) && is_ours => Outcome::Fails,
+                    (true, true) => Outcome::Found,
+                    (false, true) if may_free => Outcome::Fails,
+                    (false, false) if may_free && !ops[other].value_used => Outcome::Note(address),
+                    _ => Outcome::Pass,
                 }
             });
             Some(earlier(self.ssa, found?, relation))
@@ -91,15 +89,13 @@ impl Links<'_> {
             let (sought, mut relation) = (Sought::at(self.ssa, access), None);
             let found = on_every_path(self.ssa, access, sought, |ssa, other, sought| {
                 if !spin.tries.contains(&other) {
-                    return Verdict::Pass;
+                    return Outcome::Pass;
                 }
                 let flag = ssa.accesses[other].address;
-                match self
-                    .relations
-                    .paired(&mut ssa.values, sought.values[0], flag)
-                {
-                    Some(own) if *relation.get_or_insert(own) == own => Verdict::Found,
-                    _ => Verdict::Fails,
+                let data = sought.values[0];
+                match self.relations.paired(&mut ssa.values, data, flag) {
+                    Some(own) if *relation.get_or_insert(own) == own => Outcome::Found,
+                    _ => Outcome::Fails,
                 }
             });
             Some(earlier(self.ssa, found?, relation?))
@@ -109,10 +105,8 @@ impl Links<'_> {
 
     /// The constants that a store may write: one, or a choice of two.
     pub fn written(&mut self, access: usize) -> Option<Vec<Written>> {
-        let (stored, bits) = (
-            self.ssa.accesses[access].stored?,
-            self.ops[access].width? * 8,
-        );
+        let stored = self.ssa.accesses[access].stored?;
+        let bits = self.ops[access].width? * 8;
         let cases = match self.ssa.values.get(stored) {
             Value::Apply(Operation::Select, it) => {
                 vec![(it[0], Some((it[2], true))), (it[1], Some((it[2], false)))]
@@ -133,20 +127,21 @@ impl Links<'_> {
     }
 
     fn stores_before(&mut self, access: usize, sought: &Sought) -> Vec<Earlier> {
-        let relate = |relations: &mut Relations, ssa: &mut Ssa, flag, data| {
-            relations.paired(&mut ssa.values, data, flag)
+        let relate = |relations: &mut Relations, values: &mut Values, flag, data| {
+            relations.paired(values, data, flag)
         };
-        let candidates = self
-            .candidates(access, Access::only_stores, relate)
-            .into_iter();
-        let stores = candidates.filter_map(|relation| {
+        let candidates = self.candidates(access, Access::only_stores, relate);
+        let stores = candidates.into_iter().filter_map(|relation| {
             let found = on_every_path(self.ssa, access, sought.clone(), |ssa, other, sought| {
                 let data = ssa.accesses[other].address;
                 match self.ops[other].only_stores()
-                    && relate(&mut self.relations, ssa, sought.values[0], data) == Some(relation)
+                    && self
+                        .relations
+                        .paired(&mut ssa.values, data, sought.values[0])
+                        == Some(relation)
                 {
-                    true => Verdict::Found,
-                    false => Verdict::Pass,
+                    true => Outcome::Found,
+                    false => Outcome::Pass,
                 }
             });
             Some(earlier(self.ssa, found?, relation))
@@ -161,21 +156,19 @@ impl Links<'_> {
         let bits = self.ops[access].width? * 8;
         let found = on_every_path(self.ssa, access, sought, |ssa, other, sought| {
             if ssa.accesses[other].address != sought.values[0] {
-                return Verdict::Pass;
+                return Outcome::Pass;
             }
             let spin = self.spins.iter().find(|it| it.tries.contains(&other));
-            let one = ssa.values.constant(1);
-            let next =
-                spin.filter(|it| matches!(it.until, Until::Equals(_)))
-                    .map(|it| match bits {
-                        64 => ssa.values.sum(&[(it.bound, 1)], 1),
-                        _ => ssa
-                            .values
-                            .apply(Operation::Add { bits }, vec![it.bound, one]),
-                    });
+            let spin = spin.filter(|it| matches!(it.until, Until::Equals(_)));
+            let values = &mut ssa.values;
+            let one = values.constant(1);
+            let next = spin.map(|it| match bits {
+                64 => values.sum(&[(it.bound, 1)], 1),
+                _ => values.apply(Operation::Add { bits }, vec![it.bound, one]),
+            });
             match next == Some(sought.values[1]) {
-                true => Verdict::Found,
-                false => Verdict::Fails,
+                true => Outcome::Found,
+                false => Outcome::Fails,
             }
         });
         found.map(drop)
@@ -196,13 +189,9 @@ impl Links<'_> {
             (!self.ssa.branches.contains_key(&value) && takers.all(is_successor)).then_some(())?;
         }
         let served = self.ssa.accesses[spin.tries[0]].address;
-        let relation = self
-            .relations
-            .paired(&mut self.ssa.values, draw.address, served)?;
-        Some(earlier(
-            self.ssa,
-            spin.tries.iter().copied().collect(),
-            relation,
-        ))
+        let values = &mut self.ssa.values;
+        let relation = self.relations.paired(values, draw.address, served)?;
+        let tries = spin.tries.iter().copied().collect();
+        Some(earlier(self.ssa, tries, relation))
     }
 }

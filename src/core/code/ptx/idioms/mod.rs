@@ -45,37 +45,24 @@ pub fn fill(traces: &Traces, sites_at: &SitesAt, sites: &mut [Site]) -> Option<L
         _ => None,
     });
     let strong = HashMap::from_iter(strong);
-    let may_spin = strong
-        .values()
-        .filter_map(|&it| scalar(it))
-        .any(|it| it.value_used);
-    let has_fence = sites.iter().any(|it| {
-        it.op
-            .semantics()
-            .is_some_and(|it| it.order != Order::Relaxed)
-    });
+    let mut scalars = strong.values().filter_map(|&it| scalar(it));
+    let may_spin = scalars.any(|it| it.value_used);
+    let mut orders = sites.iter().filter_map(|it| it.op.semantics());
+    let has_fence = orders.any(|it| it.order != Order::Relaxed);
     if !may_spin || !has_fence || strong.len() > MOST_ACCESSES || traces.program.is_recursive {
         return None;
     }
     let mut ssa = ssa::build(traces, &strong)?;
-    let accesses = ssa
-        .accesses
-        .iter()
-        .filter_map(|it| scalar(it.site).cloned());
-    let mut accesses = Vec::from_iter(accesses);
+    let accesses = ssa.accesses.iter().filter_map(|it| scalar(it.site));
+    let mut accesses = Vec::from_iter(accesses.cloned());
     let spins = spins(&mut ssa, &Vec::from_iter(&accesses));
     if spins.is_empty() {
         return None;
     }
     let is_barrier = |site: &&SiteId| matches!(sites[site.index()].op, Op::Barrier(_));
     let barriers = |point| {
-        sites_at
-            .get(&point)
-            .into_iter()
-            .flatten()
-            .filter(is_barrier)
-            .copied()
-            .collect()
+        let own = sites_at.get(&point).into_iter().flatten();
+        own.filter(is_barrier).copied().collect()
     };
     add_waits(&mut ssa, &spins, &barriers, &mut accesses);
     let idioms = with_links(&mut ssa, &spins, &Vec::from_iter(&accesses));
@@ -86,12 +73,8 @@ pub fn fill(traces: &Traces, sites_at: &SitesAt, sites: &mut [Site]) -> Option<L
     }
     let reads = |(point, value)| {
         let leaves = ssa.values.leaves(value).iter();
-        Some((
-            point,
-            leaves
-                .map(|it| ssa.reads.get(it).copied())
-                .collect::<Option<_>>()?,
-        ))
+        let reads = leaves.map(|it| ssa.reads.get(it).copied());
+        Some((point, reads.collect::<Option<_>>()?))
     };
     let addresses = ssa.accesses.iter().map(|it| (it.point, it.address));
     Some(Loads {
@@ -129,22 +112,18 @@ fn add_waits(
     let statuses = BTreeSet::from_iter(statuses.filter(|it| (1..=i8::MAX.into()).contains(it)));
     for spin in spins {
         for &access in spin.tries.iter().chain(&spin.peeks) {
-            let statuses = statuses
-                .iter()
-                .take(MOST_VALUES)
-                .filter(|_| spin.is_value_used);
-            let after = statuses.filter_map(|&value| {
-                let reached = walk::reached_after(ssa, access, value, &spin.tries)?;
-                let sites = reached.into_iter().flat_map(|item| match item {
-                    Item::Access(it) => vec![ssa.accesses[it].site],
-                    Item::Effect(point) => barriers(point),
-                    Item::Defines(_) => Vec::new(),
+            let statuses = statuses.iter().take(MOST_VALUES);
+            let after = statuses
+                .filter(|_| spin.is_value_used)
+                .filter_map(|&value| {
+                    let reached = walk::reached_after(ssa, access, value, &spin.tries)?;
+                    let sites = reached.into_iter().flat_map(|item| match item {
+                        Item::Access(it) => vec![ssa.accesses[it].site],
+                        Item::Effect(point) => barriers(point),
+                        Item::Defines(_) => Vec::new(),
+                    });
+                    Some((value as u64, Vec::from_iter(BTreeSet::from_iter(sites))))
                 });
-                Some((
-                    value as u64,
-                    BTreeSet::from_iter(sites).into_iter().collect(),
-                ))
-            });
             accesses[access].idiom.get_or_insert_default().wait = Some(Wait {
                 until: spin.until,
                 is_peek: spin.peeks.contains(&access),
@@ -164,17 +143,12 @@ fn with_links(ssa: &mut Ssa, spins: &[Spin], ops: &[&Access]) -> Vec<Idiom> {
         (ssa.values.is_uniform(value) && ssa.values.as_constant(value).is_none())
             .then_some(value as u32)
     };
-    let idioms = ssa
-        .accesses
-        .iter()
-        .zip(ops)
-        .enumerate()
-        .map(|(index, (access, op))| Idiom {
-            epoch: epoch(index),
-            field: addresses::field(ssa, &phis, access.address),
-            wait: op.wait().cloned(),
-            ..Idiom::default()
-        });
+    let idioms = ops.iter().enumerate().map(|(index, op)| Idiom {
+        epoch: epoch(index),
+        field: addresses::field(ssa, &phis, ssa.accesses[index].address),
+        wait: op.wait().cloned(),
+        ..Idiom::default()
+    });
     let mut idioms = Vec::from_iter(idioms);
     let mut links = Links {
         ssa,

@@ -3,14 +3,15 @@
 use super::blocks::{self, Step};
 use super::evaluate::{evaluate, is_pure};
 use super::values::{Id, Operation, Value, Values, sign_extend};
-use crate::code::ptx::dataflow::def_use::Node;
-use crate::code::ptx::dataflow::{Point, Traces, constants};
-use crate::code::ptx::isa;
-use crate::code::ptx::syntax::{Address, Instruction, Operand, StateSpace, SymbolKind};
-use crate::model::{AccessKind, Op, SiteId};
+use crate::code::ptx::dataflow::def_use::{Few, Node};
+use crate::code::ptx::dataflow::{Point, Traces};
+use crate::code::ptx::syntax::{Guard, Instruction, Operand, StateSpace, SymbolKind};
+use crate::code::ptx::{digraph, isa};
+use crate::model::{Op, SiteId};
 use petgraph::algo::dominators;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::DfsPostOrder;
+use rustc_hash::FxHashSet;
 use std::collections::{HashMap, HashSet};
 
 /// A strong scalar access.
@@ -49,6 +50,7 @@ pub struct Block {
     pub dominator: Option<usize>,
 }
 
+#[derive(Default)]
 pub struct Ssa {
     pub values: Values,
     pub blocks: Vec<Block>,
@@ -61,8 +63,8 @@ pub struct Ssa {
     pub reads: HashMap<Id, Point>,
     /// The condition of each guarded instruction.
     pub guards: Vec<(Point, Id)>,
-    /// What is left of the work that the searches in one kernel may do.
-    pub steps: u32,
+    /// The work that the searches in this kernel have done.
+    steps: u32,
 }
 
 impl Ssa {
@@ -88,8 +90,7 @@ impl Ssa {
 
     /// `None` once the work is used up.
     pub fn take_step(&mut self) -> Option<()> {
-        self.steps = self.steps.checked_sub(1)?;
-        Some(())
+        (self.steps < MOST_STEPS).then(|| self.steps += 1)
     }
 }
 
@@ -103,32 +104,23 @@ struct Builder<'a> {
     ssa: Ssa,
     frontiers: Vec<Vec<usize>>,
     writing_blocks: HashMap<Node, Vec<usize>>,
-    phi_blocks: HashMap<Node, HashSet<usize>>,
+    phi_blocks: HashMap<Node, FxHashSet<usize>>,
     /// The value of a register at the end of a block, or so far.
     written: HashMap<(usize, Node), Id>,
     phis: HashMap<(usize, Node), Id>,
     unfinished: Vec<(usize, Node)>,
-    /// For each routine and symbol: it is written once, and never through its address.
-    is_plain_slot: Vec<Vec<bool>>,
     lookups: usize,
 }
 
 /// `None` if the kernel is too large.
 pub fn build(traces: &Traces, strong: &HashMap<Point, SiteId>) -> Option<Ssa> {
     let raw = blocks::of(traces);
-    let routines = traces.program.routines.iter();
     let mut builder = Builder {
         traces,
         strong,
         ssa: Ssa {
-            values: Values::default(),
             blocks: raw.iter().map(|_| Block::default()).collect(),
-            accesses: Vec::new(),
-            takers: HashMap::new(),
-            branches: HashMap::new(),
-            reads: HashMap::new(),
-            guards: Vec::new(),
-            steps: MOST_STEPS,
+            ..Ssa::default()
         },
         frontiers: vec![Vec::new(); raw.len()],
         writing_blocks: HashMap::new(),
@@ -137,13 +129,12 @@ pub fn build(traces: &Traces, strong: &HashMap<Point, SiteId>) -> Option<Ssa> {
         phis: HashMap::new(),
         unfinished: Vec::new(),
         lookups: 0,
-        is_plain_slot: (routines.map(|it| constants::defined_once(&it.body))).collect(),
     };
     for block in builder.link(&raw) {
         (builder.lookups < MOST_LOOKUPS).then_some(())?;
         for step in &raw[block].steps {
             match *step {
-                Step::Run(point) => builder.run(block, point),
+                Step::Run(point, instruction) => builder.run(block, point, instruction),
                 Step::Copy { to, from } => {
                     let value = match from {
                         Some(from) => builder.read(block, from),
@@ -153,14 +144,14 @@ pub fn build(traces: &Traces, strong: &HashMap<Point, SiteId>) -> Option<Ssa> {
                 }
             }
         }
-        raw[block].guarded.inspect(|&it| builder.branch(block, it));
+        raw[block]
+            .guarded
+            .inspect(|it| builder.branch(block, it.0, it.1));
     }
     while let Some((block, register)) = builder.unfinished.pop() {
         (builder.lookups < MOST_LOOKUPS).then_some(())?;
-        let (phi, before) = (
-            builder.phis[&(block, register)],
-            builder.ssa.blocks[block].before.clone(),
-        );
+        let phi = builder.phis[&(block, register)];
+        let before = builder.ssa.blocks[block].before.clone();
         let inputs = Vec::from_iter(before.into_iter().map(|it| builder.read(it, register)));
         (inputs.iter()).for_each(|&input| builder.ssa.values.feed(input, phi));
         builder.ssa.blocks[block].phis.push((phi, inputs));
@@ -177,23 +168,20 @@ impl Builder<'_> {
             graph.extend_with_edges(block.next.iter().map(|&to| (from, to as u32)));
         }
         let entry = NodeIndex::new(0);
-        let (tree, mut search) = (
-            dominators::simple_fast(&graph, entry),
-            DfsPostOrder::new(&graph, entry),
-        );
+        let tree = dominators::simple_fast(&graph, entry);
+        let mut search = DfsPostOrder::new(&graph, entry);
         let mut order = Vec::from_iter(std::iter::from_fn(|| Some(search.next(&graph)?.index())));
         order.reverse();
         for &index in &order {
             let block = &mut self.ssa.blocks[index];
-            block.dominator = tree
-                .immediate_dominator(NodeIndex::new(index))
-                .map(|it| it.index());
+            let dominator = tree.immediate_dominator(NodeIndex::new(index));
+            block.dominator = dominator.map(NodeIndex::index);
             (block.next, block.exits) = (raw[index].next.clone(), raw[index].exits);
             (raw[index].next.iter()).for_each(|&to| self.ssa.blocks[to].before.push(index));
             for step in &raw[index].steps {
                 let registers = match *step {
-                    Step::Copy { to, .. } => vec![to],
-                    Step::Run(point) => self.targets(point),
+                    Step::Copy { to, .. } => Few::from_slice(&[to]),
+                    Step::Run(point, it) => self.traces.def_use.nodes(point.frame, it.targets()),
                 };
                 for register in registers {
                     self.writing_blocks.entry(register).or_default().push(index);
@@ -203,28 +191,12 @@ impl Builder<'_> {
         for &join in &order {
             let block = &self.ssa.blocks[join];
             for &from in &block.before {
-                let between = self
-                    .ssa
-                    .dominators(from)
-                    .take_while(|&it| Some(it) != block.dominator);
+                let dominators = self.ssa.dominators(from);
+                let between = dominators.take_while(|&it| Some(it) != block.dominator);
                 between.for_each(|it| self.frontiers[it].push(join));
             }
         }
         order
-    }
-
-    fn targets(&self, point: Point) -> Vec<Node> {
-        let written = self
-            .traces
-            .program
-            .instruction(point)
-            .and_then(Instruction::destination);
-        written.map_or(Vec::new(), |it| {
-            self.traces
-                .def_use
-                .nodes(point.frame, &it.symbols)
-                .into_vec()
-        })
     }
 
     fn read(&mut self, mut block: usize, register: Node) -> Id {
@@ -244,10 +216,8 @@ impl Builder<'_> {
                 Some(outer) => block = outer,
                 // It was never written.
                 None => {
-                    return self
-                        .ssa
-                        .values
-                        .intern(Value::Index(format!("register {register}")));
+                    let unset = Value::Index(format!("register {register}"));
+                    return self.ssa.values.intern(unset);
                 }
             }
         }
@@ -255,16 +225,9 @@ impl Builder<'_> {
 
     fn needs_phi(&mut self, block: usize, register: Node) -> bool {
         let joins = self.phi_blocks.entry(register).or_insert_with(|| {
-            let mut pending = self.writing_blocks.remove(&register).unwrap_or_default();
-            let mut joins = HashSet::new();
-            while let Some(at) = pending.pop() {
-                pending.extend(
-                    self.frontiers[at]
-                        .iter()
-                        .filter(|&&join| joins.insert(join)),
-                );
-            }
-            joins
+            let writers = self.writing_blocks.remove(&register).unwrap_or_default();
+            let first = Vec::from_iter(writers.iter().flat_map(|&it| &self.frontiers[it]).copied());
+            digraph::reachable(&first, |it| &self.frontiers[it])
         });
         joins.contains(&block)
     }
@@ -278,15 +241,14 @@ impl Builder<'_> {
 
     fn symbol(&mut self, block: usize, frame: usize, symbol: usize) -> Id {
         let (program, node) = (self.traces.program, self.traces.def_use.node(frame, symbol));
-        let own = &program.routine(frame).body.symbols[symbol];
-        let is = |stems: &[&str]| stems.iter().any(|stem| own.name.starts_with(stem));
+        let own = &program.body(frame).symbols[symbol];
         let value = match own.kind {
             SymbolKind::Register { .. } | SymbolKind::Variable(StateSpace::Parameter) => {
                 return self.read(block, node);
             }
             // All dynamic shared memory is one array.
             SymbolKind::ModuleVariable(index) => match &self.traces.module.variables[index] {
-                it if it.is_extern && it.declaration.space == StateSpace::Shared => {
+                it if it.is_extern && it.space == StateSpace::Shared => {
                     Value::Uniform("dynamic".into())
                 }
                 _ => Value::Uniform(format!("variable {index}")),
@@ -295,10 +257,8 @@ impl Builder<'_> {
                 "variable {} {symbol}",
                 program.frames[frame].routine
             )),
-            SymbolKind::Other if is(&["%ntid", "%nctaid"]) => Value::Uniform(own.name.clone()),
-            SymbolKind::Other if is(&["%tid", "%ctaid", "%laneid"]) => {
-                Value::Index(own.name.clone())
-            }
+            _ if own.is_special(&["%ntid", "%nctaid"]) => Value::Uniform(own.name.clone()),
+            _ if own.is_special(&["%tid", "%ctaid", "%laneid"]) => Value::Index(own.name.clone()),
             _ => return self.opaque(block, &[]),
         };
         self.ssa.values.intern(value)
@@ -306,28 +266,19 @@ impl Builder<'_> {
 
     fn operand(&mut self, block: usize, frame: usize, operand: &Operand, bits: u32) -> Id {
         if let Some(literal) = operand.integer() {
-            return self
-                .ssa
-                .values
-                .constant(sign_extend(literal, bits.clamp(1, 64)));
+            let value = sign_extend(literal, bits.clamp(1, 64));
+            return self.ssa.values.constant(value);
         }
-        let inputs = operand
-            .symbols
-            .iter()
-            .map(|&it| self.symbol(block, frame, it));
-        let inputs = Vec::from_iter(inputs);
-        let address = Address::parse(&operand.text).filter(|it| it.coordinates.is_none());
+        let symbols = operand.symbols.iter();
+        let inputs = Vec::from_iter(symbols.map(|&it| self.symbol(block, frame, it)));
+        let address = operand.address().filter(|it| it.coordinates.is_none());
         match (&inputs[..], address) {
             (&[base], Some(address)) => self.ssa.values.sum(&[(base, 1)], address.offset),
             _ => self.opaque(block, &inputs),
         }
     }
 
-    fn branch(&mut self, block: usize, point: Point) {
-        let instruction = self.traces.program.instruction(point);
-        let Some(guard) = instruction.and_then(|it| it.guard.as_ref()) else {
-            return;
-        };
+    fn branch(&mut self, block: usize, point: Point, guard: &Guard) {
         let mut condition = self.operand(block, point.frame, &guard.predicate, 1);
         if guard.negated {
             condition = self.ssa.values.not(condition);
@@ -337,14 +288,9 @@ impl Builder<'_> {
         self.ssa.branches.entry(condition).or_default().push(block);
     }
 
-    fn run(&mut self, block: usize, point: Point) {
-        let Some(instruction) = self.traces.program.instruction(point) else {
-            return;
-        };
+    fn run(&mut self, block: usize, point: Point, instruction: &Instruction) {
         let bits = instruction.last_type().map_or(64, |it| it.1);
-        let is_accumulating = instruction.name() == "wgmma";
-        let first = usize::from(instruction.destination().is_some() && !is_accumulating);
-        let operands = instruction.operands[first..].iter();
+        let operands = instruction.inputs().iter();
         let mut inputs =
             Vec::from_iter(operands.map(|it| self.operand(block, point.frame, it, bits)));
         let item = self.item(block, point, instruction, &inputs);
@@ -352,7 +298,8 @@ impl Builder<'_> {
             self.ssa.blocks[block].items.push(item);
             (inputs.iter()).for_each(|&input| self.ssa.takers.entry(input).or_default().push(item));
         }
-        let targets = self.targets(point);
+        let def_use = &self.traces.def_use;
+        let targets = def_use.nodes(point.frame, instruction.targets());
         let computed = match targets[..] {
             [_] if item.is_none() => self.compute(point, instruction, &inputs),
             _ => None,
@@ -365,7 +312,10 @@ impl Builder<'_> {
             let value = computed.filter(|&it| !self.ssa.values.is_too_large(it));
             let value = value.unwrap_or_else(|| self.opaque(block, &inputs));
             self.written.insert((block, target), value);
-            if matches!(self.traces.program.steps(point), [isa::Step::Touch(_)]) {
+            if matches!(
+                self.traces.program.effect(point).steps(),
+                [isa::Step::Touch(_)]
+            ) {
                 self.ssa.reads.insert(value, point);
             }
             if let Some(Item::Access(index)) = item {
@@ -381,18 +331,16 @@ impl Builder<'_> {
         instruction: &Instruction,
         inputs: &[Id],
     ) -> Option<Item> {
-        let steps = self.traces.program.steps(point);
+        let steps = self.traces.program.effect(point).steps();
         if let (Some(&site), [isa::Step::Touch(touch)]) = (self.strong.get(&point), steps) {
+            let stores = touch.kind.writes();
             self.ssa.accesses.push(Strong {
                 site,
                 point,
                 block,
                 position: self.ssa.blocks[block].items.len(),
                 address: *inputs.first()?,
-                stored: inputs
-                    .get(1)
-                    .copied()
-                    .filter(|_| touch.kind != AccessKind::Load),
+                stored: inputs.get(1).copied().filter(|_| stores),
                 result: None,
             });
             return Some(Item::Access(self.ssa.accesses.len() - 1));
@@ -413,20 +361,16 @@ impl Builder<'_> {
             return is_pure(instruction).then(|| evaluate(values, instruction, inputs));
         }
         let slot = instruction.operands.get(usize::from(!is_store))?;
-        let (&symbol, address) = (slot.symbols.first()?, Address::parse(&slot.text)?);
-        let body = &program.routine(point.frame).body;
+        let (&symbol, address) = (slot.symbols.first()?, slot.address()?);
+        let body = program.body(point.frame);
         (body.symbols[symbol].kind == SymbolKind::Variable(StateSpace::Parameter)).then_some(())?;
-        let bits = instruction.last_type()?.1;
-        if point.frame == 0 && body.parameters.iter().any(|it| it.0 == symbol) {
-            let kind = if bits < 32 {
-                instruction.last_type()?.0
-            } else {
-                ""
-            };
+        let (kind, bits) = instruction.last_type()?;
+        if point.frame == 0 && body.parameter(symbol).is_some() {
+            let kind = if bits < 32 { kind } else { "" };
             let name = format!("argument {symbol} {} {bits} {kind}", address.offset);
             return Some(values.intern(Value::Uniform(name)));
         }
-        let is_plain = self.is_plain_slot[program.frames[point.frame].routine][symbol];
+        let is_plain = program.routine(point.frame).defined_once[symbol];
         let packed = Operation::Other(format!("param {bits}").into());
         match values.get(*inputs.first()?) {
             _ if !is_plain || address.offset != 0 || bits < 32 => None,

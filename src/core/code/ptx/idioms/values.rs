@@ -45,13 +45,16 @@ pub enum Operation {
     Add {
         bits: u32,
     },
-    Convert {
-        is_signed: bool,
-        from: u32,
-        to: u32,
-    },
+    Convert(Conversion),
     /// Any other function of its inputs, by its opcode.
     Other(Arc<str>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Conversion {
+    pub is_signed: bool,
+    pub from: u32,
+    pub to: u32,
 }
 
 struct Entry {
@@ -212,16 +215,9 @@ impl Values {
             (&Add { bits }, [Some(a), Some(b)]) => {
                 self.constant(sign_extend(a.wrapping_add(*b), bits))
             }
-            (
-                &Convert {
-                    is_signed,
-                    from,
-                    to,
-                },
-                &[Some(a)],
-            ) => {
-                let wide = extend(sign_extend(a, from), is_signed, from);
-                self.constant(sign_extend(wide as i64, to))
+            (Convert(it), &[Some(a)]) => {
+                let wide = extend(sign_extend(a, it.from), it.is_signed, it.from);
+                self.constant(sign_extend(wide as i64, it.to))
             }
             _ => self.intern(Value::Apply(operation, inputs)),
         }
@@ -265,9 +261,8 @@ impl Values {
             }
             _ => {
                 let truth = self.truth(holds);
-                known
-                    .insert(predicate, truth)
-                    .is_none_or(|old| old == truth)
+                let old = known.insert(predicate, truth);
+                old.is_none_or(|old| old == truth)
             }
         }
     }

@@ -4,8 +4,9 @@
 use super::ssa::{Item, Ssa};
 use super::values::{Id, Operation, Substitution, Value, sign_extend, zero_extend};
 use super::walk::{End, Path, to_next_effect};
+use crate::code::ptx::digraph;
 use crate::model::{Access, AccessKind, Until};
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 /// libcu++ unrolls its polling loop to about twenty.
 const MOST_TRIES: usize = 40;
@@ -111,10 +112,8 @@ fn as_try(ssa: &mut Ssa, op: &Access, access: usize, paths: &[(Path, End)]) -> O
     for (_, condition, _) in paths.iter().flat_map(|(path, _)| &path.choices) {
         comparisons(ssa, *condition, &mut tests);
     }
-    let ways = tests
-        .into_iter()
-        .flat_map(|test| [(test, true), (test, false)]);
-    ways.into_iter().find_map(|(test, passes_if)| {
+    let mut ways = tests.into_iter().flat_map(|it| [(it, true), (it, false)]);
+    ways.find_map(|(test, passes_if)| {
         let (until, bound) = until(ssa, test, passes_if, value, bits)?;
         let start = assuming(ssa, access, test, !passes_if);
         let failed = to_next_effect(ssa, start)?;
@@ -125,9 +124,8 @@ fn as_try(ssa: &mut Ssa, op: &Access, access: usize, paths: &[(Path, End)]) -> O
         let goes_on = passed
             .iter()
             .all(|it| it.1 == End::Trap || !goes_round(ssa, access, it));
-        let is_peeled = failed
-            .iter()
-            .any(|it| it.1 != End::Trap && it.1 != End::At(Item::Access(access)));
+        let own = End::At(Item::Access(access));
+        let is_peeled = failed.iter().any(|it| it.1 != End::Trap && it.1 != own);
         goes_on.then_some(Try {
             is_peeled,
             access,
@@ -169,8 +167,8 @@ fn learn(ssa: &mut Ssa, known: &mut Substitution, test: Id, holds: bool) {
 /// Whether this is the loaded value, or a conversion or mask that keeps all its bits.
 fn is_loaded(ssa: &Ssa, id: Id, value: Id, bits: u32) -> bool {
     match ssa.values.get(id) {
-        &Value::Apply(Operation::Convert { from, to, .. }, ref inputs) => {
-            from.min(to) >= bits && is_loaded(ssa, inputs[0], value, bits)
+        Value::Apply(Operation::Convert(it), inputs) => {
+            it.from.min(it.to) >= bits && is_loaded(ssa, inputs[0], value, bits)
         }
         Value::Apply(Operation::And, inputs) => {
             let mask = ssa.values.as_constant(inputs[1]).unwrap_or(0);
@@ -255,20 +253,16 @@ fn check_traces(
         }
     }
     let passed = first?;
-    let mut inside = BTreeSet::from_iter(
-        retries
-            .iter()
-            .flat_map(|(path, _)| path.branched.iter().copied()),
-    );
-    let accesses = Vec::from_iter(
-        tries
-            .iter()
-            .map(|it| it.access)
-            .chain(peeks.iter().copied()),
-    );
-    for block in left_outside(ssa, &passed, &accesses) {
-        inside.remove(&block);
-    }
+    let accesses = tries.iter().map(|it| &it.access).chain(peeks);
+    let spinning = Vec::from_iter(accesses.map(|&it| ssa.accesses[it].block));
+    // The blocks that a thread can reach after the spin, up to where it spins again.
+    let ends = Vec::from_iter(passed.iter().map(|(path, _)| path.block));
+    let after = digraph::reachable(&ends, |it| match spinning.contains(&it) {
+        true => &[],
+        false => &ssa.blocks[it].next,
+    });
+    let mut inside = BTreeSet::from_iter(retries.iter().flat_map(|it| &it.0.branched));
+    inside.retain(|it| spinning.contains(it) || !after.contains(it));
     for (path, _) in &passed {
         path.choices.iter().for_each(|it| _ = inside.remove(&it.0));
     }
@@ -282,35 +276,14 @@ fn check_traces(
     let peeled = peeled.filter_map(|it| ssa.accesses[it.access].result);
     (!matters(traces, &[]) && !matters(peeled.collect(), &joins)).then_some(())?;
     let values = tries.iter().filter_map(|it| ssa.accesses[it.access].result);
-    Some(matters(
-        values.collect(),
-        &Vec::from_iter(tries.iter().map(|it| it.test)),
-    ))
+    let tests = Vec::from_iter(tries.iter().map(|it| it.test));
+    Some(matters(values.collect(), &tests))
 }
 
 /// The phis that got a value on the path and may be read after its end.
 fn live_phis(ssa: &mut Ssa, path: &Path) -> Substitution {
-    let phis = ssa
-        .dominators(path.block)
-        .flat_map(|it| &ssa.blocks[it].phis);
-    let phis = Vec::from_iter(
-        phis.map(|it| it.0)
-            .filter(|it| path.changed.contains_key(it)),
-    );
-    phis.into_iter()
-        .map(|it| (it, path.value(ssa, it)))
-        .collect()
-}
-
-/// The blocks whose end a thread can reach after the spin, before it spins there again.
-fn left_outside(ssa: &Ssa, passed: &[(Path, End)], tries: &[usize]) -> HashSet<usize> {
-    let has_try = |block| tries.iter().any(|&it| ssa.accesses[it].block == block);
-    let mut pending = Vec::from_iter(passed.iter().map(|(path, _)| path.block));
-    let mut left = HashSet::new();
-    while let Some(block) = pending.pop() {
-        if !has_try(block) && left.insert(block) {
-            pending.extend(&ssa.blocks[block].next);
-        }
-    }
-    left
+    let blocks = ssa.dominators(path.block);
+    let phis = blocks.flat_map(|it| &ssa.blocks[it].phis).map(|it| it.0);
+    let phis = Vec::from_iter(phis.filter(|it| path.changed.contains_key(it)));
+    phis.iter().map(|&it| (it, path.value(ssa, it))).collect()
 }

@@ -85,13 +85,12 @@ impl Convergence {
             return *out += &format!("{instruction}\n");
         };
         let runs = match &instruction.guard {
-            Some(guard) if guard.negated => format!("not.pred %sa_runs, {}", guard.predicate.text),
-            Some(guard) => format!("mov.pred %sa_runs, {}", guard.predicate.text),
-            None => "mov.pred %sa_runs, 1".into(),
+            Some(guard) => guard.copy_to("%sa_runs"),
+            None => "mov.pred %sa_runs, 1;\n".into(),
         };
         *out += &format!(
             "{{\n.reg .pred %sa_runs;\n.reg .b32 %sa_members, %sa_apart, %sa_place, %sa_peers;\n\
-             mov.b32 %sa_members, {};\n{runs};\n{instruction}\n{}@!%sa_test bra $sa_together;\n",
+             mov.b32 %sa_members, {};\n{runs}{instruction}\n{}@!%sa_test bra $sa_together;\n",
             mask.text,
             test_apart("%sa_members")
         );

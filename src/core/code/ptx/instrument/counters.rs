@@ -25,21 +25,17 @@ fn followers(graph: &SiteGraph) -> HashMap<SiteId, SiteId> {
 /// The sites that get a counter, ascending. With `each_site`, the followers too.
 pub fn choose(graph: &SiteGraph, each_site: bool) -> Vec<SiteId> {
     let followers: HashSet<SiteId> = followers(graph).into_values().collect();
-    graph
-        .scoped_sites()
-        .map(|(id, _)| id)
-        .filter(|site| each_site || !followers.contains(site))
-        .collect()
+    let is_counted = |site: &SiteId| each_site || !followers.contains(site);
+    let sites = graph.scoped_sites().map(|(id, _)| id);
+    sites.filter(is_counted).collect()
 }
 
 /// The executions of all sites that ran, from those of [`crate::code::ptx::Replacement::counters`].
 pub fn executions(graph: &SiteGraph, counted: &BTreeMap<SiteId, u64>) -> BTreeMap<SiteId, u64> {
     let followers = followers(graph);
     let uncounted = |site: &SiteId| {
-        followers
-            .get(site)
-            .copied()
-            .filter(|next| !counted.contains_key(next))
+        let next = followers.get(site).copied();
+        next.filter(|next| !counted.contains_key(next))
     };
     let ran = counted.iter().filter(|(_, count)| **count > 0);
     ran.flat_map(|(&leader, &count)| {

@@ -64,9 +64,7 @@ fn repeat(counter: &str, times: i64, body: &str, out: &mut String) {
 
 impl Marking<'_> {
     pub fn write(&self, out: &mut String) {
-        let Marking {
-            address, missed, ..
-        } = self;
+        let (address, missed) = (self.address, self.missed);
         *out += &format!("{{ // sa_direct({address}, {})\n{REGISTERS}", self.class);
         self.locate(out);
         *out += &format!(
@@ -141,10 +139,9 @@ impl Marking<'_> {
                  and.b32 %sa_other, %sa_other, {group};\n"
             );
         }
-        let lines_apart = if rows > 1 {
-            self.stride / LINE_BYTES
-        } else {
-            0
+        let lines_apart = match rows {
+            ..=1 => 0,
+            _ => self.stride / LINE_BYTES,
         };
         *out +=
             &format!("setp.eq.u32 %sa_line, %sa_other, {group};\nshr.u32 %sa_cell, %sa_cell, 5;\n");
@@ -159,8 +156,8 @@ impl Marking<'_> {
 
     /// Unless `%sa_line` is set, marks each word of the rows from `%sa_row` on.
     fn words(&self, rows: i64, out: &mut String) {
+        let missed = self.missed;
         if self.cover == Cover::OnlyLines {
-            let missed = self.missed;
             *out +=
                 &format!("not.pred %sa_more, %sa_line;\nor.pred {missed}, {missed}, %sa_more;\n");
             return;
@@ -169,8 +166,7 @@ impl Marking<'_> {
             "{{\n@%sa_line bra $sa_marked;\n\
              setp.ne.and.u32 %sa_here, %sa_word_bias, {SA_NONE}, %sa_inside;\n\
              not.pred %sa_more, %sa_here;\nor.pred {missed}, {missed}, %sa_more;\n\
-             @%sa_more bra $sa_marked;\nmov.u64 %sa_word, %sa_row;\n",
-            missed = self.missed
+             @%sa_more bra $sa_marked;\nmov.u64 %sa_word, %sa_row;\n"
         );
         let words = i64::from(self.width.div_ceil(4));
         // Rows that are whole words apart have their cells at known distances.

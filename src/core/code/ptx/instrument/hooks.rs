@@ -56,11 +56,7 @@ impl Hooks {
     pub fn parse(hooks_ptx: &str) -> Result<Hooks, Error> {
         let module = Module::parse(hooks_ptx)?;
         let template = |&(name, own): &(&'static str, &[u32])| {
-            let common = if name == SIGNATURES[Hook::Owner as usize].0 {
-                &[][..]
-            } else {
-                &COMMON
-            };
+            let common = if name == "sa_owner" { &[][..] } else { &COMMON };
             Template::read(&module, name, &[common, own].concat())
         };
         let mut templates: Vec<_> = SIGNATURES.iter().map(template).collect::<Result<_, _>>()?;
@@ -76,19 +72,10 @@ impl Hooks {
 
     /// Whether the hooks tell the sites of a class apart, so that each site needs its own.
     pub(super) fn name_sites(&self) -> bool {
-        self.parameters(Hook::Access)[SITE].is_some()
+        self.get(Hook::Access).parameters[SITE].is_some()
     }
 
-    pub(super) fn name(&self, hook: Hook) -> &'static str {
-        self.templates[hook as usize].name
-    }
-
-    /// The bits of each parameter that the hook reads.
-    pub(super) fn parameters(&self, hook: Hook) -> &[Option<u32>] {
-        &self.templates[hook as usize].parameters
-    }
-
-    pub(super) fn splice(&self, hook: Hook, arguments: &[&str], out: &mut String) {
-        self.templates[hook as usize].splice(arguments, out);
+    pub(super) fn get(&self, hook: Hook) -> &Template {
+        &self.templates[hook as usize]
     }
 }

@@ -17,14 +17,14 @@ impl Offsets {
         known.map_or((register, 0), |it| (it.1, it.2))
     }
 
-    pub fn follow(&mut self, instruction: &Instruction, written: &[SymbolId]) {
+    pub fn follow(&mut self, instruction: &Instruction) {
+        let written = instruction.targets();
         (self.0).retain(|(own, base, _)| !written.contains(own) && !written.contains(base));
-        if let ("add.s64", None, [own, base, by]) = (
-            &*instruction.opcode,
-            &instruction.guard,
-            &instruction.operands[..],
-        ) && let (Some(own), Some(base), Some(by)) =
-            (own.as_symbol(), base.as_symbol(), by.integer())
+        if &*instruction.opcode == "add.s64"
+            && instruction.guard.is_none()
+            && let [own, base, by] = &instruction.operands[..]
+            && let (Some(own), Some(base), Some(by)) =
+                (own.as_symbol(), base.as_symbol(), by.integer())
             && own != base
             && by.unsigned_abs() <= FARTHEST
         {

@@ -41,7 +41,7 @@ impl<'a> Placement<'a> {
             !self.hooks.name_sites() && (is_small || (is_bulk && self.spliced < MOST_SPLICED));
         if pays || !self.may_call {
             self.spliced += usize::from(is_bulk);
-            self.hooks.splice(hook, arguments, out);
+            self.hooks.get(hook).splice(arguments, out);
         } else {
             self.call(hook, arguments, out);
         }
@@ -57,15 +57,13 @@ impl<'a> Placement<'a> {
 
     fn call(&mut self, hook: Hook, arguments: &[&str], out: &mut String) {
         let (mut inside, mut formal, mut actual) = (Vec::new(), Vec::new(), Vec::new());
-        let parameters = self.hooks.parameters(hook);
+        let template = self.hooks.get(hook);
         // One function serves the series of all lengths and strides.
-        let series = if matches!(hook, Hook::InTurn | Hook::Strided) {
-            2
-        } else {
-            0
+        let built_in = match hook {
+            Hook::InTurn | Hook::Strided => COMMON.len()..arguments.len() - 2,
+            _ => COMMON.len()..arguments.len(),
         };
-        let built_in = COMMON.len()..arguments.len() - series;
-        for (index, (bits, &argument)) in parameters.iter().zip(arguments).enumerate() {
+        for (index, (bits, &argument)) in template.parameters.iter().zip(arguments).enumerate() {
             inside.push(match bits {
                 None => "0".into(),
                 Some(_) if built_in.contains(&index) && is_number(argument) => argument.into(),
@@ -79,14 +77,14 @@ impl<'a> Placement<'a> {
         let number = self.names.len();
         let name = self.names.entry((hook, inside));
         let name = name.or_insert_with_key(|(_, inside)| {
-            let name = format!("${}_{number}", self.hooks.name(hook));
+            let name = format!("${}_{number}", template.name);
             self.functions += &format!(".func {name}({})\n{{\n", formal.join(", "));
             let inside = Vec::from_iter(inside.iter().map(String::as_str));
-            self.hooks.splice(hook, &inside, &mut self.functions);
+            template.splice(&inside, &mut self.functions);
             self.functions += "ret;\n}\n";
             name
         });
-        let (actual, own_name) = (actual.join(", "), self.hooks.name(hook));
+        let (actual, own_name) = (actual.join(", "), template.name);
         *out += &format!(
             "call {name}, ({actual}); // {own_name}({})\n",
             arguments.join(", ")

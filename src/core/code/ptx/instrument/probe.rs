@@ -9,9 +9,7 @@ use super::table::{ABSENT, Table};
 use super::template::OWNER;
 use crate::code::ptx::dataflow::Exact;
 use crate::code::ptx::isa::{Extent, Touch};
-use crate::code::ptx::syntax::{
-    Address, Body, Instruction, StateSpace, SymbolId, SymbolKind, text,
-};
+use crate::code::ptx::syntax::{Body, Instruction, StateSpace, SymbolId, SymbolKind, text};
 use crate::model::{AccessKind, Strength};
 use crate::shadow::layout::{SA_TENSOR_WHOLE, SA_TENSOR_WRITES};
 
@@ -101,7 +99,7 @@ impl Series {
         offsets: &Offsets,
     ) -> Option<Series> {
         let operand = instruction.operands.get(touch.address)?;
-        let first = Address::parse(&operand.text)?.offset;
+        let first = operand.address()?.offset;
         let fits = instruction.guard.is_none()
             && (touch.strength == Strength::Plain || instruction.has("add"))
             && touch.space == Some(StateSpace::Global)
@@ -151,33 +149,26 @@ impl Probe {
     pub fn save(&mut self, body: &Body, instruction: &Instruction, out: &mut String) {
         let index = self.index;
         if let Some(guard) = &instruction.guard {
-            let copy = if guard.negated { "not" } else { "mov" };
-            *out += &format!("{copy}.pred %sa_runs{index}, {};\n", guard.predicate.text);
+            *out += &guard.copy_to(&format!("%sa_runs{index}"));
             self.is_guarded = true;
         }
         let Some((touch, _)) = &self.access else {
             return;
         };
         let operand = |at: usize| instruction.operands[at].text.as_str();
-        let address = instruction
-            .operands
-            .get(touch.address)
-            .filter(|_| touch.extent != Extent::Unaddressed);
-        let Some((named, address)) =
-            address.and_then(|own| Some((own, Address::parse(&own.text)?)))
-        else {
+        let named = instruction.operands.get(touch.address);
+        let named = named.filter(|_| touch.extent != Extent::Unaddressed);
+        let Some((named, address)) = named.and_then(|it| Some((it, it.address()?))) else {
             return;
         };
         let copy = match body.kind_of(named) {
             Some(SymbolKind::Register { bits: 32 }) => "cvt.u64.u32",
             _ => "mov.u64",
         };
-        *out += &format!("{copy} %sa_address{index}, {};\n", address.base);
-        if address.offset != 0 {
-            *out += &format!(
-                "add.s64 %sa_address{index}, %sa_address{index}, {};\n",
-                address.offset
-            );
+        let (saved, offset) = (format!("%sa_address{index}"), address.offset);
+        *out += &format!("{copy} {saved}, {};\n", address.base);
+        if offset != 0 {
+            *out += &format!("add.s64 {saved}, {saved}, {offset};\n");
         }
         match touch.extent {
             Extent::BytesUnless { ignore, .. } => {
@@ -201,10 +192,8 @@ impl Probe {
             Extent::Tensor { .. } => {
                 let given = text::elements(address.coordinates.unwrap_or_default());
                 for axis in 0..5 {
-                    *out += &format!(
-                        "mov.b32 %sa_axis{axis}, {};\n",
-                        given.get(axis).unwrap_or(&"0")
-                    );
+                    let coordinate = given.get(axis).unwrap_or(&"0");
+                    *out += &format!("mov.b32 %sa_axis{axis}, {coordinate};\n");
                 }
             }
             _ => {}
@@ -336,15 +325,9 @@ impl Probe {
                     ),
                     None => format!("mov.u64 %sa_wide, {row_bytes};\n"),
                 };
-                (
-                    Hook::Rows,
-                    vec![
-                        address,
-                        row_bytes.to_string(),
-                        rows.to_string(),
-                        "%sa_wide".into(),
-                    ],
-                )
+                let (row_bytes, rows) = (row_bytes.to_string(), rows.to_string());
+                let own = vec![address, row_bytes, rows, "%sa_wide".into()];
+                (Hook::Rows, own)
             }
             Extent::Tensor { whole } => {
                 let axes = (0..5).map(|axis| format!("%sa_axis{axis}"));

@@ -15,13 +15,13 @@ use super::table::{ABSENT, Table};
 use super::template::OWNER;
 use super::waits::{Wait, wait_of};
 use crate::code::ptx::Error;
-use crate::code::ptx::dataflow::{Callee, Point, Routine};
+use crate::code::ptx::dataflow::{Point, Routine};
 use crate::code::ptx::extract::{Editor, Header, joined};
 use crate::code::ptx::isa::{Effect, Extent, Step};
 use crate::code::ptx::kernel::{KernelCode, Parameter};
 use crate::code::ptx::replacement::{Targets, with_register_limit};
-use crate::code::ptx::syntax::{Instruction, Module, Operand, StateSpace, text};
-use crate::model::{Access, ClassId, Op, SiteId, Strength};
+use crate::code::ptx::syntax::{Instruction, Module, Operand, text};
+use crate::model::{ClassId, Op, SiteId, Strength};
 use crate::shadow::layout::SA_CLASSES_PER_BANK;
 use std::collections::BTreeSet;
 
@@ -95,21 +95,14 @@ impl<'a> Splicer<'a> {
     }
 
     fn added_bytes(&self) -> usize {
-        parameter::direct_range(self.code.read_only_sets.len(), self.targets.tried.len())
+        parameter::direct_range(
+            self.code.roots.read_only_sets.len(),
+            self.targets.tried.len(),
+        )
     }
 
     pub fn added_parameter(&self) -> Result<Parameter, Error> {
         Parameter::after(&self.code.parameters, self.added_bytes() as u64, 8)
-    }
-
-    fn sites(&self, frame: usize, statement: usize) -> impl Iterator<Item = (SiteId, &Op)> {
-        let sites = self
-            .code
-            .sites_at
-            .get(&Point { frame, statement })
-            .into_iter()
-            .flatten();
-        sites.map(|&id| (id, &self.code.graph.site(id).op))
     }
 
     /// For each frame, the statement's first site that has a slot. `None` if no frame has one.
@@ -120,16 +113,13 @@ impl<'a> Splicer<'a> {
         slot: impl Fn(SiteId, &Op) -> Option<u32>,
     ) -> Option<Numbers> {
         let in_frame = |&frame: &usize| {
-            let found = self
-                .sites(frame, statement)
-                .find_map(|(id, op)| Some((id.0, slot(id, op)?)));
+            let mut sites = self.code.sites(Point { frame, statement });
+            let found = sites.find_map(|(id, op)| Some((id.0, slot(id, op)?)));
             found.unwrap_or((ABSENT, ABSENT))
         };
         let (sites, slots): (Vec<u32>, Vec<u32>) = routine.frames.iter().map(in_frame).unzip();
-        sites
-            .iter()
-            .any(|site| *site != ABSENT)
-            .then_some(Numbers { sites, slots })
+        let has_site = sites.iter().any(|site| *site != ABSENT);
+        has_site.then_some(Numbers { sites, slots })
     }
 
     fn probe(
@@ -137,32 +127,16 @@ impl<'a> Splicer<'a> {
         index: usize,
         statement: usize,
         instruction: &Instruction,
-        steps: &[Step],
     ) -> Option<Probe> {
         let routine = &self.code.program.routines[index];
-        let touch = steps.iter().find_map(|step| match step {
-            Step::Touch(touch) if matches!(touch.space, None | Some(StateSpace::Global)) => {
-                Some(*touch)
-            }
-            _ => None,
-        });
-        let classes = self.numbers(routine, statement, |_, op| match op {
-            Op::Access(access) => access.class.map(|class| class.0),
-            _ => None,
-        });
-        let count = self.numbers(routine, statement, |id, _| {
-            self.counters
-                .binary_search(&id)
-                .ok()
-                .map(|slot| slot as u32)
-        });
+        let effect = &routine.effects[statement];
+        let touch = effect.global_touch().copied();
+        let classes = self.numbers(routine, statement, |_, op| Some(op.access()?.class?.0));
+        let counter = |id, _: &Op| Some(self.counters.binary_search(&id).ok()? as u32);
+        let count = self.numbers(routine, statement, counter);
         let may_skip = index == 0 && self.options.skip_read_only;
-        let read_only = self
-            .code
-            .read_only
-            .get(&statement)
-            .copied()
-            .filter(|_| may_skip);
+        let read_only = self.code.roots.read_only.get(&statement);
+        let read_only = read_only.copied().filter(|_| may_skip);
         self.skippable
             .extend(read_only.zip(classes.as_ref().map(|own| ClassId(own.slots[0]))));
         let series = (touch.filter(|_| !self.options.hooks.name_sites()))
@@ -173,7 +147,7 @@ impl<'a> Splicer<'a> {
             is_guarded: false,
             access,
             count,
-            is_gpu_fence: (steps.iter())
+            is_gpu_fence: (effect.steps().iter())
                 .any(|it| matches!(it, Step::Other(op) if op.is_gpu_fence())),
             read_only,
             series,
@@ -192,10 +166,7 @@ impl<'a> Splicer<'a> {
         let slot =
             |id, _: &Op| Some((self.counters.len() + self.watched.binary_search(&id).ok()?) as u32);
         let counters = self.numbers(routine, statement, slot)?;
-        let Effect::Steps(steps) = &routine.effects[statement] else {
-            return None;
-        };
-        let [Step::Touch(touch)] = steps[..] else {
+        let [Step::Touch(touch)] = routine.effects[statement].steps() else {
             return None;
         };
         stores::look(store, touch.address, touch.extent.width()?, out);
@@ -205,8 +176,7 @@ impl<'a> Splicer<'a> {
     fn count_store(&mut self, counters: &Numbers, store: &Instruction, out: &mut String) {
         counters.splice(&mut self.table, out, |common, out| {
             if let Some(guard) = &store.guard {
-                let unless = if guard.negated { "" } else { "!" };
-                *out += &format!("@{unless}{} bra $sa_next;\n", guard.predicate.text);
+                *out += &format!("{}bra $sa_next;\n", guard.prefix(false));
             }
             stores::amount(out);
             self.placement
@@ -223,7 +193,7 @@ impl<'a> Splicer<'a> {
     ) -> Option<InDirectRanges> {
         let (touch, classes) = probe.access.as_ref()?;
         let code = self.code;
-        let reach = |frame| code.reaches.get(&Point { frame, statement });
+        let reach = |frame| code.roots.reaches.get(&Point { frame, statement });
         let frames = code.program.routines[index].frames.iter();
         for (&frame, &class) in frames.zip(&classes.slots).filter(|it| *it.1 != ABSENT) {
             let roots = reach(frame).into_iter().flat_map(|it| &it.roots);
@@ -237,7 +207,7 @@ impl<'a> Splicer<'a> {
         let offsets = self.targets.try_for(
             &reach.roots,
             classes.slots[0] / SA_CLASSES_PER_BANK,
-            code.read_only_sets.len(),
+            code.roots.read_only_sets.len(),
             probe.read_only.is_some(),
         );
         (!offsets.is_empty()).then_some(InDirectRanges {
@@ -255,11 +225,13 @@ impl<'a> Splicer<'a> {
         statement: usize,
         instruction: &Instruction,
     ) -> bool {
-        let is_swap = instruction.has("cas") || instruction.has("exch");
-        let mut ops = (routine.frames.iter()).flat_map(|&frame| self.sites(frame, statement));
+        let is_swap = instruction.has_any(&["cas", "exch"]);
+        let mut ops =
+            (routine.frames.iter()).flat_map(|&frame| self.code.sites(Point { frame, statement }));
         (is_swap || self.options.hooks.name_sites())
             && ops.any(|(_, op)| {
-                matches!(op, Op::Access(Access { strength, value_used: true, .. }) if *strength != Strength::Plain)
+                op.access()
+                    .is_some_and(|it| it.is_strong() && it.value_used)
             })
     }
 
@@ -309,35 +281,23 @@ impl<'a> Splicer<'a> {
         call: &mut Instruction,
         out: &mut String,
     ) {
-        let frames = &self.code.program.frames;
-        let ordinal = |&frame: &usize| match frames[frame].callees.get(&statement) {
-            Some(Callee::Frame(callee)) => Some(frames[*callee].ordinal as u32),
-            _ => None,
+        let program = &self.code.program;
+        let ordinal = |&frame: &usize| {
+            let callee = program.called_frame(Point { frame, statement })?;
+            Some(program.frames[callee].ordinal as u32)
         };
         let Some(any) = routine.frames.iter().find_map(ordinal) else {
             return;
         };
-        let ordinals = Vec::from_iter(
-            routine
-                .frames
-                .iter()
-                .map(|frame| ordinal(frame).unwrap_or(any)),
-        );
+        let ordinals = Vec::from_iter(routine.frames.iter().map(|it| ordinal(it).unwrap_or(any)));
         let frame = self.table.select(&ordinals, "%sa_slot", out);
-        let list = call
-            .operands
-            .get(callee + 1)
-            .filter(|own| own.text.starts_with('('));
+        let at = callee + 1;
+        let list = call.operands.get(at).filter(|it| it.text.starts_with('('));
         let own = list.map(|own| text::elements(&own.text).join(", "));
         let state = format!("%sa_arena, %sa_geometry, {OWNER}, {frame}");
-        let arguments = Operand {
-            text: format!("({})", joined(&state, own.as_deref().unwrap_or_default())),
-            symbols: Default::default(),
-        };
-        call.operands.splice(
-            callee + 1..callee + 1 + usize::from(own.is_some()),
-            [arguments],
-        );
+        let replaced = at..at + usize::from(own.is_some());
+        let arguments = format!("({})", joined(&state, &own.unwrap_or_default()));
+        call.operands.splice(replaced, [Operand::new(arguments)]);
     }
 }
 
@@ -370,11 +330,8 @@ impl Editor for Splicer<'_> {
         if !may_wait {
             self.boundary(out);
         }
-        if let Some(mut probe) = self.probe(index, statement, &instruction, steps)
-            && !self
-                .waiting
-                .iter_mut()
-                .any(|earlier| earlier.absorb(&probe))
+        if let Some(mut probe) = self.probe(index, statement, &instruction)
+            && !self.waiting.iter_mut().any(|it| it.absorb(&probe))
         {
             probe.in_direct_ranges = self.direct_ranges_for(index, statement, &probe);
             probe.save(&routine.body, &instruction, out);
@@ -393,10 +350,8 @@ impl Editor for Splicer<'_> {
             self.votes_in_a_row = 0;
             *out += NEVER_TAKEN;
         }
-        let written = instruction
-            .destination()
-            .map_or(&[][..], |own| &own.symbols);
-        self.offsets.follow(&instruction, written);
+        self.offsets.follow(&instruction);
+        let written = instruction.targets();
         for series in self.waiting.iter_mut().flat_map(|probe| &mut probe.series) {
             series.base.take_if(|base| written.contains(base));
         }
@@ -407,14 +362,12 @@ impl Editor for Splicer<'_> {
 
     fn boundary(&mut self, out: &mut String) {
         self.offsets = Offsets::default();
-        let (skippable, others): (Vec<Probe>, Vec<Probe>) = self
-            .waiting
-            .drain(..)
-            .partition(|probe| probe.read_only.is_some());
+        let waiting = std::mem::take(&mut self.waiting);
+        let (skippable, others): (Vec<_>, Vec<_>) =
+            waiting.iter().partition(|it| it.read_only.is_some());
         others.iter().for_each(|probe| probe.try_direct_ranges(out));
-        let (tried, untried): (Vec<&Probe>, Vec<&Probe>) = others
-            .iter()
-            .partition(|probe| probe.in_direct_ranges.is_some());
+        let (tried, untried): (Vec<&Probe>, Vec<_>) =
+            others.iter().partition(|it| it.in_direct_ranges.is_some());
         for probe in untried {
             probe.record(&mut self.placement, &mut self.table, out);
         }
@@ -422,7 +375,6 @@ impl Editor for Splicer<'_> {
         for probe in &others {
             probe.count(&mut self.placement, &mut self.table, out);
         }
-        let skippable = Vec::from_iter(&skippable);
         self.unless_all_pass(&skippable, Probe::test_needed, out);
     }
 
@@ -440,9 +392,8 @@ impl Editor for Splicer<'_> {
                 "ld.param.u64 %sa_arena, [{LAUNCH}];\nld.param.u64 %sa_geometry, [{LAUNCH}+{GEOMETRY}];\n\
                  ld.param.u32 %sa_slot, [{LAUNCH}+{CLUSTER_SHAPE}];\n"
             );
-            self.options
-                .hooks
-                .splice(Hook::Owner, &["%sa_slot"], &mut out);
+            let owner = self.options.hooks.get(Hook::Owner);
+            owner.splice(&["%sa_slot"], &mut out);
         } else {
             out += &format!(
                 "ld.param.b64 %sa_arena, [$sa_arena];\nld.param.b64 %sa_geometry, [$sa_geometry];\n\
@@ -454,13 +405,10 @@ impl Editor for Splicer<'_> {
 
     fn header(&self, header: &mut Header) {
         // PTX 8.1 raised the limit on parameters from 4 KB.
-        let is_small = |added: Parameter| added.offset + added.size <= 4096;
-        let oldest_version = if self.added_parameter().is_ok_and(is_small) {
-            70
-        } else {
-            81
-        };
-        header.version = header.version.max(oldest_version);
+        let is_small = self
+            .added_parameter()
+            .is_ok_and(|it| it.offset + it.size <= 4096);
+        header.version = header.version.max(if is_small { 70 } else { 81 });
         if self.module.arch < OLDEST_ARCH {
             header.target[0] = format!("sm_{OLDEST_ARCH}");
         }
@@ -469,10 +417,8 @@ impl Editor for Splicer<'_> {
         header.declarations += &self.convergence.declaration();
         let added = format!(".param .align 8 .b8 {LAUNCH}[{}]", self.added_bytes());
         header.kernel_parameters = joined(&header.kernel_parameters, &added);
-        if let Some(most) = self
-            .options
-            .max_registers
-            .filter(|_| !self.code.uses_setmaxnreg)
+        if let Some(most) = self.options.max_registers
+            && !self.code.uses_setmaxnreg
         {
             header.kernel_directives = with_register_limit(&header.kernel_directives, most);
         }

@@ -24,43 +24,28 @@ pub fn watched(graph: &SiteGraph) -> Vec<SiteId> {
             .filter_map(|(id, site)| Some((id, site.op.access()?)))
     };
     let statuses = || accesses().filter(|(_, it)| it.class.is_some() && is_status(it));
-    let writes = statuses()
-        .flat_map(|(_, it)| &it.idiom)
-        .flat_map(|it| &it.writes);
-    let data = writes
-        .flat_map(|it| &it.after_stores)
-        .flat_map(|it| &it.sites);
-    let mut sites = BTreeSet::from_iter(data.copied());
-    if sites.is_empty()
-        && !accesses()
-            .filter_map(|(_, it)| it.wait())
-            .any(|it| it.is_value_used)
-    {
+    let idioms = statuses().flat_map(|(_, it)| &it.idiom);
+    let writes = idioms.flat_map(|it| &it.writes);
+    let stores = writes.flat_map(|it| &it.after_stores);
+    let mut sites = BTreeSet::from_iter(stores.flat_map(|it| &it.sites).copied());
+    let mut waits = accesses().filter_map(|(_, it)| it.wait());
+    if sites.is_empty() && !waits.any(|it| it.is_value_used) {
         return Vec::new();
     }
     sites.extend(statuses().map(|it| it.0));
-    let classes = BTreeSet::from_iter(
-        sites
-            .iter()
-            .filter_map(|&it| graph.site(it).op.access()?.class),
-    );
-    let members =
-        accesses().filter(|(_, it)| it.class.is_some_and(|class| classes.contains(&class)));
+    let class_of = |site| graph.site(site).op.access()?.class;
+    let classes = BTreeSet::from_iter(sites.into_iter().filter_map(class_of));
+    let members = accesses().filter(|(_, it)| {
+        it.class.is_some_and(|class| classes.contains(&class)) && matches!(it.width, Some(4 | 8))
+    });
     // A read of a device's register can have an effect.
     let is_memory = |&site: &SiteId| !graph.site(site).origin.instruction.contains(".mmio");
-    members
-        .filter(|(_, it)| matches!(it.width, Some(4 | 8)))
-        .map(|it| it.0)
-        .filter(is_memory)
-        .collect()
+    members.map(|it| it.0).filter(is_memory).collect()
 }
 
 /// Reads what the store is about to overwrite, and leaves what its lane will add in `%sa_stored`.
 pub fn look(store: &Instruction, address: usize, bytes: u32, out: &mut String) {
-    let guard = store
-        .guard
-        .as_ref()
-        .map_or(String::new(), |it| format!("{it} "));
+    let guard = store.prefix();
     let space = if store.has("global") { ".global" } else { "" };
     let address = &store.operands[address].text;
     *out += &format!(
@@ -88,35 +73,25 @@ pub fn single_stores(
     let counts = BTreeMap::from_iter(watched.into_iter().zip(counts));
     let mut classes = BTreeMap::<ClassId, Option<(u64, u64)>>::new();
     for (id, site) in graph.iter() {
-        if let Some(&Access {
-            class: Some(class),
-            width,
-            ..
-        }) = site.op.access()
+        if let Some(access) = site.op.access()
+            && let Some(class) = access.class
         {
+            let width = u64::from(access.width.unwrap_or(4) / 4);
             let total = classes.entry(class).or_insert(Some((0, 0)));
-            *total = total
-                .zip(counts.get(&id))
-                .map(|((words, not_zero), &count)| {
-                    let stores = count % (1 << NOT_ZERO);
-                    (
-                        words + stores * u64::from(width.unwrap_or(4) / 4),
-                        not_zero + (count >> NOT_ZERO),
-                    )
-                });
+            let count = counts.get(&id);
+            *total = total.zip(count).map(|((words, not_zero), &count)| {
+                let stores = count % (1 << NOT_ZERO);
+                (words + stores * width, not_zero + (count >> NOT_ZERO))
+            });
         }
     }
     let single = classes.into_iter().filter_map(|(class, total)| {
         let (stored, not_zero) = total?;
-        let words: u64 = groups
-            .iter()
-            .filter(|it| it.classes.contains(&class))
-            .map(|it| it.words)
-            .sum();
-        let overwrote = if not_zero == 0 {
-            Overwrote::Zero
-        } else {
-            Overwrote::Anything
+        let own = groups.iter().filter(|it| it.classes.contains(&class));
+        let words: u64 = own.map(|it| it.words).sum();
+        let overwrote = match not_zero {
+            0 => Overwrote::Zero,
+            _ => Overwrote::Anything,
         };
         (stored == words && words > 0).then_some((class, overwrote))
     });

@@ -7,7 +7,7 @@ use crate::code::ptx::Error;
 use crate::code::ptx::dataflow::constants;
 use crate::code::ptx::extract::plain_statement;
 use crate::code::ptx::syntax::{
-    Address, Body, Instruction, Module, Operand, Statement, SymbolId, SymbolKind,
+    Body, Instruction, Module, Statement, Symbol, SymbolId, SymbolKind,
 };
 use std::collections::HashMap;
 
@@ -70,29 +70,15 @@ impl Template {
 
     pub fn read(module: &Module, name: &'static str, signature: &[u32]) -> Result<Template, Error> {
         let refuse = |problem: &str| Error::Unsupported(format!("the hook {name} {problem}"));
-        let function = module
-            .function(name)
-            .filter(|&index| module.functions[index].body.is_some());
+        let function = module.defined_function(name);
         let body = Body::parse(module, function.ok_or_else(|| refuse("is missing"))?)?;
-        if !body
-            .parameters
-            .iter()
-            .map(|(_, declared)| &declared.bits)
-            .eq(signature)
-        {
+        if !body.parameters.iter().map(|it| &it.1.bits).eq(signature) {
             return Err(refuse("has the wrong parameters"));
         }
-        let is_outside = |kind| {
-            matches!(
-                kind,
-                SymbolKind::ModuleVariable(_) | SymbolKind::Function(_)
-            )
-        };
-        if let Some(symbol) = body.symbols.iter().find(|symbol| is_outside(symbol.kind)) {
-            return Err(refuse(&format!(
-                "is not self-contained: it uses {}",
-                symbol.name
-            )));
+        for Symbol { name, kind } in &body.symbols {
+            if let SymbolKind::ModuleVariable(_) | SymbolKind::Function(_) = kind {
+                return Err(refuse(&format!("is not self-contained: it uses {name}")));
+            }
         }
         let mut template = Template {
             name,
@@ -120,11 +106,7 @@ impl Template {
 
     /// The instruction without a call around it.
     fn inline(&mut self, body: &Body, instruction: &Instruction) -> Option<String> {
-        let guard = instruction
-            .guard
-            .as_ref()
-            .map(|guard| format!("{guard} "))
-            .unwrap_or_default();
+        let guard = instruction.prefix();
         if instruction.name() == "ret" {
             return Some(format!("{guard}bra $sa_return;\n"));
         }
@@ -138,11 +120,11 @@ impl Template {
         let [target, slot] = &instruction.operands[..] else {
             return None;
         };
-        let index = parameter_in(body, slot)?;
+        let index = body.parameter(*slot.symbols.first()?)?;
         let whole = body.parameters[index].1.bits;
         self.parameters[index] = Some(whole);
         let (kind, loaded) = instruction.last_type()?;
-        let skipped = Address::parse(&slot.text)?.offset.checked_mul(8)?;
+        let skipped = slot.address()?.offset.checked_mul(8)?;
         let (SymbolKind::Register { bits }, Some(_)) = (body.kind_of(target)?, target.as_symbol())
         else {
             return None;
@@ -162,18 +144,13 @@ impl Template {
     }
 }
 
-fn parameter_in(body: &Body, slot: &Operand) -> Option<usize> {
-    let mut parameters = body.parameters.iter();
-    parameters.position(|(own, _)| slot.symbols.first() == Some(own))
-}
-
 /// The registers that only ever hold what was loaded from one parameter.
 fn copies_of_parameters(body: &Body) -> HashMap<SymbolId, usize> {
     let once = constants::defined_once(body);
     let copy = |(_, load): (usize, &Instruction)| match &load.operands[..] {
         [target, slot] if load.moves_parameter("ld") => {
             let target = target.as_symbol().filter(|&symbol| once[symbol])?;
-            Some((target, parameter_in(body, slot)?))
+            Some((target, body.parameter(*slot.symbols.first()?)?))
         }
         _ => None,
     };

@@ -1,9 +1,9 @@
 //! What a kernel's loops may be waiting for. It is a guess from the code, and leans towards other work.
 
-use crate::code::ptx::dataflow::{Constant, Constants, Point, constants};
+use crate::code::ptx::dataflow::{Constant, Constants, Point};
 use crate::code::ptx::kernel::KernelCode;
 use crate::code::ptx::syntax::Instruction;
-use crate::model::{Barrier, Op, SiteGraph, SiteId, Strength};
+use crate::model::{Barrier, Op, SiteGraph, SiteId};
 use std::collections::HashSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,47 +23,34 @@ pub fn wait_of(code: &KernelCode) -> Wait {
     if polls.is_empty() {
         return Wait::None;
     }
-    let sites = || {
-        (code.sites_at.iter())
-            .flat_map(|(point, sites)| sites.iter().map(move |site| (*point, *site)))
-    };
-    let roots = |point: Point| code.reaches.get(&point).map(|reach| &reach.roots);
-    let writes = |site: &SiteId| matches!(&code.graph.site(*site).op, Op::Access(access) if access.kind.writes());
-    // A poll that swaps in a computed value, as when a hash table takes a key, sets the word too.
-    let only_polls = |point, site| polls.contains(site) && constant_operand(code, point).is_some();
-    let is_flag_write =
-        |point, site| writes(site) && !only_polls(point, site) && !only_reads(code, point);
-    let sites_now = Vec::from_iter(sites());
-    let flag_writes = sites_now
-        .iter()
-        .filter(|(point, site)| is_flag_write(*point, site));
-    let roots_of = |strongly: bool| {
-        let counts = |site: SiteId| {
-            code.graph
-                .site(site)
-                .op
-                .access()
-                .is_some_and(|it| !strongly || it.is_strong())
-        };
-        let writes = flag_writes.clone().filter(|(_, site)| counts(*site));
-        HashSet::<usize>::from_iter(
-            writes
-                .filter_map(|(point, _)| roots(*point))
-                .flatten()
-                .copied(),
-        )
-    };
-    let (written, strongly_written) = (roots_of(false), roots_of(true));
+    let roots = |point: Point| code.roots.reaches.get(&point).map(|reach| &reach.roots);
+    let (mut polling, mut written, mut strongly_written) =
+        (Vec::new(), HashSet::new(), HashSet::new());
+    for &point in code.sites_at.keys() {
+        for (site, op) in code.sites(point) {
+            let is_poll = polls.contains(&site);
+            polling.extend(is_poll.then_some(point));
+            // A poll that swaps in a computed value, as when a hash table takes a key, sets the word too.
+            if let Some(write) = op.access().filter(|it| it.kind.writes())
+                && !(is_poll && constant_operand(code, point).is_some())
+                && !only_reads(code, point)
+                && let Some(roots) = roots(point)
+            {
+                written.extend(roots);
+                strongly_written.extend(roots.iter().filter(|_| write.is_strong()));
+            }
+        }
+    }
     let wait_at = |point: Point| {
         let (Some(roots), Some(instruction)) = (roots(point), code.program.instruction(point))
         else {
             return Wait::ForRunningThreads;
         };
         let is_among = |written: &HashSet<usize>| match roots.is_empty() {
-            true => code.untraced_writes,
+            true => code.roots.untraced_writes,
             false => roots.iter().any(|root| written.contains(root)),
         };
-        let is_swap = instruction.has("cas") || instruction.has("exch");
+        let is_swap = instruction.has_any(&["cas", "exch"]);
         // A retry loop swaps in what it has computed. A lock is taken with a constant other than zero, and released.
         let is_lock = |swapped| swapped != 0 && is_among(&strongly_written);
         match is_among(&written) {
@@ -74,21 +61,17 @@ pub fn wait_of(code: &KernelCode) -> Wait {
             false => Wait::ForOtherWork,
         }
     };
-    let waits = sites().filter(|(_, site)| polls.contains(site));
-    waits
-        .map(|(point, _)| wait_at(point))
-        .max()
-        .unwrap_or(Wait::None)
+    polling.into_iter().map(wait_at).max().unwrap_or(Wait::None)
 }
 
 /// The value of the instruction's last operand, if that is a constant.
 fn constant_operand(code: &KernelCode, point: Point) -> Option<u64> {
-    let body = &code.program.routine(point.frame).body;
-    let operand = body.instruction(point.statement)?.operands.last()?;
+    let routine = code.program.routine(point.frame);
+    let operand = code.program.instruction(point)?.operands.last()?;
     if let Some(literal) = operand.integer() {
         return Some(literal as u64);
     }
-    match Constants::find(body, &constants::defined_once(body), &[]).of(operand)? {
+    match Constants::find(&routine.body, &routine.defined_once, &[]).of(operand)? {
         Constant::Integer { value, .. } => Some(value),
         Constant::Function(_) => None,
     }
@@ -96,7 +79,7 @@ fn constant_operand(code: &KernelCode, point: Point) -> Option<u64> {
 
 /// Such as `atomicAdd(flag, 0)`.
 fn only_reads(code: &KernelCode, point: Point) -> bool {
-    let keeps_value = |it: &Instruction| it.name() == "atom" && (it.has("add") || it.has("or"));
+    let keeps_value = |it: &Instruction| it.name() == "atom" && it.has_any(&["add", "or"]);
     code.program.instruction(point).is_some_and(keeps_value)
         && constant_operand(code, point) == Some(0)
 }
@@ -104,9 +87,7 @@ fn only_reads(code: &KernelCode, point: Point) -> bool {
 /// The reads of flags and mbarriers that are in a loop and decide a branch.
 fn polls(graph: &SiteGraph) -> HashSet<SiteId> {
     let is_poll = |site: &SiteId| match &graph.site(*site).op {
-        Op::Access(read) => {
-            read.kind.reads() && read.strength != Strength::Plain && !read.steers.is_empty()
-        }
+        Op::Access(read) => read.kind.reads() && read.is_strong() && !read.steers.is_empty(),
         Op::Barrier(Barrier::Mbarrier { waits, .. }) => *waits,
         _ => false,
     };

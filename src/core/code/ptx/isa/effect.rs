@@ -18,6 +18,32 @@ pub enum Effect {
     Trap,
 }
 
+impl Effect {
+    pub fn steps(&self) -> &[Step] {
+        match self {
+            Effect::Steps(steps) => steps,
+            _ => &[],
+        }
+    }
+
+    pub fn touches(&self) -> impl Iterator<Item = &Touch> {
+        self.steps().iter().filter_map(|step| match step {
+            Step::Touch(touch) => Some(touch),
+            _ => None,
+        })
+    }
+
+    /// The first access whose state space is global or generic.
+    pub fn global_touch(&self) -> Option<&Touch> {
+        (self.touches()).find(|it| matches!(it.space, None | Some(StateSpace::Global)))
+    }
+
+    /// Whether the next statement follows once it has run.
+    pub fn goes_on(&self) -> bool {
+        matches!(self, Effect::Steps(_) | Effect::Call { .. })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     Touch(Touch),
@@ -128,5 +154,10 @@ impl Touch {
 impl Step {
     pub fn opaque(what: impl Into<String>) -> Step {
         Step::Other(Op::Opaque(what.into()))
+    }
+
+    /// A lane's part of a warp's access may follow or precede what any other lane does.
+    pub fn by_warp(self) -> Vec<Step> {
+        vec![WARP, self, WARP]
     }
 }

@@ -11,15 +11,11 @@ const CLUSTER: Option<StateSpace> = Some(StateSpace::ClusterShared);
 const GLOBAL: Option<StateSpace> = Some(StateSpace::Global);
 
 fn scalar_or_vector(instruction: &Instruction, kind: AccessKind, scope: Scope) -> Option<Touch> {
-    let lanes = instruction
-        .qualifiers()
-        .find_map(vector_length)
-        .unwrap_or(1);
-    let bytes = instruction.last_type().filter(|(_, bits)| *bits >= 8)?.1 / 8 * lanes;
-    let is_ordered = instruction
-        .qualifiers()
-        .any(|name| order_named(name).is_some());
-    let strength = if instruction.has("volatile") || instruction.has("mmio") {
+    let lanes = instruction.qualifiers().find_map(vector_length);
+    let (_, bits) = instruction.last_type().filter(|(_, bits)| *bits >= 8)?;
+    let bytes = bits / 8 * lanes.unwrap_or(1);
+    let is_ordered = instruction.qualifiers().find_map(order_named).is_some();
+    let strength = if instruction.has_any(&["volatile", "mmio"]) {
         Strength::Volatile
     } else if is_ordered || matches!(kind, Atomic | Reduction) {
         Strength::Scoped(semantics_or(instruction, scope, Order::Relaxed))
@@ -40,11 +36,8 @@ pub fn ordinary(instruction: &Instruction) -> Option<Vec<Step>> {
         "red" => Reduction,
         _ => Load,
     };
-    Some(vec![Step::Touch(scalar_or_vector(
-        instruction,
-        kind,
-        Scope::Gpu,
-    )?)])
+    let touch = scalar_or_vector(instruction, kind, Scope::Gpu)?;
+    Some(vec![Step::Touch(touch)])
 }
 
 /// Its words have other addresses too, for which a recording allows by the worst case.
@@ -76,31 +69,29 @@ pub fn remote_write(instruction: &Instruction) -> Option<Vec<Step>> {
     };
     let extent = scalar_or_vector(instruction, kind, Scope::Cluster)?.extent;
     let touch = Touch::plain(kind, CLUSTER, 0, extent).with(strength);
-    Some(vec![
-        Step::Touch(touch.until(Completion::Mbarrier)),
-        completion_signal(CLUSTER),
-    ])
+    Some(signalled(touch))
 }
 
-pub fn shared_fill(address: usize) -> Option<Vec<Step>> {
-    Some(vec![Step::Touch(Touch::plain(
-        Store,
-        SHARED,
-        address,
-        Extent::Unaddressed,
-    ))])
+/// A write in the cluster's shared memory that ends with an arrival at an mbarrier.
+fn signalled(write: Touch) -> Vec<Step> {
+    let write = Step::Touch(write.until(Completion::Mbarrier));
+    vec![write, completion_signal(CLUSTER)]
+}
+
+pub fn shared_fill() -> Option<Vec<Step>> {
+    let fill = Touch::plain(Store, SHARED, 0, Extent::Unaddressed);
+    Some(vec![Step::Touch(fill)])
 }
 
 pub fn launch_control(instruction: &Instruction) -> Option<Vec<Step>> {
     match instruction.qualifiers().next()? {
         "query_cancel" => Some(Vec::new()),
-        "try_cancel" => {
-            let reply = Touch::plain(Store, CLUSTER, 0, Extent::Bytes(16));
-            Some(vec![
-                Step::Touch(reply.until(Completion::Mbarrier)),
-                completion_signal(CLUSTER),
-            ])
-        }
+        "try_cancel" => Some(signalled(Touch::plain(
+            Store,
+            CLUSTER,
+            0,
+            Extent::Bytes(16),
+        ))),
         _ => None,
     }
 }
@@ -141,11 +132,8 @@ pub fn copy(body: &Body, instruction: &Instruction) -> Option<Vec<Step>> {
 }
 
 fn thread_copy(body: &Body, instruction: &Instruction) -> Option<Vec<Step>> {
-    let bytes = instruction
-        .operands
-        .get(2)?
-        .integer()
-        .filter(|size| matches!(size, 4 | 8 | 16))? as u32;
+    let size = instruction.operands.get(2)?.integer();
+    let bytes = size.filter(|size| matches!(size, 4 | 8 | 16))? as u32;
     let policies = usize::from(instruction.has("L2::cache_hint"));
     let source = match instruction.operands.get(3) {
         Some(limit) if instruction.operands.len() > 3 + policies => match body.kind_of(limit) {
@@ -162,11 +150,8 @@ fn thread_copy(body: &Body, instruction: &Instruction) -> Option<Vec<Step>> {
         Touch::plain(Load, GLOBAL, 1, source),
         Touch::plain(Store, SHARED, 0, Extent::Bytes(bytes)),
     ];
-    Some(
-        halves
-            .map(|half| Step::Touch(half.until(Completion::CopyGroup)))
-            .into(),
-    )
+    let steps = halves.map(|half| Step::Touch(half.until(Completion::CopyGroup)));
+    Some(steps.into())
 }
 
 fn bulk_copy(instruction: &Instruction) -> Option<Vec<Step>> {
@@ -203,27 +188,16 @@ fn bulk_copy(instruction: &Instruction) -> Option<Vec<Step>> {
 }
 
 pub fn matrix(instruction: &Instruction) -> Option<Vec<Step>> {
-    let in_shared =
-        |kind| Touch::plain(kind, SHARED, usize::from(kind == Load), Extent::Unaddressed);
+    let in_shared = |kind, address| Touch::plain(kind, SHARED, address, Extent::Unaddressed);
     let step = match (instruction.name(), instruction.qualifiers().next()?) {
-        ("ldmatrix", _) => Step::Touch(in_shared(Load)),
-        ("stmatrix", _) => Step::Touch(in_shared(Store)),
+        ("ldmatrix", _) => Step::Touch(in_shared(Load, 1)),
+        ("stmatrix", _) => Step::Touch(in_shared(Store, 0)),
         ("wgmma", "mma_async") => {
             // A is in registers or has a descriptor, as B always has.
             let is_descriptor = |&at: &usize| !instruction.operands[at].text.starts_with('{');
-            let read = |address| {
-                Touch {
-                    address,
-                    ..in_shared(Load)
-                }
-                .until(Completion::MatrixGroup)
-            };
+            let read = |at| Step::Touch(in_shared(Load, at).until(Completion::MatrixGroup));
             instruction.operands.get(2)?;
-            let reads = [1, 2]
-                .into_iter()
-                .filter(is_descriptor)
-                .map(read)
-                .map(Step::Touch);
+            let reads = [1, 2].into_iter().filter(is_descriptor).map(read);
             return Some([WARP].into_iter().chain(reads).chain([WARP]).collect());
         }
         ("wgmma", "wait_group") => Step::Await(Completion::MatrixGroup),
@@ -232,8 +206,7 @@ pub fn matrix(instruction: &Instruction) -> Option<Vec<Step>> {
         ("wmma", "store") => Step::Touch(fragment(instruction, Store)?),
         _ => return None,
     };
-    // A lane's part of the access may follow or precede what any other lane does.
-    Some(vec![WARP, step, WARP])
+    Some(step.by_warp())
 }
 
 fn fragment(instruction: &Instruction, kind: AccessKind) -> Option<Touch> {
@@ -259,10 +232,6 @@ fn fragment(instruction: &Instruction, kind: AccessKind) -> Option<Touch> {
         element_bits,
         stride: (instruction.operands.len() > 2).then_some(2),
     };
-    Some(Touch::plain(
-        kind,
-        instruction.spaces().next(),
-        usize::from(kind == Load),
-        extent,
-    ))
+    let (space, address) = (instruction.spaces().next(), usize::from(kind.reads()));
+    Some(Touch::plain(kind, space, address, extent))
 }

@@ -9,13 +9,13 @@ mod qualifiers;
 mod sync;
 mod tensor_memory;
 
-use super::syntax::{Address, Body, Instruction, Module, StateSpace, Statement, SymbolKind, text};
+use super::syntax::{Body, Instruction, Module, StateSpace, Statement, SymbolKind, text};
 use crate::code::traits::launches_child;
 use crate::model::{AccessKind, Op, SiteKind, Strength};
 use effect::WARP;
 
 pub use effect::{Completion, Effect, Extent, Step, Touch};
-pub use sync::{order_named, scope_named};
+pub use sync::{is_scope_or_order, order_named, scope_named};
 
 /// These touch no memory that another thread can see, and order nothing.
 const HARMLESS: &str = "abs activemask add addc alloca and applypriority bfe bfi bfind bmsk brev \
@@ -52,12 +52,12 @@ pub fn effect(module: &Module, body: &Body, instruction: &Instruction) -> Effect
             .map(Effect::Steps),
     };
     known.unwrap_or_else(|| {
-        let what = format!(
-            "`{}`, an instruction that is not understood",
-            instruction.opcode
-        );
-        Effect::Steps(vec![Step::opaque(what)])
+        Effect::Steps(opaque(instruction, "an instruction that is not understood"))
     })
+}
+
+fn opaque(instruction: &Instruction, what: &str) -> Vec<Step> {
+    vec![Step::opaque(format!("`{}`, {what}", instruction.opcode))]
 }
 
 fn label(body: &Body, instruction: &Instruction, operand: usize) -> Option<usize> {
@@ -68,17 +68,12 @@ fn label(body: &Body, instruction: &Instruction, operand: usize) -> Option<usize
 }
 
 fn steps(body: &Body, instruction: &Instruction) -> Option<Vec<Step>> {
-    let opaque = |what: &str| {
-        Some(vec![Step::opaque(format!(
-            "`{}`, {what}",
-            instruction.opcode
-        ))])
-    };
+    let opaque = |what| Some(opaque(instruction, what));
     match instruction.name() {
         name if is_harmless(name) => Some(Vec::new()),
         _ if !qualifiers::are_known(instruction) => None,
         "st" | "red" if instruction.has("async") => memory::remote_write(instruction),
-        "st" if instruction.has("bulk") => memory::shared_fill(0),
+        "st" if instruction.has("bulk") => memory::shared_fill(),
         "ld" | "ldu" | "st" | "atom" | "red" => memory::ordinary(instruction),
         "multimem" => memory::multicast(instruction),
         "cp" => memory::copy(body, instruction),
@@ -93,7 +88,7 @@ fn steps(body: &Body, instruction: &Instruction) -> Option<Vec<Step>> {
             Some(vec![WARP])
         }
         "griddepcontrol" if instruction.has("wait") => Some(vec![Step::Other(Op::WaitForGrid)]),
-        "griddepcontrol" => Some(vec![to_another_grid(AccessKind::Store)]),
+        "griddepcontrol" => Some(vec![to_another_grid()]),
         "tex" | "tld4" => opaque("a texture read, whose address is not known"),
         "suld" | "sust" | "sured" => opaque("a surface access, whose address is not known"),
         "fabric" => opaque("an operation on another GPU's memory"),
@@ -114,9 +109,7 @@ fn in_named_spaces(
             let address = instruction.operands.get(touch.address);
             touch.space = match address.and_then(|own| body.kind_of(own)) {
                 Some(SymbolKind::Variable(space)) => Some(space),
-                Some(SymbolKind::ModuleVariable(index)) => {
-                    Some(module.variables[index].declaration.space)
-                }
+                Some(SymbolKind::ModuleVariable(index)) => Some(module.variables[index].space),
                 _ => None,
             };
         }
@@ -129,9 +122,9 @@ fn has_operands(instruction: &Instruction, step: &Step) -> bool {
     let Step::Touch(touch) = step else {
         return true;
     };
-    let operand = |index: usize| instruction.operands.get(index).map(|own| own.text.as_str());
-    let address = operand(touch.address).filter(|text| text.starts_with('['));
-    let address = address.and_then(Address::parse);
+    let operand = |index: usize| instruction.operands.get(index);
+    let address = operand(touch.address).filter(|it| it.text.starts_with('['));
+    let address = address.and_then(|it| it.address());
     match touch.extent {
         Extent::Unaddressed => true,
         _ if !matches!(touch.space, None | Some(StateSpace::Global)) => true,
@@ -144,8 +137,9 @@ fn has_operands(instruction: &Instruction, step: &Step) -> bool {
 
 /// A signal that lets another grid start. As a strong access it keeps the fences before it, on the
 /// worst-case facts that such a launch gets.
-fn to_another_grid(kind: AccessKind) -> Step {
-    let touch = Touch::plain(kind, Some(StateSpace::Global), 0, Extent::Unaddressed);
+fn to_another_grid() -> Step {
+    let space = Some(StateSpace::Global);
+    let touch = Touch::plain(AccessKind::Store, space, 0, Extent::Unaddressed);
     Step::Touch(touch.with(Strength::Volatile))
 }
 
@@ -185,18 +179,15 @@ pub fn is_system_call(name: &str) -> bool {
 
 /// The effect of calling a function that the module only declares.
 pub fn external_call(name: &str, may_print_strings: impl Fn() -> bool) -> Effect {
+    let opaque = |why| vec![Step::opaque(format!("a call to `{name}`, {why}"))];
     Effect::Steps(match name {
         "vprintf" if may_print_strings() => {
             vec![Step::opaque("a `printf` that may read a string for `%s`")]
         }
         "vprintf" => Vec::new(),
         "__assertfail" => return Effect::Trap,
-        "malloc" | "free" => vec![Step::opaque(format!(
-            "a call to `{name}`, which passes memory between threads unseen"
-        ))],
-        _ if launches_child(name) => vec![to_another_grid(AccessKind::Store)],
-        _ => vec![Step::opaque(format!(
-            "a call to `{name}`, whose code is not in the PTX"
-        ))],
+        "malloc" | "free" => opaque("which passes memory between threads unseen"),
+        _ if launches_child(name) => vec![to_another_grid()],
+        _ => opaque("whose code is not in the PTX"),
     })
 }

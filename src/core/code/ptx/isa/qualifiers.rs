@@ -1,7 +1,7 @@
 //! The qualifiers of memory instructions. One from a later ISA could change what an access covers or
 //! orders, so it makes the instruction opaque.
 
-use super::sync::{order_named, scope_named};
+use super::sync::is_scope_or_order;
 use crate::code::ptx::syntax::{Instruction, StateSpace, type_bits, vector_length};
 
 const OPERATIONS: &str = "add inc dec min max and or xor cas exch noftz";
@@ -30,12 +30,10 @@ pub fn are_known(instruction: &Instruction) -> bool {
         type_bits(own).is_some()
             || StateSpace::named(own).is_some()
             || vector_length(own).is_some()
-            || (takes_order && (order_named(own).is_some() || scope_named(own).is_some()))
+            || (takes_order && is_scope_or_order(own))
             || own.starts_with("L1::")
             || own.starts_with("L2::")
             || own.starts_with("mbarrier::report::validity::")
-            || lists
-                .iter()
-                .any(|list| list.split(' ').any(|known| known == own))
+            || lists.iter().any(|it| it.split(' ').any(|name| name == own))
     })
 }

@@ -25,17 +25,16 @@ pub fn order_named(qualifier: &str) -> Option<Order> {
     }
 }
 
+pub fn is_scope_or_order(qualifier: &str) -> bool {
+    scope_named(qualifier).is_some() || order_named(qualifier).is_some()
+}
+
 /// The scope and order as written, or else as given.
 pub fn semantics_or(instruction: &Instruction, scope: Scope, order: Order) -> Semantics {
+    let qualifiers = || instruction.qualifiers();
     Semantics {
-        scope: instruction
-            .qualifiers()
-            .find_map(scope_named)
-            .unwrap_or(scope),
-        order: instruction
-            .qualifiers()
-            .find_map(order_named)
-            .unwrap_or(order),
+        scope: qualifiers().find_map(scope_named).unwrap_or(scope),
+        order: qualifiers().find_map(order_named).unwrap_or(order),
     }
 }
 
@@ -47,16 +46,13 @@ pub fn restricts_fence(qualifier: &str) -> bool {
 pub fn fence(instruction: &Instruction) -> Option<Vec<Step>> {
     let written = instruction.qualifiers().find_map(scope_named);
     if !instruction.qualifiers().any(restricts_fence) {
-        let is_known = |name| scope_named(name).is_some() || order_named(name).is_some();
+        let is_known = instruction.qualifiers().all(is_scope_or_order);
         let order = match instruction.name() {
             "membar" => Order::Sc,
             _ => Order::AcqRel,
         };
         let fence = Op::Fence(semantics_or(instruction, written?, order));
-        return instruction
-            .qualifiers()
-            .all(is_known)
-            .then(|| vec![Step::Other(fence)]);
+        return is_known.then(|| vec![Step::Other(fence)]);
     }
     let scope = written.unwrap_or(match instruction.spaces().next() {
         Some(StateSpace::Shared) => Scope::Block,
@@ -66,12 +62,8 @@ pub fn fence(instruction: &Instruction) -> Option<Vec<Step>> {
     let mut steps = vec![Step::Other(Op::proxy_fence(scope))];
     if !instruction.operands.is_empty() {
         // Acquiring a tensor map stands for the reads of it by the copies that follow.
-        steps.push(Step::Touch(Touch::plain(
-            AccessKind::Load,
-            None,
-            0,
-            Extent::Line,
-        )));
+        let read = Touch::plain(AccessKind::Load, None, 0, Extent::Line);
+        steps.push(Step::Touch(read));
     }
     Some(steps)
 }
@@ -81,20 +73,12 @@ pub fn barrier(instruction: &Instruction) -> Option<Vec<Step>> {
         return Some(vec![WARP]);
     }
     let waits = !instruction.has("arrive");
-    if waits
-        && !["sync", "red", "wait"]
-            .iter()
-            .any(|mode| instruction.has(mode))
-    {
+    if waits && !instruction.has_any(&["sync", "red", "wait"]) {
         return None;
     }
     let barrier = if instruction.has("cluster") {
-        let order = semantics_or(
-            instruction,
-            Scope::Cluster,
-            Order::from_halves(waits, !waits),
-        )
-        .order;
+        let written = instruction.qualifiers().find_map(order_named);
+        let order = written.unwrap_or(Order::from_halves(waits, !waits));
         Barrier::Cluster { waits, order }
     } else {
         // A reduction has its result before the barrier's number, and its predicate last.
@@ -110,10 +94,6 @@ pub fn barrier(instruction: &Instruction) -> Option<Vec<Step>> {
     Some(vec![Step::Other(Op::Barrier(barrier))])
 }
 
-fn at_mbarrier(waits: bool, semantics: Semantics) -> Step {
-    Step::Other(Op::mbarrier(waits, semantics))
-}
-
 /// The arrival that ends an asynchronous operation. It publishes that operation's own writes and
 /// nothing else of the thread's, so it counts as relaxed.
 pub fn completion_signal(destination: Option<StateSpace>) -> Step {
@@ -122,20 +102,19 @@ pub fn completion_signal(destination: Option<StateSpace>) -> Step {
         _ => Scope::Cluster,
     };
     let order = Order::Relaxed;
-    at_mbarrier(false, Semantics { scope, order })
+    Step::Other(Op::mbarrier(false, Semantics { scope, order }))
 }
 
 pub fn mbarrier(instruction: &Instruction) -> Option<Vec<Step>> {
-    let step = |waits, order| at_mbarrier(waits, semantics_or(instruction, Scope::Block, order));
+    let step = |waits, order| {
+        let semantics = semantics_or(instruction, Scope::Block, order);
+        Step::Other(Op::mbarrier(waits, semantics))
+    };
     Some(match instruction.qualifiers().next()? {
         "init" | "inval" => {
             let space = Some(StateSpace::Shared);
-            vec![Step::Touch(Touch::plain(
-                AccessKind::Store,
-                space,
-                0,
-                Extent::Bytes(8),
-            ))]
+            let store = Touch::plain(AccessKind::Store, space, 0, Extent::Bytes(8));
+            vec![Step::Touch(store)]
         }
         "arrive" | "arrive_drop" => vec![step(false, Order::Release)],
         "expect_tx" | "complete_tx" => vec![step(false, Order::Relaxed)],

@@ -17,19 +17,17 @@ pub fn steps(instruction: &Instruction) -> Option<Vec<Step>> {
     let unnamed = instruction.operands.len();
     let touch = |kind| Touch::plain(kind, space, unnamed, Extent::Unaddressed);
     let until = |kind, completion| Step::Touch(touch(kind).until(completion));
-    // A lane's part of the access may follow or precede what any other lane does.
-    let by_warp = |step| vec![WARP, step, WARP];
     Some(match instruction.qualifiers().next()? {
         // It writes the address of the new columns to shared memory.
-        "alloc" => by_warp(Step::Touch(Touch::plain(Store, space, 0, Extent::Bytes(4)))),
-        "dealloc" => by_warp(Step::Touch(touch(Store))),
+        "alloc" => Step::Touch(Touch::plain(Store, space, 0, Extent::Bytes(4))).by_warp(),
+        "dealloc" => Step::Touch(touch(Store)).by_warp(),
         "relinquish_alloc_permit" => vec![WARP],
         // This form writes two operands, and the data flow follows only the first.
         "ld" if instruction.has("red") => return None,
-        "ld" => by_warp(until(Load, Completion::TensorLoads)),
-        "st" => by_warp(until(Store, Completion::TensorStores)),
-        "wait::ld" => by_warp(Step::Await(Completion::TensorLoads)),
-        "wait::st" => by_warp(Step::Await(Completion::TensorStores)),
+        "ld" => until(Load, Completion::TensorLoads).by_warp(),
+        "st" => until(Store, Completion::TensorStores).by_warp(),
+        "wait::ld" => Step::Await(Completion::TensorLoads).by_warp(),
+        "wait::st" => Step::Await(Completion::TensorStores).by_warp(),
         "mma" | "cp" | "shift" => {
             Vec::from([Load, Store].map(|it| until(it, Completion::Mbarrier)))
         }

@@ -33,19 +33,16 @@ impl Body {
             cursor: Cursor::new(&module.text, function.body.clone().unwrap_or(0..0)),
             scopes: Scopes::new(module),
             open: vec![Scopes::FUNCTION],
-            module,
-            locs: LocReader::default(),
+            locs: LocReader::new(module),
             statements: Vec::new(),
             unresolved: Vec::new(),
-            terms: 0,
         };
         let mut header = |range| -> Result<Vec<(SymbolId, Declaration)>, Error> {
             let declare = |declaration: Declaration| {
-                reader.scopes.declare(Scopes::FUNCTION, 0, &declaration);
+                let scopes = &mut reader.scopes;
+                scopes.declare(Scopes::FUNCTION, 0, &declaration);
                 let name = text::words(module.slice(&declaration.declarator)).next();
-                let symbol = reader
-                    .scopes
-                    .resolve(Scopes::FUNCTION, 0, name.unwrap_or_default());
+                let symbol = scopes.resolve(Scopes::FUNCTION, 0, name.unwrap_or_default());
                 (symbol, declaration)
             };
             let declarations = declaration::read_parameters(&module.text, range)?;
@@ -57,23 +54,20 @@ impl Body {
             reader.read_statement()?;
             limits::TERMS.check(reader.statements.len())?;
         }
-        reader.terms = reader.statements.len() + parameters.len() + results.len();
+        let mut terms = reader.statements.len() + parameters.len() + results.len();
         reader.statements.shrink_to_fit();
-        let is_target = reader.resolve()?;
+        let is_target = reader.resolve(&mut terms)?;
+        let (mut statements, symbols) = (reader.statements, reader.scopes.symbols);
         let mut positions = reader.locs.positions;
-        lines::unplace_hoisted(
-            &mut reader.statements,
-            &reader.scopes.symbols,
-            &mut positions,
-        );
+        lines::unplace_hoisted(&mut statements, &symbols, &mut positions);
         Ok(Body {
-            statements: reader.statements,
-            symbols: reader.scopes.symbols,
+            statements,
+            symbols,
             parameters,
             results: results.into_iter().map(|(symbol, _)| symbol).collect(),
             positions,
             is_target,
-            terms: reader.terms,
+            terms,
         })
     }
 
@@ -86,6 +80,11 @@ impl Body {
 
     pub fn instructions(&self) -> impl Iterator<Item = (usize, &Instruction)> {
         (0..self.statements.len()).filter_map(|index| Some((index, self.instruction(index)?)))
+    }
+
+    /// The place of a symbol among the parameters.
+    pub fn parameter(&self, symbol: SymbolId) -> Option<usize> {
+        self.parameters.iter().position(|it| it.0 == symbol)
     }
 
     /// What the first name in an operand is.
@@ -107,11 +106,9 @@ struct Reader<'a> {
     cursor: Cursor<'a>,
     scopes: Scopes<'a>,
     open: Vec<usize>,
-    module: &'a Module,
     locs: LocReader<'a>,
     statements: Vec<Statement>,
     unresolved: Vec<Unresolved<'a>>,
-    terms: usize,
 }
 
 impl<'a> Reader<'a> {
@@ -158,10 +155,7 @@ impl<'a> Reader<'a> {
         let start = self.cursor.clone();
         let name = self.cursor.dotted().unwrap_or_default();
         Ok(match name {
-            "loc" => self
-                .locs
-                .read(self.module, &mut self.cursor)
-                .map(|()| None)?,
+            "loc" => self.locs.read(&mut self.cursor).map(|()| None)?,
             "loc_intermediate" => {
                 (0..3).try_for_each(|_| self.cursor.number().map(drop))?;
                 None
@@ -200,22 +194,14 @@ impl<'a> Reader<'a> {
     fn read_label_or_instruction(&mut self) -> Result<Statement, Error> {
         let start = self.cursor.clone();
         let cursor = &mut self.cursor;
-        let mut guard = None;
-        if cursor.eat(b'@') {
-            let negated = cursor.eat(b'!');
-            let name = cursor
-                .name()
-                .ok_or_else(|| cursor.expected("a predicate"))?;
-            guard = Some((negated, name));
-        }
-        let name = cursor
-            .name()
-            .ok_or_else(|| cursor.expected("a statement"))?;
+        let guard = match cursor.eat(b'@') {
+            true => Some((cursor.eat(b'!'), cursor.expect_name("a predicate")?)),
+            false => None,
+        };
+        let name = cursor.expect_name("a statement")?;
         if guard.is_none() && cursor.eat(b':') {
-            return match self
-                .scopes
-                .declare_label(self.scope(), self.statements.len(), name)
-            {
+            let (scope, statement) = (self.scope(), self.statements.len());
+            return match self.scopes.declare_label(scope, statement, name) {
                 true => Ok(Statement::Label(name.into())),
                 false => Err(start.error(format!("the label {name} is defined twice"))),
             };
@@ -225,17 +211,13 @@ impl<'a> Reader<'a> {
             opcode.extend([".", qualifier]);
         }
         let operands = text::split_list(self.rest_of_statement()?);
-        let operand = |text: &str| Operand {
-            text: text.into(),
-            symbols: Default::default(),
-        };
         let instruction = Instruction {
             guard: guard.map(|(negated, name)| Guard {
                 negated,
-                predicate: operand(name),
+                predicate: Operand::new(name),
             }),
             opcode: opcode.into(),
-            operands: operands.iter().copied().map(operand).collect(),
+            operands: operands.iter().copied().map(Operand::new).collect(),
             position: self.locs.positions.next_instruction(),
         };
         let texts = guard.map(|(_, name)| name).into_iter().chain(operands);
@@ -243,19 +225,17 @@ impl<'a> Reader<'a> {
         Ok(Statement::Instruction(instruction))
     }
 
-    fn resolve(&mut self) -> Result<Vec<bool>, Error> {
+    /// Gives [`Body::is_target`], and adds the names to `terms`.
+    fn resolve(&mut self, terms: &mut usize) -> Result<Vec<bool>, Error> {
         let mut is_target = vec![false; self.statements.len()];
         for names in std::mem::take(&mut self.unresolved) {
             match &mut self.statements[names.statement] {
                 Statement::Instruction(instruction) => {
-                    let guard = instruction
-                        .guard
-                        .iter_mut()
-                        .map(|guard| &mut guard.predicate);
-                    for (operand, text) in guard.chain(&mut instruction.operands).zip(&names.texts)
-                    {
-                        self.terms += text::words(text).count().max(1);
-                        limits::TERMS.check(self.terms)?;
+                    let guard = instruction.guard.iter_mut().map(|it| &mut it.predicate);
+                    let operands = guard.chain(&mut instruction.operands);
+                    for (operand, text) in operands.zip(&names.texts) {
+                        *terms += text::words(text).count().max(1);
+                        limits::TERMS.check(*terms)?;
                         operand.symbols = text::words(text)
                             .map(|word| self.scopes.resolve(names.scope, names.statement, word))
                             .collect();
@@ -264,8 +244,8 @@ impl<'a> Reader<'a> {
                 Statement::BranchTargets(_, targets) => {
                     *targets = branch_targets(&self.scopes, &names)?;
                     targets.iter().for_each(|&label| is_target[label] = true);
-                    self.terms += targets.len();
-                    limits::TERMS.check(self.terms)?;
+                    *terms += targets.len();
+                    limits::TERMS.check(*terms)?;
                 }
                 _ => {}
             }

@@ -66,6 +66,7 @@ pub struct Declaration {
     pub align: u32,
     /// A texture, surface or sampler reference.
     pub is_handle: bool,
+    pub is_extern: bool,
     /// The text between the state space and the first name.
     pub qualifiers: Range<usize>,
     /// The name with its dimensions and initializer.
@@ -80,18 +81,16 @@ pub fn read_statement(cursor: &mut Cursor) -> Result<Vec<Declaration>, Error> {
     while cursor.eat(b',') {
         declarations.push(read_declarator(cursor, &shared)?);
     }
-    match cursor.eat(b';') {
-        true => Ok(declarations),
-        false => Err(cursor.expected("`;`")),
-    }
+    cursor.expect(b';')?;
+    Ok(declarations)
 }
 
 pub fn read_parameters(text: &str, range: Range<usize>) -> Result<Vec<Declaration>, Error> {
     let mut cursor = Cursor::new(text, range);
     let mut parameters = Vec::new();
     while cursor.peek().is_some() {
-        if !parameters.is_empty() && !cursor.eat(b',') {
-            return Err(cursor.expected("`,`"));
+        if !parameters.is_empty() {
+            cursor.expect(b',')?;
         }
         let qualified = read_qualifiers(&mut cursor)?;
         parameters.push(read_declarator(&mut cursor, &qualified)?);
@@ -130,6 +129,7 @@ fn read_qualifiers(cursor: &mut Cursor) -> Result<Declaration, Error> {
         bytes: bytes.into(),
         align: align.unwrap_or(0).max(bytes).max(1),
         is_handle,
+        is_extern: false,
         qualifiers: first..cursor.at,
         declarator: 0..0,
         initializer: None,
@@ -139,15 +139,10 @@ fn read_qualifiers(cursor: &mut Cursor) -> Result<Declaration, Error> {
 fn read_declarator(cursor: &mut Cursor, qualified: &Declaration) -> Result<Declaration, Error> {
     let mut declaration = qualified.clone();
     let start = cursor.at;
-    declaration.name = cursor
-        .name()
-        .ok_or_else(|| cursor.expected("a name"))?
-        .into();
+    declaration.name = cursor.expect_name("a name")?.into();
     if cursor.eat(b'<') {
         declaration.numbered = Some(cursor.number()?);
-        if !cursor.eat(b'>') {
-            return Err(cursor.expected("`>`"));
-        }
+        cursor.expect(b'>')?;
     }
     while cursor.eat(b'[') {
         let length = cursor.until(b"]")?;

@@ -4,6 +4,7 @@ use super::declaration::{StateSpace, type_bits};
 use super::symbols::SymbolId;
 use super::text;
 use smallvec::SmallVec;
+use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
@@ -41,7 +42,7 @@ pub struct Address<'a> {
 }
 
 impl<'a> Address<'a> {
-    pub fn parse(operand: &'a str) -> Option<Address<'a>> {
+    fn parse(operand: &'a str) -> Option<Address<'a>> {
         let inside = match operand.strip_prefix('[') {
             Some(rest) => rest.rsplit_once(']')?.0,
             None => operand,
@@ -67,7 +68,33 @@ impl<'a> Address<'a> {
     }
 }
 
+impl Guard {
+    /// What to write before an instruction that is to run if this guard's value is `holds`.
+    pub fn prefix(&self, holds: bool) -> String {
+        let not = if self.negated == holds { "!" } else { "" };
+        format!("@{not}{} ", self.predicate.text)
+    }
+
+    /// An instruction that puts its value in a register.
+    pub fn copy_to(&self, register: &str) -> String {
+        let copy = if self.negated { "not" } else { "mov" };
+        format!("{copy}.pred {register}, {};\n", self.predicate.text)
+    }
+}
+
 impl Operand {
+    /// Its names are not resolved.
+    pub fn new(text: impl Into<String>) -> Operand {
+        Operand {
+            text: text.into(),
+            symbols: SmallVec::new(),
+        }
+    }
+
+    pub fn address(&self) -> Option<Address<'_>> {
+        Address::parse(&self.text)
+    }
+
     pub fn integer(&self) -> Option<i64> {
         text::integer(&self.text)
     }
@@ -85,10 +112,8 @@ impl Operand {
             text: item.into(),
             symbols: symbols.by_ref().take(text::words(item).count()).collect(),
         };
-        text::elements(&self.text)
-            .into_iter()
-            .map(element)
-            .collect()
+        let items = text::elements(&self.text);
+        items.into_iter().map(element).collect()
     }
 }
 
@@ -107,6 +132,23 @@ impl Instruction {
         let mut parts = self.opcode.as_bytes().split(|byte| *byte == b'.');
         parts.next();
         parts.any(|own| own == qualifier.as_bytes())
+    }
+
+    pub fn has_any(&self, qualifiers: &[&str]) -> bool {
+        qualifiers.iter().any(|it| self.has(it))
+    }
+
+    /// The test of a `setp`: it holds if "the operands are in this order" has this value.
+    pub fn comparison(&self) -> Option<(Ordering, bool)> {
+        Some(match self.qualifiers().next()? {
+            "eq" => (Ordering::Equal, true),
+            "ne" => (Ordering::Equal, false),
+            "lt" | "lo" => (Ordering::Less, true),
+            "ge" | "hs" => (Ordering::Less, false),
+            "gt" | "hi" => (Ordering::Greater, true),
+            "le" | "ls" => (Ordering::Greater, false),
+            _ => return None,
+        })
     }
 
     /// The state spaces named, a copy's destination first.
@@ -138,32 +180,36 @@ impl Instruction {
         writes.then_some(first)
     }
 
+    /// The symbols that it writes.
+    pub fn targets(&self) -> &[SymbolId] {
+        self.destination().map_or(&[], |it| &it.symbols)
+    }
+
+    /// The operands that it reads.
+    pub fn inputs(&self) -> &[Operand] {
+        let accumulates = self.name() == "wgmma";
+        &self.operands[usize::from(self.destination().is_some() && !accumulates)..]
+    }
+
+    pub fn predicate(&self) -> Option<&Operand> {
+        self.guard.as_ref().map(|it| &it.predicate)
+    }
+
     /// The symbols that it reads, its guard among them.
     pub fn sources(&self) -> impl Iterator<Item = SymbolId> {
-        let accumulates = self.name() == "wgmma";
-        let written = usize::from(self.destination().is_some() && !accumulates);
-        let guard = self.guard.iter().map(|guard| &guard.predicate);
-        (guard.chain(&self.operands[written..])).flat_map(|operand| operand.symbols.iter().copied())
+        let operands = self.predicate().into_iter().chain(self.inputs());
+        operands.flat_map(|it| it.symbols.iter().copied())
     }
-}
 
-impl fmt::Display for Guard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "@{}{}",
-            if self.negated { "!" } else { "" },
-            self.predicate.text
-        )
+    /// Its guard as it is written, or nothing.
+    pub fn prefix(&self) -> String {
+        (self.guard.as_ref()).map_or(String::new(), |it| it.prefix(true))
     }
 }
 
 impl fmt::Display for Instruction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(guard) = &self.guard {
-            write!(f, "{guard} ")?;
-        }
-        f.write_str(&self.opcode)?;
+        write!(f, "{}{}", self.prefix(), self.opcode)?;
         for (index, operand) in self.operands.iter().enumerate() {
             write!(f, "{}{}", if index == 0 { " " } else { ", " }, operand.text)?;
         }

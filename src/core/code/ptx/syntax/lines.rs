@@ -10,31 +10,37 @@ use crate::code::source::{Call, Coordinates, Hoists, Positions};
 use std::collections::HashMap;
 
 /// The line directives of one function.
-#[derive(Default)]
 pub struct LocReader<'a> {
+    module: &'a Module,
     pub positions: Positions,
     /// Each `function_name` is a label and an offset.
     callees: HashMap<(&'a str, u32), usize>,
 }
 
 impl<'a> LocReader<'a> {
+    pub fn new(module: &'a Module) -> Self {
+        LocReader {
+            module,
+            positions: Positions::default(),
+            callees: HashMap::new(),
+        }
+    }
+
     /// Reads what follows `.loc`.
-    pub fn read(&mut self, module: &Module, cursor: &mut Cursor<'a>) -> Result<(), Error> {
-        let at = self.read_coordinates(module, cursor)?;
+    pub fn read(&mut self, cursor: &mut Cursor<'a>) -> Result<(), Error> {
+        let at = self.read_coordinates(cursor)?;
         let (mut name, mut inlined_at) = (("", 0), None);
         while cursor.eat(b',') {
             let mut start = cursor.clone();
             match cursor.name() {
                 Some("function_name") => {
-                    name.0 = cursor
-                        .name()
-                        .or_else(|| cursor.dotted())
-                        .unwrap_or_default();
+                    let label = cursor.name().or_else(|| cursor.dotted());
+                    name.0 = label.unwrap_or_default();
                     if cursor.eat(b'+') {
                         name.1 = cursor.number()?;
                     }
                 }
-                Some("inlined_at") => inlined_at = Some(self.read_coordinates(module, cursor)?),
+                Some("inlined_at") => inlined_at = Some(self.read_coordinates(cursor)?),
                 _ => return Err(start.expected("`function_name` or `inlined_at`")),
             }
         }
@@ -44,13 +50,9 @@ impl<'a> LocReader<'a> {
         Ok(())
     }
 
-    fn read_coordinates(
-        &mut self,
-        module: &Module,
-        cursor: &mut Cursor,
-    ) -> Result<Coordinates, Error> {
+    fn read_coordinates(&mut self, cursor: &mut Cursor) -> Result<Coordinates, Error> {
         let file = cursor.number()?;
-        if let Some(path) = module.files.get(&file) {
+        if let Some(path) = self.module.files.get(&file) {
             self.positions.name_file(file, path);
         }
         Ok([file, cursor.number()?, cursor.number()?])

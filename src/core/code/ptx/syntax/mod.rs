@@ -11,7 +11,7 @@ pub mod text;
 
 pub use body::Body;
 pub use declaration::{Declaration, StateSpace, read_parameters, type_bits, vector_length};
-pub use instruction::{Address, Instruction, Operand};
+pub use instruction::{Guard, Instruction, Operand};
 pub use module::{Function, Module};
 pub use statement::Statement;
-pub use symbols::{SymbolId, SymbolKind};
+pub use symbols::{Symbol, SymbolId, SymbolKind};

@@ -21,7 +21,7 @@ pub struct Module {
     pub(crate) pragmas: Vec<Range<usize>>,
     pub(crate) files: HashMap<u32, Arc<str>>,
     pub(crate) functions: Vec<Function>,
-    pub(crate) variables: Vec<ModuleVariable>,
+    pub(crate) variables: Vec<Declaration>,
     function_index: HashMap<String, usize>,
     variable_index: HashMap<String, usize>,
     aliases: HashMap<String, String>,
@@ -40,15 +40,13 @@ pub struct Function {
 }
 
 impl Function {
+    fn is_defined_kernel(&self) -> bool {
+        self.is_kernel && self.body.is_some()
+    }
+
     pub fn bytes(&self) -> usize {
         self.parameters.len() + self.body.as_ref().map_or(0, Range::len)
     }
-}
-
-#[derive(Debug)]
-pub struct ModuleVariable {
-    pub declaration: Declaration,
-    pub is_extern: bool,
 }
 
 impl Module {
@@ -82,10 +80,8 @@ impl Module {
 
     /// The kernels that the module defines, in its order.
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
-        let kernels = self.functions.iter();
-        kernels
-            .filter(|function| function.is_kernel && function.body.is_some())
-            .map(|function| &*function.name)
+        let kernels = self.functions.iter().filter(|it| it.is_defined_kernel());
+        kernels.map(|it| &*it.name)
     }
 
     pub fn has_kernel(&self, name: &str) -> bool {
@@ -97,33 +93,31 @@ impl Module {
         self.arch
     }
 
+    pub(crate) fn initializers(&self) -> impl Iterator<Item = &str> {
+        (self.variables.iter()).filter_map(|it| Some(self.slice(it.initializer.as_ref()?)))
+    }
+
     /// Whether some initializer, read as text, has a conversion such as `%s` or `%-8s`.
     pub(crate) fn may_print_strings(&self) -> bool {
-        let mut initializers = self
-            .variables
-            .iter()
-            .filter_map(|it| it.declaration.initializer.as_ref());
-        initializers.any(|range| {
-            let numbers = self
-                .slice(range)
-                .split(|c: char| !c.is_ascii_digit())
-                .filter(|it| !it.is_empty());
+        self.initializers().any(|data| {
+            let numbers = data.split(|c: char| !c.is_ascii_digit());
             let mut in_conversion = false;
-            numbers
-                .map(|number| number.parse::<u8>().unwrap_or(0))
-                .any(|byte| {
-                    let is_string = in_conversion && byte == b's';
-                    in_conversion =
-                        byte == b'%' || (in_conversion && b"-+ #.*hl0123456789".contains(&byte));
-                    is_string
-                })
+            numbers.filter(|it| !it.is_empty()).any(|number| {
+                let byte = number.parse::<u8>().unwrap_or(0);
+                let is_string = in_conversion && byte == b's';
+                in_conversion =
+                    byte == b'%' || (in_conversion && b"-+ #.*hl0123456789".contains(&byte));
+                is_string
+            })
         })
     }
 
     pub(crate) fn kernel(&self, name: &str) -> Option<usize> {
-        self.function(name).filter(|&index| {
-            self.functions[index].is_kernel && self.functions[index].body.is_some()
-        })
+        (self.function(name)).filter(|&index| self.functions[index].is_defined_kernel())
+    }
+
+    pub(crate) fn defined_function(&self, name: &str) -> Option<usize> {
+        (self.function(name)).filter(|&index| self.functions[index].body.is_some())
     }
 
     pub(crate) fn function(&self, name: &str) -> Option<usize> {
@@ -171,8 +165,9 @@ impl Module {
                 Some(kind @ ("entry" | "func")) => self.read_function(cursor, kind == "entry")?,
                 Some(space) if StateSpace::named(space).is_some() => {
                     *cursor = start;
-                    for declaration in declaration::read_statement(cursor)? {
-                        self.add_variable(declaration, is_extern);
+                    for mut variable in declaration::read_statement(cursor)? {
+                        variable.is_extern = is_extern;
+                        self.add_variable(variable);
                     }
                 }
                 None if cursor.eat(b'@') && cursor.eat(b'@') => cursor.skip_line(),
@@ -185,8 +180,7 @@ impl Module {
     fn read_target(&mut self, cursor: &mut Cursor) -> Result<(), Error> {
         self.target.clear();
         while self.target.is_empty() || cursor.eat(b',') {
-            let name = cursor.name().ok_or_else(|| cursor.expected("a target"))?;
-            self.target.push(name.into());
+            self.target.push(cursor.expect_name("a target")?.into());
         }
         self.target.sort_by_key(|name| arch_of(name).is_none());
         self.arch = arch_of(&self.target[0])
@@ -194,17 +188,12 @@ impl Module {
         Ok(())
     }
 
-    fn add_variable(&mut self, declaration: Declaration, is_extern: bool) {
-        let known = self.variable(&declaration.name);
-        let variable = ModuleVariable {
-            declaration,
-            is_extern,
-        };
-        match known {
-            Some(_) if is_extern => {}
+    fn add_variable(&mut self, variable: Declaration) {
+        match self.variable(&variable.name) {
+            Some(_) if variable.is_extern => {}
             Some(index) => self.variables[index] = variable,
             None => {
-                let name = variable.declaration.name.clone();
+                let name = variable.name.clone();
                 self.variable_index.insert(name, self.variables.len());
                 self.variables.push(variable);
             }
@@ -216,7 +205,7 @@ impl Module {
             cursor.parenthesized()?;
         }
         let results = cursor.parenthesized()?;
-        let name = (cursor.name()).ok_or_else(|| cursor.expected("a function's name"))?;
+        let name = cursor.expect_name("a function's name")?;
         let parameters = cursor.parenthesized()?.unwrap_or(0..0);
         let start = cursor.at;
         // A `.pragma` in the header brings a semicolon of its own.

@@ -13,6 +13,13 @@ pub struct Symbol {
     pub kind: SymbolKind,
 }
 
+impl Symbol {
+    /// Whether it is a special register whose name starts with one of these.
+    pub fn is_special(&self, stems: &[&str]) -> bool {
+        self.kind == SymbolKind::Other && stems.iter().any(|stem| self.name.starts_with(stem))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SymbolKind {
     Register {
@@ -97,10 +104,8 @@ impl<'a> Scopes<'a> {
             from: 0,
             numbered: 0,
         };
-        self.scopes[scope]
-            .names
-            .insert(name.into(), label)
-            .is_none()
+        let names = &mut self.scopes[scope].names;
+        names.insert(name.into(), label).is_none()
     }
 
     /// The symbol that `word` names in a statement. All declarations must have been made.

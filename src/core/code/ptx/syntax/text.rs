@@ -6,7 +6,7 @@ use std::ops::Range;
 const SOURCE_BEGIN: &[u8] = b".source_begin";
 const SOURCE_END: &[u8] = b".source_end";
 
-pub fn syntax_error(text: &str, at: usize, problem: impl Into<String>) -> Error {
+fn syntax_error(text: &str, at: usize, problem: impl Into<String>) -> Error {
     Error::Syntax {
         line: 1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..at]).count(),
         problem: problem.into(),
@@ -110,9 +110,9 @@ pub fn words(text: &str) -> impl Iterator<Item = &str> {
 /// An integer literal with an optional sign, wrapped to 64 bits.
 pub fn integer(text: &str) -> Option<i64> {
     let text = text.trim();
-    let (negative, digits) = match text.strip_prefix('-') {
-        Some(digits) => (true, digits.trim_start()),
-        None => (false, text),
+    let (sign, digits) = match text.strip_prefix('-') {
+        Some(digits) => (-1, digits.trim_start()),
+        None => (1, text),
     };
     let digits = digits.strip_suffix('U').unwrap_or(digits);
     let (radix, digits) = match digits.as_bytes() {
@@ -122,11 +122,7 @@ pub fn integer(text: &str) -> Option<i64> {
         _ => (10, digits),
     };
     let value = u64::from_str_radix(digits, radix).ok()? as i64;
-    Some(if negative {
-        value.wrapping_neg()
-    } else {
-        value
-    })
+    Some(value.wrapping_mul(sign))
 }
 
 /// Splits at the commas that are outside all brackets.
@@ -211,6 +207,13 @@ impl<'a> Cursor<'a> {
         found
     }
 
+    pub fn expect(&mut self, byte: u8) -> Result<(), Error> {
+        match self.eat(byte) {
+            true => Ok(()),
+            false => Err(self.expected(&format!("`{}`", char::from(byte)))),
+        }
+    }
+
     pub fn skip_line(&mut self) {
         self.skip_while(|byte| byte != b'\n');
     }
@@ -227,11 +230,14 @@ impl<'a> Cursor<'a> {
         self.token(starts_name)
     }
 
+    pub fn expect_name(&mut self, what: &str) -> Result<&'a str, Error> {
+        self.name().ok_or_else(|| self.expected(what))
+    }
+
     /// A directive or a qualifier, without its dot: `reg`, `shared::cta`.
     pub fn dotted(&mut self) -> Option<&'a str> {
-        let start = self
-            .token(|first| first == b'.')
-            .map(|t| self.at - t.len())?;
+        let length = self.token(|first| first == b'.')?.len();
+        let start = self.at - length;
         while self.text.as_bytes()[self.at..].starts_with(b"::") {
             self.at += 2;
             self.skip_while(continues_name);
@@ -296,9 +302,7 @@ impl<'a> Cursor<'a> {
 
     /// The inside of the braces that come next.
     pub fn block(&mut self) -> Result<Range<usize>, Error> {
-        if !self.eat(b'{') {
-            return Err(self.expected("`{`"));
-        }
+        self.expect(b'{')?;
         let (start, bytes) = (self.at, self.text.as_bytes());
         let mut depth = 1usize;
         while let Some(found) = memchr::memchr3(b'{', b'}', b'"', &bytes[self.at..]) {

@@ -26,11 +26,11 @@ impl Launch {
         let mut rng = fastrand::Rng::with_seed(seed);
         // Their words have equal low halves, and many lie near the end of a page or a word chunk.
         let pointers = [1, 2, 3].map(|high| (high << 34) - [0, 512, 2176][rng.usize(..3)]);
-        let pointer = |root: usize| match code.roots[root].source {
+        let pointer = |root: usize| match code.roots.all[root].source {
             RootSource::Parameter { index, .. } => pointers[index as usize],
             _ => panic!("there are no variables"),
         };
-        let read_only = Vec::from_iter(code.read_only_sets.iter().map(|set| {
+        let read_only = Vec::from_iter(code.roots.read_only_sets.iter().map(|set| {
             let base = pointer(set[0]) - 128 * rng.u64(..4);
             base..base + [0, 256, 512, 1024, 1 << 20][rng.usize(..5)]
         }));
@@ -40,7 +40,7 @@ impl Launch {
             words: rng.u8(..4) > 0,
         });
         let direct_ranges = DirectRanges::new(wishes.collect(), 0);
-        let allocations = Vec::from_iter((0..code.roots.len()).map(|root| Some(pointer(root))));
+        let allocations = Vec::from_iter((0..code.roots.all.len()).map(|root| Some(pointer(root))));
         let own = |it: &Target| {
             direct_ranges
                 .holding(it.allocation(&allocations)?, it.bank)
