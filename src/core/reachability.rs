@@ -1,6 +1,7 @@
 //! Searches in a graph whose nodes are numbered from 0.
 
 use fixedbitset::FixedBitSet;
+use rustc_hash::FxHashSet;
 
 /// For each node, those that its edges lead to.
 pub type Edges = Vec<Vec<usize>>;
@@ -24,6 +25,20 @@ pub fn reachable(
     while let Some(from) = pending.pop() {
         if !seen.put(from) {
             pending.extend(edges[from].iter().filter(|&&to| follows(from, to)));
+        }
+    }
+    seen
+}
+
+/// The same, at a cost that follows what is reached and not the graph's size.
+pub fn reachable_sparse<'a>(
+    starts: &[usize],
+    next: impl Fn(usize) -> &'a [usize],
+) -> FxHashSet<usize> {
+    let (mut pending, mut seen) = (starts.to_vec(), FxHashSet::default());
+    while let Some(node) = pending.pop() {
+        if seen.insert(node) {
+            pending.extend(next(node));
         }
     }
     seen

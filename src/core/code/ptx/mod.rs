@@ -18,7 +18,6 @@
 
 mod dataflow;
 pub mod dependents;
-mod digraph;
 mod error;
 mod extract;
 mod graph;

@@ -2,9 +2,9 @@
 
 use super::node::{Node, Role};
 use crate::code::ptx::dataflow::{Point, Reach, Traces};
-use crate::code::ptx::digraph;
 use crate::code::ptx::isa::{Effect, Extent, Step, Touch};
 use crate::model::{Access, Op};
+use crate::reachability::reachable_sparse;
 use std::collections::HashMap;
 
 struct Draft<'a> {
@@ -206,7 +206,7 @@ fn resolve(replaced_by: &mut [usize], mut node: usize) -> usize {
 }
 
 fn reachable(nodes: Vec<Node>) -> Vec<Node> {
-    let reached = digraph::reachable(&[0], |it| &nodes[it].next);
+    let reached = reachable_sparse(&[0], |it| &nodes[it].next);
     let (mut kept, mut renumbered) = (Vec::new(), Vec::new());
     for (index, node) in nodes.into_iter().enumerate() {
         renumbered.push(kept.len());

@@ -3,8 +3,9 @@
 use super::node::{Node, Role, predecessors};
 use crate::code::ptx::dataflow::Program;
 use crate::code::ptx::isa::Completion;
-use crate::code::ptx::{Error, digraph, limits};
+use crate::code::ptx::{Error, limits};
 use crate::model::{Awaited, Op};
+use crate::reachability::reachable_sparse;
 use std::collections::BTreeMap;
 
 /// One site stands for all copies that the rules could not tell apart.
@@ -35,7 +36,7 @@ pub fn echo_at_waits(program: &Program, nodes: &mut Vec<Node>) -> Result<(), Err
         };
         nodes[wait].role = Role::Ordinary;
         // Any thread may wait on an mbarrier. A group is the waiting thread's own.
-        let ancestors = || digraph::reachable(&before[wait], |it| &before[it]);
+        let ancestors = || reachable_sparse(&before[wait], |it| &before[it]);
         let earlier = (awaited != Completion::Mbarrier).then(ancestors);
         steps += issues + earlier.as_ref().map_or(0, |it| it.len());
         limits::DEPENDENCES.check(steps)?;

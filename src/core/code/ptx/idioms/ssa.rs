@@ -5,9 +5,10 @@ use super::evaluate::{evaluate, is_pure};
 use super::values::{Id, Operation, Value, Values, sign_extend};
 use crate::code::ptx::dataflow::def_use::{Few, Node};
 use crate::code::ptx::dataflow::{Point, Traces};
+use crate::code::ptx::isa;
 use crate::code::ptx::syntax::{Guard, Instruction, Operand, StateSpace, SymbolKind};
-use crate::code::ptx::{digraph, isa};
 use crate::model::{Op, SiteId};
+use crate::reachability::reachable_sparse;
 use petgraph::algo::dominators;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::DfsPostOrder;
@@ -227,7 +228,7 @@ impl Builder<'_> {
         let joins = self.phi_blocks.entry(register).or_insert_with(|| {
             let writers = self.writing_blocks.remove(&register).unwrap_or_default();
             let first = Vec::from_iter(writers.iter().flat_map(|&it| &self.frontiers[it]).copied());
-            digraph::reachable(&first, |it| &self.frontiers[it])
+            reachable_sparse(&first, |it| &self.frontiers[it])
         });
         joins.contains(&block)
     }

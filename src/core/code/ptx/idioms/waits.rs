@@ -4,8 +4,8 @@
 use super::ssa::{Item, Ssa};
 use super::values::{Id, Operation, Substitution, Value, sign_extend, zero_extend};
 use super::walk::{End, Path, to_next_effect};
-use crate::code::ptx::digraph;
 use crate::model::{Access, AccessKind, Until};
+use crate::reachability::reachable_sparse;
 use std::collections::BTreeSet;
 
 /// libcu++ unrolls its polling loop to about twenty.
@@ -257,7 +257,7 @@ fn check_traces(
     let spinning = Vec::from_iter(accesses.map(|&it| ssa.accesses[it].block));
     // The blocks that a thread can reach after the spin, up to where it spins again.
     let ends = Vec::from_iter(passed.iter().map(|(path, _)| path.block));
-    let after = digraph::reachable(&ends, |it| match spinning.contains(&it) {
+    let after = reachable_sparse(&ends, |it| match spinning.contains(&it) {
         true => &[],
         false => &ssa.blocks[it].next,
     });
