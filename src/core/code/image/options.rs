@@ -6,7 +6,6 @@
 use super::{Cubin, field};
 use std::collections::BTreeMap;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
 enum Bearing {
     /// It is about files, messages or debugging.
     None,
@@ -16,45 +15,53 @@ enum Bearing {
 }
 
 /// The long name, the short name, and whether a value follows.
+type Known = (&'static str, &'static str, bool);
+
 #[rustfmt::skip]
-const KNOWN: &[(&str, &str, bool, Bearing)] = &[
-    ("def-load-cache", "dlcm", true, Bearing::Results),
-    ("def-store-cache", "dscm", true, Bearing::Results),
-    ("force-load-cache", "flcm", true, Bearing::Results),
-    ("force-store-cache", "fscm", true, Bearing::Results),
-    ("fmad", "fmad", true, Bearing::Results),
-    ("opt-level", "O", true, Bearing::Results),
-    ("device-debug", "g", false, Bearing::Results),
-    ("Ofast-compile", "Ofc", true, Bearing::Results),
-    ("optimize-float-atomics", "opt-fp-atomics", false, Bearing::Results),
-    ("allow-expensive-optimizations", "allow-expensive-optimizations", true, Bearing::Speed),
-    ("disable-optimizer-constants", "disable-optimizer-consts", false, Bearing::Speed),
-    ("maxntid", "maxntid", true, Bearing::Speed),
-    ("maxrregcount", "maxrregcount", true, Bearing::Speed),
-    ("minnctapersm", "minnctapersm", true, Bearing::Speed),
-    ("override-directive-values", "override-directive-values", false, Bearing::Speed),
-    ("register-usage-level", "regUsageLevel", true, Bearing::Speed),
-    ("apply-controls", "apply-controls", true, Bearing::None),
-    ("compile-only", "c", false, Bearing::None),
-    ("compiler-annotations", "annotate", false, Bearing::None),
-    ("device-function-maxrregcount", "func-maxrregcount", true, Bearing::None),
-    ("disable-warnings", "w", false, Bearing::None),
-    ("dont-merge-basicblocks", "no-bb-merge", false, Bearing::None),
-    ("enable-func-clone-sc", "enable-func-clone-sc", true, Bearing::None),
-    ("entry", "e", true, Bearing::None),
-    ("extensible-whole-program", "ewp", false, Bearing::None),
-    ("generate-line-info", "lineinfo", false, Bearing::None),
-    ("gpu-name", "arch", true, Bearing::None),
-    ("jobserver", "jobserver", false, Bearing::None),
-    ("machine", "m", true, Bearing::None),
-    ("output-file", "o", true, Bearing::None),
-    ("position-independent-code", "pic", true, Bearing::None),
-    ("preserve-relocs", "preserve-relocs", false, Bearing::None),
-    ("return-at-end", "ret-end", false, Bearing::None),
-    ("split-compile", "split-compile", true, Bearing::None),
-    ("verbose", "v", false, Bearing::None),
-    ("verbose2", "v2", false, Bearing::None),
-    ("warning-as-error", "Werror", false, Bearing::None),
+const KNOWN: [(Bearing, &[Known]); 3] = [
+    (Bearing::Results, &[
+        ("def-load-cache", "dlcm", true),
+        ("def-store-cache", "dscm", true),
+        ("force-load-cache", "flcm", true),
+        ("force-store-cache", "fscm", true),
+        ("fmad", "fmad", true),
+        ("opt-level", "O", true),
+        ("device-debug", "g", false),
+        ("Ofast-compile", "Ofc", true),
+        ("optimize-float-atomics", "opt-fp-atomics", false),
+    ]),
+    (Bearing::Speed, &[
+        ("allow-expensive-optimizations", "allow-expensive-optimizations", true),
+        ("disable-optimizer-constants", "disable-optimizer-consts", false),
+        ("maxntid", "maxntid", true),
+        ("maxrregcount", "maxrregcount", true),
+        ("minnctapersm", "minnctapersm", true),
+        ("override-directive-values", "override-directive-values", false),
+        ("register-usage-level", "regUsageLevel", true),
+    ]),
+    (Bearing::None, &[
+        ("apply-controls", "apply-controls", true),
+        ("compile-only", "c", false),
+        ("compiler-annotations", "annotate", false),
+        ("device-function-maxrregcount", "func-maxrregcount", true),
+        ("disable-warnings", "w", false),
+        ("dont-merge-basicblocks", "no-bb-merge", false),
+        ("enable-func-clone-sc", "enable-func-clone-sc", true),
+        ("entry", "e", true),
+        ("extensible-whole-program", "ewp", false),
+        ("generate-line-info", "lineinfo", false),
+        ("gpu-name", "arch", true),
+        ("jobserver", "jobserver", false),
+        ("machine", "m", true),
+        ("output-file", "o", true),
+        ("position-independent-code", "pic", true),
+        ("preserve-relocs", "preserve-relocs", false),
+        ("return-at-end", "ret-end", false),
+        ("split-compile", "split-compile", true),
+        ("verbose", "v", false),
+        ("verbose2", "v2", false),
+        ("warning-as-error", "Werror", false),
+    ]),
 ];
 
 const DEFAULTS: [(&str, &str); 3] = [("O", "3"), ("fmad", "true"), ("Ofc", "0")];
@@ -143,13 +150,16 @@ fn split_value(option: &str) -> (&str, Option<&str>) {
 /// `name` still has the second dash of a long option, and keeps it if it is not known.
 fn look_up(name: &str) -> (&str, bool, Bearing) {
     let bare = name.trim_start_matches('-');
-    let known = KNOWN.iter().find(|it| bare == it.0 || bare == it.1);
-    match known {
-        Some(&(_, short, takes_value, bearing)) => (short, takes_value, bearing),
-        None if bare.starts_with("warn-") || bare.starts_with("suppress-") => {
-            (name, false, Bearing::None)
+    for (bearing, options) in KNOWN {
+        for &(long, short, takes_value) in options {
+            if bare == long || bare == short {
+                return (short, takes_value, bearing);
+            }
         }
-        None => (name, true, Bearing::Results),
+    }
+    match bare.starts_with("warn-") || bare.starts_with("suppress-") {
+        true => (name, false, Bearing::None),
+        false => (name, true, Bearing::Results),
     }
 }
 
