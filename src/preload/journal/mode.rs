@@ -66,11 +66,14 @@ pub struct Build<'a> {
 impl Build<'_> {
     fn edited(&self, edits: &[Edit]) -> Result<Replacement, ptx::Error> {
         let (own, newest) = (self.own_variables, self.newest_version);
-        let mut built = rewrite::build(self.module, self.code, edits, own, newest)?;
-        if let Some(most) = self.max_registers.filter(|_| !self.code.uses_setmaxnreg) {
-            built.limit_registers(most);
-        }
-        Ok(built)
+        rewrite::build(
+            self.module,
+            self.code,
+            edits,
+            own,
+            newest,
+            self.max_registers,
+        )
     }
 }
 

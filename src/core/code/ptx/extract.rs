@@ -6,8 +6,8 @@
 use super::dataflow::{Callee, Routine};
 use super::isa::Effect;
 use super::kernel::KernelCode;
-use super::replacement::{Replacement, Targets};
-use super::syntax::{Function, Instruction, Module, StateSpace, Statement, SymbolKind};
+use super::replacement::Replacement;
+use super::syntax::{Function, Instruction, Module, StateSpace, Statement, SymbolKind, text};
 use super::variables::{self, Variables};
 use super::{Error, limits};
 
@@ -43,14 +43,15 @@ pub struct Header {
     pub target: Vec<String>,
     pub declarations: String,
     pub kernel_parameters: String,
-    pub kernel_directives: String,
 }
 
+/// `max_registers` is ignored for a kernel that uses `setmaxnreg`, whose count must stay as it is.
 pub fn extract<E: Editor>(
     module: &Module,
     code: &KernelCode,
     own_variables: &[String],
     newest_version: u32,
+    max_registers: Option<u32>,
     editor: &mut E,
 ) -> Result<Replacement, Error> {
     check(module, code)?;
@@ -72,7 +73,6 @@ pub fn extract<E: Editor>(
         target: module.target.clone(),
         declarations: variables.declarations,
         kernel_parameters: module.slice(&kernel.parameters).into(),
-        kernel_directives: module.slice(&kernel.directives).into(),
     };
     header.target.retain(|option| option != "debug");
     editor.header(&mut header);
@@ -89,31 +89,41 @@ pub fn extract<E: Editor>(
         let declared = signature(module, &module.functions[function], "", false);
         ptx += &format!(".extern {declared};\n");
     }
-    let callees = Vec::from_iter(
-        routines[1..]
-            .iter()
-            .map(|it| &module.functions[it.function]),
-    );
-    for callee in &callees {
+    let callees = routines[1..]
+        .iter()
+        .map(|it| &module.functions[it.function]);
+    for callee in callees.clone() {
         ptx += &(signature(module, callee, E::CALLEE_PARAMETERS, false) + ";\n");
     }
-    for (callee, body) in callees.iter().zip(&bodies[1..]) {
+    for (callee, body) in callees.zip(&bodies[1..]) {
         ptx += &(signature(module, callee, E::CALLEE_PARAMETERS, true) + "\n" + body);
     }
+    let mut directives = module.slice(&kernel.directives).to_owned();
+    if let Some(most) = max_registers
+        && !code.uses_setmaxnreg
+    {
+        directives = with_register_limit(&directives, most);
+    }
     ptx += &format!(
-        ".visible .entry {}({})\n{}\n{}",
-        kernel.name, header.kernel_parameters, header.kernel_directives, bodies[0]
+        ".visible .entry {}({})\n{directives}\n{}",
+        kernel.name, header.kernel_parameters, bodies[0]
     );
     limits::REPLACEMENT_BYTES.check(ptx.len())?;
     Ok(Replacement {
         ptx,
         version: header.version,
         variables: variables.table,
-        counters: Vec::new(),
-        skippable: Vec::new(),
-        direct_ranges: Targets::default(),
-        added_parameter: None,
+        ..Replacement::default()
     })
+}
+
+fn with_register_limit(directives: &str, most: u32) -> String {
+    let Some((before, rest)) = directives.split_once(".maxnreg") else {
+        return format!("{directives}\n.maxnreg {most}");
+    };
+    let (own, after) = rest.split_at(rest.find('.').unwrap_or(rest.len()));
+    let least = text::integer(own).map_or(most.into(), |own| own.min(most.into()));
+    format!("{before}.maxnreg {least}\n{after}")
 }
 
 fn check(module: &Module, code: &KernelCode) -> Result<(), Error> {

@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Parameter {
     pub size: u32,
-    pub align: u32,
+
     /// In a packed buffer of all parameters.
     pub offset: u32,
 }
@@ -26,7 +26,6 @@ impl Parameter {
         super::limits::PARAMETER_BYTES.check(offset.saturating_add(size) as usize)?;
         Ok(Parameter {
             size: size as u32,
-            align,
             offset: offset as u32,
         })
     }
@@ -124,7 +123,7 @@ impl KernelCode {
     /// The sites of an instruction where it is executed.
     pub(super) fn sites(&self, point: Point) -> impl Iterator<Item = (SiteId, &Op)> {
         let sites = self.sites_at.get(&point).into_iter().flatten();
-        sites.map(|&id| (id, &self.graph.site(id).op))
+        sites.map(|&id| (id, self.graph.op(id)))
     }
 
     pub fn fixed_dimensions(&self, module: &Module) -> FixedDimensions {

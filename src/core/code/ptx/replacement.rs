@@ -2,13 +2,12 @@
 
 use super::kernel::Parameter;
 use super::roots::RootSet;
-use super::syntax::text;
 use super::variables::Variable;
 use crate::model::{ClassId, SiteId};
 use std::collections::BTreeSet;
 
 /// Its one entry has the kernel's name.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Replacement {
     pub ptx: String,
     /// Its `.version`, as major * 10 + minor.
@@ -21,30 +20,6 @@ pub struct Replacement {
     pub skippable: Vec<(usize, ClassId)>,
     pub direct_ranges: Targets,
     pub added_parameter: Option<Parameter>,
-}
-
-impl Replacement {
-    /// For a kernel that does not use `setmaxnreg`.
-    pub fn limit_registers(&mut self, most: u32) {
-        let directives = || {
-            let entry = self.ptx.rfind(".visible .entry ")?;
-            let start = entry + self.ptx[entry..].find(")\n")? + 2;
-            Some(start..start + self.ptx[start..].find("\n{")?)
-        };
-        if let Some(span) = directives() {
-            let limited = with_register_limit(&self.ptx[span.clone()], most);
-            self.ptx.replace_range(span, &limited);
-        }
-    }
-}
-
-pub(super) fn with_register_limit(directives: &str, most: u32) -> String {
-    let Some((before, rest)) = directives.split_once(".maxnreg") else {
-        return format!("{directives}\n.maxnreg {most}");
-    };
-    let (own, after) = rest.split_at(rest.find('.').unwrap_or(rest.len()));
-    let least = text::integer(own).map_or(most.into(), |own| own.min(most.into()));
-    format!("{before}.maxnreg {least}\n{after}")
 }
 
 /// What an instrumented kernel wants of the shadow's direct ranges.

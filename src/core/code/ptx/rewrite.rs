@@ -25,6 +25,7 @@ pub fn build(
     edits: &[verify::Edit],
     own_variables: &[String],
     newest_version: u32,
+    max_registers: Option<u32>,
 ) -> Result<Replacement, Error> {
     let (edits, added) = carry_out_moves(code, edits);
     let mut rewriter = Rewriter {
@@ -34,7 +35,14 @@ pub fn build(
         version: module.version,
         has_one_way_fences: has_one_way_fences(module.arch, Some(newest_version)),
     };
-    extract::extract(module, code, own_variables, newest_version, &mut rewriter)
+    extract::extract(
+        module,
+        code,
+        own_variables,
+        newest_version,
+        max_registers,
+        &mut rewriter,
+    )
 }
 
 /// A routine, and a statement in it.
@@ -105,7 +113,7 @@ fn by_statement(
     for (&point, sites) in &code.sites_at {
         let key = statement_at(code, point);
         for &site in sites {
-            let kept = written(site).map(|it| Edit::Set(it.1));
+            let kept = written(site).map(|(_, semantics)| Edit::Set(semantics));
             match by_site.get(&site) {
                 Some(own) => {
                     edited.insert(key);
@@ -213,8 +221,10 @@ impl Editor for Rewriter {
     ) {
         let added = self.added.get(&(routine, statement)).cloned();
         for (if_true, to) in added.into_iter().flatten() {
-            let guard = instruction.guard.as_ref();
-            let guard = guard.map_or(String::new(), |it| it.prefix(if_true));
+            let guard = instruction
+                .guard
+                .as_ref()
+                .map_or(String::new(), |it| it.prefix(if_true));
             *out += &format!("{guard}{};\n", self.opcode("fence", to));
         }
         let edit = self.wanted.get(&(routine, statement)).copied();

@@ -140,7 +140,6 @@ fn the_added_parameter_follows_the_kernels_own() {
         replacement.added_parameter,
         Some(Parameter {
             size: 64,
-            align: 8,
             offset: 4088
         })
     );
@@ -381,7 +380,13 @@ fn ptx_of_a_newer_toolkit_is_marked_with_the_version_that_the_driver_loads() {
         let replacement = instrument::build(&kernel.module, &kernel.code, &options).unwrap();
         assert_assembles(&replacement.ptx, "an instrumented kernel");
     }
-    let baseline =
-        scope_advice_core::code::ptx::rewrite::build(&kernel.module, &kernel.code, &[], &[], 90);
+    let baseline = scope_advice_core::code::ptx::rewrite::build(
+        &kernel.module,
+        &kernel.code,
+        &[],
+        &[],
+        90,
+        None,
+    );
     assert_assembles(&baseline.unwrap().ptx, "a baseline");
 }

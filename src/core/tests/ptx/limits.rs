@@ -49,7 +49,7 @@ fn use_fully(text: &str) -> Result<usize, Error> {
             .all(|next| next.index() < graph.sites.len())
     );
     assert!(kernel.module.may_synchronize(&kernel.code.name) || !graph.has_scoped_sites());
-    rewrite::build(&kernel.module, &kernel.code, &[], &[], u32::MAX)?;
+    rewrite::build(&kernel.module, &kernel.code, &[], &[], u32::MAX, None)?;
     kernel.replacement(&SHADOW)?;
     Ok(graph.sites.len())
 }

@@ -53,7 +53,7 @@ fn check_kernels(
                 instrument::build(module, &code, &crate::support::options(hooks)).unwrap();
             assert_assembles(&replacement.ptx, name);
         }
-        let baseline = rewrite::build(module, &code, &[], &[], u32::MAX).unwrap();
+        let baseline = rewrite::build(module, &code, &[], &[], u32::MAX, None).unwrap();
         let judged = |graph: &SiteGraph| {
             Vec::from_iter(graph.sites.iter().flat_map(|site| site.op.semantics()))
         };

@@ -24,6 +24,7 @@ fn rewritten(kernel: &Read, edits: &[Option<(Order, Scope)>]) -> Result<String, 
         &Vec::from_iter(edits),
         &[],
         u32::MAX,
+        None,
     )?;
     assert_assembles(&replacement.ptx, "the rewrite");
     Ok(replacement.ptx)
@@ -137,7 +138,7 @@ fn an_edit_that_fits_no_site_is_refused() {
     ] {
         let edits = [Edit::new(SiteId(site), None)];
         let error =
-            rewrite::build(&kernel.module, &kernel.code, &edits, &[], u32::MAX).unwrap_err();
+            rewrite::build(&kernel.module, &kernel.code, &edits, &[], u32::MAX, None).unwrap_err();
         assert!(error.to_string().contains(reason), "{error}");
     }
 }
@@ -160,7 +161,7 @@ fn advised(body: &str) -> Vec<String> {
         .iter()
         .filter_map(|it| Change::of(it, Confidence::Safe));
     let plan = Plan::new(&recording, &Vec::from_iter(changes));
-    let ptx = rewrite::build(&module, &code, &plan.kernels[0].edits, &[], u32::MAX)
+    let ptx = rewrite::build(&module, &code, &plan.kernels[0].edits, &[], u32::MAX, None)
         .unwrap()
         .ptx;
     assert_assembles(&ptx, "the rewrite");

@@ -39,8 +39,14 @@ pub fn build(module: &Module, code: &KernelCode, options: &Options) -> Result<Re
         ));
     }
     let mut splicer = Splicer::new(module, code, options);
-    let (variables, version) = (options.own_variables, options.newest_version);
-    let mut replacement = extract::extract(module, code, variables, version, &mut splicer)?;
+    let mut replacement = extract::extract(
+        module,
+        code,
+        options.own_variables,
+        options.newest_version,
+        options.max_registers,
+        &mut splicer,
+    )?;
     replacement.added_parameter = Some(splicer.added_parameter()?);
     replacement.direct_ranges = splicer.targets;
     replacement.counters = [splicer.counters, splicer.watched].concat();

@@ -19,7 +19,7 @@ use crate::code::ptx::dataflow::{Point, Routine};
 use crate::code::ptx::extract::{Editor, Header, joined};
 use crate::code::ptx::isa::{Effect, Extent, Step};
 use crate::code::ptx::kernel::{KernelCode, Parameter};
-use crate::code::ptx::replacement::{Targets, with_register_limit};
+use crate::code::ptx::replacement::Targets;
 use crate::code::ptx::syntax::{Instruction, Module, Operand, text};
 use crate::model::{ClassId, Op, SiteId, Strength};
 use crate::shadow::layout::SA_CLASSES_PER_BANK;
@@ -59,6 +59,8 @@ pub struct Splicer<'a> {
     module: &'a Module,
     code: &'a KernelCode,
     options: &'a Options<'a>,
+    /// The hooks tell the sites of a class apart.
+    is_trace: bool,
     table: Table,
     placement: Placement<'a>,
     waiting: Vec<Probe>,
@@ -75,19 +77,21 @@ pub struct Splicer<'a> {
 impl<'a> Splicer<'a> {
     pub fn new(module: &'a Module, code: &'a KernelCode, options: &'a Options) -> Splicer<'a> {
         let placement = Placement::new(options.hooks, code);
+        let is_trace = options.hooks.name_sites();
         // The hooks of a trace spin for room in its ring.
-        let spins = options.hooks.name_sites() || wait_of(code) != Wait::None;
+        let spins = is_trace || wait_of(code) != Wait::None;
         Splicer {
             convergence: Convergence::new(module.arch, spins, placement.may_call),
             module,
             code,
             options,
+            is_trace,
             table: Table::default(),
             placement,
             waiting: Vec::new(),
             offsets: Offsets::default(),
             votes_in_a_row: 0,
-            counters: counters::choose(&code.graph, options.hooks.name_sites()),
+            counters: counters::choose(&code.graph, is_trace),
             watched: stores::watched(&code.graph),
             skippable: BTreeSet::new(),
             targets: Targets::default(),
@@ -135,11 +139,16 @@ impl<'a> Splicer<'a> {
         let counter = |id, _: &Op| Some(self.counters.binary_search(&id).ok()? as u32);
         let count = self.numbers(routine, statement, counter);
         let may_skip = index == 0 && self.options.skip_read_only;
-        let read_only = self.code.roots.read_only.get(&statement);
-        let read_only = read_only.copied().filter(|_| may_skip);
+        let read_only = self
+            .code
+            .roots
+            .read_only
+            .get(&statement)
+            .copied()
+            .filter(|_| may_skip);
         self.skippable
             .extend(read_only.zip(classes.as_ref().map(|own| ClassId(own.slots[0]))));
-        let series = (touch.filter(|_| !self.options.hooks.name_sites()))
+        let series = (touch.filter(|_| !self.is_trace))
             .and_then(|touch| Series::of(&routine.body, instruction, &touch, &self.offsets));
         let access = touch.zip(classes);
         (access.is_some() || count.is_some()).then_some(Probe {
@@ -201,8 +210,7 @@ impl<'a> Splicer<'a> {
             self.targets.wanted.extend(roots.map(|&root| (root, bank)));
         }
         let is_own = matches!(touch.extent, Extent::Bytes(_) | Extent::BytesUnless { .. });
-        let pays =
-            !self.options.hooks.name_sites() && self.options.original_registers <= MANY_REGISTERS;
+        let pays = !self.is_trace && self.options.original_registers <= MANY_REGISTERS;
         let reach = reach(0).filter(|_| index == 0 && is_own && pays)?;
         let offsets = self.targets.try_for(
             &reach.roots,
@@ -228,7 +236,7 @@ impl<'a> Splicer<'a> {
         let is_swap = instruction.has_any(&["cas", "exch"]);
         let mut ops =
             (routine.frames.iter()).flat_map(|&frame| self.code.sites(Point { frame, statement }));
-        (is_swap || self.options.hooks.name_sites())
+        (is_swap || self.is_trace)
             && ops.any(|(_, op)| {
                 op.access()
                     .is_some_and(|it| it.is_strong() && it.value_used)
@@ -238,13 +246,12 @@ impl<'a> Splicer<'a> {
     /// Whether the hooks of earlier accesses may wait past this step. In a trace they stay on their
     /// side of all synchronization.
     fn continues_run(&self, step: &Step) -> bool {
-        let passes_order = !self.options.hooks.name_sites();
         match step {
             Step::Touch(touch) => {
                 touch.extent.width().is_some()
-                    && (passes_order || touch.strength == Strength::Plain)
+                    && (!self.is_trace || touch.strength == Strength::Plain)
             }
-            Step::Other(Op::Fence(_) | Op::ProxyFence(_)) => passes_order,
+            Step::Other(Op::Fence(_) | Op::ProxyFence(_)) => !self.is_trace,
             _ => false,
         }
     }
@@ -392,8 +399,10 @@ impl Editor for Splicer<'_> {
                 "ld.param.u64 %sa_arena, [{LAUNCH}];\nld.param.u64 %sa_geometry, [{LAUNCH}+{GEOMETRY}];\n\
                  ld.param.u32 %sa_slot, [{LAUNCH}+{CLUSTER_SHAPE}];\n"
             );
-            let owner = self.options.hooks.get(Hook::Owner);
-            owner.splice(&["%sa_slot"], &mut out);
+            self.options
+                .hooks
+                .get(Hook::Owner)
+                .splice(&["%sa_slot"], &mut out);
         } else {
             out += &format!(
                 "ld.param.b64 %sa_arena, [$sa_arena];\nld.param.b64 %sa_geometry, [$sa_geometry];\n\
@@ -417,10 +426,5 @@ impl Editor for Splicer<'_> {
         header.declarations += &self.convergence.declaration();
         let added = format!(".param .align 8 .b8 {LAUNCH}[{}]", self.added_bytes());
         header.kernel_parameters = joined(&header.kernel_parameters, &added);
-        if let Some(most) = self.options.max_registers
-            && !self.code.uses_setmaxnreg
-        {
-            header.kernel_directives = with_register_limit(&header.kernel_directives, most);
-        }
     }
 }
