@@ -3,28 +3,20 @@
 //! A loop is taken to end, so what follows a spin does not depend on it. Nor does anything depend on
 //! the way not taken to a trap.
 
-use petgraph::algo::dominators;
-use petgraph::graph::{DiGraph, NodeIndex};
+use crate::reachability::{Edges, immediate_dominators, reversed};
 
 /// For each node, the branches that it directly depends on. Follow them on for the rest.
-pub fn controllers(next: &[Vec<usize>], is_exit: impl Fn(usize) -> bool) -> Vec<Vec<usize>> {
+pub fn controllers(next: &Edges, is_exit: impl Fn(usize) -> bool) -> Edges {
     let end = next.len();
-    let mut backwards = DiGraph::<(), ()>::with_capacity(end + 1, end);
-    (0..=end).for_each(|_| _ = backwards.add_node(()));
-    for (from, ways) in next.iter().enumerate() {
-        for to in ways.iter().copied().chain(is_exit(from).then_some(end)) {
-            backwards.add_edge(NodeIndex::new(to), NodeIndex::new(from), ());
-        }
-    }
-    let tree = dominators::simple_fast(&backwards, NodeIndex::new(end));
-    let joins = (0..end).map(|node| tree.immediate_dominator(NodeIndex::new(node)));
-    let joins = Vec::from_iter(joins.map(|join| join.map(NodeIndex::index)));
+    let mut backwards = reversed(next);
+    backwards.push((0..end).filter(|&node| is_exit(node)).collect());
+    let joins = immediate_dominators(&backwards, end);
 
     let mut controllers = vec![Vec::new(); end];
     for (branch, ways) in next.iter().enumerate() {
         for &way in ways {
             // A node that reaches no exit has no join, and depends on whatever leads to it.
-            let on_the_way = std::iter::successors(Some(way), |&node| *joins.get(node)?);
+            let on_the_way = std::iter::successors(Some(way), |&node| joins[node]);
             for node in on_the_way.take_while(|&node| node != end && Some(node) != joins[branch]) {
                 controllers[node].push(branch);
             }
@@ -39,14 +31,14 @@ mod tests {
 
     #[test]
     fn an_arm_depends_on_its_branch_and_the_join_does_not() {
-        let next = [vec![1, 3], vec![2], vec![3], vec![]];
+        let next = vec![vec![1, 3], vec![2], vec![3], vec![]];
         let found = controllers(&next, |node| node == 3);
         assert_eq!(found, [vec![], vec![0], vec![0], vec![]]);
     }
 
     #[test]
     fn code_after_a_spin_depends_on_it_only_if_the_spin_can_give_up() {
-        let next = [vec![1, 2], vec![0, 4], vec![3], vec![], vec![]];
+        let next = vec![vec![1, 2], vec![0, 4], vec![3], vec![], vec![]];
         assert_eq!(controllers(&next, |node| node >= 3)[2], [0]);
         let traps = controllers(&next, |node| node == 3);
         assert_eq!((&traps[2], &traps[4]), (&vec![], &vec![1]));
@@ -54,7 +46,7 @@ mod tests {
 
     #[test]
     fn an_endless_loop_depends_on_the_way_into_it() {
-        let next = [vec![1, 3], vec![2], vec![1], vec![]];
+        let next = vec![vec![1, 3], vec![2], vec![1], vec![]];
         let found = controllers(&next, |node| node == 3);
         assert_eq!((&found[1], &found[2]), (&vec![0, 2], &vec![1]));
     }

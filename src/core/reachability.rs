@@ -1,6 +1,8 @@
-//! Searches in a graph whose nodes are numbered from 0.
+//! Searches and dominators in a graph whose nodes are numbered from 0.
 
 use fixedbitset::FixedBitSet;
+use petgraph::algo::dominators;
+use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashSet;
 
 /// For each node, those that its edges lead to.
@@ -31,9 +33,9 @@ pub fn reachable(
 }
 
 /// The same, at a cost that follows what is reached and not the graph's size.
-pub fn reachable_sparse<'a>(
+pub fn reachable_sparse<'a, I: IntoIterator<Item = &'a usize>>(
     starts: &[usize],
-    next: impl Fn(usize) -> &'a [usize],
+    next: impl Fn(usize) -> I,
 ) -> FxHashSet<usize> {
     let (mut pending, mut seen) = (starts.to_vec(), FxHashSet::default());
     while let Some(node) = pending.pop() {
@@ -42,4 +44,31 @@ pub fn reachable_sparse<'a>(
         }
     }
     seen
+}
+
+/// The same graph, for petgraph's algorithms.
+pub fn digraph(edges: &Edges) -> DiGraph<(), ()> {
+    let mut graph = DiGraph::new();
+    edges.iter().for_each(|_| _ = graph.add_node(()));
+    for (from, next) in (0..).zip(edges) {
+        graph.extend_with_edges(next.iter().map(|&to| (from, to as u32)));
+    }
+    graph
+}
+
+/// `None` for the root, and for what it does not reach.
+pub fn immediate_dominators(edges: &Edges, root: usize) -> Vec<Option<usize>> {
+    let graph = digraph(edges);
+    let tree = dominators::simple_fast(&graph, NodeIndex::new(root));
+    let above = |node| Some(tree.immediate_dominator(node)?.index());
+    graph.node_indices().map(above).collect()
+}
+
+/// The node that stands for this one in the end. One that is not replaced names itself.
+pub fn resolve(replaced_by: &mut [usize], mut node: usize) -> usize {
+    while replaced_by[node] != node {
+        replaced_by[node] = replaced_by[replaced_by[node]];
+        node = replaced_by[node];
+    }
+    node
 }

@@ -5,6 +5,7 @@
 
 use super::source;
 use crate::model::{Access, Barrier, ClassId, CodeKind, Location, Op, Site, Space, Strength};
+use crate::reachability::reversed;
 use std::collections::HashMap;
 use std::hash::Hash;
 
@@ -88,14 +89,9 @@ fn global_access(site: &Site) -> Option<&Access> {
 /// them and after them.
 fn regions(sites: &[Site], is_boundary: impl Fn(&Site) -> bool, from_entry: bool) -> Vec<usize> {
     let is_boundary = Vec::from_iter(sites.iter().map(is_boundary));
-    let mut after = vec![Vec::new(); sites.len()];
-    let mut before = after.clone();
-    for (from, site) in sites.iter().enumerate() {
-        for to in &site.next {
-            after[from].push(to.index());
-            before[to.index()].push(from);
-        }
-    }
+    let next = |site: &Site| site.next.iter().map(|to| to.index()).collect();
+    let after = sites.iter().map(next).collect();
+    let before = reversed(&after);
     let mut region = vec![0; sites.len()];
     let (mut count, mut steps) = (1, 0);
     for start in (0..sites.len()).filter(|&it| is_boundary[it] || (it == 0 && from_entry)) {

@@ -3,11 +3,9 @@
 //! A fence is said never to have run only where that is certain. So is the opposite, but for work on
 //! shared memory alone, which is taken to have run wherever it can have.
 
-use crate::model::{Access, Barrier, ClassId, Op, Site, SiteGraph, SiteId, Space};
-use crate::reachability::{Edges, reachable, reversed};
+use crate::model::{Barrier, ClassId, Op, Site, SiteGraph, SiteId, Space};
+use crate::reachability::{Edges, immediate_dominators, reachable, reversed};
 use fixedbitset::FixedBitSet;
-use petgraph::algo::dominators;
-use petgraph::graph::{DiGraph, NodeIndex};
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet};
 
 /// The classes that may touch global memory without a callback: tensor copies and bulk reductions.
@@ -24,7 +22,7 @@ pub fn unseen_classes(graph: &SiteGraph) -> BTreeSet<ClassId> {
 /// the nearest accesses and block barriers on each side of a fence.
 pub fn counted_sites(graph: &SiteGraph) -> Vec<SiteId> {
     let sites = &graph.sites;
-    let fences = (0..sites.len()).filter(|at| matches!(sites[*at].op, Op::Fence(_)));
+    let fences = (0..sites.len()).filter(|at| sites[*at].op.is_fence());
     let [after, before] = edges(graph).map(|edges| {
         reachable(&edges, fences.clone(), |from, _| {
             !always_fires(&sites[from])
@@ -56,8 +54,7 @@ pub fn infer_executions(graph: &SiteGraph, fired: &BTreeMap<SiteId, u64>) -> BTr
     let counts = counts_by_site(graph, fired);
     let [forward, backward] = edges(graph);
     let entry = [SiteId::ENTRY.index()];
-    let exits = graph.iter().filter(|(_, site)| site.op == Op::Exit);
-    let exits: Vec<_> = exits.map(|(id, _)| id.index()).collect();
+    let exits = Vec::from_iter(graph.those(|op| *op == Op::Exit).map(SiteId::index));
     let before = bounds(&forward, &counts, &entry);
     let after = bounds(&backward, &counts, &exits);
     // A launch that trapped or was killed need not have reached any exit.
@@ -85,7 +82,7 @@ fn instruction(site: &Site) -> (&str, u32) {
 }
 
 fn is_scoped_access(site: &Site) -> bool {
-    matches!(site.op, Op::Access(_)) && site.op.semantics().is_some() && !is_shared(site)
+    site.op.is_strong() && site.op.semantics().is_some() && !is_shared(site)
 }
 
 fn is_shared(site: &Site) -> bool {
@@ -95,8 +92,7 @@ fn is_shared(site: &Site) -> bool {
 /// Strong accesses to shared memory, and the fences that adjoin them.
 fn shared_work(graph: &SiteGraph, directions: [&Edges; 2]) -> FixedBitSet {
     let sites = &graph.sites;
-    let is_strong = |site: &Site| site.op.access().is_some_and(Access::is_strong);
-    let accesses = (0..sites.len()).filter(|&at| is_shared(&sites[at]) && is_strong(&sites[at]));
+    let accesses = (0..sites.len()).filter(|&at| is_shared(&sites[at]) && sites[at].op.is_strong());
     let adjoins = |_, to: usize| matches!(sites[to].op, Op::Flow | Op::Fence(_));
     let [after, before] = directions.map(|edges| reachable(edges, accesses.clone(), adjoins));
     &after | &before
@@ -125,7 +121,7 @@ fn edges(graph: &SiteGraph) -> [Edges; 2] {
         let is_own_fence = |to: &&SiteId| {
             site.op == Op::Flow
                 && !site.origin.instruction.is_empty()
-                && matches!(graph.site(**to).op, Op::Fence(_))
+                && graph.op(**to).is_fence()
                 && instruction(graph.site(**to)) == instruction(site)
         };
         let fence = site.next.iter().find(is_own_fence);
@@ -180,24 +176,15 @@ fn bounds(edges: &Edges, counts: &[Option<u64>], ends: &[usize]) -> Vec<Option<u
 /// The sites that lie on every path from `ends` to the entry or to some one instruction that ran,
 /// of the paths that avoid all that never ran.
 fn unavoidable(edges: &Edges, counts: &[Option<u64>], ends: &[usize]) -> FixedBitSet {
-    let root = edges.len();
-    let mut open = DiGraph::<(), (), usize>::with_capacity(root + 1, root);
-    for _ in 0..=root {
-        open.add_node(());
+    let mut open = edges.clone();
+    open.push(ends.to_vec());
+    for next in &mut open {
+        next.retain(|&to| counts[to] != Some(0));
     }
-    for (from, next) in edges.iter().map(Vec::as_slice).chain([ends]).enumerate() {
-        for to in next.iter().filter(|to| counts[**to] != Some(0)) {
-            open.add_edge(NodeIndex::new(from), NodeIndex::new(*to), ());
-        }
-    }
-    let tree = dominators::simple_fast(&open, NodeIndex::new(root));
-    let mut found = FixedBitSet::with_capacity(root + 1);
-    for start in ran(counts).map(|(_, at)| at).chain([SiteId::ENTRY.index()]) {
-        for above in tree.dominators(NodeIndex::new(start)).into_iter().flatten() {
-            if found.put(above.index()) {
-                break;
-            }
-        }
-    }
-    found
+    let tree = immediate_dominators(&open, edges.len());
+    let starts = ran(counts).map(|(_, at)| at).chain([SiteId::ENTRY.index()]);
+    let upwards = tree.iter().map(|&above| Vec::from_iter(above)).collect();
+    reachable(&upwards, starts.filter(|&at| tree[at].is_some()), |_, _| {
+        true
+    })
 }

@@ -9,6 +9,7 @@ use super::values::Values;
 use super::{Error, MAX_EXPANDED_INSTRUCTIONS, MAX_SITES, dependences};
 use crate::code::classes;
 use crate::model::{Access, CodeKind, Op, Origin, Site, SiteGraph, SiteId};
+use crate::reachability::resolve;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
@@ -385,27 +386,20 @@ impl Builder<'_> {
 /// Drops the flow sites that lead to only one place and those that nothing leads to, and numbers the
 /// rest in the order of a depth-first walk.
 fn without_idle_flow(mut sites: Vec<Site>) -> Vec<Site> {
-    let mut standing_for: Vec<_> = (0..sites.len() as u32).map(SiteId).collect();
-    let resolve = |standing_for: &mut [SiteId], mut id: SiteId| {
-        while standing_for[id.index()] != id {
-            standing_for[id.index()] = standing_for[standing_for[id.index()].index()];
-            id = standing_for[id.index()];
-        }
-        id
-    };
+    let mut replaced_by = Vec::from_iter(0..sites.len());
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for (index, site) in sites.iter_mut().enumerate().rev() {
-            site.next
-                .iter_mut()
-                .for_each(|next| *next = resolve(&mut standing_for, *next));
+            for next in &mut site.next {
+                next.0 = resolve(&mut replaced_by, next.index()) as u32;
+            }
             site.next.sort_unstable();
             site.next.dedup();
             let id = SiteId(index as u32);
-            if site.op == Op::Flow && id != SiteId::ENTRY && standing_for[index] == id {
+            if site.op == Op::Flow && id != SiteId::ENTRY && replaced_by[index] == index {
                 let mut others = site.next.iter().filter(|next| **next != id);
                 if let (Some(only), None) = (others.next(), others.next()) {
-                    standing_for[index] = *only;
+                    replaced_by[index] = only.index();
                     changed = true;
                 }
             }

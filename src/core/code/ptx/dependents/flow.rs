@@ -3,12 +3,9 @@
 use super::script::Script;
 use crate::code::ptx::KernelCode;
 use crate::code::ptx::dataflow::Point;
-use crate::model::{Access, Barrier, Op, Order, Scope, SiteId};
+use crate::model::{Access, Barrier, Op, Scope, SiteId};
+use crate::reachability::{Edges, immediate_dominators, reachable, reversed};
 use fixedbitset::FixedBitSet;
-use petgraph::Direction::{self, Incoming, Outgoing};
-use petgraph::algo::dominators::{self, Dominators};
-use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::visit::Reversed;
 use std::collections::BTreeSet;
 
 /// What a thread may have waited for.
@@ -23,8 +20,10 @@ pub enum Waited {
 
 pub struct Flow {
     /// The script's nodes, and then its end.
-    graph: DiGraph<(), ()>,
-    joins: Dominators<NodeIndex>,
+    next: Edges,
+    before: Edges,
+    /// Where the paths from each node meet again, leaving out those that trap.
+    pub joins: Vec<Option<usize>>,
     /// For each node.
     pub waits: Vec<Waited>,
     /// The nodes that let a dependent launch start.
@@ -54,9 +53,14 @@ impl Kernel<'_> {
     }
 }
 
+/// With the nodes that it starts from.
+fn reach(edges: &Edges, starts: &[usize]) -> FixedBitSet {
+    reachable(edges, starts.to_vec(), |_, _| true)
+}
+
 /// A strong read that a thread may wait on.
 fn is_flag_read(op: &Op) -> bool {
-    let acquires = (op.semantics()).is_some_and(|it| it.order.includes(Order::Acquire));
+    let acquires = (op.semantics()).is_some_and(|it| it.order.acquires());
     (op.access())
         .is_some_and(|it| it.is_strong() && it.kind.reads() && (acquires || !it.steers.is_empty()))
 }
@@ -64,52 +68,30 @@ fn is_flag_read(op: &Op) -> bool {
 impl Flow {
     pub fn new(code: &KernelCode, script: &Script) -> Flow {
         let (kernel, end) = (Kernel { code, script }, script.nodes.len());
-        let mut graph = DiGraph::new();
-        (0..=end).for_each(|_| _ = graph.add_node(()));
-        let edges = (0..end).flat_map(|from| script.successors(from).map(move |to| (from, to)));
-        graph.extend_with_edges(edges.map(|(from, to)| (from as u32, to as u32)));
-        let fences = kernel.with_sites(|_, op| matches!(op, Op::Fence(_)));
+        let mut next = Vec::from_iter((0..end).map(|node| script.successors(node).collect()));
+        next.push(Vec::new());
+        let before = reversed(&next);
         let triggers = kernel.nodes(|point| {
             let instruction = code.program.instruction(point);
             instruction.is_some_and(|it| &*it.opcode == "griddepcontrol.launch_dependents")
         });
+        let before_start = reach(&before, &triggers);
+        let mut releases = kernel.with_sites(
+            |_, op| matches!(op, Op::Fence(it) if it.scope >= Scope::Gpu && it.order.releases()),
+        );
+        releases.retain(|&it| before_start[it]);
         let mut flow = Flow {
-            joins: dominators::simple_fast(Reversed(&graph), NodeIndex::new(end)),
-            graph,
+            joins: immediate_dominators(&before, end),
+            released: reach(&before, &releases),
+            next,
+            before,
             waits: vec![Waited::Nothing; end],
             triggers,
-            released: FixedBitSet::new(),
-            has_fence: !fences.is_empty(),
+            has_fence: !kernel.with_sites(|_, op| op.is_fence()).is_empty(),
             spins_plainly: false,
         };
-        let before_start = flow.reach(flow.triggers.clone(), Incoming);
-        let mut releases = kernel.with_sites(|_, op| {
-            matches!(op, Op::Fence(it) if it.scope >= Scope::Gpu && it.order.includes(Order::Release))
-        });
-        releases.retain(|&it| before_start[it]);
-        flow.released = flow.reach(releases, Incoming);
         flow.find_waits(&kernel);
         flow
-    }
-
-    /// Where the paths from a node meet again, leaving out those that trap.
-    pub fn join(&self, node: usize) -> Option<usize> {
-        let join = self.joins.immediate_dominator(NodeIndex::new(node));
-        join.map(NodeIndex::index)
-    }
-
-    /// With the nodes that it starts from.
-    fn reach(&self, mut pending: Vec<usize>, direction: Direction) -> FixedBitSet {
-        let mut seen = FixedBitSet::with_capacity(self.graph.node_count());
-        while let Some(node) = pending.pop() {
-            if !seen.put(node) {
-                let next = self
-                    .graph
-                    .neighbors_directed(NodeIndex::new(node), direction);
-                pending.extend(next.map(NodeIndex::index));
-            }
-        }
-        seen
     }
 
     fn find_waits(&mut self, kernel: &Kernel) {
@@ -121,9 +103,12 @@ impl Flow {
                     && !it.is_strong()
                     && it.steers.iter().any(|it| sites.contains(it))
             };
-            let op = |&site: &SiteId| &graph.site(site).op;
-            if sites.iter().any(|it| matches!(op(it), Op::Fence(_))) {
-                plain_spins.extend(sites.iter().filter(|it| op(it).access().is_some_and(spins)));
+            if sites.iter().any(|&it| graph.op(it).is_fence()) {
+                plain_spins.extend(
+                    sites
+                        .iter()
+                        .filter(|&&it| graph.access(it).is_some_and(spins)),
+                );
             }
         }
         self.spins_plainly = !plain_spins.is_empty();
@@ -152,15 +137,15 @@ impl Flow {
             )
         };
         let clusters = of_kind(&|it| matches!(it, Barrier::Cluster { .. }));
-        let mbarriers = of_kind(&|it| matches!(it, Barrier::Mbarrier { .. }));
-        let (in_turn, in_any_order) = ([of_block(true), clusters], [of_block(false), mbarriers]);
+        let in_turn = [of_block(true), clusters];
+        let in_any_order = [of_block(false), kernel.with_sites(|_, op| op.is_mbarrier())];
         let waiting = of_kind(&|it| match *it {
             Barrier::Block { waits, .. }
             | Barrier::Mbarrier { waits, .. }
             | Barrier::Cluster { waits, .. } => waits,
             Barrier::Warp(_) => true,
         });
-        let mut after = self.reach(nodes.clone(), Outgoing);
+        let mut after = reach(&self.next, &nodes);
         loop {
             let mut met = BTreeSet::new();
             for all in &in_any_order {
@@ -169,7 +154,7 @@ impl Flow {
             // All threads take these in turn, so one that leads to the late ones is an earlier turn.
             for all in &in_turn {
                 let late = Vec::from_iter(all.iter().copied().filter(|&it| after[it]));
-                let earlier = self.reach(late.clone(), Incoming);
+                let earlier = reach(&self.before, &late);
                 met.extend(all.iter().filter(|&&it| !late.is_empty() && !earlier[it]));
             }
             met.retain(|it| !after[*it] && waiting.binary_search(it).is_ok());
@@ -177,7 +162,7 @@ impl Flow {
                 break;
             }
             nodes.extend(met);
-            after = self.reach(nodes.clone(), Outgoing);
+            after = reach(&self.next, &nodes);
         }
         nodes.extend(waiting.into_iter().filter(|&it| after[it]));
         (nodes.into_iter()).for_each(|it| self.waits[it] = self.waits[it].max(waited));

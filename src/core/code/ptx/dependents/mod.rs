@@ -76,13 +76,19 @@ pub struct Launch<'a> {
 impl Launch<'_> {
     fn sampler(&self, sought: Sought) -> Sampler<'_> {
         let (kernel, given) = (self.kernel, self.arguments);
-        let code = (&kernel.script, &kernel.flow, &kernel.code.graph);
         let grid = Grid {
             blocks: given.blocks,
             threads: given.threads,
             cluster: (given.cluster).or((!kernel.asks_for_clusters).then_some([1; 3])),
         };
-        Sampler::new(code, &given.bytes, grid, sought)
+        Sampler::new(
+            &kernel.script,
+            &kernel.flow,
+            &kernel.code.graph,
+            &given.bytes,
+            grid,
+            sought,
+        )
     }
 
     /// Whether the launch after it can start while the one before it still runs.
@@ -113,9 +119,7 @@ impl Launch<'_> {
     }
 
     fn is_strong(&self, site: SiteId) -> bool {
-        let op = &self.kernel.code.graph.site(site).op;
-        op.access().is_some_and(|it| it.is_strong())
-            && op.semantics().is_none_or(|it| it.scope >= Scope::Gpu)
+        self.kernel.code.graph.op(site).is_strong_at(Scope::Gpu)
     }
 }
 

@@ -84,7 +84,9 @@ pub fn join(ranges: &mut Vec<Range<u64>>) {
 
 impl<'a> Sampler<'a> {
     pub fn new(
-        (script, flow, graph): (&'a Script, &'a Flow, &'a SiteGraph),
+        script: &'a Script,
+        flow: &'a Flow,
+        graph: &'a SiteGraph,
         arguments: &'a [u8],
         grid: Grid,
         sought: Sought,
@@ -214,10 +216,7 @@ impl<'a> Sampler<'a> {
 
     /// Returns the node at which the paths from this one meet.
     fn pass_over(&mut self, at: usize, waited: &mut Waited) -> Option<usize> {
-        let join = self
-            .flow
-            .join(at)
-            .filter(|&it| it < self.script.nodes.len())?;
+        let join = self.flow.joins[at].filter(|&it| it < self.script.nodes.len())?;
         let detour = self.detours.entry(at).or_insert_with(|| {
             let (mut detour, mut seen) = (Detour::default(), FxHashSet::from_iter([join]));
             let mut pending = vec![at];
@@ -250,14 +249,14 @@ impl<'a> Sampler<'a> {
             Sought::Writes => access.kind.writes() && !self.flow.released[at],
             // An atomic reads its word, even if it returns nothing.
             Sought::EarlyReads => {
-                let updates = access.kind.writes() && access.kind != AccessKind::Store;
+                let updates = matches!(access.kind, AccessKind::Atomic | AccessKind::Reduction);
                 waited < Waited::Grid && (access.value_used || updates)
             }
         }
     }
 
     fn note(&mut self, at: usize, target: &Target, waited: Waited) -> Option<()> {
-        let access = self.graph.site(target.site).op.access()?;
+        let access = self.graph.access(target.site)?;
         let is_zero = |&slot: &Slot| self.values[slot].known().is_some_and(|it| it as u32 == 0);
         (self.is_sought(at, access, waited) && target.zeros.iter().all(is_zero)).then_some(())?;
         let bytes = u64::from(self.values[target.bytes].known()? as u32);

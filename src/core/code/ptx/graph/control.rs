@@ -3,8 +3,8 @@
 use super::node::{Node, Role};
 use crate::code::ptx::dataflow::{Point, Reach, Traces};
 use crate::code::ptx::isa::{Effect, Extent, Step, Touch};
-use crate::model::{Access, Op};
-use crate::reachability::reachable_sparse;
+use crate::model::{Access, Op, Site, SiteId};
+use crate::reachability::{reachable_sparse, resolve};
 use std::collections::HashMap;
 
 struct Draft<'a> {
@@ -197,14 +197,6 @@ pub fn without_trivial_flow(mut nodes: Vec<Node>) -> Vec<Node> {
     reachable(nodes)
 }
 
-fn resolve(replaced_by: &mut [usize], mut node: usize) -> usize {
-    while replaced_by[node] != node {
-        replaced_by[node] = replaced_by[replaced_by[node]];
-        node = replaced_by[node];
-    }
-    node
-}
-
 fn reachable(nodes: Vec<Node>) -> Vec<Node> {
     let reached = reachable_sparse(&[0], |it| &nodes[it].next);
     let (mut kept, mut renumbered) = (Vec::new(), Vec::new());
@@ -216,4 +208,18 @@ fn reachable(nodes: Vec<Node>) -> Vec<Node> {
         *next = renumbered[*next];
     }
     kept
+}
+
+/// For each site: the next one, if there is no branch or join between them.
+pub fn straight_on(sites: &[Site]) -> Vec<Option<SiteId>> {
+    let mut ways_in = vec![0; sites.len()];
+    let ways = sites.iter().flat_map(|site| &site.next);
+    for to in ways.chain([&SiteId::ENTRY]) {
+        ways_in[to.index()] += 1;
+    }
+    let next = |site: &Site| match site.next[..] {
+        [next] if ways_in[next.index()] == 1 => Some(next),
+        _ => None,
+    };
+    sites.iter().map(next).collect()
 }

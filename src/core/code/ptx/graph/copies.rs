@@ -1,16 +1,16 @@
 //! Repeats each asynchronous access at every wait that may complete it.
 
-use super::node::{Node, Role, predecessors};
+use super::node::{Node, Role};
 use crate::code::ptx::dataflow::Program;
 use crate::code::ptx::isa::Completion;
 use crate::code::ptx::{Error, limits};
 use crate::model::{Awaited, Op};
-use crate::reachability::reachable_sparse;
+use crate::reachability::{reachable_sparse, reversed};
 use std::collections::BTreeMap;
 
 /// One site stands for all copies that the rules could not tell apart.
 pub fn echo_at_waits(program: &Program, nodes: &mut Vec<Node>) -> Result<(), Error> {
-    let before = predecessors(nodes);
+    let before = reversed(&nodes.iter().map(|node| node.next.clone()).collect());
     let copies_arrive = program
         .live()
         .any(|(_, own)| own.name() == "cp" && own.has("mbarrier"));

@@ -1,7 +1,9 @@
-//! For each register: whether it may be computed from a value of some kind.
+//! The registers that may be computed from a value of some kind.
 
 use crate::code::ptx::dataflow::{Point, Traces};
 use crate::code::ptx::syntax::{Instruction, Operand};
+use crate::reachability::reachable_sparse;
+use rustc_hash::FxHashSet;
 
 const WINDOW_BITS: i64 = 24;
 /// No offset in shared memory is this large, and above it an address names a block of the cluster.
@@ -14,24 +16,24 @@ pub fn reads_memory(instruction: &Instruction) -> bool {
     READS_MEMORY.contains(&instruction.name()) && !instruction.moves_parameter("ld")
 }
 
-pub fn from_an_argument(traces: &Traces) -> Vec<bool> {
+pub fn from_an_argument(traces: &Traces) -> FxHashSet<usize> {
     spread(traces, |point, it| {
         point.frame == 0 && it.moves_parameter("ld")
     })
 }
 
-pub fn from_another_block(traces: &Traces) -> Vec<bool> {
-    let is_mapped = spread(traces, |_, it| changes_block(it));
+pub fn from_another_block(traces: &Traces) -> FxHashSet<usize> {
+    let mapped = spread(traces, |_, it| changes_block(it));
     let stores_one = |(point, own): (Point, &Instruction)| {
         let values = own.operands.iter().filter(|it| !it.text.starts_with('['));
         let mut registers = values.flat_map(|it| &it.symbols);
         WRITES_MEMORY.contains(&own.name())
             && !own.moves_parameter("st")
-            && registers.any(|&it| is_mapped[traces.def_use.node(point.frame, it)])
+            && registers.any(|&it| mapped.contains(&traces.def_use.node(point.frame, it)))
     };
     match traces.program.live().any(stores_one) {
         true => spread(traces, |_, it| changes_block(it) || reads_memory(it)),
-        false => is_mapped,
+        false => mapped,
     }
 }
 
@@ -53,19 +55,18 @@ fn changes_block(own: &Instruction) -> bool {
     }
 }
 
-fn spread(traces: &Traces, is_source: impl Fn(Point, &Instruction) -> bool) -> Vec<bool> {
-    let def_use = &traces.def_use;
-    let instruction = |index: usize| def_use.definitions[index].instruction;
-    let starts = |&index: &usize| is_source(def_use.definitions[index].point, instruction(index));
-    let mut pending = Vec::from_iter((0..def_use.definitions.len()).filter(starts));
-    let mut is_derived = vec![false; def_use.writers.len()];
-    while let Some(index) = pending.pop() {
-        for &target in &def_use.definitions[index].targets {
-            if !std::mem::replace(&mut is_derived[target], true) {
-                let readers = def_use.readers[target].iter();
-                pending.extend(readers.filter(|&&it| !reads_memory(instruction(it))));
-            }
-        }
-    }
-    is_derived
+fn spread(traces: &Traces, is_source: impl Fn(Point, &Instruction) -> bool) -> FxHashSet<usize> {
+    let definitions = &traces.def_use.definitions;
+    let sources = definitions
+        .iter()
+        .filter(|it| is_source(it.point, it.instruction));
+    let starts = Vec::from_iter(sources.flat_map(|it| it.targets.clone()));
+    reachable_sparse(&starts, |register| {
+        let users = traces.def_use.readers[register]
+            .iter()
+            .map(|&it| &definitions[it]);
+        users
+            .filter(|it| !reads_memory(it.instruction))
+            .flat_map(|it| &it.targets)
+    })
 }

@@ -25,6 +25,7 @@ use node::{Node, Role};
 use std::collections::HashMap;
 use std::sync::Arc;
 
+pub use control::straight_on;
 pub use ways::Branches;
 
 /// The sites of each instruction where it is executed.

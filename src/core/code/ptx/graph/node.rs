@@ -30,11 +30,3 @@ pub enum Role {
     /// One of them, at such a place.
     Echo,
 }
-
-pub fn predecessors(nodes: &[Node]) -> Vec<Vec<usize>> {
-    let mut before = vec![Vec::new(); nodes.len()];
-    for (index, node) in nodes.iter().enumerate() {
-        node.next.iter().for_each(|&next| before[next].push(index));
-    }
-    before
-}

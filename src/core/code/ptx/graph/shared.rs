@@ -7,6 +7,7 @@ use crate::code::ptx::dataflow::{Base, Point, Traces};
 use crate::code::ptx::isa::Extent;
 use crate::code::ptx::syntax::{Instruction, Operand, StateSpace, SymbolKind};
 use crate::model::{Anchor, Barrier, Op, SharedAddress, Space};
+use rustc_hash::FxHashSet;
 use std::collections::HashMap;
 
 const MOST_DEPTH: u32 = 32;
@@ -16,8 +17,8 @@ const MBARRIER_BYTES: u32 = 8;
 pub fn fill(traces: &Traces, nodes: &mut [Node]) -> Vec<String> {
     let mut reader = Reader {
         traces,
-        is_mapped: derived::from_another_block(traces),
-        is_from_argument: derived::from_an_argument(traces),
+        mapped: derived::from_another_block(traces),
+        from_argument: derived::from_an_argument(traces),
         numbers: HashMap::new(),
         names: Vec::new(),
         bounds: HashMap::new(),
@@ -100,8 +101,8 @@ struct Origin {
 
 struct Reader<'a> {
     traces: &'a Traces<'a>,
-    is_mapped: Vec<bool>,
-    is_from_argument: Vec<bool>,
+    mapped: FxHashSet<usize>,
+    from_argument: FxHashSet<usize>,
     /// `None` stands for dynamic shared memory.
     numbers: HashMap<Option<Base>, u32>,
     names: Vec<String>,
@@ -134,12 +135,12 @@ impl Reader<'_> {
             .and_then(|all| all.iter().all(|it| *it == all[0]).then_some(all[0]));
         let spreads = |it: &str| it.starts_with("multicast") || it == "cta_group::2";
         let names = traces.names(point, index);
-        let is_remote =
-            names.iter().any(|&it| self.is_mapped[it]) || instruction.qualifiers().any(spreads);
+        let is_remote = names.iter().any(|it| self.mapped.contains(it))
+            || instruction.qualifiers().any(spreads);
         let bounds = self.bounds(point.frame, operand, MOST_DEPTH);
         let bounds = bounds.filter(|it| it.is_address && variable.is_some());
         // An argument may say where in the variable an array starts.
-        let is_carved = bounds.is_none() && names.iter().any(|&it| self.is_from_argument[it]);
+        let is_carved = bounds.is_none() && names.iter().any(|it| self.from_argument.contains(it));
         let origin = self.origin(point.frame, operand, MOST_DEPTH);
         SharedAddress {
             is_own: (is_own || variables.is_some()) && !is_remote,
@@ -230,10 +231,10 @@ impl Reader<'_> {
         let (type_name, bits) = instruction.last_type()?;
         let up_to = |most| Bounds::new(0, most, false).filter(|_| most >= 0);
         let power = || Some(1i64 << operand(2)?.integer().filter(|it| (0..24).contains(it))?);
-        let is_narrow = ["8.", "16."]
-            .iter()
-            .any(|it| instruction.opcode.contains(it));
-        (bits >= 32 && !is_narrow && !instruction.has("hi")).then_some(())?;
+        let opcode = &instruction.opcode;
+        if bits < 32 || opcode.contains("8.") || opcode.contains("16.") || instruction.has("hi") {
+            return None;
+        }
         match instruction.name() {
             "mov" | "cvta" | "mapa" => input(1),
             "cvt" => input(1).filter(|it| it.least >= 0),
@@ -282,7 +283,9 @@ impl Reader<'_> {
         let found = def_use.writers[register].iter().find_map(|&writer| {
             let definition = &def_use.definitions[writer];
             let (frame, instruction) = (definition.point.frame, definition.instruction);
-            (!reads_memory(instruction)).then_some(())?;
+            if reads_memory(instruction) {
+                return None;
+            }
             let sources = instruction.operands.get(1..)?.iter();
             let mut origin = sources
                 .clone()

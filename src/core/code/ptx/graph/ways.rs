@@ -19,7 +19,9 @@ pub fn find(traces: &Traces, nodes: &[Node]) -> Branches {
         }
     }
     let two_ways = |(site, branch): (SiteId, &Node)| {
-        (branch.op == Op::Flow && branch.next.len() == 2).then_some(())?;
+        if branch.op != Op::Flow || branch.next.len() != 2 {
+            return None;
+        }
         let ways = guards.get(&branch.point)?;
         let [if_true, if_false] = ways.map(|start| way_from(&draft, start, branch, nodes));
         (if_true? != if_false?).then_some((site, (branch.point, if_true?)))

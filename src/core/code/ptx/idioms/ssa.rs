@@ -8,9 +8,7 @@ use crate::code::ptx::dataflow::{Point, Traces};
 use crate::code::ptx::isa;
 use crate::code::ptx::syntax::{Guard, Instruction, Operand, StateSpace, SymbolKind};
 use crate::model::{Op, SiteId};
-use crate::reachability::reachable_sparse;
-use petgraph::algo::dominators;
-use petgraph::graph::{DiGraph, NodeIndex};
+use crate::reachability::{digraph, immediate_dominators, reachable_sparse};
 use petgraph::visit::DfsPostOrder;
 use rustc_hash::FxHashSet;
 use std::collections::{HashMap, HashSet};
@@ -145,9 +143,9 @@ pub fn build(traces: &Traces, strong: &HashMap<Point, SiteId>) -> Option<Ssa> {
                 }
             }
         }
-        raw[block]
-            .guarded
-            .inspect(|it| builder.branch(block, it.0, it.1));
+        if let Some((point, guard)) = raw[block].guarded {
+            builder.branch(block, point, guard);
+        }
     }
     while let Some((block, register)) = builder.unfinished.pop() {
         (builder.lookups < MOST_LOOKUPS).then_some(())?;
@@ -163,21 +161,16 @@ pub fn build(traces: &Traces, strong: &HashMap<Point, SiteId>) -> Option<Ssa> {
 impl Builder<'_> {
     /// Joins the blocks that the entry reaches, and gives them with each after its dominators.
     fn link(&mut self, raw: &[blocks::Block]) -> Vec<usize> {
-        let mut graph = DiGraph::<(), ()>::new();
-        raw.iter().for_each(|_| _ = graph.add_node(()));
-        for (from, block) in (0..).zip(raw) {
-            graph.extend_with_edges(block.next.iter().map(|&to| (from, to as u32)));
-        }
-        let entry = NodeIndex::new(0);
-        let tree = dominators::simple_fast(&graph, entry);
-        let mut search = DfsPostOrder::new(&graph, entry);
+        let edges = raw.iter().map(|block| block.next.clone()).collect();
+        let (graph, dominators) = (digraph(&edges), immediate_dominators(&edges, 0));
+        let mut search = DfsPostOrder::new(&graph, 0.into());
         let mut order = Vec::from_iter(std::iter::from_fn(|| Some(search.next(&graph)?.index())));
         order.reverse();
         for &index in &order {
             let block = &mut self.ssa.blocks[index];
-            let dominator = tree.immediate_dominator(NodeIndex::new(index));
-            block.dominator = dominator.map(NodeIndex::index);
-            (block.next, block.exits) = (raw[index].next.clone(), raw[index].exits);
+            block.dominator = dominators[index];
+            block.next = raw[index].next.clone();
+            block.exits = raw[index].exits;
             (raw[index].next.iter()).for_each(|&to| self.ssa.blocks[to].before.push(index));
             for step in &raw[index].steps {
                 let registers = match *step {
@@ -313,10 +306,7 @@ impl Builder<'_> {
             let value = computed.filter(|&it| !self.ssa.values.is_too_large(it));
             let value = value.unwrap_or_else(|| self.opaque(block, &inputs));
             self.written.insert((block, target), value);
-            if matches!(
-                self.traces.program.effect(point).steps(),
-                [isa::Step::Touch(_)]
-            ) {
+            if let [isa::Step::Touch(_)] = self.traces.program.effect(point).steps() {
                 self.ssa.reads.insert(value, point);
             }
             if let Some(Item::Access(index)) = item {
@@ -334,14 +324,13 @@ impl Builder<'_> {
     ) -> Option<Item> {
         let steps = self.traces.program.effect(point).steps();
         if let (Some(&site), [isa::Step::Touch(touch)]) = (self.strong.get(&point), steps) {
-            let stores = touch.kind.writes();
             self.ssa.accesses.push(Strong {
                 site,
                 point,
                 block,
                 position: self.ssa.blocks[block].items.len(),
                 address: *inputs.first()?,
-                stored: inputs.get(1).copied().filter(|_| stores),
+                stored: inputs.get(1).copied().filter(|_| touch.kind.writes()),
                 result: None,
             });
             return Some(Item::Access(self.ssa.accesses.len() - 1));

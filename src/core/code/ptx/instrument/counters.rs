@@ -1,20 +1,14 @@
 //! Which operations count their executions. One that always follows another, with no branch or join
 //! between them, runs as often and needs no counter.
 
+use crate::code::ptx::graph;
 use crate::model::{SiteGraph, SiteId};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// For each scoped site, the next one that runs exactly when it does.
 fn followers(graph: &SiteGraph) -> HashMap<SiteId, SiteId> {
-    let mut ways_in = vec![0; graph.sites.len()];
-    let ways = graph.sites.iter().flat_map(|site| &site.next);
-    for to in ways.chain([&SiteId::ENTRY]) {
-        ways_in[to.index()] += 1;
-    }
-    let straight_on = |&site: &SiteId| match graph.site(site).next[..] {
-        [next] if ways_in[next.index()] == 1 => Some(next),
-        _ => None,
-    };
+    let next = graph::straight_on(&graph.sites);
+    let straight_on = |site: &SiteId| next[site.index()];
     let follower = |(leader, _)| {
         let mut path = std::iter::successors(straight_on(&leader), straight_on);
         Some((leader, path.find(|&site| graph.is_scoped(site))?))
@@ -34,8 +28,10 @@ pub fn choose(graph: &SiteGraph, each_site: bool) -> Vec<SiteId> {
 pub fn executions(graph: &SiteGraph, counted: &BTreeMap<SiteId, u64>) -> BTreeMap<SiteId, u64> {
     let followers = followers(graph);
     let uncounted = |site: &SiteId| {
-        let next = followers.get(site).copied();
-        next.filter(|next| !counted.contains_key(next))
+        followers
+            .get(site)
+            .copied()
+            .filter(|next| !counted.contains_key(next))
     };
     let ran = counted.iter().filter(|(_, count)| **count > 0);
     ran.flat_map(|(&leader, &count)| {
