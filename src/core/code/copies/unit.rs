@@ -103,7 +103,10 @@ impl Unit {
     ) -> Result<Vec<(&'a str, BTreeSet<Operation>)>, image::Error> {
         let cubin = Cubin::parse(cubin)?;
         // Where the fatbin has the PTX, what else the cubin holds is the compiler's own.
-        let has_ptx = |name| self.modules().any(|module| module.defines(name));
+        let has_ptx = |name| {
+            self.modules()
+                .any(|module| module.defined_function(name).is_some())
+        };
         let is_imported = |name| (self.modules()).any(|it| it.imports().any(|own| own == name));
         let functions = cubin.functions().filter(|function| {
             let name = function.name;

@@ -21,7 +21,7 @@ pub struct SourceLines<'a> {
 }
 
 /// The PTX of one translation unit. Its line directives and comments have become blank lines.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct PtxText<'a> {
     section: &'a str,
     pub lines: Vec<&'a [u8]>,
@@ -56,9 +56,7 @@ impl<'a> PtxText<'a> {
             section,
             paragraphs: paragraphs.collect(),
             lines,
-            frames: HashMap::new(),
-            has_row: HashSet::new(),
-            directives: Directives::default(),
+            ..PtxText::default()
         }
     }
 
@@ -132,8 +130,7 @@ impl<'a> SourceLines<'a> {
             (Some((text, line)), _) => self.texts[text].directives.chain(line),
             // Without the PTX, only what one directive says is certain: a place and its call.
             (None, Some(Evidence::Whole(mut frames) | Evidence::Innermost(mut frames))) => {
-                let is_users = |frame: &Location| !source::is_library(&frame.file);
-                if frames.len() > 2 && !frames[..2].iter().any(is_users) {
+                if frames.len() > 2 && frames[..2].iter().all(|it| source::is_library(&it.file)) {
                     return CallChain::LOST;
                 }
                 frames.truncate(2);

@@ -34,7 +34,7 @@ mod syntax;
 mod variables;
 
 pub use error::Error;
-pub(crate) use isa::{order_named, scope_named};
+pub(crate) use isa::{order_named, scope_named, semantics_or};
 pub use kernel::{KernelCode, Parameter};
 pub use replacement::Replacement;
 pub use roots::{Root, RootSource};

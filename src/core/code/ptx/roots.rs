@@ -182,9 +182,9 @@ fn candidates(
     address: &Value,
     in_built_maps: &Value,
 ) -> (Vec<Option<RootSource>>, bool) {
-    let parameters = &traces.program.body(0).parameters;
+    let parameters = &traces.program.body(0).declarations;
     let parameter = |index: u32, offset: u32| {
-        let fits = u64::from(offset) + 8 <= parameters[index as usize].1.bytes;
+        let fits = u64::from(offset) + 8 <= parameters[index as usize].bytes;
         fits.then_some(RootSource::Parameter { index, offset })
     };
     let bases = match (touch.extent, &address.bases()[..], address.offset) {

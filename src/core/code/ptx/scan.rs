@@ -102,10 +102,6 @@ impl Module {
         (functions.filter(|it| !it.is_kernel).map(|it| &*it.name)).collect()
     }
 
-    pub fn defines(&self, name: &str) -> bool {
-        self.defined_function(name).is_some()
-    }
-
     /// The functions that it expects from another unit.
     pub fn imports(&self) -> impl Iterator<Item = &str> {
         let declared = self.functions.iter().filter(|it| it.body.is_none());

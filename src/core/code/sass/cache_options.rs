@@ -30,12 +30,7 @@ pub fn hides_cache_option(cubin: &[u8], kernel: &str, graph: &SiteGraph) -> bool
 }
 
 fn takes_default(site: &Site, kind: AccessKind) -> bool {
-    let opcode = site
-        .origin
-        .instruction
-        .split_whitespace()
-        .find(|word| !word.starts_with('@'));
-    let mut parts = opcode.unwrap_or_default().split('.');
+    let mut parts = site.origin.instruction.split('.');
     matches!(&site.op, Op::Access(it) if (it.kind, it.space, it.strength) == (kind, Space::Global, Strength::Plain))
         && matches!(parts.next(), Some("ld" | "st"))
         && !parts.any(|part| CACHE_OPERATORS.contains(&part))

@@ -180,7 +180,10 @@ fn table_slot(before: &[Instruction<'_>], register: &str) -> Option<u32> {
         return constant(&before[..at], index);
     }
     let is_move = load.name() == "MOV" || load.opcode == "IMAD.U32" || load.has("MOV");
-    is_move.then(|| table_slot(&before[..at], source))?
+    if !is_move {
+        return None;
+    }
+    table_slot(&before[..at], source)
 }
 
 fn constant(before: &[Instruction<'_>], operand: &str) -> Option<u32> {

@@ -15,8 +15,13 @@ pub fn drop_reconvergence(instructions: &[Instruction], flow: &Flow, steps: &mut
         let mut rest = (at + 1..steps.len()).take_while(|next| flow.same_block(at, *next));
         let next = rest.find(|next| !steps[*next].is_empty());
         if let Some(next) = next.filter(|next| instructions[*next].guard.is_none())
-            && let [Step::Site(Op::Barrier(barrier))] = steps[next][..]
-            && matches!(barrier, Barrier::Block { whole_block, waits, .. } if whole_block && waits)
+            && let [
+                Step::Site(Op::Barrier(Barrier::Block {
+                    whole_block: true,
+                    waits: true,
+                    ..
+                })),
+            ] = steps[next][..]
         {
             steps[at].clear();
         }

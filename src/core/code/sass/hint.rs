@@ -1,6 +1,6 @@
 //! What the line of PTX behind an instruction says, where the cubin carries it.
 
-use crate::code::ptx::{order_named, scope_named};
+use crate::code::ptx::{order_named, scope_named, semantics_or};
 use crate::model::{Order, Scope, Semantics};
 
 const SYNCHRONIZING: &[&str] = &[
@@ -87,9 +87,6 @@ impl<'a> Hint<'a> {
 
     /// The scope and order as written, or else as given.
     pub fn semantics_or(self, scope: Scope, order: Order) -> Semantics {
-        Semantics {
-            scope: self.scope().unwrap_or(scope),
-            order: self.order().unwrap_or(order),
-        }
+        semantics_or(self.0, scope, order)
     }
 }

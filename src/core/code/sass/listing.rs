@@ -40,12 +40,13 @@ impl<'a> Instruction<'a> {
 
     /// An exit, a return, a call or a table jump can have another condition as its first operand.
     pub fn second_guard(&self) -> Option<&'a str> {
-        let transfers = matches!(
-            self.name(),
-            "BRX" | "BRXU" | "CALL" | "EXIT" | "JMX" | "JMXU" | "KILL" | "RET"
-        );
         let is_predicate = |first: &&str| first.trim_start_matches(['!', 'U']).starts_with('P');
-        transfers.then(|| self.operand(0))?.filter(is_predicate)
+        match self.name() {
+            "BRX" | "BRXU" | "CALL" | "EXIT" | "JMX" | "JMXU" | "KILL" | "RET" => {
+                self.operand(0).filter(is_predicate)
+            }
+            _ => None,
+        }
     }
 
     /// ptxas pads with such instructions to get around hardware hazards.

@@ -283,9 +283,14 @@ impl Code<'_, '_> {
             }
             _ if scope != Scope::Gpu => return false,
             Some(Barrier::Mbarrier {
-                waits, semantics, ..
-            }) if !*waits => semantics.scope = Scope::Cluster,
-            Some(Barrier::Cluster { waits, order }) if !*waits => *order = Order::Release,
+                waits: false,
+                semantics,
+                ..
+            }) => semantics.scope = Scope::Cluster,
+            Some(Barrier::Cluster {
+                waits: false,
+                order,
+            }) => *order = Order::Release,
             _ => return false,
         }
         true
@@ -361,11 +366,10 @@ impl Code<'_, '_> {
 
     fn strengthen(&mut self, at: usize, half: Semantics) {
         if let [Step::Site(Op::Access(access))] = self.steps[at].as_mut_slice() {
-            let had = match access.strength {
-                Strength::Scoped(semantics) => semantics.order,
-                _ => Order::Relaxed,
+            let order = match access.strength {
+                Strength::Scoped(had) => had.order.join(half.order),
+                _ => half.order,
             };
-            let order = had.join(half.order);
             access.strength = Strength::Scoped(Semantics { order, ..half });
         }
     }

@@ -160,7 +160,7 @@ fn toolkit(command: &mut Command) -> Result<(Vec<u8>, String), String> {
 pub fn ptxas(text: &str, flags: &[&str]) -> Result<(Vec<u8>, String), String> {
     let target = text.split_once(".target").unwrap().1;
     let target = target.split([',', ' ', '\n']).find(|word| !word.is_empty());
-    let arch = target.filter(|_| Module::parse(text).unwrap().arch() >= 75);
+    let arch = target.filter(|_| Module::parse(text).unwrap().arch >= 75);
     let file = tempfile::Builder::new().suffix(".ptx").tempfile().unwrap();
     std::fs::write(file.path(), text).unwrap();
     let arch = format!("-arch={}", arch.unwrap_or("sm_75"));

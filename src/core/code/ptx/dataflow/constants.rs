@@ -35,7 +35,7 @@ impl Constant {
 /// For each symbol: whether it is written exactly once, and in no other way.
 pub fn defined_once(body: &Body) -> Vec<bool> {
     let mut writes = vec![0usize; body.symbols.len()];
-    body.parameters.iter().for_each(|it| writes[it.0] += 1);
+    body.parameters.iter().for_each(|&it| writes[it] += 1);
     for (_, instruction) in body.instructions() {
         for &symbol in instruction.targets() {
             writes[symbol] += 1 + usize::from(instruction.guard.is_some());
@@ -67,8 +67,8 @@ impl<'a> Constants<'a> {
             body,
             values: values.collect(),
         };
-        for ((symbol, _), argument) in body.parameters.iter().zip(arguments) {
-            constants.values[*symbol] = argument.filter(|_| once[*symbol]);
+        for (&symbol, argument) in body.parameters.iter().zip(arguments) {
+            constants.values[symbol] = argument.filter(|_| once[symbol]);
         }
         for (_, instruction) in body.instructions() {
             if let [symbol] = instruction.targets()

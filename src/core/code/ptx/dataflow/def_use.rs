@@ -66,7 +66,7 @@ impl<'a> DefUse<'a> {
                 let body = program.body(callee);
                 let inner = |symbol| self.nodes(callee, &[symbol]);
                 let arguments = program::arguments(instruction);
-                for ((parameter, _), argument) in body.parameters.iter().zip(arguments) {
+                for (parameter, argument) in body.parameters.iter().zip(arguments) {
                     add(true, inner(*parameter), own(&argument.symbols));
                 }
                 let slots = instruction.destination().map(Operand::elements);

@@ -148,7 +148,7 @@ impl Program {
             let live = self
                 .body(frame)
                 .instructions()
-                .filter(|it| reach[it.0].runs());
+                .filter(|&(statement, _)| reach[statement].runs());
             live.map(move |(statement, it)| (Point { frame, statement }, it))
         })
     }

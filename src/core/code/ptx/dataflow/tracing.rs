@@ -140,7 +140,7 @@ impl<'a> Traces<'a> {
         match symbol.kind {
             SymbolKind::Register { .. } => self.values[self.def_use.node(frame, id)].clone(),
             SymbolKind::Variable(space) => {
-                let base = match body.parameters.binary_search_by_key(&id, |it| it.0) {
+                let base = match body.parameters.binary_search(&id) {
                     Ok(index) if frame == 0 => Base::Parameter(index as u32),
                     _ => Base::Variable(self.program.frames[frame].routine, id),
                 };
@@ -156,7 +156,7 @@ impl<'a> Traces<'a> {
             }
             SymbolKind::Label { .. } | SymbolKind::Other => {
                 let follows_lane = matches!(symbol.name.as_str(), "%tid.x" | "%laneid");
-                Value::number(Exact::Varies, Exact::Is(follows_lane.into()))
+                Value::varying(Exact::Is(follows_lane.into()))
             }
         }
     }
@@ -172,7 +172,7 @@ impl<'a> Traces<'a> {
                 value
             }
             [source] => self.values[*source].clone(),
-            _ => Value::number(Exact::Varies, Exact::Is(0)),
+            _ => Value::varying(Exact::Is(0)),
         }
     }
 
@@ -206,7 +206,7 @@ impl<'a> Traces<'a> {
             strides.fold(Exact::Is(0), lanes::uniform)
         };
         let index = |by: Exact, stride: fn(i64, i64) -> Option<i64>| {
-            Value::number(Exact::Varies, input(1).stride.with(by, stride))
+            Value::varying(input(1).stride.with(by, stride))
         };
         match instruction.name() {
             "mov" if has_vector() && bits >= 64 => {
@@ -246,17 +246,17 @@ impl<'a> Traces<'a> {
                 let stride = field.stride.with(input(2).stride, i64::checked_add);
                 let value = match bits {
                     64 => Value::untraced(stride).with_bases_of(&input(2)),
-                    _ => Value::number(Exact::Varies, stride),
+                    _ => Value::varying(stride),
                 };
                 let skew = field.skew.max(input(2).skew);
                 Value { skew, ..value }
             }
             "shfl" if instruction.has("idx") => {
-                Value::number(Exact::Varies, lanes::uniform(Exact::Is(0), input(2).stride))
+                Value::varying(lanes::uniform(Exact::Is(0), input(2).stride))
             }
-            "shr" | "div" | "rem" | "neg" | "abs" => Value::number(Exact::Varies, uniform()),
-            "atom" | "call" if bits < 64 => Value::number(Exact::Varies, Exact::Varies),
-            _ if bits < 64 => Value::number(Exact::Varies, uniform()),
+            "shr" | "div" | "rem" | "neg" | "abs" => Value::varying(uniform()),
+            "atom" | "call" if bits < 64 => Value::varying(Exact::Varies),
+            _ if bits < 64 => Value::varying(uniform()),
             _ => Value::untraced(uniform()),
         }
     }
@@ -278,7 +278,7 @@ impl<'a> Traces<'a> {
                     _ => Value::untraced(Exact::Varies),
                 };
             }
-            _ if !is_wide => return Value::number(Exact::Varies, address.stride),
+            _ if !is_wide => return Value::varying(address.stride),
             (&[Base::Parameter(index)], Exact::Is(offset)) => {
                 let offset = u32::try_from(offset.saturating_add(8 * element as i64));
                 offset.map_or(Base::Untraced, |offset| Base::Argument { index, offset })
@@ -288,7 +288,7 @@ impl<'a> Traces<'a> {
         Value {
             windows: Windows::ARGUMENT,
             operands: vec![base],
-            ..Value::number(Exact::Varies, address.stride)
+            ..Value::varying(address.stride)
         }
     }
 }
@@ -296,7 +296,7 @@ impl<'a> Traces<'a> {
 /// A mask that keeps the high bits aligns an address. Any other makes an index.
 fn masked(value: Value, mask: i64, bits: u32) -> Value {
     let stride = value.stride.with(Exact::Is(mask), lanes::masked);
-    let number = Value::number(Exact::Varies, stride);
+    let number = Value::varying(stride);
     match mask {
         _ if bits < 64 => number.with_bases_of(&value),
         0..=0xffff_ffff => number,

@@ -175,6 +175,11 @@ impl Value {
         }
     }
 
+    /// A number that is not known.
+    pub fn varying(stride: Exact) -> Value {
+        Value::number(Exact::Varies, stride)
+    }
+
     pub fn address(windows: Windows, base: Base) -> Value {
         Value {
             windows,
@@ -189,7 +194,7 @@ impl Value {
         Value {
             windows: Windows::ANY,
             operands: vec![Base::Untraced],
-            ..Value::number(Exact::Varies, stride)
+            ..Value::varying(stride)
         }
     }
 

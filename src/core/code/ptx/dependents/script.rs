@@ -6,7 +6,7 @@ use crate::code::ptx::KernelCode;
 use crate::code::ptx::dataflow::{Point, arguments};
 use crate::code::ptx::isa::{Effect, Extent};
 use crate::code::ptx::syntax::{Instruction, Module, Operand, StateSpace, SymbolKind, text};
-use crate::model::{Op, SiteId};
+use crate::model::SiteId;
 use std::collections::HashMap;
 
 /// Parameters and module variables get made-up addresses, above all real ones.
@@ -160,7 +160,7 @@ impl Decoder<'_> {
             },
         }));
         if frame == 0 {
-            for ((symbol, _), own) in body.parameters.iter().zip(&self.code.parameters) {
+            for (symbol, own) in body.parameters.iter().zip(&self.code.parameters) {
                 slots[*symbol] = self.add_slot(Value::Known(PARAMETERS + u64::from(own.offset)));
             }
         }
@@ -230,7 +230,7 @@ impl Decoder<'_> {
                 let parameters = program.body(callee).parameters.iter();
                 (
                     Action::Jump(self.places[callee][0], given.collect()),
-                    parameters.map(|it| self.slots[callee][it.0]).collect(),
+                    parameters.map(|&it| self.slots[callee][it]).collect(),
                 )
             }
             (Effect::Branch(all), _) if instruction.name() == "bra" => {
@@ -290,8 +290,9 @@ impl Decoder<'_> {
 
     fn target(&mut self, point: Point, instruction: &Instruction) -> Option<Target> {
         let (code, frame) = (self.code, point.frame);
-        let is_global = |op: &Op| op.access().is_some_and(|it| it.class.is_some());
-        let (site, _) = code.sites(point).find(|it| is_global(it.1))?;
+        let (site, _) = code
+            .sites(point)
+            .find(|(_, op)| op.access().is_some_and(|it| it.class.is_some()))?;
         let touch = code.program.effect(point).global_touch()?;
         let operand = |index: usize| instruction.operands.get(index);
         let address = operand(touch.address)?;

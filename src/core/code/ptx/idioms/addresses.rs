@@ -32,9 +32,11 @@ impl Relations {
             return Some(Relation::Same);
         }
         let stride = |address| {
-            let mut terms = values.terms(address).0.into_iter();
-            let varying = terms.find(|it| !values.is_uniform(it.0));
-            varying.map_or(1, |it| it.1)
+            let (terms, _) = values.terms(address);
+            terms
+                .iter()
+                .find(|(term, _)| !values.is_uniform(*term))
+                .map_or(1, |&(_, factor)| factor)
         };
         let (times, over) = (stride(flag), stride(data));
         let fits = |it: i64| (1..=MOST_STRIDE).contains(&it);

@@ -125,15 +125,18 @@ impl<'a> Builder<'a> {
         let traces = self.traces;
         let body = traces.program.body(callee);
         let node = |frame, symbol| traces.def_use.node(frame, symbol);
-        for ((parameter, _), argument) in body.parameters.iter().zip(arguments(call)) {
-            let (to, from) = (node(callee, *parameter), argument.as_symbol());
-            let from = from.map(|symbol| node(caller, symbol));
-            self.add(Step::Copy { to, from });
+        for (&parameter, argument) in body.parameters.iter().zip(arguments(call)) {
+            self.add(Step::Copy {
+                to: node(callee, parameter),
+                from: argument.as_symbol().map(|symbol| node(caller, symbol)),
+            });
         }
         self.add_frame(callee);
         for (&result, &slot) in body.results.iter().zip(call.targets()) {
-            let (to, from) = (node(caller, slot), Some(node(callee, result)));
-            self.add(Step::Copy { to, from });
+            self.add(Step::Copy {
+                to: node(caller, slot),
+                from: Some(node(callee, result)),
+            });
         }
     }
 }

@@ -71,8 +71,9 @@ impl Sought {
         if let Some(condition) = ssa.blocks[from].condition {
             let holds = ssa.blocks[from].next[0] == to;
             let condition = values.substitute(condition, &known);
-            let is_possible = values.assume(&mut known.clone(), condition, holds);
-            is_possible.then_some(())?;
+            if !values.assume(&mut known.clone(), condition, holds) {
+                return None;
+            }
         }
         let mut earlier = |&id: &Id| values.substitute(id, &inputs);
         Some(Sought {

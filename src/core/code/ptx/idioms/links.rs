@@ -15,7 +15,7 @@ const MOST_CANDIDATES: usize = 8;
 pub struct Links<'a> {
     pub ssa: &'a mut Ssa,
     /// For each access, with its wait filled in.
-    pub ops: &'a [&'a Access],
+    pub ops: &'a [Access],
     pub spins: &'a [Spin],
     pub relations: Relations,
 }
@@ -40,7 +40,7 @@ impl Links<'_> {
         for other in (0..access).rev().chain(access + 1..self.ops.len()) {
             let theirs = self.ssa.accesses[other].address;
             if found.len() < MOST_CANDIDATES
-                && is_chosen(self.ops[other])
+                && is_chosen(&self.ops[other])
                 && let Some(relation) =
                     relate(&mut self.relations, &mut self.ssa.values, address, theirs)
                 && !found.contains(&relation)
@@ -56,7 +56,7 @@ impl Links<'_> {
     pub fn held_locks(&mut self, access: usize) -> Vec<Earlier> {
         let ops = self.ops;
         let takes = |op: &Access| op.lock_values().is_some();
-        if ops[access].wait().is_some() || !ops.iter().copied().any(takes) {
+        if ops[access].wait().is_some() || !ops.iter().any(takes) {
             return Vec::new();
         }
         let candidates = self.candidates(access, takes, Relations::of_lock);
@@ -68,7 +68,7 @@ impl Links<'_> {
                 let own = self.relations.of_lock(&mut ssa.values, data, address);
                 let may_free = ops[other].kind.writes() && ops[other].operands.value.is_some();
                 // A noted write frees the lock at its address, so that take is used up.
-                match (takes(ops[other]), own == Some(relation)) {
+                match (takes(&ops[other]), own == Some(relation)) {
                     (true, is_ours) if sought.notes.remove(&address) && is_ours => Outcome::Fails,
                     (true, true) => Outcome::Found,
                     (false, true) if may_free => Outcome::Fails,
@@ -116,7 +116,9 @@ impl Links<'_> {
         let written = cases.into_iter().map(|(value, choice)| {
             let value = zero_extend(self.ssa.values.as_constant(value)?, bits);
             let mut sought = Sought::at(self.ssa, access);
-            choice.inspect(|it| _ = self.ssa.values.assume(&mut sought.known, it.0, it.1));
+            if let Some((predicate, holds)) = choice {
+                self.ssa.values.assume(&mut sought.known, predicate, holds);
+            }
             let after_stores = self.stores_before(access, &sought);
             Some(Written {
                 value,
@@ -176,7 +178,7 @@ impl Links<'_> {
 
     /// The wait for which this access draws a number, if the number has no other use.
     pub fn ticket_for(&mut self, access: usize, successors: &[usize]) -> Option<Earlier> {
-        let (op, draw) = (self.ops[access], self.ssa.accesses[access]);
+        let (op, draw) = (&self.ops[access], self.ssa.accesses[access]);
         (op.operation == Some(AtomicOp::Add) && op.operands.value == Some(1)).then_some(())?;
         let spin = self.spins.iter().find(|it| Some(it.bound) == draw.result)?;
         let paths = to_next_effect(self.ssa, Path::after(self.ssa, access))?;
@@ -189,8 +191,9 @@ impl Links<'_> {
             (!self.ssa.branches.contains_key(&value) && takers.all(is_successor)).then_some(())?;
         }
         let served = self.ssa.accesses[spin.tries[0]].address;
-        let values = &mut self.ssa.values;
-        let relation = self.relations.paired(values, draw.address, served)?;
+        let relation = self
+            .relations
+            .paired(&mut self.ssa.values, draw.address, served)?;
         let tries = spin.tries.iter().copied().collect();
         Some(earlier(self.ssa, tries, relation))
     }

@@ -45,8 +45,10 @@ pub fn fill(traces: &Traces, sites_at: &SitesAt, sites: &mut [Site]) -> Option<L
         _ => None,
     });
     let strong = HashMap::from_iter(strong);
-    let mut scalars = strong.values().filter_map(|&it| scalar(it));
-    let may_spin = scalars.any(|it| it.value_used);
+    let may_spin = strong
+        .values()
+        .filter_map(|&it| scalar(it))
+        .any(|it| it.value_used);
     let mut orders = sites.iter().filter_map(|it| it.op.semantics());
     let has_fence = orders.any(|it| it.order != Order::Relaxed);
     if !may_spin || !has_fence || strong.len() > MOST_ACCESSES || traces.program.is_recursive {
@@ -55,7 +57,7 @@ pub fn fill(traces: &Traces, sites_at: &SitesAt, sites: &mut [Site]) -> Option<L
     let mut ssa = ssa::build(traces, &strong)?;
     let accesses = ssa.accesses.iter().filter_map(|it| scalar(it.site));
     let mut accesses = Vec::from_iter(accesses.cloned());
-    let spins = spins(&mut ssa, &Vec::from_iter(&accesses));
+    let spins = spins(&mut ssa, &accesses);
     if spins.is_empty() {
         return None;
     }
@@ -65,7 +67,7 @@ pub fn fill(traces: &Traces, sites_at: &SitesAt, sites: &mut [Site]) -> Option<L
         own.filter(is_barrier).copied().collect()
     };
     add_waits(&mut ssa, &spins, &barriers, &mut accesses);
-    let idioms = with_links(&mut ssa, &spins, &Vec::from_iter(&accesses));
+    let idioms = with_links(&mut ssa, &spins, &accesses);
     for (access, idiom) in ssa.accesses.iter().zip(idioms) {
         if let Op::Access(own) = &mut sites[access.site.index()].op {
             own.idiom = Some(Box::new(idiom));
@@ -83,7 +85,7 @@ pub fn fill(traces: &Traces, sites_at: &SitesAt, sites: &mut [Site]) -> Option<L
     })
 }
 
-fn spins(ssa: &mut Ssa, ops: &[&Access]) -> Vec<Spin> {
+fn spins(ssa: &mut Ssa, ops: &[Access]) -> Vec<Spin> {
     let mut spins = Vec::<Spin>::new();
     let has = |spin: &Spin, access| spin.tries.contains(&access) || spin.peeks.contains(&access);
     for access in 0..ops.len() {
@@ -134,7 +136,7 @@ fn add_waits(
     }
 }
 
-fn with_links(ssa: &mut Ssa, spins: &[Spin], ops: &[&Access]) -> Vec<Idiom> {
+fn with_links(ssa: &mut Ssa, spins: &[Spin], ops: &[Access]) -> Vec<Idiom> {
     let phis = ssa.blocks.iter().flat_map(|it| &it.phis);
     let phis = HashMap::from_iter(phis.map(|(phi, inputs)| (*phi, &inputs[..])));
     let epoch = |index: usize| {

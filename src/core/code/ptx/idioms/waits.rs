@@ -38,7 +38,7 @@ struct Try {
 }
 
 /// The spin that this access is a try of. `ops` has the operation of each access.
-pub fn find(ssa: &mut Ssa, ops: &[&Access], first: usize) -> Option<Spin> {
+pub fn find(ssa: &mut Ssa, ops: &[Access], first: usize) -> Option<Spin> {
     let (mut tries, mut peeks) = (Vec::<Try>::new(), Vec::new());
     let (mut members, mut retries) = (vec![first], Vec::new());
     let mut next = 0;
@@ -51,7 +51,7 @@ pub fn find(ssa: &mut Ssa, ops: &[&Access], first: usize) -> Option<Spin> {
             peeks.push(access);
             paths
         } else {
-            let found = as_try(ssa, ops[access], access, &paths)?;
+            let found = as_try(ssa, &ops[access], access, &paths)?;
             tries.push(found);
             std::mem::take(&mut tries.last_mut()?.failed)
         };
@@ -65,9 +65,9 @@ pub fn find(ssa: &mut Ssa, ops: &[&Access], first: usize) -> Option<Spin> {
         }
     }
     let model = tries.first()?;
-    let (until, bound, op) = (model.until, model.bound, ops[model.access]);
+    let (until, bound, op) = (model.until, model.bound, &ops[model.access]);
     let is_alike = |it: &Try| {
-        let own = ops[it.access];
+        let own = &ops[it.access];
         // The compiler writes `>= 32` also as `> 31`.
         (it.until, own.kind, own.operation) == (until, op.kind, op.operation)
             && (it.bound == bound || matches!(until, Until::AtLeast(Some(_))))
@@ -258,10 +258,10 @@ fn check_traces(
     // The blocks that a thread can reach after the spin, up to where it spins again.
     let ends = Vec::from_iter(passed.iter().map(|(path, _)| path.block));
     let after = reachable_sparse(&ends, |it| match spinning.contains(&it) {
-        true => &[],
+        true => &[][..],
         false => &ssa.blocks[it].next,
     });
-    let mut inside = BTreeSet::from_iter(retries.iter().flat_map(|it| &it.0.branched));
+    let mut inside = BTreeSet::from_iter(retries.iter().flat_map(|(path, _)| &path.branched));
     inside.retain(|it| spinning.contains(it) || !after.contains(it));
     for (path, _) in &passed {
         path.choices.iter().for_each(|it| _ = inside.remove(&it.0));

@@ -139,9 +139,10 @@ impl Marking<'_> {
                  and.b32 %sa_other, %sa_other, {group};\n"
             );
         }
-        let lines_apart = match rows {
-            ..=1 => 0,
-            _ => self.stride / LINE_BYTES,
+        let lines_apart = if rows > 1 {
+            self.stride / LINE_BYTES
+        } else {
+            0
         };
         *out +=
             &format!("setp.eq.u32 %sa_line, %sa_other, {group};\nshr.u32 %sa_cell, %sa_cell, 5;\n");

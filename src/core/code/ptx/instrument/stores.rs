@@ -33,14 +33,14 @@ pub fn watched(graph: &SiteGraph) -> Vec<SiteId> {
         return Vec::new();
     }
     sites.extend(statuses().map(|it| it.0));
-    let class_of = |site| graph.site(site).op.access()?.class;
+    let class_of = |site| graph.access(site)?.class;
     let classes = BTreeSet::from_iter(sites.into_iter().filter_map(class_of));
     let members = accesses().filter(|(_, it)| {
         it.class.is_some_and(|class| classes.contains(&class)) && matches!(it.width, Some(4 | 8))
     });
     // A read of a device's register can have an effect.
     let is_memory = |&site: &SiteId| !graph.site(site).origin.instruction.contains(".mmio");
-    members.map(|it| it.0).filter(is_memory).collect()
+    members.map(|(site, _)| site).filter(is_memory).collect()
 }
 
 /// Reads what the store is about to overwrite, and leaves what its lane will add in `%sa_stored`.

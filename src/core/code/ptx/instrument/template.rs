@@ -72,7 +72,7 @@ impl Template {
         let refuse = |problem: &str| Error::Unsupported(format!("the hook {name} {problem}"));
         let function = module.defined_function(name);
         let body = Body::parse(module, function.ok_or_else(|| refuse("is missing"))?)?;
-        if !body.parameters.iter().map(|it| &it.1.bits).eq(signature) {
+        if !body.declarations.iter().map(|it| &it.bits).eq(signature) {
             return Err(refuse("has the wrong parameters"));
         }
         for Symbol { name, kind } in &body.symbols {
@@ -121,7 +121,7 @@ impl Template {
             return None;
         };
         let index = body.parameter(*slot.symbols.first()?)?;
-        let whole = body.parameters[index].1.bits;
+        let whole = body.declarations[index].bits;
         self.parameters[index] = Some(whole);
         let (kind, loaded) = instruction.last_type()?;
         let skipped = slot.address()?.offset.checked_mul(8)?;

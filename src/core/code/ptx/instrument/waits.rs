@@ -86,7 +86,7 @@ fn only_reads(code: &KernelCode, point: Point) -> bool {
 
 /// The reads of flags and mbarriers that are in a loop and decide a branch.
 fn polls(graph: &SiteGraph) -> HashSet<SiteId> {
-    let is_poll = |site: &SiteId| match &graph.site(*site).op {
+    let is_poll = |site: &SiteId| match graph.op(*site) {
         Op::Access(read) => read.kind.reads() && read.is_strong() && !read.steers.is_empty(),
         Op::Barrier(Barrier::Mbarrier { waits, .. }) => *waits,
         _ => false,

@@ -18,7 +18,7 @@ fn scalar_or_vector(instruction: &Instruction, kind: AccessKind, scope: Scope) -
     let strength = if instruction.has_any(&["volatile", "mmio"]) {
         Strength::Volatile
     } else if is_ordered || matches!(kind, Atomic | Reduction) {
-        Strength::Scoped(semantics_or(instruction, scope, Order::Relaxed))
+        Strength::Scoped(semantics_or(&instruction.opcode, scope, Order::Relaxed))
     } else {
         Strength::Plain
     };
@@ -102,7 +102,7 @@ pub fn whole_line(instruction: &Instruction) -> Option<Vec<Step>> {
     if instruction.name() == "discard" || instruction.has("replace") {
         return Some(vec![line(Store, instruction.spaces().next(), 0)]);
     }
-    let scope = semantics_or(instruction, Scope::Gpu, Order::Release).scope;
+    let scope = semantics_or(&instruction.opcode, Scope::Gpu, Order::Release).scope;
     let fence = Step::Other(Op::proxy_fence(scope));
     (instruction.has("cp_fenceproxy"))
         .then(|| vec![WARP, line(Load, SHARED, 1), line(Store, GLOBAL, 0), fence])

@@ -15,7 +15,7 @@ use crate::model::{AccessKind, Op, SiteKind, Strength};
 use effect::WARP;
 
 pub use effect::{Completion, Effect, Extent, Step, Touch};
-pub use sync::{is_scope_or_order, order_named, scope_named};
+pub use sync::{is_scope_or_order, order_named, scope_named, semantics_or};
 
 /// These touch no memory that another thread can see, and order nothing.
 const HARMLESS: &str = "abs activemask add addc alloca and applypriority bfe bfi bfind bmsk brev \
@@ -123,8 +123,9 @@ fn has_operands(instruction: &Instruction, step: &Step) -> bool {
         return true;
     };
     let operand = |index: usize| instruction.operands.get(index);
-    let address = operand(touch.address).filter(|it| it.text.starts_with('['));
-    let address = address.and_then(|it| it.address());
+    let address = operand(touch.address)
+        .filter(|it| it.text.starts_with('['))
+        .and_then(|it| it.address());
     match touch.extent {
         Extent::Unaddressed => true,
         _ if !matches!(touch.space, None | Some(StateSpace::Global)) => true,

@@ -30,11 +30,10 @@ pub fn is_scope_or_order(qualifier: &str) -> bool {
 }
 
 /// The scope and order as written, or else as given.
-pub fn semantics_or(instruction: &Instruction, scope: Scope, order: Order) -> Semantics {
-    let qualifiers = || instruction.qualifiers();
+pub fn semantics_or(opcode: &str, scope: Scope, order: Order) -> Semantics {
     Semantics {
-        scope: qualifiers().find_map(scope_named).unwrap_or(scope),
-        order: qualifiers().find_map(order_named).unwrap_or(order),
+        scope: opcode.split('.').find_map(scope_named).unwrap_or(scope),
+        order: opcode.split('.').find_map(order_named).unwrap_or(order),
     }
 }
 
@@ -51,7 +50,7 @@ pub fn fence(instruction: &Instruction) -> Option<Vec<Step>> {
             "membar" => Order::Sc,
             _ => Order::AcqRel,
         };
-        let fence = Op::Fence(semantics_or(instruction, written?, order));
+        let fence = Op::Fence(semantics_or(&instruction.opcode, written?, order));
         return is_known.then(|| vec![Step::Other(fence)]);
     }
     let scope = written.unwrap_or(match instruction.spaces().next() {
@@ -107,7 +106,7 @@ pub fn completion_signal(destination: Option<StateSpace>) -> Step {
 
 pub fn mbarrier(instruction: &Instruction) -> Option<Vec<Step>> {
     let step = |waits, order| {
-        let semantics = semantics_or(instruction, Scope::Block, order);
+        let semantics = semantics_or(&instruction.opcode, Scope::Block, order);
         Step::Other(Op::mbarrier(waits, semantics))
     };
     Some(match instruction.qualifiers().next()? {

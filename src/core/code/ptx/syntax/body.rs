@@ -14,7 +14,9 @@ use crate::code::source::Positions;
 pub struct Body {
     pub statements: Vec<Statement>,
     pub symbols: Vec<Symbol>,
-    pub parameters: Vec<(SymbolId, Declaration)>,
+    pub parameters: Vec<SymbolId>,
+    /// For each parameter.
+    pub declarations: Vec<Declaration>,
     pub results: Vec<SymbolId>,
     pub positions: Positions,
     /// For each statement: whether it is a label that another statement names.
@@ -37,7 +39,7 @@ impl Body {
             statements: Vec::new(),
             unresolved: Vec::new(),
         };
-        let mut header = |range| -> Result<Vec<(SymbolId, Declaration)>, Error> {
+        let mut header = |range| -> Result<(Vec<SymbolId>, Vec<Declaration>), Error> {
             let declare = |declaration: Declaration| {
                 let scopes = &mut reader.scopes;
                 scopes.declare(Scopes::FUNCTION, 0, &declaration);
@@ -48,8 +50,8 @@ impl Body {
             let declarations = declaration::read_parameters(&module.text, range)?;
             Ok(declarations.into_iter().map(declare).collect())
         };
-        let parameters = header(function.parameters.clone())?;
-        let results = header(function.results.clone().unwrap_or(0..0))?;
+        let (parameters, declarations) = header(function.parameters.clone())?;
+        let (results, _) = header(function.results.clone().unwrap_or(0..0))?;
         while reader.cursor.peek().is_some() {
             reader.read_statement()?;
             limits::TERMS.check(reader.statements.len())?;
@@ -64,7 +66,8 @@ impl Body {
             statements,
             symbols,
             parameters,
-            results: results.into_iter().map(|(symbol, _)| symbol).collect(),
+            declarations,
+            results,
             positions,
             is_target,
             terms,
@@ -84,7 +87,7 @@ impl Body {
 
     /// The place of a symbol among the parameters.
     pub fn parameter(&self, symbol: SymbolId) -> Option<usize> {
-        self.parameters.iter().position(|it| it.0 == symbol)
+        self.parameters.iter().position(|&it| it == symbol)
     }
 
     /// What the first name in an operand is.

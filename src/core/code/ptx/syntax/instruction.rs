@@ -41,33 +41,6 @@ pub struct Address<'a> {
     pub coordinates: Option<&'a str>,
 }
 
-impl<'a> Address<'a> {
-    fn parse(operand: &'a str) -> Option<Address<'a>> {
-        let inside = match operand.strip_prefix('[') {
-            Some(rest) => rest.rsplit_once(']')?.0,
-            None => operand,
-        };
-        let (sum, coordinates) = match inside.split_once(',') {
-            Some((sum, coordinates)) => (sum, Some(coordinates.trim())),
-            None => (inside, None),
-        };
-        let (base, terms) = sum.split_at(sum.find(['+', '-']).unwrap_or(sum.len()));
-        let base = base.trim();
-        if text::words(base).next() != Some(base) {
-            text::integer(base)?;
-        }
-        let mut terms = terms.split('+').filter(|term| !term.trim().is_empty());
-        let offset = terms.try_fold(0i64, |sum, term| {
-            Some(sum.wrapping_add(text::integer(term)?))
-        })?;
-        Some(Address {
-            base,
-            offset,
-            coordinates,
-        })
-    }
-}
-
 impl Guard {
     /// What to write before an instruction that is to run if this guard's value is `holds`.
     pub fn prefix(&self, holds: bool) -> String {
@@ -92,7 +65,28 @@ impl Operand {
     }
 
     pub fn address(&self) -> Option<Address<'_>> {
-        Address::parse(&self.text)
+        let inside = match self.text.strip_prefix('[') {
+            Some(rest) => rest.rsplit_once(']')?.0,
+            None => &self.text,
+        };
+        let (sum, coordinates) = match inside.split_once(',') {
+            Some((sum, coordinates)) => (sum, Some(coordinates.trim())),
+            None => (inside, None),
+        };
+        let (base, terms) = sum.split_at(sum.find(['+', '-']).unwrap_or(sum.len()));
+        let base = base.trim();
+        if text::words(base).next() != Some(base) {
+            text::integer(base)?;
+        }
+        let mut terms = terms.split('+').filter(|term| !term.trim().is_empty());
+        let offset = terms.try_fold(0i64, |sum, term| {
+            Some(sum.wrapping_add(text::integer(term)?))
+        })?;
+        Some(Address {
+            base,
+            offset,
+            coordinates,
+        })
     }
 
     pub fn integer(&self) -> Option<i64> {

@@ -16,7 +16,8 @@ pub struct Module {
     pub(crate) version: u32,
     /// The architecture, such as `sm_90a`, and then the options.
     pub(crate) target: Vec<String>,
-    pub(crate) arch: u32,
+    /// 90 for `sm_90` and `sm_90a`.
+    pub arch: u32,
     pub(crate) address_bits: u32,
     pub(crate) pragmas: Vec<Range<usize>>,
     pub(crate) files: HashMap<u32, Arc<str>>,
@@ -40,10 +41,6 @@ pub struct Function {
 }
 
 impl Function {
-    fn is_defined_kernel(&self) -> bool {
-        self.is_kernel && self.body.is_some()
-    }
-
     pub fn bytes(&self) -> usize {
         self.parameters.len() + self.body.as_ref().map_or(0, Range::len)
     }
@@ -80,17 +77,15 @@ impl Module {
 
     /// The kernels that the module defines, in its order.
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
-        let kernels = self.functions.iter().filter(|it| it.is_defined_kernel());
+        let kernels = self
+            .functions
+            .iter()
+            .filter(|it| it.is_kernel && it.body.is_some());
         kernels.map(|it| &*it.name)
     }
 
     pub fn has_kernel(&self, name: &str) -> bool {
         self.kernel(name).is_some()
-    }
-
-    /// The target architecture: 90 for `sm_90` and `sm_90a`.
-    pub fn arch(&self) -> u32 {
-        self.arch
     }
 
     pub(crate) fn initializers(&self) -> impl Iterator<Item = &str> {
@@ -113,7 +108,8 @@ impl Module {
     }
 
     pub(crate) fn kernel(&self, name: &str) -> Option<usize> {
-        (self.function(name)).filter(|&index| self.functions[index].is_defined_kernel())
+        self.defined_function(name)
+            .filter(|&index| self.functions[index].is_kernel)
     }
 
     pub(crate) fn defined_function(&self, name: &str) -> Option<usize> {
