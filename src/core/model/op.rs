@@ -155,7 +155,9 @@ impl Op {
                 return Some((SiteKind::ProxyFence, Semantics { scope, order }));
             }
             Op::Barrier(Barrier::Cluster { waits: false, .. }) => SiteKind::ClusterArrive,
-            Op::Barrier(Barrier::Mbarrier { is_implicit, .. }) if is_implicit => return None,
+            Op::Barrier(Barrier::Mbarrier {
+                is_implicit: true, ..
+            }) => return None,
             Op::Barrier(Barrier::Mbarrier { waits: true, .. }) => SiteKind::MbarrierWait,
             Op::Barrier(Barrier::Mbarrier { waits: false, .. }) => SiteKind::MbarrierArrive,
             _ => return None,

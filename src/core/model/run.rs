@@ -64,7 +64,9 @@ pub struct KernelAccess {
 
 impl KernelAccess {
     pub fn find_in<'a>(&self, kernel: &'a Kernel) -> Option<(SiteId, &'a Site)> {
-        ((&kernel.name, &kernel.build) == (&self.kernel, &self.build)).then_some(())?;
+        if kernel.name != self.kernel || kernel.build != self.build {
+            return None;
+        }
         kernel.graph.iter().find(|(_, Site { op, origin, .. })| {
             (&origin.function, origin.offset) == (&self.function, self.offset)
                 && (op.access())

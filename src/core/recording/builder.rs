@@ -217,11 +217,16 @@ impl RecordingBuilder {
             gap.blocks_per_cluster = gap.blocks_per_cluster.max(blocks_per_cluster);
             return;
         }
+        let GapReason {
+            effect,
+            cause,
+            reason,
+        } = why.clone();
         gaps.push(Gap {
             run: RunId(0),
-            effect: why.effect,
-            cause: why.cause,
-            reason: why.reason.clone(),
+            effect,
+            cause,
+            reason,
             launches,
             blocks_per_cluster,
         });
@@ -305,7 +310,8 @@ impl RecordingBuilder {
 
     pub fn into_recording(mut self, mut run: Run) -> Recording {
         let is_blank = |it: &Entry| it.kernel.facts.is_empty() && it.kernel.gaps.is_empty();
-        (self.entries).retain(|it| !(it.superseded && it.launches == 0 && is_blank(it)));
+        self.entries
+            .retain(|it| !(it.superseded && it.launches == 0 && is_blank(it)));
         // A kernel with neither facts nor gaps would read as one that was only inspected.
         for index in 0..self.entries.len() {
             let entry = &mut self.entries[index];

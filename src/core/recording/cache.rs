@@ -66,7 +66,9 @@ impl KernelCache {
     fn trim(&self) {
         let listed = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         let described = |path: PathBuf| {
-            (path.extension()? == EXTENSION).then_some(())?;
+            if path.extension()? != EXTENSION {
+                return None;
+            }
             let file = fs::metadata(&path).ok()?;
             Some((Reverse(file.modified().ok()?), file.len(), path))
         };

@@ -68,12 +68,21 @@ impl Finder<'_, '_> {
         earlier: &[Move],
         assumed: Assumed,
     ) -> Option<(Move, Vec<Assumption>)> {
-        let (solver, index, verdict) = (self.solver, self.index, self.verdict);
+        let Finder {
+            solver,
+            index,
+            verdict,
+            reviewed,
+        } = *self;
         let set = match assumed {
             Assumed::ALL => Confidence::Review,
             _ => Confidence::Safe,
         };
-        let kept = || (verdict.advice_in(set)).map_or(Vec::new(), |it| it.assumptions.clone());
+        let kept = || {
+            verdict
+                .advice_in(set)
+                .map_or(Vec::new(), |it| it.assumptions.clone())
+        };
         if let Some(moved) = solver.out_of_loop(index, edited) {
             let mut checks = kept();
             checks.extend(moved.needs_check.then(|| self.failed_tries(&moved)));
@@ -86,12 +95,7 @@ impl Finder<'_, '_> {
                 if set == Confidence::Review && (assumed != Assumed::default() || checks.is_empty())
                 {
                     more.extend(wording::assumptions(
-                        solver,
-                        index,
-                        assumed,
-                        solution,
-                        verdict,
-                        self.reviewed,
+                        solver, index, assumed, solution, verdict, reviewed,
                     ));
                 }
                 more.retain(|new| checks.iter().all(|it| it.text != new.text));

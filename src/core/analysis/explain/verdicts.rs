@@ -52,7 +52,10 @@ pub fn all(solver: &Solver, with_paper: bool) -> Vec<Verdict> {
     }
     let programs = [&safe[..], &edited];
     moves::advise(solver, &worklist, programs, &reviewed, &mut verdicts);
-    let wanted = (verdicts.into_iter().enumerate()).filter(|it| is_wanted(solver, it.0));
+    let wanted = verdicts
+        .into_iter()
+        .enumerate()
+        .filter(|it| is_wanted(solver, it.0));
     wanted.map(|(_, verdict)| verdict).collect()
 }
 
@@ -182,7 +185,9 @@ fn give_review_advice(
 /// Gives the verdict this advice, with its reason and what any advice may take for granted.
 fn add_explained(solver: &Solver, solution: &Solution, mut advice: Advice, verdict: &mut Verdict) {
     advice.why = wording::why(verdict, solution);
-    (advice.assumptions).extend(wording::invariants(solver, solution));
+    advice
+        .assumptions
+        .extend(wording::invariants(solver, solution));
     advice.assumptions.extend(wording::rdma(verdict, &advice));
     verdict.advice.push(advice);
     verdict.status = Status::Advice;

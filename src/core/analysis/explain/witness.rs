@@ -198,9 +198,14 @@ impl Builder<'_> {
     }
 
     fn own_part(&self, is_relay: bool) -> Part {
-        let RequiredOrdering { before, after, .. } = self.required;
-        let site = &self.required.site;
-        let (first, last) = match self.required.duty {
+        let RequiredOrdering {
+            duty,
+            site,
+            before,
+            after,
+            ..
+        } = self.required;
+        let (first, last) = match duty {
             Duty::Release | Duty::Acquire if is_relay => (Role::Wait, Role::Signal),
             Duty::Release => (self.as_data(before.end, Half::Release), Role::Signal),
             Duty::Acquire => (Role::Wait, self.as_data(after.end, Half::Acquire)),

@@ -129,7 +129,9 @@ impl Causality {
         let cross = |link, _, state| (link == Link::ProgramOrder).then_some(state);
         let starts = Vec::from_iter(starts);
         self.walk(scenario, &starts, direction, cross, |site, state| {
-            (!stops(site)).then_some(())?;
+            if stops(site) {
+                return None;
+            }
             found.insert(site.index());
             Some(state)
         });

@@ -70,7 +70,9 @@ impl<'s> Flags<'s> {
                 }
             }
         }
-        (allocations.len() <= MOST_SITES).then_some(())?;
+        if allocations.len() > MOST_SITES {
+            return None;
+        }
         let steady = steady(scenario);
         let accesses = allocations
             .iter()
@@ -175,7 +177,10 @@ fn steady(scenario: &Scenario) -> FixedBitSet {
     });
     let mut steady = scenario.sites_of(recorded());
     steady.difference_with(&scenario.flow().dependents(deciding.flatten().copied()));
-    let never_touched = (memory.words.iter()).filter(|it| it.home == Home::NeverTouched);
+    let never_touched = memory
+        .words
+        .iter()
+        .filter(|it| it.home == Home::NeverTouched);
     steady.difference_with(&scenario.sites_of(never_touched));
     for (id, site) in code.iter() {
         if let Some(from) = site.op.access().map(|it| &it.address_from)

@@ -27,7 +27,9 @@ fn follow(
     while let Some(site) = pending.pop() {
         let next = code.site(site).next.iter();
         pending.extend(next.filter(|&&to| passes(site, to) && found.insert(to)));
-        (found.len() <= MOST_SITES).then_some(())?;
+        if found.len() > MOST_SITES {
+            return None;
+        }
     }
     Some(found)
 }
@@ -40,10 +42,15 @@ pub fn after_loop(flow: &Flow, fences: &[SiteId]) -> Option<LoopExits> {
         site != SiteId::ENTRY
             && (code.site(site).op == Op::Flow || is_vote(site) || fences.contains(&site))
     };
-    let poll = |site| (code.access(site)).filter(|it| it.is_strong() && it.kind.reads());
+    let poll = |site| {
+        code.access(site)
+            .filter(|it| it.is_strong() && it.kind.reads())
+    };
     // Most fences are ruled out here, with no look at the whole kernel.
     let mut before = fences.iter().flat_map(|&it| flow.before(it));
-    (before.all(|&it| is_idle(it) || poll(it).is_some())).then_some(())?;
+    if !before.all(|&it| is_idle(it) || poll(it).is_some()) {
+        return None;
+    }
     let from = |starts: &[SiteId]| follow(code, starts, &|at, _| is_idle(at));
     let mut reads = Vec::new();
     for (id, site) in code.iter().filter(|it| !is_idle(it.0)) {
@@ -85,22 +92,30 @@ pub fn after_loop(flow: &Flow, fences: &[SiteId]) -> Option<LoopExits> {
         let exits = Vec::from_iter(exits.into_iter().filter(|it| body.contains(&it.0)));
         let behind = from(&Vec::from_iter(exits.iter().map(|it| it.1)))?;
         let is_inside = |it: &SiteId| !behind.contains(it) && body.contains(it);
-        (!body.iter().any(|&it| is_beyond(it)) && is_inside(&fence)).then_some(())?;
-        (!exits.is_empty() && !fences.iter().any(|it| behind.contains(it))).then_some(())?;
+        if body.iter().any(|&it| is_beyond(it)) || !is_inside(&fence) {
+            return None;
+        }
+        if exits.is_empty() || fences.iter().any(|it| behind.contains(it)) {
+            return None;
+        }
         is_repeated |= body.iter().any(|&it| is_try(it));
         let mut tries = body.iter().copied().filter(|&it| is_try(it)).chain([read]);
         let is_blocking = |it: &Access| it.wait().is_some_and(|it| !it.is_peek);
-        is_spin &= tries.all(|it| poll(it).is_some_and(is_blocking))
-            && !body.iter().any(|&it| is_vote(it));
+        let has_vote = body.iter().any(|&it| is_vote(it));
+        is_spin &= tries.all(|it| poll(it).is_some_and(is_blocking)) && !has_vote;
         // Without a proof or a vote, a loop that also does other work may be all one loop.
         let does_work = || {
             behind
                 .iter()
                 .any(|&it| is_beyond(it) && flow.share_a_loop(it, read))
         };
-        (is_spin || body.iter().any(|&it| is_vote(it)) || !does_work()).then_some(())?;
+        if !is_spin && !has_vote && does_work() {
+            return None;
+        }
         // A failed try that writes could be what the fence releases for.
-        (is_spin || poll(read)?.only_reads()).then_some(())?;
+        if !is_spin && !poll(read)?.only_reads() {
+            return None;
+        }
         landings.extend(exits.into_iter().map(|(branch, way)| Landing {
             from: fence,
             branch,
@@ -136,7 +151,9 @@ pub fn at_signal(
     // The source may put another way into the branch elsewhere.
     let has_one_way_in =
         |site| matches!(flow.before(site), [first, rest @ ..] if rest.iter().all(|it| it == first));
-    (has_one_way_in(branch) && has_one_way_in(only_next(fence)?)).then_some(())?;
+    if !has_one_way_in(branch) || !has_one_way_in(only_next(fence)?) {
+        return None;
+    }
     let count = |kinds: u64| threads.count(kinds & threads.blocks[0]);
     let warps = count(threads.running(fence)).div_ceil(WARP);
     code.site(branch).next.iter().find_map(|&way| {

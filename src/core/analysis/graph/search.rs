@@ -175,7 +175,9 @@ impl<S: State> Search<'_, S> {
         cross: impl Fn(Edge, S) -> Option<S>,
         mut visit: impl FnMut(SiteId, S) -> Visit<S>,
     ) -> Option<Trail> {
-        self.scenario.spend(0).then_some(())?;
+        if !self.scenario.spend(0) {
+            return None;
+        }
         self.seen.grow(self.scenario.graph.node_count() * S::COUNT);
         self.queue.clear();
         self.queue.push(Entry {
@@ -207,7 +209,11 @@ impl<S: State> Search<'_, S> {
     }
 
     fn expand(&mut self, parent: usize, state: S, cross: impl Fn(Edge, S) -> Option<S>) {
-        for edge in (self.scenario.graph).edges_directed(self.queue[parent].node, self.direction) {
+        for edge in self
+            .scenario
+            .graph
+            .edges_directed(self.queue[parent].node, self.direction)
+        {
             let node = match self.direction {
                 Direction::Outgoing => edge.target(),
                 Direction::Incoming => edge.source(),

@@ -119,7 +119,10 @@ pub fn class_of(code: &SiteGraph, site: SiteId) -> Option<usize> {
 /// The classes that ran, or may have.
 pub fn classes_seen(code: &SiteGraph, facts: &Facts) -> BTreeSet<usize> {
     let grouped = facts.groups.iter().flat_map(|group| &group.classes);
-    let counted = (facts.executions.keys()).filter_map(|&site| code.access(site)?.class);
+    let counted = facts
+        .executions
+        .keys()
+        .filter_map(|&site| code.access(site)?.class);
     let classes = grouped.chain(&facts.quiet).copied().chain(counted);
     classes.map(|class| class.0 as usize).collect()
 }
@@ -186,7 +189,10 @@ impl<'a> Memory<'a> {
         let uses: Vec<_> = (memory.classes.iter().map(|sites| WordUse::of(code, sites))).collect();
         // An outsider that is only told things cannot use device memory, but by work that overlaps.
         let overlaps = !facts.partners.is_empty();
-        let outside = (facts.groups.iter()).filter(|it| is_outside(it.memory, cpu_away));
+        let outside = facts
+            .groups
+            .iter()
+            .filter(|it| is_outside(it.memory, cpu_away));
         let mut outside = outside
             .flat_map(|it| &it.classes)
             .flat_map(|it| &memory.classes[it.0 as usize]);

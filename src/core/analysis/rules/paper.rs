@@ -69,7 +69,10 @@ fn is_next_to_strong(query: &Query, shared: bool) -> bool {
     };
     SIDES.into_iter().any(|side| {
         let paths = query.scenario.paths(side, Along::ProgramOrder);
-        (paths.until(is_access).find(query.copies, is_wanted)).is_some()
+        paths
+            .until(is_access)
+            .find(query.copies, is_wanted)
+            .is_some()
     })
 }
 

@@ -58,7 +58,9 @@ impl<'a> CachedScenario<'a> {
             return (self.roles.get_or_init(|| FenceRoles::new(&self.scenario))).need(rules);
         }
         let need = rules.need();
-        let conflicts = (self.conflicts).get_or_init(|| flags.conflicts(&self.scenario));
+        let conflicts = self
+            .conflicts
+            .get_or_init(|| flags.conflicts(&self.scenario));
         let Some(conflicts) = conflicts else {
             return need;
         };

@@ -69,7 +69,12 @@ impl<'t> Rules<'t> {
 
     /// The least scope and order, given the paths that require a release or an acquire.
     pub fn need_for(&self, path: impl Fn(Half, Scope) -> Option<RequiredOrdering>) -> Need {
-        let (scenario, own) = (self.query.scenario, self.query.own);
+        let Query {
+            scenario,
+            own,
+            is_fence,
+            ..
+        } = self.query;
         let mut need = Need::nothing(self.must_stay_sc());
         for level in scenario.levels(own.scope) {
             for (half, name) in [(Half::Release, NeedsRelease), (Half::Acquire, NeedsAcquire)] {
@@ -83,8 +88,7 @@ impl<'t> Rules<'t> {
         }
         need.add(self.next_to_a_conflict(), own.order);
         need.add(self.atomicity(), own.order);
-        need.is_redundant =
-            self.query.is_fence && need.scope == Scope::Block && self.is_redundant(&need);
+        need.is_redundant = is_fence && need.scope == Scope::Block && self.is_redundant(&need);
         need
     }
 
@@ -104,8 +108,10 @@ impl<'t> Rules<'t> {
     /// Two conflicting accesses put the `sc` fences before the first ahead of those after the second
     /// (8.9.3). The nearest such fence on each side keeps that order for all the others.
     fn next_to_a_conflict(&self) -> Option<RequiredOrdering> {
-        let (scenario, own) = (self.query.scenario, self.query.own);
-        (self.query.is_fence && own.order == Order::Sc).then_some(())?;
+        let Query { scenario, own, .. } = self.query;
+        if !self.query.is_fence || own.order != Order::Sc {
+            return None;
+        }
         let widest_first = self.conflicts?.unordered.iter().rev();
         let mut sides = widest_first.flat_map(|it| SIDES.map(|side| (it, side)));
         sides.find_map(|((&reach, unordered), side)| {
@@ -132,7 +138,9 @@ impl<'t> Rules<'t> {
 
     /// With general flags any access is data, as a block can get its own data back through another.
     fn within_kernel(&self, half: Half, level: Scope) -> Option<RequiredOrdering> {
-        let (scenario, copies) = (self.query.scenario, self.query.copies);
+        let Query {
+            scenario, copies, ..
+        } = self.query;
         let is_flag = |site| self.is_flag_for(half, site, level);
         let is_data = |site| match self.counts(AllIsDataWhenGeneral, self.flags.is_general) {
             _ if scenario.stands_for_data(site, level) => true,
@@ -145,7 +153,9 @@ impl<'t> Rules<'t> {
     /// The kernels of a stream synchronize (8.9.4). So for a party outside the launch, a flag also
     /// protects what earlier kernels wrote and what later ones read.
     pub fn for_data_of_other_kernels(&self, half: Half, level: Scope) -> Option<RequiredOrdering> {
-        self.has_outsiders(level).then_some(())?;
+        if !self.has_outsiders(level) {
+            return None;
+        }
         let is_flag = |site| self.is_flag_for(half, site, level);
         let is_data = |site| self.is_boundary(half.to_data(), site);
         self.required_path(self.query.copies, half, level, &is_data, &is_flag)
@@ -166,7 +176,9 @@ impl<'t> Rules<'t> {
         is_data: SiteTest,
     ) -> Option<RequiredOrdering> {
         let boundary = self.query.scenario.memory.boundary;
-        (self.query.is_fence && self.has_outsiders(level) && level >= boundary).then_some(())?;
+        if !self.query.is_fence || !self.has_outsiders(level) || level < boundary {
+            return None;
+        }
         let is_flag = |site| self.is_boundary(half.to_flag(), site);
         let ends_path = |site| self.subsumes_as_sc(site, level);
         let mut flag_side = self.paths(half.to_flag(), level).until(ends_path);
@@ -200,7 +212,9 @@ impl<'t> Rules<'t> {
         is_flag: SiteTest,
     ) -> Option<RequiredOrdering> {
         let scenario = self.query.scenario;
-        scenario.has_flag_for(half, level).then_some(())?;
+        if !scenario.has_flag_for(half, level) {
+            return None;
+        }
         // An operation on the data's side is in no pattern with the flag.
         let ends_path = |site| {
             self.subsumes_whole_path(site, half, level)
@@ -306,13 +320,16 @@ impl<'t> Rules<'t> {
     /// What earlier advice left of the operation at this site. `None` if editing this line could
     /// weaken it too: it is on the same line, or its line is not known.
     fn after_advice(&self, site: SiteId) -> Option<Semantics> {
-        let (scenario, op) = (self.query.scenario, self.query.scenario.code.op(site));
+        let scenario = self.query.scenario;
+        let op = scenario.code.op(site);
         let in_source = op.ordering()?;
         let Some(candidate) = self.query.candidate.filter(|_| op.semantics().is_some()) else {
             return Some(in_source);
         };
         let other = self.query.operation_at(site)?;
-        let is_elsewhere = !(candidate.operations).share_a_line(candidate.operation, other);
+        let is_elsewhere = !candidate
+            .operations
+            .share_a_line(candidate.operation, other);
         let left = match scenario.heeds(SubsumerAfterAdvice) {
             true => candidate.edited[other].semantics(),
             false => Some(in_source),
@@ -338,7 +355,7 @@ impl<'t> Rules<'t> {
 
     /// With general flags, threads can tell in which order two strong accesses took effect (8.9.3).
     fn fence_sc_order(&self, level: Scope) -> Option<RequiredOrdering> {
-        let (scenario, own) = (self.query.scenario, self.query.own);
+        let Query { scenario, own, .. } = self.query;
         if !self.query.is_fence || !own.order.includes(Order::AcqRel) || !self.flags.is_general {
             return None;
         }
@@ -366,12 +383,24 @@ impl<'t> Rules<'t> {
 
     /// An access keeps the scope at which its own words are shared, to stay morally strong (8.7).
     fn atomicity(&self) -> Option<RequiredOrdering> {
-        let (scenario, copies) = (self.query.scenario, self.query.copies);
-        scenario.heeds(Atomicity).then_some(())?;
-        let level = |it| (scenario.level_of(it)).max(scenario.memory.atomic_at.get(&it).copied());
+        let Query {
+            scenario,
+            copies,
+            own,
+            ..
+        } = self.query;
+        if !scenario.heeds(Atomicity) {
+            return None;
+        }
+        let level = |it| {
+            scenario
+                .level_of(it)
+                .max(scenario.memory.atomic_at.get(&it).copied())
+        };
         let levels = copies.iter().filter_map(|&it| Some((level(it)?, it)));
         let (level, site) = levels.max_by_key(|&(level, _)| level)?;
-        let (level, here) = (level.min(self.query.own.scope), [site; 2].map(Trail::at));
+        let level = level.min(own.scope);
+        let here = [site; 2].map(Trail::at);
         Some(RequiredOrdering::new(Duty::Atomicity, level, site, here))
     }
 
@@ -491,7 +520,9 @@ fn has_bare_relay(scenario: &Scenario) -> bool {
         return true;
     }
     let is_flag = |half, site| scenario.is_flag_for(half, site, Scope::Block);
-    let mut reads = (scenario.paths(Outgoing, Along::AnyEdge)).sites(code.those(Op::is_sc_fence));
+    let mut reads = scenario
+        .paths(Outgoing, Along::AnyEdge)
+        .sites(code.those(Op::is_sc_fence));
     reads.retain(|&it| {
         code.access(it).is_some_and(|it| it.value_used) && is_flag(Half::Acquire, it)
     });
@@ -524,7 +555,9 @@ fn has_one_flag(scenario: &Scenario) -> bool {
     let has_elements = accesses().any(|it| it.shape == Shape::Elements);
     let is_whole = accesses().all(|it| it.width.map(u64::from) == Some(group.words * 4));
     let has_store = accesses().any(|access| access.kind == AccessKind::Store);
-    let all_strong = (memory.sites(flag)).all(|site| code.op(site).is_strong_at(flag.level));
+    let all_strong = memory
+        .sites(flag)
+        .all(|site| code.op(site).is_strong_at(flag.level));
     let mut ordered = code.sites.iter().filter_map(|site| site.op.semantics());
     let has_narrower = ordered.any(|own| own.order != Order::Relaxed && own.scope < flag.level);
     scenario.requires(SingleFlagAlone, flags.next().is_none() && group.words <= 4)

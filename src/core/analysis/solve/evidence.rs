@@ -377,7 +377,8 @@ impl<'a> Evidence<'a> {
                 let reported = is_all_seen.then_some(facts.run);
                 self.races.add(&as_seen.scenario, &suspects, reported);
             }
-            (self.races).add_faults(&as_seen.scenario, &faults, is_all_seen, facts.run);
+            self.races
+                .add_faults(&as_seen.scenario, &faults, is_all_seen, facts.run);
             self.recorded.push(Recorded {
                 facts,
                 as_seen,

@@ -65,7 +65,9 @@ impl Solver<'_> {
         let operation = &self.operations.list[index];
         let is_certain =
             operation.copies.values().map(Vec::len).sum::<usize>() == operation.sites.len();
-        let is_old = (self.evidence(index)).any(|it| it.kernel.graph.shared_variables.is_none());
+        let is_old = self
+            .evidence(index)
+            .any(|it| it.kernel.graph.shared_variables.is_none());
         let left = edited[index].semantics()?;
         (operation.kind == SiteKind::Fence && is_certain && !is_old && left.scope > Scope::Block)
             .then_some(left)
@@ -126,7 +128,9 @@ impl Solver<'_> {
             it.how != Rework::AfterLoop && it.landings.iter().any(|it| copies.contains_key(&it.0))
         };
         let earlier = Vec::from_iter(earlier.iter().filter(is_near));
-        (earlier.len() < MOST_MOVES).then_some(())?;
+        if earlier.len() >= MOST_MOVES {
+            return None;
+        }
         let (mut to, mut leaves_block_fence) = (None::<Semantics>, false);
         for choice in 0..1 << earlier.len() {
             let taken = earlier
@@ -147,7 +151,9 @@ impl Solver<'_> {
             let needed = edits[new?]
                 .semantics()
                 .filter(|it| it.scope > Scope::Block)?;
-            (edits[old?].scope() <= Some(Scope::Block)).then_some(())?;
+            if edits[old?].scope() > Some(Scope::Block) {
+                return None;
+            }
             leaves_block_fence |= edits[old?] != Edit::Remove;
             to = Some(to.map_or(needed, |it| Semantics {
                 scope: it.scope.max(needed.scope),

@@ -4,7 +4,7 @@
 use super::cost;
 use super::evidence::{Assumed, ConcurrentKernels, Evidence, LaunchScenario, ran};
 use crate::analysis::Options;
-use crate::analysis::graph::operations::{Edited, Operations};
+use crate::analysis::graph::operations::{Edited, Operation, Operations};
 use crate::analysis::rules::need::{Candidate, Need};
 use crate::analysis::rules::paper::Reading;
 use crate::model::{
@@ -285,8 +285,11 @@ impl<'a> Solver<'a> {
         index: usize,
         needs: impl Iterator<Item = &'n Need> + Clone,
     ) -> Option<Edit> {
-        let operation = &self.operations.list[index];
-        let (kind, written) = (operation.kind, operation.semantics);
+        let Operation {
+            kind,
+            semantics: written,
+            ..
+        } = self.operations.list[index];
         let scope = needs.clone().map(|need| need.scope).max()?;
         let order = needs.clone().map(|need| need.order).reduce(Order::join)?;
         if needs.clone().all(|need| need.is_redundant) {

@@ -118,8 +118,11 @@ impl<'t> Edges<'t> {
         let stops_behind = has_subsumers && scenario.requires(WaiterPassedBarrier, is_trusted);
         let ways = [(Incoming, stops_behind), (Outgoing, stops_ahead)];
         let direct = ways.map(|it| side(it, false));
-        let has_proxy_fence =
-            (self.code().sites.iter()).any(|it| it.op.is_proxy_fence(ProxyKind::Async));
+        let has_proxy_fence = self
+            .code()
+            .sites
+            .iter()
+            .any(|it| it.op.is_proxy_fence(ProxyKind::Async));
         let fenced = scenario
             .counts(SubsumerBeforeProxyFence, has_proxy_fence)
             .then(|| ways.map(|it| side(it, true)));
@@ -151,7 +154,9 @@ impl<'t> Edges<'t> {
             && self.peers.contains(&first)
             && self.code().op(first).is_mbarrier()
             && (self.peers.contains(&second) || y.role == Role::Exit);
-        (!is_set_up && !is_assumed).then_some(())?;
+        if is_set_up || is_assumed {
+            return None;
+        }
         let is_remote = x.shared.is_some_and(|it| !it.is_own);
         if scenario.counts(ExitWritesShared, is_remote && y.role == Role::Exit)
             || scenario.counts(BarrierToOutsiders, reaches_outsiders(x, y))
@@ -167,7 +172,9 @@ impl<'t> Edges<'t> {
             .max(global)
             .filter(|_| x.writes || y.writes)?;
         if level > Scope::Block {
-            return (scenario.heeds(BarrierBetweenBlocks)).then_some(Scope::Cluster);
+            return scenario
+                .heeds(BarrierBetweenBlocks)
+                .then_some(Scope::Cluster);
         }
         let is_fenced_elsewhere = [PAST_PROXY_FENCE, LEFT_BLOCK]
             .iter()
@@ -227,12 +234,16 @@ impl<'t> Edges<'t> {
             let stops = stops
                 && subsumes
                 && scenario.requires(SubsumerSameCluster, how & LEFT_BY_FLAG == 0);
-            if op.is_cluster_wait() && direction == Incoming {
-                how |= PAST_CLUSTER_WAIT;
-            } else if op.is_cluster_wait() {
-                (!stops).then_some(())?;
+            if op.is_cluster_wait() {
+                match direction {
+                    Incoming => how |= PAST_CLUSTER_WAIT,
+                    Outgoing if stops => return None,
+                    Outgoing => {}
+                }
             } else if op.is_cluster_arrival() {
-                (!stops || how & PAST_CLUSTER_WAIT == 0 || !self.releases(site)).then_some(())?;
+                if stops && how & PAST_CLUSTER_WAIT != 0 && self.releases(site) {
+                    return None;
+                }
                 how &= !PAST_CLUSTER_WAIT;
             } else if subsumes && scenario.flow().is_whole_block_barrier(site) {
                 how |= PAST_BLOCK_BARRIER;
@@ -246,7 +257,9 @@ impl<'t> Edges<'t> {
             Incoming => &self.arrivals,
             Outgoing => &self.waits,
         };
-        (self.hopper.causality).walk(scenario, starts, direction, cross, visit);
+        self.hopper
+            .causality
+            .walk(scenario, starts, direction, cross, visit);
     }
 
     /// Whether each thread that arrives is sure to release at its next cluster barrier. A copy's arrival is no thread's.
@@ -263,9 +276,16 @@ impl<'t> Edges<'t> {
             code.site(it).op == Op::Exit || (code.op(it).is_cluster_arrival() && !is_wanted(it))
         };
         let failures = code.ids().filter(fails);
-        let mut found = (self.hopper.causality).in_thread(scenario, failures, Incoming, &is_wanted);
-        let before =
-            |it| (code.site(it).next.iter()).any(|next| found[next.index()] || fails(next));
+        let mut found = self
+            .hopper
+            .causality
+            .in_thread(scenario, failures, Incoming, &is_wanted);
+        let before = |it| {
+            code.site(it)
+                .next
+                .iter()
+                .any(|next| found[next.index()] || fails(next))
+        };
         let arrivals = Vec::from_iter(code.ids().filter(|&it| is_wanted(it) && before(it)));
         found.extend(arrivals.into_iter().map(SiteId::index));
         found

@@ -19,7 +19,10 @@ pub fn need(hopper: &Hopper, query: Query, for_review: bool) -> Need {
     let (scenario, code) = (query.scenario, query.scenario.code);
     let mut need = Need::nothing(false);
     // Such a fence is the wrong one for a tensor map that the kernel edits, but may be what makes it work.
-    let edits_maps = (code.sites.iter()).any(|it| it.op.is_proxy_fence(ProxyKind::TensorMap));
+    let edits_maps = code
+        .sites
+        .iter()
+        .any(|it| it.op.is_proxy_fence(ProxyKind::TensorMap));
     for &copy in query.copies {
         let written = written_space(scenario, copy).unwrap_or(ProxySpace::All);
         let [before, after] = sides(hopper, &query, copy, written);
@@ -83,12 +86,14 @@ fn sides(hopper: &Hopper, query: &Query, fence: SiteId, space: ProxySpace) -> [S
     };
     SIDES.map(|direction| {
         let mut side = Side::default();
-        (hopper.causality).walk(scenario, &[fence], direction, cross, |site, how| {
-            side.add(hopper, site, how & LEFT_BLOCK);
-            let synchronizes = scenario.code.op(site).is_fence() || scenario.is_strong(site);
-            (how & LEFT_THREAD != 0 || !subsumes(site))
-                .then_some(how | (u8::from(synchronizes) * LEFT_THREAD))
-        });
+        hopper
+            .causality
+            .walk(scenario, &[fence], direction, cross, |site, how| {
+                side.add(hopper, site, how & LEFT_BLOCK);
+                let synchronizes = scenario.code.op(site).is_fence() || scenario.is_strong(site);
+                (how & LEFT_THREAD != 0 || !subsumes(site))
+                    .then_some(how | (u8::from(synchronizes) * LEFT_THREAD))
+            });
         side
     })
 }

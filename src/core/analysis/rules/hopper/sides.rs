@@ -51,7 +51,9 @@ impl Hopper {
 /// What earlier advice left of the operation at a site, unless editing this line could change it too.
 pub fn other_edit(query: &Query, site: SiteId) -> Option<Edit> {
     let (candidate, other) = (query.candidate?, query.operation_at(site)?);
-    let is_same_line = (candidate.operations).share_a_line(candidate.operation, other);
+    let is_same_line = candidate
+        .operations
+        .share_a_line(candidate.operation, other);
     (!is_same_line).then(|| candidate.edited[other])
 }
 

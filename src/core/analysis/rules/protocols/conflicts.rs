@@ -61,7 +61,9 @@ impl Conflicts {
     pub fn of(scenario: &Scenario, exit_reveals_a_read: bool) -> Option<Conflicts> {
         let code = scenario.code;
         let is_closed = !scenario.memory.hears_outsiders && !scenario.has_flag_in_other_kernel;
-        (is_closed && !code.is_format_1).then_some(())?;
+        if !is_closed || code.is_format_1 {
+            return None;
+        }
         let flags = &Flags::of(scenario)?;
         let protocols = Recognizer {
             scenario,
@@ -95,19 +97,24 @@ impl Conflicts {
                 if !scenario.requires(NearestScWideEnough, !SIDES.into_iter().any(has_narrow)) {
                     return None;
                 }
-                let sites =
-                    (conflicts.unordered.entry(reach)).or_insert_with(|| scenario.no_sites());
+                let sites = conflicts
+                    .unordered
+                    .entry(reach)
+                    .or_insert_with(|| scenario.no_sites());
                 sites.extend(flag.all_sites().map(SiteId::index));
             }
             let reads = flag.sites.iter().copied().filter(|&it| code.op(it).reads());
             let read = reads.min_by_key(|&it| code.op(it).writes());
-            (conflicts.relies_on).extend(invariant(scenario, flag, protocol).zip(read));
+            conflicts
+                .relies_on
+                .extend(invariant(scenario, flag, protocol).zip(read));
         }
         // A word with a possible race counts as a flag, though no access to it is strong.
         let is_strong = |site| flags.number_of(site).is_some();
         let mut racy = scenario.memory.words.iter().filter(|it| it.is_flag);
-        racy.all(|it| scenario.memory.sites(it).any(is_strong))
-            .then_some(())?;
+        if !racy.all(|it| scenario.memory.sites(it).any(is_strong)) {
+            return None;
+        }
         for (exempt, needed) in conflicts.exempt.iter_mut().zip(&needed) {
             exempt.difference_with(needed);
         }
@@ -151,8 +158,13 @@ fn has_partner(scenario: &Scenario, flag: &Flag, half: Half) -> bool {
     let is_partner = |site| {
         let op = scenario.code.op(site);
         // A copy's arrival releases what the copy wrote.
-        let completes =
-            matches!(op, Op::Barrier(Barrier::Mbarrier { is_implicit, .. }) if *is_implicit);
+        let completes = matches!(
+            op,
+            Op::Barrier(Barrier::Mbarrier {
+                is_implicit: true,
+                ..
+            })
+        );
         other.can_use(op) && (orders(site) || completes || paths.find([site], orders).is_some())
     };
     flag.is_outside() || scenario.counts(PartnerOrders, flag.all_sites().any(is_partner))

@@ -68,8 +68,11 @@ impl Recognizer<'_> {
             code.access(it)
                 .is_some_and(|it| it.kind == AccessKind::Store)
         };
-        let is_fenced =
-            |site| (Half::BOTH.iter()).all(|&half| self.is_fenced_in_own_thread(site, half));
+        let is_fenced = |site| {
+            Half::BOTH
+                .iter()
+                .all(|&half| self.is_fenced_in_own_thread(site, half))
+        };
         flag.plain.iter().all(only_stores)
             && accesses.iter().all(|&(site, own)| {
                 self.requires(UpdatesOnlyAtomics, own.kind == AccessKind::Atomic)

@@ -49,7 +49,9 @@ impl Recognizer<'_> {
     pub(super) fn acquires_before_any_signal(&self, site: SiteId) -> bool {
         self.meets_order_before(site, Half::Acquire, |other| {
             let own = self.scenario.code.access(other);
-            let signals = (self.scenario).is_flag_for(Half::Release, other, Scope::Block)
+            let signals = self
+                .scenario
+                .is_flag_for(Half::Release, other, Scope::Block)
                 && own.is_none_or(|it| !it.only_reads());
             self.joins_threads(other, Half::Acquire) || (signals && other != site)
         })

@@ -22,7 +22,11 @@ impl Recognizer<'_> {
                 return self.requires(LockNoOtherRead, own.wait().is_some_and(|it| it.is_peek));
             }
             let swaps_back = own.operands.expected == Some(taken) && !own.value_used;
-            let is_held = (own.idiom().holds.iter()).any(|it| it.relation == Relation::Same);
+            let is_held = own
+                .idiom()
+                .holds
+                .iter()
+                .any(|it| it.relation == Relation::Same);
             free_values.insert(own.operands.value.unwrap_or(taken));
             frees += 1;
             (own.only_stores() || swaps_back)
@@ -53,7 +57,9 @@ impl Recognizer<'_> {
     /// Each holder serves the next number itself, so its release reaches all who drew after it.
     pub(super) fn are_tickets(&self, accesses: &Accesses, found: &[Option<Protocol>]) -> bool {
         let code = self.scenario.code;
-        let waits = accesses.iter().map(|it| it.1.idiom().ticket_for.as_ref());
+        let waits = accesses
+            .iter()
+            .map(|(_, own)| own.idiom().ticket_for.as_ref());
         let Some(waits) = waits.collect::<Option<Vec<_>>>() else {
             return false;
         };

@@ -63,7 +63,9 @@ impl<'s> Recognizer<'s> {
                 found[number] = Some(Protocol::Tickets);
             }
         }
-        let has_cycle = (self.scenario).counts(StatusOnNoCycle, self.status_is_on_a_cycle(&found));
+        let has_cycle = self
+            .scenario
+            .counts(StatusOnNoCycle, self.status_is_on_a_cycle(&found));
         let holds = |it| self.requires(WaitThenFenced, self.only_fenced_steps_follow(it, &found));
         let statuses_hold = !has_cycle && holds(Protocol::Status);
         let growing_flags_hold = holds(Protocol::Growing);
@@ -91,7 +93,8 @@ impl<'s> Recognizer<'s> {
 
     /// The same, if the flag is recorded and has no plain access.
     pub(super) fn only_accesses(&self, flag: &Flag) -> Option<Accesses<'s>> {
-        (self.accesses(flag)).filter(|_| flag.is_recorded() && flag.plain.is_empty())
+        self.accesses(flag)
+            .filter(|_| flag.is_recorded() && flag.plain.is_empty())
     }
 
     pub(super) fn requires(&self, name: Condition, holds: bool) -> bool {

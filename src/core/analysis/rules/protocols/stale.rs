@@ -9,8 +9,9 @@ use petgraph::Direction::Outgoing;
 
 impl<'s> Recognizer<'s> {
     fn sites_of(&self, protocol: Protocol, found: &[Option<Protocol>]) -> Accesses<'s> {
-        let flags = (self.flags.list.iter().zip(found)).filter(|it| *it.1 == Some(protocol));
-        let accesses = flags.filter_map(|it| self.accesses(it.0));
+        let flags = self.flags.list.iter().zip(found);
+        let flags = flags.filter(|(_, own)| **own == Some(protocol));
+        let accesses = flags.filter_map(|(flag, _)| self.accesses(flag));
         accesses.flatten().collect()
     }
 
@@ -37,8 +38,9 @@ impl<'s> Recognizer<'s> {
                 (Some(Protocol::Data), _) => {}
                 (Some(Protocol::Status), Some(own)) if own.wait().is_some() => return true,
                 (Some(Protocol::Status), Some(own)) => {
-                    let waits =
-                        (others.iter()).filter_map(|&it| Some((it, code.access(it)?.wait()?)));
+                    let waits = others
+                        .iter()
+                        .filter_map(|&it| Some((it, code.access(it)?.wait()?)));
                     for (reader, wait) in waits {
                         for value in written(own) {
                             let Some((_, after)) = wait.after.iter().find(|it| it.0 == value)
@@ -93,12 +95,14 @@ impl<'s> Recognizer<'s> {
         }
         let waits = Vec::from_iter(waits.iter().map(|it| it.0));
         let mut entries = waits.clone();
-        let told_widely = (scenario.paths(Outgoing, Along::AnyEdge)).find(waits, |site| {
-            if scenario.is_flag_for(Half::Acquire, site, Scope::Cluster) {
-                entries.push(site);
-            }
-            loose[site.index()] && scenario.touches_flag(site, Scope::Cluster)
-        });
+        let told_widely = scenario
+            .paths(Outgoing, Along::AnyEdge)
+            .find(waits, |site| {
+                if scenario.is_flag_for(Half::Acquire, site, Scope::Cluster) {
+                    entries.push(site);
+                }
+                loose[site.index()] && scenario.touches_flag(site, Scope::Cluster)
+            });
         // After a barrier, the whole block is ordered after the spin.
         let paths = scenario.paths(Outgoing, Along::SyncEdges(Scope::Cluster));
         let mut in_block = paths.short_of(|site| scenario.flow().is_whole_block_barrier(site));

@@ -79,7 +79,12 @@ impl<'s> Recognizer<'s> {
             let Some(status) = number.filter(|&it| has_one_writer[it]) else {
                 return false;
             };
-            let waits = || (passed.sites.iter()).filter_map(|&it| code.access(it)?.wait());
+            let waits = || {
+                passed
+                    .sites
+                    .iter()
+                    .filter_map(|&it| code.access(it)?.wait())
+            };
             let stores = (self.flags.list[status].sites.iter()).filter_map(|&it| code.access(it));
             stores.flat_map(|it| &it.idiom().writes).all(|write| {
                 let leads_here = waits().any(|wait| {

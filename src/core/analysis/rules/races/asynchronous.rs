@@ -65,11 +65,16 @@ pub fn find(scenario: &Scenario, hopper: &Hopper) -> Vec<Fault> {
 }
 
 fn is_issue(code: &SiteGraph, site: SiteId) -> bool {
-    (code.access(site)).is_some_and(|it| it.proxy == Proxy::Async && it.awaited.is_none())
+    code.access(site)
+        .is_some_and(|it| it.proxy == Proxy::Async && it.awaited.is_none())
 }
 
 fn is_relaxed_arrival(code: &SiteGraph, site: SiteId) -> bool {
-    matches!(*code.op(site), Op::Barrier(Barrier::Cluster { waits, order }) if !waits && order == Order::Relaxed)
+    *code.op(site)
+        == Op::Barrier(Barrier::Cluster {
+            waits: false,
+            order: Order::Relaxed,
+        })
 }
 
 /// The ways round a fence that is under a condition. Which threads take them is not known.
@@ -98,7 +103,18 @@ struct Finder<'t> {
 }
 
 /// An access, with the words on which it conflicts and their level.
-type Rival = (SiteId, Words, Scope);
+#[derive(Clone, Copy)]
+struct Rival {
+    site: SiteId,
+    words: Words,
+    level: Scope,
+}
+
+impl Rival {
+    fn is_global_between_blocks(&self) -> bool {
+        self.words != Words::Shared && self.level > Scope::Block
+    }
+}
 
 /// For each site that was reached, a bit for each state that it was reached in.
 struct Reached(BTreeMap<SiteId, u8>);
@@ -152,14 +168,17 @@ impl Finder<'_> {
             *reached.entry(site).or_default() |= 1 << state;
             step(site, state)
         };
-        (self.causality).walk(self.scenario, starts, direction, cross, visit);
+        self.causality
+            .walk(self.scenario, starts, direction, cross, visit);
         Reached(reached)
     }
 
     /// The words of both, with their level, if one of the two writes them.
     fn conflict(&self, a: SiteId, b: SiteId) -> Option<(Words, Scope)> {
         let (x, y) = (self.footprint(a), self.footprint(b));
-        (x.writes || y.writes).then_some(())?;
+        if !x.writes && !y.writes {
+            return None;
+        }
         // Threads may fill what a copy of unknown length leaves out.
         let may_pad = |a: SharedAddress, b: SharedAddress| {
             x.writes && y.writes && a.bytes.and(b.bytes).is_none()
@@ -176,7 +195,10 @@ impl Finder<'_> {
 
     /// Those of these sites that conflict with the issue.
     fn rivals(&self, issue: SiteId, sites: impl Iterator<Item = SiteId>) -> Vec<Rival> {
-        let rival = |it| (self.conflict(it, issue)).map(|(words, level)| (it, words, level));
+        let rival = |site| {
+            let (words, level) = self.conflict(site, issue)?;
+            Some(Rival { site, words, level })
+        };
         sites.filter_map(rival).collect()
     }
 
@@ -189,7 +211,10 @@ impl Finder<'_> {
     /// Barriers seem to meet others that they cannot, and so to lead back in time. Gives the sites that
     /// lie only on this side of one, in its own thread.
     fn only_on(&self, side: Direction, site: SiteId) -> FixedBitSet {
-        let sites = |side| (self.causality).in_thread(self.scenario, [site], side, |_| false);
+        let sites = |side| {
+            self.causality
+                .in_thread(self.scenario, [site], side, |_| false)
+        };
         let mut found = sites(side);
         found.difference_with(&sites(side.opposite()));
         found
@@ -214,7 +239,8 @@ impl Finder<'_> {
             is_found |= site == access;
             (!is_fence(site)).then_some(state)
         };
-        (self.causality).walk(self.scenario, &[issue], Incoming, cross, visit);
+        self.causality
+            .walk(self.scenario, &[issue], Incoming, cross, visit);
         is_found
     }
 
@@ -231,10 +257,14 @@ impl Finder<'_> {
         });
         let mut rivals = self.generic_rivals(issue, &before);
         let later = (!rivals.is_empty()).then(|| self.only_on(Outgoing, issue))?;
-        rivals.retain(|it| !later[it.0.index()] || (is_global && it.2 > Scope::Block));
-        rivals.sort_by_key(|it| !self.footprint(it.0).writes);
+        rivals.retain(|it| !later[it.site.index()] || (is_global && it.level > Scope::Block));
+        rivals.sort_by_key(|it| !self.footprint(it.site).writes);
         let after = is_global.then(|| self.reach(&[issue], Outgoing, true, |_, state| Some(state)));
-        let (first, words, level) = rivals.into_iter().find(|&(site, _, level)| {
+        let Rival {
+            site: first,
+            words,
+            level,
+        } = rivals.into_iter().find(|&Rival { site, level, .. }| {
             let is_unfenced =
                 before.has(site, 0) || (level > Scope::Block && before.has(site, LEFT_BLOCK));
             // A loop may fence for one stage of a buffer while it fills another.
@@ -289,16 +319,17 @@ impl Finder<'_> {
         });
         let mut rivals = self.generic_rivals(issue, &after);
         // Another block may use the words through a copy too.
-        let copies = (after.sites()).filter(|&it| is_issue(code, it) && !self.footprint(it).writes);
+        let copies = after
+            .sites()
+            .filter(|&it| is_issue(code, it) && !self.footprint(it).writes);
         let copies = self.rivals(issue, copies).into_iter();
-        rivals.extend(copies.filter(|it| it.1 != Words::Shared && it.2 > Scope::Block));
-        rivals.retain(|it| !after.is_ever_ordered(it.0));
+        rivals.extend(copies.filter(Rival::is_global_between_blocks));
+        rivals.retain(|it| !after.is_ever_ordered(it.site));
         let earlier = (!rivals.is_empty()).then(|| self.only_on(Incoming, issue))?;
-        rivals
-            .retain(|it| !earlier[it.0.index()] || (it.1 != Words::Shared && it.2 > Scope::Block));
+        rivals.retain(|it| !earlier[it.site.index()] || it.is_global_between_blocks());
         let before = (!rivals.is_empty())
             .then(|| self.reach(&[issue], Incoming, true, |_, state| Some(state)))?;
-        let is_sure = |&(site, words, level): &Rival| match (words, own.kind.writes()) {
+        let is_sure = |&Rival { site, words, level }: &Rival| match (words, own.kind.writes()) {
             (Words::Global(_), true) if level > Scope::Block => {
                 after.has(site, LEFT_BLOCK) && !self.scenario.is_strong(site)
             }
@@ -309,8 +340,14 @@ impl Finder<'_> {
                 self.is_fixed(issue) && before.has(site, 0) && after.has(site, 0)
             }
         };
-        let (second, words, level) = rivals.into_iter().find(is_sure)?;
-        let for_source = (after.sites()).any(|it| awaited(it) == Some(Awaited::SourceOnly));
+        let Rival {
+            site: second,
+            words,
+            level,
+        } = rivals.into_iter().find(is_sure)?;
+        let for_source = after
+            .sites()
+            .any(|it| awaited(it) == Some(Awaited::SourceOnly));
         let why = match words {
             Words::Global(_) if for_source => {
                 "The bulk store may still be under way: `wait_group.read` says only that it has read its source, and no fence or release covers an unfinished copy. Wait without `.read` before the flag is set or the words are used."
@@ -355,24 +392,34 @@ impl Finder<'_> {
         };
         let mut waits = self.causality.peers(code, arrival);
         // Other threads may release for the block in the same phase.
-        (!waits.iter().any(is_strong_arrival)).then_some(())?;
+        if waits.iter().any(is_strong_arrival) {
+            return None;
+        }
         waits.retain(|&it| code.op(it).is_cluster_wait());
         let side = |starts: &[SiteId], direction, half| {
             let passes = |site, state| (state == 0 && !may_order(site, half)).then_some(state);
             let reached = self.reach(starts, direction, false, passes);
             let is_shared = |site| self.footprint(site).shared.is_some();
-            Vec::from_iter((reached.sites()).filter(|&it| reached.has(it, 0) && is_shared(it)))
+            Vec::from_iter(
+                reached
+                    .sites()
+                    .filter(|&it| reached.has(it, 0) && is_shared(it)),
+            )
         };
         let mut writes = side(&[arrival], Incoming, Half::Release);
-        writes
-            .retain(|&it| (code.access(it)).is_some_and(|it| it.kind.writes() && !it.asynchronous));
+        writes.retain(|&it| {
+            code.access(it)
+                .is_some_and(|it| it.kind.writes() && !it.asynchronous)
+        });
         let mut after = side(&waits, Outgoing, Half::Acquire);
         let [earlier, later] = SIDES.map(|side| self.only_on(side, arrival));
         writes.retain(|it| !later[it.index()]);
         // Blocks that only write may each have a slot of their own.
         let only_writes = |site| code.access(site).is_some_and(|it| !it.kind.reads());
         after.retain(|&it| !earlier[it.index()] && !only_writes(it));
-        scenario.spend(writes.len() * after.len()).then_some(())?;
+        if !scenario.spend(writes.len() * after.len()) {
+            return None;
+        }
         let pairs = writes
             .iter()
             .flat_map(|&first| after.iter().map(move |&second| [first, second]));

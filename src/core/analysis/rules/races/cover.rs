@@ -245,7 +245,9 @@ fn junctions(scenario: &Scenario, level: Scope) -> Vec<Junction> {
             let takes_part = |site: &SiteId| signals_and_waits(op(site))[side];
             sites.iter().copied().filter(takes_part).collect()
         }),
-        is_for_warp: (sites.iter()).all(|it| matches!(op(it), Op::Barrier(Barrier::Warp(_)))),
+        is_for_warp: sites
+            .iter()
+            .all(|it| matches!(op(it), Op::Barrier(Barrier::Warp(_)))),
     };
     let narrower = (scenario.memory.words.iter()).filter(|it| it.is_flag && seen_level(it) < level);
     let flags = Vec::from_iter(narrower.flat_map(|words| by_tile_sync(scenario, words)));

@@ -28,7 +28,9 @@ pub struct End {
 impl End {
     /// Whether what it reads decides a branch.
     pub fn is_wait(&self, walker: &Walker) -> bool {
-        (self.sites.iter()).any(|&site| !walker.scenario.code.steers(site).is_empty())
+        self.sites
+            .iter()
+            .any(|&site| !walker.scenario.code.steers(site).is_empty())
     }
 
     /// Whether what it reads directly decides if the other one runs.
@@ -80,7 +82,9 @@ pub fn find(walker: &Walker, outside: &FixedBitSet) -> Option<Vec<End>> {
             let key = (path, alone, &flags_at[&site]);
             copies.entry(key).or_default().push(site);
         }
-        (ends.len() + copies.len() <= MOST_ENDS).then_some(())?;
+        if ends.len() + copies.len() > MOST_ENDS {
+            return None;
+        }
         for ((.., flags), sites) in copies {
             walker.spend(all.len());
             let is_other_round = |other: &SiteId| {

@@ -100,7 +100,9 @@ impl<'a> Handoffs<'a> {
     ) -> Option<Suspect> {
         let (code, level) = (users.code, self.walker.level);
         let repeats = |site: SiteId| weak.len() > 1 || self.walker.share_a_loop(site, site);
-        let is_narrow = (weak.iter()).any(|&site| code.op(site).is_strong() && repeats(site));
+        let is_narrow = weak
+            .iter()
+            .any(|&site| code.op(site).is_strong() && repeats(site));
         let is_weak = |&it: &SiteId| code.access(it).is_some() && !code.op(it).is_strong_at(level);
         // A narrow atomic cannot order its own rounds.
         let serves = |end: &End| !is_narrow || !end.sites.iter().any(is_weak);
@@ -248,7 +250,9 @@ impl<'a> Handoffs<'a> {
     fn narrow_fence(&self, users: &Users) -> Option<Suspect> {
         let (walker, code) = (self.walker, users.code);
         let is_narrow = |op: &Op| matches!(op, Op::Fence(own) if own.scope < walker.level);
-        (!users.steers()).then_some(())?;
+        if users.steers() {
+            return None;
+        }
         let sides = [users.sites(|it| it.writes), users.sites(|it| !it.writes)];
         let is_other = |end: &End| !end.flags.contains(&users.index);
         let joined = self.join(
@@ -258,7 +262,9 @@ impl<'a> Handoffs<'a> {
         );
         let related = joined.iter().zip(&sides).find_map(|(ends, sites)| {
             let is_fenced = |end: &End| end.half == ends[0].half && end.cover.orders(sites);
-            (!ends.is_empty() && !self.ends.iter().any(is_fenced)).then_some(())?;
+            if ends.is_empty() || self.ends.iter().any(is_fenced) {
+                return None;
+            }
             let end = ends
                 .iter()
                 .find(|end| end.narrow_cover(walker).orders(sites))?;

@@ -111,7 +111,10 @@ impl Link<'_> {
             _ => None,
         };
         if let Some(phase) = acquired {
-            (at.phase, at.has_crossed) = (phase, true);
+            at = Progress {
+                phase,
+                has_crossed: true,
+            };
         }
         at.phase = match at.phase {
             Phase::Held | Phase::Released | Phase::ScRelayed if is_sc => Phase::ScReleased,

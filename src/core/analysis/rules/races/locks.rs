@@ -85,7 +85,9 @@ impl<'a> Locks<'a> {
             return self.weak_operation(lock, users);
         }
         let is_strong = users.is_strong_data();
-        (is_strong || users.classes.iter().any(|class| class.is_weak)).then_some(())?;
+        if !is_strong && !users.classes.iter().any(|class| class.is_weak) {
+            return None;
+        }
         let is_held = |class: &Class| self.holds(class);
         let held = Some(users.sites(is_held)).filter(|it| !it.is_empty())?;
         let unfenced = || users.classes.iter().find_map(|it| self.unfenced(users, it));
@@ -135,7 +137,9 @@ impl<'a> Locks<'a> {
         let own = lock.operations.concat();
         let is_own = |class: &Class| class.sites.iter().any(|site| own.contains(site));
         let mut writers = users.classes.iter().filter(|class| class.writes);
-        writers.all(is_own).then_some(())?;
+        if !writers.all(is_own) {
+            return None;
+        }
         let is_other = |end: &End| !lock.has(end);
         let orders = |first, second| self.handoffs.orders(users, first, second, &is_other);
         let mut weak = users.classes.iter().filter(|it| it.is_weak && is_own(it));
@@ -173,7 +177,9 @@ impl<'a> Locks<'a> {
     /// A lock hands over what is written outside it only if the next holder can tell whose turn it was.
     fn write_outside(&self, users: &Users, held: &[SiteId]) -> Option<(Fault, Vec<SiteId>)> {
         // A strong word that is tested may be a flag with a protocol of its own.
-        (!users.is_strong_data() || !users.steers()).then_some(())?;
+        if users.is_strong_data() && users.steers() {
+            return None;
+        }
         let is_looked_up = |it: &Access| it.address_from.data || !it.address_from.flags.is_empty();
         let is_looked_up = users.accesses().any(is_looked_up);
         let serves = |end: &End| {
@@ -195,7 +201,11 @@ impl<'a> Locks<'a> {
 /// The sites that free a lock on these words, and those that take it.
 fn recognise(walker: &Walker, users: &Users) -> Option<[Vec<SiteId>; 2]> {
     let sites = users.sites(|class| class.writes);
-    let accesses = || (sites.iter()).filter_map(|&it| Some((it, users.code.access(it)?)));
+    let accesses = || {
+        sites
+            .iter()
+            .filter_map(|&it| Some((it, users.code.access(it)?)))
+    };
     let retries = |site, own: &Access| own.steers.iter().any(|&it| walker.share_a_loop(site, it));
     let (_, take) = accesses().find(|&(site, own)| retries(site, own) && can_take(own))?;
     // The compiler may put the first try ahead of the loop.

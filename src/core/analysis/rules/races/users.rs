@@ -51,7 +51,10 @@ impl<'a> Users<'a> {
     }
 
     pub fn accesses_of<'s>(&'s self, class: &'s Class) -> impl Iterator<Item = &'a Access> + 's {
-        (class.sites.iter()).filter_map(|&site| self.code.access(site))
+        class
+            .sites
+            .iter()
+            .filter_map(|&site| self.code.access(site))
     }
 
     pub fn accesses(&self) -> impl Iterator<Item = &'a Access> {

@@ -61,7 +61,9 @@ impl<'s> Array<'s> {
         if !self.is_in_shared_memory() {
             return None;
         }
-        let volatile = (self.accesses()).filter(|it| it.1.strength == Strength::Volatile);
+        let volatile = self
+            .accesses()
+            .filter(|it| it.1.strength == Strength::Volatile);
         let sites = self.scenario.set_of(volatile.map(|(site, _)| site));
         if sites.is_clear() || sites == self.sites {
             return None;
@@ -84,7 +86,8 @@ impl<'s> Array<'s> {
     }
 
     pub fn accesses(&self) -> impl Iterator<Item = (SiteId, &'s Access)> {
-        (self.ids()).filter_map(|site| Some((site, self.scenario.code.access(site)?)))
+        self.ids()
+            .filter_map(|site| Some((site, self.scenario.code.access(site)?)))
     }
 
     /// Those whose value is used.
@@ -98,7 +101,12 @@ impl<'s> Array<'s> {
 
     /// Whether a value read from it decides a branch, or is part of an address.
     pub fn steers(&self) -> bool {
-        let accesses = (self.scenario.code.sites.iter()).filter_map(|it| it.op.access());
+        let accesses = self
+            .scenario
+            .code
+            .sites
+            .iter()
+            .filter_map(|it| it.op.access());
         let mut inputs = accesses.flat_map(|it| &it.address_from.flags);
         self.reads().any(|(_, read)| !read.steers.is_empty()) || inputs.any(|&it| self.has(it))
     }
@@ -146,7 +154,10 @@ impl<'s> Array<'s> {
 
 /// A write whose result decides no branch.
 pub fn may_unlock(scenario: &Scenario, site: SiteId) -> bool {
-    (scenario.code.access(site)).is_some_and(|it| it.kind.writes() && it.steers.is_empty())
+    scenario
+        .code
+        .access(site)
+        .is_some_and(|it| it.kind.writes() && it.steers.is_empty())
 }
 
 pub fn is_used_read(access: &Access) -> bool {

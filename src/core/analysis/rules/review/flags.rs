@@ -93,7 +93,10 @@ fn tickets(scenario: &Scenario) -> FixedBitSet {
     let is_draw = |site| is_atomic(site) && !released[site.index()];
     let is_ticket =
         |it: &Words| it.is_recorded() && it.level < Scope::Sys && memory.sites(it).all(is_draw);
-    let others = (memory.words.iter()).filter(|it| it.is_flag && !is_ticket(it));
+    let others = memory
+        .words
+        .iter()
+        .filter(|it| it.is_flag && !is_ticket(it));
     let mut tickets = scenario.sites_of(others);
     tickets.toggle_range(..);
     tickets

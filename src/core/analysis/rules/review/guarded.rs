@@ -60,7 +60,10 @@ impl<'s> Guards<'s> {
         let scenario = self.scenario;
         let written = |site| scenario.code.op(site).ordering();
         let is_ordered = |site| written(site).is_some_and(|it| it.order != Order::Relaxed);
-        let is_volatile = || (data.accesses()).all(|it| it.1.strength == Strength::Volatile);
+        let is_volatile = || {
+            data.accesses()
+                .all(|it| it.1.strength == Strength::Volatile)
+        };
         let is_known = data.is_recorded() || (data.is_in_shared_memory() && is_volatile());
         if !is_known || data.ids().any(is_ordered) {
             return None;
@@ -132,7 +135,9 @@ impl<'s> Guards<'s> {
         let mut paths = scenario.paths(half.to_data(), Along::SyncEdges(guard.level));
         let on_some_path = scenario.set_of(paths.sites(&gates));
 
-        let barriers = (gates.iter()).flat_map(|&gate| self.barriers_beyond(gate, guard, half));
+        let barriers = gates
+            .iter()
+            .flat_map(|&gate| self.barriers_beyond(gate, guard, half));
         let gates = scenario.set_of(barriers.chain(gates.iter().copied()));
         let exits = scenario.code.those(|op| *op == Op::Exit);
         let claims = guard.claims().filter(|_| guard.is_taken_and_freed());

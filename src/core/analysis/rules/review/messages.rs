@@ -16,7 +16,9 @@ pub fn is_whole_message(scenario: &Scenario, array: &Array, arrays: &[Array]) ->
     scenario.memory.outsiders.is_none()
         && array.is_recorded()
         && !scenario.memory.is_coarse
-        && (array.ids()).all(|site| scenario.code.op(site).is_strong_at(array.level))
+        && array
+            .ids()
+            .all(|site| scenario.code.op(site).is_strong_at(array.level))
         && array.reads().next().is_some()
         && !may_guard_its_own_words(scenario, array)
         && !may_hand_over(scenario, array, arrays)

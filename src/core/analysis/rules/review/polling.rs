@@ -34,7 +34,7 @@ pub fn fences_after(scenario: &Scenario, read: SiteId) -> Vec<SiteId> {
         return Vec::new();
     }
     let ends = |site| ends_the_loop(scenario, read, site);
-    let tries = (code.ids()).filter(|&it| is_try(scenario, read, it));
+    let tries = code.ids().filter(|&it| is_try(scenario, read, it));
     let before_a_try = leading_to(scenario, tries, ends);
     let tests = code.steers(read).iter().copied();
     let before_a_test = leading_to(scenario, tests.filter(|it| before_a_try[it.index()]), ends);
@@ -74,7 +74,9 @@ fn retries(scenario: &Scenario, read: SiteId, from: SiteId) -> bool {
     if ends_the_loop(scenario, read, from) {
         return is_try(scenario, read, from);
     }
-    (until_the_next_access(scenario, read, from).iter()).any(|&it| is_try(scenario, read, it))
+    until_the_next_access(scenario, read, from)
+        .iter()
+        .any(|&it| is_try(scenario, read, it))
 }
 
 /// The sites after `from`, up to and with the next accesses.

@@ -81,7 +81,10 @@ impl Level {
         }
         Level {
             served: Half::BOTH.map(|half| served(scenario, &roles, half, level)),
-            has_data: (scenario.code.ids()).any(|it| flags.is_data(scenario, it, level)),
+            has_data: scenario
+                .code
+                .ids()
+                .any(|it| flags.is_data(scenario, it, level)),
             roles,
             flag_operations,
         }
