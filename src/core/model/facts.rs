@@ -48,6 +48,11 @@ impl Kernel {
         self.gaps.iter().any(|gap| gap.cause == GapCause::Pointers)
     }
 
+    /// The gaps whose launches are judged on the worst case.
+    pub fn worst_case_gaps(&self) -> impl Iterator<Item = &Gap> {
+        self.gaps.iter().filter(|gap| gap.worst_scope().is_some())
+    }
+
     /// Without `fence.acquire` and `fence.release`, a fence that needs one half still pays for both.
     pub fn has_one_way_fences(&self) -> bool {
         has_one_way_fences(self.arch, self.ptx_version)
@@ -179,6 +184,15 @@ pub struct Gap {
     pub launches: u64,
     /// The largest cluster of those launches; 1 without clusters.
     pub blocks_per_cluster: u32,
+}
+
+impl Gap {
+    pub fn worst_scope(&self) -> Option<Scope> {
+        match self.effect {
+            GapEffect::WorstCase(scope) => Some(scope),
+            GapEffect::Untypical | GapEffect::Unknown => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -1,11 +1,11 @@
 //! What the analysis concludes. Every report renders these.
 
-use super::{Address, Allocation, MemoryKind, Order, Origin, Recording};
+use super::{Address, Allocation, Location, MemoryKind, Order, Origin, Recording};
 use super::{Edit, Landing, Rework, Scope, Semantics, SiteId, SiteKind};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
-use std::fmt;
 use std::sync::Arc;
+use strum::Display;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Findings {
@@ -42,6 +42,16 @@ pub enum Place {
         function: Arc<str>,
         offset: u32,
     },
+}
+
+impl Location {
+    /// Its line.
+    pub fn place(&self) -> Place {
+        Place::Line {
+            file: self.file.clone(),
+            line: self.line,
+        }
+    }
 }
 
 impl Place {
@@ -281,31 +291,24 @@ pub struct Race {
 }
 
 /// A lost update and a stale read are on volatile or atomic data, and no data races in PTX.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RaceKind {
     #[default]
+    #[strum(to_string = "data race")]
     DataRace,
     /// A lock fails to order the data that it guards.
+    #[strum(to_string = "lost update")]
     LostUpdate,
     /// A flag can arrive before the data that it announces.
+    #[strum(to_string = "stale read")]
     StaleRead,
     /// No proxy fence lies between a generic access and an asynchronous one.
+    #[strum(to_string = "missing proxy fence")]
     MissingProxyFence,
     /// Nothing waits for an asynchronous operation, or for the launch ahead, before its words are used.
+    #[strum(to_string = "missing wait")]
     MissingWait,
-}
-
-impl fmt::Display for RaceKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            RaceKind::DataRace => "data race",
-            RaceKind::LostUpdate => "lost update",
-            RaceKind::StaleRead => "stale read",
-            RaceKind::MissingProxyFence => "missing proxy fence",
-            RaceKind::MissingWait => "missing wait",
-        })
-    }
 }
 
 impl Race {

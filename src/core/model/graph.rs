@@ -2,6 +2,7 @@
 //!
 //! The graph may hold paths that no thread can take. It never lacks one that a thread can take.
 
+use super::op::is_default;
 use super::{Access, Op, Proxy, SiteId, ThreadSelection};
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
@@ -18,9 +19,9 @@ pub struct SiteGraph {
     pub sites: Vec<Site>,
     pub class_count: u32,
     /// It was first written in format 1, which lacks what later rules need. Those rules pass it over.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub is_format_1: bool,
-    #[serde(default, skip_serializing_if = "ThreadSelection::is_empty")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub selection: ThreadSelection,
     /// Mangled. All dynamic shared memory is one variable. `None` if shared addresses were not read, as
     /// in machine code.
@@ -68,6 +69,14 @@ impl SiteGraph {
         (0..self.sites.len() as u32).map(SiteId)
     }
 
+    pub fn ops(&self) -> impl Iterator<Item = &Op> {
+        self.sites.iter().map(|site| &site.op)
+    }
+
+    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
+        self.ops().filter_map(Op::access)
+    }
+
     /// The sites that have such an operation.
     pub fn those(&self, is_wanted: impl Fn(&Op) -> bool) -> impl Iterator<Item = SiteId> {
         self.ids().filter(move |&id| is_wanted(self.op(id)))
@@ -89,21 +98,59 @@ impl SiteGraph {
 
     /// Whether there is anything to advise on, or a proxy fence could be missing. Other kernels run untouched.
     pub fn has_scoped_sites(&self) -> bool {
-        let is_async = |site: &Site| site.op.access().is_some_and(|it| it.proxy == Proxy::Async);
         self.scoped_sites().next().is_some()
-            || (self.shared_variables.is_some() && self.sites.iter().any(is_async))
+            || (self.shared_variables.is_some()
+                && self.accesses().any(|it| it.proxy == Proxy::Async))
     }
 
     /// Whether it shows all that the kernel does.
     pub fn is_understood(&self) -> bool {
-        !self.sites.is_empty() && !self.sites.iter().any(|it| matches!(it.op, Op::Opaque(_)))
+        !self.sites.is_empty() && !self.ops().any(|op| matches!(op, Op::Opaque(_)))
+    }
+
+    /// For each site, the numbers of the sites that come next.
+    pub fn successors(&self) -> Vec<Vec<usize>> {
+        let next = |site: &Site| site.next.iter().map(|to| to.index()).collect();
+        self.sites.iter().map(next).collect()
+    }
+
+    /// A node for each site, and this edge to each of its successors.
+    pub fn program_order<E: Copy>(&self, edge: E) -> DiGraph<(), E> {
+        let mut graph = DiGraph::new();
+        for _ in &self.sites {
+            graph.add_node(());
+        }
+        for (from, site) in self.iter() {
+            for to in &site.next {
+                graph.add_edge(from.0.into(), to.0.into(), edge);
+            }
+        }
+        graph
+    }
+
+    /// The plain global loads that decide whether a loop with a fence goes round again, as older code waits.
+    pub fn plain_spins(&self) -> Vec<SiteId> {
+        let mut spins = Vec::new();
+        for sites in self.loops() {
+            let is_spin = |load: &Access| {
+                load.class.is_some()
+                    && !load.is_strong()
+                    && load.steers.iter().any(|it| sites.contains(it))
+            };
+            if sites.iter().any(|&it| self.op(it).is_fence()) {
+                spins.extend(
+                    sites
+                        .iter()
+                        .filter(|&&it| self.access(it).is_some_and(is_spin)),
+                );
+            }
+        }
+        spins
     }
 
     /// The sites of each outermost loop.
     pub fn loops(&self) -> impl Iterator<Item = BTreeSet<SiteId>> {
-        let edges =
-            (self.iter()).flat_map(|(from, site)| site.next.iter().map(move |to| (from.0, to.0)));
-        let flow = DiGraph::<(), ()>::from_edges(edges);
+        let flow = self.program_order(());
         let parts = kosaraju_scc(&flow).into_iter();
         let loops = parts.filter(move |it| it.len() > 1 || flow.contains_edge(it[0], it[0]));
         loops.map(|it| it.iter().map(|node| SiteId(node.index() as u32)).collect())

@@ -1,11 +1,14 @@
 //! Scopes, orders and state spaces, as the PTX memory model has them.
 
 use serde::{Deserialize, Serialize};
-use std::fmt;
+use strum::Display;
 
 /// A set of threads, narrowest first. Also the level at which a word is shared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize, Deserialize,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Scope {
     Block,
     Cluster,
@@ -17,20 +20,12 @@ impl Scope {
     pub const ALL: [Scope; 4] = [Scope::Block, Scope::Cluster, Scope::Gpu, Scope::Sys];
 }
 
-impl fmt::Display for Scope {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Scope::Block => "block",
-            Scope::Cluster => "cluster",
-            Scope::Gpu => "gpu",
-            Scope::Sys => "sys",
-        })
-    }
-}
-
 /// A memory order. The derived ordering is for sorting only: see [`Order::includes`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize, Deserialize,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Order {
     Relaxed,
     Acquire,
@@ -71,18 +66,6 @@ impl Order {
     /// Whether this order gives all that `other` gives.
     pub fn includes(self, other: Order) -> bool {
         self.join(other) == self
-    }
-}
-
-impl fmt::Display for Order {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Order::Relaxed => "relaxed",
-            Order::Acquire => "acquire",
-            Order::Release => "release",
-            Order::AcqRel => "acq_rel",
-            Order::Sc => "sc",
-        })
     }
 }
 

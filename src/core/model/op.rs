@@ -4,7 +4,7 @@
 
 use super::{Idiom, Order, Scope, Semantics, SharedAddress, Space};
 use serde::{Deserialize, Serialize};
-use std::fmt;
+use strum::Display;
 
 /// An index into a site graph's sites.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -75,6 +75,18 @@ impl Op {
 
     pub fn is_proxy_fence(&self, kind: ProxyKind) -> bool {
         matches!(self, Op::ProxyFence(own) if own.kind == Some(kind))
+    }
+
+    /// The state space of a `fence.proxy.async`.
+    pub fn proxy_space(&self) -> Option<ProxySpace> {
+        match self {
+            Op::ProxyFence(fence) => fence.space,
+            _ => None,
+        }
+    }
+
+    pub fn is_barrier(&self) -> bool {
+        matches!(self, Op::Barrier(_))
     }
 
     pub fn is_mbarrier(&self) -> bool {
@@ -176,16 +188,23 @@ impl Op {
 }
 
 /// The kinds of operation that get a verdict.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize, Deserialize,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "lowercase")]
 pub enum SiteKind {
     Fence,
     Atomic,
     Load,
     Store,
+    #[strum(to_string = "proxy fence")]
     ProxyFence,
+    #[strum(to_string = "mbarrier arrival")]
     MbarrierArrive,
+    #[strum(to_string = "mbarrier wait")]
     MbarrierWait,
+    #[strum(to_string = "cluster barrier")]
     ClusterArrive,
 }
 
@@ -193,21 +212,6 @@ impl SiteKind {
     /// Whether it is a proxy fence, or an operation of an mbarrier or of the cluster barrier.
     pub fn is_hoppers(self) -> bool {
         self >= SiteKind::ProxyFence
-    }
-}
-
-impl fmt::Display for SiteKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            SiteKind::Fence => "fence",
-            SiteKind::Atomic => "atomic",
-            SiteKind::Load => "load",
-            SiteKind::Store => "store",
-            SiteKind::ProxyFence => "proxy fence",
-            SiteKind::MbarrierArrive => "mbarrier arrival",
-            SiteKind::MbarrierWait => "mbarrier wait",
-            SiteKind::ClusterArrive => "cluster barrier",
-        })
     }
 }
 
@@ -291,7 +295,7 @@ impl Access {
     }
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -437,6 +441,22 @@ pub struct AddressInputs {
     pub follows_block: bool,
     /// A bit for each kernel argument or variable that it may start from. 0 if that is not known.
     pub bases: u64,
+}
+
+impl AddressInputs {
+    /// Whether a loaded value decides the address.
+    pub fn is_looked_up(&self) -> bool {
+        self.data || !self.flags.is_empty()
+    }
+
+    /// As `bases`, but with every bit if they are not known.
+    pub fn arrays(&self) -> u64 {
+        if self.bases == 0 {
+            u64::MAX
+        } else {
+            self.bases
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! What an opcode's qualifiers add to an operation, for PTX, machine code and recordings alike.
 
-use super::{AccessKind, AtomicOp, Barrier, Joins, Op, Proxy, ProxyKind, ProxySpace, Shape};
+use super::{AccessKind, AtomicOp, Barrier, Joins, Op, Proxy, ProxyKind, ProxySpace, Shape, Site};
 
 impl Op {
     pub(super) fn read_qualifiers(&mut self, opcode: &str) {
@@ -41,6 +41,16 @@ impl Op {
             }
             _ => {}
         }
+    }
+}
+
+impl Site {
+    /// Whether it is an alias fence or a `multimem` instruction, even one that is opaque.
+    pub fn uses_alias(&self) -> bool {
+        let opcode = &self.origin.instruction;
+        self.op.is_proxy_fence(ProxyKind::Alias)
+            || opcode.starts_with("multimem.")
+            || opcode.starts_with("LDGMC.")
     }
 }
 

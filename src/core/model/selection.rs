@@ -21,12 +21,6 @@ pub struct ThreadSelection {
     pub uses_rows: bool,
 }
 
-impl ThreadSelection {
-    pub fn is_empty(&self) -> bool {
-        *self == ThreadSelection::default()
-    }
-}
-
 /// A branch on the thread's index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ThreadBranch {

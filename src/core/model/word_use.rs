@@ -16,7 +16,7 @@ pub struct WordUse {
 
 impl WordUse {
     pub fn of(code: &SiteGraph, sites: &[SiteId]) -> WordUse {
-        let accesses = sites.iter().filter_map(|&site| code.site(site).op.access());
+        let accesses = sites.iter().filter_map(|&site| code.access(site));
         accesses
             .map(WordUse::by)
             .fold(WordUse::default(), WordUse::and)

@@ -254,10 +254,9 @@ impl RecordingBuilder {
                 .iter_mut()
                 .for_each(|it| it.scope = it.scope.max(least));
             (kernel.facts.iter_mut()).for_each(|facts| facts.partners.clone_from(&partners));
-            let is_at_worst = |gap: &Gap| matches!(gap.effect, GapEffect::WorstCase(_));
             // Which words a numbered launch uses strongly is known too late to compare them.
             let lacks_facts = kernel.facts.is_empty()
-                || kernel.gaps.iter().any(is_at_worst)
+                || kernel.worst_case_gaps().next().is_some()
                 || kernel.calls_through_pointers();
             let cluster = kernel.gaps.iter().map(|gap| gap.blocks_per_cluster).max();
             for gap in &mut kernel.gaps {
@@ -293,14 +292,8 @@ impl RecordingBuilder {
     /// Facts go by addresses, so a word that has several looks less shared than it is.
     fn allow_for_aliases(&mut self, id: KernelId) {
         let Kernel { graph, facts, .. } = &self.entries[id.0].kernel;
-        let uses_alias = |site: &Site| match site.op {
-            Op::ProxyFence(fence) => fence.kind == Some(ProxyKind::Alias),
-            _ => ["multimem.", "LDGMC."]
-                .iter()
-                .any(|it| site.origin.instruction.starts_with(it)),
-        };
         let cluster = facts.iter().map(|it| it.blocks_per_cluster).max();
-        if let Some(cluster) = cluster.filter(|_| graph.sites.iter().any(uses_alias)) {
+        if let Some(cluster) = cluster.filter(|_| graph.sites.iter().any(Site::uses_alias)) {
             let reason =
                 "it uses `multimem` or an alias fence, so a word may have several addresses";
             let why = GapReason::worst_case(Scope::Sys, GapCause::Code, reason);

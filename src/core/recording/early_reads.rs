@@ -1,7 +1,9 @@
 //! What dependent launches read too early, and the code that a report needs to name the lines.
 
 use crate::code::source;
-use crate::model::{Access, EarlyRead, Kernel, KernelAccess, Op, Place, Site, SiteGraph, Strength};
+use crate::model::{
+    Access, EarlyRead, Kernel, KernelAccess, Location, Op, Place, Site, SiteGraph, Strength,
+};
 use std::collections::btree_map::{BTreeMap, Entry};
 
 #[derive(Clone, Default)]
@@ -31,10 +33,7 @@ fn excerpt(kernel: &Kernel, access: &KernelAccess) -> Option<(Kernel, Place)> {
             function: origin.function.clone(),
             offset: 0,
         },
-        |at| Place::Line {
-            file: at.file.clone(),
-            line: at.line,
-        },
+        Location::place,
     );
     let excerpt = Kernel {
         name: kernel.name.clone(),

@@ -4,7 +4,7 @@
 //! A wrong guess only makes words look more shared, and is not made twice.
 
 use super::layout::{SA_CLASSES_PER_BANK, SA_PAGE_SHIFT};
-use crate::model::{AccessKind, ClassId, Group, MemoryKind, Op, SiteGraph, Strength};
+use crate::model::{ClassId, Group, MemoryKind, SiteGraph};
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
@@ -28,11 +28,10 @@ fn place(group: &Group) -> u64 {
 }
 
 fn all_but_plain_loads(graph: &SiteGraph) -> BTreeSet<ClassId> {
-    let classes = graph.sites.iter().filter_map(|site| match &site.op {
-        Op::Access(it) if (it.kind, it.strength) != (AccessKind::Load, Strength::Plain) => it.class,
-        _ => None,
-    });
-    classes.collect()
+    let others = graph
+        .accesses()
+        .filter(|it| it.kind.writes() || it.is_strong());
+    others.filter_map(|it| it.class).collect()
 }
 
 impl Readers {

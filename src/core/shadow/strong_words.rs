@@ -4,8 +4,10 @@
 //! strongly, copies, fills or waits for. A span may hold words that were not touched, and never lacks one.
 
 use crate::model::{
-    Access, AccessKind, ClassId, Group, Link, MemoryKind, Op, Order, SiteGraph, Strength, WordUse,
+    Access, AccessKind, ClassId, Group, Link, MemoryKind, Op, Order, SiteGraph, SiteId, Strength,
+    WordUse,
 };
+use crate::reachability::reachable;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeInclusive};
 
@@ -88,31 +90,26 @@ impl ClassUse {
 
 impl StrongCode {
     pub fn of(graph: &SiteGraph) -> StrongCode {
-        let ops = || graph.sites.iter().map(|site| &site.op);
-        let is_fence = |op: &Op| matches!(op, Op::Fence(_));
         let mut classes = vec![ClassUse::default(); graph.class_count as usize];
-        for (op, class) in ops().filter_map(with_class) {
-            let (own, from) = (&mut classes[class], &op.address_from);
+        for (op, class) in graph.ops().filter_map(with_class) {
+            let own = &mut classes[class];
             own.used = own.used.and(WordUse::by(op));
             own.is_signal |= op.strength == Strength::Volatile && op.width.is_none();
-            own.moves |= from.data || !from.flags.is_empty();
+            own.moves |= op.address_from.is_looked_up();
         }
-        for sites in graph.loops() {
-            let ops = || sites.iter().map(|&site| &graph.site(site).op);
-            let is_fenced = ops().any(is_fence);
-            for (access, class) in ops().filter_map(with_class) {
-                let (own, steers) = (&mut classes[class], &access.steers);
-                if access.is_strong() {
-                    own.spins |= access.kind.reads() && !steers.is_empty();
-                } else {
-                    own.spins_plainly |= is_fenced && steers.iter().any(|it| sites.contains(it));
-                }
-            }
+        let at = |site| with_class(graph.op(site));
+        for (access, class) in graph.loops().flatten().filter_map(at) {
+            classes[class].spins |=
+                access.is_strong() && access.kind.reads() && !access.steers.is_empty();
+        }
+        for (_, class) in graph.plain_spins().into_iter().filter_map(at) {
+            classes[class].spins_plainly = true;
         }
         StrongCode {
             classes,
-            has_fence: ops().any(is_fence),
-            orders: ops()
+            has_fence: graph.ops().any(Op::is_fence),
+            orders: graph
+                .ops()
                 .filter_map(Op::semantics)
                 .any(|it| it.order != Order::Relaxed),
             is_understood: graph.is_understood(),
@@ -209,17 +206,16 @@ impl StrongCode {
 /// The classes of each `launch_dependents` that follows a fence of gpu scope or wider. That fence releases to
 /// the start of a dependent launch, which then need not wait.
 pub fn fenced_triggers(graph: &SiteGraph) -> BTreeSet<ClassId> {
-    let fences = graph.sites.iter().filter(|site| site.op.is_gpu_fence());
-    let (mut pending, mut seen) = (Vec::from_iter(fences), BTreeSet::new());
-    while let Some(site) = pending.pop() {
-        let next = site.next.iter().filter(|&&it| seen.insert(it));
-        pending.extend(next.map(|&it| graph.site(it)));
-    }
+    let fences = graph.those(Op::is_gpu_fence).map(SiteId::index);
+    let after = reachable(&graph.successors(), fences, |_, _| true);
     let is_trigger = |it: &&Access| {
         (it.kind, it.strength, it.width) == (AccessKind::Store, Strength::Volatile, None)
     };
-    let accesses = seen.iter().filter_map(|&it| graph.site(it).op.access());
-    (accesses.filter(is_trigger).filter_map(|it| it.class)).collect()
+    let accesses = after.ones().filter_map(|it| graph.sites[it].op.access());
+    accesses
+        .filter(is_trigger)
+        .filter_map(|it| it.class)
+        .collect()
 }
 
 impl Span {

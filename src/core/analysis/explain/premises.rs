@@ -76,7 +76,7 @@ pub fn rests_on(solution: &Solution, kind: PremiseKind) -> bool {
 
 fn all<'s>(solution: &'s Solution) -> impl Iterator<Item = (usize, &'s Premise)> {
     let needs = solution.needs.iter();
-    needs.flat_map(|(kernel, _, need)| need.premises.iter().map(|premise| (*kernel, premise)))
+    needs.flat_map(|(cached, need)| need.premises.iter().map(|it| (cached.kernel, it)))
 }
 
 fn lines(recording: &Recording, kernel: usize, sites: &[SiteId]) -> impl Iterator<Item = Place> {

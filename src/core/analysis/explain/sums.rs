@@ -4,8 +4,6 @@
 //! Triton gives each atomic `acq_rel` unasked, and a kernel whose atomics are all sums has no flag of its own.
 
 use super::premises::check;
-use crate::analysis::graph::flow::Flow;
-use crate::analysis::graph::sharing::plain_spins;
 use crate::analysis::solve::solver::Solver;
 use crate::model::{
     Advice, Confidence, Edit, Op, Order, Scope, Semantics, SiteGraph, SiteKind, Strength, WordUse,
@@ -58,5 +56,5 @@ fn has_only_sums(code: &SiteGraph) -> bool {
         },
         _ => true,
     };
-    code.sites.iter().all(|site| is_no_flag(&site.op)) && plain_spins(&Flow::new(code)).is_empty()
+    code.ops().all(is_no_flag) && code.plain_spins().is_empty()
 }

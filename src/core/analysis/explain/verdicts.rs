@@ -11,6 +11,7 @@ use crate::code::source;
 use crate::model::{
     Advice, Confidence, Duty, Edit, Evidence, Scope, Semantics, SiteKind, Status, Verdict, Witness,
 };
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// One for each operation that the user asked about, in source order.
@@ -77,7 +78,7 @@ fn without_advice(solver: &Solver, index: usize) -> Verdict {
         ..Evidence::default()
     };
     let mut runs = BTreeSet::new();
-    for (_, kernel, sites) in solver.kernels(index) {
+    for (kernel, sites) in solver.kernels(index) {
         for facts in &kernel.kernel.facts {
             evidence.launches = evidence.launches.saturating_add(facts.launches);
             runs.extend(ran(facts, sites).then_some(facts.run));
@@ -160,7 +161,7 @@ fn give_review_advice(
         }
         return;
     };
-    if !solution.is_weaker_than(edited[index]) {
+    if solution.edit.includes(edited[index]) {
         return;
     }
     // Name only what the advice cannot do without.
@@ -176,8 +177,7 @@ fn give_review_advice(
     advice.assumptions = wording::assumptions(solver, index, assumed, &solution, verdict, reviewed);
     reviewed.push(index);
     // The first witness that names a line says what the line does, so one that still holds goes first.
-    (verdict.witnesses)
-        .sort_by_key(|it| !solution.needs.iter().any(|(.., need)| need.has(it.duty)));
+    (verdict.witnesses).sort_by_key(|it| !solution.needs.iter().any(|(_, need)| need.has(it.duty)));
     add_explained(solver, &solution, advice, verdict);
     edited[index] = solution.edit;
 }
@@ -236,26 +236,24 @@ fn witnesses(solver: &Solver, solution: &Solution) -> Vec<Witness> {
     let mut scope_by_run = BTreeMap::new();
     let mut required = Vec::new();
     let needs = solution.needs.iter();
-    for (kernel, launch, need) in needs.filter(|_| solution.edit != Edit::Remove) {
-        let run = launch.facts.map(|facts| facts.run);
-        if let Some(run) = run {
+    for (cached, need) in needs.filter(|_| solution.edit != Edit::Remove) {
+        if let Some(run) = cached.run {
             let scope = scope_by_run.entry(run).or_insert(need.scope);
             *scope = need.scope.max(*scope);
         }
-        required.extend(need.required.iter().map(|it| (*kernel, launch, run, it)));
+        required.extend(need.required.iter().map(|it| (cached, it)));
     }
-    required
-        .retain(|(.., required)| required.duty != Duty::Atomicity || required.level > Scope::Block);
-    required.sort_by_key(|&(_, _, run, it)| (it.duty, std::cmp::Reverse(it.level), run.is_none()));
-    required.dedup_by_key(|(.., required)| required.duty);
-    required.sort_by_key(|(.., required)| std::cmp::Reverse(required.level));
-    let witnesses = required.into_iter().map(|(kernel, launch, run, required)| {
+    required.retain(|(_, it)| it.duty != Duty::Atomicity || it.level > Scope::Block);
+    required.sort_by_key(|(cached, it)| (it.duty, Reverse(it.level), cached.run.is_none()));
+    required.dedup_by_key(|(_, it)| it.duty);
+    required.sort_by_key(|(_, it)| Reverse(it.level));
+    let witnesses = required.into_iter().map(|(cached, required)| {
         let is_widest = solution.edit.scope() == Some(required.level);
         let others_need_less = scope_by_run.values().any(|&scope| scope < required.level);
         Witness {
-            run,
-            only_in_some_runs: run.is_some() && is_widest && others_need_less,
-            ..witness::of(solver.recording, kernel, &launch.cached.scenario, required)
+            run: cached.run,
+            only_in_some_runs: cached.run.is_some() && is_widest && others_need_less,
+            ..witness::of(solver.recording, cached.kernel, &cached.scenario, required)
         }
     });
     witnesses.collect()

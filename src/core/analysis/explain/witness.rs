@@ -218,7 +218,7 @@ impl Builder<'_> {
         part.extend(self.sync_edges(after));
         part.push((last, after.end));
         // The protected data or the flag of another kernel has no line to show.
-        part.retain(|&(_, site)| !matches!(self.scenario.code.site(site).op, Op::Flow | Op::Exit));
+        part.retain(|&(_, site)| !matches!(self.scenario.code.op(site), Op::Flow | Op::Exit));
         part
     }
 
@@ -283,7 +283,7 @@ impl Builder<'_> {
     }
 
     fn sync_edges(&self, trail: &Trail) -> Part {
-        let is_barrier = |site| matches!(self.scenario.code.site(site).op, Op::Barrier(it) if !matches!(it, Barrier::Warp(_)));
+        let is_barrier = |site| matches!(self.scenario.code.op(site), Op::Barrier(it) if !matches!(it, Barrier::Warp(_)));
         let sync_edges =
             (trail.between.iter()).filter(|it| it.changes_thread || is_barrier(it.site));
         sync_edges

@@ -5,7 +5,7 @@ use super::premises::{self, MOST_PLACES, check, such_as};
 use crate::analysis::graph::operations::{Operation, place_of};
 use crate::analysis::graph::scenario::MOST_STEPS;
 use crate::analysis::rules::premise::PremiseKind;
-use crate::analysis::solve::evidence::{Assumed, partners, worst_scope};
+use crate::analysis::solve::evidence::{Assumed, partners};
 use crate::analysis::solve::solver::{Blocker, Solution, Solver};
 use crate::code::source;
 use crate::model::{
@@ -37,7 +37,7 @@ pub fn why(verdict: &Verdict, solution: &Solution) -> String {
             Scope::Cluster => "a cluster",
             Scope::Gpu | Scope::Sys => "this GPU",
         };
-        let mut scenarios = solution.needs.iter().map(|(_, it, _)| &it.cached.scenario);
+        let mut scenarios = solution.needs.iter().map(|(cached, _)| &cached.scenario);
         clauses.push(if verdict.kind != SiteKind::Fence {
             format!("nothing that it touches is both written and shared beyond {within}")
         } else if scenarios.all(|scenario| scenario.widest_flag <= Some(to.scope)) {
@@ -79,9 +79,12 @@ pub fn papers_why(variant: u8) -> String {
 /// What the advice takes for granted of the program's counters and statuses.
 pub fn invariants(solver: &Solver, solution: &Solution) -> Vec<Assumption> {
     let mut places = BTreeMap::<Invariant, BTreeSet<Place>>::new();
-    for &(kernel, _, ref need) in &solution.needs {
+    for (cached, need) in &solution.needs {
         for &(invariant, site) in &need.relies_on {
-            let at = SiteRef { kernel, site };
+            let at = SiteRef {
+                kernel: cached.kernel,
+                site,
+            };
             (places.entry(invariant).or_default()).insert(place_of(solver.recording, at));
         }
     }
@@ -206,8 +209,7 @@ pub fn assumptions(
                         schedule makes two blocks meet on a word that one had to itself in the recording.";
             add(text, undecided);
         }
-        if (solver.kernels(index)).any(|(_, it, sites)| it.is_skipped(sites) || it.launches_differ)
-        {
+        if (solver.kernels(index)).any(|(it, sites)| it.is_skipped(sites) || it.launches_differ) {
             let text = "The recorded launches took different branches. No real launch takes the \
                         branches of one while its blocks share words as in another.";
             add(text, accesses());
@@ -282,11 +284,10 @@ pub fn caveats(solver: &Solver, index: usize, blocker: Option<Blocker>) -> Vec<S
             continue;
         }
         let kernel = evidence.kernel;
-        let overlaps = kernel.gaps.iter().filter(|gap| worst_scope(gap).is_some());
-        let reasons = overlaps.clone().map(|gap| &gap.reason);
+        let reasons = kernel.worst_case_gaps().map(|gap| &gap.reason);
         caveats.extend(reasons.map(|it| format!("all memory counts as shared, because {it}")));
         // An atypical recording costs nothing where the worst case is assumed anyway.
-        let is_at_worst = evidence.outside.is_some() || overlaps.clone().next().is_some();
+        let is_at_worst = evidence.outside.is_some() || kernel.worst_case_gaps().next().is_some();
         if !is_at_worst || evidence.forbids_safe_advice {
             caveats.extend(evidence.atypical.iter().cloned());
         }

@@ -2,7 +2,7 @@
 //!
 //! Unlike a scenario's own graph it tells mbarriers apart, and the cluster barrier's phases.
 
-use super::flow::{join, partition, program_order};
+use super::flow::{join, partition};
 use super::scenario::Scenario;
 use super::sharing::Home;
 use crate::analysis::Condition;
@@ -53,7 +53,7 @@ impl Causality {
     pub fn new(scenario: &Scenario) -> Causality {
         let code = scenario.code;
         let mut all = Causality {
-            graph: program_order(code, Link::ProgramOrder),
+            graph: code.program_order(Link::ProgramOrder),
             mbarriers: mbarriers(code),
             phases: phases(code),
             is_pending: scenario.no_sites(),
@@ -150,7 +150,7 @@ impl Causality {
 
     /// The phases in which the site takes part in the cluster barrier.
     fn phases_met(&self, code: &SiteGraph, site: SiteId) -> u16 {
-        match code.site(site).op {
+        match *code.op(site) {
             Op::Barrier(Barrier::Cluster { waits: true, .. }) => self.phases[site.index()],
             Op::Barrier(Barrier::Cluster { .. }) => next_phases(self.phases[site.index()]),
             _ => 0,

@@ -3,7 +3,7 @@
 
 use super::scenario::Scenario;
 use super::sharing::{Home, Words, is_outside};
-use crate::model::{Access, AccessKind, Address, AtomicOp, Op, SiteId};
+use crate::model::{Access, AccessKind, Address, AtomicOp, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::unionfind::UnionFind;
 use std::collections::{BTreeMap, BTreeSet};
@@ -53,8 +53,7 @@ impl<'s> Flags<'s> {
     /// `None` if there are too many strong accesses.
     pub fn of(scenario: &'s Scenario<'s>) -> Option<Flags<'s>> {
         let (code, memory) = (scenario.code, &scenario.memory);
-        let is_member =
-            |&site: &SiteId| code.op(site).is_strong() || matches!(code.op(site), Op::Barrier(_));
+        let is_member = |&site: &SiteId| code.op(site).is_strong() || code.op(site).is_barrier();
         let mut sets = UnionFind::new(code.sites.len());
         let mut allocations = BTreeMap::<SiteId, BTreeSet<Option<Address>>>::new();
         let mut in_shared_memory = Vec::new();

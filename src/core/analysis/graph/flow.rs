@@ -5,9 +5,10 @@
 
 use crate::analysis::Condition;
 use crate::control_dependence;
-use crate::model::{Barrier, Joins, Op, Scope, Site, SiteGraph, SiteId};
+use crate::model::{Barrier, Joins, Op, Scope, SiteGraph, SiteId};
+use crate::reachability::reversed;
 use fixedbitset::FixedBitSet;
-use petgraph::algo::{dominators, kosaraju_scc};
+use petgraph::algo::dominators;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::unionfind::UnionFind;
 use petgraph::visit::Reversed;
@@ -75,7 +76,7 @@ impl<'a> Flow<'a> {
         }
         let mut flow = Flow {
             code,
-            order: program_order(code, Edge::ProgramOrder),
+            order: code.program_order(Edge::ProgramOrder),
             trapping: trapping(code, &before),
             before,
             meetings: Vec::new(),
@@ -98,11 +99,6 @@ impl<'a> Flow<'a> {
         &self.before[site.index()]
     }
 
-    /// Whether the thread's work ends here, by an exit or a trap.
-    pub fn ends(&self, site: SiteId) -> bool {
-        self.code.site(site).next.is_empty()
-    }
-
     /// The sites that run or not by the way that these branches take.
     pub fn dependents(&self, branches: impl IntoIterator<Item = SiteId>) -> FixedBitSet {
         let mut found = FixedBitSet::with_capacity(self.code.sites.len());
@@ -123,8 +119,8 @@ impl<'a> Flow<'a> {
     pub fn share_a_loop(&self, a: SiteId, b: SiteId) -> bool {
         let loops = self.loops.get_or_init(|| {
             let mut loops = vec![None; self.code.sites.len()];
-            let cycles = kosaraju_scc(&self.order).into_iter().enumerate();
-            for (number, cycle) in cycles.filter(|(_, cycle)| cycle.len() > 1) {
+            let cycles = self.code.loops().filter(|cycle| cycle.len() > 1);
+            for (number, cycle) in cycles.enumerate() {
                 cycle.iter().for_each(|at| loops[at.index()] = Some(number));
             }
             loops
@@ -175,24 +171,6 @@ impl<'a> Flow<'a> {
         graph
     }
 
-    /// The loads that decide whether a loop with a fence in it goes round again.
-    pub fn fenced_spins(&self) -> Vec<SiteId> {
-        let mut spins = Vec::new();
-        for mut cycle in kosaraju_scc(&self.order) {
-            let op = |at: &NodeIndex| &self.code.sites[at.index()].op;
-            if cycle.len() < 2 || !cycle.iter().any(|at| matches!(op(at), Op::Fence(_))) {
-                continue;
-            }
-            cycle.sort_unstable();
-            let is_inside = |&branch: &SiteId| cycle.binary_search(&node(branch)).is_ok();
-            let controlling = (cycle.iter()).filter(
-                |at| matches!(op(at), Op::Access(load) if load.steers.iter().any(is_inside)),
-            );
-            spins.extend(controlling.map(|at| SiteId(at.index() as u32)));
-        }
-        spins
-    }
-
     fn find_meetings(&mut self) {
         let mut users: BTreeMap<Resource, Vec<SiteId>> = BTreeMap::new();
         for (id, site) in self.code.iter() {
@@ -223,20 +201,6 @@ impl<'a> Flow<'a> {
             }
         }
     }
-}
-
-/// A node for each site, and this edge to each of its successors.
-pub fn program_order<E: Copy>(code: &SiteGraph, edge: E) -> DiGraph<(), E> {
-    let mut graph = DiGraph::new();
-    for _ in &code.sites {
-        graph.add_node(());
-    }
-    for (from, site) in code.iter() {
-        for &to in &site.next {
-            graph.add_edge(node(from), node(to), edge);
-        }
-    }
-    graph
 }
 
 /// Adds a junction, which leads from each of these sites that signals to each that waits.
@@ -303,14 +267,11 @@ fn is_aligned(op: &Op) -> bool {
 }
 
 fn decided(code: &SiteGraph) -> Vec<Vec<usize>> {
-    let ways = |site: &Site| site.next.iter().map(|to| to.index()).collect();
-    let next = Vec::from_iter(code.sites.iter().map(ways));
-    let controllers = control_dependence::controllers(&next, |it| code.sites[it].op == Op::Exit);
-    let mut decided = vec![Vec::new(); next.len()];
-    for (site, branches) in controllers.into_iter().enumerate() {
-        branches.into_iter().for_each(|it| decided[it].push(site));
-    }
-    decided
+    let is_exit = |it: usize| code.sites[it].op == Op::Exit;
+    reversed(&control_dependence::controllers(
+        &code.successors(),
+        is_exit,
+    ))
 }
 
 fn trapping(code: &SiteGraph, before: &[Vec<SiteId>]) -> FixedBitSet {

@@ -62,14 +62,13 @@ impl Footprints {
                     own.shared = op.shared_address();
                     continue;
                 }
-                let from = op.access().map(|it| &it.address_from);
                 let global = own.global.get_or_insert_with(|| GlobalWords {
                     level: Scope::Block,
                     groups: BTreeSet::new(),
                     allocations: BTreeSet::new(),
                     is_anywhere: memory.facts.is_none(),
                     is_quiet: false,
-                    wanders: from.is_some_and(|it| it.data || !it.flags.is_empty()),
+                    wanders: op.access().is_some_and(|it| it.address_from.is_looked_up()),
                 });
                 global.level = global.level.max(words.level);
                 match words.home {

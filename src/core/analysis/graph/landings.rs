@@ -37,7 +37,7 @@ fn follow(
 /// `None` unless each copy of the fence comes straight after a read that its loop repeats.
 pub fn after_loop(flow: &Flow, fences: &[SiteId]) -> Option<LoopExits> {
     let code = flow.code;
-    let is_vote = |site: SiteId| matches!(code.site(site).op, Op::Barrier(Barrier::Warp(_)));
+    let is_vote = |site: SiteId| matches!(code.op(site), Op::Barrier(Barrier::Warp(_)));
     let is_idle = |site: SiteId| {
         site != SiteId::ENTRY
             && (code.site(site).op == Op::Flow || is_vote(site) || fences.contains(&site))

@@ -22,10 +22,8 @@ pub struct Operations {
     pub list: Vec<Operation>,
     /// Lines that may hold an operation of a kind that they are not seen to have.
     pub may_hold_more: BTreeSet<Place>,
-    /// For each operation, a number that those of one source line share.
-    lines: Vec<usize>,
     /// By kernel and site: an index into `list`. `None` also for a site whose line is in doubt.
-    by_site: Vec<Vec<Option<u32>>>,
+    by_site: Vec<Vec<Option<usize>>>,
 }
 
 /// The program with some advice applied: what is left of each operation.
@@ -40,8 +38,8 @@ impl Operations {
                 if let Some((kind, semantics)) = kind_and_semantics(&code.graph, site) {
                     let at = SiteRef { kernel, site };
                     let key = (place_of(recording, at), kind, semantics);
-                    let lines = source::user_lines(&own.origin).into_iter().map(line);
-                    let lines = Vec::from_iter(lines.filter(|line| *line != key.0));
+                    let lines =
+                        Vec::from_iter(user_lines(&own.origin).filter(|line| *line != key.0));
                     match lines.is_empty() {
                         true => found.entry(key).or_default().0.push(at),
                         false => in_doubt.push((key, lines, at)),
@@ -52,7 +50,7 @@ impl Operations {
                         Op::Barrier(Barrier::Mbarrier { .. } | Barrier::Cluster { .. })
                     )
                 {
-                    unjudged.extend(source::user_lines(&own.origin).into_iter().map(line));
+                    unjudged.extend(user_lines(&own.origin));
                 }
             }
         }
@@ -78,21 +76,16 @@ impl Operations {
         let mut all = Operations {
             list: Vec::new(),
             may_hold_more,
-            lines: Vec::new(),
             by_site: sizes.map(|size| vec![None; size]).collect(),
         };
         for (index, ((place, kind, semantics), (sites, possible))) in found.into_iter().enumerate()
         {
-            all.lines.push(match all.list.last() {
-                Some(last) if last.place == place => all.lines[index - 1],
-                _ => index,
-            });
             let mut copies: BTreeMap<_, Vec<_>> = BTreeMap::new();
             for at in sites.iter().chain(&possible) {
                 copies.entry(at.kernel).or_default().push(at.site);
             }
             for at in &sites {
-                all.by_site[at.kernel][at.site.index()] = Some(index as u32);
+                all.by_site[at.kernel][at.site.index()] = Some(index);
             }
             all.list.push(Operation {
                 place,
@@ -106,11 +99,11 @@ impl Operations {
     }
 
     pub fn at(&self, kernel: usize, site: SiteId) -> Option<usize> {
-        self.by_site[kernel][site.index()].map(|index| index as usize)
+        self.by_site[kernel][site.index()]
     }
 
     pub fn share_a_line(&self, a: usize, b: usize) -> bool {
-        self.lines[a] == self.lines[b]
+        self.list[a].place == self.list[b].place
     }
 
     pub fn unedited(&self) -> Vec<Edit> {
@@ -141,22 +134,20 @@ pub fn inner_place_of(recording: &Recording, at: SiteRef) -> Place {
     let origin = at.origin(recording);
     match &origin.frames[..] {
         all @ [innermost, ..] if all.iter().all(|it| source::is_library(&it.file)) => {
-            line(innermost)
+            innermost.place()
         }
         _ => place(&recording.kernels[at.kernel], origin),
     }
 }
 
-pub fn line(at: &Location) -> Place {
-    Place::Line {
-        file: at.file.clone(),
-        line: at.line,
-    }
+/// The user's line that an edit of the site would change, or each that it could be.
+pub fn user_lines(origin: &Origin) -> impl Iterator<Item = Place> {
+    source::user_lines(origin).into_iter().map(Location::place)
 }
 
 pub fn place(kernel: &Kernel, origin: &Origin) -> Place {
     match source::user_frame(&origin.frames) {
-        Some(frame) => line(frame),
+        Some(frame) => frame.place(),
         None => Place::Code {
             kernel: kernel.name.as_str().into(),
             function: origin.function.clone(),

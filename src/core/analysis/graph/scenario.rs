@@ -4,7 +4,7 @@
 use super::flow::{Edge, Flow, HappensBefore, node};
 use super::sharing::{Home, Memory, Words};
 use crate::analysis::Condition;
-use crate::model::{Barrier, Op, Order, ProxyKind, Scope, Site, SiteGraph, SiteId};
+use crate::model::{Barrier, Op, Order, ProxyKind, Scope, SiteGraph, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction;
 use std::borrow::Borrow;
@@ -97,8 +97,7 @@ pub struct Scenario<'a> {
     pub memory: Memory<'a>,
     pub(super) graph: HappensBefore,
     parts: Vec<Part>,
-    /// Each site with each of its classes, sorted.
-    memberships: Vec<(SiteId, usize)>,
+    classes_by_site: Vec<Vec<usize>>,
     /// For each class, the numbers of its words.
     words_by_class: Vec<Vec<usize>>,
     /// For each half, the widest scope of a flag that some site can serve it with.
@@ -114,9 +113,8 @@ impl<'a> Scenario<'a> {
     pub fn new(kernel_graph: &Rc<KernelGraph<'a>>, memory: Memory<'a>) -> Self {
         let code = kernel_graph.flow.code;
         let flags = memory.words.iter().filter(|words| words.is_flag);
-        let is_wide =
-            |site: &Site| matches!(site.op, Op::Fence(own) if own.scope >= memory.boundary);
-        let boundary_flag = memory.outsiders.filter(|_| code.sites.iter().any(is_wide));
+        let is_wide = |op: &Op| matches!(op, Op::Fence(own) if own.scope >= memory.boundary);
+        let boundary_flag = memory.outsiders.filter(|_| code.ops().any(is_wide));
         let parts = parts(code, &memory);
         let widest_served = Half::BOTH.map(|half| {
             let serving = code.those(|op| half.can_use(op));
@@ -128,6 +126,12 @@ impl<'a> Scenario<'a> {
                 words_by_class[class].push(number);
             }
         }
+        let mut classes_by_site = vec![Vec::new(); code.sites.len()];
+        for (class, sites) in memory.classes.iter().enumerate() {
+            for &site in sites {
+                classes_by_site[site.index()].push(class);
+            }
+        }
         let mut scenario = Scenario {
             kernel_graph: Rc::clone(kernel_graph),
             code,
@@ -136,7 +140,7 @@ impl<'a> Scenario<'a> {
             words_by_class,
             widest_served,
             exit_conflicts_at: exit_conflicts_at(code, &memory),
-            memberships: memberships(&memory),
+            classes_by_site,
             widest_flag: flags.map(|words| words.level).max().max(boundary_flag),
             has_flag_in_other_kernel: boundary_flag.is_some(),
             memory,
@@ -262,21 +266,14 @@ impl<'a> Scenario<'a> {
             && self.memory.sites(words).all(needs_no_fence)
     }
 
-    fn classes_of(&self, site: SiteId) -> impl Iterator<Item = usize> {
-        let first = self.memberships.partition_point(|it| it.0 < site);
-        let own = self.memberships[first..].iter();
-        own.take_while(move |it| it.0 == site).map(|it| it.1)
-    }
-
     pub fn touches(&self, site: SiteId, words: &Words) -> bool {
-        (self.classes_of(site)).any(|class| words.classes.binary_search(&class).is_ok())
+        let mut classes = self.classes_by_site[site.index()].iter();
+        classes.any(|class| words.classes.binary_search(class).is_ok())
     }
 
     pub fn words_of(&self, site: SiteId) -> impl Iterator<Item = &Words<'a>> {
-        let numbers = self
-            .classes_of(site)
-            .flat_map(|it| &self.words_by_class[it]);
-        let numbers = BTreeSet::from_iter(numbers);
+        let classes = self.classes_by_site[site.index()].iter();
+        let numbers = BTreeSet::from_iter(classes.flat_map(|&it| &self.words_by_class[it]));
         self.spend(numbers.len());
         numbers.into_iter().map(|&it| &self.memory.words[it])
     }
@@ -333,14 +330,6 @@ fn exit_conflicts_at(code: &SiteGraph, memory: &Memory) -> Option<Scope> {
     let words = memory.words.iter();
     let shared = words.filter(|it| it.home == Home::SharedMemory);
     shared.filter(is_by_others).map(|it| it.level).max()
-}
-
-fn memberships(memory: &Memory) -> Vec<(SiteId, usize)> {
-    let classes = memory.classes.iter().enumerate();
-    let pairs = classes.flat_map(|(class, sites)| sites.iter().map(move |&site| (site, class)));
-    let mut pairs: Vec<_> = pairs.collect();
-    pairs.sort_unstable();
-    pairs
 }
 
 fn parts(code: &SiteGraph, memory: &Memory) -> Vec<Part> {

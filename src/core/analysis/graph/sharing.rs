@@ -3,7 +3,6 @@
 //! Words may look more shared than they were, and sites may seem to touch words that they did not.
 //! Never the reverse.
 
-use super::flow::Flow;
 use crate::model::{
     Allocation, Barrier, Facts, Group, MemoryKind, Op, Partner, Scope, SiteGraph, SiteId, Space,
     Strength, WordUse,
@@ -130,23 +129,25 @@ pub fn classes_seen(code: &SiteGraph, facts: &Facts) -> BTreeSet<usize> {
 /// A recorded word outside this device's own memory through which the kernel may talk to a party that
 /// no recording shows. In a kernel with a system fence, a plain access may be meant as such a flag.
 pub fn outside_flag<'a>(code: &SiteGraph, facts: &'a Facts, cpu_away: bool) -> Option<&'a Group> {
-    let mut outside = (facts.groups.iter())
-        .filter(|group| is_outside(group.memory, cpu_away))
-        .peekable();
-    outside.peek()?;
-    let strong = code.those(Op::is_strong);
-    let strong: BTreeSet<_> = strong.filter_map(|site| code.access(site)?.class).collect();
+    let mut outside = facts
+        .groups
+        .iter()
+        .filter(|group| is_outside(group.memory, cpu_away));
+    let first = outside.clone().next()?;
+    let strong = code.accesses().filter(|it| it.is_strong());
+    let strong: BTreeSet<_> = strong.filter_map(|it| it.class).collect();
     let is_strong = |group: &&Group| group.classes.iter().any(|class| strong.contains(class));
-    let first = outside.peek().copied();
     outside
         .find(is_strong)
-        .or(first.filter(|_| runs_a_system_fence(code, facts)))
+        .or(runs_a_system_fence(code, facts).then_some(first))
 }
 
 /// A kernel that runs a system fence and writes nothing is there for the kernels round it.
 fn only_fences(code: &SiteGraph, facts: &Facts) -> bool {
-    let writes = |site| class_of(code, site).is_some() && code.op(site).writes();
-    runs_a_system_fence(code, facts) && !code.ids().any(writes)
+    runs_a_system_fence(code, facts)
+        && !code
+            .accesses()
+            .any(|it| it.class.is_some() && it.kind.writes())
 }
 
 pub fn runs_a_system_fence(code: &SiteGraph, facts: &Facts) -> bool {
@@ -255,14 +256,13 @@ impl<'a> Memory<'a> {
     }
 
     /// Every global word is shared, and every strong access is to a flag.
-    pub fn at_worst(flow: &Flow, worst: WorstCase) -> Self {
-        let code = flow.code;
+    pub fn at_worst(code: &SiteGraph, worst: WorstCase) -> Self {
         let mut memory = Memory::new(code, worst.has_clusters.unwrap_or(true));
         memory.outsiders = Some(worst.level);
         if worst.overlaps {
             memory.boundary = Scope::Gpu;
         }
-        let mut flags = plain_spins(flow);
+        let mut flags = code.plain_spins();
         let plain_flag_writes = worst.plain_flag_writes || !flags.is_empty();
         for class in 0..memory.classes.len() {
             let sites = &memory.classes[class];
@@ -399,16 +399,9 @@ impl<'a> Memory<'a> {
     }
 }
 
-/// The plain global loads that a loop with a fence may be spinning on.
-pub fn plain_spins(flow: &Flow) -> Vec<SiteId> {
-    let mut spins = flow.fenced_spins();
-    spins.retain(|&it| !flow.code.op(it).is_strong() && class_of(flow.code, it).is_some());
-    spins
-}
-
 /// Whether the code could use another block's shared memory, if it were launched in clusters.
 fn may_reach_other_blocks(code: &SiteGraph) -> bool {
-    code.sites.iter().any(|site| match &site.op {
+    code.ops().any(|op| match op {
         Op::Access(access) => matches!(access.space, Space::ClusterShared | Space::Generic),
         Op::Barrier(Barrier::Mbarrier { semantics, .. }) => semantics.scope > Scope::Block,
         Op::Barrier(barrier) => matches!(barrier, Barrier::Cluster { .. }),

@@ -7,7 +7,7 @@ use super::idle::Idle;
 use super::scenario::{Half, Scenario};
 use super::search::Along;
 use super::sharing::{Variation, class_of};
-use crate::model::{Access, Address, Facts, Kernel, Scope, SiteId};
+use crate::model::{Access, Address, Facts, Kernel, Scope, SiteGraph, SiteId};
 use fixedbitset::FixedBitSet;
 use petgraph::Direction::{Incoming, Outgoing};
 use std::collections::BTreeSet;
@@ -51,7 +51,7 @@ struct Group {
 }
 
 struct Launch<'l> {
-    kernel: &'l Kernel,
+    code: &'l SiteGraph,
     facts: &'l Facts,
     scenario: &'l Scenario<'l>,
     /// The sites that a write to a global flag can follow.
@@ -132,7 +132,7 @@ impl<'l> Launch<'l> {
             });
         }
         Launch {
-            kernel,
+            code,
             facts,
             scenario,
             before_flag_writes,
@@ -143,7 +143,7 @@ impl<'l> Launch<'l> {
     }
 
     fn widen(&self, variation: &mut Variation) {
-        let code = &self.kernel.graph;
+        let code = self.code;
         let widest = self.groups.iter().map(|group| group.level).max();
         let widest = widest.unwrap_or(Scope::Block).min(Scope::Gpu);
         let tells_time = |read| self.level_of(read) > Scope::Block;
@@ -215,7 +215,7 @@ impl<'l> Launch<'l> {
 
     /// The groups that a site could touch: those with strong accesses, or those with plain ones.
     fn groups_near(&self, site: SiteId, strong: bool) -> impl Iterator<Item = usize> {
-        let code = &self.kernel.graph;
+        let code = self.code;
         let mut target = Target::default();
         code.access(site).inspect(|access| target.add(access));
         if let Some(class) = class_of(code, site) {
@@ -237,7 +237,7 @@ impl<'l> Launch<'l> {
     /// block, and all blocks were seen there.
     fn keeps_to_its_block(&self, site: SiteId) -> bool {
         let own = &self.groups_of[site.index()];
-        self.kernel.graph.access(site).is_some_and(|access| {
+        self.code.access(site).is_some_and(|access| {
             let words: u64 = own.iter().map(|&group| self.groups[group].words).sum();
             let addresses = words / u64::from(access.width.unwrap_or(4).div_ceil(4).max(1));
             access.address_from.follows_block && addresses >= self.facts.blocks
@@ -252,7 +252,7 @@ impl<'l> Launch<'l> {
 
     /// Whether one way of the branch makes the same strong read again, with no other access before it.
     fn is_retry(&self, read: SiteId, branch: SiteId) -> bool {
-        let code = &self.kernel.graph;
+        let code = self.code;
         let is_access = |site| code.access(site).is_some();
         let is_same = |site| is_access(site) && class_of(code, site) == class_of(code, read);
         let paths = self.scenario.paths(Outgoing, Along::ProgramOrder);
@@ -265,31 +265,26 @@ impl<'l> Launch<'l> {
         is_read: impl Fn(SiteId) -> bool,
         is_branch: impl Fn(SiteId, SiteId) -> bool,
     ) -> FixedBitSet {
-        let mut branches = self.scenario.no_sites();
-        for read in self.kernel.graph.ids().filter(|&id| is_read(id)) {
-            for &branch in self.kernel.graph.steers(read) {
-                if !branches[branch.index()] && is_branch(read, branch) {
-                    branches.insert(branch.index());
+        let mut branches = BTreeSet::new();
+        for read in self.code.ids().filter(|&id| is_read(id)) {
+            for &branch in self.code.steers(read) {
+                if !branches.contains(&branch) && is_branch(read, branch) {
+                    branches.insert(branch);
                 }
             }
         }
-        let branches = branches.ones().map(|index| SiteId(index as u32));
         self.scenario.flow().dependents(branches)
     }
 
     /// The reads that are in no group, as nothing wrote there, though a site that did not run could.
     fn unwritten_reads(&self, idle: impl Iterator<Item = SiteId>) -> Vec<SiteId> {
-        let code = &self.kernel.graph;
+        let code = self.code;
         let writes = idle.filter_map(|site| code.access(site).filter(|it| it.kind.writes()));
-        let bases = writes
-            .map(|it| it.address_from.bases)
-            .map(|it| if it == 0 { u64::MAX } else { it });
-        let written = bases.fold(0, |all, one| all | one);
+        let written = writes.fold(0, |all, it| all | it.address_from.arrays());
         let may_be_written = |&site: &SiteId| {
-            code.access(site).is_some_and(|it| {
-                let bases = it.address_from.bases;
-                it.class.is_some() && written != 0 && (bases == 0 || bases & written != 0)
-            }) && self.groups_of[site.index()].is_empty()
+            code.access(site)
+                .is_some_and(|it| it.class.is_some() && it.address_from.arrays() & written != 0)
+                && self.groups_of[site.index()].is_empty()
         };
         code.ids().filter(may_be_written).collect()
     }

@@ -1,18 +1,20 @@
 //! Puts a query to the safe rules, or to those for review.
 
-use super::hopper::{self, Hopper};
+use super::hopper::{Hopper, barriers, proxies};
 use super::need::{Candidate, Need, Query};
 use super::protocols::Conflicts;
 use super::review::FenceRoles;
 use super::safe::{FlagUse, Rules};
 use crate::analysis::graph::scenario::Scenario;
-use crate::model::SiteKind;
+use crate::model::{RunId, SiteKind};
 use std::cell::OnceCell;
 
 /// A scenario, with the answers about it that no advice changes.
 pub struct CachedScenario<'a> {
     pub scenario: Scenario<'a>,
-    kernel: usize,
+    pub kernel: usize,
+    /// The run that showed it. `None` for a worst case.
+    pub run: Option<RunId>,
     flags: OnceCell<FlagUse>,
     conflicts: OnceCell<Option<Conflicts>>,
     roles: OnceCell<FenceRoles>,
@@ -20,10 +22,11 @@ pub struct CachedScenario<'a> {
 }
 
 impl<'a> CachedScenario<'a> {
-    pub fn new(scenario: Scenario<'a>, kernel: usize) -> Self {
+    pub fn new(scenario: Scenario<'a>, kernel: usize, run: Option<RunId>) -> Self {
         CachedScenario {
             scenario,
             kernel,
+            run,
             flags: OnceCell::new(),
             conflicts: OnceCell::new(),
             roles: OnceCell::new(),
@@ -49,11 +52,15 @@ impl<'a> CachedScenario<'a> {
 
     pub fn need(&self, candidate: Candidate, ordinary_flags: bool) -> Need {
         let kind = candidate.operations.list[candidate.operation].kind;
+        let query = self.query(candidate);
+        if kind == SiteKind::ProxyFence {
+            return proxies::need(self.hopper(), query, ordinary_flags);
+        }
         if kind.is_hoppers() {
-            return hopper::need(self.hopper(), self.query(candidate), kind, ordinary_flags);
+            return barriers::need(self.hopper(), query, ordinary_flags);
         }
         let flags = *self.flags.get_or_init(|| FlagUse::of(&self.scenario));
-        let rules = Rules::new(self.query(candidate), flags);
+        let rules = Rules::new(query, flags);
         if ordinary_flags {
             return (self.roles.get_or_init(|| FenceRoles::new(&self.scenario))).need(rules);
         }

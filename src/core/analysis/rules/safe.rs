@@ -198,7 +198,7 @@ impl<'t> Rules<'t> {
     fn is_boundary(&self, side: Direction, site: SiteId) -> bool {
         match side {
             Incoming => site == SiteId::ENTRY,
-            Outgoing => self.query.scenario.flow().ends(site),
+            Outgoing => self.query.scenario.code.site(site).next.is_empty(),
         }
     }
 
@@ -408,7 +408,7 @@ impl<'t> Rules<'t> {
     /// adjoins a fence that does what is left, or a whole-block barrier while nothing is left.
     fn is_redundant(&self, need: &Need) -> bool {
         let scenario = self.query.scenario;
-        let does_the_job = |site| match scenario.code.site(site).op {
+        let does_the_job = |site| match *scenario.code.op(site) {
             Op::Fence(_) => {
                 (self.after_advice(site)).is_some_and(|it| it.order.includes(need.order))
             }
@@ -502,9 +502,9 @@ impl FlagUse {
 }
 
 fn awaits_a_copy_relaxed(scenario: &Scenario) -> bool {
-    let ops = || scenario.code.sites.iter().map(|it| &it.op);
+    let code = scenario.code;
     let is_relaxed_wait = |op: &Op| matches!(op, Op::Barrier(Barrier::Mbarrier { waits: true, semantics, .. }) if semantics.order == Order::Relaxed);
-    ops().any(is_relaxed_wait) && ops().any(|op| op.access().is_some_and(|it| it.asynchronous))
+    code.ops().any(is_relaxed_wait) && code.accesses().any(|it| it.asynchronous)
 }
 
 /// Whether a thread can read a flag that an `sc` fence precedes, and write another with no acquire
@@ -558,7 +558,7 @@ fn has_one_flag(scenario: &Scenario) -> bool {
     let all_strong = memory
         .sites(flag)
         .all(|site| code.op(site).is_strong_at(flag.level));
-    let mut ordered = code.sites.iter().filter_map(|site| site.op.semantics());
+    let mut ordered = code.ops().filter_map(Op::semantics);
     let has_narrower = ordered.any(|own| own.order != Order::Relaxed && own.scope < flag.level);
     scenario.requires(SingleFlagAlone, flags.next().is_none() && group.words <= 4)
         && scenario.requires(SingleFlagOneWidth, is_whole && !has_elements)
@@ -587,7 +587,7 @@ impl Exits {
         let is_flag = |half, site| scenario.is_flag_for(half, site, Scope::Block);
         let is_flag_read = |&site: &SiteId| is_flag(Half::Acquire, site);
         let mut last = last_before(&Vec::from_iter(code.those(|op| *op == Op::Exit)));
-        last.retain(|&it| scenario.level_of(it).is_some() || matches!(code.op(it), Op::Barrier(_)));
+        last.retain(|&it| scenario.level_of(it).is_some() || code.op(it).is_barrier());
         let barriers = Vec::from_iter(code.ids().filter(|&site| is_barrier(site)));
         let may_skip_a_barrier = |flag_read| {
             let avoids = |barrier| {

@@ -6,7 +6,7 @@
 use crate::analysis::Options;
 use crate::analysis::graph::flow::Flow;
 use crate::analysis::graph::idle::Idle;
-use crate::analysis::graph::operations::{self, place};
+use crate::analysis::graph::operations::{place, user_lines};
 use crate::analysis::graph::scenario::{Budget, KernelGraph, MOST_STEPS, Scenario};
 use crate::analysis::graph::sharing::{self, Memory, Variation, WorstCase};
 use crate::analysis::graph::variation;
@@ -68,7 +68,7 @@ impl ConcurrentKernels {
     pub fn of(recording: &Recording) -> ConcurrentKernels {
         let mut concurrent = ConcurrentKernels::default();
         let overlaps = |kernel: &&Kernel| {
-            kernel.gaps.iter().any(|gap| worst_scope(gap).is_some())
+            kernel.worst_case_gaps().next().is_some()
                 || partners(kernel).any(|it| it.link == Link::Flags)
         };
         for kernel in recording.kernels.iter().filter(overlaps) {
@@ -76,18 +76,10 @@ impl ConcurrentKernels {
             let is_outside = |facts| sharing::outside_flag(code, facts, false).is_some();
             concurrent.has_outside_flag |= kernel.facts.iter().any(is_outside);
             concurrent.has_flag |= kernel.facts.iter().any(|it| sharing::has_flag(code, it));
-            concurrent.spins_plainly |= !sharing::plain_spins(&Flow::new(code)).is_empty();
+            concurrent.spins_plainly |= !code.plain_spins().is_empty();
         }
         concurrent
     }
-}
-
-/// A scenario, and the launches that it stands for.
-#[derive(Clone, Copy)]
-pub struct LaunchScenario<'e, 'a> {
-    pub cached: &'e CachedScenario<'a>,
-    /// `None` for the worst case.
-    pub facts: Option<&'a Facts>,
 }
 
 struct Recorded<'a> {
@@ -102,16 +94,17 @@ struct Recorded<'a> {
 
 pub struct Evidence<'a> {
     pub kernel: &'a Kernel,
-    index: usize,
+    /// The kernel's number in the recording.
+    pub index: usize,
     kernel_graph: Rc<KernelGraph<'a>>,
     recorded: Vec<Recorded<'a>>,
     overlapped: Option<CachedScenario<'a>>,
     concurrent: ConcurrentKernels,
     any_input: OnceCell<CachedScenario<'a>>,
     /// Why no verdict is possible. Clauses.
-    pub unknown: Vec<String>,
+    pub unknown: BTreeSet<String>,
     /// Why the recorded launches may not be typical. Clauses.
-    pub atypical: Vec<String>,
+    pub atypical: BTreeSet<String>,
     /// So much was missed that no advice is safe, even for the worst case.
     pub forbids_safe_advice: bool,
     /// The lines with global accesses that no launch reached.
@@ -146,8 +139,8 @@ impl<'a> Evidence<'a> {
             overlapped: None,
             concurrent,
             any_input: OnceCell::new(),
-            unknown: Vec::new(),
-            atypical: Vec::new(),
+            unknown: BTreeSet::new(),
+            atypical: BTreeSet::new(),
             forbids_safe_advice: false,
             unreached_lines: BTreeSet::new(),
             undecided_lines: BTreeSet::new(),
@@ -169,7 +162,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// The scenarios that an operation with these copies must suit.
-    pub fn scenarios(&self, copies: &[SiteId], assumed: Assumed) -> Vec<LaunchScenario<'_, 'a>> {
+    pub fn scenarios(&self, copies: &[SiteId], assumed: Assumed) -> Vec<&CachedScenario<'a>> {
         // No recording shows shared memory, so what a barrier does there counts even if it never ran.
         let op = |&site| self.kernel.graph.op(site);
         let always_counts =
@@ -179,20 +172,14 @@ impl<'a> Evidence<'a> {
             .map(|it| {
                 let cpu_away = assumed.cpu_away && it.managed_flag.is_some();
                 let variant = |varies| it.variants.get(&(cpu_away, varies));
-                let variant = variant(!assumed.typical).or(variant(false));
-                LaunchScenario {
-                    cached: variant.unwrap_or(&it.as_seen),
-                    facts: Some(it.facts),
-                }
+                variant(!assumed.typical)
+                    .or(variant(false))
+                    .unwrap_or(&it.as_seen)
             });
         let is_open = self.is_inspected()
             || (!self.atypical.is_empty() && !assumed.typical)
             || (always_counts && self.recorded.is_empty() && self.overlapped.is_none());
         let worst = (self.overlapped.iter()).chain(is_open.then(|| self.any_input()));
-        let worst = worst.map(|cached| LaunchScenario {
-            cached,
-            facts: None,
-        });
         recorded.chain(worst).collect()
     }
 
@@ -247,10 +234,8 @@ impl<'a> Evidence<'a> {
     /// Whether some launches got the worst case because they could not be recorded. Launches that
     /// overlap other work do not count, since they would get it anyway.
     pub fn lacks_facts(&self) -> bool {
-        let mut gaps = self.kernel.gaps.iter();
-        gaps.any(|gap| {
-            worst_scope(gap).is_some() && gap.cause != GapCause::Overlap && gap.launches > 0
-        })
+        let mut gaps = self.kernel.worst_case_gaps();
+        gaps.any(|gap| gap.cause != GapCause::Overlap && gap.launches > 0)
     }
 
     pub fn unrecorded_launches(&self) -> u64 {
@@ -276,35 +261,34 @@ impl<'a> Evidence<'a> {
 
     fn read_gaps(&mut self, recording: &Recording) {
         let kernel = self.kernel;
-        let (mut unknown, mut atypical) = (BTreeSet::new(), BTreeSet::new());
         for gap in &kernel.gaps {
             self.forbids_safe_advice |= matches!(gap.cause, GapCause::Sampled | GapCause::Pointers);
             if gap.effect == GapEffect::Unknown {
-                unknown.insert(gap.reason.clone());
+                self.unknown.insert(gap.reason.clone());
             } else if gap.effect == GapEffect::Untypical || gap.cause == GapCause::Sampled {
-                atypical.insert(gap.reason.clone());
+                self.atypical.insert(gap.reason.clone());
             }
         }
-        let opaque = kernel.graph.sites.iter().filter_map(|site| match &site.op {
+        let opaque = kernel.graph.ops().filter_map(|op| match op {
             Op::Opaque(what) => Some(format!(
                 "the kernel holds what the tool cannot follow: {what}"
             )),
             _ => None,
         });
         if self.may_have_run_unseen() || !kernel.facts.is_empty() {
-            unknown.extend(opaque);
+            self.unknown.extend(opaque);
         } else {
             self.forbids_safe_advice |= opaque.count() > 0;
         }
         if !kernel.facts.is_empty() && kernel.facts.iter().all(|facts| facts.blocks <= 1) {
-            atypical.insert("every recorded launch had one block".into());
+            self.atypical
+                .insert("every recorded launch had one block".into());
         }
         let is_incomplete = |run: &Run| matches!(run.outcome, Outcome::Incomplete(_));
         if recording.runs.iter().any(is_incomplete) {
-            atypical.insert("a run was recorded only in part".into());
+            self.atypical
+                .insert("a run was recorded only in part".into());
         }
-        self.unknown = unknown.into_iter().collect();
-        self.atypical = atypical.into_iter().collect();
     }
 
     fn add_recorded(&mut self) {
@@ -324,7 +308,7 @@ impl<'a> Evidence<'a> {
         let call = |&site: &SiteId| {
             let mut calls = source::call_path(&code.site(site).origin.frames);
             calls.retain(|at| !source::is_library(&at.file));
-            calls.into_iter().map(|at| operations::line(&at))
+            calls.into_iter().map(|at| at.place())
         };
         let calls = idle.always.iter().flat_map(call);
         self.unreached_lines = idle.always.iter().map(line).chain(calls).collect();
@@ -334,7 +318,7 @@ impl<'a> Evidence<'a> {
                 Memory::recorded(code, facts, &copies, variation, cpu_away)
             };
             let without = self.kernel_graph.without;
-            let mut as_seen = self.cached(read(false, &nothing));
+            let mut as_seen = self.cached(read(false, &nothing), Some(facts.run));
             let variation = variation::of(kernel, index, &as_seen.scenario, &idle);
             self.undecided_lines
                 .extend(variation.undecided.iter().map(line));
@@ -344,7 +328,7 @@ impl<'a> Evidence<'a> {
                 for suspect in &suspects {
                     memory.words[suspect.words].is_flag = true;
                 }
-                self.cached(memory)
+                self.cached(memory, Some(facts.run))
             };
             let linked = || {
                 facts
@@ -390,7 +374,7 @@ impl<'a> Evidence<'a> {
 
     /// Something that the facts do not show may have ordered the accesses of this run.
     fn has_unseen_neighbours(&self, facts: &Facts) -> bool {
-        let hides = |gap: &Gap| worst_scope(gap).is_some() || gap.cause == GapCause::Sampled;
+        let hides = |gap: &Gap| gap.worst_scope().is_some() || gap.cause == GapCause::Sampled;
         (self.kernel.gaps.iter()).any(|gap| gap.run == facts.run && hides(gap))
             || facts.partners.iter().any(|it| it.link.may_hand_over())
     }
@@ -400,8 +384,7 @@ impl<'a> Evidence<'a> {
         let mut copies: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (id, site) in self.kernel.graph.iter() {
             if let Some(access) = site.op.access().filter(|access| access.class.is_some()) {
-                let possible = source::user_lines(&site.origin).into_iter();
-                let mut places = BTreeSet::from_iter(possible.map(operations::line));
+                let mut places = BTreeSet::from_iter(user_lines(&site.origin));
                 places.insert(place(self.kernel, &site.origin));
                 for place in places {
                     let key = (place, access.kind, site.op.is_strong());
@@ -414,13 +397,8 @@ impl<'a> Evidence<'a> {
 
     fn add_overlapped(&mut self) {
         let concurrent = self.concurrent;
-        let gaps = || {
-            self.kernel
-                .gaps
-                .iter()
-                .filter(|gap| worst_scope(gap).is_some())
-        };
-        let Some(scope) = gaps().filter_map(worst_scope).max() else {
+        let gaps = || self.kernel.worst_case_gaps();
+        let Some(scope) = gaps().filter_map(Gap::worst_scope).max() else {
             return;
         };
         // Only facts show that the kernel kept to this device's memory.
@@ -435,11 +413,11 @@ impl<'a> Evidence<'a> {
     }
 
     fn at_worst(&self, worst: WorstCase) -> CachedScenario<'a> {
-        self.cached(Memory::at_worst(&self.kernel_graph.flow, worst))
+        self.cached(Memory::at_worst(&self.kernel.graph, worst), None)
     }
 
-    fn cached(&self, memory: Memory<'a>) -> CachedScenario<'a> {
-        CachedScenario::new(Scenario::new(&self.kernel_graph, memory), self.index)
+    fn cached(&self, memory: Memory<'a>, run: Option<RunId>) -> CachedScenario<'a> {
+        CachedScenario::new(Scenario::new(&self.kernel_graph, memory), self.index, run)
     }
 }
 
@@ -457,11 +435,4 @@ pub fn partners(kernel: &Kernel) -> impl Iterator<Item = &Partner> {
 /// Whether any of these sites ran, or may have.
 pub fn ran(facts: &Facts, sites: &[SiteId]) -> bool {
     sites.iter().any(|site| facts.executions.contains_key(site))
-}
-
-pub fn worst_scope(gap: &Gap) -> Option<Scope> {
-    match gap.effect {
-        GapEffect::WorstCase(scope) => Some(scope),
-        GapEffect::Untypical | GapEffect::Unknown => None,
-    }
 }

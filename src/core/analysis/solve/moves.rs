@@ -82,12 +82,12 @@ impl Solver<'_> {
             executions: 0,
             needs_check: false,
         };
-        for (kernel, evidence, sites) in self.kernels(index) {
+        for (evidence, sites) in self.kernels(index) {
             let exits = landings::after_loop(evidence.flow(), sites)?;
             moved.needs_check |= !exits.is_spin;
             moved
                 .landings
-                .extend(exits.landings.iter().map(|&it| (kernel, it)));
+                .extend(exits.landings.iter().map(|&it| (evidence.index, it)));
             // How often the loop ended was not counted. The kernel's rarest operation gives an idea.
             let launches = evidence.kernel.facts.iter();
             let rarest = launches.filter_map(|it| it.executions.values().min());
@@ -110,13 +110,13 @@ impl Solver<'_> {
             .movable(index, edited)
             .filter(|it| it.order.releases())?;
         let (mut found, mut executions) = (Vec::new(), 0u64);
-        for (kernel, evidence, sites) in self.kernels(index) {
+        for (evidence, sites) in self.kernels(index) {
             let (flow, launches) = (evidence.flow(), &evidence.kernel.facts);
             let largest = launches.iter().max_by_key(|it| it.threads_per_block)?;
             let threads = Threads::new(flow, largest);
             for site in sites {
                 let (landings, [few, all]) = landings::at_signal(flow, &threads, *site)?;
-                found.extend(landings.into_iter().map(|it| (kernel, it)));
+                found.extend(landings.into_iter().map(|it| (evidence.index, it)));
                 let counts = launches.iter().filter_map(|it| it.executions.get(site));
                 executions = counts.fold(executions, |sum, count| {
                     sum.saturating_add(count.div_ceil(all).saturating_mul(few))

@@ -2,13 +2,14 @@
 //! program with the earlier advice applied. That is what makes the advice valid all together.
 
 use super::cost;
-use super::evidence::{Assumed, ConcurrentKernels, Evidence, LaunchScenario, ran};
+use super::evidence::{Assumed, ConcurrentKernels, Evidence, ran};
 use crate::analysis::Options;
 use crate::analysis::graph::operations::{Edited, Operation, Operations};
 use crate::analysis::rules::need::{Candidate, Need};
 use crate::analysis::rules::paper::Reading;
+use crate::analysis::rules::query::CachedScenario;
 use crate::model::{
-    Advice, Confidence, Edit, Op, Order, ProxySpace, Recording, Rework, Scope, Semantics, SiteId,
+    Advice, Confidence, Edit, Order, ProxySpace, Recording, Rework, Scope, Semantics, SiteId,
     SiteKind,
 };
 use std::cmp::Reverse;
@@ -24,24 +25,17 @@ pub struct Solver<'a> {
 
 /// What an operation needs in each scenario that it must suit.
 pub struct Solution<'s, 'a> {
-    pub needs: Vec<(usize, LaunchScenario<'s, 'a>, Need)>,
+    pub needs: Vec<(&'s CachedScenario<'a>, Need)>,
     /// The weakest form that suits them all. It may be the one that the operation has.
     pub edit: Edit,
 }
 
 impl Solution<'_, '_> {
-    pub fn is_weaker_than(&self, now: Edit) -> bool {
-        !self.edit.includes(now)
-    }
-
     /// Whether a recorded launch needs all the scope that is left.
     pub fn has_facts_for_its_scope(&self) -> bool {
         let scope = self.edit.scope().unwrap_or(Scope::Block);
-        let mut recorded = self
-            .needs
-            .iter()
-            .filter(|(_, launch, _)| launch.facts.is_some());
-        scope == Scope::Block || recorded.any(|(_, _, need)| need.scope == scope)
+        let mut recorded = self.needs.iter().filter(|(cached, _)| cached.run.is_some());
+        scope == Scope::Block || recorded.any(|(_, need)| need.scope == scope)
     }
 }
 
@@ -87,21 +81,19 @@ impl<'a> Solver<'a> {
         self.evidence.iter().flatten()
     }
 
-    /// The kernels that hold an operation, each with its number and its copies.
-    pub fn kernels(&self, index: usize) -> impl Iterator<Item = (usize, &Evidence<'a>, &[SiteId])> {
+    /// The kernels that hold an operation, each with its copies.
+    pub fn kernels(&self, index: usize) -> impl Iterator<Item = (&Evidence<'a>, &[SiteId])> {
         let copies = self.operations.list[index].copies.iter();
-        copies.filter_map(|(&kernel, sites)| {
-            Some((kernel, self.evidence[kernel].as_ref()?, &sites[..]))
-        })
+        copies.filter_map(|(&kernel, sites)| Some((self.evidence[kernel].as_ref()?, &sites[..])))
     }
 
     pub fn evidence(&self, index: usize) -> impl Iterator<Item = &Evidence<'a>> {
-        self.kernels(index).map(|(_, evidence, _)| evidence)
+        self.kernels(index).map(|(evidence, _)| evidence)
     }
 
     /// By warps, in all recorded launches.
     pub fn executions(&self, index: usize) -> u64 {
-        let counts = self.kernels(index).flat_map(|(_, evidence, sites)| {
+        let counts = self.kernels(index).flat_map(|(evidence, sites)| {
             let facts = evidence.kernel.facts.iter();
             facts.flat_map(move |facts| sites.iter().filter_map(|site| facts.executions.get(site)))
         });
@@ -141,12 +133,11 @@ impl<'a> Solver<'a> {
 
     /// The state space that all copies of an async proxy fence have, if they can be judged.
     pub fn proxy_space(&self, index: usize) -> Option<ProxySpace> {
-        let mut spaces = self.kernels(index).flat_map(|(_, evidence, sites)| {
+        let mut spaces = self.kernels(index).flat_map(|(evidence, sites)| {
             let code = &evidence.kernel.graph;
-            sites.iter().map(|&site| match code.site(site).op {
-                Op::ProxyFence(fence) if code.is_scoped(site) => fence.space,
-                _ => None,
-            })
+            sites
+                .iter()
+                .map(|&it| code.op(it).proxy_space().filter(|_| code.is_scoped(it)))
         });
         let first = spaces.next()?;
         first.filter(|_| spaces.all(|it| it == first))
@@ -164,7 +155,7 @@ impl<'a> Solver<'a> {
         let operation = &self.operations.list[index];
         let any = |test: &dyn Fn(&Evidence, &[SiteId]) -> bool| {
             self.kernels(index)
-                .any(|(_, evidence, sites)| test(evidence, sites))
+                .any(|(evidence, sites)| test(evidence, sites))
         };
         let is_unseen = any(&|evidence, _| evidence.may_have_run_unseen());
         let orders = operation.semantics.order != Order::Relaxed;
@@ -194,31 +185,23 @@ impl<'a> Solver<'a> {
         edited: &Edited,
         assumed: Assumed,
     ) -> Option<Solution<'_, 'a>> {
-        let scenarios = self.kernels(index).flat_map(|(kernel, evidence, sites)| {
-            let scenarios = evidence.scenarios(sites, assumed);
-            scenarios.into_iter().map(move |launch| (kernel, launch))
-        });
+        let scenarios = self
+            .kernels(index)
+            .flat_map(|(evidence, sites)| evidence.scenarios(sites, assumed));
         self.solve_in(scenarios, index, edited, assumed.ordinary_flags)
     }
 
     /// Whether this advice follows from the code alone.
     pub fn suits_any_input(&self, index: usize, edited: &Edited, edit: Edit) -> bool {
-        let scenarios = self.kernels(index).map(|(kernel, evidence, _)| {
-            let (cached, facts) = (evidence.any_input(), None);
-            (kernel, LaunchScenario { cached, facts })
-        });
+        let scenarios = self.evidence(index).map(Evidence::any_input);
         let solution = self.solve_in(scenarios, index, edited, false);
         solution.is_some_and(|solution| edit.includes(solution.edit))
     }
 
-    /// What the published rules see, for a gpu-scope fence that ran.
+    /// What the published rules see of a gpu-scope fence. `None` if it never ran.
     pub fn paper_reading(&self, index: usize, unedited: &Edited) -> Option<Reading> {
-        let operation = &self.operations.list[index];
-        if operation.kind != SiteKind::Fence || operation.semantics.scope != Scope::Gpu {
-            return None;
-        }
         let candidate = self.candidate(index, unedited)?;
-        let readings = self.kernels(index).flat_map(|(_, evidence, sites)| {
+        let readings = self.kernels(index).flat_map(|(evidence, sites)| {
             let scenarios = evidence.as_seen().filter(|(facts, _)| ran(facts, sites));
             scenarios.map(move |(facts, cached)| Reading::of(&cached.query(candidate), facts))
         });
@@ -265,17 +248,14 @@ impl<'a> Solver<'a> {
 
     fn solve_in<'s>(
         &'s self,
-        scenarios: impl Iterator<Item = (usize, LaunchScenario<'s, 'a>)>,
+        scenarios: impl Iterator<Item = &'s CachedScenario<'a>>,
         index: usize,
         edited: &Edited,
         ordinary_flags: bool,
     ) -> Option<Solution<'s, 'a>> {
         let candidate = self.candidate(index, edited)?;
-        let need = |launch: LaunchScenario| launch.cached.need(candidate, ordinary_flags);
-        let needs: Vec<_> = scenarios
-            .map(|(kernel, it)| (kernel, it, need(it)))
-            .collect();
-        let edit = self.weakest(index, needs.iter().map(|(_, _, need)| need))?;
+        let needs = Vec::from_iter(scenarios.map(|it| (it, it.need(candidate, ordinary_flags))));
+        let edit = self.weakest(index, needs.iter().map(|(_, need)| need))?;
         (!self.is_too_large(index)).then_some(Solution { needs, edit })
     }
 

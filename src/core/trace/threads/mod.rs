@@ -5,7 +5,7 @@
 //! Events of different threads come in any order, but those of one thread in program order.
 
 use super::fold::{Fold, Touch};
-use crate::model::{AccessKind, ClassId, Op, Site, SiteGraph, SiteId};
+use crate::model::{AccessKind, ClassId, Op, SiteGraph, SiteId};
 use crate::reachability::{reachable, reversed};
 use crate::shadow::layout::{SA_EVENT_LANE_FENCE, SaEvent};
 use fixedbitset::FixedBitSet;
@@ -32,18 +32,17 @@ pub struct Roles {
 impl Roles {
     pub fn new(graph: &SiteGraph) -> Roles {
         let leads_to_fence = leads_to_fence(graph);
-        let role = |(id, op): (SiteId, &Op)| match op {
+        let role = |id: SiteId| match graph.op(id) {
             Op::Access(access) => match access.kind {
                 AccessKind::Store if leads_to_fence[id.index()] => Some(Role::Store),
                 AccessKind::Load if !access.is_strong() => Some(Role::PlainLoad),
                 _ => None,
             },
-            _ => op.is_gpu_fence().then_some(Role::Fence),
+            op => op.is_gpu_fence().then_some(Role::Fence),
         };
-        let accesses = graph.sites.iter().filter_map(|site| site.op.access());
-        let writes = accesses.filter(|access| access.kind.writes());
+        let writes = graph.accesses().filter(|access| access.kind.writes());
         Roles {
-            by_site: graph.iter().map(|(id, it)| role((id, &it.op))).collect(),
+            by_site: graph.ids().map(role).collect(),
             writing_classes: writes.filter_map(|it| Some(it.class?.0 as usize)).collect(),
         }
     }
@@ -51,10 +50,8 @@ impl Roles {
 
 /// Most stores are a kernel's results, after its last fence. They need not wait for one.
 fn leads_to_fence(graph: &SiteGraph) -> FixedBitSet {
-    let next = |site: &Site| site.next.iter().map(|to| to.index()).collect();
-    let before = reversed(&graph.sites.iter().map(next).collect());
-    let fences = graph.iter().filter(|(_, site)| site.op.is_gpu_fence());
-    reachable(&before, fences.map(|(id, _)| id.index()), |_, _| true)
+    let fences = graph.those(Op::is_gpu_fence).map(SiteId::index);
+    reachable(&reversed(&graph.successors()), fences, |_, _| true)
 }
 
 /// By fence and page: a bit for each word that keeps the fence if it is shared.

@@ -31,6 +31,7 @@ const ESCAPES_BLOCK_FENCE: u8 = 64;
 /// Likewise: it is an `mbarrier.init` that the first cluster barrier publishes, or it comes after that barrier.
 const AROUND_FIRST_BARRIER: u8 = 32;
 
+/// `for_review` makes the assumptions of advice to review.
 pub fn need(hopper: &Hopper, query: Query, for_review: bool) -> Need {
     let (scenario, code) = (query.scenario, query.scenario.code);
     let mut need = Need::nothing(false);
@@ -120,9 +121,8 @@ impl<'t> Edges<'t> {
         let direct = ways.map(|it| side(it, false));
         let has_proxy_fence = self
             .code()
-            .sites
-            .iter()
-            .any(|it| it.op.is_proxy_fence(ProxyKind::Async));
+            .ops()
+            .any(|op| op.is_proxy_fence(ProxyKind::Async));
         let fenced = scenario
             .counts(SubsumerBeforeProxyFence, has_proxy_fence)
             .then(|| ways.map(|it| side(it, true)));

@@ -10,21 +10,19 @@ use crate::analysis::graph::footprint::{Footprint, Role};
 use crate::analysis::graph::scenario::Scenario;
 use crate::analysis::graph::search::SIDES;
 use crate::analysis::rules::need::{Need, Query};
-use crate::model::{Duty, Edit, Op, Proxy, ProxyKind, ProxySpace, Rework, Scope, SiteId};
+use crate::model::{Duty, Edit, Proxy, ProxyKind, ProxySpace, Rework, Scope, SiteId};
 
 const LEFT_THREAD: u8 = 1;
 const LEFT_BLOCK: u8 = 2;
 
+/// `for_review` makes the assumptions of advice to review.
 pub fn need(hopper: &Hopper, query: Query, for_review: bool) -> Need {
     let (scenario, code) = (query.scenario, query.scenario.code);
     let mut need = Need::nothing(false);
     // Such a fence is the wrong one for a tensor map that the kernel edits, but may be what makes it work.
-    let edits_maps = code
-        .sites
-        .iter()
-        .any(|it| it.op.is_proxy_fence(ProxyKind::TensorMap));
+    let edits_maps = code.ops().any(|op| op.is_proxy_fence(ProxyKind::TensorMap));
     for &copy in query.copies {
-        let written = written_space(scenario, copy).unwrap_or(ProxySpace::All);
+        let written = code.op(copy).proxy_space().unwrap_or(ProxySpace::All);
         let [before, after] = sides(hopper, &query, copy, written);
         for [(first, came), (second, went)] in before.pairs(&after, scenario) {
             let (x, y) = (hopper.footprints.of(first), hopper.footprints.of(second));
@@ -51,13 +49,6 @@ pub fn need(hopper: &Hopper, query: Query, for_review: bool) -> Need {
     need
 }
 
-fn written_space(scenario: &Scenario, site: SiteId) -> Option<ProxySpace> {
-    match scenario.code.site(site).op {
-        Op::ProxyFence(fence) => fence.space,
-        _ => None,
-    }
-}
-
 /// The part of `needed` that a fence for `written` gives.
 fn within(needed: ProxySpace, written: ProxySpace) -> Option<ProxySpace> {
     match written.includes(needed) {
@@ -71,7 +62,7 @@ fn sides(hopper: &Hopper, query: &Query, fence: SiteId, space: ProxySpace) -> [S
     let scenario = query.scenario;
     let subsumes = |site| {
         let left = match other_edit(query, site) {
-            Some(Edit::Set(_)) => written_space(scenario, site),
+            Some(Edit::Set(_)) => scenario.code.op(site).proxy_space(),
             Some(Edit::Rework(_, Rework::Space(left))) => Some(left),
             _ => None,
         };

@@ -58,7 +58,7 @@ impl Recognizer<'_> {
     }
 
     fn joins_threads(&self, site: SiteId, half: Half) -> bool {
-        matches!(self.scenario.code.op(site), Op::Barrier(_))
+        self.scenario.code.op(site).is_barrier()
             || self.scenario.orders(site, half.other(), Scope::Block)
     }
 

@@ -4,7 +4,7 @@ use super::recognizer::{Accesses, Protocol, Recognizer};
 use super::statuses::{is_first_write, written};
 use crate::analysis::graph::scenario::Half;
 use crate::analysis::graph::search::Along;
-use crate::model::{Op, Scope, SiteId};
+use crate::model::{Scope, SiteId};
 use petgraph::Direction::Outgoing;
 
 impl<'s> Recognizer<'s> {
@@ -23,7 +23,6 @@ impl<'s> Recognizer<'s> {
         let mut starts = Vec::from_iter(later.iter().map(|it| it.0));
         let (mut reached, mut seen) = (starts.clone(), scenario.no_sites());
         let mut paths = scenario.paths(Outgoing, Along::Barriers);
-        let is_barrier = |site: &&SiteId| matches!(code.op(**site), Op::Barrier(_));
         loop {
             reached.extend(paths.sites(starts.drain(..).rev()));
             let Some(site) = reached.pop() else {
@@ -48,7 +47,7 @@ impl<'s> Recognizer<'s> {
                                 starts.push(reader);
                                 continue;
                             };
-                            starts.extend(after.iter().filter(is_barrier));
+                            starts.extend(after.iter().filter(|&&it| code.op(it).is_barrier()));
                             reached.extend(after);
                         }
                     }

@@ -251,7 +251,7 @@ impl Finder<'_> {
             true => ProxySpace::Global,
             false => ProxySpace::SharedCta,
         };
-        let is_fence = |site| matches!(code.site(site).op, Op::ProxyFence(it) if it.kind == Some(ProxyKind::Async) && it.space.is_none_or(|it| it.includes(needed)));
+        let is_fence = |site| matches!(code.op(site), Op::ProxyFence(it) if it.kind == Some(ProxyKind::Async) && it.space.is_none_or(|it| it.includes(needed)));
         let before = self.reach(&[issue], Incoming, false, |site, state| {
             Some(state | u8::from(is_fence(site)))
         });
@@ -374,7 +374,7 @@ impl Finder<'_> {
 
     fn without_release(&self, arrival: SiteId) -> Option<Fault> {
         let (scenario, code) = (self.scenario, self.scenario.code);
-        let may_order = |site: SiteId, half: Half| match code.site(site).op {
+        let may_order = |site: SiteId, half: Half| match *code.op(site) {
             Op::ProxyFence(it) => {
                 let releases = matches!(
                     it.kind,

@@ -14,8 +14,7 @@ pub fn is_harmless(users: &Users) -> bool {
 fn are_separate_bytes(users: &Users) -> bool {
     let is_narrow = |it: &Access| it.width.is_some_and(|bytes| bytes < 4);
     let mut writers = users.classes.iter().filter(|class| class.writes);
-    let accesses = users.code.sites.iter().filter_map(|it| it.op.access());
-    let mut address_inputs = accesses.flat_map(|it| &it.address_from.flags);
+    let mut address_inputs = users.code.accesses().flat_map(|it| &it.address_from.flags);
     let readers = users.sites(|class| !class.writes);
     writers.all(|class| users.accesses_of(class).any(is_narrow))
         && !users.steers()

@@ -180,8 +180,7 @@ impl<'a> Locks<'a> {
         if users.is_strong_data() && users.steers() {
             return None;
         }
-        let is_looked_up = |it: &Access| it.address_from.data || !it.address_from.flags.is_empty();
-        let is_looked_up = users.accesses().any(is_looked_up);
+        let is_looked_up = users.accesses().any(|it| it.address_from.is_looked_up());
         let serves = |end: &End| {
             let tells_order = || self.all.iter().all(|it| it.tells_order || !it.has(end));
             !end.flags.contains(&users.index) && (is_looked_up || tells_order())

@@ -80,6 +80,6 @@ impl<'a> Users<'a> {
 
 /// A bit for each array that the site may access.
 pub fn arrays(code: &SiteGraph, site: SiteId) -> u64 {
-    let known = code.access(site).map(|it| it.address_from.bases);
-    known.filter(|&bases| bases != 0).unwrap_or(u64::MAX)
+    code.access(site)
+        .map_or(u64::MAX, |it| it.address_from.arrays())
 }

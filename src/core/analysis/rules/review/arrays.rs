@@ -101,12 +101,7 @@ impl<'s> Array<'s> {
 
     /// Whether a value read from it decides a branch, or is part of an address.
     pub fn steers(&self) -> bool {
-        let accesses = self
-            .scenario
-            .code
-            .sites
-            .iter()
-            .filter_map(|it| it.op.access());
+        let accesses = self.scenario.code.accesses();
         let mut inputs = accesses.flat_map(|it| &it.address_from.flags);
         self.reads().any(|(_, read)| !read.steers.is_empty()) || inputs.any(|&it| self.has(it))
     }
