@@ -198,9 +198,14 @@ impl Builder<'_> {
     }
 
     fn own_part(&self, is_relay: bool) -> Part {
-        let RequiredOrdering { before, after, .. } = self.required;
-        let site = &self.required.site;
-        let (first, last) = match self.required.duty {
+        let RequiredOrdering {
+            duty,
+            site,
+            before,
+            after,
+            ..
+        } = self.required;
+        let (first, last) = match duty {
             Duty::Release | Duty::Acquire if is_relay => (Role::Wait, Role::Signal),
             Duty::Release => (self.as_data(before.end, Half::Release), Role::Signal),
             Duty::Acquire => (Role::Wait, self.as_data(after.end, Half::Acquire)),
@@ -213,7 +218,7 @@ impl Builder<'_> {
         part.extend(self.sync_edges(after));
         part.push((last, after.end));
         // The protected data or the flag of another kernel has no line to show.
-        part.retain(|&(_, site)| !matches!(self.scenario.code.site(site).op, Op::Flow | Op::Exit));
+        part.retain(|&(_, site)| !matches!(self.scenario.code.op(site), Op::Flow | Op::Exit));
         part
     }
 
@@ -278,7 +283,7 @@ impl Builder<'_> {
     }
 
     fn sync_edges(&self, trail: &Trail) -> Part {
-        let is_barrier = |site| matches!(self.scenario.code.site(site).op, Op::Barrier(it) if !matches!(it, Barrier::Warp(_)));
+        let is_barrier = |site| matches!(self.scenario.code.op(site), Op::Barrier(it) if !matches!(it, Barrier::Warp(_)));
         let sync_edges =
             (trail.between.iter()).filter(|it| it.changes_thread || is_barrier(it.site));
         sync_edges

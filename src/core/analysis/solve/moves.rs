@@ -65,7 +65,9 @@ impl Solver<'_> {
         let operation = &self.operations.list[index];
         let is_certain =
             operation.copies.values().map(Vec::len).sum::<usize>() == operation.sites.len();
-        let is_old = (self.evidence(index)).any(|it| it.kernel.graph.shared_variables.is_none());
+        let is_old = self
+            .evidence(index)
+            .any(|it| it.kernel.graph.shared_variables.is_none());
         let left = edited[index].semantics()?;
         (operation.kind == SiteKind::Fence && is_certain && !is_old && left.scope > Scope::Block)
             .then_some(left)
@@ -80,12 +82,12 @@ impl Solver<'_> {
             executions: 0,
             needs_check: false,
         };
-        for (kernel, evidence, sites) in self.kernels(index) {
+        for (evidence, sites) in self.kernels(index) {
             let exits = landings::after_loop(evidence.flow(), sites)?;
             moved.needs_check |= !exits.is_spin;
             moved
                 .landings
-                .extend(exits.landings.iter().map(|&it| (kernel, it)));
+                .extend(exits.landings.iter().map(|&it| (evidence.index, it)));
             // How often the loop ended was not counted. The kernel's rarest operation gives an idea.
             let launches = evidence.kernel.facts.iter();
             let rarest = launches.filter_map(|it| it.executions.values().min());
@@ -108,13 +110,13 @@ impl Solver<'_> {
             .movable(index, edited)
             .filter(|it| it.order.releases())?;
         let (mut found, mut executions) = (Vec::new(), 0u64);
-        for (kernel, evidence, sites) in self.kernels(index) {
+        for (evidence, sites) in self.kernels(index) {
             let (flow, launches) = (evidence.flow(), &evidence.kernel.facts);
             let largest = launches.iter().max_by_key(|it| it.threads_per_block)?;
             let threads = Threads::new(flow, largest);
             for site in sites {
                 let (landings, [few, all]) = landings::at_signal(flow, &threads, *site)?;
-                found.extend(landings.into_iter().map(|it| (kernel, it)));
+                found.extend(landings.into_iter().map(|it| (evidence.index, it)));
                 let counts = launches.iter().filter_map(|it| it.executions.get(site));
                 executions = counts.fold(executions, |sum, count| {
                     sum.saturating_add(count.div_ceil(all).saturating_mul(few))
@@ -126,7 +128,9 @@ impl Solver<'_> {
             it.how != Rework::AfterLoop && it.landings.iter().any(|it| copies.contains_key(&it.0))
         };
         let earlier = Vec::from_iter(earlier.iter().filter(is_near));
-        (earlier.len() < MOST_MOVES).then_some(())?;
+        if earlier.len() >= MOST_MOVES {
+            return None;
+        }
         let (mut to, mut leaves_block_fence) = (None::<Semantics>, false);
         for choice in 0..1 << earlier.len() {
             let taken = earlier
@@ -147,7 +151,9 @@ impl Solver<'_> {
             let needed = edits[new?]
                 .semantics()
                 .filter(|it| it.scope > Scope::Block)?;
-            (edits[old?].scope() <= Some(Scope::Block)).then_some(())?;
+            if edits[old?].scope() > Some(Scope::Block) {
+                return None;
+            }
             leaves_block_fence |= edits[old?] != Edit::Remove;
             to = Some(to.map_or(needed, |it| Semantics {
                 scope: it.scope.max(needed.scope),

@@ -49,14 +49,16 @@ impl Recognizer<'_> {
     pub(super) fn acquires_before_any_signal(&self, site: SiteId) -> bool {
         self.meets_order_before(site, Half::Acquire, |other| {
             let own = self.scenario.code.access(other);
-            let signals = (self.scenario).is_flag_for(Half::Release, other, Scope::Block)
+            let signals = self
+                .scenario
+                .is_flag_for(Half::Release, other, Scope::Block)
                 && own.is_none_or(|it| !it.only_reads());
             self.joins_threads(other, Half::Acquire) || (signals && other != site)
         })
     }
 
     fn joins_threads(&self, site: SiteId, half: Half) -> bool {
-        matches!(self.scenario.code.op(site), Op::Barrier(_))
+        self.scenario.code.op(site).is_barrier()
             || self.scenario.orders(site, half.other(), Scope::Block)
     }
 
