@@ -100,10 +100,15 @@ impl<'a> Reader<'a> {
             found.matching += 1;
             match image.choose(name, RecorderKind::Auto, accept) {
                 Ok(Choice::NothingToAdvise) => {}
-                Ok(Choice::Ptx(kernel)) if !kernel.graph.has_scoped_sites() => {}
-                Ok(Choice::Ptx(kernel)) => found.kernels.push(kernel),
+                Ok(Choice::Ptx(kernel) | Choice::SassFirst(_, Ok(kernel))) => {
+                    if kernel.graph.has_scoped_sites() {
+                        found.kernels.push(kernel);
+                    }
+                }
                 Ok(Choice::Sass(_)) => left.push(name),
-                Err(why) => found.kernels.push(unknown(name, &image.code, why)),
+                Err(why) | Ok(Choice::SassFirst(_, Err(why))) => {
+                    found.kernels.push(unknown(name, &image.code, why))
+                }
             }
         }
         left

@@ -62,6 +62,9 @@ pub enum Choice<'a, T> {
     Ptx(T),
     /// The cubin to disassemble, if the kernel may synchronize. [`check_disassembled`] takes the result.
     Sass(&'a [u8]),
+    /// It calls through pointers, which only a recorded launch of this cubin can follow. Failing that, it is
+    /// what its PTX shows.
+    SassFirst(&'a [u8], Result<T, Unreadable>),
 }
 
 /// What one GPU runs of one image. Its PTX is parsed when it is first needed.
@@ -113,18 +116,27 @@ impl Reader {
         if let (RecorderKind::Sass, Some(cubin)) = (recorder, cubin) {
             return Ok(Choice::Sass(cubin));
         }
+        let lacking_callees = |of_ptx: Result<T, _>| match cubin {
+            Some(cubin) if recorder == RecorderKind::Auto => Ok(Choice::SassFirst(cubin, of_ptx)),
+            _ => of_ptx.map(Choice::Ptx),
+        };
         let no_ptx = match self.read_ptx(kernel) {
             Ok(None) => return Ok(Choice::NothingToAdvise),
             Ok(Some((_, code))) if !code.graph.has_scoped_sites() && !code.launches_children => {
                 return match calls_unread_code(&code.graph) && self.has_pointer_targets() {
-                    true => Err(Unreadable::Callee(CodeKind::Ptx)),
+                    true => lacking_callees(Err(Unreadable::Callee(CodeKind::Ptx))),
                     false => Ok(Choice::NothingToAdvise),
                 };
             }
-            Ok(Some((module, code))) => match accept(module, code) {
-                Ok(accepted) => return Ok(Choice::Ptx(accepted)),
-                Err(no_ptx) => no_ptx,
-            },
+            Ok(Some((module, code))) => {
+                // With child grids, no recorder can do more.
+                let lacks_callees = calls_unread_code(&code.graph) && !code.launches_children;
+                match accept(module, code) {
+                    Ok(accepted) if lacks_callees => return lacking_callees(Ok(accepted)),
+                    Ok(accepted) => return Ok(Choice::Ptx(accepted)),
+                    Err(no_ptx) => no_ptx,
+                }
+            }
             Err(no_ptx) => no_ptx,
         };
         match cubin {
@@ -170,7 +182,7 @@ impl Reader {
 }
 
 /// Whether it calls code that the graph lacks, through a pointer or in another unit.
-pub fn calls_unread_code(graph: &SiteGraph) -> bool {
+fn calls_unread_code(graph: &SiteGraph) -> bool {
     graph.sites.iter().any(|site| {
         matches!(&site.op, Op::Opaque(what) if !what.contains("`printf`"))
             && (site.origin.instruction.to_ascii_lowercase()).starts_with("call")

@@ -8,7 +8,7 @@ use crate::record::KernelInfo;
 use crate::state::modules::Original;
 use crate::state::{Poller, Program, TrackedStream};
 use crate::sys::driver::Launch;
-use scope_advice_core::code::{ptx::instrument::Wait, sass::Numbering, traits::Traits};
+use scope_advice_core::code::{ptx::instrument::Wait, traits::Traits};
 use scope_advice_core::model::Scope;
 use scope_advice_core::recording::{GapReason, Party};
 use scope_advice_core::shadow::Grid;
@@ -59,15 +59,6 @@ pub enum Method {
     Sass(Box<SassKernel>),
     /// Its launches leave this gap.
     None(GapReason),
-}
-
-impl Method {
-    pub fn numbering(&self) -> Option<&Arc<Numbering>> {
-        match self {
-            Method::Sass(sass) => sass.numbering(),
-            _ => None,
-        }
-    }
 }
 
 impl SyncKernel {

@@ -27,13 +27,18 @@ enum Reading {
     NothingToAdvise,
     /// The user has left it out. The search for copies of a line still finds it.
     NotSelected,
-    Synchronizes(Box<Kernel>, Method),
+    /// With a numbering if its calls through pointers are followed.
+    Synchronizes(Box<Kernel>, Method, Option<Arc<Numbering>>),
 }
 
 impl Reading {
     fn unknown(name: &str, code: CodeKind, arch: u32, reason: String) -> Reading {
         let kernel = reader::kernel_without_sites(name, code, arch);
-        Reading::Synchronizes(kernel.into(), Method::None(GapReason::unknown(reason)))
+        Reading::Synchronizes(
+            kernel.into(),
+            Method::None(GapReason::unknown(reason)),
+            None,
+        )
     }
 }
 
@@ -95,7 +100,8 @@ impl KernelReader {
         let _waiting = self.program.journal.progress.of("reading", name);
         let unpacked = self.program.modules.unpack(origin, arch);
         let reading = match &unpacked {
-            Ok(unpacked) => (self.choose(name, unpacked))
+            Ok(unpacked) => self
+                .read_code(name, unpacked)
                 .unwrap_or_else(|why| Reading::unknown(name, why.code(), arch, why.to_string())),
             Err(problem) => {
                 let reason = format!("its code was not found: {problem}");
@@ -103,7 +109,7 @@ impl KernelReader {
             }
         };
         let has_hidden_calls =
-            matches!(&reading, Reading::Synchronizes(kernel, _) if !kernel.graph.is_understood());
+            matches!(&reading, Reading::Synchronizes(kernel, ..) if !kernel.graph.is_understood());
         if let (true, Ok((_, reader))) = (has_hidden_calls && !traits.may_launch, &unpacked) {
             self.note_children(name, reader);
         }
@@ -120,7 +126,7 @@ impl KernelReader {
         let (start, name) = (Instant::now(), origin.name.as_ref()?);
         let unpacked = self.program.modules.unpack(origin, arch).ok()?;
         match self.read_sass(name, unpacked.1.code.cubin_of(name)?) {
-            Ok(reading @ Reading::Synchronizes(_, Method::Sass(_))) => {
+            Ok(reading @ Reading::Synchronizes(_, Method::Sass(_), _)) => {
                 self.enter(name, reading, Some(unpacked), (arch, traits), start)
             }
             _ => None,
@@ -169,32 +175,22 @@ impl KernelReader {
         journal.child_kernels.lock().extend(children);
     }
 
-    fn choose(&self, name: &str, (image, reader): &Unpacked) -> Result<Reading, Unreadable> {
+    fn read_code(&self, name: &str, (image, reader): &Unpacked) -> Result<Reading, Unreadable> {
         let accept =
             |module: &Arc<Module>, code| self.accept_ptx(module, code, &reader.code, image);
-        let recorder = self.program.journal.recorder();
-        let of_ptx = match reader.choose(name, recorder, accept) {
-            Ok(Choice::NothingToAdvise) => return Ok(Reading::NothingToAdvise),
-            Ok(Choice::Sass(cubin)) => return self.read_sass(name, cubin),
-            Ok(Choice::Ptx(reading)) => Ok(reading),
-            Err(why) => Err(why),
-        };
-        // Only the SASS recorder can follow a call through a pointer.
-        let lacks_callees = match &of_ptx {
-            Ok(Reading::Synchronizes(kernel, Method::Ptx(_))) => {
-                reader::calls_unread_code(&kernel.graph)
-            }
-            other => matches!(other, Err(Unreadable::Callee(_))),
-        };
-        // It has no trace, though.
-        let may_switch =
-            recorder == RecorderKind::Auto && self.program.journal.mode.tracing().is_none();
-        let cubin = (reader.code.cubin_of(name)).filter(|_| lacks_callees && may_switch);
-        match cubin.map(|cubin| self.read_sass(name, cubin)) {
-            Some(Ok(reading)) if matches!(&reading, Reading::Synchronizes(_, it) if it.numbering().is_some()) => {
+        let journal = self.program.journal;
+        match reader.choose(name, journal.recorder(), accept)? {
+            Choice::NothingToAdvise => Ok(Reading::NothingToAdvise),
+            Choice::Ptx(reading) | Choice::SassFirst(_, Ok(reading @ Reading::NotSelected)) => {
                 Ok(reading)
             }
-            _ => of_ptx,
+            Choice::Sass(cubin) => self.read_sass(name, cubin),
+            // The SASS recorder has no trace.
+            Choice::SassFirst(_, of_ptx) if journal.mode.tracing().is_some() => of_ptx,
+            Choice::SassFirst(cubin, of_ptx) => match self.read_sass(name, cubin) {
+                numbered @ Ok(Reading::Synchronizes(.., Some(_))) => numbered,
+                _ => of_ptx,
+            },
         }
     }
 
@@ -214,7 +210,7 @@ impl KernelReader {
         if code.launches_children {
             let reason = "its child grids can run beside it";
             let why = GapReason::worst_case(Scope::Sys, GapCause::Overlap, reason);
-            return Ok(Reading::Synchronizes(kernel, Method::None(why)));
+            return Ok(Reading::Synchronizes(kernel, Method::None(why), None));
         }
         if !code.is_self_contained() {
             return Err(NoPtx::CallsOtherUnit);
@@ -227,7 +223,7 @@ impl KernelReader {
             return Err(NoPtx::HiddenCacheOption);
         }
         let ptx = PtxKernel::new(module.clone(), code, options);
-        Ok(Reading::Synchronizes(kernel, Method::Ptx(ptx.into())))
+        Ok(Reading::Synchronizes(kernel, Method::Ptx(ptx.into()), None))
     }
 
     fn read_sass(&self, name: &str, cubin: &[u8]) -> Result<Reading, Unreadable> {
@@ -242,16 +238,24 @@ impl KernelReader {
         let (kernel, numbering) = match self.machine_code.read(cubin, name, None) {
             Ok(kernel) if Numbering::suits(&kernel.graph) => {
                 let numbering = Numbering::new(cubin, name).map_err(Unreadable::Sass)?;
-                (pointer_calls::until_read(kernel, cubin), Some(numbering))
+                (
+                    pointer_calls::until_read(kernel, cubin),
+                    Some(Arc::new(numbering)),
+                )
             }
             read => match reader::check_disassembled(read)? {
                 Some(kernel) => (kernel, None),
                 None => return Ok(Reading::NothingToAdvise),
             },
         };
-        let method = SassKernel::new(&self.program.sanitizer, &kernel, numbering);
-        let method = method.map_or_else(Method::None, |it| Method::Sass(it.into()));
-        Ok(Reading::Synchronizes(kernel.into(), method))
+        let (method, numbering) = match self.program.sanitizer.library() {
+            Ok(_) => (
+                Method::Sass(SassKernel::new(&kernel, numbering.as_deref()).into()),
+                numbering,
+            ),
+            Err(why) => (Method::None(GapReason::unknown(why.to_string())), None),
+        };
+        Ok(Reading::Synchronizes(kernel.into(), method, numbering))
     }
 
     fn enter(
@@ -268,8 +272,8 @@ impl KernelReader {
             _ => journal.filter.note_launch(name),
         }
         let kernel = match reading {
-            Reading::Synchronizes(kernel, method) => {
-                self.register(*kernel, method, from, arch, traits)
+            Reading::Synchronizes(kernel, method, numbering) => {
+                self.register(*kernel, method, numbering, from, arch, traits)
             }
             _ => None,
         };
@@ -289,6 +293,7 @@ impl KernelReader {
         &'static self,
         mut kernel: Kernel,
         method: Method,
+        numbering: Option<Arc<Numbering>>,
         from: Option<Unpacked>,
         arch: u32,
         traits: Traits,
@@ -316,10 +321,10 @@ impl KernelReader {
                 arch,
             })
         };
-        if let Some((numbering, reader)) = method.numbering().zip(reader).filter(|_| is_selected) {
+        if let Some((numbering, reader)) = numbering.clone().zip(reader) {
             let numbered = Numbered {
                 name: name.clone(),
-                numbering: numbering.clone(),
+                numbering,
                 launched: launched(reader.code.cubin_of(&name).is_some_and(has_lines)),
                 reader,
             };
@@ -338,9 +343,11 @@ impl KernelReader {
                 }
             });
         }
-        let graph = method.numbering().is_none().then_some(graph);
+
         Some(SyncKernel {
-            info: Arc::new(KernelInfo::new(id, name, graph, dimensions, traits)),
+            info: Arc::new(KernelInfo::new(
+                id, name, graph, numbering, dimensions, traits,
+            )),
             method: match is_selected {
                 true => method,
                 false => Method::None(copies::filtered()),

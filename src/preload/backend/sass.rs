@@ -2,7 +2,7 @@
 
 use crate::journal::Unrecorded;
 use crate::record::{KernelInfo, machine_code};
-use crate::sanitizer::{Callbacks, PatchError, Sanitizer};
+use crate::sanitizer::{Callbacks, PatchError};
 use crate::state::modules::Original;
 use crate::state::{Waiter, make_ready};
 use crate::sys::driver::{self, Compiled, Function, Idle, Loaded, Module, Plain, Stream};
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use scope_advice_core::code::{image::Cubin, sass, sass::Numbering};
 use scope_advice_core::model::{ClassId, Kernel, SiteId};
-use scope_advice_core::recording::GapReason;
+
 use scope_advice_core::shadow::layout::SaInstruction;
 use scope_advice_core::shadow::{Grid, InstructionTable};
 use std::collections::BTreeSet;
@@ -43,37 +43,19 @@ struct State {
     failure: Option<Unrecorded>,
 }
 
-enum Table {
-    OfSites(InstructionTable),
-    Numbered(Arc<Numbering>),
-}
-
 pub struct SassKernel {
-    table: Table,
+    table: Arc<InstructionTable>,
     state: Mutex<State>,
 }
 
 impl SassKernel {
-    pub fn new(
-        sanitizer: &Sanitizer,
-        kernel: &Kernel,
-        numbering: Option<Numbering>,
-    ) -> Result<SassKernel, GapReason> {
-        (sanitizer.library()).map_err(|it| GapReason::unknown(it.to_string()))?;
-        let of_sites = || InstructionTable::new(kernel, &sass::counted_sites(&kernel.graph));
+    pub fn new(kernel: &Kernel, numbering: Option<&Numbering>) -> SassKernel {
         let table = match numbering {
-            Some(numbering) => Table::Numbered(numbering.into()),
-            None => Table::OfSites(of_sites()),
+            Some(numbering) => numbering.table.clone(),
+            None => InstructionTable::new(kernel, &sass::counted_sites(&kernel.graph)).into(),
         };
         let state = Mutex::default();
-        Ok(SassKernel { table, state })
-    }
-
-    pub fn numbering(&self) -> Option<&Arc<Numbering>> {
-        match &self.table {
-            Table::OfSites(_) => None,
-            Table::Numbered(numbering) => Some(numbering),
-        }
+        SassKernel { table, state }
     }
 
     /// Its own module is about to be unloaded.
@@ -112,14 +94,10 @@ impl SassKernel {
         }
         let (function, module) = original.loaded().map_err(Unrecorded::code)?;
         let patches = &waiter.context.patches;
-        let table = match &self.table {
-            Table::OfSites(table) => table,
-            Table::Numbered(numbering) => &numbering.table,
-        };
         let job = Job {
             waiter,
             kernel,
-            table,
+            table: &self.table,
         };
         let patched = match part.or(patches.of(module).is_pinned.then_some(0)) {
             Some(part) => {
@@ -218,7 +196,7 @@ impl Job<'_> {
         drop(recorder);
         let callbacks = Callbacks {
             tensor_loads,
-            calls: kernel.is_numbered,
+            calls: kernel.numbering.is_some(),
         };
         let target = (context.handle, context.device.arch);
         match (context.patches).apply(library, target, module, callbacks, idle) {
@@ -243,9 +221,9 @@ impl Job<'_> {
         let code = placed.code;
         Ok(Arc::new(Patched {
             copy,
-            generic_classes: match kernel.is_numbered {
-                true => (0..Numbering::CLASSES).map(ClassId).collect(),
-                false => machine_code::generic_classes(&kernel.graph),
+            generic_classes: match kernel.numbering {
+                Some(_) => (0..Numbering::CLASSES).map(ClassId).collect(),
+                None => machine_code::generic_classes(&kernel.graph),
             },
             unseen: sass::unseen_classes(&kernel.graph),
             static_shared_bytes: function.static_shared_bytes().map_err(Unrecorded::code)?,

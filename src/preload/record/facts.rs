@@ -62,7 +62,7 @@ pub fn add(
         ..Facts::of_launch(plan.grid.block_count(), plan.grid.threads_per_block())
     };
     let by_site = |counters: Vec<u64>| plan.counters.iter().copied().zip(counters).collect();
-    if plan.kernel.is_numbered {
+    if plan.kernel.numbering.is_some() {
         let groups = result.groups.into_iter();
         facts.groups = merge_groups(groups.map(|group| locate(journal, device, plan, group)));
         facts.executions = by_site(result.counters);

@@ -6,8 +6,8 @@ use scope_advice_core::model::{Scope, Shape, SiteGraph};
 use scope_advice_core::recording::{KernelId, Party};
 use scope_advice_core::shadow::{FixedDimensions, Readers, StrongCode, StrongWords};
 use scope_advice_core::trace::{Roles, TracedKernel};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 /// Queued work that may be waiting for the very thread that would wait for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,8 +39,8 @@ pub struct KernelInfo {
     pub name: String,
     /// Empty if its code could not be read.
     pub graph: SiteGraph,
-    /// Its instructions are recorded by a [`sass::Numbering`], and the graph is then empty too.
-    pub is_numbered: bool,
+    /// By which its instructions are recorded, if it calls through pointers. The graph is then empty too.
+    pub numbering: Option<Arc<sass::Numbering>>,
     pub dimensions: FixedDimensions,
     pub has_tensor_copies: bool,
     /// It has a loop that reads a flag, so it may wait for others.
@@ -53,29 +53,32 @@ pub struct KernelInfo {
 }
 
 impl KernelInfo {
-    /// A kernel that is numbered has no graph yet.
     pub fn new(
         id: KernelId,
         name: String,
-        graph: Option<SiteGraph>,
+        graph: SiteGraph,
+        numbering: Option<Arc<sass::Numbering>>,
         dimensions: FixedDimensions,
         traits: Traits,
     ) -> Self {
-        let (is_numbered, graph) = (graph.is_none(), graph.unwrap_or_default());
+        let graph = match numbering {
+            Some(_) => SiteGraph::default(),
+            None => graph,
+        };
         let strong = StrongCode::of(&graph);
         let mut accesses = graph.sites.iter().filter_map(|site| site.op.access());
         KernelInfo {
             has_tensor_copies: accesses.any(|it| it.shape == Shape::Tensor)
                 || !sass::unseen_classes(&graph).is_empty(),
-            may_spin: match is_numbered {
-                true => traits.may_poll,
-                false => strong.may_spin(),
+            may_spin: match numbering {
+                Some(_) => traits.may_poll,
+                None => strong.may_spin(),
             },
             strong,
             traits,
             was_awaited: AtomicBool::new(false),
             learned: Learned::default(),
-            is_numbered,
+            numbering,
             id,
             name,
             graph,
@@ -84,9 +87,9 @@ impl KernelInfo {
     }
 
     pub fn class_count(&self) -> u32 {
-        match self.is_numbered {
-            true => sass::Numbering::CLASSES,
-            false => self.graph.class_count,
+        match self.numbering {
+            Some(_) => sass::Numbering::CLASSES,
+            None => self.graph.class_count,
         }
     }
 

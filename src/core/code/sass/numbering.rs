@@ -11,6 +11,7 @@ use crate::code::image::{Callee, Function};
 use crate::model::{ClassId, Facts, Group, Op, Site, SiteGraph, SiteId};
 use crate::shadow::{Entries, Entry, InstructionTable, merge_groups};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 /// Counters come in three ranges of this size: for the callees' starts, for the kernel's instructions, and
 /// for those of all other functions. The last two wrap round.
@@ -20,7 +21,7 @@ const MOST_CALLABLE_BYTES: usize = 1 << 20;
 
 pub struct Numbering {
     /// Its `SiteId`s only name counters: there is no graph yet.
-    pub table: InstructionTable,
+    pub table: Arc<InstructionTable>,
     /// In the order of their counters, which come first.
     callees: Vec<Callee>,
     /// The kernel's section, if it calls its own subroutines through pointers, as without `-rdc`. The
@@ -118,7 +119,7 @@ impl Numbering {
             .map(|section| Callee { section, offset: 0 })
             .collect();
         Ok(Numbering {
-            table,
+            table: table.into(),
             callees,
             callable,
             all_called,
