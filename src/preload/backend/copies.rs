@@ -142,7 +142,7 @@ impl Pass<'_> {
             if let Some(bytes) = image.own_bytes().filter(|_| is_new || is_launched) {
                 let file = image.file.clone().filter(|_| image.is_whole_file);
                 self.progress.module_files.extend(file);
-                self.open(bytes, image.file.clone(), || image.clone());
+                self.open(bytes, image.binary(), || image.clone());
             }
         }
     }
@@ -169,7 +169,7 @@ impl Pass<'_> {
                 if is_own || images.iter().map(|it| it.len()).sum::<usize>() <= MOST_OTHER_BYTES {
                     for bytes in images {
                         let keep = || Arc::new(Image::of_bytes(bytes, &path));
-                        self.open(bytes, Some(path.clone()), keep);
+                        self.open(bytes, Some(name.clone()), keep);
                     }
                 }
                 Ok(())
@@ -180,8 +180,7 @@ impl Pass<'_> {
         }
     }
 
-    fn open(&mut self, bytes: &[u8], file: Option<PathBuf>, keep: impl FnOnce() -> Arc<Image>) {
-        let binary = file.map(|file| file.display().to_string());
+    fn open(&mut self, bytes: &[u8], binary: Option<String>, keep: impl FnOnce() -> Arc<Image>) {
         let is_own = binary.as_ref().is_some_and(|it| self.binaries.contains(it));
         let seen = self.seen(bytes);
         let is_new = !seen.is_read && seen.waiting.is_none();
@@ -213,9 +212,8 @@ impl Pass<'_> {
             (seen.waiting).take_if(|(files, _)| Unit::is_relevant(files, &self.files))
         });
         for (_, image) in Vec::from_iter(due) {
-            let binary = image.file.as_ref().map(|file| file.display().to_string());
             if let Some(bytes) = image.own_bytes()
-                && let Ok(Some(unit)) = Unit::open(bytes, self.arch, binary.as_deref())
+                && let Ok(Some(unit)) = Unit::open(bytes, self.arch, image.binary().as_deref())
             {
                 self.read(bytes, &unit);
             }

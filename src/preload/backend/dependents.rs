@@ -60,8 +60,11 @@ impl Signature {
     pub(super) fn new(program: &Program, origin: &Origin, arch: u32) -> Option<Arc<Signature>> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let journal = program.journal;
-        let reads_ptx = journal.mode.observes_memory() && journal.recorder() != RecorderKind::Sass;
-        (reads_ptx && arch >= FIRST_ARCH).then_some(())?;
+        let reads_ptx = journal.mode.observes_memory()
+            && journal.config.recording.recorder != RecorderKind::Sass;
+        if !reads_ptx || arch < FIRST_ARCH {
+            return None;
+        }
         let parameters = module_of(program, origin, arch)?.parameters(origin.name.as_ref()?);
         Some(Arc::new(Signature {
             number: COUNT.fetch_add(1, Relaxed),
@@ -87,8 +90,8 @@ impl Signature {
             bytes.extend(own);
         }
         let arguments = Arguments {
-            blocks: launch.blocks,
-            threads: launch.threads,
+            blocks: launch.shape.blocks,
+            threads: launch.shape.threads,
             cluster: launch.cluster,
             bytes,
         };
@@ -111,9 +114,8 @@ impl Signature {
     }
 
     fn to_kernel(&self) -> Option<Kernel> {
-        let file = self.origin.image.as_ref().ok()?.file.as_ref();
         Some(Kernel {
-            module: file.map(|it| it.display().to_string()),
+            module: self.origin.image.as_ref().ok()?.binary(),
             ..self.followed()?.code.to_kernel()
         })
     }
@@ -226,7 +228,9 @@ fn compare(
     let journal = program.journal;
     let earlier = chain[1..].iter().map_while(|it| it.launch());
     let found = dependents::early_reads(chain[0].launch()?, earlier, memory, steps);
-    (!found.is_empty()).then_some(())?;
+    if found.is_empty() {
+        return None;
+    }
     let read = chain.iter().filter(|it| it.kernel.followed.get().is_some());
     let kernels = Vec::from_iter(read.filter_map(|it| it.kernel.to_kernel()));
     let is_wanted = |kernel: &&Kernel| {

@@ -66,8 +66,8 @@ impl SyncKernel {
     pub fn grid(&self, program: &Program, original: &Original, launch: &Launch) -> Grid {
         let required_cluster = || original.required_cluster(program.modules.attribute_epoch());
         let given = Grid {
-            blocks: launch.blocks,
-            threads: launch.threads,
+            blocks: launch.shape.blocks,
+            threads: launch.shape.threads,
             cluster: launch.cluster.unwrap_or_else(required_cluster),
         };
         given.with_fixed(self.info.dimensions)

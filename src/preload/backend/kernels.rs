@@ -21,23 +21,6 @@ pub struct Kernels {
     by_context: RwLock<FxHashMap<u64, ByHandle>>,
 }
 
-fn new_kernel(
-    context: &ContextState,
-    handle: usize,
-    origin: &Origin,
-    sync: Option<SyncKernel>,
-    traits: Traits,
-) -> LoadedKernel {
-    LoadedKernel {
-        original: Original::new(context.handle, Function(handle), origin),
-        sync: sync.map(Arc::new),
-        name: name_of(origin).into(),
-        traits,
-        signature: None,
-        is_postponed: false,
-    }
-}
-
 impl Kernels {
     pub fn new(program: &'static Program) -> Kernels {
         Kernels {
@@ -79,6 +62,28 @@ impl Kernels {
         known.unwrap_or_else(|| self.add(context, handle, false))
     }
 
+    fn new_kernel(
+        &self,
+        context: &ContextState,
+        handle: usize,
+        origin: &Origin,
+        sync: Option<SyncKernel>,
+        traits: Traits,
+        is_postponed: bool,
+    ) -> Arc<LoadedKernel> {
+        Arc::new(LoadedKernel {
+            original: Original::new(context.handle, Function(handle), origin),
+            sync: sync.map(Arc::new),
+            name: name_of(origin).into(),
+            traits,
+            signature: match is_postponed {
+                true => None,
+                false => Signature::new(self.program, origin, context.device.arch),
+            },
+            is_postponed,
+        })
+    }
+
     fn add(
         &'static self,
         context: &ContextState,
@@ -88,18 +93,17 @@ impl Kernels {
         let (_current, arch) = (context.handle.enter(), context.device.arch);
         let origin = self.program.modules.origin(handle, arch);
         let traits = self.reader.traits(&origin, arch);
-        let sync = (!is_postponed).then(|| self.reader.read(&origin, arch, traits));
-        let mut kernel = new_kernel(context, handle, &origin, sync.flatten(), traits);
-        kernel.is_postponed = is_postponed;
-        match is_postponed {
-            true => self
-                .program
+        let sync = match is_postponed {
+            true => None,
+            false => self.reader.read(&origin, arch, traits),
+        };
+        let kernel = self.new_kernel(context, handle, &origin, sync, traits, is_postponed);
+        if is_postponed {
+            self.program
                 .journal
                 .selection
-                .note_launch_outside(&kernel.name),
-            false => kernel.signature = Signature::new(self.program, &origin, arch),
+                .note_launch_outside(&kernel.name);
         }
-        let kernel = Arc::new(kernel);
         let mut by_context = self.by_context.write();
         by_context.retain(|&key, _| self.program.contexts.has(key));
         let by_handle = by_context.entry(context.key).or_default();
@@ -121,7 +125,7 @@ impl Kernels {
         let (Method::Ptx(ptx), journal) = (&kernel.method, self.program.journal) else {
             return None;
         };
-        if journal.recorder() != RecorderKind::Auto || !ptx.take_refusal() {
+        if journal.config.recording.recorder != RecorderKind::Auto || !ptx.take_refusal() {
             return None;
         }
         let (arch, traits) = (context.device.arch, kernel.info.traits);
@@ -131,10 +135,7 @@ impl Kernels {
             .builder
             .lock()
             .supersede(kernel.info.id, sass.info.id);
-        let loaded = Arc::new(LoadedKernel {
-            signature: Signature::new(self.program, &origin, arch),
-            ..new_kernel(context, handle, &origin, Some(sass), traits)
-        });
+        let loaded = self.new_kernel(context, handle, &origin, Some(sass), traits, false);
         let mut by_context = self.by_context.write();
         (by_context.entry(context.key).or_default()).insert(handle, loaded.clone());
         Some(loaded)

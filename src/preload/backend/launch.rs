@@ -71,9 +71,7 @@ fn through_ptx(
         let mismatch = || Unrecorded::launch("its arguments do not match its parameters");
         let call = KernelCall {
             function: replacement.function,
-            blocks: launch.blocks,
-            threads: launch.threads,
-            shared_bytes: launch.shared_bytes,
+            shape: launch.shape,
             arguments: arguments.ok_or_else(mismatch)?,
         };
         Ok(Instrumented::Ptx(replacement, call))
@@ -106,10 +104,17 @@ impl PreparedLaunch {
         let (instrumented, footprint) = match &kernel.method {
             Method::None(why) => (Err(Unrecorded::Gap(why.clone())), anywhere()),
             Method::Sass(sass) => {
-                let patch =
-                    |()| sass.patch(waiter, original, info, (grid, launch.shared_bytes), part);
+                let patch = |()| {
+                    sass.patch(
+                        waiter,
+                        original,
+                        info,
+                        (grid, launch.shape.shared_bytes),
+                        part,
+                    )
+                };
                 let instrumented = clear.and_then(patch).map(|patched| Instrumented::Sass {
-                    has_shared_memory: patched.static_shared_bytes + launch.shared_bytes > 0,
+                    has_shared_memory: patched.static_shared_bytes + launch.shape.shared_bytes > 0,
                     patched,
                 });
                 (instrumented, anywhere())

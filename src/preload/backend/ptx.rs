@@ -1,9 +1,9 @@
 //! A kernel that is recorded through PTX: builds its replacement, loads it, and binds it to the original's
 //! variables and attributes.
 
-use super::ahead::{Ahead, Wanted};
+use super::ahead;
 use super::occupancy::{self, Headroom, MOST_REGISTERS, register_limit};
-use crate::journal::{Build, Unrecorded};
+use crate::journal::Unrecorded;
 use crate::record::{KernelInfo, regions};
 use crate::state::modules::Original;
 use crate::state::{Waiter, make_ready};
@@ -12,12 +12,14 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use scope_advice_core::code::image::PtxasOptions;
 use scope_advice_core::code::ptx::instrument::{self, Targets, Wait};
-use scope_advice_core::code::ptx::{KernelCode, Module, Replacement, VARIABLE_TABLE, Variable};
+use scope_advice_core::code::ptx::{
+    KernelCode, Module, Replacement, VARIABLE_TABLE, Variable, rewrite,
+};
 use scope_advice_core::code::source;
 use scope_advice_core::model::{ClassId, SiteId};
 use scope_advice_core::shadow::{Grid, Region};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 /// More than any multiprocessor holds.
@@ -25,8 +27,6 @@ const MANY_BLOCKS: u64 = 64;
 /// Up to this, more blocks on a multiprocessor gain more than the spills cost.
 const HARMLESS_SPILL_BYTES: u32 = 32;
 const MOST_SHAPES: usize = 1024;
-
-static AHEAD: LazyLock<Ahead> = LazyLock::new(Ahead::default);
 
 pub struct LoadedReplacement {
     module: Loaded,
@@ -141,7 +141,7 @@ impl Request<'_> {
             headroom: Headroom::of(wait, program.streams.are_several(), blocks, multiprocessors),
             blocks: blocks.div_ceil(multiprocessors.into()).min(MANY_BLOCKS) as u32,
             threads: grid.threads_per_block(),
-            shared_bytes: launch.shared_bytes,
+            shared_bytes: launch.shape.shared_bytes,
             is_cooperative: launch.is_cooperative(),
             has_clusters: grid.blocks_per_cluster() > 1,
         };
@@ -154,11 +154,18 @@ impl Request<'_> {
     }
 
     fn fit(&self, state: &mut State, shape: Shape) -> Built {
-        let (blocks, threads, headroom) = (shape.blocks, shape.threads, shape.headroom);
+        let Shape {
+            blocks,
+            threads,
+            shared_bytes,
+            headroom,
+            is_cooperative,
+            has_clusters,
+        } = shape;
         let current = self.waiter.context.handle.enter();
         let (original, _) = self.original.loaded().map_err(Unrecorded::code)?;
         let blocks_of =
-            |function: Function| function.blocks_per_multiprocessor(threads, shape.shared_bytes);
+            |function: Function| function.blocks_per_multiprocessor(threads, shared_bytes);
         let original_blocks = blocks_of(original).map_err(Unrecorded::launch)?;
         // Twice what it needs leaves room for clusters, and for a kernel that it may wait for.
         let (needed, wished, kept) = match blocks <= original_blocks {
@@ -178,8 +185,8 @@ impl Request<'_> {
         };
         if !self.waiter.program.journal.mode.observes_memory() {
             // With advice it is compiled as a rebuild would be, unless it could then fail or hang.
-            let needed = match shape.is_cooperative || self.kernel.may_poll() {
-                true if shape.has_clusters && blocks <= original_blocks => kept,
+            let needed = match is_cooperative || self.kernel.may_poll() {
+                true if has_clusters && blocks <= original_blocks => kept,
                 true => needed,
                 false => 1,
             };
@@ -245,25 +252,45 @@ impl Request<'_> {
     fn build(
         &self,
         code: &KernelCode,
-        registers: u32,
+        max_registers: Option<u32>,
         own_variables: &[String],
     ) -> Result<Replacement, Unrecorded> {
+        let (mode, module) = (&self.waiter.program.journal.mode, &self.ptx.module);
         let original = self.original.loaded().ok();
-        let built = self.waiter.program.journal.mode.build(Build {
-            id: self.kernel.id,
-            version: self.version,
-            module: &self.ptx.module,
-            code,
-            original_registers: original.and_then(|it| it.0.registers().ok()).unwrap_or(0),
-            max_registers: Some(registers).filter(|&limit| limit < MOST_REGISTERS),
-            own_variables,
-            newest_version: driver::newest_ptx_version(),
-        });
+        let original_registers = original
+            .and_then(|(it, _)| it.registers().ok())
+            .unwrap_or(0);
+        let newest_version = driver::newest_ptx_version();
+        let built = match mode.edits(self.kernel.id, self.version) {
+            Some(edits) => rewrite::build(module, code, edits, own_variables, newest_version).map(
+                |mut built| {
+                    if let Some(most) = max_registers.filter(|_| !code.uses_setmaxnreg) {
+                        built.limit_registers(most);
+                    }
+                    built
+                },
+            ),
+            None => mode.hooks().and_then(|hooks| {
+                let options = instrument::Options {
+                    hooks,
+                    original_registers,
+                    max_registers,
+                    skip_read_only: mode.takes_shortcuts(),
+                    own_variables,
+                    newest_version,
+                };
+                instrument::build(module, code, &options)
+            }),
+        };
         built.map_err(|error| Unrecorded::code(format_args!("it cannot be instrumented: {error}")))
     }
 
     fn ptxas_options(&self) -> PtxasOptions {
-        let options = (self.waiter.program.journal.mode).ptxas_options(&self.ptx.options);
+        // `verify` times the program's own code. An instrumented kernel has its own limit on registers.
+        let options = match self.waiter.program.journal.mode.observes_memory() {
+            true => self.ptx.options.affecting_results(),
+            false => self.ptx.options.clone(),
+        };
         // Optimising a `-G` build could turn a loop that waits on a plain load into an endless one.
         match self.ptx.code.is_debug_build {
             true => options.unoptimized(),
@@ -315,7 +342,8 @@ impl Request<'_> {
             return Err(Unrecorded::unknown(reason));
         }
 
-        let mut replacement = self.build(&self.ptx.code, registers, &[])?;
+        let register_limit = Some(registers).filter(|&limit| limit < MOST_REGISTERS);
+        let mut replacement = self.build(&self.ptx.code, register_limit, &[])?;
         let (mut variables, mut copied) = (Vec::new(), Vec::new());
         let addresses = self.when_idle(|idle| {
             let find = |it: &Variable| self.find_variable(&it.name, idle);
@@ -333,7 +361,7 @@ impl Request<'_> {
             }
         }
         if !copied.is_empty() {
-            replacement = self.build(&self.ptx.code, registers, &copied)?;
+            replacement = self.build(&self.ptx.code, register_limit, &copied)?;
         }
         let built = start.elapsed();
         let mut refused = |problem| {
@@ -343,23 +371,24 @@ impl Request<'_> {
             ))
         };
         let (name, options) = (&self.kernel.name, &self.ptxas_options());
-        let wanted = Wanted {
-            module: &self.ptx.module,
-            name,
-            replacement: &replacement,
-            options,
-            context: self.waiter.context.handle,
-        };
         let build_other = |code: &KernelCode| {
             let will_be_recorded = journal.mode.observes_memory()
                 && code.graph.has_scoped_sites()
                 && journal.filter.selects(&code.name);
-            will_be_recorded.then(|| self.build(code, registers, &[]).ok())?
+            will_be_recorded.then(|| self.build(code, register_limit, &[]).ok())?
         };
         let waiting = journal.progress.of("compiling", name);
-        let compiled = AHEAD
-            .compile(wanted, build_other, current)
-            .map_err(&mut refused)?;
+        let (module, context) = (&self.ptx.module, self.waiter.context.handle);
+        let compiled = ahead::compile(
+            module,
+            name,
+            &replacement,
+            options,
+            context,
+            build_other,
+            current,
+        )
+        .map_err(&mut refused)?;
         drop(waiting);
         let bind = |module: driver::Module, idle: &Idle| {
             let function = module.function(name)?;
@@ -385,7 +414,7 @@ impl Request<'_> {
             skippable: replacement.skippable,
             direct_ranges: replacement.direct_ranges,
             variables,
-            register_limit: Some(registers).filter(|&limit| limit < MOST_REGISTERS),
+            register_limit,
         }))
     }
 }

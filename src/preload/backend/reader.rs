@@ -16,7 +16,6 @@ use scope_advice_core::code::ptx::{KernelCode, Module};
 use scope_advice_core::code::reader::{self, Choice, NoPtx, Reader, Unreadable};
 use scope_advice_core::code::sass::{self, Numbering};
 use scope_advice_core::code::{copies::lines, source, traits::Traits};
-use scope_advice_core::config::RecorderKind;
 use scope_advice_core::model::{CodeKind, GapCause, Kernel, Scope};
 use scope_advice_core::recording::{GapReason, kernel_name};
 use scope_advice_core::shadow::FixedDimensions;
@@ -179,7 +178,7 @@ impl KernelReader {
         let accept =
             |module: &Arc<Module>, code| self.accept_ptx(module, code, &reader.code, image);
         let journal = self.program.journal;
-        match reader.choose(name, journal.recorder(), accept)? {
+        match reader.choose(name, journal.config.recording.recorder, accept)? {
             Choice::NothingToAdvise => Ok(Reading::NothingToAdvise),
             Choice::Ptx(reading) | Choice::SassFirst(_, Ok(reading @ Reading::NotSelected)) => {
                 Ok(reading)
@@ -309,8 +308,7 @@ impl KernelReader {
             _ => in_cubin().unwrap_or_default(),
         };
         let is_selected = journal.filter.selects(&name);
-        kernel.module =
-            (image.as_ref()).and_then(|it| Some(it.file.as_ref()?.display().to_string()));
+        kernel.module = image.as_ref().and_then(|it| it.binary());
         let id = journal.add_kernel(kernel, !is_selected || !journal.selection.is_in_range())?;
         let launched = |has_lines: bool| {
             let image = image.as_ref().filter(|_| has_lines)?.detached()?;
@@ -343,7 +341,6 @@ impl KernelReader {
                 }
             });
         }
-
         Some(SyncKernel {
             info: Arc::new(KernelInfo::new(
                 id, name, graph, numbering, dimensions, traits,

@@ -10,7 +10,6 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use scope_advice_core::code::{image::Cubin, sass, sass::Numbering};
 use scope_advice_core::model::{ClassId, Kernel, SiteId};
-
 use scope_advice_core::shadow::layout::SaInstruction;
 use scope_advice_core::shadow::{Grid, InstructionTable};
 use std::collections::BTreeSet;

@@ -74,7 +74,7 @@ impl Session {
         };
         let (journal, program) = (session.journal, session.program);
         program.queues.initialize_driver(call, || {
-            if journal.recorder() != RecorderKind::Ptx
+            if journal.config.recording.recorder != RecorderKind::Ptx
                 && let Err(problem) = program.sanitizer.library()
             {
                 journal.log(format_args!(

@@ -1,6 +1,6 @@
 //! One kernel launch of the program: recorded if it can be, and passed on if not.
 
-use super::{repeat, streams, tuning};
+use super::{repeat, streams, tuning::Arrival};
 use crate::backend::{Code, Kernels, LoadedKernel, PreparedLaunch, lift_patches};
 use crate::journal::{Piece, Unrecorded};
 use crate::state::clocks::Work;
@@ -101,7 +101,21 @@ fn submit(
     }
     if let Some(tuner) = (journal.mode.tuner()).filter(|it| it.is_timing() || loaded.sync.is_some())
     {
-        return tuning::launch((program, tuner), (call, launch), (&stream, loaded), work);
+        let _current = context.handle.enter();
+        let (waiter, _) = Waiter::for_launch(program, &stream, work, false);
+        let arrival = Arrival {
+            waiter,
+            tuner,
+            call,
+            launch,
+            stream: &stream,
+            loaded,
+            work,
+        };
+        return match tuner.is_timing() {
+            true => arrival.measure(),
+            false => arrival.apply(),
+        };
     }
     let Some(kernel) = &loaded.sync else {
         if context.patches.were_ever_used() {
@@ -135,10 +149,9 @@ fn submit(
     let (kernel, is_swept_later) = (prepared.kernel.clone(), prepared.is_swept_later);
     let queued = kernel.queued(prepared.grid.blocks_per_cluster(), prepared.footprint.reach);
 
-    let (submitting, recorder) = waiter.submit(turn.is_ok());
+    let (submitting, recorder) = waiter.submit(&turn);
     let begun = program.streams.begin(&stream, work, &submitting);
-    let recorded = turn.as_ref().map_err(Clone::clone).and_then(|_| {
-        let mut recorder = recorder.ok_or(Unrecorded::Busy)?;
+    let recorded = recorder.and_then(|mut recorder| {
         let start = |code: &Code| start(code, call, launch, stream.handle, work);
         prepared.run(&mut recorder, stream.handle, start)
     });

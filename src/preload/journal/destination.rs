@@ -1,8 +1,10 @@
 //! Where the recording goes: the command's spool, a folder, or one file.
 
 use parking_lot::Mutex;
+use scope_advice_core::config;
 use scope_advice_core::model::Recording;
-use scope_advice_core::{config, recording};
+use scope_advice_core::recording::{self, EXTENSION};
+use serde::Serialize;
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -19,30 +21,11 @@ pub enum WriteError {
     File(#[from] recording::Error),
 }
 
-/// This process's one file in a folder, however often it is written.
-#[derive(Default)]
-pub(super) struct ProcessFile(Mutex<Option<PathBuf>>);
-
-impl ProcessFile {
-    fn path(&self, folder: &Path, extension: &str) -> io::Result<PathBuf> {
-        match &mut *self.0.lock() {
-            Some(path) => Ok(path.clone()),
-            none => Ok(none
-                .insert(recording::new_process_file(folder, extension)?)
-                .clone()),
-        }
-    }
-
-    pub fn write(&self, folder: &Path, extension: &str, bytes: &[u8]) -> io::Result<()> {
-        recording::replace_file(&self.path(folder, extension)?, |file| file.write_all(bytes))
-    }
-}
-
 pub struct Destination {
     spool: Option<PathBuf>,
     record: Option<PathBuf>,
-    /// In the spool or the folder.
-    own_file: ProcessFile,
+    /// This process's one file in the spool or the folder, however often it is written.
+    own_file: Mutex<Option<PathBuf>>,
     /// The one file, as we found or left it.
     last_seen: Mutex<Option<Stamp>>,
     announced: Once,
@@ -53,7 +36,7 @@ impl Destination {
         let destination = Destination {
             spool: options.spool.clone(),
             record: options.record.clone(),
-            own_file: ProcessFile::default(),
+            own_file: Mutex::default(),
             last_seen: Mutex::default(),
             announced: Once::new(),
         };
@@ -76,17 +59,23 @@ impl Destination {
         self.record.as_deref().filter(|_| self.folder().is_none())
     }
 
-    fn own_file_in(&self, folder: &Path) -> io::Result<PathBuf> {
+    fn own_file_in(&self, folder: &Path, extension: &str) -> io::Result<PathBuf> {
         // A spool that is gone belonged to a command that has ended.
         if !self.has_command() {
             std::fs::create_dir_all(folder)?;
         }
-        self.own_file.path(folder, recording::EXTENSION)
+        match &mut *self.own_file.lock() {
+            Some(path) => Ok(path.clone()),
+            none => Ok(none
+                .insert(recording::new_process_file(folder, extension)?)
+                .clone()),
+        }
     }
 
     /// Leaves an empty file. If no recording ever takes its place, its reader knows that one was lost.
     pub(super) fn announce(&self) {
-        (self.announced).call_once(|| drop(self.folder().map(|folder| self.own_file_in(folder))));
+        let create = |folder| self.own_file_in(folder, EXTENSION);
+        self.announced.call_once(|| drop(self.folder().map(create)));
     }
 
     /// False for a pipe or a device, which would get every checkpoint in turn, and if nothing is to be kept.
@@ -97,12 +86,28 @@ impl Destination {
     pub fn write(&self, recording: &Recording) -> Result<(), WriteError> {
         if let Some(folder) = self.folder() {
             let failed = |cause| WriteError::Folder(folder.into(), cause);
-            recording::write(recording, &self.own_file_in(folder).map_err(failed)?)?;
+            let file = self.own_file_in(folder, EXTENSION).map_err(failed)?;
+            recording::write(recording, &file)?;
         } else if let Some(file) = self.one_file() {
             recording::write(recording, file)?;
             *self.last_seen.lock() = self.stamp();
         }
         Ok(())
+    }
+
+    /// For a mode that leaves times in the spool, and no recording. Without a spool they are not asked for.
+    pub(super) fn write_times<T: Serialize>(
+        &self,
+        extension: &str,
+        times: impl FnOnce() -> T,
+    ) -> io::Result<()> {
+        let Some(spool) = &self.spool else {
+            return Ok(());
+        };
+        let json = serde_json::to_vec(&times())?;
+        recording::replace_file(&self.own_file_in(spool, extension)?, |file| {
+            file.write_all(&json)
+        })
     }
 
     fn stamp(&self) -> Option<Stamp> {

@@ -14,7 +14,7 @@ mod verifier;
 
 pub use destination::{Destination, WriteError};
 pub use launch::{QueuedLaunch, Unrecorded, filtered};
-pub use mode::{Build, Tracing};
+pub use mode::Tracing;
 pub use overlaps::{Issued, Pairs, Piece, Touched};
 pub use progress::LONG_WAIT;
 pub use tuner::{Slot, Step, Tuner};
@@ -31,6 +31,7 @@ use scope_advice_core::model::{
 };
 use scope_advice_core::recording::{GapReason, KernelId, RecordingBuilder};
 use scope_advice_core::shadow::Allocations;
+use scope_advice_core::verify::{OBSERVED_EXTENSION, TIMINGS_EXTENSION};
 use selection::Selection;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -72,7 +73,10 @@ pub struct Journal {
 
 /// The program may change its working folder.
 fn with_absolute_paths(mut config: Config) -> Config {
-    let (recording, reporting) = (&mut config.recording, &mut config.reporting);
+    let Config {
+        recording,
+        reporting,
+    } = &mut config;
     let files = [
         &mut recording.record,
         &mut recording.spool,
@@ -91,8 +95,16 @@ fn with_absolute_paths(mut config: Config) -> Config {
 
 impl Journal {
     pub fn new() -> Result<Journal, StartError> {
-        let config = with_absolute_paths(Config::from_env()?);
-        let mode = Mode::new(&config.recording)?;
+        let mut config = with_absolute_paths(Config::from_env()?);
+        let options = &mut config.recording;
+        let mode = Mode::new(options)?;
+        // A plan names its own kernels, and edits their PTX.
+        if !mode.observes_memory() {
+            options.kernels.clear();
+            options.profile_from_start = true;
+            options.only_with_source = false;
+            options.recorder = RecorderKind::Ptx;
+        }
         let command = std::fs::read("/proc/self/cmdline").unwrap_or_default();
         let run = Run {
             tool_version: env!("CARGO_PKG_VERSION").into(),
@@ -101,17 +113,13 @@ impl Journal {
                 .map(String::from)
                 .collect(),
             pid: std::process::id(),
-            instructions: config.recording.instructions.clone(),
+            instructions: options.instructions.clone(),
             ..Run::default()
         };
         Ok(Journal {
-            // A plan names its own kernels.
-            filter: KernelFilter::new(match mode.observes_memory() {
-                false => Vec::new(),
-                true => config.recording.kernels.clone(),
-            }),
-            selection: Selection::new(&config.recording, &mode),
-            destination: Destination::new(&config.recording),
+            filter: KernelFilter::new(options.kernels.clone()),
+            selection: Selection::new(options),
+            destination: Destination::new(options),
             config,
             mode,
             progress: Default::default(),
@@ -126,10 +134,6 @@ impl Journal {
             overlaps: Default::default(),
             gaps_for_all: Default::default(),
         })
-    }
-
-    pub fn recorder(&self) -> RecorderKind {
-        self.mode.recorder(self.config.recording.recorder)
     }
 
     pub fn log(&self, text: std::fmt::Arguments) {
@@ -255,6 +259,19 @@ impl Journal {
             }
             issued.into_iter().for_each(|it| overlaps.push(it));
             overlaps.advance(partners);
+        }
+    }
+
+    /// For the modes that leave times, and no recording.
+    pub fn write_times(&self) -> std::io::Result<()> {
+        match &self.mode {
+            Mode::Verify(verifier) => self
+                .destination
+                .write_times(TIMINGS_EXTENSION, || verifier.timings()),
+            Mode::Tune(tuner) => self
+                .destination
+                .write_times(OBSERVED_EXTENSION, || tuner.take_news()),
+            _ => Ok(()),
         }
     }
 

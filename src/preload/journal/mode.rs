@@ -3,14 +3,11 @@
 use super::trace_files::TraceFiles;
 use super::tuner::Tuner;
 use super::verifier::{PlanError, Verifier};
-use scope_advice_core::code::image::PtxasOptions;
-use scope_advice_core::code::ptx::instrument::{self, Hooks};
-use scope_advice_core::code::ptx::{self, KernelCode, Module, Replacement, rewrite};
-use scope_advice_core::config::{self, DEFAULT_BUFFER_BYTES, Level, RecorderKind};
+use scope_advice_core::code::ptx::{self, instrument::Hooks};
+use scope_advice_core::config::{self, DEFAULT_BUFFER_BYTES, Level};
 use scope_advice_core::recording::KernelId;
 use scope_advice_core::shadow::layout::{SA_TRACE_AND_SHADOW, SA_TRACE_DROP, SA_TRACE_SAMPLE};
 use scope_advice_core::verify::Edit;
-use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -37,41 +34,9 @@ pub struct Tracing {
     pub buffer_bytes: u64,
     /// The shadow watches the same launches, and a note compares the two.
     pub cross_check: bool,
-    drops_when_full: bool,
-    pub files: TraceFiles,
-}
-
-impl Tracing {
     /// As `SaSetup` has them.
-    pub fn device_flags(&self) -> u32 {
-        u32::from(self.drops_when_full) * SA_TRACE_DROP
-            + u32::from(self.level == Level::Sampling) * SA_TRACE_SAMPLE
-            + u32::from(self.cross_check) * SA_TRACE_AND_SHADOW
-    }
-}
-
-/// What to build in place of a kernel.
-pub struct Build<'a> {
-    pub id: KernelId,
-    /// For `tune`.
-    pub version: usize,
-    pub module: &'a Module,
-    pub code: &'a KernelCode,
-    pub original_registers: u32,
-    pub max_registers: Option<u32>,
-    pub own_variables: &'a [String],
-    pub newest_version: u32,
-}
-
-impl Build<'_> {
-    fn edited(&self, edits: &[Edit]) -> Result<Replacement, ptx::Error> {
-        let (own, newest) = (self.own_variables, self.newest_version);
-        let mut built = rewrite::build(self.module, self.code, edits, own, newest)?;
-        if let Some(most) = self.max_registers.filter(|_| !self.code.uses_setmaxnreg) {
-            built.limit_registers(most);
-        }
-        Ok(built)
-    }
+    pub device_flags: u32,
+    pub files: TraceFiles,
 }
 
 impl Mode {
@@ -87,7 +52,9 @@ impl Mode {
                 level: options.level,
                 buffer_bytes: trace.map_or(DEFAULT_BUFFER_BYTES, |it| it.buffer_bytes),
                 cross_check: options.cross_check,
-                drops_when_full: trace.is_some_and(|it| it.drop_when_full),
+                device_flags: u32::from(trace.is_some_and(|it| it.drop_when_full)) * SA_TRACE_DROP
+                    + u32::from(options.level == Level::Sampling) * SA_TRACE_SAMPLE
+                    + u32::from(options.cross_check) * SA_TRACE_AND_SHADOW,
                 files: TraceFiles::new(trace.map(|it| it.folder.clone())),
             })),
         })
@@ -114,15 +81,6 @@ impl Mode {
         }
     }
 
-    /// For the modes that leave times, and no recording.
-    pub fn write_times(&self, spool: Option<&Path>) -> std::io::Result<()> {
-        match (self, spool) {
-            (Mode::Verify(verifier), Some(spool)) => verifier.write(spool),
-            (Mode::Tune(tuner), Some(spool)) => tuner.write(spool),
-            _ => Ok(()),
-        }
-    }
-
     /// Whether kernels get hooks, and the process leaves a recording.
     pub fn observes_memory(&self) -> bool {
         !matches!(self, Mode::Verify(_) | Mode::Tune(_))
@@ -139,13 +97,6 @@ impl Mode {
             Mode::Record => true,
             Mode::Trace(tracing) => tracing.cross_check || !has_ptx,
             Mode::Verify(_) | Mode::Tune(_) => false,
-        }
-    }
-
-    pub fn recorder(&self, asked: RecorderKind) -> RecorderKind {
-        match self {
-            Mode::Verify(_) | Mode::Tune(_) => RecorderKind::Ptx,
-            _ => asked,
         }
     }
 
@@ -175,31 +126,20 @@ impl Mode {
         !matches!(self, Mode::Trace(_))
     }
 
-    pub fn build(&self, it: Build) -> Result<Replacement, ptx::Error> {
-        let hooks = match self {
-            Mode::Record => &SHADOW_HOOKS,
-            Mode::Trace(_) => &TRACE_HOOKS,
-            Mode::Verify(verifier) => return it.edited(verifier.edits(it.id)),
-            Mode::Tune(tuner) => {
-                return it.edited(tuner.edits(it.id, it.version).unwrap_or_default());
-            }
-        };
-        let options = instrument::Options {
-            hooks: hooks.as_ref().map_err(Clone::clone)?,
-            original_registers: it.original_registers,
-            max_registers: it.max_registers,
-            skip_read_only: self.takes_shortcuts(),
-            own_variables: it.own_variables,
-            newest_version: it.newest_version,
-        };
-        instrument::build(it.module, it.code, &options)
+    /// The advice that a kernel runs with. `None` if it gets hooks instead.
+    pub fn edits(&self, kernel: KernelId, version: usize) -> Option<&[Edit]> {
+        match self {
+            Mode::Record | Mode::Trace(_) => None,
+            Mode::Verify(verifier) => Some(verifier.edits(kernel)),
+            Mode::Tune(tuner) => Some(tuner.edits(kernel, version).unwrap_or_default()),
+        }
     }
 
-    /// `verify` times the program's own code. An instrumented kernel has its own limit on registers.
-    pub fn ptxas_options(&self, original: &PtxasOptions) -> PtxasOptions {
-        match self {
-            Mode::Verify(_) | Mode::Tune(_) => original.clone(),
-            _ => original.affecting_results(),
-        }
+    pub fn hooks(&self) -> Result<&Hooks, ptx::Error> {
+        let hooks = match self {
+            Mode::Trace(_) => &TRACE_HOOKS,
+            _ => &SHADOW_HOOKS,
+        };
+        hooks.as_ref().map_err(Clone::clone)
     }
 }

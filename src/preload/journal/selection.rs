@@ -1,7 +1,6 @@
 //! What `--profile-from-start off` and `--only-with-source` leave out.
 
 use super::launch::filtered;
-use super::mode::Mode;
 use parking_lot::Mutex;
 use scope_advice_core::config;
 use scope_advice_core::recording::GapReason;
@@ -23,15 +22,13 @@ pub(super) fn outside_range() -> GapReason {
 }
 
 impl Selection {
-    pub(super) fn new(options: &config::Recorder, mode: &Mode) -> Selection {
-        // The plan of `verify` names its own kernels.
-        let follows_profiler = mode.observes_memory() && !options.profile_from_start;
+    pub(super) fn new(options: &config::Recorder) -> Selection {
         Selection {
-            follows_profiler,
-            is_in_range: (!follows_profiler).into(),
-            has_been_in_range: (!follows_profiler).into(),
+            follows_profiler: !options.profile_from_start,
+            is_in_range: options.profile_from_start.into(),
+            has_been_in_range: options.profile_from_start.into(),
             outside: Mutex::default(),
-            wants_source: mode.observes_memory() && options.only_with_source,
+            wants_source: options.only_with_source,
             without_source: Mutex::default(),
         }
     }

@@ -1,15 +1,12 @@
 //! For `tune` and `apply`: which version each launch runs, which launches are timed, and what came of it.
 
-use super::destination::ProcessFile;
 use super::launch::Unrecorded;
 use super::verifier::{PlanError, read_plan};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use scope_advice_core::model::Scope;
 use scope_advice_core::recording::KernelId;
-use scope_advice_core::verify::{
-    Edit, LaunchShape, OBSERVED_EXTENSION, Observed, Series, Trial, TrialOutcome, Trials,
-};
+use scope_advice_core::verify::{Edit, LaunchShape, Observed, Series, Trial, TrialOutcome, Trials};
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 use std::sync::Arc;
@@ -65,7 +62,6 @@ pub struct Tuner {
     state: Mutex<State>,
     /// A fixed order could fall in step with the program's own.
     random: RandomState,
-    file: ProcessFile,
 }
 
 impl Tuner {
@@ -78,7 +74,6 @@ impl Tuner {
             trials,
             state: Mutex::new(state),
             random: RandomState::new(),
-            file: ProcessFile::default(),
         })
     }
 
@@ -239,11 +234,10 @@ impl Tuner {
         self.state.lock().has_news
     }
 
-    pub fn write(&self, spool: &Path) -> std::io::Result<()> {
+    /// All that was observed, which then is news no more.
+    pub fn take_news(&self) -> Observed {
         let mut state = self.state.lock();
         state.has_news = false;
-        let observed = state.observed.clone();
-        drop(state);
-        (self.file).write(spool, OBSERVED_EXTENSION, &serde_json::to_vec(&observed)?)
+        state.observed.clone()
     }
 }

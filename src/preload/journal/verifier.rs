@@ -1,9 +1,8 @@
 //! For `verify`: the kernels to run with advice applied, and their times.
 
-use super::destination::ProcessFile;
 use parking_lot::Mutex;
 use scope_advice_core::recording::KernelId;
-use scope_advice_core::verify::{Edit, KernelTime, Plan, TIMINGS_EXTENSION, Timings};
+use scope_advice_core::verify::{Edit, KernelTime, Plan, Timings};
 use serde::de::DeserializeOwned;
 use std::path::{Path, PathBuf};
 
@@ -21,7 +20,6 @@ pub struct Verifier {
     plan: Plan,
     /// One for each kernel of the plan.
     times: Mutex<Vec<KernelTime>>,
-    file: ProcessFile,
 }
 
 impl Verifier {
@@ -35,7 +33,6 @@ impl Verifier {
         Ok(Verifier {
             times: Mutex::new(times.collect()),
             plan,
-            file: ProcessFile::default(),
         })
     }
 
@@ -63,10 +60,9 @@ impl Verifier {
         time.problem = time.problem.take().or(problem.map(String::from));
     }
 
-    pub fn write(&self, spool: &Path) -> std::io::Result<()> {
+    pub fn timings(&self) -> Timings {
         let mut kernels = self.times.lock().clone();
         kernels.retain(|time| time.launches + time.untimed_launches > 0);
-        let json = serde_json::to_vec(&Timings { kernels })?;
-        self.file.write(spool, TIMINGS_EXTENSION, &json)
+        Timings { kernels }
     }
 }

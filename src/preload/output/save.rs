@@ -89,11 +89,6 @@ impl Saver {
         }
     }
 
-    pub(super) fn write_times(&self) -> std::io::Result<()> {
-        let spool = self.journal.config.recording.spool.as_deref();
-        self.journal.mode.write_times(spool)
-    }
-
     /// Keeps what is known so far, in case the process dies.
     pub(super) fn checkpoint(&self) {
         let (mode, destination) = (&self.journal.mode, &self.journal.destination);
@@ -123,7 +118,7 @@ impl Saver {
         let (mode, destination) = (&self.journal.mode, &self.journal.destination);
         let is_all = self.guarded("taking in the last results", || self.take_last_results(end));
         if !mode.observes_memory() {
-            if let Err(cause) = self.write_times() {
+            if let Err(cause) = self.journal.write_times() {
                 say(format_args!("cannot write the timings: {cause}"));
             }
             return Delivery::Done;

@@ -77,7 +77,7 @@ impl Writer {
                     self.saved.store(revision, SeqCst);
                     if journal.mode.tuner().is_some_and(|it| it.has_news()) {
                         let start = Instant::now();
-                        saver.guarded("saving the times", || saver.write_times());
+                        saver.guarded("saving the times", || journal.write_times());
                         took = start.elapsed();
                     }
                 }

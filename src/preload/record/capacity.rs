@@ -95,8 +95,11 @@ impl Capacity {
             })
         });
         let direct_ranges = DirectRanges::new(wishes.collect(), SASS_DIRECT_GAP);
-        let except_bytes = 0;
-        let demand = Untraced { all, except_bytes }.added_to(demand);
+        let untraced = Untraced {
+            all,
+            except_bytes: 0,
+        };
+        let demand = untraced.added_to(demand);
         Capacity::new(direct_ranges, |direct_ranges| {
             let has_words =
                 |it: &&&Region| demand.banks == 1 && direct_ranges.has_words(it.base, 0);

@@ -76,11 +76,13 @@ pub fn add(
         let ends = Vec::from_iter(groups.iter().map(|it| it.end));
         let groups =
             Vec::from_iter((groups.into_iter()).map(|group| locate(journal, device, plan, group)));
-        let (blocks, reached) = (
+        let reached = plan.footprint.strongly_reached.as_deref();
+        let words = (plan.kernel.strong).words(
+            groups.iter().zip(ends),
+            &unseen,
             plan.grid.block_count(),
-            plan.footprint.strongly_reached.as_deref(),
+            reached,
         );
-        let words = (plan.kernel.strong).words(groups.iter().zip(ends), &unseen, blocks, reached);
         (groups, words)
     };
     let (groups, mut words) = locate(std::mem::take(&mut result.groups));
@@ -190,8 +192,11 @@ fn left_out(tracing: &Tracing, result: &LaunchResult) -> Option<GapReason> {
     } else {
         return None;
     };
-    let gap = GapReason::new(GapEffect::Untypical, GapCause::Sampled, reason);
-    Some(gap)
+    Some(GapReason::new(
+        GapEffect::Untypical,
+        GapCause::Sampled,
+        reason,
+    ))
 }
 
 fn locate(journal: &Journal, device: u32, plan: &Plan, group: RawGroup) -> Group {

@@ -37,7 +37,7 @@ pub fn complete(
         .quiet
         .extend(may_be_shared.iter().chain(&facts.unseen));
     let is_in_doubt = |site: &SiteId| {
-        let class = graph.site(*site).op.access().and_then(|it| it.class);
+        let class = graph.access(*site).and_then(|it| it.class);
         class.is_some_and(|it| may_be_shared.contains(&it))
     };
     (facts.executions).retain(|site, count| *count > 0 || !is_in_doubt(site));

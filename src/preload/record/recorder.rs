@@ -3,7 +3,7 @@
 use super::arena::{Arena, Arenas};
 use super::plan::Plan;
 use super::results::ResultQueue;
-use crate::journal::{Journal, Tracing, Unrecorded};
+use crate::journal::{Journal, Unrecorded};
 use crate::sys::driver::{
     self, CompileError, Compiled, Current, Function, Idle, KernelCall, Loaded, Plain, Stream,
     TensorMapError,
@@ -68,7 +68,7 @@ impl Recorder {
         let rings = driver::allocate(2 * size_of::<SaRing>() as u64)?;
         let module = kernels.as_ref().map_err(Clone::clone)?.load(idle)?.module;
         let stream = Stream::create()?;
-        let (results, ends) = ResultQueue::open(journal, device.ordinal, &idle.current)?;
+        let (results, ends) = ResultQueue::open(journal, device.ordinal, &idle.entered.current)?;
         driver::upload(rings, &ends.map(|end| end.bytes()).concat(), stream, idle)?;
         Ok(Recorder {
             begin: module.function("sa_begin")?,
@@ -79,7 +79,7 @@ impl Recorder {
             multiprocessors: device.multiprocessors,
             stream,
             rings,
-            trace_flags: journal.mode.tracing().map(Tracing::device_flags),
+            trace_flags: journal.mode.tracing().map(|it| it.device_flags),
             results: Arc::new(results),
             arenas,
             tensor_maps: driver::check_tensor_maps(rings),
@@ -187,7 +187,7 @@ impl Recorder {
             (setup.log_capacity > 0).then(|| call(self.resolve, blocks(setup.log_capacity, WARPS)));
         let mut sweep = call(self.sweep, blocks(chunks, WARPS));
         sweep.arguments.push(listed(&footprint.regions).bytes());
-        sweep.shared_bytes = WARPS * (setup.banks + setup.direct_banks) * SA_LAYER_BYTES;
+        sweep.shape.shared_bytes = WARPS * (setup.banks + setup.direct_banks) * SA_LAYER_BYTES;
         let publish = call(self.publish, 1 + blocks(chunks, 4 * THREADS));
         (begin, resolve.into_iter().chain([sweep, publish]).collect())
     }
@@ -196,7 +196,10 @@ impl Recorder {
 fn listed<'a>(regions: impl IntoIterator<Item = &'a Region>) -> SaRegions {
     let mut list = SaRegions::default();
     for (slot, region) in list.regions.iter_mut().zip(regions) {
-        (slot.base, slot.bytes) = (region.base, region.bytes);
+        *slot = SaRegion {
+            base: region.base,
+            bytes: region.bytes,
+        };
     }
     list
 }

@@ -10,12 +10,17 @@ use std::collections::BTreeMap;
 
 /// As the driver describes it.
 pub fn described(address: u64) -> Option<Region> {
-    let pointer = driver::describe(address)?;
+    let driver::Pointer {
+        kind,
+        device,
+        base,
+        bytes,
+    } = driver::describe(address)?;
     Some(Region {
-        base: pointer.base,
-        bytes: pointer.bytes,
-        kind: pointer.kind,
-        device: pointer.device,
+        base,
+        bytes,
+        kind,
+        device,
         backing: Backing::Variable,
         name: "module data".into(),
     })

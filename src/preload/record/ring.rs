@@ -34,7 +34,8 @@ impl Ring {
         let device_end = SaRing {
             host_address,
             capacity,
-            ..SaRing::default()
+            head: 0,
+            seen_tail: 0,
         };
         Ok((ring, device_end))
     }

@@ -151,11 +151,14 @@ impl Library {
         let mut feeders = self.feeders.lock();
         *feeders = feeders.saturating_add_signed(change);
         let (enabled, subscriber) = ((*feeders > 0).into(), self.subscriber as _);
-        let (domain, id) = (SANITIZER_CB_DOMAIN_LAUNCH, SANITIZER_CBID_LAUNCH_BEGIN);
         // SAFETY: the handle is our subscription's. A failure shows as patches that reported nothing.
         unsafe {
-            self.api
-                .sanitizerEnableCallback(enabled, subscriber, domain, id)
+            self.api.sanitizerEnableCallback(
+                enabled,
+                subscriber,
+                SANITIZER_CB_DOMAIN_LAUNCH,
+                SANITIZER_CBID_LAUNCH_BEGIN,
+            )
         };
     }
 
@@ -171,9 +174,11 @@ impl Library {
 
     /// The nodes of this function feed `arena`, in a graph that is made and first launched from now on.
     pub fn feed_in_graphs(&self, function: Function, arena: u64) {
-        let (function, arena) = (function.0 as _, arena as _);
         // SAFETY: the library checks the handle. A failure shows as patches that reported nothing.
-        unsafe { self.api.sanitizerSetCallbackData(function, arena) };
+        unsafe {
+            self.api
+                .sanitizerSetCallbackData(function.0 as _, arena as _)
+        };
     }
 
     fn check(&self, doing: &str, result: SanitizerResult) -> Result<(), Error> {
@@ -225,10 +230,15 @@ impl Library {
     /// The address and length of a kernel's code.
     pub fn locate(&self, module: Module, kernel: &str) -> Result<(u64, u64), Error> {
         let (name, mut address, mut bytes) = (CString::new(kernel).unwrap_or_default(), 0, 0);
-        let (api, module, name) = (self.api, module.0 as _, name.as_ptr());
         // SAFETY: the name ends in NUL, and the results are ours.
-        let result =
-            unsafe { api.sanitizerGetFunctionPcAndSize(module, name, &mut address, &mut bytes) };
+        let result = unsafe {
+            self.api.sanitizerGetFunctionPcAndSize(
+                module.0 as _,
+                name.as_ptr(),
+                &mut address,
+                &mut bytes,
+            )
+        };
         self.check("finding the kernel's code", result)
             .map(|()| (address, bytes))
     }

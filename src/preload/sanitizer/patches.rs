@@ -89,7 +89,8 @@ impl Patches {
         let start = Instant::now();
         library.patch(module, callbacks, idle)?;
         own.is_slow_to_patch |= start.elapsed() > SLOW;
-        (own.is_patched, own.has_calls) = (true, callbacks.calls);
+        own.is_patched = true;
+        own.has_calls = callbacks.calls;
         self.ever_used.store(true, Relaxed);
         Ok(())
     }

@@ -7,8 +7,7 @@ use super::stopwatch::PAUSE_PTX;
 use super::streams::Activity;
 use crate::journal::{LONG_WAIT, Unrecorded};
 use crate::record::{Blocker, Recorder};
-use crate::sys::driver::{BesideCapture, Compiled, Idle};
-use crate::sys::gate::Submitting;
+use crate::sys::driver::{Compiled, Idle};
 use crate::sys::{say, threads::poll_until};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use std::sync::atomic::Ordering::Relaxed;
@@ -50,17 +49,6 @@ impl<'a> Waiter<'a> {
             context,
             may_be_awaited: false,
         }
-    }
-
-    /// Ends the waiting, for work to go to the driver. It has no recorder if it wants none, or if another
-    /// thread's launch is stuck in the driver with it.
-    pub fn submit(
-        self,
-        wants_recorder: bool,
-    ) -> (Submitting<'a>, Option<MappedMutexGuard<'a, Recorder>>) {
-        let submitting = self.program.gate.submit();
-        let recorder = wants_recorder.then(|| self.recorder());
-        (submitting, recorder.flatten())
     }
 
     pub(super) fn recorder_slot(&self) -> Option<MutexGuard<'a, Option<Recorder>>> {
@@ -145,8 +133,8 @@ impl<'a> Waiter<'a> {
     pub fn ready_stopwatch(&self) -> bool {
         let stopwatch = &self.context.stopwatch;
         if !stopwatch.is_set_up() && self.when_idle(|_| ()).is_some() {
-            let (current, _beside_capture) = (self.context.handle.enter(), BesideCapture::new());
-            let kernel = Compiled::new(PAUSE_PTX, 0, &Default::default(), &current).ok();
+            let entered = self.context.handle.enter_beside_capture();
+            let kernel = Compiled::new(PAUSE_PTX, 0, &Default::default(), &entered.current).ok();
             self.when_idle(|idle| stopwatch.set_up(kernel, idle));
         }
         (self.program.journal.mode.tuner()).inspect(|tuner| _ = stopwatch.drain(tuner));

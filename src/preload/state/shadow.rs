@@ -4,7 +4,7 @@ use super::idle::Waiter;
 use super::reclaim;
 use crate::journal::Unrecorded;
 use crate::record::{ADDED_ENTRIES, Arenas, Recorder, ResultQueue};
-use crate::sys::driver::{BesideCapture, Idle};
+use crate::sys::driver::Idle;
 use crate::sys::threads::poll_until;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -37,8 +37,8 @@ fn start_recorder(waiter: &Waiter) -> Result<(), Unrecorded> {
     let (journal, context) = (waiter.program.journal, waiter.context);
     let shadow = &context.shadow;
     let compile = || {
-        let (current, _beside_capture) = (context.handle.enter(), BesideCapture::new());
-        Recorder::compile(&current)
+        let entered = context.handle.enter_beside_capture();
+        Recorder::compile(&entered.current)
     };
     let kernels = as_setup(waiter, || shadow.kernels.get_or_init(compile));
     let failed = |problem| {
@@ -72,9 +72,9 @@ fn grow(waiter: &Waiter, wanted: u64) {
         }
     };
     let add = || {
-        let (current, _beside_capture) = (waiter.context.handle.enter(), BesideCapture::new());
+        let entered = waiter.context.handle.enter_beside_capture();
         let mut recorder = waiter.recorder()?;
-        as_setup(waiter, || recorder.arenas.add(wanted, &current)).then_some(())
+        as_setup(waiter, || recorder.arenas.add(wanted, &entered.current)).then_some(())
     };
     (waiter.if_idle(replace).or_else(add)).or_else(|| waiter.when_idle(replace));
     reclaim::watch(waiter.program, waiter.context);

@@ -30,7 +30,9 @@ impl Snapshot {
             saved.push((region.span(), bytes));
             bytes += region.bytes.next_multiple_of(ALIGNMENT);
         }
-        (bytes <= driver::free_bytes().ok()? / 2).then_some(())?;
+        if bytes > driver::free_bytes().ok()? / 2 {
+            return None;
+        }
         let buffer = driver::allocate(bytes).ok()?;
         saved.iter_mut().for_each(|it| it.1 += buffer);
         let save = |(span, copy): &(Range<u64>, u64)| {

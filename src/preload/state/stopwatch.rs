@@ -68,7 +68,7 @@ impl Stopwatch {
         self.pause.get_or_init(|| {
             Some(Pause {
                 function: kernel?.load(idle).ok()?.module.function("sa_pause").ok()?,
-                released: driver::host_word(&idle.current)?,
+                released: driver::host_word(&idle.entered.current)?,
             })
         });
     }
@@ -120,7 +120,9 @@ impl Stopwatch {
 
     /// `None` if the work fails, or does not end in time.
     pub fn wait_for(&self, lap: Lap, timeout: Duration) -> Option<f32> {
-        poll_until(Instant::now() + timeout, || is_over(&lap)).then_some(())?;
+        if !poll_until(Instant::now() + timeout, || is_over(&lap)) {
+            return None;
+        }
         let time = lap.milliseconds().ok();
         self.spare.lock().push(lap.marks);
         time

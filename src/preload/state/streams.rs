@@ -7,7 +7,7 @@ use crate::journal::clock::{Clock, Moment, Start};
 use crate::journal::{Issued, Journal, Pairs, Piece, QueuedLaunch};
 use crate::record::Blocker;
 use crate::sys::call::Call;
-use crate::sys::driver::{self, BesideCapture, Event, NOT_READY, Stream};
+use crate::sys::driver::{self, Event, NOT_READY, Stream};
 use crate::sys::gate::{Shut, Submitting};
 use crate::sys::symbols::called_unknown_function;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
@@ -114,19 +114,31 @@ impl Content {
 impl Begun<'_> {
     /// The driver has the work. Returns the moment at which it is over.
     pub fn end(self, content: Content) -> Moment {
-        let (stream, work, mut launches) = (self.stream, self.work, content.launches);
+        let Begun {
+            streams,
+            stream,
+            work,
+            start,
+            overlap,
+        } = self;
+        let Content {
+            mut launches,
+            pieces,
+            pairs,
+            poller,
+        } = content;
         stream.mark();
-        let state = &mut *self.streams.state();
+        let state = &mut *streams.state();
         let clocks = &mut state.clocks;
         // Another thread may have issued work meanwhile.
-        let overlap = self.overlap.max(clocks.overlap(stream.id, work));
+        let overlap = overlap.max(clocks.overlap(stream.id, work));
         for launch in &mut launches {
             launch.overlap = launch.overlap.max(overlap);
         }
         let widened = clocks.issue(stream.id, work, &launches);
         launches.extend(widened);
         let (moment, device) = (clocks.last_work(stream.id), stream.context.device.ordinal);
-        if let Some(poller) = content.poller {
+        if let Some(poller) = poller {
             let running = Running {
                 stream: stream.id,
                 device,
@@ -135,15 +147,15 @@ impl Begun<'_> {
             };
             state.pollers.add(running, clocks);
         }
-        let issued = (!content.pieces.is_empty()).then_some(Issued {
-            start: self.start,
+        let issued = (!pieces.is_empty()).then_some(Issued {
+            start,
             moment,
             device,
             seems_over: work.blocks,
-            pieces: content.pieces,
-            pairs: content.pairs,
+            pieces,
+            pairs,
         });
-        self.streams.journal.add_overlaps(&launches, issued);
+        streams.journal.add_overlaps(&launches, issued);
         moment
     }
 }
@@ -394,7 +406,7 @@ impl Streams {
             return;
         };
         if state.clocks.is_active(stream.id) && !captured {
-            let (_current, _beside_capture) = (stream.context.handle.enter(), BesideCapture::new());
+            let _entered = stream.context.handle.enter_beside_capture();
             if let Ok(marker) = Event::new()
                 && marker.record(handle).is_ok()
             {

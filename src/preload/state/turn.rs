@@ -10,8 +10,9 @@ use super::program::Program;
 use super::streams::{Activity, TrackedStream};
 use crate::journal::Unrecorded;
 use crate::journal::clock::{Moment, Place};
-use crate::sys::driver::BesideCapture;
-use parking_lot::MutexGuard;
+use crate::record::Recorder;
+use crate::sys::{driver::BesideCapture, gate::Submitting};
+use parking_lot::{MappedMutexGuard, MutexGuard};
 use scope_advice_core::code::ptx::instrument::Wait;
 
 /// Holds the moment at which the last launch that had the turn is over. Even one that failed may have brought a sweep.
@@ -86,5 +87,22 @@ impl<'a> Waiter<'a> {
             None => Err((Activity::Busy, Unrecorded::Busy)),
         };
         look().or_else(|_| self.patiently(look)).map(|()| turn)
+    }
+
+    /// Ends the waiting, for work to go to the driver. It gets the recorder if it has the turn, unless another
+    /// thread's launch is stuck in the driver with it.
+    pub fn submit(
+        self,
+        turn: &Result<Turn, Unrecorded>,
+    ) -> (
+        Submitting<'a>,
+        Result<MappedMutexGuard<'a, Recorder>, Unrecorded>,
+    ) {
+        let submitting = self.program.gate.submit();
+        let recorder = match turn {
+            Ok(_) => self.recorder().ok_or(Unrecorded::Busy),
+            Err(why) => Err(why.clone()),
+        };
+        (submitting, recorder)
     }
 }

@@ -137,8 +137,13 @@ impl Mappings {
             let range =
                 usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
             let flags = [libc::PROT_READ, libc::PROT_WRITE, libc::PROT_EXEC];
-            let given = rest.bytes().zip(flags).filter(|it| it.0 != b'-');
-            range.contains(&address).then(|| given.map(|it| it.1).sum())
+            let given = rest
+                .bytes()
+                .zip(flags)
+                .filter(|&(letter, _)| letter != b'-');
+            range
+                .contains(&address)
+                .then(|| given.map(|(_, flag)| flag).sum())
         })
     }
 }

@@ -1,7 +1,7 @@
 //! What a graph's nodes hold: kernels that synchronize, other work, and what may block.
 
 use super::listing::{Bodies, Listing, Place};
-use super::order::{MOST_PARTS, Order, Placement, Spin, Vertex};
+use super::order::{MOST_PARTS, Order, Spin, Vertex};
 use crate::backend::{
     Chain, Headroom, Kernels, LONGEST_CHAIN, LoadedKernel, PreparedLaunch, SyncKernel, pin_module,
 };
@@ -23,7 +23,9 @@ pub struct SyncNode {
     pub shape: LaunchShape,
     pub queued: QueuedLaunch,
     pub prefers_other_cluster: bool,
-    pub placement: Placement,
+    /// As in its [`super::order::Placement`].
+    pub part: Option<usize>,
+    pub stands_apart: bool,
 }
 
 impl SyncNode {
@@ -32,7 +34,7 @@ impl SyncNode {
         if self.prefers_other_cluster {
             return Some(Unrecorded::unknown_cluster());
         }
-        self.placement.part.is_none().then(|| {
+        self.part.is_none().then(|| {
             Unrecorded::overlap(format_args!(
                 "a node that spins could be waiting for it and leaves it little room, or its graph has over {MOST_PARTS} kernels to record at once"
             ))
@@ -125,13 +127,11 @@ impl Contents {
                 let (grid, reach) = (prepared.grid, prepared.footprint.reach);
                 self.sync_nodes.push(SyncNode {
                     kernel: kernel.clone(),
-                    shape: LaunchShape {
-                        is_node: true,
-                        ..launch.shape()
-                    },
+                    shape: launch.shape,
                     queued: kernel.queued(grid.blocks_per_cluster(), reach),
                     prefers_other_cluster: node.prefers_other_cluster(),
-                    placement: Placement::default(),
+                    part: None,
+                    stands_apart: false,
                 });
             }
             None => {
@@ -141,6 +141,7 @@ impl Contents {
         }
         let poller = loaded.poller(None);
         let blocks = launch
+            .shape
             .blocks
             .map(u64::from)
             .into_iter()
@@ -249,10 +250,12 @@ impl Contents {
             let placements = vertices.iter().zip(order.placements);
             let placements = placements.filter(|it| it.0.is_recorded);
             for (node, (_, placement)) in contents.sync_nodes.iter_mut().zip(placements) {
-                (node.placement, node.queued.overlap) = (placement, placement.overlap);
-                placement
-                    .overlap
-                    .inspect(|_| program.streams.note_graph_branches());
+                node.queued.overlap = placement.overlap;
+                node.part = placement.part;
+                node.stands_apart = placement.stands_apart;
+                if placement.overlap.is_some() {
+                    program.streams.note_graph_branches();
+                }
             }
             contents.pairs = order.pairs;
         }
@@ -286,7 +289,8 @@ impl Contents {
             is_same
         });
         for node in &mut self.sync_nodes {
-            (node.queued.reach, node.queued.overlap) = (Scope::Sys, overlap);
+            node.queued.reach = Scope::Sys;
+            node.queued.overlap = overlap;
         }
         self.pieces.sort_by(|a, b| a.party.cmp(&b.party));
         self.pieces.dedup_by(|a, b| a.party == b.party);

@@ -3,7 +3,7 @@
 
 use super::contents::{Contents, SyncNode, launch_of};
 use super::listing::{Bodies, Place};
-use super::replacement::{OwnedGraph, surround};
+use super::replacement::surround;
 use crate::backend::{Kernels, load_version};
 use crate::journal::{Slot, Tuner, Unrecorded};
 use crate::state::{Marks, Waiter};
@@ -18,12 +18,6 @@ pub struct EditedGraph {
     /// For each node that has a trial: why it is as it was, if it is.
     outcomes: Vec<(KernelId, Result<(), Unrecorded>)>,
     pub timed: Vec<(Marks, Slot)>,
-}
-
-impl Drop for EditedGraph {
-    fn drop(&mut self) {
-        self.exec.destroy();
-    }
 }
 
 fn refused(error: driver::Error) -> Unrecorded {
@@ -48,7 +42,7 @@ impl EditedGraph {
         (template, flags): (Graph, u64),
         series: Option<&[usize]>,
     ) -> Result<EditedGraph, Unrecorded> {
-        let copy = OwnedGraph(template.duplicate().map_err(refused)?);
+        let copy = template.duplicate().map_err(refused)?;
         let (contents, places) =
             Contents::read(kernels, copy.0, &Bodies::default()).map_err(refused)?;
         let edit = |node: &SyncNode, place: &Place, version| {
@@ -71,7 +65,7 @@ impl EditedGraph {
                 outcomes.push((id, edit(node, place, 0)));
                 continue;
             };
-            if node.placement.stands_apart {
+            if node.stands_apart {
                 outcomes.push((id, Err(Unrecorded::could_block())));
             } else if timed.len() < MOST_TIMED_NODES
                 && let Some(marks) = waiter.context.stopwatch.marks()

@@ -3,7 +3,7 @@
 use super::contents::Contents;
 use super::edited::EditedGraph;
 use super::listing::Bodies;
-use super::replacement::{InstrumentedGraph, OwnedGraph, PreparedGraph};
+use super::replacement::{InstrumentedGraph, PreparedGraph};
 use crate::backend::Kernels;
 use crate::intercept::tuning::obstacle_to_timing;
 use crate::journal::{Journal, Piece, Slot, Step, Touched, Tuner, Unrecorded, clock::Clock};
@@ -11,7 +11,9 @@ use crate::record::Recorder;
 use crate::state::clocks::Work;
 use crate::state::{Content, ContextState, TrackedStream, Waiter, make_ready};
 use crate::sys::call::Call;
-use crate::sys::driver::{self, BesideCapture, Context, Event, Graph, Node, Stream, node_type};
+use crate::sys::driver::{
+    self, BesideCapture, Context, Event, Graph, Node, OwnedGraph, Stream, node_type,
+};
 use rustc_hash::FxHashMap;
 use scope_advice_core::model::{GapEffect, Scope};
 use scope_advice_core::recording::Party;
@@ -156,9 +158,9 @@ impl Executable {
             true => Err(Unrecorded::launch(
                 "it was put into a graph that was already instantiated",
             )),
-            false => {
-                (graph.duplicate().map(OwnedGraph)).map_err(|_| Unrecorded::launch(cannot_copy))
-            }
+            false => graph
+                .duplicate()
+                .map_err(|_| Unrecorded::launch(cannot_copy)),
         };
     }
 
@@ -282,7 +284,7 @@ impl Executable {
             begun.end(account(journal, stream, &self.contents, Vec::new()));
             return stream.note_blocker(blocker);
         }
-        let (_current, _beside_capture) = (context.handle.enter(), BesideCapture::new());
+        let _entered = context.handle.enter_beside_capture();
         let elsewhere = self.last_launch_elsewhere(stream);
         if elsewhere.is_some() {
             program.streams.clocks().wait_for(stream.id, &self.last_end);
@@ -294,13 +296,12 @@ impl Executable {
         let is_for_one_launch = matches!(&prepared, Ok(Some(it)) if it.is_for_one_launch());
         let turn = waiter.take_turn(stream, work, prepared.as_ref().err().cloned());
 
-        let (submitting, recorder) = waiter.submit(turn.is_ok());
+        let (submitting, recorder) = waiter.submit(&turn);
         let begun = program.streams.begin(stream, work, &submitting);
         if let Some(event) = elsewhere {
             let _ = stream.handle.wait_for(event);
         }
-        let replaced = turn.as_ref().map_err(Clone::clone).and_then(|_| {
-            let mut recorder = recorder.ok_or(Unrecorded::Busy)?;
+        let replaced = recorder.and_then(|mut recorder| {
             self.launch_replacement(prepared?, &mut recorder, stream.handle)
         });
         let content = match (replaced, &self.replacement) {
@@ -343,7 +344,7 @@ impl Executable {
     /// Under `tune` or `apply`.
     fn launch_tuned(&mut self, tuner: &Tuner, call: &Call, stream: &Arc<TrackedStream>) {
         let (program, context, work) = (self.kernels.program, &*stream.context, self.contents.work);
-        let (_current, _beside_capture) = (context.handle.enter(), BesideCapture::new());
+        let _entered = context.handle.enter_beside_capture();
         let waiter = Waiter::for_launch(program, stream, work, false).0;
         let (mut series, nodes) = match tuner.is_timing() {
             true => self.count(tuner),

@@ -13,9 +13,10 @@ mod update;
 pub use update::{AnyNode, Update};
 
 use crate::backend::Kernels;
+use crate::journal::Unrecorded;
 use crate::sys::arguments::{In, Out};
 use crate::sys::call::Call;
-use crate::sys::driver::{self, BesideCapture, Graph, Node, Stream};
+use crate::sys::driver::{self, BesideCapture, Graph, Node, Stream, node_type};
 use contents::Contents;
 use executable::Executable;
 use listing::Bodies;
@@ -68,10 +69,34 @@ impl Graphs {
     }
 
     pub fn update(&self, call: &Call, exec: usize, node: usize, update: Update) {
-        if let Some(executable) = self.get(exec) {
-            let (mut executable, _beside_capture) = (executable.lock(), BesideCapture::new());
-            let read = |graph| self.read(graph);
-            update.follow(self.kernels, &read, call, &mut executable, Node(node));
+        let Some(executable) = self.get(exec) else {
+            return;
+        };
+        let (mut executable, _beside_capture) = (executable.lock(), BesideCapture::new());
+        if let Update::Whole(graph) = update {
+            let contents = self.read(Graph(graph));
+            if call.forward() {
+                executable.set_graph(Graph(graph), contents);
+            }
+            return;
+        }
+        let mut added = update
+            .child()
+            .and_then(|child| self.read(child).ok())
+            .unwrap_or_default();
+        added
+            .events
+            .extend(update.handle_of(node_type::EVENT_RECORD));
+        if let Some(kernel) = update.kernel() {
+            // SAFETY: its argument pointers are the program's, and valid during its call.
+            unsafe { added.add_kernel(self.kernels, Node(node), &kernel) };
+        }
+        if call.forward() {
+            if let Update::Enabled = update {
+                let why = Unrecorded::launch("nodes of its graph were switched on or off");
+                executable.freeze(why);
+            }
+            executable.update_node(Node(node), added, |own| update.apply(own));
         }
     }
 

@@ -168,7 +168,9 @@ impl Order {
 }
 
 fn pairs(pieces: &[(usize, &Played)]) -> Pairs {
-    (pieces.len() <= MOST_PAIRED).then_some(())?;
+    if pieces.len() > MOST_PAIRED {
+        return None;
+    }
     let all = pieces
         .iter()
         .enumerate()

@@ -6,17 +6,9 @@ use crate::backend::{Code, Kernels, Method, PreparedLaunch, Steps};
 use crate::journal::{Touched, Unrecorded};
 use crate::record::{Arena, Plan, Recorder};
 use crate::state::{Program, Waiter, make_ready};
-use crate::sys::driver::{self, Exec, Function, Graph, KernelCall, Node, Stream};
+use crate::sys::driver::{self, Exec, Function, Graph, KernelCall, Node, OwnedGraph, Stream};
 use scope_advice_core::shadow::Geometry;
 use std::sync::Arc;
-
-pub struct OwnedGraph(pub Graph);
-
-impl Drop for OwnedGraph {
-    fn drop(&mut self) {
-        self.0.destroy();
-    }
-}
 
 /// A copy of the graph, with all that its kernels need loaded.
 pub struct PreparedGraph {
@@ -34,21 +26,15 @@ pub struct InstrumentedGraph {
     exec: Exec,
     arena: Arena,
     plans: Vec<Arc<Plan>>,
-    /// Our kernels for the nodes that stand apart, and the number of those.
+    /// Our kernels for the nodes that stand apart: one before each, and several after.
     before: Vec<KernelCall>,
-    after: (Vec<KernelCall>, usize),
+    after: Vec<KernelCall>,
     /// The patched kernels, each with the arena that it feeds.
     patched: Vec<(Function, u64)>,
     may_hold_up: bool,
     pub contents: Contents,
     /// For each of its `sync_nodes`: why it is not recorded, if it is not.
     failures: Vec<Option<Unrecorded>>,
-}
-
-impl Drop for InstrumentedGraph {
-    fn drop(&mut self) {
-        self.exec.destroy();
-    }
 }
 
 fn refused(error: driver::Error) -> Unrecorded {
@@ -97,7 +83,7 @@ impl PreparedGraph {
         template: Graph,
     ) -> Result<Self, Unrecorded> {
         let program = waiter.program;
-        let copy = OwnedGraph(template.duplicate().map_err(refused)?);
+        let copy = template.duplicate().map_err(refused)?;
         // A graph with a conditional node cannot be copied.
         let (contents, places) =
             Contents::read(kernels, copy.0, &Bodies::default()).map_err(refused)?;
@@ -108,9 +94,8 @@ impl PreparedGraph {
             // SAFETY: the copy is ours, and its nodes do not change before the launch is prepared.
             let (_, launch, loaded) =
                 unsafe { launch_of(kernels, place.node, &parameters) }.ok_or(Unrecorded::Busy)?;
-            let part = node.placement.part.unwrap_or(0);
-            let stands_apart = node.placement.stands_apart;
-            let is_in_turn = part == 0 && !stands_apart;
+            let part = node.part.unwrap_or(0);
+            let is_in_turn = part == 0 && !node.stands_apart;
             let beside = || Unrecorded::overlap("other work can run beside its node of a graph");
             let obstacle = node.obstacle().or_else(|| {
                 (!is_in_turn && !program.journal.mode.records_side_by_side()).then(beside)
@@ -118,7 +103,7 @@ impl PreparedGraph {
             let (original, kernel) = (&loaded.original, &node.kernel);
             let mut prepared =
                 PreparedLaunch::new(waiter, original, kernel, &launch, obstacle, Some(part));
-            prepared.is_swept_later = stands_apart;
+            prepared.is_swept_later = node.stands_apart;
             if prepared.instrumented.is_ok() {
                 parts.resize(parts.len().max(part + 1), Geometry::SMALLEST.chunks());
                 parts[part] = parts[part].max(prepared.footprint.capacity.wanted.chunks());
@@ -157,9 +142,9 @@ impl PreparedGraph {
             || Unrecorded::budget("the budget is too small for the branches of its graph");
         let parts = arena.split(&self.parts).ok_or_else(too_small)?;
         let (mut plans, mut failures, mut patched) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut before, mut after) = (Vec::new(), (Vec::new(), 0));
+        let (mut before, mut after) = (Vec::new(), Vec::new());
         for (node, (place, launch)) in self.contents.sync_nodes.iter().zip(self.launches) {
-            let part = node.placement.part.and_then(|it| parts.get(it));
+            let part = node.part.and_then(|it| parts.get(it));
             let part = *part.unwrap_or(&arena);
             recorder.arenas.serves_graph = true;
             let steps = launch.into_steps(recorder, part);
@@ -174,10 +159,9 @@ impl PreparedGraph {
                 Code::PatchedOriginal => unreachable!("a node's patches go into a copy"),
             }
             plans.push(steps.plan.clone());
-            if node.placement.stands_apart {
+            if node.stands_apart {
                 before.push(steps.before);
-                after.0.extend(steps.after);
-                after.1 += 1;
+                after.extend(steps.after);
             } else {
                 splice(&place, &steps).map_err(refused)?;
             }
@@ -204,9 +188,11 @@ fn feeding<T>(program: &Program, patched: &[(Function, u64)], work: impl FnOnce(
             library.feed_in_graphs(function, arena);
         }
     };
-    patched.iter().for_each(|it| feed(it.0, it.1));
+    patched
+        .iter()
+        .for_each(|&(function, arena)| feed(function, arena));
     let result = work();
-    patched.iter().for_each(|it| feed(it.0, 0));
+    patched.iter().for_each(|&(function, _)| feed(function, 0));
     result
 }
 
@@ -229,8 +215,11 @@ impl InstrumentedGraph {
             recorder.arenas.dirty |= !self.before.is_empty();
             return Err(refused(error));
         }
-        let (after, count) = self.after.clone();
-        recorder.follow_with(after, count, (!self.may_hold_up).then_some(stream));
+        recorder.follow_with(
+            self.after.clone(),
+            self.before.len(),
+            (!self.may_hold_up).then_some(stream),
+        );
         let outcome = |failure: &Option<Unrecorded>| match failure {
             Some(why) => Err(why.clone()),
             None => touched.next().ok_or(Unrecorded::Busy),

@@ -1,12 +1,8 @@
 //! The program's updates of an executable graph.
 
-use super::contents::Contents;
-use super::executable::Executable;
-use crate::backend::Kernels;
-use crate::journal::Unrecorded;
 use crate::sys::arguments::In;
 use crate::sys::call::Call;
-use crate::sys::driver::{self, Graph, KernelNode, Node, node_type};
+use crate::sys::driver::{Graph, KernelNode, Node, node_type};
 use cudarc::driver::sys::{CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS};
 
 /// The start of a `CUgraphNodeParams`, which goes on with the parameters of its type.
@@ -30,7 +26,9 @@ struct ConditionalNode {
 impl AnyNode {
     /// The graphs that the driver has just made for a conditional node.
     pub(super) fn bodies(parameters: In<AnyNode>, call: &Call) -> Option<Vec<Graph>> {
-        (call.forward() && parameters.get()?.kind == node_type::CONDITIONAL).then_some(())?;
+        if !call.forward() || parameters.get()?.kind != node_type::CONDITIONAL {
+            return None;
+        }
         // SAFETY: the parameters are of that kind, and the driver has pointed them at this many graphs.
         let graphs = unsafe {
             let it = &*parameters.as_ptr().cast::<ConditionalNode>();
@@ -58,7 +56,7 @@ pub enum Update {
 
 impl Update {
     /// The graph or the event that it gives to a node of this kind.
-    fn handle_of(self, kind: u32) -> Option<usize> {
+    pub(super) fn handle_of(self, kind: u32) -> Option<usize> {
         match self {
             Update::Child(graph) if kind == node_type::CHILD => Some(graph),
             Update::RecordedEvent(event) if kind == node_type::EVENT_RECORD => Some(event),
@@ -67,11 +65,11 @@ impl Update {
         }
     }
 
-    fn child(self) -> Option<Graph> {
+    pub(super) fn child(self) -> Option<Graph> {
         self.handle_of(node_type::CHILD).map(Graph)
     }
 
-    fn kernel(self) -> Option<KernelNode> {
+    pub(super) fn kernel(self) -> Option<KernelNode> {
         let (start, bytes) = match self {
             Update::Kernel(node) => return node.get().copied(),
             Update::OldKernel(start) => (start.as_ptr(), std::mem::offset_of!(KernelNode, kern)),
@@ -92,7 +90,7 @@ impl Update {
     }
 
     /// Repeats on our own node what the driver has just accepted.
-    fn apply(self, node: Node) -> bool {
+    pub(super) fn apply(self, node: Node) -> bool {
         let applied = match (self, self.kernel()) {
             // SAFETY: its argument pointers are the program's, and valid during its call.
             (_, Some(kernel)) => unsafe { node.set_kernel(&kernel) },
@@ -102,35 +100,5 @@ impl Update {
             _ => return false,
         };
         applied.is_ok()
-    }
-
-    pub(super) fn follow(
-        self,
-        kernels: &'static Kernels,
-        read: &dyn Fn(Graph) -> driver::Result<Contents>,
-        call: &Call,
-        executable: &mut Executable,
-        node: Node,
-    ) {
-        if let Update::Whole(graph) = self {
-            let contents = read(Graph(graph));
-            if call.forward() {
-                executable.set_graph(Graph(graph), contents);
-            }
-            return;
-        }
-        let mut added = (self.child().and_then(|child| read(child).ok())).unwrap_or_default();
-        added.events.extend(self.handle_of(node_type::EVENT_RECORD));
-        if let Some(kernel) = self.kernel() {
-            // SAFETY: its argument pointers are the program's, and valid during its call.
-            unsafe { added.add_kernel(kernels, node, &kernel) };
-        }
-        if call.forward() {
-            if let Update::Enabled = self {
-                let why = Unrecorded::launch("nodes of its graph were switched on or off");
-                executable.freeze(why);
-            }
-            executable.update_node(node, added, |own| self.apply(own));
-        }
     }
 }

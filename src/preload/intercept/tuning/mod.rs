@@ -3,35 +3,12 @@
 mod arrival;
 mod replay;
 
-use crate::backend::LoadedKernel;
-use crate::journal::{Slot, Step, Tuner, Unrecorded};
-use crate::state::clocks::Work;
-use crate::state::{Poller, Program, TrackedStream, Waiter};
-use crate::sys::call::Call;
-use crate::sys::driver::Launch;
-use arrival::{Arrival, refused};
+pub use arrival::Arrival;
 
-pub fn launch(
-    (program, tuner): (&'static Program, &Tuner),
-    (call, launch): (&Call, &Launch),
-    (stream, loaded): (&TrackedStream, &LoadedKernel),
-    work: Work,
-) {
-    let _current = stream.context.handle.enter();
-    let arrival = Arrival {
-        waiter: Waiter::for_launch(program, stream, work, false).0,
-        tuner,
-        call,
-        launch,
-        stream,
-        loaded,
-        work,
-    };
-    match tuner.is_timing() {
-        true => arrival.measure(),
-        false => arrival.apply(),
-    }
-}
+use crate::journal::{Slot, Step, Unrecorded};
+use crate::state::clocks::Work;
+use crate::state::{Poller, TrackedStream, Waiter};
+use arrival::refused;
 
 /// Why work cannot be timed. Nothing of ours goes beside a kernel that may be waiting for it, or behind one
 /// that may wait for later work. `poller` is the work's own.
@@ -50,7 +27,7 @@ pub fn obstacle_to_timing(
 }
 
 impl Arrival<'_> {
-    fn apply(&self) {
+    pub fn apply(&self) {
         let Some(kernel) = &self.loaded.sync else {
             return self.submit(|| ());
         };
@@ -60,9 +37,9 @@ impl Arrival<'_> {
         self.submit(|| self.account(kernel, &function.and_then(start)));
     }
 
-    fn measure(&self) {
+    pub fn measure(&self) {
         let (tuner, kernel) = (self.tuner, self.loaded.sync.as_deref());
-        let (id, shape) = (kernel.map(|it| it.info.id), self.launch.shape());
+        let (id, shape) = (kernel.map(|it| it.info.id), self.launch.shape);
         let (series, mut step) = tuner.count(&self.loaded.name, id, shape);
         if step == Step::Pass {
             return self.submit(|| ());

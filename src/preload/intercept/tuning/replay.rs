@@ -47,8 +47,14 @@ pub(super) fn replay(
     kernel: &SyncKernel,
     series: usize,
 ) -> Result<(), NotReplayed> {
-    let (waiter, tuner, launch) = (&arrival.waiter, arrival.tuner, arrival.launch);
-    let (loaded, stream) = (arrival.loaded, arrival.stream);
+    let Arrival {
+        waiter,
+        tuner,
+        launch,
+        loaded,
+        stream,
+        ..
+    } = arrival;
     let (Method::Ptx(ptx), info) = (&kernel.method, &*kernel.info) else {
         return Err(NotReplayed::NoPtx);
     };

@@ -172,8 +172,14 @@ impl Overlaps {
     }
 
     fn take(&mut self, issued: Issued, partners: &mut Partners) {
-        let (start, moment, device) = (issued.start, issued.moment, issued.device);
-        let (pieces, pairs) = (issued.pieces, issued.pairs);
+        let Issued {
+            start,
+            moment,
+            device,
+            seems_over,
+            pieces,
+            pairs,
+        } = issued;
         pieces.iter().for_each(|it| partners.note_work(it.side()));
         let is_over = |&end: &Moment| start.place_of(end) == Place::Before;
         let is_crowd_over = !self.crowd.is_empty() && self.crowd.iter().rev().all(is_over);
@@ -194,7 +200,7 @@ impl Overlaps {
             let entry = Entry {
                 piece,
                 time: moment.time,
-                is_certain: !issued.seems_over,
+                is_certain: !seems_over,
             };
             let history = self.streams.entry(moment.slot).or_default();
             history.add(device, entry);

@@ -2,18 +2,13 @@
 
 use crate::sys::arguments::{ImageAddress, Name};
 use crate::sys::objects;
-use parking_lot::Mutex;
 use scope_advice_core::code::image::{self, Code};
 use scope_advice_core::code::reader::Reader;
-use std::collections::VecDeque;
 use std::ffi::{CStr, OsStr, c_char};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-
-/// A large library's modules unpack to gigabytes in all, so only the latest are kept.
-const RECENT_IMAGES: usize = 8;
 
 pub enum Source {
     File(Name),
@@ -143,6 +138,11 @@ impl Image {
         Ok(Image::new(bytes, object.map(|object| object.path)))
     }
 
+    /// Its file, as a recording names it.
+    pub fn binary(&self) -> Option<String> {
+        self.file.as_ref().map(|it| it.display().to_string())
+    }
+
     /// `None` if they are a library's, which the program may close while another thread reads them.
     pub fn own_bytes(&self) -> Option<&[u8]> {
         match &self.bytes {
@@ -183,26 +183,5 @@ impl Image {
             true => Code::select_for_jit(bytes, arch)?,
             false => Code::select(bytes, arch)?,
         }))
-    }
-}
-
-#[derive(Default)]
-pub struct Recent(Mutex<VecDeque<ForArch>>);
-
-type ForArch = (Arc<Image>, u32, Arc<Reader>);
-
-impl Recent {
-    pub fn unpack(&self, image: &Arc<Image>, arch: u32) -> Result<Arc<Reader>, ImageError> {
-        let mut recent = self.0.lock();
-        let known = recent
-            .iter()
-            .position(|(other, other_arch, _)| Arc::ptr_eq(other, image) && *other_arch == arch);
-        let unpacked = match known.and_then(|index| recent.remove(index)) {
-            Some((_, _, unpacked)) => unpacked,
-            None => Arc::new(image.unpack(arch)?),
-        };
-        recent.push_front((image.clone(), arch, unpacked.clone()));
-        recent.truncate(RECENT_IMAGES);
-        Ok(unpacked)
     }
 }

@@ -8,17 +8,22 @@ pub use image::{Image, ImageError, Origin, Source};
 pub use original::Original;
 
 use crate::sys::driver::{self, Function};
-use image::Recent;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use scope_advice_core::code::reader::Reader;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// A large library's modules unpack to gigabytes in all, so only the latest are kept.
+const RECENT_IMAGES: usize = 8;
+
+type ForArch = (Arc<Image>, u32, Arc<Reader>);
 
 #[derive(Default)]
 pub struct Modules {
     handles: Mutex<FxHashMap<usize, Origin>>,
-    recent: Recent,
+    recent: Mutex<VecDeque<ForArch>>,
     by_name: search::Index,
     /// Counts the program's changes to function attributes.
     attribute_epoch: AtomicU64,
@@ -73,7 +78,8 @@ impl Modules {
         let mut handles = self.handles.lock();
         match handles.get(&parent).cloned() {
             Some(mut origin) => {
-                (origin.name, origin.is_kernel) = (Some(name), is_kernel);
+                origin.name = Some(name);
+                origin.is_kernel = is_kernel;
                 handles.insert(handle, origin)
             }
             None => handles.remove(&handle),
@@ -123,7 +129,16 @@ impl Modules {
         arch: u32,
     ) -> Result<(Arc<Image>, Arc<Reader>), ImageError> {
         let image = origin.image.clone()?;
-        let reader = self.recent.unpack(&image, arch)?;
+        let mut recent = self.recent.lock();
+        let known = recent
+            .iter()
+            .position(|(other, other_arch, _)| Arc::ptr_eq(other, &image) && *other_arch == arch);
+        let reader = match known.and_then(|index| recent.remove(index)) {
+            Some((_, _, reader)) => reader,
+            None => Arc::new(image.unpack(arch)?),
+        };
+        recent.push_front((image.clone(), arch, reader.clone()));
+        recent.truncate(RECENT_IMAGES);
         Ok((image, reader))
     }
 }

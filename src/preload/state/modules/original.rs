@@ -55,7 +55,10 @@ impl Original {
     pub fn required_cluster(&self, attribute_epoch: u64) -> [u32; 3] {
         let mut known = self.required_cluster.lock();
         known.take_if(|(then, _)| *then != attribute_epoch);
-        let ask = || self.loaded().map_or([1; 3], |it| it.0.required_cluster());
+        let ask = || {
+            self.loaded()
+                .map_or([1; 3], |(function, _)| function.required_cluster())
+        };
         known.get_or_insert_with(|| (attribute_epoch, ask())).1
     }
 }

@@ -75,9 +75,15 @@ fn link(ptx: &[u8]) -> Result<Vec<u8>> {
     let (no_options, no_values) = (std::ptr::null_mut(), std::ptr::null_mut());
     cu!(cuLinkCreate_v2(0, no_options, no_values, &mut state))?;
     let (text, name) = (ptx.as_ptr().cast_mut().cast(), c"scope-advice".as_ptr());
-    let (kind, length) = (CU_JIT_INPUT_PTX, ptx.len());
     let linked = cu!(cuLinkAddData_v2(
-        state, kind, text, length, name, 0, no_options, no_values
+        state,
+        CU_JIT_INPUT_PTX,
+        text,
+        ptx.len(),
+        name,
+        0,
+        no_options,
+        no_values
     ))
     .and_then(|()| cu!(cuLinkComplete(state, &mut cubin, &mut bytes)))
     // SAFETY: the linker owns these bytes until it is destroyed.

@@ -20,8 +20,7 @@ impl Drop for Current {
 /// A context that is current, has no running work, and can get none. Loading a module or freeing memory waits
 /// for all running kernels, and one of them may be waiting for this very thread, so such calls take this.
 pub struct Idle<'a> {
-    _beside_capture: BesideCapture,
-    pub current: Current,
+    pub entered: Entered,
     _shut: Shut<'a>,
 }
 
@@ -32,11 +31,10 @@ impl<'a> Idle<'a> {
         context: Context,
         check: impl FnOnce(&Shut) -> std::result::Result<(), E>,
     ) -> std::result::Result<Idle<'a>, E> {
-        let (current, _beside_capture) = (context.enter(), BesideCapture::new());
+        let entered = context.enter_beside_capture();
         check(&shut)?;
         Ok(Idle {
-            _beside_capture,
-            current,
+            entered,
             _shut: shut,
         })
     }
@@ -64,6 +62,12 @@ impl Drop for BesideCapture {
     }
 }
 
+/// Both guards, which end in this order.
+pub struct Entered {
+    _beside_capture: BesideCapture,
+    pub current: Current,
+}
+
 impl Context {
     /// For [`Context::id`].
     pub const CURRENT: Context = Context(0);
@@ -76,15 +80,21 @@ impl Context {
     /// A handle can come back after a reset, but an id cannot. Old drivers give 0.
     #[inline]
     pub fn id(self) -> Result<u64> {
-        let mut id = 0;
-        if since(12000, "cuCtxGetId").is_ok() {
-            cu!(cuCtxGetId(self.0 as _, &mut id))?;
+        match since(12000, "cuCtxGetId") {
+            Ok(()) => query_last!(cuCtxGetId(self.0 as _) -> u64),
+            Err(_) => Ok(0),
         }
-        Ok(id)
     }
 
     pub fn enter(self) -> Current {
         Current(Context::current() != Some(self) && cu!(cuCtxPushCurrent_v2(self.0 as _)).is_ok())
+    }
+
+    pub fn enter_beside_capture(self) -> Entered {
+        Entered {
+            current: self.enter(),
+            _beside_capture: BesideCapture::new(),
+        }
     }
 
     pub fn device(self) -> Result<u32> {
@@ -96,7 +106,9 @@ impl Context {
     pub fn primary(device: u32) -> Option<Context> {
         let (device, mut flags, mut active) = (device as i32, 0, 0);
         cu!(cuDevicePrimaryCtxGetState(device, &mut flags, &mut active)).ok()?;
-        (active != 0).then_some(())?;
+        if active == 0 {
+            return None;
+        }
         let handle = query!(cuDevicePrimaryCtxRetain(device) -> usize).ok()?;
         let _ = cu!(cuDevicePrimaryCtxRelease_v2(device));
         Some(Context(handle))

@@ -2,6 +2,7 @@
 
 use super::{Result, SUCCESS, Status, Stream, check, look_up, owned_name, since};
 use cudarc::driver::sys::{self, CUfunction_attribute::*};
+use scope_advice_core::verify::LaunchShape;
 use std::ffi::{CString, c_void};
 
 /// A `CUmodule`.
@@ -166,9 +167,7 @@ impl Function {
 #[derive(Clone)]
 pub struct KernelCall {
     pub function: Function,
-    pub blocks: [u32; 3],
-    pub threads: [u32; 3],
-    pub shared_bytes: u32,
+    pub shape: LaunchShape,
     /// One for each of the function's parameters, and of its size.
     pub arguments: Vec<Vec<u8>>,
 }
@@ -176,11 +175,14 @@ pub struct KernelCall {
 impl KernelCall {
     /// In one dimension, with no shared memory.
     pub fn linear(function: Function, blocks: u32, threads: u32, arguments: Vec<Vec<u8>>) -> Self {
-        KernelCall {
-            function,
+        let shape = LaunchShape {
             blocks: [blocks, 1, 1],
             threads: [threads, 1, 1],
-            shared_bytes: 0,
+            ..LaunchShape::default()
+        };
+        KernelCall {
+            function,
+            shape,
             arguments,
         }
     }
@@ -199,11 +201,13 @@ impl KernelCall {
         cooperative: bool,
         attributes: &[Attribute],
     ) -> Result<()> {
-        let (function, mut pointers) = (self.function, self.argument_pointers());
+        let mut pointers = self.argument_pointers();
         let lists = [pointers.as_mut_ptr(), std::ptr::null_mut()];
-        let shape = ([self.blocks, self.threads], self.shared_bytes);
         // SAFETY: the call has an argument for each parameter.
-        unsafe { function.launch(shape, lists, stream, cooperative, attributes) }
+        unsafe {
+            self.function
+                .launch(self.shape, lists, stream, cooperative, attributes)
+        }
     }
 }
 
@@ -212,7 +216,12 @@ impl Function {
     /// The lists are a `kernelParams` and an `extra` that suit the function.
     pub(super) unsafe fn launch(
         self,
-        ([[gx, gy, gz], [bx, by, bz]], shared): ([[u32; 3]; 2], u32),
+        LaunchShape {
+            blocks: [gx, gy, gz],
+            threads: [bx, by, bz],
+            shared_bytes: shared,
+            is_node: _,
+        }: LaunchShape,
         [arguments, extra]: [*mut *mut c_void; 2],
         stream: Stream,
         cooperative: bool,

@@ -12,8 +12,11 @@ pub struct Graph(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub struct Node(pub usize);
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Exec(pub usize);
+
+/// A graph of our own.
+pub struct OwnedGraph(pub Graph);
+/// An executable graph of our own.
+pub struct Exec(usize);
 
 pub type KernelNode = sys::CUDA_KERNEL_NODE_PARAMS;
 
@@ -61,15 +64,16 @@ pub mod node_type {
 
 fn with_parameters<T>(call: &KernelCall, use_them: impl FnOnce(&KernelNode) -> T) -> T {
     let mut pointers = call.argument_pointers();
+    let ([gx, gy, gz], [bx, by, bz]) = (call.shape.blocks, call.shape.threads);
     use_them(&KernelNode {
         func: call.function.0 as _,
-        gridDimX: call.blocks[0],
-        gridDimY: call.blocks[1],
-        gridDimZ: call.blocks[2],
-        blockDimX: call.threads[0],
-        blockDimY: call.threads[1],
-        blockDimZ: call.threads[2],
-        sharedMemBytes: call.shared_bytes,
+        gridDimX: gx,
+        gridDimY: gy,
+        gridDimZ: gz,
+        blockDimX: bx,
+        blockDimY: by,
+        blockDimZ: bz,
+        sharedMemBytes: call.shape.shared_bytes,
         kernelParams: pointers.as_mut_ptr(),
         extra: null_mut(),
         kern: null_mut(),
@@ -106,16 +110,23 @@ impl Graph {
     pub fn edges(self) -> Result<Vec<Edge>> {
         since(12030, "cuGraphGetEdges_v2")?;
         let edges = table(|[from, to, data], count| {
-            let (from, to, data) = (from.cast(), to.cast(), data.cast());
-            cu!(cuGraphGetEdges_v2(self.0 as _, from, to, data, count))
+            cu!(cuGraphGetEdges_v2(
+                self.0 as _,
+                from.cast(),
+                to.cast(),
+                data.cast(),
+                count
+            ))
         })?;
         Ok(edges
             .map(|[from, to, data]| Edge::new(from, to, data))
             .collect())
     }
 
-    pub fn duplicate(self) -> Result<Graph> {
-        query!(cuGraphClone(self.0 as _) -> usize).map(Graph)
+    pub fn duplicate(self) -> Result<OwnedGraph> {
+        query!(cuGraphClone(self.0 as _) -> usize)
+            .map(Graph)
+            .map(OwnedGraph)
     }
 
     /// This graph's copy of a node of the graph that it was cloned from.
@@ -140,29 +151,40 @@ impl Graph {
 
     pub fn add_edge(self, from: Node, to: Node) -> Result<()> {
         let (from, to) = (from.0 as sys::CUgraphNode, to.0 as sys::CUgraphNode);
-        let graph = self.0 as _;
-        cu!(cuGraphAddDependencies_v2(graph, &from, &to, null(), 1))
+        cu!(cuGraphAddDependencies_v2(
+            self.0 as _,
+            &from,
+            &to,
+            null(),
+            1
+        ))
     }
 
     pub fn remove_edge(self, Edge { from, to, data }: Edge) -> Result<()> {
         let (from, to) = (from.0 as sys::CUgraphNode, to.0 as sys::CUgraphNode);
-        let (graph, data) = (self.0 as _, (&raw const data).cast());
-        cu!(cuGraphRemoveDependencies_v2(graph, &from, &to, data, 1))
+        cu!(cuGraphRemoveDependencies_v2(
+            self.0 as _,
+            &from,
+            &to,
+            (&raw const data).cast(),
+            1
+        ))
     }
 
     pub fn instantiate(self, flags: u64) -> Result<Exec> {
         query!(cuGraphInstantiateWithFlags(self.0 as _, flags) -> usize).map(Exec)
     }
+}
 
-    pub fn destroy(self) {
-        let _ = cu!(cuGraphDestroy(self.0 as _));
+impl Drop for OwnedGraph {
+    fn drop(&mut self) {
+        let _ = cu!(cuGraphDestroy(self.0.0 as _));
     }
 }
 
 impl Node {
     pub fn kind(self) -> Result<u32> {
-        let mut kind = 0u32;
-        cu!(cuGraphNodeGetType(self.0 as _, (&raw mut kind).cast())).map(|()| kind)
+        query_last!(cuGraphNodeGetType(self.0 as _) -> u32)
     }
 
     /// Its argument pointers hold until the node is changed or destroyed.
@@ -174,10 +196,12 @@ impl Node {
     }
 
     fn attribute(self, which: sys::CUlaunchAttributeID) -> Option<Attribute> {
-        let (id, mut value) = (which as u32, [0u64; 8]);
-        let answer = value.as_mut_ptr().cast();
-        cu!(cuGraphKernelNodeGetAttribute(self.0 as _, which, answer)).ok()?;
-        Some(Attribute { id, value })
+        let value =
+            query_last!(cuGraphKernelNodeGetAttribute(self.0 as _, which) -> [u64; 8]).ok()?;
+        Some(Attribute {
+            id: which as u32,
+            value,
+        })
     }
 
     /// Also true if the driver will not say.
@@ -201,8 +225,12 @@ impl Node {
 
     pub fn incoming(self) -> Result<Vec<Edge>> {
         let ends = table(|[from, data], count| {
-            let (node, from, data) = (self.0 as _, from.cast(), data.cast());
-            cu!(cuGraphNodeGetDependencies_v2(node, from, data, count))
+            cu!(cuGraphNodeGetDependencies_v2(
+                self.0 as _,
+                from.cast(),
+                data.cast(),
+                count
+            ))
         })?;
         Ok(ends
             .map(|[from, data]| Edge::new(from, self.0, data))
@@ -211,20 +239,22 @@ impl Node {
 
     pub fn outgoing(self) -> Result<Vec<Edge>> {
         let ends = table(|[to, data], count| {
-            let (node, to, data) = (self.0 as _, to.cast(), data.cast());
-            cu!(cuGraphNodeGetDependentNodes_v2(node, to, data, count))
+            cu!(cuGraphNodeGetDependentNodes_v2(
+                self.0 as _,
+                to.cast(),
+                data.cast(),
+                count
+            ))
         })?;
         Ok(ends.map(|[to, data]| Edge::new(self.0, to, data)).collect())
     }
 
     pub fn child(self) -> Result<Graph> {
-        let mut graph = null_mut();
-        cu!(cuGraphChildGraphNodeGetGraph(self.0 as _, &mut graph)).map(|()| Graph(graph as usize))
+        query_last!(cuGraphChildGraphNodeGetGraph(self.0 as _) -> usize).map(Graph)
     }
 
     pub fn recorded_event(self) -> Result<usize> {
-        let mut event = null_mut();
-        cu!(cuGraphEventRecordNodeGetEvent(self.0 as _, &mut event)).map(|()| event as usize)
+        query_last!(cuGraphEventRecordNodeGetEvent(self.0 as _) -> usize)
     }
 
     pub fn set_call(self, call: &KernelCall) -> Result<()> {
@@ -234,22 +264,22 @@ impl Node {
 
     /// The node keeps its arguments, so `function` is another load of its kernel.
     pub fn set_same_kernel(self, function: Function) -> Result<()> {
-        let mut parameters = self.kernel()?;
-        parameters.func = function.0 as _;
-        (parameters.kern, parameters.ctx) = (null_mut(), null_mut());
+        let parameters = KernelNode {
+            func: function.0 as _,
+            kern: null_mut(),
+            ctx: null_mut(),
+            ..self.kernel()?
+        };
         // The driver may free the node's arguments before it has read the new ones.
-        let scratch = Graph(query!(cuGraphCreate(0) -> usize)?);
-        let set = query!(cuGraphAddKernelNode_v2(scratch.0 as _, null(), 0, &parameters) -> usize)
-            // SAFETY: the arguments are those of the scratch node, which outlives the call.
-            .and_then(|copy| unsafe { self.set_kernel(&Node(copy).kernel()?) });
-        scratch.destroy();
-        set
+        let scratch = OwnedGraph(Graph(query!(cuGraphCreate(0) -> usize)?));
+        let copy =
+            query!(cuGraphAddKernelNode_v2(scratch.0.0 as _, null(), 0, &parameters) -> usize)?;
+        // SAFETY: the arguments are those of the scratch node, which outlives the call.
+        unsafe { self.set_kernel(&Node(copy).kernel()?) }
     }
 
     pub fn copy(self) -> Result<Copy3d> {
-        let mut copy = Copy3d::default();
-        let answer = (&raw mut copy).cast();
-        cu!(cuGraphMemcpyNodeGetParams(self.0 as _, answer)).map(|()| copy)
+        query_last!(cuGraphMemcpyNodeGetParams(self.0 as _) -> Copy3d)
     }
 
     /// The bytes that a fill node writes, and those between its rows.
@@ -282,12 +312,14 @@ impl Node {
 }
 
 impl Exec {
-    pub fn launch(self, stream: Stream) -> Result<()> {
+    pub fn launch(&self, stream: Stream) -> Result<()> {
         cu!(cuGraphLaunch(self.0 as _, stream.0 as _))
     }
+}
 
-    /// A launch in flight still completes.
-    pub fn destroy(self) {
+/// A launch in flight still completes.
+impl Drop for Exec {
+    fn drop(&mut self) {
         let _ = cu!(cuGraphExecDestroy(self.0 as _));
     }
 }

@@ -30,9 +30,7 @@ pub struct LaunchConfig {
 
 pub struct Launch<'a> {
     pub handle: usize,
-    pub blocks: [u32; 3],
-    pub threads: [u32; 3],
-    pub shared_bytes: u32,
+    pub shape: LaunchShape,
     pub cooperative: bool,
     pub attributes: &'a [Attribute],
     pub cluster: Option<[u32; 3]>,
@@ -49,9 +47,12 @@ impl<'a> Launch<'a> {
     ) -> Self {
         Launch {
             handle,
-            blocks,
-            threads,
-            shared_bytes,
+            shape: LaunchShape {
+                blocks,
+                threads,
+                shared_bytes,
+                is_node: false,
+            },
             cooperative: false,
             attributes: &[],
             cluster: None,
@@ -68,11 +69,15 @@ impl<'a> Launch<'a> {
             false => unsafe { std::slice::from_raw_parts(config.attributes, count) },
         };
         let clusters = attributes.iter().filter(|it| it.id == attribute::CLUSTER);
-        let dimensions = [config.blocks, config.threads];
         Launch {
             attributes,
             cluster: clusters.filter_map(Attribute::shape).next_back(),
-            ..Launch::new(handle, dimensions, config.shared_bytes, lists)
+            ..Launch::new(
+                handle,
+                [config.blocks, config.threads],
+                config.shared_bytes,
+                lists,
+            )
         }
     }
 
@@ -89,14 +94,19 @@ impl<'a> Launch<'a> {
             true => node.kern as usize,
             false => node.func as usize,
         };
-        let blocks = [node.gridDimX, node.gridDimY, node.gridDimZ];
-        let threads = [node.blockDimX, node.blockDimY, node.blockDimZ];
-        let no_lists = [PointerList::NONE; 2];
         Launch {
+            handle,
+            shape: LaunchShape {
+                blocks: [node.gridDimX, node.gridDimY, node.gridDimZ],
+                threads: [node.blockDimX, node.blockDimY, node.blockDimZ],
+                shared_bytes: node.sharedMemBytes,
+                is_node: true,
+            },
+            cooperative: false,
+            attributes: &[],
             cluster,
             arguments: node.kernelParams.cast(),
             extra: node.extra.cast(),
-            ..Launch::new(handle, [blocks, threads], node.sharedMemBytes, no_lists)
         }
     }
 
@@ -115,15 +125,6 @@ impl<'a> Launch<'a> {
 
     pub fn prefers_other_cluster(&self) -> bool {
         (self.attributes.iter()).any(|it| it.id == attribute::PREFERRED_CLUSTER)
-    }
-
-    pub fn shape(&self) -> LaunchShape {
-        LaunchShape {
-            blocks: self.blocks,
-            threads: self.threads,
-            shared_bytes: self.shared_bytes,
-            is_node: false,
-        }
     }
 
     /// The value of one key of `extra`.
@@ -191,9 +192,8 @@ impl<'a> Launch<'a> {
         stream: Stream,
         attributes: &[Attribute],
     ) -> Result<()> {
-        let shape = ([self.blocks, self.threads], self.shared_bytes);
         let lists = [self.arguments.cast(), self.extra.cast()];
         // SAFETY: the lists are the program's own for this kernel.
-        unsafe { function.launch(shape, lists, stream, self.cooperative, attributes) }
+        unsafe { function.launch(self.shape, lists, stream, self.cooperative, attributes) }
     }
 }

@@ -21,8 +21,12 @@ pub fn free_bytes() -> Result<u64> {
 }
 
 pub fn upload(address: u64, bytes: &[u8], stream: Stream, idle: &Idle) -> Result<()> {
-    let (from, count) = (bytes.as_ptr().cast(), bytes.len());
-    cu!(cuMemcpyHtoDAsync_v2(address, from, count, stream.0 as _))?;
+    cu!(cuMemcpyHtoDAsync_v2(
+        address,
+        bytes.as_ptr().cast(),
+        bytes.len(),
+        stream.0 as _
+    ))?;
     stream.synchronize(idle)
 }
 
@@ -75,8 +79,13 @@ pub fn describe(address: u64) -> Option<Pointer> {
     ];
     let mut values = [0u64; 5];
     let mut pointers = values.each_mut().map(|it| (&raw mut *it).cast::<c_void>());
-    let (which, answers) = (attributes.as_mut_ptr(), pointers.as_mut_ptr());
-    cu!(cuPointerGetAttributes(5, which, answers, address)).ok()?;
+    cu!(cuPointerGetAttributes(
+        5,
+        attributes.as_mut_ptr(),
+        pointers.as_mut_ptr(),
+        address
+    ))
+    .ok()?;
     let [memory_type, managed, device, base, bytes] = values;
     let kind = match memory_type {
         _ if managed != 0 => MemoryKind::Managed,

@@ -18,6 +18,14 @@ macro_rules! query {
     }};
 }
 
+/// The same, for one whose last argument does.
+macro_rules! query_last {
+    ($name:ident($($argument:expr),*) -> $type:ty) => {{
+        let mut result: $type = Default::default();
+        cu!($name($($argument),*, (&raw mut result).cast())).map(|()| result)
+    }};
+}
+
 mod compile;
 mod context;
 mod function;
@@ -118,8 +126,11 @@ fn since(first: i32, call: &'static str) -> Result<()> {
 pub fn device(ordinal: u32) -> Result<Device> {
     let attribute = |which| query!(cuDeviceGetAttribute(which, ordinal as i32) -> u32);
     let mut name = [0u8; 256];
-    let buffer = name.as_mut_ptr().cast();
-    cu!(cuDeviceGetName(buffer, 255, ordinal as i32))?;
+    cu!(cuDeviceGetName(
+        name.as_mut_ptr().cast(),
+        255,
+        ordinal as i32
+    ))?;
     let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
     Ok(Device {
         ordinal,

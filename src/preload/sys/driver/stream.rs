@@ -33,20 +33,17 @@ impl Stream {
     }
 
     pub fn context(self) -> Result<Context> {
-        let mut context = std::ptr::null_mut();
-        cu!(cuStreamGetCtx(self.0 as _, &mut context)).map(|()| Context(context as usize))
+        query_last!(cuStreamGetCtx(self.0 as _) -> usize).map(Context)
     }
 
     /// Whether it waits for the legacy stream, and the legacy stream for it.
     pub fn is_blocking(self) -> Result<bool> {
-        let mut flags = 0;
-        cu!(cuStreamGetFlags(self.0 as _, &mut flags)).map(|()| flags & 1 == 0)
+        Ok(query_last!(cuStreamGetFlags(self.0 as _) -> u32)? & 1 == 0)
     }
 
     /// Also true of the legacy stream while using it would break a capture.
     pub fn is_capturing(self) -> bool {
-        let mut status = 0u32;
-        cu!(cuStreamIsCapturing(self.0 as _, (&raw mut status).cast())).is_err() || status != 0
+        !matches!(query_last!(cuStreamIsCapturing(self.0 as _) -> u32), Ok(0))
     }
 
     pub fn query(self) -> Result<()> {

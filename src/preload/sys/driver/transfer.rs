@@ -90,8 +90,14 @@ impl Copy2d {
     pub fn ends(&self) -> [Range<u64>; 2] {
         [&self.to, &self.from].map(|it| {
             let offset = it.y.wrapping_mul(it.pitch).wrapping_add(it.x) as u64;
-            let (width, height) = (self.width, self.height);
-            let rows = |start: u64| rows(start.wrapping_add(offset), it.pitch, width, height);
+            let rows = |start: u64| {
+                rows(
+                    start.wrapping_add(offset),
+                    it.pitch,
+                    self.width,
+                    self.height,
+                )
+            };
             start(it.kind, it.host, it.device).map_or(0..0, rows)
         })
     }
