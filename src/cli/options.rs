@@ -53,7 +53,7 @@ const SETTINGS: &[Setting] = &[
     Setting { group: RECORD, option: "record", variable: variable::RECORD, value: Value::Path("PATH"),
         help: "Keep the recording in this file; a folder, or a trailing slash, gets one file for each process" },
     Setting { group: RECORDER, option: "kernel", variable: variable::KERNEL, value: Value::List("TEXT"),
-        help: "Record only kernels whose name contains this; repeat it, or use commas, for more" },
+        help: "Only kernels whose name contains this; repeat it, or use commas, for more" },
     Setting { group: RECORDER, option: "launches", variable: variable::LAUNCHES, value: Value::Text("LIST"),
         help: "Record only these launches of each kernel, from 1: 3, 1-10, 100- or 1,5-7" },
     Setting { group: RECORDER, option: "profile-from-start", variable: variable::PROFILE_FROM_START, value: Value::Choice(&["on", "off"]),

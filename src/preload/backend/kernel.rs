@@ -8,7 +8,7 @@ use crate::record::KernelInfo;
 use crate::state::modules::Original;
 use crate::state::{Poller, Program, TrackedStream};
 use crate::sys::driver::Launch;
-use scope_advice_core::code::{ptx::instrument::Wait, sass::Numbering, traits::Traits};
+use scope_advice_core::code::{ptx::instrument::Wait, traits::Traits};
 use scope_advice_core::model::Scope;
 use scope_advice_core::recording::{GapReason, Party};
 use scope_advice_core::shadow::Grid;
@@ -61,22 +61,13 @@ pub enum Method {
     None(GapReason),
 }
 
-impl Method {
-    pub fn numbering(&self) -> Option<&Arc<Numbering>> {
-        match self {
-            Method::Sass(sass) => sass.numbering(),
-            _ => None,
-        }
-    }
-}
-
 impl SyncKernel {
     /// As it runs, which for `__block_size__` is not as the launch gives it.
     pub fn grid(&self, program: &Program, original: &Original, launch: &Launch) -> Grid {
         let required_cluster = || original.required_cluster(program.modules.attribute_epoch());
         let given = Grid {
-            blocks: launch.blocks,
-            threads: launch.threads,
+            blocks: launch.shape.blocks,
+            threads: launch.shape.threads,
             cluster: launch.cluster.unwrap_or_else(required_cluster),
         };
         given.with_fixed(self.info.dimensions)

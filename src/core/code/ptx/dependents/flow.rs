@@ -95,23 +95,11 @@ impl Flow {
     }
 
     fn find_waits(&mut self, kernel: &Kernel) {
-        let graph = &kernel.code.graph;
-        let mut plain_spins = BTreeSet::<SiteId>::new();
-        for sites in graph.loops().filter(|_| self.has_fence) {
-            let spins = |it: &Access| {
-                it.class.is_some()
-                    && !it.is_strong()
-                    && it.steers.iter().any(|it| sites.contains(it))
-            };
-            if sites.iter().any(|&it| graph.op(it).is_fence()) {
-                plain_spins.extend(
-                    sites
-                        .iter()
-                        .filter(|&&it| graph.access(it).is_some_and(spins)),
-                );
-            }
-        }
-        self.spins_plainly = !plain_spins.is_empty();
+        let plain_spins = match self.has_fence {
+ true => BTreeSet::from_iter(kernel.code.graph.plain_spins()),
+ false => BTreeSet::new(),
+};
+self.spins_plainly = !plain_spins.is_empty();
         let flags = kernel.with_sites(|site, op| is_flag_read(op) || plain_spins.contains(&site));
         let waits = kernel.with_sites(|_, op| matches!(op, Op::WaitForGrid | Op::Opaque(_)));
         // One thread may wait for the grid, and then tell the others.

@@ -16,9 +16,9 @@ impl Blocks {
     pub fn new(routine: &Routine) -> Blocks {
         let (effects, is_target) = (&routine.effects, &routine.body.is_target);
         let (mut block_of, mut last_statement) = (Vec::new(), Vec::new());
-        for at in 0..effects.len() {
+        for (at, effect) in effects.iter().enumerate() {
             block_of.push(last_statement.len());
-            if !effects[at].goes_on() || is_target.get(at + 1) != Some(&false) {
+            if !effect.goes_on() || is_target.get(at + 1) != Some(&false) {
                 last_statement.push(at);
             }
         }
