@@ -72,7 +72,7 @@ pub fn prepare_run(config: &Config, inputs: Vec<PathBuf>) -> anyhow::Result<()> 
     for folder in trace.into_iter().chain(folder) {
         prepare_folder(folder)?;
     }
-    let record = (config.recording.record.iter()).filter(|_| folder.is_none());
+    let record = config.recording.record.iter().filter(|_| folder.is_none());
     check(&config.reporting, record, inputs)?;
     check_baseline(&config.reporting)
 }

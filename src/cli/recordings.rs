@@ -33,8 +33,12 @@ impl Recordings {
         let mut files = Vec::new();
         for path in &self.paths {
             if path.is_dir() {
-                let (found, folder) = (recording::list(path)?, path.display());
-                ensure!(!found.is_empty(), "{folder} holds no .{EXTENSION} file");
+                let found = recording::list(path)?;
+                ensure!(
+                    !found.is_empty(),
+                    "{} holds no .{EXTENSION} file",
+                    path.display()
+                );
                 files.extend(found);
             } else {
                 files.push(path.clone());

@@ -118,7 +118,8 @@ impl Session {
 
     /// What came of the trials: one for each process that used CUDA.
     pub fn observed(&self) -> anyhow::Result<Vec<Observed>> {
-        (self.results(OBSERVED_EXTENSION)).context("cannot read what the program's processes left")
+        self.results(OBSERVED_EXTENSION)
+            .context("cannot read what the program's processes left")
     }
 
     /// The JSON files of one kind that its processes left. One that was killed may have left an empty one.
@@ -153,14 +154,16 @@ impl Session {
         };
         let read = |path: PathBuf| {
             let name = file_name(&path);
-            let (recording, is_lost) = match recording::read(&path) {
-                Ok(recording) => (recording, false),
-                Err(error) => (lost(error).recording, true),
-            };
-            Part {
-                name,
-                recording,
-                is_lost,
+            match recording::read(&path) {
+                Ok(recording) => Part {
+                    name,
+                    recording,
+                    is_lost: false,
+                },
+                Err(error) => Part {
+                    name,
+                    ..lost(error)
+                },
             }
         };
         let mut parts: Vec<Part> = match recording::list(self.spool.path()) {

@@ -196,10 +196,12 @@ fn in_parallel<T: Send + Sync>(images: &[Image], work: impl Fn(&Image) -> T + Sy
     std::thread::scope(|scope| {
         for _ in 0..workers.min(MAX_WORKERS).min(images.len()) {
             scope.spawn(|| {
-                while let index = next.fetch_add(1, Ordering::Relaxed)
-                    && index < images.len()
-                {
-                    results[index].get_or_init(|| work(&images[index]));
+                loop {
+                    let index = next.fetch_add(1, Ordering::Relaxed);
+                    let Some(image) = images.get(index) else {
+                        break;
+                    };
+                    results[index].get_or_init(|| work(image));
                     bar.inc(1);
                 }
             });

@@ -97,10 +97,16 @@ fn verify(args: &Args) -> anyhow::Result<Exit> {
     warn_of_races(&report);
     let (mut experiments, left_out) = experiments::choose(&report, &args.selection);
 
-    let (unchanged, rounds) = (Plan::new(&recording, &[]), args.runs.into());
+    let unchanged = Plan::new(&recording, &[]);
     let before = match unchanged.kernels.is_empty() {
         true => Vec::new(),
-        false => take_turns(&runner, &unchanged, &mut experiments, rounds, limit)?,
+        false => take_turns(
+            &runner,
+            &unchanged,
+            &mut experiments,
+            args.runs.into(),
+            limit,
+        )?,
     };
     let results = results::summarize(&before, experiments, args.check.is_some(), left_out);
     console::print(table::render(&results))?;

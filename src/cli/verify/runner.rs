@@ -20,7 +20,9 @@ use std::time::{Duration, Instant};
 
 /// With the advice a run may take ten times as long as without, and a minute more to compile.
 pub fn time_limit(usual: Duration) -> Duration {
-    (usual.saturating_mul(10)).saturating_add(Duration::from_secs(60))
+    usual
+        .saturating_mul(10)
+        .saturating_add(Duration::from_secs(60))
 }
 
 pub fn check_saw_kernels(recording: &Recording) -> anyhow::Result<()> {
@@ -114,7 +116,9 @@ impl Runner<'_> {
         shell.args(["-c", check]).stdin(File::open(stdout.path())?);
         shell.stdout(output.sink()?).stderr(output.sink()?);
         let ending = process::run(&mut shell, None)?;
-        Ok((ending.has_failed()).then(|| format!("the check {ending}{}", output.tail())))
+        Ok(ending
+            .has_failed()
+            .then(|| format!("the check {ending}{}", output.tail())))
     }
 
     pub fn time(&self, plan: &Plan, limit: Option<Duration>) -> anyhow::Result<TimedRun> {

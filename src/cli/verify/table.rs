@@ -40,11 +40,11 @@ pub fn render(results: &Results) -> String {
 
 fn behaviour(outcome: &Outcome, compared: &Compared) -> String {
     if let Some(mismatch) = &outcome.mismatch {
-        return format!("DIFFERENT: {mismatch}")
-            + match outcome.only_stdout_differs {
-                true => "\nIf the program prints its own timings, use --check.",
-                false => "",
-            };
+        let help = match outcome.only_stdout_differs {
+            true => "\nIf the program prints its own timings, use --check.",
+            false => "",
+        };
+        return format!("DIFFERENT: {mismatch}{help}");
     }
     let &Compared::Stdout {
         lines,

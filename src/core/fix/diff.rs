@@ -50,8 +50,9 @@ impl<'p> Diff<'p> {
         for (name, lines) in by_name {
             match File::open(sources.recording, name, root) {
                 Ok(file) => {
-                    let known = files.entry(file.path.clone());
-                    known.or_insert((file, name, Vec::new())).2.extend(lines);
+                    let path = file.path.clone();
+                    let (.., known) = files.entry(path).or_insert((file, name, Vec::new()));
+                    known.extend(lines);
                 }
                 Err(shortfall) => diff.leave(&lines, shortfall),
             }

@@ -118,9 +118,14 @@ impl Diagnostic {
     }
 
     pub fn note_call_sites(&mut self, report: &Report, found: CallSites) {
-        let written = ("written at", "the operation is written here");
-        let called = ("called from", "called from here");
-        for ((label, mark), places) in [(written, found.written_at), (called, found.called_from)] {
+        for (label, places, mark) in [
+            (
+                "written at",
+                found.written_at,
+                "the operation is written here",
+            ),
+            ("called from", found.called_from, "called from here"),
+        ] {
             self.note(label, report.list_of(&places, report.limit(CALL_SITES)));
             (self.call_sites).extend(places.iter().map(|place| Mark::line(place, mark)));
         }
@@ -270,7 +275,9 @@ pub fn mark_of(report: &Report, verdicts: &[&Verdict]) -> Mark {
     let labels = Vec::from_iter(verdicts.iter().map(|verdict| describe(report, verdict)));
     let span = || {
         let (code, line) = report.sources.code_at(place)?;
-        let operations = (verdicts.iter()).map(|it| Operation::as_written(report.recording, it));
+        let operations = verdicts
+            .iter()
+            .map(|it| Operation::as_written(report.recording, it));
         let call = rewrite::locate(code, line, &Vec::from_iter(operations))?;
         let line = code.line_span(line);
         Some(call.start.checked_sub(line.start)?..call.end.min(line.end - 1) - line.start)

@@ -29,7 +29,11 @@ impl Report<'_> {
     /// Its headline, and each thing that it assumes.
     pub fn describe(&self, suggestion: &Suggestion) -> (String, Vec<String>) {
         let mut assumed = Vec::new();
-        for assumption in suggestion.changes.iter().flat_map(|it| &it.1.assumptions) {
+        for assumption in suggestion
+            .changes
+            .iter()
+            .flat_map(|(_, advice)| &advice.assumptions)
+        {
             let text = words::clause(&assumption.text);
             if !assumed.contains(&text) {
                 assumed.push(text);

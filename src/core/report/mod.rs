@@ -149,7 +149,9 @@ impl<'a> Report<'a> {
         };
         self.checked_nothing()
             || !self.unsuppressed.races.is_empty()
-            || (self.shown()).any(|it| counts(it) && machine_code::is_changed(self, &it.changes))
+            || self
+                .shown()
+                .any(|it| counts(it) && machine_code::is_changed(self, &it.changes))
     }
 
     /// Writes the JSON, SARIF and HTML files that the options name. One that cannot be written does

@@ -227,17 +227,23 @@ fn gaps(report: &Report) -> Vec<Diagnostic> {
 fn of_gaps(report: &Report, effect: GapEffect, all: &[Missed]) -> Diagnostic {
     let kernels = BTreeSet::from_iter(all.iter().map(|it| it.kernel));
     let kernels = words::count(kernels.len(), "kernel");
-    let mut notice = match effect {
-        GapEffect::Unknown => Diagnostic::new(Kind::Unknown, kernels + " could not be analyzed"),
-        GapEffect::WorstCase(scope) => {
-            let shared = format!("all memory were shared between {}", words::parties(scope));
-            Diagnostic::new(Kind::Note, kernels + " had to be analyzed as if " + &shared)
-        }
-        GapEffect::Untypical => {
-            let doubt = format!("the recorded launches of {kernels} may not be typical");
-            Diagnostic::new(Kind::Note, doubt + ", which limits safe advice")
-        }
+    let (kind, title) = match effect {
+        GapEffect::Unknown => (Kind::Unknown, format!("{kernels} could not be analyzed")),
+        GapEffect::WorstCase(scope) => (
+            Kind::Note,
+            format!(
+                "{kernels} had to be analyzed as if all memory were shared between {}",
+                words::parties(scope)
+            ),
+        ),
+        GapEffect::Untypical => (
+            Kind::Note,
+            format!(
+                "the recorded launches of {kernels} may not be typical, which limits safe advice"
+            ),
+        ),
     };
+    let mut notice = Diagnostic::new(kind, title);
     let mut by_reason: BTreeMap<_, Vec<&Missed>> = BTreeMap::new();
     for missed in all {
         let key = alike::key(report, missed.reason);

@@ -66,7 +66,9 @@ fn make_of(
         false => Confidence::Safe,
     };
     let mut chosen = BTreeMap::new();
-    let [mut without_gain, mut suppressed, mut in_libraries] = [const { BTreeSet::new() }; 3];
+    let mut without_gain = BTreeSet::new();
+    let mut suppressed = BTreeSet::new();
+    let mut in_libraries = BTreeSet::new();
     let mut warnings = warnings(report);
     for suggestion in (report.suggestions.iter()).filter(|it| it.confidence <= set && is_wanted(it))
     {

@@ -12,12 +12,19 @@ pub fn collect(report: &Report) -> Vec<Suggestion> {
     let (recording, verdicts) = (report.recording, &report.analyzed.verdicts);
     let mut files = BTreeMap::new();
     let mut suggestions = Vec::new();
-    for indices in (report.by_place).chunk_by(|&a, &b| verdicts[a].place == verdicts[b].place) {
-        let (place, mut safe_gain) = (&verdicts[indices[0]].place, 0);
+    for indices in report
+        .by_place
+        .chunk_by(|&a, &b| verdicts[a].place == verdicts[b].place)
+    {
+        let place = &verdicts[indices[0]].place;
+        let mut safe_gain = 0;
         for confidence in [Confidence::Safe, Confidence::Review, Confidence::Paper] {
             let advised = |&it: &usize| Some((it, verdicts[it].advice_in(confidence)?.clone()));
             let changes = Vec::from_iter(indices.iter().filter_map(advised));
-            if changes.iter().all(|it| it.1.confidence != confidence) {
+            if changes
+                .iter()
+                .all(|(_, advice)| advice.confidence != confidence)
+            {
                 continue;
             }
             let mut changed = changes.iter().map(|change| &verdicts[change.0]);
@@ -40,7 +47,10 @@ pub fn collect(report: &Report) -> Vec<Suggestion> {
                 let operations = files.entry((file, confidence)).or_insert_with(|| {
                     rewrite::operations(recording, &report.unsuppressed.verdicts, file, confidence)
                 });
-                (report.sources.fix(place, operations)).unwrap_or_else(Fix::refused)
+                report
+                    .sources
+                    .fix(place, operations)
+                    .unwrap_or_else(Fix::refused)
             };
             safe_gain = gain_cycles;
             suggestions.push(Suggestion {

@@ -24,7 +24,9 @@ pub struct ClusterSync {
 impl ClusterSync {
     pub fn at(code: &Code, name: usize) -> Option<ClusterSync> {
         let word = code.word(name);
-        matches!(word, "sync" | "barrier_arrive" | "__cluster_barrier_arrive").then_some(())?;
+        if !matches!(word, "sync" | "barrier_arrive" | "__cluster_barrier_arrive") {
+            return None;
+        }
         let (arguments, end) = (code.arguments(name + 1)?, code.partner(name + 1)? + 1);
         let (first, group) = match (word, code.word_before(name), &arguments[..]) {
             ("__cluster_barrier_arrive", _, []) => (name, None),

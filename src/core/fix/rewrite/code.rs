@@ -240,11 +240,16 @@ impl Code {
         if (open + 1..=close).any(|index| self.follows_directive(index)) {
             return None;
         }
-        let parts = |&at: &usize| self.word(at) == "," && self.parent(at) == Some(open);
-        let ends = (open + 1..close).filter(parts).chain([close]);
+        let is_comma = |&at: &usize| self.word(at) == "," && self.parent(at) == Some(open);
+        let mut arguments = Vec::new();
         let mut start = open + 1;
-        let arguments = ends.map(|end| std::mem::replace(&mut start, end + 1)..end);
-        Some(arguments.filter(|it| !it.is_empty()).collect())
+        for end in (open + 1..close).filter(is_comma).chain([close]) {
+            if start < end {
+                arguments.push(start..end);
+            }
+            start = end + 1;
+        }
+        Some(arguments)
     }
 
     /// The first token of the qualified name that ends at `last`: of `::a::b::last`, the `::`.

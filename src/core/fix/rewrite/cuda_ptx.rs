@@ -45,14 +45,18 @@ impl Wrapper {
         let family = &tag[..=tag.find('_').unwrap_or_default()];
         let Some(argument) = self.arguments.get(index) else {
             let path = &code.text[code.span(self.tokens.start).start..code.span(self.name).start];
-            let text = if path.is_empty() { LIBRARY } else { path }.to_owned() + tag;
-            return Ok(TextEdit::insert(code.span(self.name + 1).end, text));
+            let path = if path.is_empty() { LIBRARY } else { path };
+            let after_bracket = code.span(self.name + 1).end;
+            return Ok(TextEdit::insert(after_bracket, format!("{path}{tag}")));
         };
         code.plain_name(argument)
             .filter(|it| it.starts_with(family))
             .ok_or(Shortfall::NoCall)?;
-        let text = if argument.len() > 1 { "" } else { LIBRARY }.to_owned() + tag;
-        Ok(TextEdit::new(code.span(argument.end - 1), text))
+        let path = if argument.len() > 1 { "" } else { LIBRARY };
+        Ok(TextEdit::new(
+            code.span(argument.end - 1),
+            format!("{path}{tag}"),
+        ))
     }
 }
 

@@ -32,7 +32,8 @@ pub fn fix(code: &Source, line: u32, file: &Operations, program: &Program) -> Fi
         program,
         matching_calls: &matching_calls,
     };
-    let (operations, mut calls) = (context.operations_on(line), calls_on(code, line));
+    let operations = context.operations_on(line);
+    let mut calls = calls_on(code, line);
     let operator = Operator::by_elimination(code, line, context);
     calls.extend(operator.map(|it| Box::new(it) as Box<dyn Call>));
     let mut fix = Fix::default();
@@ -63,8 +64,10 @@ pub fn fix(code: &Source, line: u32, file: &Operations, program: &Program) -> Fi
             Fix::refused(Shortfall::DiffersByKernel)
         } else {
             let own = rewrite(code, &**call, &own, context);
-            use Shortfall::{UnexpectedOperations, ValueOfOperator};
-            if !matches!(own, Err(ValueOfOperator | UnexpectedOperations)) {
+            if !matches!(
+                own,
+                Err(Shortfall::ValueOfOperator | Shortfall::UnexpectedOperations)
+            ) {
                 rewritten.extend(call.object(context.atomics));
             }
             own.unwrap_or_else(Fix::refused)

@@ -38,16 +38,21 @@ pub fn rewrite(
     if is_shared || statement::position(code, &tokens) == Position::Expression {
         return Err(Unmovable("it is no statement of its own"));
     }
-    let leaves_block_fence = matches!(
-        operation.edit.rework(),
-        Some(Rework::ToSignal { leaves_block_fence, .. }) if leaves_block_fence
-    );
-    let spot = match operation.edit.rework() {
-        Some(Rework::ToSignal { .. }) => at_signal(code, &tokens, route)
-            .ok_or(Unmovable("no plain `if` after it holds the flag's write"))?,
-        _ => after_loop(code, &tokens, route).ok_or(Unmovable(
-            "its loop does other work too, is in a macro, or is left by a `return`",
-        ))?,
+    let (spot, leaves_block_fence) = match operation.edit.rework() {
+        Some(Rework::ToSignal {
+            leaves_block_fence, ..
+        }) => {
+            let why = Unmovable("no plain `if` after it holds the flag's write");
+            (
+                at_signal(code, &tokens, route).ok_or(why)?,
+                leaves_block_fence,
+            )
+        }
+        _ => {
+            let why =
+                Unmovable("its loop does other work too, is in a macro, or is left by a `return`");
+            (after_loop(code, &tokens, route).ok_or(why)?, false)
+        }
     };
     let ends = match &spot {
         Spot::After(token) => [*token; 2],
@@ -157,7 +162,9 @@ fn after_loop(code: &Code, fence: &Range<usize>, route: &Route) -> Option<Spot> 
         if code.word_before(body) == "do" {
             return Some(body - 1..code.partner(end + 2)? + 2);
         }
-        (code.word_before(body) == ")").then_some(())?;
+        if code.word_before(body) != ")" {
+            return None;
+        }
         let keyword = code.partner(body - 1)?.checked_sub(1)?;
         matches!(code.word(keyword), "for" | "while").then_some(keyword..end + 1)
     };
@@ -166,10 +173,12 @@ fn after_loop(code: &Code, fence: &Range<usize>, route: &Route) -> Option<Spot> 
     let lines = code.line_of(tokens.start)..=code.line_of(tokens.end - 1);
     // The compiled code keeps only one of a warp's barrier and a vote beside it.
     let is_in_the_way = |word: &str| matches!(word, "return" | "goto" | "__syncwarp" | "sync");
-    let blocks = |at| directive::may_expand_to(code, code.word(at), &is_in_the_way);
+    let is_obstacle = |at| directive::may_expand_to(code, code.word(at), &is_in_the_way);
     let only_polls = route.work.range(lines.clone()).next().is_none();
     let holds_polls = route.flags.iter().all(|it| lines.contains(&it.0));
-    (holds_polls && only_polls && !tokens.clone().any(blocks)).then_some(())?;
+    if !holds_polls || !only_polls || tokens.clone().any(is_obstacle) {
+        return None;
+    }
     match follows_statement(code, tokens.start) {
         true => Some(Spot::After(tokens.end - 1)),
         false => (!code.follows_directive(tokens.start)).then_some(Spot::Beside(tokens, false)),
@@ -177,7 +186,9 @@ fn after_loop(code: &Code, fence: &Range<usize>, route: &Route) -> Option<Spot> 
 }
 
 fn at_signal(code: &Code, fence: &Range<usize>, route: &Route) -> Option<Spot> {
-    follows_statement(code, fence.start).then_some(())?;
+    if !follows_statement(code, fence.start) {
+        return None;
+    }
     let mut keyword = fence.end + 1;
     while code.word(keyword) != "if" {
         keyword = statement_end(code, keyword).filter(|_| code.word(keyword) != "{")? + 1;
@@ -186,7 +197,9 @@ fn at_signal(code: &Code, fence: &Range<usize>, route: &Route) -> Option<Spot> {
     let end = statement_end(code, body)?;
     let [if_line, end_line] = [keyword, end].map(|it| code.line_of(it));
     let (&first, &(last, _)) = route.flags.first().zip(route.flags.last())?;
-    (route.barriers.iter().all(|&it| it < if_line)).then_some(())?;
+    if route.barriers.iter().any(|&line| line >= if_line) {
+        return None;
+    }
     let first_word = code.word(body + usize::from(code.word(body) == "{"));
     let has_else = code.word(end + 1) == "else";
     if matches!(first_word, "return" | "continue") {
@@ -199,7 +212,9 @@ fn at_signal(code: &Code, fence: &Range<usize>, route: &Route) -> Option<Spot> {
     let test_column = code.span(body - 1).end - code.line_span(test_line).start;
     let is_after_test = first > (test_line, test_column as u32);
     let is_before_end = last < end_line || (last == end_line && code.line_of(end + 1) > end_line);
-    (is_after_test && is_before_end).then_some(())?;
+    if !is_after_test || !is_before_end {
+        return None;
+    }
     match code.word(body) {
         "{" => Some(Spot::After(body)),
         _ => (!(body..end).any(|at| may_be_several_statements(code, at, at == body)))

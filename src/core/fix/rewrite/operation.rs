@@ -22,7 +22,9 @@ pub fn operations(
     for verdict in verdicts {
         if let Some((_, line)) = verdict.place.line().filter(|at| at.0 == file) {
             let mut operation = Operation::new(recording, verdict, verdict.edit_in(set));
-            operation.route = (verdict.advice_in(set)).and_then(|it| Route::of(recording, it));
+            operation.route = verdict
+                .advice_in(set)
+                .and_then(|it| Route::of(recording, it));
             operations.entry(line).or_default().push(operation);
         }
     }
@@ -91,7 +93,9 @@ impl Route {
                 _ => false,
             };
             let first = graph.site(landing.way);
-            (!is_work(&first) || !first.origin.frames.is_empty()).then_some(())?;
+            if is_work(&first) && first.origin.frames.is_empty() {
+                return None;
+            }
             let work = graph.sites.iter().filter(is_work);
             let frames = work.flat_map(|it| source::call_chains(&it.origin).flatten());
             let lines = frames.filter(|it| it.file == own.file).map(|it| it.line);

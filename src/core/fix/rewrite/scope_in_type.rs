@@ -149,14 +149,12 @@ impl<'f> Family<'f> {
             let mut before = (0..at).rev().map(|it| code.word(it));
             before.find(|word| *word != "&") == Some("auto")
         };
-        let has_members = self.names().any(|it| it.visibility == Visibility::Member);
-        match has_members
-            .then(|| code.mentions("[").find(binds))
-            .flatten()
+        if self.names().any(|it| it.visibility == Visibility::Member)
+            && let Some(at) = code.mentions("[").find(binds)
         {
-            Some(at) => Err(TypeObstacle::NotFollowed(code.line_of(at))),
-            None => Ok(()),
+            return Err(TypeObstacle::NotFollowed(code.line_of(at)));
         }
+        Ok(())
     }
 
     /// The widest scope that the uses need, and a line that needs it.

@@ -102,8 +102,9 @@ pub fn branches(code: &Code, line: u32) -> bool {
         .filter(|_| code.language == Language::Cpp);
     let lead = first.into_iter().flat_map(|first| header(code, first));
     lead.chain(tokens).any(|at| match code.word(at) {
-        "if" | "else" | "for" | "while" | "case" | "return" => true,
-        "?" | "{" | "}" | "and" | "or" => true,
+        "if" | "else" | "for" | "while" | "case" | "return" | "?" | "{" | "}" | "and" | "or" => {
+            true
+        }
         word @ ("&" | "|") => code.word(at + 1) == word,
         _ => false,
     })

@@ -27,7 +27,10 @@ pub fn explain(report: &Report, place: &str, as_dot: bool) -> Result<String, Err
             all.push(diagnostic::of_race(report, race));
         }
     }
-    let suggestions = (report.suggestions.iter()).filter(|it| found.contains(&&it.place));
+    let suggestions = report
+        .suggestions
+        .iter()
+        .filter(|it| found.contains(&&it.place));
     all.extend(suggestions.map(|it| diagnostic::of_suggestion(report, it)));
     for verdict in verdicts {
         let witnesses = witness::worth_showing(verdict).into_iter();

@@ -177,7 +177,9 @@ fn word(word: &Word) -> Value {
 fn witness(report: &Report, witness: &Witness) -> Value {
     let role = |it: &Step| json!({ "role": it.role, "party": it.party });
     let step = |it: &Step| with(place(&it.place), role(it));
-    let run = (witness.run).and_then(|run| report.recording.runs.get(run.0 as usize));
+    let run = witness
+        .run
+        .and_then(|run| report.recording.runs.get(run.0 as usize));
     json!({
         "duty": witness.duty,
         "level": witness.level,

@@ -127,7 +127,11 @@ fn snippet(report: &Report, file: &str, marks: &[&Mark]) -> Snippet<'static, Ann
     let line_of = |mark: &&Mark| mark.place.line().map_or(0, |(_, line)| line);
     let first = marks.iter().map(line_of).min().unwrap_or_default();
     let lines = report.sources.lines(file);
-    let text_of = |line| (lines.and_then(|it| it.get(&line))).map_or("", String::as_str);
+    let text_of = |line| {
+        lines
+            .and_then(|it| it.get(&line))
+            .map_or("", String::as_str)
+    };
     let mut source = String::new();
     let mut starts = Vec::new();
     for line in first..=marks.iter().map(line_of).max().unwrap_or_default() {
@@ -137,7 +141,10 @@ fn snippet(report: &Report, file: &str, marks: &[&Mark]) -> Snippet<'static, Ann
     let annotation = |(index, mark): (usize, &&Mark)| {
         let line = text_of(line_of(mark));
         let start = starts[(line_of(mark) - first) as usize];
-        let span = (mark.span.clone()).unwrap_or_else(|| code_of(report, &mark.place, line));
+        let span = mark
+            .span
+            .clone()
+            .unwrap_or_else(|| code_of(report, &mark.place, line));
         let offset = |at: usize| start + printable(line.get(..at).unwrap_or(line)).len();
         let kind = match index {
             0 => AnnotationKind::Primary,

@@ -83,7 +83,9 @@ impl Search<'_> {
             }
             ("<", ">", "(") if code.is_name(before - 1) => {
                 let space = host::compiled_for(code, start, &Definitions::default());
-                (space == CompiledFor::Unknown).then_some(())?;
+                if space != CompiledFor::Unknown {
+                    return None;
+                }
                 self.found.allocators.push((spelling, before - 1));
                 (code.path_start(before - 1)..code.partner(end + 1)? + 1, 1)
             }
@@ -114,7 +116,9 @@ impl Search<'_> {
                 binds |= list.is_some();
             }
             if let Some(open) = list {
-                matches!(code.word(at), "," | ")").then_some(())?;
+                if !matches!(code.word(at), "," | ")") {
+                    return None;
+                }
                 if code.is_name(name) {
                     self.declare(spelling, name, depth);
                 }

@@ -20,11 +20,19 @@ pub fn render(report: &Report) -> String {
     let most_gain = report.shown().map(|it| it.gain_cycles).max().unwrap_or(0);
     let run = report.recording.runs.first();
     let command = run.map(|run| printable(&run.command.join(" ")));
-    let (races, ruled_out) = (libraries::races(report), notices::ruled_out(report));
+
     let mut sections = vec![
-        ("library-races", "Possible races in libraries", races),
+        (
+            "library-races",
+            "Possible races in libraries",
+            libraries::races(report),
+        ),
         ("notices", "What was not seen", notices::collect(report)),
-        ("inputs", "Ruled out by an input", ruled_out),
+        (
+            "inputs",
+            "Ruled out by an input",
+            notices::ruled_out(report),
+        ),
     ];
     sections.retain(|section| !section.2.is_empty());
     let tables = [counts::kernel_rows(report), coverage::library_rows(report)];
