@@ -14,4 +14,4 @@ pub mod shadow;
 pub mod trace;
 pub mod verify;
 
-pub use fix::outdated_lines;
+

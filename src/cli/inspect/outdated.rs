@@ -1,8 +1,8 @@
 //! A cache keeps a kernel's builds from before each edit of its source. Their lines would be the wrong ones.
 
 use scope_advice_core::code::{copies, source};
+use scope_advice_core::fix::{Sources, outdated_lines};
 use scope_advice_core::model::{Kernel, Recording};
-use scope_advice_core::outdated_lines;
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
@@ -19,11 +19,17 @@ pub fn leave_out(kernels: Vec<Kernel>) -> Vec<Kernel> {
         let files = copies::lines(&kernel.graph).into_iter().map(|line| line.0);
         rebuilt.extend(files.filter(|file| !is_older(kernel, file)));
     }
-    let all = std::iter::zip(outdated_lines(&recording), recording.kernels);
-    let current = all.filter(|(lines, kernel)| {
-        !(lines.iter()).any(|at| is_older(kernel, &at.file) && rebuilt.contains(&at.file))
-    });
-    current.map(|(_, kernel)| kernel).collect()
+    let sources = Sources::new(&recording);
+    let is_current = |kernel: &&Kernel| {
+        !outdated_lines(&sources, kernel)
+            .any(|at| is_older(kernel, &at.file) && rebuilt.contains(&at.file))
+    };
+    recording
+        .kernels
+        .iter()
+        .filter(is_current)
+        .cloned()
+        .collect()
 }
 
 fn is_older(kernel: &Kernel, file: &str) -> bool {

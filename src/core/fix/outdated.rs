@@ -2,16 +2,13 @@
 
 use super::rewrite::{self, Language};
 use super::sources::Sources;
-use crate::model::{Kernel, Location, Recording};
+use crate::model::{Kernel, Location};
 
-/// For each kernel, the Python lines that no longer hold the atomic which it has there.
-pub fn outdated_lines(recording: &Recording) -> Vec<Vec<Location>> {
-    let sources = Sources::new(recording);
-    let of = |kernel| of_kernel(&sources, kernel).cloned().collect();
-    recording.kernels.iter().map(of).collect()
-}
-
-pub fn of_kernel<'k>(sources: &Sources, kernel: &'k Kernel) -> impl Iterator<Item = &'k Location> {
+/// The Python lines that no longer hold the atomic which the kernel has there.
+pub fn outdated_lines<'k>(
+    sources: &Sources,
+    kernel: &'k Kernel,
+) -> impl Iterator<Item = &'k Location> {
     kernel.graph.scoped_sites().filter_map(|(_, site)| {
         // Triton makes atomics of its own in shared memory.
         site.op.access()?.class?;

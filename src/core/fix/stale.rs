@@ -1,6 +1,6 @@
 //! Source files that are not the ones that the program was built from.
 
-use super::outdated;
+use super::outdated::outdated_lines;
 use super::rewrite::{self, Language, Operation};
 use super::sources::Sources;
 use crate::model::{CodeKind, Op, Verdict};
@@ -23,7 +23,7 @@ pub fn stale_files<'a>(sources: &Sources<'a>, verdicts: &[Verdict]) -> BTreeMap<
     }
     // An edit can move one call onto another's line. The lines of other accesses then show it.
     for kernel in &recording.kernels {
-        for at in outdated::of_kernel(sources, kernel) {
+        for at in outdated_lines(sources, kernel) {
             if sources.older_binary(&at.file).is_some() {
                 stale.entry(&at.file).or_insert(at.line);
             }

@@ -26,8 +26,13 @@ impl Context<'_> {
 
 /// A piece of source that compiles to synchronizing operations.
 pub trait Call {
-    /// Its bytes. The compiler may attribute it to any of their lines.
-    fn span(&self, code: &Code) -> Range<usize>;
+    /// The compiler may attribute it to any of their lines.
+    fn tokens(&self) -> &Range<usize>;
+
+    /// Its bytes.
+    fn span(&self, code: &Code) -> Range<usize> {
+        code.span_of(self.tokens())
+    }
 
     /// Whether it could have compiled to this operation.
     fn emits(&self, operation: &Operation) -> bool;

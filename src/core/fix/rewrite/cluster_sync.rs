@@ -68,8 +68,8 @@ fn is_cluster(code: &Code, group: &Range<usize>) -> bool {
 }
 
 impl Call for ClusterSync {
-    fn span(&self, code: &Code) -> Range<usize> {
-        code.span_of(&self.tokens)
+    fn tokens(&self) -> &Range<usize> {
+        &self.tokens
     }
 
     fn emits(&self, operation: &Operation) -> bool {

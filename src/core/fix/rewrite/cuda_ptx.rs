@@ -61,8 +61,8 @@ impl Wrapper {
 }
 
 impl Call for Wrapper {
-    fn span(&self, code: &Code) -> Range<usize> {
-        code.span_of(&self.tokens)
+    fn tokens(&self) -> &Range<usize> {
+        &self.tokens
     }
 
     fn emits(&self, operation: &Operation) -> bool {

@@ -93,9 +93,14 @@ impl<'c> Declaration<'c> {
         })
     }
 
+    /// Those before the name.
+    fn words(&self) -> impl Iterator<Item = &str> {
+        let tokens = self.specifiers.clone().chain(self.declarator.clone());
+        tokens.map(|at| self.code.word(at))
+    }
+
     pub fn has(&self, word: &str) -> bool {
-        let mut tokens = self.specifiers.clone().chain(self.declarator.clone());
-        tokens.any(|at| self.code.word(at) == word)
+        self.words().any(|it| it == word)
     }
 
     pub fn is_array(&self) -> bool {
@@ -120,8 +125,7 @@ impl<'c> Declaration<'c> {
                 || (word.len() > 1 && looks_like_macro(word))
                 || directive::is_macro(self.code, word)
         };
-        let mut tokens = self.specifiers.clone().chain(self.declarator.clone());
-        self.is_local() && !tokens.any(|at| is_shared(self.code.word(at)))
+        self.is_local() && !self.words().any(is_shared)
     }
 
     /// A number of a built-in type, or pointers to such.

@@ -3,11 +3,11 @@
 use super::call::{Call, Context};
 use super::code::Code;
 use super::fix::Fix;
-use super::names::{self, PTX_ORDERS, PTX_SCOPES};
+
 use super::operation::{Operation, Via};
 use super::text_edit::TextEdit;
-use super::{fence, statement};
-use crate::code::ptx::rewrite as ptx;
+use super::{fence, names, statement};
+use crate::code::ptx::{order_named, rewrite as ptx, scope_named};
 use crate::fix::shortfall::Shortfall;
 use crate::model::{Edit, Order, ProxySpace, Rework, Scope, Semantics, SiteKind};
 use std::ops::Range;
@@ -74,8 +74,8 @@ fn words(code: &Code, token: usize) -> Vec<Range<usize>> {
 fn parse(opcode: &str) -> Option<(SiteKind, Semantics)> {
     let (name, rest) = opcode.split_once('.')?;
     let qualifiers = || rest.split('.');
-    let order = qualifiers().find_map(|word| PTX_ORDERS.parse(word));
-    let scope = qualifiers().find_map(scope_of);
+    let order = qualifiers().find_map(order_named);
+    let scope = qualifiers().find_map(scope_named);
     let only_those = qualifiers().count() == usize::from(order.is_some()) + 1;
     let special = qualifiers().any(|word| matches!(word, "async" | "mmio"));
     let has = |stem: &str| qualifiers().any(|word| word.starts_with(stem));
@@ -112,20 +112,14 @@ fn parse(opcode: &str) -> Option<(SiteKind, Semantics)> {
     Some((kind, Semantics { scope, order }))
 }
 
-fn scope_of(qualifier: &str) -> Option<Scope> {
-    PTX_SCOPES
-        .parse(qualifier)
-        .or((qualifier == "gl").then_some(Scope::Gpu))
-}
-
 /// The opcode with these qualifiers, where it had its old ones or else straight after its name.
 fn requalified(opcode: &str, to: Semantics) -> String {
     let mut words: Vec<_> = opcode.split('.').collect();
-    let is_old = |word: &&str| PTX_ORDERS.parse(word).is_some() || scope_of(word).is_some();
+    let is_old = |word: &&str| order_named(word).is_some() || scope_named(word).is_some();
     let at = words.iter().position(is_old).unwrap_or(1);
     words.retain(|word| !is_old(word));
-    let new = [PTX_ORDERS.name(to.order), PTX_SCOPES.name(to.scope)];
-    words.splice(at..at, new);
+    let new = names::qualifiers(to);
+    words.insert(at, new.trim_start_matches('.'));
     words.join(".")
 }
 
@@ -139,8 +133,8 @@ impl Instruction {
 }
 
 impl Call for Instruction {
-    fn span(&self, code: &Code) -> Range<usize> {
-        code.span_of(&self.statement)
+    fn tokens(&self) -> &Range<usize> {
+        &self.statement
     }
 
     fn emits(&self, operation: &Operation) -> bool {

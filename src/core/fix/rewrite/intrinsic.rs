@@ -28,8 +28,9 @@ const FAMILY: [(&str, &str, Option<&str>); 11] = [
 ];
 
 pub struct Atomic {
+    /// From its name on.
+    tokens: Range<usize>,
     name: usize,
-    close: usize,
     stem: &'static str,
     opcode: &'static str,
     builtin: Option<&'static str>,
@@ -47,7 +48,7 @@ impl Atomic {
         code.arguments(name + 1)?;
         Some(Atomic {
             name,
-            close: code.partner(name + 1)?,
+            tokens: name..code.partner(name + 1)? + 1,
             stem,
             opcode,
             builtin,
@@ -75,7 +76,7 @@ impl Atomic {
                  {builtin}(at, &value, &old, {tail}); return old; }})"
             ),
             _ => {
-                let end = code.span(self.close - 1).end;
+                let end = code.span(self.tokens.end - 2).end;
                 let arguments = TextEdit::insert(end, format!(", {tail}"));
                 return Some(vec![TextEdit::new(name, builtin), arguments]);
             }
@@ -85,8 +86,8 @@ impl Atomic {
 }
 
 impl Call for Atomic {
-    fn span(&self, code: &Code) -> Range<usize> {
-        code.span_of(&(self.name..self.close + 1))
+    fn tokens(&self) -> &Range<usize> {
+        &self.tokens
     }
 
     fn emits(&self, operation: &Operation) -> bool {

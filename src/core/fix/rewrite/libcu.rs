@@ -89,8 +89,8 @@ impl Member {
 }
 
 impl Call for Member {
-    fn span(&self, code: &Code) -> Range<usize> {
-        code.span_of(&self.tokens)
+    fn tokens(&self) -> &Range<usize> {
+        &self.tokens
     }
 
     fn emits(&self, operation: &Operation) -> bool {

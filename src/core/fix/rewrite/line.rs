@@ -24,7 +24,7 @@ pub fn fix(code: &Source, line: u32, file: &Operations, program: &Program) -> Fi
     let matching_calls = |line, operation: &Operation| {
         let calls = calls_on(code, line);
         let own = calls.iter().filter(|call| call.emits(operation));
-        BTreeSet::from_iter(own.map(|call| call.span(code).start)).len()
+        BTreeSet::from_iter(own.map(|call| call.tokens().start)).len()
     };
     let context = &Context {
         operations: file,
@@ -181,7 +181,7 @@ fn rewrite(
         });
     }
     let only_for = |target| Fix::only_for(target, code, call.span(code));
-    let mut fix = match host::compiled_for(code, code.token_at(call.span(code).start), defined) {
+    let mut fix = match host::compiled_for(code, call.tokens().start, defined) {
         CompiledFor::Gpu => Fix::default(),
         CompiledFor::Both => return Err(Shortfall::HostCode),
         CompiledFor::Unknown => (only_for(Target::AnyGpu).filter(|_| !call.is_portable()))

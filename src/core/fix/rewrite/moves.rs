@@ -28,14 +28,13 @@ pub fn rewrite(
     operation: &Operation,
     defined: &Definitions,
 ) -> Result<Fix, Shortfall> {
-    let span = call.span(code);
-    let tokens = code.token_at(span.start)..code.token_at(span.end);
+    let (tokens, span) = (call.tokens(), call.span(code));
     let route = (operation.route.as_ref()).ok_or(Unmovable("its flag is in another function"))?;
     if host::compiled_for(code, tokens.start, defined) != CompiledFor::Gpu {
         return Err(Shortfall::MaybeHostCode);
     }
     let is_shared = code.text[span.clone()].matches(';').count() > 1;
-    if is_shared || statement::position(code, &tokens) == Position::Expression {
+    if is_shared || statement::position(code, tokens) == Position::Expression {
         return Err(Unmovable("it is no statement of its own"));
     }
     let (spot, leaves_block_fence) = match operation.edit.rework() {
@@ -44,14 +43,14 @@ pub fn rewrite(
         }) => {
             let why = Unmovable("no plain `if` after it holds the flag's write");
             (
-                at_signal(code, &tokens, route).ok_or(why)?,
+                at_signal(code, tokens, route).ok_or(why)?,
                 leaves_block_fence,
             )
         }
         _ => {
             let why =
                 Unmovable("its loop does other work too, is in a macro, or is left by a `return`");
-            (after_loop(code, &tokens, route).ok_or(why)?, false)
+            (after_loop(code, tokens, route).ok_or(why)?, false)
         }
     };
     let ends = match &spot {
@@ -65,7 +64,7 @@ pub fn rewrite(
     }
     let mut fix = Fix::of(match leaves_block_fence {
         true => TextEdit::new(span, fence::source_text(fence::BLOCK_FENCE, true)),
-        false => statement::remove(code, &tokens)?,
+        false => statement::remove(code, tokens)?,
     });
     let lines = new_fence(code, operation, code.span(ends[0]).start, &mut fix);
     fix.edits.extend(insert(code, &spot, &lines));

@@ -33,20 +33,12 @@ pub fn without_cluster(scope: Scope) -> Scope {
     }
 }
 
+/// Also Triton's. In both, an order has the name that it is printed with.
 pub const PTX_SCOPES: Names<Scope> = Names(&[
     (Scope::Block, "cta"),
     (Scope::Cluster, "cluster"),
     (Scope::Gpu, "gpu"),
     (Scope::Sys, "sys"),
-]);
-
-/// Also Triton's.
-pub const PTX_ORDERS: Names<Order> = Names(&[
-    (Order::Relaxed, "relaxed"),
-    (Order::Acquire, "acquire"),
-    (Order::Release, "release"),
-    (Order::AcqRel, "acq_rel"),
-    (Order::Sc, "sc"),
 ]);
 
 pub const THREADFENCES: Names<Scope> = Names(&[
@@ -129,8 +121,7 @@ pub fn libcu_order(code: &Code, order: Order) -> String {
 
 /// `.release.gpu`
 pub fn qualifiers(semantics: Semantics) -> String {
-    let order = PTX_ORDERS.name(semantics.order);
-    format!(".{order}.{}", PTX_SCOPES.name(semantics.scope))
+    format!(".{}.{}", semantics.order, PTX_SCOPES.name(semantics.scope))
 }
 
 /// What to write where the source cannot be edited. `language` is `None` for code without source.
@@ -175,7 +166,7 @@ fn plain_hint(kind: SiteKind, to: Semantics, language: Option<Language>) -> Stri
         _ if kind.is_hoppers() => ptx,
         Some(Language::Python) if kind != SiteKind::Fence => format!(
             "`sem=\"{}\", scope=\"{}\"`",
-            PTX_ORDERS.name(to.order),
+            to.order,
             PTX_SCOPES.name(without_cluster(to.scope))
         ),
         Some(Language::Cpp) | None if to.order == Order::Sc => {

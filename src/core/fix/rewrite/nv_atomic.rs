@@ -64,8 +64,8 @@ impl Builtin {
 }
 
 impl Call for Builtin {
-    fn span(&self, code: &Code) -> Range<usize> {
-        code.span_of(&self.tokens)
+    fn tokens(&self) -> &Range<usize> {
+        &self.tokens
     }
 
     fn emits(&self, operation: &Operation) -> bool {

@@ -101,7 +101,7 @@ impl Route {
             let lines = frames.filter(|it| it.file == own.file).map(|it| it.line);
             route.work.extend(lines);
             for &next in &fence.next {
-                if matches!(graph.site(next).op, Op::Barrier(_)) {
+                if matches!(graph.op(next), Op::Barrier(_)) {
                     route.barriers.insert(position(next)?.0);
                 }
             }
@@ -199,10 +199,10 @@ fn serves_own_line(recording: &Recording, verdict: &Verdict, at: SiteRef) -> boo
     let copies = verdict.copies.iter().filter(|it| it.kernel == at.kernel);
     let own: Vec<_> = (copies.map(|it| graph.site(it.site)))
         .filter(|site| site.origin.frames == *frames)
-        .filter(|site| matches!(site.op, Op::Fence(_)) && site.next.len() == 1)
+        .filter(|site| site.op.is_fence() && site.next.len() == 1)
         .map(|site| site.next[0])
         .collect();
-    let may_write_flag = |id: SiteId| match &graph.site(id).op {
+    let may_write_flag = |id: SiteId| match graph.op(id) {
         Op::Access(access) => {
             access.kind.writes() && access.strength != Strength::Plain && !own.contains(&id)
         }
@@ -216,8 +216,8 @@ fn serves_own_line(recording: &Recording, verdict: &Verdict, at: SiteRef) -> boo
             continue;
         }
         // Past a barrier another thread can write a flag, from anywhere in the kernel.
-        if matches!(graph.site(id).op, Op::Barrier(_)) {
-            return !graph.iter().any(|(id, _)| may_write_flag(id));
+        if matches!(graph.op(id), Op::Barrier(_)) {
+            return !graph.ids().any(may_write_flag);
         }
         if may_write_flag(id) {
             return false;

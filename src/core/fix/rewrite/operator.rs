@@ -78,7 +78,7 @@ impl Operator {
     }
 
     fn is_value_used(&self, code: &Code) -> bool {
-        let tokens = &self.expression.tokens;
+        let tokens = self.tokens();
         let parent = code.parent(tokens.start);
         // The last statement of `({ ... })` is its value.
         statement::position(code, tokens) == Position::Expression
@@ -223,8 +223,8 @@ fn conversion_to(value: &str) -> String {
 }
 
 impl Call for Operator {
-    fn span(&self, code: &Code) -> Range<usize> {
-        code.span_of(&self.expression.tokens)
+    fn tokens(&self) -> &Range<usize> {
+        &self.expression.tokens
     }
 
     fn emits(&self, operation: &Operation) -> bool {
@@ -245,7 +245,7 @@ impl Call for Operator {
 
     fn rewrite(&self, code: &Code, own: &[&Operation], file: &Context) -> Result<Fix, Shortfall> {
         let is_pure = self.has_pure_operands(code, file.atomics);
-        let (to, mut fix) = seq_cst::plan(code, &self.expression.tokens, is_pure, Order::Sc, own)?;
+        let (to, mut fix) = seq_cst::plan(code, self.tokens(), is_pure, Order::Sc, own)?;
         if to.order != Order::Sc {
             let pieces = self.pieces(code, file.atomics, &names::libcu_order(code, to.order))?;
             let (first, rest) = self.edits(code, pieces);

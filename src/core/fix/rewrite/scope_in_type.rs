@@ -240,7 +240,8 @@ fn launches_kernel(code: &Code, function: &str) -> bool {
     let is_defined = |&at: &usize| declares_function(code, at);
     let body = |name: usize| {
         let open = code.partner(name + 1)? + 1;
-        Some(code.span(open.min(code.partner(open)?)).start..code.span(code.partner(open)?).end)
+        let close = code.partner(open)?;
+        Some(code.span_of(&(open.min(close)..close + 1)))
     };
     let mut bodies = code.mentions(function).filter(is_defined).filter_map(body);
     bodies.any(|bytes| code.text[bytes].contains("<<<"))

@@ -98,9 +98,9 @@ pub fn branches(code: &Code, line: u32) -> bool {
     let tokens = code.tokens_on(line);
     let first = tokens
         .clone()
-        .next()
+        .take(1)
         .filter(|_| code.language == Language::Cpp);
-    let lead = first.into_iter().flat_map(|first| header(code, first));
+    let lead = first.flat_map(|first| header(code, first));
     lead.chain(tokens).any(|at| match code.word(at) {
         "if" | "else" | "for" | "while" | "case" | "return" | "?" | "{" | "}" | "and" | "or" => {
             true

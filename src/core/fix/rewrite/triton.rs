@@ -3,9 +3,10 @@
 use super::call::{Call, Context};
 use super::code::Code;
 use super::fix::Fix;
-use super::names::{self, PTX_ORDERS, PTX_SCOPES};
+use super::names::{self, PTX_SCOPES};
 use super::operation::Operation;
 use super::text_edit::TextEdit;
+use crate::code::ptx::order_named;
 use crate::fix::shortfall::Shortfall;
 use crate::model::{Order, Scope, Semantics, SiteKind};
 use std::ops::Range;
@@ -62,7 +63,7 @@ impl Atomic {
             tokens: first..code.partner(name + 1)? + 1,
             last: arguments.last()?.end - 1,
             semantics: Semantics {
-                order: PTX_ORDERS.parse(literal(&sem, "acq_rel")?)?,
+                order: order_named(literal(&sem, "acq_rel")?)?,
                 scope: PTX_SCOPES.parse(literal(&scope, "gpu")?)?,
             },
             sem: sem.map(|tokens| tokens.start),
@@ -82,8 +83,8 @@ pub fn may_have_atomic(code: &Code, line: u32, semantics: Semantics) -> bool {
 }
 
 impl Call for Atomic {
-    fn span(&self, code: &Code) -> Range<usize> {
-        code.span_of(&self.tokens)
+    fn tokens(&self) -> &Range<usize> {
+        &self.tokens
     }
 
     fn emits(&self, operation: &Operation) -> bool {
@@ -112,7 +113,7 @@ impl Call for Atomic {
             None => added += &format!(", {key}=\"{word}\""),
         };
         if order != self.semantics.order {
-            set("sem", self.sem, PTX_ORDERS.name(order));
+            set("sem", self.sem, &order.to_string());
         }
         if scope != self.semantics.scope {
             set("scope", self.scope, PTX_SCOPES.name(scope));

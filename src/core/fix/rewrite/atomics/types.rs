@@ -13,12 +13,11 @@ use std::ops::Range;
 impl Search<'_> {
     /// `tokens` are a spelling, or an alias of it.
     pub fn visit_type(&mut self, spelling: usize, tokens: Range<usize>) {
-        let followed = self.is_first_visit(tokens.start, spelling, 0).then(|| {
-            (self.alias(spelling, &tokens))
-                .or_else(|| self.expression_of_type(spelling, &tokens))
-                .or_else(|| self.declarators(spelling, &tokens))
-        });
-        if followed == Some(None) {
+        if self.is_first_visit(tokens.start, spelling, 0)
+            && self.alias(spelling, &tokens).is_none()
+            && self.expression_of_type(spelling, &tokens).is_none()
+            && self.declarators(spelling, &tokens).is_none()
+        {
             self.doubt(spelling, tokens.start);
         }
     }
