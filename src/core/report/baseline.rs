@@ -5,7 +5,7 @@ use super::error::{BaselineError, Error};
 use super::words;
 use crate::code::source;
 use crate::fix::Sources;
-use crate::model::{Findings, Place, Race};
+use crate::model::{Findings, Race};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -18,34 +18,10 @@ const MAX_BYTES: u64 = 64 << 20;
 pub struct Baseline {
     scope_advice_baseline: u64,
     #[serde(default)]
-    advice: BTreeSet<Anchor>,
+    pub advice: BTreeSet<Anchor>,
     /// The places of each race's accesses.
     #[serde(default)]
-    races: BTreeSet<BTreeSet<Anchor>>,
-}
-
-/// A baseline's entries, where they are in one recording.
-pub struct Known {
-    pub advice: BTreeSet<Place>,
-    races: Vec<BTreeSet<Place>>,
-}
-
-impl Baseline {
-    pub fn find(&self, anchors: &Anchors) -> Known {
-        let places =
-            |all: &BTreeSet<Anchor>| all.iter().flat_map(|one| anchors.find(one)).collect();
-        Known {
-            advice: places(&self.advice),
-            races: self.races.iter().map(places).collect(),
-        }
-    }
-}
-
-impl Known {
-    pub fn has_race(&self, race: &Race) -> bool {
-        let holds = |places: &BTreeSet<Place>| race.places().all(|place| places.contains(place));
-        self.races.iter().any(holds)
-    }
+    pub races: BTreeSet<BTreeSet<Anchor>>,
 }
 
 pub fn render(findings: &Findings, sources: &Sources) -> String {

@@ -4,7 +4,8 @@ use super::call_sites::CallSites;
 use super::data::{Report, Suggestion};
 use super::kernel_names::quoted_name;
 use super::seq_cst::{self, SeqCst};
-use super::{alike, suppress, witness, words};
+use super::words::{self, Note};
+use super::{alike, suppress, witness};
 use crate::fix::rewrite::{self, Hunk, Language, Operation};
 use crate::model::{
     Assumption, Confidence, Edit, Op, Place, ProxyFence, Race, RaceKind, Rework, Semantics,
@@ -12,7 +13,7 @@ use crate::model::{
 };
 use crate::verify::Change;
 use std::collections::BTreeSet;
-use std::fmt;
+
 use std::ops::Range;
 
 /// How many of the lines to check are named and quoted.
@@ -20,7 +21,7 @@ const CHECKED_LINES: usize = 8;
 /// How many calling lines are named, and how many lines of a library.
 const CALL_SITES: usize = 6;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Kind {
     Race,
     Advice(Confidence),
@@ -28,6 +29,7 @@ pub enum Kind {
     Unknown,
     /// Trouble with a run as a whole.
     Warning,
+    #[default]
     Note,
 }
 
@@ -45,6 +47,7 @@ impl Kind {
     }
 }
 
+#[derive(Default)]
 pub struct Diagnostic {
     pub kind: Kind,
     pub title: String,
@@ -76,27 +79,12 @@ impl Mark {
     }
 }
 
-pub struct Note {
-    pub label: &'static str,
-    pub text: String,
-}
-
-impl fmt::Display for Note {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.label, self.text)
-    }
-}
-
 impl Diagnostic {
     pub fn new(kind: Kind, title: impl Into<String>) -> Diagnostic {
         Diagnostic {
             kind,
             title: title.into(),
-            marks: Vec::new(),
-            context: Vec::new(),
-            call_sites: Vec::new(),
-            notes: Vec::new(),
-            hunks: Vec::new(),
+            ..Diagnostic::default()
         }
     }
 
@@ -296,7 +284,7 @@ pub fn mark_of(report: &Report, verdicts: &[&Verdict]) -> Mark {
 /// `sc fence at gpu scope`
 pub fn describe(report: &Report, verdict: &Verdict) -> String {
     let (now, kind) = (verdict.semantics, verdict.kind);
-    let op = |at: &SiteRef| &report.recording.kernels[at.kernel].graph.site(at.site).op;
+    let op = |at: &SiteRef| report.recording.kernels[at.kernel].graph.op(at.site);
     match kind {
         SiteKind::ProxyFence => match verdict.copies.first().map(op) {
             Some(&Op::ProxyFence(ProxyFence {

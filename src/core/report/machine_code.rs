@@ -19,7 +19,7 @@ pub fn changes(recording: &Recording, verdict: &Verdict, advice: &Advice) -> boo
     verdict.copies.is_empty()
         || verdict.copies.iter().any(|at| {
             let kernel = &recording.kernels[at.kernel];
-            let space = kernel.graph.site(at.site).op.access().map(|it| it.space);
+            let space = kernel.graph.access(at.site).map(|it| it.space);
             let [before, after] =
                 [verdict.semantics, to].map(|it| as_built(kernel, verdict.kind, space, it));
             before != after

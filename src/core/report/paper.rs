@@ -38,7 +38,7 @@ pub fn notice(report: &Report) -> Option<Diagnostic> {
 }
 
 fn runs_a_fence(kernel: &Kernel, facts: &Facts) -> bool {
-    (facts.executions.keys()).any(|&site| kernel.graph.site(site).op.is_gpu_fence())
+    (facts.executions.keys()).any(|&site| kernel.graph.op(site).is_gpu_fence())
 }
 
 fn is_sampled(kernel: &Kernel, facts: &Facts) -> bool {

@@ -171,9 +171,9 @@ fn folded(report: &Report) -> Option<String> {
         (in_library, "in library code"),
         (advice + races, "suppressed"),
     ];
-    let parts = groups.iter().filter(|group| group.0 > 0);
-    let parts = parts.map(|(count, why)| format!("{} {why}", words::count(*count, "finding")));
-    let mut list = parts.collect::<Vec<_>>().join(", ");
+    let parts = groups.into_iter().filter(|&(count, _)| count > 0);
+    let parts = parts.map(|(count, why)| words::count(count, "finding") + " " + why);
+    let mut list = Vec::from_iter(parts).join(", ");
     if no_gain + in_library > 0 {
         list += " (`--all` shows more)";
     }

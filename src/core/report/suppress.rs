@@ -3,13 +3,13 @@
 //! A suppressed line stays as it is written. That is stronger than was advised, so the other advice
 //! still holds.
 
-use super::anchor::Anchors;
+use super::anchor::{Anchor, Anchors};
 use super::baseline::Baseline;
 use super::words;
 use crate::fix::Sources;
 use crate::model::{Findings, Place, Status};
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 const MARKER: &str = "scope-advice:";
 pub const ADVICE_WORD: &str = "ignore";
@@ -30,7 +30,12 @@ pub struct Suppressed {
 
 impl Suppressed {
     pub fn find(findings: &Findings, sources: &Sources, baseline: &Baseline) -> Suppressed {
-        let known = baseline.find(&Anchors::new(sources));
+        let anchors = Anchors::new(sources);
+        let find = |all: &BTreeSet<Anchor>| {
+            BTreeSet::from_iter(all.iter().flat_map(|it| anchors.find(it)))
+        };
+        let known_advice = find(&baseline.advice);
+        let known_races = Vec::from_iter(baseline.races.iter().map(find));
         let by = |commented: bool, known: bool| match commented {
             true => Some(By::Comment),
             false => known.then_some(By::Baseline),
@@ -39,11 +44,12 @@ impl Suppressed {
         let advice = advised.filter_map(|verdict| {
             let place = &verdict.place;
             let commented = has_comment(sources, place, ADVICE_WORD);
-            Some((place.clone(), by(commented, known.advice.contains(place))?))
+            Some((place.clone(), by(commented, known_advice.contains(place))?))
         });
         let races = findings.races.iter().map(|race| {
             let commented = race.places().any(|it| has_comment(sources, it, RACE_WORD));
-            by(commented, known.has_race(race))
+            let is_known = |places: &BTreeSet<Place>| race.places().all(|it| places.contains(it));
+            by(commented, known_races.iter().any(is_known))
         });
         Suppressed {
             advice: advice.collect(),

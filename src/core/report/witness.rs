@@ -1,7 +1,8 @@
 //! A witness in words: who writes, which flag, who reads.
 
 use super::data::Report;
-use super::{seq_cst, words};
+use super::seq_cst;
+use super::words::{self, Note};
 use crate::model::{
     Confidence, Duty, Op, Order, Role, Scope, Semantics, SiteKind, Step, Verdict, Witness,
 };
@@ -94,7 +95,7 @@ pub fn action(report: &Report, witness: &Witness, step: &Step) -> &'static str {
 
 fn is_at_barrier(report: &Report, step: &Step) -> bool {
     let graph = &report.recording.kernels[step.site.kernel].graph;
-    matches!(graph.site(step.site.site).op, Op::Barrier(_))
+    matches!(graph.op(step.site.site), Op::Barrier(_))
 }
 
 /// `block A writes the flag`
@@ -128,7 +129,7 @@ fn purpose(witness: &Witness) -> String {
 }
 
 /// The addresses and the run, each with its label.
-pub fn facts(report: &Report, witness: &Witness) -> Vec<(&'static str, String)> {
+pub fn facts(report: &Report, witness: &Witness) -> Vec<Note> {
     let labels = match witness.duty {
         Duty::Release | Duty::Acquire | Duty::Proxy => ["data", "flag"],
         Duty::TotalOrder => ["flag", "flag"],
@@ -136,7 +137,12 @@ pub fn facts(report: &Report, witness: &Witness) -> Vec<(&'static str, String)> 
     };
     let known = labels.into_iter().zip([&witness.payload, &witness.flag]);
     let mut facts: Vec<_> = known
-        .filter_map(|(label, word)| Some((label, words::word(word.as_ref()?))))
+        .filter_map(|(label, word)| {
+            Some(Note {
+                label,
+                text: words::word(word.as_ref()?),
+            })
+        })
         .collect();
     let seen = match witness.run.map(|run| words::run(report.recording, run)) {
         None => "no recorded launch, but the code allows it".into(),
@@ -144,7 +150,10 @@ pub fn facts(report: &Report, witness: &Witness) -> Vec<(&'static str, String)> 
         Some(run) if report.recording.runs.len() > 1 => run,
         Some(_) => return facts,
     };
-    facts.push(("seen in", seen));
+    facts.push(Note {
+        label: "seen in",
+        text: seen,
+    });
     facts
 }
 

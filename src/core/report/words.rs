@@ -3,6 +3,18 @@
 use crate::code::source;
 use crate::model::{MemoryKind, ProxySpace, Recording, RunId, Scope, Word};
 use serde::Serialize;
+use std::fmt;
+
+pub struct Note {
+    pub label: &'static str,
+    pub text: String,
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.label, self.text)
+    }
+}
 
 /// `text` with control and direction characters escaped, so that it shows as what it is.
 pub fn printable(text: &str) -> String {

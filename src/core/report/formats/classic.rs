@@ -3,7 +3,7 @@
 //! Its three variants can only say "block scope" and "remove", and have no room for a confidence. So
 //! only such advice is printed, and only if it is safe, unless the paper's rules were asked for.
 
-use crate::model::{Advice, Confidence, Costs, Edit, Op, Scope, SiteKind, Verdict};
+use crate::model::{Advice, Confidence, Costs, Edit, Scope, SiteKind, Verdict};
 use crate::report::data::Report;
 use crate::report::words::{self, printable};
 use std::collections::BTreeMap;
@@ -83,7 +83,7 @@ fn suggestions(report: &Report) -> impl Iterator<Item = String> {
         for &at in verdict.copies.iter().filter(|at| report.reports(at.kernel)) {
             let graph = &report.recording.kernels[at.kernel].graph;
             let earlier = graph.sites[..at.site.index()].iter();
-            let epoch = earlier.filter(|it| matches!(it.op, Op::Fence(_))).count();
+            let epoch = earlier.filter(|it| it.op.is_fence()).count();
             let offset = at.origin(report.recording).offset;
             let info = report.name_of(&verdict.place);
             let line = format!(

@@ -22,7 +22,7 @@ pub fn render(report: &Report, verdicts: &[&Verdict]) -> String {
         for (w, witness) in witness::worth_showing(verdict).into_iter().enumerate() {
             let title = witness::title(report, verdict, witness);
             let facts = witness::facts(report, witness).into_iter();
-            let facts = facts.map(|(name, fact)| format!("{name}: {fact}"));
+            let facts = facts.map(|fact| fact.to_string());
             let caption = label([title].into_iter().chain(facts));
             lines.push(format!(
                 "  subgraph cluster_{v}_{w} {{\n    label={caption};"

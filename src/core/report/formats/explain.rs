@@ -115,8 +115,8 @@ fn of_witness(report: &Report, verdict: &Verdict, witness: &Witness) -> Diagnost
         Some(own) => marks[..=own].rotate_right(1),
         None => marks.insert(0, diagnostic::mark_of(report, &[verdict])),
     }
-    for (label, fact) in witness::facts(report, witness) {
-        diagnostic.note(label, fact);
+    for fact in witness::facts(report, witness) {
+        diagnostic.note(fact.label, fact.text);
     }
     diagnostic
 }

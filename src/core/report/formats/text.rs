@@ -31,7 +31,8 @@ pub fn beside_classic(report: &Report, color: bool) -> String {
         let mut changes = report.changes(shown).into_iter();
         !changes.all(|it| classic::can_say(it.verdict, it.advice))
     });
-    let more = Some(more.count()).filter(|&count| count > 0).map(|count| {
+    let count = more.count();
+    let more = (count > 0).then(|| {
         let findings = words::count(count, "more finding");
         Diagnostic::new(Kind::Note, format!("the text format shows {findings}"))
     });

@@ -6,7 +6,7 @@ use crate::fix::rewrite::Hunk;
 use crate::model::{Place, Verdict, Witness};
 use crate::report::diagnostic::{Diagnostic, Mark};
 use crate::report::witness;
-use crate::report::words::printable;
+use crate::report::words::{Note, printable};
 use maud::{Markup, html};
 
 /// Text in which backticks mark code.
@@ -64,7 +64,7 @@ pub fn of_witness(outline: &Outline, verdict: &Verdict, one: &Witness) -> Markup
         details.card.witness.review[is_assumed_away].needed[!is_assumed_away] {
             summary { (prose(&witness::title(report, verdict, one))) }
             @if !one.steps.is_empty() { div.scroll { (drawing::render(outline, verdict, one)) } }
-            (facts(witness::facts(report, one).into_iter()))
+            (facts(&witness::facts(report, one)))
         }
     }
 }
@@ -79,13 +79,13 @@ fn body(outline: &Outline, diagnostic: &Diagnostic, is_under_line: bool) -> Mark
     html! {
         @for one in diagnostic.marks.iter().filter(|_| !is_said) { (mark(outline, one)) }
         @for one in &diagnostic.hunks { (hunk(one)) }
-        (facts(diagnostic.notes.iter().map(|note| (note.label, note.text.clone()))))
+        (facts(&diagnostic.notes))
         @for one in &diagnostic.context { (mark(outline, one)) }
     }
 }
 
-fn facts(facts: impl Iterator<Item = (&'static str, String)>) -> Markup {
-    html! { dl { @for (label, text) in facts { dt { (label) } dd { (prose(&text)) } } } }
+fn facts(notes: &[Note]) -> Markup {
+    html! { dl { @for note in notes { dt { (note.label) } dd { (prose(&note.text)) } } } }
 }
 
 fn link(outline: &Outline, place: &Place) -> Markup {

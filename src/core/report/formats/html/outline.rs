@@ -67,13 +67,15 @@ impl Listing<'_> {
 
 impl<'r> Outline<'r> {
     pub fn new(report: &'r Report) -> Outline<'r> {
-        let races = diagnostic::races(report).map(|diagnostic| (diagnostic, None));
-        let advice = (report.shown()).map(|it| (diagnostic::of_suggestion(report, it), Some(it)));
-        let findings =
-            Vec::from_iter(races.chain(advice).map(|(diagnostic, suggestion)| Finding {
-                diagnostic,
-                suggestion,
-            }));
+        let races = diagnostic::races(report).map(|diagnostic| Finding {
+            diagnostic,
+            suggestion: None,
+        });
+        let advice = report.shown().map(|it| Finding {
+            diagnostic: diagnostic::of_suggestion(report, it),
+            suggestion: Some(it),
+        });
+        let findings = Vec::from_iter(races.chain(advice));
         let mut listings = into_listings(report, rows(report, &findings));
         listings.sort_by_cached_key(|it| it.findings().min().unwrap_or(usize::MAX));
         let mut ids = BTreeMap::new();
