@@ -2,7 +2,6 @@
 //! program did.
 
 use crate::console::{self, counted};
-use crate::kernel_filter::KernelFilter;
 use crate::options::{self, Options};
 use crate::patch::Include;
 use crate::recordings::Recordings;
@@ -25,8 +24,6 @@ const PLACES_SHOWN: usize = 20;
 pub struct Args {
     #[command(flatten)]
     recordings: Recordings,
-    #[command(flatten)]
-    kernels: KernelFilter,
     /// Apply only the advice for this place, as a report names it; may be repeated
     #[arg(long, value_name = "PLACE")]
     only: Vec<String>,
@@ -41,8 +38,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    let recording = args.recordings.load()?;
-    let reporting = (args.kernels).narrow(args.options.0.reporting()?, &recording)?;
+    let (recording, reporting) = args.recordings.load(args.options.0.reporting()?)?;
     let report = Report::new(&recording, &reporting)?;
     let findings = choose(&report, &args)?;
     let edited = report.edited_kernels(&findings).into_iter();
@@ -61,9 +57,14 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     session.command.env_remove(variable::TRACE);
     session.give(variable::TRIALS, &trials)?;
     let ending = session.run(None)?;
-    let told = session.observed().map(|observed| tell(&trials, &observed));
-    let told = told.map_err(console::error);
-    Ok(ending.exit.or(told.map_or(Exit::ERROR, |()| Exit::SUCCESS)))
+    match session.observed() {
+        Ok(observed) => tell(&trials, &observed),
+        Err(error) => {
+            console::error(error);
+            return Ok(ending.exit.or(Exit::ERROR));
+        }
+    }
+    Ok(ending.exit)
 }
 
 /// The places that are named, or else what `tune` chose, or else all.

@@ -1,7 +1,6 @@
 //! `baseline`: the findings of recordings, as a file for `--baseline`.
 
-use crate::kernel_filter::KernelFilter;
-use crate::recordings::Recordings;
+use crate::recordings::{self, Recordings};
 use crate::{Exit, outputs};
 use scope_advice_core::config::Reporting;
 use scope_advice_core::report::{self, Report};
@@ -14,17 +13,18 @@ use std::path::PathBuf;
 pub struct Args {
     #[command(flatten)]
     recordings: Recordings,
-    #[command(flatten)]
-    kernels: KernelFilter,
     /// Write to this file, not to stdout
     #[arg(long, short, value_name = "FILE")]
     out: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    outputs::check(&Reporting::default(), &args.out, args.recordings.files()?)?;
-    let recording = args.recordings.load()?;
-    let reporting = args.kernels.narrow(Reporting::default(), &recording)?;
+    outputs::check(
+        &Reporting::default(),
+        &args.out,
+        recordings::files(&args.recordings.paths)?,
+    )?;
+    let (recording, reporting) = args.recordings.load(Reporting::default())?;
     let report = Report::new(&recording, &reporting)?;
     outputs::write_or_print(args.out.as_deref(), report::baseline(&report))?;
     Ok(Exit::SUCCESS)

@@ -46,12 +46,20 @@ pub fn command_line(words: &[OsString]) -> String {
 
 /// Drawn on stderr, and only if that is a terminal.
 pub fn progress(steps: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("[{bar:30}] {pos}/{len} {elapsed} {wide_msg}");
-    let style = style.unwrap_or_else(|_| ProgressStyle::default_bar());
-    let bar = ProgressBar::new(steps as u64)
+    let template = "[{bar:30}] {pos}/{len} {elapsed} {wide_msg}";
+    drawn(
+        ProgressBar::new(steps as u64),
+        template,
+        Duration::from_millis(500),
+    )
+}
+
+fn drawn(bar: ProgressBar, template: &str, tick: Duration) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| bar.style());
+    let bar = bar
         .with_style(style.progress_chars("=> "))
         .with_finish(ProgressFinish::AndClear);
-    bar.enable_steady_tick(Duration::from_millis(500));
+    bar.enable_steady_tick(tick);
     bar
 }
 
@@ -72,10 +80,9 @@ pub fn explaining<T>(what: &str, work: impl FnOnce() -> T) -> T {
 /// Says what the command waits for. On a terminal, the time since shows below that until this is dropped.
 pub fn waiting(what: impl Display) -> ProgressBar {
     note(what);
-    let style = ProgressStyle::with_template("{spinner} {elapsed}");
-    let bar = ProgressBar::new_spinner()
-        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
-        .with_finish(ProgressFinish::AndClear);
-    bar.enable_steady_tick(Duration::from_millis(200));
-    bar
+    drawn(
+        ProgressBar::new_spinner(),
+        "{spinner} {elapsed}",
+        Duration::from_millis(200),
+    )
 }

@@ -1,8 +1,7 @@
 //! `explain`: the witnesses of one source line, as text or as a graph.
 
 use crate::options::{self, Options};
-use crate::recordings::Recordings;
-use crate::{Exit, console};
+use crate::{Exit, console, recordings};
 use anyhow::ensure;
 use scope_advice_core::recording::EXTENSION;
 use scope_advice_core::report::{self, Report};
@@ -47,11 +46,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
          and then use `scope-advice explain app.sarec FILE:LINE`"
     );
     let reporting = args.options.0.reporting()?;
-    let recordings = Recordings {
-        paths: args.paths,
-        mix_builds: args.mix_builds,
-    };
-    let recording = recordings.load()?;
+    let recording = recordings::load(&args.paths, args.mix_builds)?;
     let report = Report::new(&recording, &reporting)?;
     let as_dot = args.format == Format::Dot;
     console::print(report::explain(&report, &place, as_dot)?)?;

@@ -1,6 +1,5 @@
 //! `patch`: the advice as a unified diff on stdout, or written into the files. What it leaves alone is listed on stderr.
 
-use crate::kernel_filter::KernelFilter;
 use crate::options::{self, Options};
 use crate::recordings::Recordings;
 use crate::{Exit, console};
@@ -20,8 +19,6 @@ use std::path::{Path, PathBuf};
 pub struct Args {
     #[command(flatten)]
     recordings: Recordings,
-    #[command(flatten)]
-    kernels: KernelFilter,
     /// The least certain advice to take
     #[arg(long, value_name = "WORD", default_value = "safe")]
     include: Include,
@@ -60,8 +57,7 @@ pub fn root_folder(given: &Path) -> anyhow::Result<PathBuf> {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let reporting = args.options.0.reporting()?;
     let root = root_folder(&args.root)?;
-    let recording = args.recordings.load()?;
-    let reporting = args.kernels.narrow(reporting, &recording)?;
+    let (recording, reporting) = args.recordings.load(reporting)?;
     let report = Report::new(&recording, &reporting)?;
     let patch = patch::make(&report, args.include == Include::Review, &root);
     match args.apply {

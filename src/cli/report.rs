@@ -1,8 +1,7 @@
 //! `report`: the report of recordings, on stdout.
 
-use crate::kernel_filter::KernelFilter;
 use crate::options::{self, Options};
-use crate::recordings::Recordings;
+use crate::recordings::{self, Recordings};
 use crate::{Exit, console, outputs};
 use scope_advice_core::config::Reporting;
 use scope_advice_core::model::Recording;
@@ -18,16 +17,14 @@ pub struct Args {
     #[command(flatten)]
     recordings: Recordings,
     #[command(flatten)]
-    kernels: KernelFilter,
-    #[command(flatten)]
     options: Options<{ options::REPORT }>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let reporting = args.options.0.reporting()?;
-    outputs::check(&reporting, None, args.recordings.files()?)?;
-    let recording = args.recordings.load()?;
-    print(&recording, &args.kernels.narrow(reporting, &recording)?)
+    outputs::check(&reporting, None, recordings::files(&args.recordings.paths)?)?;
+    let (recording, reporting) = args.recordings.load(reporting)?;
+    print(&recording, &reporting)
 }
 
 /// Before advice is tried out.

@@ -8,10 +8,9 @@ mod table;
 use crate::console::{self, counted};
 use crate::options::{self, Options};
 use crate::patch::{self, Include};
-use crate::recordings::Recordings;
 use crate::session::Program;
 use crate::verify::runner::{self, Runner};
-use crate::{Exit, driver, outputs, process, report::warn_of_races};
+use crate::{Exit, driver, outputs, process, recordings, report::warn_of_races};
 use anyhow::ensure;
 use scope_advice_core::config::{Reporting, Seconds};
 use scope_advice_core::model::{Confidence, Measurements, Recording};
@@ -93,8 +92,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         stdin: runner::repeatable_stdin(args.stdin.as_deref())?,
         check: args.check.as_deref(),
     };
-    let given = Recordings::of(&args.recording);
-    let mut inputs = given.files()?;
+    let mut inputs = recordings::files(&args.recording)?;
     // A recording may get its own measurements.
     if args.recording == [args.record.clone()] {
         inputs.clear();
@@ -104,7 +102,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     outputs::check_baseline(&reporting)?;
 
     let start = Instant::now();
-    let (mut recording, usual) = record(&args, &runner, &given)?;
+    let (mut recording, usual) = record(&args, &runner)?;
     (recording.runs.iter_mut()).for_each(|it| it.measurements = None);
     recording::write(&recording, &args.record)?;
     // That of an earlier run must not pass for this one's.
@@ -149,7 +147,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     Ok(process::interruption().unwrap_or(Exit::SUCCESS))
 }
 
-fn record(args: &Args, runner: &Runner, given: &Recordings) -> anyhow::Result<(Recording, Usual)> {
+fn record(args: &Args, runner: &Runner) -> anyhow::Result<(Recording, Usual)> {
     let (limit, mut exit) = (args.run_timeout.and_then(Seconds::limit), Exit::SUCCESS);
     let (recording, took) = if args.recording.is_empty() {
         let (_waiting, start) = (console::waiting("recording the program"), Instant::now());
@@ -162,7 +160,7 @@ fn record(args: &Args, runner: &Runner, given: &Recordings) -> anyhow::Result<(R
         exit = ending.exit;
         (recording, start.elapsed())
     } else {
-        let recording = given.load()?;
+        let recording = recordings::load(&args.recording, false)?;
         let runs = recording.runs.iter();
         let longest = runs.map(|it| it.costs.end_to_end_ms as u64).max();
         (recording, Duration::from_millis(longest.unwrap_or(0)))

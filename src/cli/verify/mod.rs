@@ -10,9 +10,8 @@ pub mod runner;
 mod table;
 
 use crate::options::{self, Options};
-use crate::recordings::Recordings;
 use crate::session::Program;
-use crate::{Exit, console, outputs, process, report::warn_of_races};
+use crate::{Exit, console, outputs, process, recordings, report::warn_of_races};
 use anyhow::{bail, ensure};
 use experiments::{Experiment, Selection};
 use results::Measured;
@@ -66,14 +65,15 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 
 fn verify(args: &Args) -> anyhow::Result<Exit> {
     let reporting = args.options.0.config()?.reporting;
-    let recordings = Recordings::of(&args.recording);
     let runner = Runner {
         words: &args.program.words,
         settings: &args.options.0,
         stdin: runner::repeatable_stdin(args.stdin.as_deref())?,
         check: args.check.as_deref(),
     };
-    let inputs = recordings.files()?.into_iter().chain(runner.inputs());
+    let inputs = recordings::files(&args.recording)?
+        .into_iter()
+        .chain(runner.inputs());
     outputs::check(&reporting, args.json.iter().chain(&args.record), inputs)?;
     outputs::check_baseline(&reporting)?;
 
@@ -86,7 +86,7 @@ fn verify(args: &Args) -> anyhow::Result<Exit> {
         }
         recording
     } else {
-        recordings.load()?
+        recordings::load(&args.recording, false)?
     };
     ensure!(process::interruption().is_none(), "interrupted");
     if let Some(path) = &args.record {
