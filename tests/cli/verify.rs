@@ -157,6 +157,21 @@ fn every_run_gets_the_same_stdin() {
 }
 
 #[test]
+fn tune_and_verify_take_the_options_for_their_runs_alike() {
+    let lab = lab("");
+    for command in ["tune", "verify"] {
+        let run = |options: &str| lab.run(&format!("{command} {options} ./app")).exits(2);
+        run("--stdin .").says("--stdin . is not a regular file");
+        run("--stdin lock.cu --record lock.cu").says("would be overwritten");
+        run("--run-timeout soon").says("--run-timeout");
+        run("--recording gone.sarec --check true").says("gone.sarec");
+    }
+    lab.run("verify --recording private.sarec --record new.sarec ./app")
+        .exits(2)
+        .says("cannot be used with");
+}
+
+#[test]
 fn what_cannot_be_measured_is_never_no_change() {
     let lab = lab(r#"[ $edits = 0 ] || problem='"it did not compile"'"#);
     let done = lab.run("verify --runs 3 --json out.json ./app").exits(2);

@@ -8,11 +8,10 @@ mod table;
 use crate::console::{self, counted};
 use crate::options::{self, Options};
 use crate::patch::{self, Include};
-use crate::session::Program;
-use crate::verify::runner::{self, Runner};
+use crate::verify::runner::{self, Runner, Runs};
 use crate::{Exit, driver, outputs, process, recordings, report::warn_of_races};
 use anyhow::ensure;
-use scope_advice_core::config::{Reporting, Seconds};
+use scope_advice_core::config::Reporting;
 use scope_advice_core::model::{Confidence, Measurements, Recording};
 use scope_advice_core::recording;
 use scope_advice_core::report::{self, Report, printable};
@@ -29,9 +28,6 @@ const TIME_TO_REFINE: Duration = Duration::from_secs(10);
   scope-advice tune --recording runs/ --html report.html -- ./app
   git apply scope-advice.diff")]
 pub struct Args {
-    /// Take the advice from this recording or folder, and record nothing; may be repeated
-    #[arg(long, value_name = "PATH")]
-    recording: Vec<PathBuf>,
     /// Keep the recording, with the measurements, in this file
     #[arg(long, value_name = "FILE", default_value = "scope-advice.sarec")]
     record: PathBuf,
@@ -48,15 +44,6 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 30)]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=1000))]
     runs: u16,
-    /// A shell command that checks each run that measures, given its stdout
-    #[arg(long, value_name = "COMMAND")]
-    check: Option<String>,
-    /// Give each run this file as its stdin (default: the command's own stdin, if it is a file)
-    #[arg(long, value_name = "FILE")]
-    stdin: Option<PathBuf>,
-    /// Kill a run after this long (default: ten times the recorded run, and a minute)
-    #[arg(long, value_name = "TIME")]
-    run_timeout: Option<Seconds>,
     /// Also write the report, with the measured gains, as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -67,7 +54,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     #[command(flatten)]
-    program: Program,
+    shared: Runs,
     #[command(flatten)]
     options: Options<{ options::RECORDER | options::BASELINE | options::ALL }>,
 }
@@ -86,15 +73,11 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         ..args.options.0.config()?.reporting
     };
     let root = patch::root_folder(&args.root)?;
-    let runner = Runner {
-        words: &args.program.words,
-        settings: &args.options.0,
-        stdin: runner::repeatable_stdin(args.stdin.as_deref())?,
-        check: args.check.as_deref(),
-    };
-    let mut inputs = recordings::files(&args.recording)?;
+    let runner = Runner::new(&args.shared, &args.options.0)?;
+    let given = &args.shared.recording;
+    let mut inputs = recordings::files(given)?;
     // A recording may get its own measurements.
-    if args.recording == [args.record.clone()] {
+    if *given == [args.record.clone()] {
         inputs.clear();
     }
     inputs.extend(runner.inputs());
@@ -102,7 +85,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     outputs::check_baseline(&reporting)?;
 
     let start = Instant::now();
-    let (mut recording, usual) = record(&args, &runner)?;
+    let (mut recording, usual) = record(&runner, given)?;
     (recording.runs.iter_mut()).for_each(|it| it.measurements = None);
     recording::write(&recording, &args.record)?;
     // That of an earlier run must not pass for this one's.
@@ -147,11 +130,11 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     Ok(process::interruption().unwrap_or(Exit::SUCCESS))
 }
 
-fn record(args: &Args, runner: &Runner) -> anyhow::Result<(Recording, Usual)> {
-    let (limit, mut exit) = (args.run_timeout.and_then(Seconds::limit), Exit::SUCCESS);
-    let (recording, took) = if args.recording.is_empty() {
+fn record(runner: &Runner, given: &[PathBuf]) -> anyhow::Result<(Recording, Usual)> {
+    let mut exit = Exit::SUCCESS;
+    let (recording, took) = if given.is_empty() {
         let (_waiting, start) = (console::waiting("recording the program"), Instant::now());
-        let (recording, ending, tail) = runner.record(limit)?;
+        let (recording, ending, tail) = runner.record()?;
         if ending.has_failed() && process::interruption().is_none() {
             let told = format!("while it was recorded, the program {ending}{tail}");
             ensure!(matches!(ending.exit, Exit::Code(_)), told);
@@ -160,7 +143,7 @@ fn record(args: &Args, runner: &Runner) -> anyhow::Result<(Recording, Usual)> {
         exit = ending.exit;
         (recording, start.elapsed())
     } else {
-        let recording = recordings::load(&args.recording, false)?;
+        let recording = recordings::load(given, false)?;
         let runs = recording.runs.iter();
         let longest = runs.map(|it| it.costs.end_to_end_ms as u64).max();
         (recording, Duration::from_millis(longest.unwrap_or(0)))
@@ -168,7 +151,7 @@ fn record(args: &Args, runner: &Runner) -> anyhow::Result<(Recording, Usual)> {
     if process::interruption().is_none() {
         runner::check_saw_kernels(&recording)?;
     }
-    let limit = limit.unwrap_or(runner::time_limit(took));
+    let limit = runner.limit_after(took);
     Ok((recording, Usual { exit, limit }))
 }
 
@@ -271,7 +254,7 @@ fn write_diff(report: &Report, args: &Args, root: &Path) -> anyhow::Result<Strin
             Include::Review => " --include review",
             Include::Safe => "",
         };
-        let words = console::command_line(&args.program.words);
+        let words = console::command_line(&args.shared.program.words);
         let file = console::quoted(&args.record);
         lines.push(format!(
             "The gain below needs those too: scope-advice apply {file}{review} -- {words}"

@@ -10,29 +10,23 @@ pub mod runner;
 mod table;
 
 use crate::options::{self, Options};
-use crate::session::Program;
 use crate::{Exit, console, outputs, process, recordings, report::warn_of_races};
 use anyhow::{bail, ensure};
 use experiments::{Experiment, Selection};
 use results::Measured;
-use runner::{Runner, TimedRun};
-use scope_advice_core::config::Seconds;
+use runner::{Runner, Runs, TimedRun};
 use scope_advice_core::recording;
 use scope_advice_core::report::{Report, printable};
 use scope_advice_core::verify::{MIN_ROUNDS, Plan};
 use std::path::PathBuf;
-use std::time::Duration;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   scope-advice verify -- ./app
   scope-advice verify --recording app.sarec --each -- ./app")]
 pub struct Args {
-    /// Take the advice from this recording or folder, and record nothing; may be repeated
-    #[arg(long, value_name = "PATH", conflicts_with = "record")]
-    recording: Vec<PathBuf>,
     /// Keep the new recording in this file, for `patch`
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "recording")]
     record: Option<PathBuf>,
     #[command(flatten)]
     selection: Selection,
@@ -40,20 +34,11 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 7)]
     #[arg(value_parser = clap::value_parser!(u16).range(MIN_ROUNDS as i64..=1000))]
     runs: u16,
-    /// A shell command that checks each run, given its stdout; replaces comparing stdout
-    #[arg(long, value_name = "COMMAND")]
-    check: Option<String>,
-    /// Give each run this file as its stdin (default: the command's own stdin, if it is a file)
-    #[arg(long, value_name = "FILE")]
-    stdin: Option<PathBuf>,
-    /// Kill a run after this long (default: ten times the first run, and a minute)
-    #[arg(long, value_name = "TIME")]
-    run_timeout: Option<Seconds>,
     /// Also write the results as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
     #[command(flatten)]
-    program: Program,
+    shared: Runs,
     #[command(flatten)]
     options: Options<{ options::RECORDER | options::BASELINE }>,
 }
@@ -65,28 +50,21 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 
 fn verify(args: &Args) -> anyhow::Result<Exit> {
     let reporting = args.options.0.config()?.reporting;
-    let runner = Runner {
-        words: &args.program.words,
-        settings: &args.options.0,
-        stdin: runner::repeatable_stdin(args.stdin.as_deref())?,
-        check: args.check.as_deref(),
-    };
-    let inputs = recordings::files(&args.recording)?
-        .into_iter()
-        .chain(runner.inputs());
+    let runner = Runner::new(&args.shared, &args.options.0)?;
+    let given = &args.shared.recording;
+    let inputs = recordings::files(given)?.into_iter().chain(runner.inputs());
     outputs::check(&reporting, args.json.iter().chain(&args.record), inputs)?;
     outputs::check_baseline(&reporting)?;
 
-    let limit = args.run_timeout.and_then(Seconds::limit);
-    let recording = if args.recording.is_empty() {
+    let recording = if given.is_empty() {
         console::note("recording the program");
-        let (recording, ending, tail) = runner.record(limit)?;
+        let (recording, ending, tail) = runner.record()?;
         if let Exit::Signal(_) = ending.exit {
             bail!("while it was recorded, the program {ending}{tail}");
         }
         recording
     } else {
-        recordings::load(&args.recording, false)?
+        recordings::load(given, false)?
     };
     ensure!(process::interruption().is_none(), "interrupted");
     if let Some(path) = &args.record {
@@ -100,15 +78,9 @@ fn verify(args: &Args) -> anyhow::Result<Exit> {
     let unchanged = Plan::new(&recording, &[]);
     let before = match unchanged.kernels.is_empty() {
         true => Vec::new(),
-        false => take_turns(
-            &runner,
-            &unchanged,
-            &mut experiments,
-            args.runs.into(),
-            limit,
-        )?,
+        false => take_turns(&runner, &unchanged, &mut experiments, args.runs.into())?,
     };
-    let results = results::summarize(&before, experiments, args.check.is_some(), left_out);
+    let results = results::summarize(&before, experiments, args.shared.check.is_some(), left_out);
     console::print(table::render(&results))?;
     if let Some(path) = &args.json {
         outputs::write_or_print(Some(path), serde_json::to_string_pretty(&results)? + "\n")?;
@@ -130,7 +102,6 @@ fn take_turns(
     unchanged: &Plan,
     experiments: &mut [Experiment],
     rounds: usize,
-    limit: Option<Duration>,
 ) -> anyhow::Result<Vec<TimedRun>> {
     let progress = console::progress(1 + rounds * (1 + experiments.len()));
     let time = |title: &str, plan: &Plan, limit| {
@@ -140,14 +111,14 @@ fn take_turns(
         progress.inc(1);
         Ok(run)
     };
-    let mut before = vec![time("warming up", unchanged, limit)?];
+    let mut before = vec![time("warming up", unchanged, runner.limit)?];
     let (ending, tail) = (before[0].ending, &before[0].stderr_tail);
     if ending.has_failed() {
         let told = format!("even without the advice, the program {ending}{tail}");
         ensure!(matches!(ending.exit, Exit::Code(_)), told);
         progress.suspend(|| console::warning(told));
     }
-    let limit = limit.or(Some(runner::time_limit(before[0].wall)));
+    let limit = Some(runner.limit_after(before[0].wall));
 
     let mut order = vec![None];
     order.extend(experiments.iter_mut().map(Some));

@@ -4,26 +4,18 @@ use super::output::Output;
 use crate::capture::Capture;
 use crate::options::Settings;
 use crate::process::{self, Ending};
-use crate::session::Session;
+use crate::session::{Program, Session};
 use crate::{console, outputs, recordings};
 use anyhow::{Context, ensure};
-use scope_advice_core::config::variable;
+use scope_advice_core::config::{Seconds, variable};
 use scope_advice_core::model::Recording;
 use scope_advice_core::verify::{KernelTime, Observed, Plan, TIMINGS_EXTENSION, Timings, Trials};
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
-
-/// With the advice a run may take ten times as long as without, and a minute more to compile.
-pub fn time_limit(usual: Duration) -> Duration {
-    usual
-        .saturating_mul(10)
-        .saturating_add(Duration::from_secs(60))
-}
 
 pub fn check_saw_kernels(recording: &Recording) -> anyhow::Result<()> {
     outputs::warn_of_no_gpu(recording);
@@ -39,11 +31,31 @@ pub fn check_saw_kernels(recording: &Recording) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// The options that `tune` and `verify` share.
+#[derive(clap::Args)]
+pub struct Runs {
+    /// Take the advice from this recording or folder, and record nothing; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub recording: Vec<PathBuf>,
+    /// A shell command that checks each timed run, given its stdout; verify then compares no stdout
+    #[arg(long, value_name = "COMMAND")]
+    pub check: Option<String>,
+    /// Give each run this file as its stdin (default: the command's own stdin, if it is a file)
+    #[arg(long, value_name = "FILE")]
+    stdin: Option<PathBuf>,
+    /// Kill a run after this long (default: ten times the first or the recorded run, and a minute)
+    #[arg(long, value_name = "TIME")]
+    run_timeout: Option<Seconds>,
+    #[command(flatten)]
+    pub program: Program,
+}
+
 pub struct Runner<'a> {
-    pub words: &'a [OsString],
-    pub settings: &'a Settings,
-    pub stdin: Option<PathBuf>,
-    pub check: Option<&'a str>,
+    runs: &'a Runs,
+    settings: &'a Settings,
+    stdin: Option<PathBuf>,
+    /// The user's, if they gave one.
+    pub limit: Option<Duration>,
 }
 
 pub struct TimedRun {
@@ -64,14 +76,32 @@ pub struct TriedRun {
     pub failed_check: Option<String>,
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
+    pub fn new(runs: &'a Runs, settings: &'a Settings) -> anyhow::Result<Self> {
+        Ok(Runner {
+            runs,
+            settings,
+            stdin: repeatable_stdin(runs.stdin.as_deref())?,
+            limit: runs.run_timeout.and_then(Seconds::limit),
+        })
+    }
+
+    /// With the advice a run may take ten times as long as without, and a minute more to compile.
+    pub fn limit_after(&self, usual: Duration) -> Duration {
+        self.limit.unwrap_or(
+            usual
+                .saturating_mul(10)
+                .saturating_add(Duration::from_secs(60)),
+        )
+    }
+
     /// The files that every run reads.
     pub fn inputs(&self) -> impl Iterator<Item = PathBuf> {
-        (self.stdin.clone().into_iter()).chain(which::which(&self.words[0]))
+        (self.stdin.clone().into_iter()).chain(which::which(&self.runs.program.words[0]))
     }
 
     fn session(&self, stdout: &Capture, stderr: &Capture) -> anyhow::Result<Session> {
-        let mut session = Session::new(self.words, self.settings, None)?;
+        let mut session = Session::new(&self.runs.program.words, self.settings, None)?;
         let stdin = match &self.stdin {
             Some(path) => File::open(path)
                 .with_context(|| format!("cannot read {}", path.display()))?
@@ -84,10 +114,10 @@ impl Runner<'_> {
     }
 
     /// However it ends. Also returns the last lines of its output.
-    pub fn record(&self, limit: Option<Duration>) -> anyhow::Result<(Recording, Ending, String)> {
+    pub fn record(&self) -> anyhow::Result<(Recording, Ending, String)> {
         let output = Capture::new()?;
         let mut session = self.session(&output, &output)?;
-        let ending = session.run(limit)?;
+        let ending = session.run(self.limit)?;
         let recording = recordings::merge_parts(session.collect(&ending));
         Ok((recording, ending, output.tail()))
     }
@@ -108,7 +138,12 @@ impl Runner<'_> {
 
     /// The check is the user's own shell command. It reads the program's stdout on its stdin.
     fn checked(&self, stdout: &Capture) -> anyhow::Result<Option<String>> {
-        let Some(check) = self.check.filter(|_| process::interruption().is_none()) else {
+        let Some(check) = self
+            .runs
+            .check
+            .as_deref()
+            .filter(|_| process::interruption().is_none())
+        else {
             return Ok(None);
         };
         let output = Capture::new()?;
@@ -142,7 +177,7 @@ impl Runner<'_> {
 }
 
 /// A file that each run can open anew.
-pub fn repeatable_stdin(given: Option<&Path>) -> anyhow::Result<Option<PathBuf>> {
+fn repeatable_stdin(given: Option<&Path>) -> anyhow::Result<Option<PathBuf>> {
     if let Some(path) = given {
         let option = format!("--stdin {}", path.display());
         let found = path.metadata().context(option.clone())?;
