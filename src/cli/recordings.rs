@@ -1,7 +1,7 @@
 //! Recordings named on the command line, read and merged.
 
 use crate::console;
-use crate::kernel_filter::KernelFilter;
+use crate::kernel_filter::{self, KernelFilter};
 use crate::session::Part;
 use anyhow::{bail, ensure};
 use scope_advice_core::code::source;
@@ -28,9 +28,10 @@ pub struct Recordings {
 
 impl Recordings {
     /// Also gives `reporting` the kernels that were asked for.
-    pub fn load(&self, reporting: Reporting) -> anyhow::Result<(Recording, Reporting)> {
+    pub fn load(&self, mut reporting: Reporting) -> anyhow::Result<(Recording, Reporting)> {
         let recording = load(&self.paths, self.mix_builds)?;
-        let reporting = self.kernels.narrow(reporting, &recording)?;
+        reporting.kernels = self.kernels.parts();
+        let reporting = kernel_filter::narrow(reporting, &recording)?;
         Ok((recording, reporting))
     }
 }

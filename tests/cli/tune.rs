@@ -2,7 +2,7 @@
 
 use crate::stand_in::*;
 use crate::support::*;
-use scope_advice_core::model::Measurements;
+use scope_advice_core::model::{Measurements, Scope};
 use std::process::{Command, Stdio};
 
 const SOURCE: &str = "\
@@ -264,4 +264,23 @@ fn a_kernel_that_was_not_timed_takes_no_negative_time() {
 fn a_filter_that_matches_nothing_lists_the_kernels() {
     (tune(&lab(), "--kernel other", "machine-code fenced", &[]).exits(0))
         .says("Give it a part of one of these: `fenced`");
+}
+
+#[test]
+fn with_a_recording_the_filter_chooses_what_is_measured() {
+    let lab = lab();
+    tune(&lab, "", "machine-code fenced", &[]).exits(0);
+    let mut recording = lab.load("scope-advice.sarec");
+    let mut other = lab.recording(Scope::Block).kernels.remove(0);
+    other.name = "other".into();
+    recording.kernels.push(other);
+    lab.save("two.sarec", &recording);
+    let again = |kernel: &str| {
+        let options = format!("--recording two.sarec --kernel {kernel}");
+        tune(&lab, &options, "machine-code fenced", &[])
+    };
+    again("fenced").exits(0).prints("The diff edits 1 line");
+    assert_eq!(speedups(&lab), [Some(2.0)]);
+    (again("typo").exits(2)).says("no kernel's name contains `typo`. Give --kernel a part");
+    assert_eq!(speedups(&lab), [Some(2.0)]);
 }

@@ -106,6 +106,35 @@ fn each_finding_is_tried_alone() {
 }
 
 #[test]
+fn with_a_recording_a_kernel_brings_its_lines_in_all_their_copies() {
+    let lab = lab("");
+    lab.write("other.cu", SOURCE);
+    let mut recording = lab.recording(Scope::Block);
+    let [mut sibling, mut other] = [0, 0].map(|it| recording.kernels[it].clone());
+    (sibling.name, other.name) = ("sibling".into(), "other".into());
+    for site in &mut other.graph.sites {
+        site.origin.frames[0].file = lab.path("other.cu").to_str().unwrap().into();
+    }
+    recording.kernels.extend([sibling, other]);
+    lab.save("three.sarec", &recording);
+    let verify = |kernel: &str| {
+        lab.run(&format!(
+            "verify --runs 3 --recording three.sarec --kernel {kernel} ./app"
+        ))
+    };
+    let done = verify("count").exits(0).prints("4 changes");
+    assert!(!done.stdout.contains("other"), "{}", done.stdout);
+    let plan: Plan = serde_json::from_value(lab.json("plan-8.json")).unwrap();
+    let edited = plan.kernels.iter().filter(|it| !it.edits.is_empty());
+    assert_eq!(
+        Vec::from_iter(edited.map(|it| &it.name)),
+        ["_Z5countPiS_", "sibling"]
+    );
+    let of_report = lab.run("report three.sarec --kernel typo").exits(2);
+    assert_eq!(verify("typo").exits(2).stderr, of_report.stderr);
+}
+
+#[test]
 fn another_result_fails() {
     for (body, message) in [
         (

@@ -7,7 +7,7 @@ mod outdated;
 mod reader;
 
 use crate::console::{self, counted};
-use crate::kernel_filter::KernelFilter;
+use crate::kernel_filter::{self, KernelFilter};
 use crate::options::{self, Options};
 use crate::{Exit, outputs, report};
 use anyhow::{Context, bail, ensure};
@@ -112,7 +112,11 @@ fn read(args: &Args, files: &[File]) -> anyhow::Result<Recording> {
         console::warning(missing);
     }
     if all.matching == 0 && !parts.is_empty() {
-        bail!((args.kernels).no_match(&reader.into_passed_over(), "it has no kernels"));
+        bail!(kernel_filter::no_match(
+            &parts,
+            &reader.into_passed_over(),
+            "it has no kernels"
+        ));
     }
 
     let mut seen = HashSet::new();

@@ -9,7 +9,7 @@ use crate::console::{self, counted};
 use crate::options::{self, Options};
 use crate::patch::{self, Include};
 use crate::verify::runner::{self, Runner, Runs};
-use crate::{Exit, driver, outputs, process, recordings, report::warn_of_races};
+use crate::{Exit, driver, kernel_filter, outputs, process, recordings, report::warn_of_races};
 use anyhow::ensure;
 use scope_advice_core::config::Reporting;
 use scope_advice_core::model::{Confidence, Measurements, Recording};
@@ -66,7 +66,7 @@ struct Usual {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    let reporting = Reporting {
+    let mut reporting = Reporting {
         json: args.json.clone(),
         sarif: args.sarif.clone(),
         html: args.html.clone(),
@@ -86,6 +86,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 
     let start = Instant::now();
     let (mut recording, usual) = record(&runner, given)?;
+    if !given.is_empty() {
+        reporting = kernel_filter::narrow(reporting, &recording)?;
+    }
     (recording.runs.iter_mut()).for_each(|it| it.measurements = None);
     recording::write(&recording, &args.record)?;
     // That of an earlier run must not pass for this one's.

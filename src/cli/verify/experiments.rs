@@ -32,6 +32,7 @@ pub fn choose(report: &Report, selection: &Selection) -> (Vec<Experiment>, Vec<S
     let (recording, verdicts) = (report.recording(), report.findings().verdicts.iter());
     let describe = |change: &Change| describe(report, change);
     let set = selection.include.into();
+    let verdicts = verdicts.filter(|it| report.has_line(&it.place));
     let mut changes = Vec::from_iter(verdicts.filter_map(|each| Change::of(each, set)));
     let mut left_out = Vec::new();
     let mut leave = |count: usize, why: &str| {

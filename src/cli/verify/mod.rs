@@ -10,7 +10,7 @@ pub mod runner;
 mod table;
 
 use crate::options::{self, Options};
-use crate::{Exit, console, outputs, process, recordings, report::warn_of_races};
+use crate::{Exit, console, kernel_filter, outputs, process, recordings, report::warn_of_races};
 use anyhow::{bail, ensure};
 use experiments::{Experiment, Selection};
 use results::Measured;
@@ -49,7 +49,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 fn verify(args: &Args) -> anyhow::Result<Exit> {
-    let reporting = args.options.0.config()?.reporting;
+    let mut reporting = args.options.0.config()?.reporting;
     let runner = Runner::new(&args.shared, &args.options.0)?;
     let given = &args.shared.recording;
     let inputs = recordings::files(given)?.into_iter().chain(runner.inputs());
@@ -64,7 +64,9 @@ fn verify(args: &Args) -> anyhow::Result<Exit> {
         }
         recording
     } else {
-        recordings::load(given, false)?
+        let recording = recordings::load(given, false)?;
+        reporting = kernel_filter::narrow(reporting, &recording)?;
+        recording
     };
     ensure!(process::interruption().is_none(), "interrupted");
     if let Some(path) = &args.record {

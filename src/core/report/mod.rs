@@ -43,7 +43,7 @@ pub use words::{count, percent, printable};
 use crate::code::reader;
 use crate::config::{FailOn, Format, Reporting};
 use crate::fix::{self, Sources};
-use crate::model::{Confidence, Findings, Kernel, Recording, SiteRef};
+use crate::model::{Confidence, Findings, Kernel, Place, Recording, SiteRef};
 use crate::{analysis, recording};
 use formats::{classic, html, json, sarif, text};
 use std::collections::BTreeSet;
@@ -117,6 +117,11 @@ impl<'a> Report<'a> {
     /// The findings, less the advice and the races that are suppressed.
     pub fn findings(&self) -> &Findings {
         &self.unsuppressed
+    }
+
+    /// Whether the report has the operations at this place. `--kernel` may leave them out.
+    pub fn has_line(&self, place: &Place) -> bool {
+        seq_cst::at_place(self, place).next().is_some()
     }
 
     /// Only text has colour.
