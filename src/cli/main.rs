@@ -79,6 +79,8 @@ enum Command {
     #[command(name = demo::EXAMPLE, hide = true)]
     DemoExample,
     /// Say what this machine has, and what each missing piece costs
+    #[command(after_help = "Examples:
+  scope-advice doctor    # before the first run, or if a run records nothing")]
     Doctor,
     /// Print the path of scope-advice.so, for LD_PRELOAD
     #[command(after_help = "Examples:

@@ -153,12 +153,12 @@ fn a_file_that_is_no_recording_says_how_to_make_one() {
 }
 
 #[test]
-fn the_help_of_each_command_with_arguments_has_an_example() {
+fn the_help_of_each_command_has_an_example() {
     let lab = Lab::new();
     let help = lab.run("--help").exits(0).stdout;
     let listed = help.split_once("Commands:\n").unwrap().1.lines();
     let names = listed.map_while(|line| line.split_whitespace().next());
-    let names = Vec::from_iter(names.filter(|name| !["doctor", "help"].contains(name)));
+    let names = Vec::from_iter(names.filter(|&name| name != "help"));
     assert!(names.contains(&"run"), "{names:?}");
     for name in names {
         lab.run(&format!("{name} --help"))
