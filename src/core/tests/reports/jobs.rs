@@ -271,3 +271,38 @@ fn a_librarys_name_stays_text() {
     assert!(text.contains("lib\\nFORGED") && page.contains("lib\\nFORGED"));
     assert!(!text.contains(['\x1b', '\r']) && !page.contains("<img"));
 }
+
+#[test]
+fn the_page_shows_a_speed_up_only_if_one_was_measured() {
+    let job = job();
+    let ratio = |speedup| {
+        Some(Ratio {
+            speedup,
+            low: 1.0,
+            high: 3.0,
+        })
+    };
+    for (alone, kept, shown) in [
+        (ratio(1.4), ratio(2.0), "<b>1.40x</b>"),
+        (None, ratio(2.0), "<b>2.00x</b>"),
+        (None, None, ">1.1M cycles<"),
+    ] {
+        let mut report = job.report();
+        let own = report
+            .suggestions
+            .iter_mut()
+            .find(|it| it.folded.is_none())
+            .unwrap();
+        own.measured = Some(Measured {
+            place: own.place.clone(),
+            confidence: own.confidence,
+            edits: String::new(),
+            share: 0.5,
+            alone,
+            kept,
+            remark: None,
+        });
+        let page = report.render(Format::Html, false);
+        assert!(page.contains(shown), "{shown}: {page}");
+    }
+}

@@ -150,7 +150,7 @@ impl Rows<'_> {
         let percent = 100.0 * cycles as f64 / self.most_gain.max(1) as f64;
         html! {
             @match finding.speed_up() {
-                Some(factor) => span.gain title=(printable(note)) { b { (factor) } },
+                Some(factor) => span.gain title=(printable(note)) { b { (format!("{factor:.2}x")) } },
                 None => span.gain title=(printable(note)) style=(format!("--bar:{percent:.0}%")) {
                     (words::roughly(cycles)) " cycles"
                 },

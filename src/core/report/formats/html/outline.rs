@@ -49,13 +49,10 @@ impl Finding<'_> {
         note.map(|it| it.text.as_str())
     }
 
-    /// Such as `1.40x`, if the gain was measured.
-    pub fn speed_up(&self) -> Option<&str> {
-        let is_factor = |word: &&str| {
-            word.strip_suffix('x')
-                .is_some_and(|it| it.parse::<f64>().is_ok())
-        };
-        self.gain()?.split([' ', ',']).find(is_factor)
+    /// If it was measured: alone, or else with the advice that it was kept with.
+    pub fn speed_up(&self) -> Option<f64> {
+        let measured = self.suggestion?.measured.as_ref()?;
+        Some(measured.alone.or(measured.kept)?.speedup)
     }
 }
 
@@ -160,18 +157,4 @@ fn into_listings<'r>(report: &Report, rows: BTreeMap<Place, Row<'r>>) -> Vec<Lis
         listing.rows.insert(place, row);
     }
     listings.into_values().collect()
-}
-
-#[test]
-fn only_a_measured_gain_has_a_speed_up() {
-    for (note, factor) in [
-        ("measured, faster: 1.40x (1.38 to 1.42)", Some("1.40x")),
-        ("about 898 cycles each time, 58.9M in all", None),
-    ] {
-        let finding = Finding {
-            diagnostic: Diagnostic::new(diagnostic::Kind::Note, "").with("gain", note),
-            suggestion: None,
-        };
-        assert_eq!(finding.speed_up(), factor);
-    }
 }
