@@ -47,7 +47,8 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     );
     let reporting = args.options.0.reporting()?;
     let recording = recordings::load(&args.paths, args.mix_builds)?;
-    let report = Report::new(&recording, &reporting)?;
+    let report =
+        Report::new(&recording, &reporting)?.within(report::terminal_width(std::io::stdout()));
     let as_dot = args.format == Format::Dot;
     console::print(report::explain(&report, &place, as_dot)?)?;
     Ok(Exit::SUCCESS)

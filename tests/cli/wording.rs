@@ -72,6 +72,21 @@ fn kernels_can_be_told_apart_in_a_table_that_fits() {
     );
 }
 
+#[test]
+fn an_explanation_has_no_table_and_its_notes_fit() {
+    let lab = Lab::new();
+    for recording in ["private", "shared"] {
+        let mut command = lab.command(&format!("explain {recording}.sarec lock.cu:5"));
+        let text = finish(command.env("COLUMNS", "50")).exits(0).stdout;
+        let notes = Vec::from_iter(text.lines().filter(|line| line.starts_with("  = ")));
+        assert!(!text.contains('│') && !notes.is_empty(), "{text}");
+        assert!(
+            notes.iter().all(|note| note.chars().count() <= 50),
+            "{text}"
+        );
+    }
+}
+
 /// What `inspect --all` says of a kernel with this body, which starts at line 4.
 fn inspected(body: &str) -> String {
     let lab = Lab::new();
