@@ -110,12 +110,13 @@ fn a_misspelt_suppression_is_corrected() {
         let commented = format!("__threadfence(); // {comment}");
         lab.write("lock.cu", SOURCE.replace("__threadfence();", &commented));
         lab.save("new.sarec", &lab.recording(Scope::Block));
-        let report = lab.run("report new.sarec").exits(0).stdout;
-        assert_eq!(
-            report.contains("does not suppress"),
-            is_corrected,
-            "{report}"
-        );
+        let help = format!("`// {comment}` does not suppress this: write `scope-advice: ignore`");
+        for command in ["report", "patch"] {
+            let done = lab.run(&format!("{command} new.sarec")).exits(0);
+            let said = done.stdout + &done.stderr;
+            let said = Vec::from_iter(said.split_whitespace()).join(" ");
+            assert_eq!(said.contains(&help), is_corrected, "{said}");
+        }
     }
 }
 

@@ -1,8 +1,8 @@
 //! Which advice goes into a patch, and what to tell the user beside the diff.
 
 use super::data::{Report, Suggestion};
-use super::notices;
 use super::words::{self, printable};
+use super::{notices, suppress};
 use crate::fix::{Diff, Shortfall};
 use crate::model::{Confidence, Place};
 use std::collections::{BTreeMap, BTreeSet};
@@ -91,6 +91,11 @@ fn make_of(
         }
     }
     without_gain.retain(|place| !chosen.contains_key(place) && !suppressed.contains(place));
+    for place in chosen.keys() {
+        if let Some(help) = suppress::correction(&report.sources, place, suppress::ADVICE_WORD) {
+            warnings.push(printable(&format!("{}: {help}", report.name_of(place))));
+        }
+    }
     let verdicts = &report.unsuppressed.verdicts;
     let diff = Diff::new(&report.sources, verdicts, &chosen, set, root);
     let mut left_alone = diff.left_alone;
