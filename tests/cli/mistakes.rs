@@ -127,6 +127,9 @@ fn nobody_is_told_to_rebuild_a_library() {
         (Some("/opt/app"), "count", true),
         (None, "count", true),
         (Some("/opt/libcudnn_ops.so.9"), "count", false),
+        (Some("/opt/TensorRT/lib/libnvinfer.so.10"), "count", false),
+        (Some("libcurand.so.10"), "count", false),
+        (Some("/opt/app"), "curand_setup", true),
         (Some("/opt/app"), "_ZN5cudnn5countEv", false),
         (None, "sm90_xmma_wgrad", false),
     ] {

@@ -15,6 +15,10 @@ const VENDORS: [(&str, &str); 6] = [
     ("cusparse", "cuSPARSE"),
     ("nccl", "NCCL"),
 ];
+/// More of NVIDIA's libraries. Only their files tell, as a user's kernel may well be called `curand_setup`.
+const VENDOR_FILES: [&str; 7] = [
+    "cudss", "curand", "cutensor", "npp", "nvinfer", "nvjpeg", "nvshmem",
+];
 /// In the names of the matrix kernels of cuBLAS and cuDNN. CUTLASS itself puts no target there.
 const MATRIX_KERNELS: [&str; 4] = ["_xmma_", "nvjet_", "<cutlass_75_", "<cutlass_80_"];
 /// How frameworks name the kernels that they generate: the start, and a later part.
@@ -40,7 +44,9 @@ pub fn library_of(kernel: &Kernel) -> Option<String> {
 
 fn installed_file(path: &str) -> Option<&str> {
     let name = path.rsplit('/').next()?;
-    let is_nvidias = name.strip_prefix("lib").and_then(vendor).is_some();
+    let is_nvidias = name.strip_prefix("lib").is_some_and(|rest| {
+        vendor(rest).is_some() || VENDOR_FILES.iter().any(|it| rest.starts_with(it))
+    });
     (is_nvidias || source::is_library(path)).then_some(name)
 }
 
