@@ -82,7 +82,7 @@ pub fn load(paths: &[PathBuf], mix_builds: bool) -> anyhow::Result<Recording> {
         {
             bail!(
                 "{error}\nMake one with `scope-advice run --record app.sarec -- ./app`. For compiled \
-                     code, use `scope-advice inspect FILE --record app.sarec`."
+                 code, use `scope-advice inspect FILE --record app.sarec`."
             );
         }
         bail!(error);

@@ -13,5 +13,3 @@ pub mod report;
 pub mod shadow;
 pub mod trace;
 pub mod verify;
-
-
