@@ -110,12 +110,13 @@ fn a_misspelt_suppression_is_corrected() {
         let commented = format!("__threadfence(); // {comment}");
         lab.write("lock.cu", SOURCE.replace("__threadfence();", &commented));
         lab.save("new.sarec", &lab.recording(Scope::Block));
-        let report = lab.run("report new.sarec").exits(0).stdout;
-        assert_eq!(
-            report.contains("does not suppress"),
-            is_corrected,
-            "{report}"
-        );
+        let help = format!("`// {comment}` does not suppress this: write `scope-advice: ignore`");
+        for command in ["report", "patch"] {
+            let done = lab.run(&format!("{command} new.sarec")).exits(0);
+            let said = done.stdout + &done.stderr;
+            let said = Vec::from_iter(said.split_whitespace()).join(" ");
+            assert_eq!(said.contains(&help), is_corrected, "{said}");
+        }
     }
 }
 
@@ -126,6 +127,9 @@ fn nobody_is_told_to_rebuild_a_library() {
         (Some("/opt/app"), "count", true),
         (None, "count", true),
         (Some("/opt/libcudnn_ops.so.9"), "count", false),
+        (Some("/opt/TensorRT/lib/libnvinfer.so.10"), "count", false),
+        (Some("libcurand.so.10"), "count", false),
+        (Some("/opt/app"), "curand_setup", true),
         (Some("/opt/app"), "_ZN5cudnn5countEv", false),
         (None, "sm90_xmma_wgrad", false),
     ] {
@@ -153,12 +157,12 @@ fn a_file_that_is_no_recording_says_how_to_make_one() {
 }
 
 #[test]
-fn the_help_of_each_command_with_arguments_has_an_example() {
+fn the_help_of_each_command_has_an_example() {
     let lab = Lab::new();
     let help = lab.run("--help").exits(0).stdout;
     let listed = help.split_once("Commands:\n").unwrap().1.lines();
     let names = listed.map_while(|line| line.split_whitespace().next());
-    let names = Vec::from_iter(names.filter(|name| !["doctor", "help"].contains(name)));
+    let names = Vec::from_iter(names.filter(|&name| name != "help"));
     assert!(names.contains(&"run"), "{names:?}");
     for name in names {
         lab.run(&format!("{name} --help"))

@@ -106,6 +106,35 @@ fn each_finding_is_tried_alone() {
 }
 
 #[test]
+fn with_a_recording_a_kernel_brings_its_lines_in_all_their_copies() {
+    let lab = lab("");
+    lab.write("other.cu", SOURCE);
+    let mut recording = lab.recording(Scope::Block);
+    let [mut sibling, mut other] = [0, 0].map(|it| recording.kernels[it].clone());
+    (sibling.name, other.name) = ("sibling".into(), "other".into());
+    for site in &mut other.graph.sites {
+        site.origin.frames[0].file = lab.path("other.cu").to_str().unwrap().into();
+    }
+    recording.kernels.extend([sibling, other]);
+    lab.save("three.sarec", &recording);
+    let verify = |kernel: &str| {
+        lab.run(&format!(
+            "verify --runs 3 --recording three.sarec --kernel {kernel} ./app"
+        ))
+    };
+    let done = verify("count").exits(0).prints("4 changes");
+    assert!(!done.stdout.contains("other"), "{}", done.stdout);
+    let plan: Plan = serde_json::from_value(lab.json("plan-8.json")).unwrap();
+    let edited = plan.kernels.iter().filter(|it| !it.edits.is_empty());
+    assert_eq!(
+        Vec::from_iter(edited.map(|it| &it.name)),
+        ["_Z5countPiS_", "sibling"]
+    );
+    let of_report = lab.run("report three.sarec --kernel typo").exits(2);
+    assert_eq!(verify("typo").exits(2).stderr, of_report.stderr);
+}
+
+#[test]
 fn another_result_fails() {
     for (body, message) in [
         (
@@ -154,6 +183,21 @@ fn every_run_gets_the_same_stdin() {
     let input = std::fs::File::open(lab.path("input")).unwrap();
     finish(lab.command("verify --runs 3 ./app").stdin(input)).exits(0);
     assert_eq!(lab.read("seen"), "x".repeat(14));
+}
+
+#[test]
+fn tune_and_verify_take_the_options_for_their_runs_alike() {
+    let lab = lab("");
+    for command in ["tune", "verify"] {
+        let run = |options: &str| lab.run(&format!("{command} {options} ./app")).exits(2);
+        run("--stdin .").says("--stdin . is not a regular file");
+        run("--stdin lock.cu --record lock.cu").says("would be overwritten");
+        run("--run-timeout soon").says("--run-timeout");
+        run("--recording gone.sarec --check true").says("gone.sarec");
+    }
+    lab.run("verify --recording private.sarec --record new.sarec ./app")
+        .exits(2)
+        .says("cannot be used with");
 }
 
 #[test]

@@ -43,7 +43,7 @@ pub use words::{count, percent, printable};
 use crate::code::reader;
 use crate::config::{FailOn, Format, Reporting};
 use crate::fix::{self, Sources};
-use crate::model::{Confidence, Findings, Kernel, Recording, SiteRef};
+use crate::model::{Confidence, Findings, Kernel, Place, Recording, SiteRef};
 use crate::{analysis, recording};
 use formats::{classic, html, json, sarif, text};
 use std::collections::BTreeSet;
@@ -119,6 +119,11 @@ impl<'a> Report<'a> {
         &self.unsuppressed
     }
 
+    /// Whether the report has the operations at this place. `--kernel` may leave them out.
+    pub fn has_line(&self, place: &Place) -> bool {
+        seq_cst::at_place(self, place).next().is_some()
+    }
+
     /// Only text has colour.
     pub fn render(&self, format: Format, color: bool) -> String {
         match format {
@@ -149,7 +154,9 @@ impl<'a> Report<'a> {
         };
         self.checked_nothing()
             || !self.unsuppressed.races.is_empty()
-            || (self.shown()).any(|it| counts(it) && machine_code::is_changed(self, &it.changes))
+            || self
+                .shown()
+                .any(|it| counts(it) && machine_code::is_changed(self, &it.changes))
     }
 
     /// Writes the JSON, SARIF and HTML files that the options name. One that cannot be written does

@@ -24,7 +24,9 @@ pub struct ClusterSync {
 impl ClusterSync {
     pub fn at(code: &Code, name: usize) -> Option<ClusterSync> {
         let word = code.word(name);
-        matches!(word, "sync" | "barrier_arrive" | "__cluster_barrier_arrive").then_some(())?;
+        if !matches!(word, "sync" | "barrier_arrive" | "__cluster_barrier_arrive") {
+            return None;
+        }
         let (arguments, end) = (code.arguments(name + 1)?, code.partner(name + 1)? + 1);
         let (first, group) = match (word, code.word_before(name), &arguments[..]) {
             ("__cluster_barrier_arrive", _, []) => (name, None),
@@ -66,8 +68,8 @@ fn is_cluster(code: &Code, group: &Range<usize>) -> bool {
 }
 
 impl Call for ClusterSync {
-    fn span(&self, code: &Code) -> Range<usize> {
-        code.span_of(&self.tokens)
+    fn tokens(&self) -> &Range<usize> {
+        &self.tokens
     }
 
     fn emits(&self, operation: &Operation) -> bool {

@@ -24,7 +24,7 @@ pub fn fix(code: &Source, line: u32, file: &Operations, program: &Program) -> Fi
     let matching_calls = |line, operation: &Operation| {
         let calls = calls_on(code, line);
         let own = calls.iter().filter(|call| call.emits(operation));
-        BTreeSet::from_iter(own.map(|call| call.span(code).start)).len()
+        BTreeSet::from_iter(own.map(|call| call.tokens().start)).len()
     };
     let context = &Context {
         operations: file,
@@ -32,7 +32,8 @@ pub fn fix(code: &Source, line: u32, file: &Operations, program: &Program) -> Fi
         program,
         matching_calls: &matching_calls,
     };
-    let (operations, mut calls) = (context.operations_on(line), calls_on(code, line));
+    let operations = context.operations_on(line);
+    let mut calls = calls_on(code, line);
     let operator = Operator::by_elimination(code, line, context);
     calls.extend(operator.map(|it| Box::new(it) as Box<dyn Call>));
     let mut fix = Fix::default();
@@ -63,8 +64,10 @@ pub fn fix(code: &Source, line: u32, file: &Operations, program: &Program) -> Fi
             Fix::refused(Shortfall::DiffersByKernel)
         } else {
             let own = rewrite(code, &**call, &own, context);
-            use Shortfall::{UnexpectedOperations, ValueOfOperator};
-            if !matches!(own, Err(ValueOfOperator | UnexpectedOperations)) {
+            if !matches!(
+                own,
+                Err(Shortfall::ValueOfOperator | Shortfall::UnexpectedOperations)
+            ) {
                 rewritten.extend(call.object(context.atomics));
             }
             own.unwrap_or_else(Fix::refused)
@@ -178,7 +181,7 @@ fn rewrite(
         });
     }
     let only_for = |target| Fix::only_for(target, code, call.span(code));
-    let mut fix = match host::compiled_for(code, code.token_at(call.span(code).start), defined) {
+    let mut fix = match host::compiled_for(code, call.tokens().start, defined) {
         CompiledFor::Gpu => Fix::default(),
         CompiledFor::Both => return Err(Shortfall::HostCode),
         CompiledFor::Unknown => (only_for(Target::AnyGpu).filter(|_| !call.is_portable()))

@@ -149,14 +149,12 @@ impl<'f> Family<'f> {
             let mut before = (0..at).rev().map(|it| code.word(it));
             before.find(|word| *word != "&") == Some("auto")
         };
-        let has_members = self.names().any(|it| it.visibility == Visibility::Member);
-        match has_members
-            .then(|| code.mentions("[").find(binds))
-            .flatten()
+        if self.names().any(|it| it.visibility == Visibility::Member)
+            && let Some(at) = code.mentions("[").find(binds)
         {
-            Some(at) => Err(TypeObstacle::NotFollowed(code.line_of(at))),
-            None => Ok(()),
+            return Err(TypeObstacle::NotFollowed(code.line_of(at)));
         }
+        Ok(())
     }
 
     /// The widest scope that the uses need, and a line that needs it.
@@ -242,7 +240,8 @@ fn launches_kernel(code: &Code, function: &str) -> bool {
     let is_defined = |&at: &usize| declares_function(code, at);
     let body = |name: usize| {
         let open = code.partner(name + 1)? + 1;
-        Some(code.span(open.min(code.partner(open)?)).start..code.span(code.partner(open)?).end)
+        let close = code.partner(open)?;
+        Some(code.span_of(&(open.min(close)..close + 1)))
     };
     let mut bodies = code.mentions(function).filter(is_defined).filter_map(body);
     bodies.any(|bytes| code.text[bytes].contains("<<<"))

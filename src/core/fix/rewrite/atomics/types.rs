@@ -13,12 +13,11 @@ use std::ops::Range;
 impl Search<'_> {
     /// `tokens` are a spelling, or an alias of it.
     pub fn visit_type(&mut self, spelling: usize, tokens: Range<usize>) {
-        let followed = self.is_first_visit(tokens.start, spelling, 0).then(|| {
-            (self.alias(spelling, &tokens))
-                .or_else(|| self.expression_of_type(spelling, &tokens))
-                .or_else(|| self.declarators(spelling, &tokens))
-        });
-        if followed == Some(None) {
+        if self.is_first_visit(tokens.start, spelling, 0)
+            && self.alias(spelling, &tokens).is_none()
+            && self.expression_of_type(spelling, &tokens).is_none()
+            && self.declarators(spelling, &tokens).is_none()
+        {
             self.doubt(spelling, tokens.start);
         }
     }
@@ -83,7 +82,9 @@ impl Search<'_> {
             }
             ("<", ">", "(") if code.is_name(before - 1) => {
                 let space = host::compiled_for(code, start, &Definitions::default());
-                (space == CompiledFor::Unknown).then_some(())?;
+                if space != CompiledFor::Unknown {
+                    return None;
+                }
                 self.found.allocators.push((spelling, before - 1));
                 (code.path_start(before - 1)..code.partner(end + 1)? + 1, 1)
             }
@@ -114,7 +115,9 @@ impl Search<'_> {
                 binds |= list.is_some();
             }
             if let Some(open) = list {
-                matches!(code.word(at), "," | ")").then_some(())?;
+                if !matches!(code.word(at), "," | ")") {
+                    return None;
+                }
                 if code.is_name(name) {
                     self.declare(spelling, name, depth);
                 }
