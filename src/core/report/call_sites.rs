@@ -17,7 +17,7 @@ pub struct CallSites {
 impl CallSites {
     pub fn add(&mut self, report: &Report, place: &Place, site: SiteRef) {
         for frames in source::call_chains(site.origin(report.recording)) {
-            let Some(own) = frames.iter().position(|it| place_of(it) == *place) else {
+            let Some(own) = frames.iter().position(|it| it.place() == *place) else {
                 continue;
             };
             let (inner, outer) = frames.split_at(own);
@@ -25,9 +25,9 @@ impl CallSites {
                 source::is_intrinsic_header(&it.file) || source::is_atomic_header(&it.file)
             };
             let written = inner.iter().rposition(is_primitive).map_or(0, |at| at + 1);
-            (self.written_at).extend(inner.get(written).map(|it| place_of(it)));
+            (self.written_at).extend(inner.get(written).map(|it| it.place()));
             let users = outer.iter().filter(|it| !source::is_library(&it.file));
-            (self.called_from).extend(users.map(|it| place_of(it)).filter(|it| it != place));
+            (self.called_from).extend(users.map(|it| it.place()).filter(|it| it != place));
         }
     }
 
@@ -35,12 +35,5 @@ impl CallSites {
         let mut found = CallSites::default();
         sites.iter().for_each(|&it| found.add(report, place, it));
         found
-    }
-}
-
-fn place_of(frame: &Location) -> Place {
-    Place::Line {
-        file: frame.file.clone(),
-        line: frame.line,
     }
 }

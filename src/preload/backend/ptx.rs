@@ -262,8 +262,15 @@ impl Request<'_> {
             .unwrap_or(0);
         let newest_version = driver::newest_ptx_version();
         let built = match mode.edits(self.kernel.id, self.version) {
-            Some(edits) => rewrite::build(module, code, edits, own_variables, newest_version, max_registers),
-None => mode.hooks().and_then(|hooks| {
+            Some(edits) => rewrite::build(
+                module,
+                code,
+                edits,
+                own_variables,
+                newest_version,
+                max_registers,
+            ),
+            None => mode.hooks().and_then(|hooks| {
                 let options = instrument::Options {
                     hooks,
                     original_registers,

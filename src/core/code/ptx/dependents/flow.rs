@@ -3,7 +3,7 @@
 use super::script::Script;
 use crate::code::ptx::KernelCode;
 use crate::code::ptx::dataflow::Point;
-use crate::model::{Access, Barrier, Op, Scope, SiteId};
+use crate::model::{Barrier, Op, Scope, SiteId};
 use crate::reachability::{Edges, immediate_dominators, reachable, reversed};
 use fixedbitset::FixedBitSet;
 use std::collections::BTreeSet;
@@ -96,10 +96,10 @@ impl Flow {
 
     fn find_waits(&mut self, kernel: &Kernel) {
         let plain_spins = match self.has_fence {
- true => BTreeSet::from_iter(kernel.code.graph.plain_spins()),
- false => BTreeSet::new(),
-};
-self.spins_plainly = !plain_spins.is_empty();
+            true => BTreeSet::from_iter(kernel.code.graph.plain_spins()),
+            false => BTreeSet::new(),
+        };
+        self.spins_plainly = !plain_spins.is_empty();
         let flags = kernel.with_sites(|site, op| is_flag_read(op) || plain_spins.contains(&site));
         let waits = kernel.with_sites(|_, op| matches!(op, Op::WaitForGrid | Op::Opaque(_)));
         // One thread may wait for the grid, and then tell the others.
