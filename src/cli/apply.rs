@@ -92,7 +92,8 @@ fn choose<'r>(report: &'r Report, args: &Args) -> anyhow::Result<Vec<&'r Suggest
         !findings.is_empty(),
         match count {
             0 => "there is no advice to apply (--include review and --all add more)",
-            _ => "all advice is in kernels that have no PTX, which cannot be edited",
+            _ =>
+                "all advice is in kernels that were recorded through SASS or did not run, which cannot be edited",
         }
     );
     if !args.only.is_empty() {

@@ -214,7 +214,7 @@ fn what_cannot_be_measured_is_never_no_change() {
     let done = lab
         .run("verify --recording closed.sarec ./app")
         .exits(0)
-        .prints("have no PTX");
+        .prints("were recorded through SASS");
     assert!(!done.stdout.contains("no measurable change"));
 
     lab.run("verify true").exits(2).says("no kernel was seen");

@@ -226,7 +226,10 @@ fn left_out(report: &Report, include: Include, without_ptx: usize) -> String {
     let findings = report.to_try(Confidence::Review).into_iter();
     let to_review = findings.filter(|it| it.confidence > include.into()).count();
     let counts = [
-        (without_ptx, "in kernels that have no PTX or did not run"),
+        (
+            without_ptx,
+            "in kernels that were recorded through SASS or did not run",
+        ),
         (to_review, "to review (--include review takes them)"),
     ];
     let line = |(count, why)| format!("Not measured: {} {why}.\n", counted(count, "finding"));

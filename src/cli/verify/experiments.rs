@@ -40,7 +40,10 @@ pub fn choose(report: &Report, selection: &Selection) -> (Vec<Experiment>, Vec<S
     };
     let rewritable = |copy: &SiteRef| is_rewritable(&recording.kernels[copy.kernel]);
     let fixed = changes.extract_if(.., |it| !it.verdict.copies.iter().any(rewritable));
-    leave(fixed.count(), "in kernels that have no PTX or did not run");
+    leave(
+        fixed.count(),
+        "in kernels that were recorded through SASS or did not run",
+    );
     let in_headers = changes.extract_if(.., |it| it.verdict.in_library && !selection.all);
     leave(in_headers.count(), "in library headers (--all takes them)");
 
