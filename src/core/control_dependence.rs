@@ -3,14 +3,14 @@
 //! A loop is taken to end, so what follows a spin does not depend on it. Nor does anything depend on
 //! the way not taken to a trap.
 
-use crate::reachability::{Edges, immediate_dominators, reversed};
+use crate::reachability::{Edges, digraph, immediate_dominators, reversed};
 
 /// For each node, the branches that it directly depends on. Follow them on for the rest.
 pub fn controllers(next: &Edges, is_exit: impl Fn(usize) -> bool) -> Edges {
     let end = next.len();
     let mut backwards = reversed(next);
     backwards.push((0..end).filter(|&node| is_exit(node)).collect());
-    let joins = immediate_dominators(&backwards, end);
+    let joins = immediate_dominators(&digraph(&backwards, ()), end);
 
     let mut controllers = vec![Vec::new(); end];
     for (branch, ways) in next.iter().enumerate() {

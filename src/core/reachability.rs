@@ -46,20 +46,21 @@ pub fn reachable_sparse<'a, I: IntoIterator<Item = &'a usize>>(
     seen
 }
 
-/// The same graph, for petgraph's algorithms.
-pub fn digraph(edges: &Edges) -> DiGraph<(), ()> {
+/// The same graph for petgraph's algorithms, with this weight on each edge.
+pub fn digraph<E: Copy>(edges: &Edges, weight: E) -> DiGraph<(), E> {
     let mut graph = DiGraph::new();
     edges.iter().for_each(|_| _ = graph.add_node(()));
-    for (from, next) in (0..).zip(edges) {
-        graph.extend_with_edges(next.iter().map(|&to| (from, to as u32)));
+    for (from, next) in edges.iter().enumerate() {
+        for &to in next {
+            graph.add_edge(NodeIndex::new(from), NodeIndex::new(to), weight);
+        }
     }
     graph
 }
 
 /// `None` for the root, and for what it does not reach.
-pub fn immediate_dominators(edges: &Edges, root: usize) -> Vec<Option<usize>> {
-    let graph = digraph(edges);
-    let tree = dominators::simple_fast(&graph, NodeIndex::new(root));
+pub fn immediate_dominators(graph: &DiGraph<(), ()>, root: usize) -> Vec<Option<usize>> {
+    let tree = dominators::simple_fast(graph, NodeIndex::new(root));
     let above = |node| Some(tree.immediate_dominator(node)?.index());
     graph.node_indices().map(above).collect()
 }

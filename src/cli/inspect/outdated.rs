@@ -20,15 +20,13 @@ pub fn leave_out(kernels: Vec<Kernel>) -> Vec<Kernel> {
         rebuilt.extend(files.filter(|file| !is_older(kernel, file)));
     }
     let sources = Sources::new(&recording);
-    let is_current = |kernel: &&Kernel| {
+    let is_current = |kernel: &Kernel| {
         !outdated_lines(&sources, kernel)
             .any(|at| is_older(kernel, &at.file) && rebuilt.contains(&at.file))
     };
-    recording
-        .kernels
-        .iter()
-        .filter(is_current)
-        .cloned()
+    let kept = Vec::from_iter(recording.kernels.iter().map(is_current));
+    std::iter::zip(recording.kernels, kept)
+        .filter_map(|(kernel, is_kept)| is_kept.then_some(kernel))
         .collect()
 }
 

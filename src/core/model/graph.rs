@@ -4,6 +4,7 @@
 
 use super::op::is_default;
 use super::{Access, Op, Proxy, SiteId, ThreadSelection};
+use crate::reachability::digraph;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -116,21 +117,15 @@ impl SiteGraph {
 
     /// A node for each site, and this edge to each of its successors.
     pub fn program_order<E: Copy>(&self, edge: E) -> DiGraph<(), E> {
-        let mut graph = DiGraph::new();
-        for _ in &self.sites {
-            graph.add_node(());
-        }
-        for (from, site) in self.iter() {
-            for to in &site.next {
-                graph.add_edge(from.0.into(), to.0.into(), edge);
-            }
-        }
-        graph
+        digraph(&self.successors(), edge)
     }
 
     /// The plain global loads that decide whether a loop with a fence goes round again, as older code waits.
     pub fn plain_spins(&self) -> Vec<SiteId> {
         let mut spins = Vec::new();
+        if !self.ops().any(Op::is_fence) {
+            return spins;
+        }
         for sites in self.loops() {
             let is_spin = |load: &Access| {
                 load.class.is_some()

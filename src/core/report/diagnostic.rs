@@ -13,7 +13,6 @@ use crate::model::{
 };
 use crate::verify::Change;
 use std::collections::BTreeSet;
-
 use std::ops::Range;
 
 /// How many of the lines to check are named and quoted.

@@ -4,7 +4,7 @@ use super::data::Report;
 use super::seq_cst;
 use super::words::{self, Note};
 use crate::model::{
-    Confidence, Duty, Op, Order, Role, Scope, Semantics, SiteKind, Step, Verdict, Witness,
+    Confidence, Duty, Order, Role, Scope, Semantics, SiteKind, Step, Verdict, Witness,
 };
 use std::collections::BTreeMap;
 
@@ -95,7 +95,7 @@ pub fn action(report: &Report, witness: &Witness, step: &Step) -> &'static str {
 
 fn is_at_barrier(report: &Report, step: &Step) -> bool {
     let graph = &report.recording.kernels[step.site.kernel].graph;
-    matches!(graph.op(step.site.site), Op::Barrier(_))
+    graph.op(step.site.site).is_barrier()
 }
 
 /// `block A writes the flag`

@@ -66,9 +66,8 @@ impl KernelInfo {
             None => graph,
         };
         let strong = StrongCode::of(&graph);
-        let mut accesses = graph.sites.iter().filter_map(|site| site.op.access());
         KernelInfo {
-            has_tensor_copies: accesses.any(|it| it.shape == Shape::Tensor)
+            has_tensor_copies: graph.accesses().any(|it| it.shape == Shape::Tensor)
                 || !sass::unseen_classes(&graph).is_empty(),
             may_spin: match numbering {
                 Some(_) => traits.may_poll,

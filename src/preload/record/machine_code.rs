@@ -7,7 +7,7 @@ use scope_advice_core::model::{ClassId, Facts, GapCause, GapEffect, SiteGraph, S
 use scope_advice_core::recording::{GapReason, KernelId};
 
 pub fn generic_classes(graph: &SiteGraph) -> Vec<ClassId> {
-    let accesses = graph.sites.iter().filter_map(|site| site.op.access());
+    let accesses = graph.accesses();
     let generic = accesses.filter(|access| access.space == Space::Generic);
     generic.filter_map(|access| access.class).collect()
 }

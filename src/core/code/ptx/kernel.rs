@@ -13,7 +13,6 @@ use std::collections::BTreeSet;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Parameter {
     pub size: u32,
-
     /// In a packed buffer of all parameters.
     pub offset: u32,
 }

@@ -4,7 +4,7 @@
 //! shared memory alone, which is taken to have run wherever it can have.
 
 use crate::model::{Barrier, ClassId, Op, Site, SiteGraph, SiteId, Space};
-use crate::reachability::{Edges, immediate_dominators, reachable, reversed};
+use crate::reachability::{Edges, digraph, immediate_dominators, reachable, reversed};
 use fixedbitset::FixedBitSet;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, HashSet};
 
@@ -181,7 +181,7 @@ fn unavoidable(edges: &Edges, counts: &[Option<u64>], ends: &[usize]) -> FixedBi
     for next in &mut open {
         next.retain(|&to| counts[to] != Some(0));
     }
-    let tree = immediate_dominators(&open, edges.len());
+    let tree = immediate_dominators(&digraph(&open, ()), edges.len());
     let starts = ran(counts).map(|(_, at)| at).chain([SiteId::ENTRY.index()]);
     let upwards = tree.iter().map(|&above| Vec::from_iter(above)).collect();
     reachable(&upwards, starts.filter(|&at| tree[at].is_some()), |_, _| {

@@ -3,7 +3,6 @@
 use super::call::{Call, Context};
 use super::code::Code;
 use super::fix::Fix;
-
 use super::operation::{Operation, Via};
 use super::text_edit::TextEdit;
 use super::{fence, names, statement};

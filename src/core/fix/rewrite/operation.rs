@@ -101,7 +101,7 @@ impl Route {
             let lines = frames.filter(|it| it.file == own.file).map(|it| it.line);
             route.work.extend(lines);
             for &next in &fence.next {
-                if matches!(graph.op(next), Op::Barrier(_)) {
+                if graph.op(next).is_barrier() {
                     route.barriers.insert(position(next)?.0);
                 }
             }
@@ -216,7 +216,7 @@ fn serves_own_line(recording: &Recording, verdict: &Verdict, at: SiteRef) -> boo
             continue;
         }
         // Past a barrier another thread can write a flag, from anywhere in the kernel.
-        if matches!(graph.op(id), Op::Barrier(_)) {
+        if graph.op(id).is_barrier() {
             return !graph.ids().any(may_write_flag);
         }
         if may_write_flag(id) {

@@ -4,7 +4,7 @@ use super::script::Script;
 use crate::code::ptx::KernelCode;
 use crate::code::ptx::dataflow::Point;
 use crate::model::{Barrier, Op, Scope, SiteId};
-use crate::reachability::{Edges, immediate_dominators, reachable, reversed};
+use crate::reachability::{Edges, digraph, immediate_dominators, reachable, reversed};
 use fixedbitset::FixedBitSet;
 use std::collections::BTreeSet;
 
@@ -81,7 +81,7 @@ impl Flow {
         );
         releases.retain(|&it| before_start[it]);
         let mut flow = Flow {
-            joins: immediate_dominators(&before, end),
+            joins: immediate_dominators(&digraph(&before, ()), end),
             released: reach(&before, &releases),
             next,
             before,
@@ -95,10 +95,7 @@ impl Flow {
     }
 
     fn find_waits(&mut self, kernel: &Kernel) {
-        let plain_spins = match self.has_fence {
-            true => BTreeSet::from_iter(kernel.code.graph.plain_spins()),
-            false => BTreeSet::new(),
-        };
+        let plain_spins = BTreeSet::from_iter(kernel.code.graph.plain_spins());
         self.spins_plainly = !plain_spins.is_empty();
         let flags = kernel.with_sites(|site, op| is_flag_read(op) || plain_spins.contains(&site));
         let waits = kernel.with_sites(|_, op| matches!(op, Op::WaitForGrid | Op::Opaque(_)));

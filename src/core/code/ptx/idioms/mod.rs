@@ -61,7 +61,7 @@ pub fn fill(traces: &Traces, sites_at: &SitesAt, sites: &mut [Site]) -> Option<L
     if spins.is_empty() {
         return None;
     }
-    let is_barrier = |site: &&SiteId| matches!(sites[site.index()].op, Op::Barrier(_));
+    let is_barrier = |site: &&SiteId| sites[site.index()].op.is_barrier();
     let barriers = |point| {
         let own = sites_at.get(&point).into_iter().flatten();
         own.filter(is_barrier).copied().collect()

@@ -162,7 +162,8 @@ impl Builder<'_> {
     /// Joins the blocks that the entry reaches, and gives them with each after its dominators.
     fn link(&mut self, raw: &[blocks::Block]) -> Vec<usize> {
         let edges = raw.iter().map(|block| block.next.clone()).collect();
-        let (graph, dominators) = (digraph(&edges), immediate_dominators(&edges, 0));
+        let graph = digraph(&edges, ());
+        let dominators = immediate_dominators(&graph, 0);
         let mut search = DfsPostOrder::new(&graph, 0.into());
         let mut order = Vec::from_iter(std::iter::from_fn(|| Some(search.next(&graph)?.index())));
         order.reverse();
